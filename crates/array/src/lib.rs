@@ -1,0 +1,1 @@
+//! NumPy's semantics, recorded as a graph.

@@ -1,0 +1,19 @@
+//! The ways in which a well-formed program can fail on its data.
+
+use serde::{Deserialize, Serialize};
+
+/// An error that depends on the values, so that only a run can raise it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+pub enum Failure {
+    #[error("Singular matrix")]
+    Singular,
+    #[error("Matrix is not positive definite")]
+    NotPositiveDefinite,
+    #[error("{0} did not converge")]
+    NoConvergence(String),
+    #[error("index {index} is out of bounds for an axis with size {size}")]
+    IndexOutOfRange { index: i64, size: usize },
+    /// A value that NumPy refuses with a `ValueError`.
+    #[error("{0}")]
+    BadValue(String),
+}

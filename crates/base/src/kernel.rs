@@ -1,0 +1,85 @@
+//! What one step of a task does to strided memory.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, MapProgram, ReduceOp};
+
+/// One half of a square matrix, with the diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Triangle {
+    Lower,
+    Upper,
+}
+
+/// A kernel and the meaning of its operands: those before `->` are only read.
+///
+/// Operands may have any strides, negative and zero too. `...` stands for batch axes, which are
+/// the same on all operands. Indices and pivots are `I64`. A written operand overlaps no other,
+/// except that a stored output of a map may be exactly the same view as an input.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Kernel {
+    /// `inputs -> outputs`, all of one shape.
+    Map(MapProgram),
+    /// `start[] -> out[n]`: `out[i] = start + i`.
+    Iota,
+    /// `a[..., m, k], b[..., k, n] -> c[..., m, n]`: `c = ±a @ b`, or `c += ±a @ b`.
+    /// With `lower_only`, `c` is square and what lies above its diagonal is left unspecified.
+    MatMul { negate: bool, accumulate: bool, lower_only: bool },
+    /// `x[..., n] -> index[...]`: the first NaN, or else the first extreme.
+    ArgReduce { max: bool },
+    /// `x[..., n] -> out[..., n]`: running totals.
+    Scan(ReduceOp),
+    /// `x[..., n] -> out[..., n]`: the values in stable order with NaN last, or their indices.
+    Sort { indices: bool },
+    /// `source[d1..dk, rest], index1[at]..indexk[at] -> out[at, rest]`. Negative indices wrap.
+    Gather,
+    /// `values[at, rest], index1[at]..indexk[at] -> target[d1..dk, rest]`, in C order of `at`.
+    Scatter { fold: Option<ReduceOp> },
+    /// `x[..., n] -> out[..., n]`, complex and unscaled in both directions.
+    Fft { inverse: bool },
+    /// `-> a[..., m, n], pivots[..., n]`, `m >= n`: LU with partial pivoting, in place. Step `i`
+    /// swaps row `i` with row `pivots[i] - first_row`. A zero pivot is passed over, as in LAPACK.
+    Lu { first_row: usize },
+    /// `pivots[..., k] -> a[..., m, n]`: replays the swaps of [`Kernel::Lu`], in place.
+    SwapRows { first_row: usize },
+    /// `-> a[..., n, n]`: reads the lower triangle, leaves the factor there and zeros above it.
+    Cholesky,
+    /// `a[..., n, n] -> b[..., n, k]`: `b = inverse(a) @ b`, reading only one triangle of `a`.
+    TriangularSolve { triangle: Triangle, unit_diagonal: bool },
+    /// `a[..., m, n] -> q[..., m, k], r[..., k, n]`, `k` being `m` or `min(m, n)`; LAPACK's signs.
+    Qr,
+    /// `a[..., n, n] -> values[..., n], vectors[..., n, n]`: ascending, from the lower triangle.
+    /// The vectors may be left out.
+    Eigh,
+    /// `a[..., m, n] -> s[..., k], u[..., m, k or m], vh[..., k or n, n]`: descending.
+    /// `u` and `vh` may be left out together.
+    Svd,
+    /// `failed[] ->`: raises if the bool is true.
+    Check(Failure),
+    /// `inputs -> outputs`: calls the host program's function with this index.
+    Host { function: u32, inputs: u32 },
+}
+
+impl Kernel {
+    /// How many of its `operands` the kernel only reads. It writes the rest.
+    pub fn inputs(&self, operands: usize) -> usize {
+        match self {
+            Kernel::Map(program) => program.inputs.len(),
+            Kernel::Lu { .. } | Kernel::Cholesky => 0,
+            Kernel::Iota
+            | Kernel::ArgReduce { .. }
+            | Kernel::Scan(_)
+            | Kernel::Sort { .. }
+            | Kernel::Fft { .. }
+            | Kernel::SwapRows { .. }
+            | Kernel::TriangularSolve { .. }
+            | Kernel::Qr
+            | Kernel::Eigh
+            | Kernel::Svd
+            | Kernel::Check(_) => 1,
+            Kernel::MatMul { .. } => 2,
+            Kernel::Gather | Kernel::Scatter { .. } => operands.saturating_sub(1),
+            Kernel::Host { inputs, .. } => *inputs as usize,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Element types, shapes, regions and kernel descriptions: the words that every other crate shares.
+
+mod dtype;
+mod failure;
+mod func;
+mod id;
+mod index_map;
+mod kernel;
+mod map_program;
+mod region;
+mod scalar;
+
+pub use dtype::{DType, Kind};
+pub use failure::Failure;
+pub use func::{BinaryFn, Func, ReduceOp, UnaryFn};
+pub use index_map::{AxisMap, IndexMap};
+pub use kernel::{Kernel, Triangle};
+pub use map_program::{MapOutput, MapProgram, Reg, ScalarOp};
+pub use region::{ArrayType, Region, Shape, Span, Strides, dense_strides};
+pub use scalar::Scalar;

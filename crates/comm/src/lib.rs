@@ -1,0 +1,1 @@
+//! Moves bytes between ranks, over threads or MPI.

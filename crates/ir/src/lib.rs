@@ -1,0 +1,11 @@
+//! The graph of array operations, with its type and region rules.
+
+mod graph;
+mod op;
+mod regions;
+mod types;
+
+pub use graph::{Graph, Node, NodeId, Source, SourceId, ValueId};
+pub use op::{HostCall, Linalg, Op};
+pub use regions::needed_region;
+pub use types::TypeError;

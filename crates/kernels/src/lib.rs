@@ -1,0 +1,74 @@
+//! CPU kernels over strided memory. This crate never sees a graph.
+//!
+//! [`prepare`] checks a kernel against its operands' layouts and decides everything that does not
+//! depend on addresses, once. [`Prepared::run`] then does only the work.
+
+mod map;
+mod structured;
+
+use partita_base::{DType, Failure, Kernel, Shape, Strides};
+
+/// How one operand lies in memory, relative to its first element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub dtype: DType,
+    pub shape: Shape,
+    pub strides: Strides,
+}
+
+/// The operands do not suit the kernel.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidKernel(pub String);
+
+/// Memory that one thread's kernels keep between calls.
+#[derive(Default)]
+pub struct Workspace {
+    map: map::Workspace,
+    structured: structured::Workspace,
+}
+
+/// A kernel bound to the layouts of its operands. It is `Send` and `Sync`.
+pub struct Prepared(Form);
+
+enum Form {
+    Map(map::PreparedMap),
+    Structured(structured::PreparedStructured),
+}
+
+/// Binds `kernel` to `operands`. `calls` is how often one run of the plan will call it.
+///
+/// [`Kernel::Host`] is refused: the runtime makes that call itself.
+pub fn prepare(
+    kernel: &Kernel,
+    operands: &[Layout],
+    calls: usize,
+) -> Result<Prepared, InvalidKernel> {
+    Ok(Prepared(match kernel {
+        Kernel::Map(program) => Form::Map(map::prepare(program, operands, calls)?),
+        other => Form::Structured(structured::prepare(other, operands)?),
+    }))
+}
+
+impl Prepared {
+    /// Runs the kernel on the calling thread.
+    ///
+    /// # Safety
+    /// `pointers` holds the aligned address of each operand's first element. Every element of each
+    /// layout is valid to read, and those of outputs are valid to write and used by no other thread.
+    pub unsafe fn run(
+        &self,
+        pointers: &[*mut u8],
+        workspace: &mut Workspace,
+    ) -> Result<(), Failure> {
+        match &self.0 {
+            Form::Map(map) => {
+                // SAFETY: the caller's contract is passed on unchanged.
+                unsafe { map.run(pointers, &mut workspace.map) };
+                Ok(())
+            }
+            // SAFETY: the caller's contract is passed on unchanged.
+            Form::Structured(kernel) => unsafe { kernel.run(pointers, &mut workspace.structured) },
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Compiles array programs into schedules for cores and clusters.

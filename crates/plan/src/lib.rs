@@ -1,0 +1,19 @@
+//! Task graphs, per-rank programs, their checker and their simulator.
+
+mod check;
+mod program;
+mod region_map;
+mod task;
+mod topology;
+
+pub use check::{CheckError, Checked, check};
+pub use program::{
+    Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,
+    Placement, Plan, Program, Slot,
+};
+pub use region_map::RegionMap;
+pub use task::{
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, TaskId,
+    Work,
+};
+pub use topology::{Link, Machine, Rank, Speed, Topology};

@@ -1,0 +1,124 @@
+//! What each rank runs: a DAG of explicit instructions over buffers at fixed addresses.
+
+use partita_base::{Region, define_id};
+use serde::{Deserialize, Serialize};
+
+use crate::{ArrayId, Machine, TaskGraph, TaskId, Topology};
+
+define_id!(
+    /// A buffer of one rank's [`Program`].
+    BufferId,
+    "b"
+);
+define_id!(
+    /// An instruction of one rank's [`Program`].
+    InstructionId,
+    "i"
+);
+
+/// Where and when one task is planned to run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub machine: Machine,
+    pub start: f64,
+    pub end: f64,
+}
+
+/// A schedule of a task graph.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Placement {
+    /// One for each task.
+    pub slots: Vec<Slot>,
+    /// Every task once, each after all that it depends on, and otherwise by planned start.
+    pub order: Vec<TaskId>,
+}
+
+/// Which ranks end a call with the outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outputs {
+    #[default]
+    All,
+    Root,
+}
+
+/// Where a call's inputs start and its outputs end.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Boundary {
+    /// For each input, whether every rank holds it; otherwise rank 0 alone does.
+    pub replicated: Vec<bool>,
+    /// One for each output.
+    pub outputs: Vec<Outputs>,
+}
+
+/// Memory that holds one non-empty box of one array, gapless and in C order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub array: ArrayId,
+    pub region: Region,
+    pub home: Home,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Home {
+    /// In the rank's arena, at a multiple of 64 bytes.
+    Arena { offset: usize },
+    /// The whole array, outside the arena: the caller's input, a constant, or a result.
+    External,
+}
+
+/// One end of a transfer. Its box is one gapless run of the buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub buffer: BufferId,
+    pub region: Region,
+    pub peer: usize,
+    /// At most 32,767. Messages with one peer and tag match in the order in which they start.
+    pub tag: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// Runs a task, with one buffer for each of its accesses.
+    Compute {
+        task: TaskId,
+        buffers: Vec<BufferId>,
+    },
+    /// Copies a box between two buffers of one array, to pack or unpack a message.
+    Copy {
+        from: BufferId,
+        to: BufferId,
+        region: Region,
+    },
+    /// Begins a transfer, which uses its box until the wait for it ends.
+    StartSend(Message),
+    StartReceive(Message),
+    /// Ends when the transfer that this instruction started has. It occupies no core.
+    Wait(InstructionId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instruction {
+    pub action: Action,
+    /// Earlier instructions that must end first. A wait lists its start.
+    pub after: Vec<InstructionId>,
+}
+
+/// One rank's part of a plan. The list's order is a priority; only the edges bind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub buffers: Vec<Buffer>,
+    pub instructions: Vec<Instruction>,
+    pub arena_bytes: usize,
+    /// How many cores run it. Each has its own scratch, as large as the largest task needs.
+    pub cores: usize,
+}
+
+/// A complete plan, not yet checked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub graph: TaskGraph,
+    pub topology: Topology,
+    pub boundary: Boundary,
+    /// One for each rank of the topology.
+    pub programs: Vec<Program>,
+}

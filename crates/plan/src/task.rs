@@ -1,0 +1,156 @@
+//! The task graph: what must be computed, with no word yet on where or when.
+
+use std::sync::Arc;
+
+use partita_base::{ArrayType, DType, IndexMap, Kernel, Region, Shape, Strides, define_id};
+use partita_ir::{Source, SourceId};
+use serde::{Deserialize, Serialize};
+
+define_id!(
+    /// An array of a [`TaskGraph`].
+    ArrayId,
+    "a"
+);
+define_id!(
+    /// A task of a [`TaskGraph`].
+    TaskId,
+    "t"
+);
+define_id!(
+    /// A kernel of a [`TaskGraph`].
+    KernelId,
+    "k"
+);
+
+/// Tasks that read and write boxes of mutable arrays.
+///
+/// The graph means what running the tasks in the listed order would do. Two tasks depend on each
+/// other when they touch overlapping boxes of an array and one of them writes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskGraph {
+    pub arrays: Vec<ArrayInfo>,
+    pub kernels: Vec<Kernel>,
+    pub tasks: Vec<Task>,
+    pub sources: Vec<Source>,
+    /// The array of each input, in the caller's order.
+    pub inputs: Vec<ArrayId>,
+    /// The array of each output. They are distinct, and tasks write every element of each.
+    pub outputs: Vec<ArrayId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ArrayInfo {
+    pub ty: ArrayType,
+    pub role: Role,
+    pub source: SourceId,
+}
+
+/// Where an array's elements come from and go to. No task writes an input or a constant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Input(u32),
+    /// Elements in C order, which every rank has.
+    Constant(Arc<[u8]>),
+    Temporary,
+    Output(u32),
+}
+
+/// What the scheduler places: some operations over one tile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub accesses: Vec<Access>,
+    pub body: Vec<Loop>,
+    /// Bytes of the core's own memory, aligned to 64, that the body uses.
+    pub scratch_bytes: usize,
+    pub work: Work,
+    /// The names of the main operations.
+    pub operations: Arc<[String]>,
+    pub source: SourceId,
+    /// How far along its operation's tiles this one lies, in `0.0..1.0`. Giving each rank one
+    /// stretch of positions is the owner-computes layout.
+    pub position: f32,
+    /// The ranks that may run it, or `None` for all.
+    pub ranks: Option<Vec<usize>>,
+}
+
+/// A non-empty box of an array that a task touches. A task's accesses may overlap.
+///
+/// A box that is read may include elements that no task has written; the task ignores those.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub array: ArrayId,
+    pub region: Region,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    Read,
+    /// Replaces the box without looking at what it held.
+    Write,
+    /// Reads and writes, or writes only a part.
+    Update,
+}
+
+impl Mode {
+    pub fn reads(self) -> bool {
+        self != Mode::Write
+    }
+
+    pub fn writes(self) -> bool {
+        self != Mode::Read
+    }
+}
+
+/// Steps that run `count` times, moving from one cache-sized block to the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    pub count: usize,
+    pub steps: Vec<Step>,
+}
+
+/// One call of a kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub kernel: KernelId,
+    pub operands: Vec<Operand>,
+    pub source: SourceId,
+}
+
+/// What a step passes to its kernel, in the first round of its loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operand {
+    /// A view, in the array's own indices, that stays inside one of the task's accesses. Each
+    /// round adds `advance` to the index along each axis of the array; an empty one adds nothing.
+    Array { access: u32, view: IndexMap, advance: Strides },
+    /// A view of the core's scratch memory whose first element is `offset` bytes in.
+    Scratch { dtype: DType, offset: usize, shape: Shape, strides: Strides },
+    /// An `I64` with no axes that grows by `advance` each round.
+    Counter { start: i64, advance: i64 },
+}
+
+/// What a task does, in the units that a machine's speeds price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// Floating-point operations in dense algebra, as they would count at full GEMM speed in f64.
+    pub dense_flops: f64,
+    /// Elementwise work in cache, in units of one vectorised f64 addition of one element.
+    pub map_ops: f64,
+    /// Bytes moved to or from main memory.
+    pub memory_bytes: f64,
+    /// Calls of kernels.
+    pub steps: f64,
+    /// Time that no speed changes, such as the user's estimate for a function of their own.
+    pub fixed_seconds: f64,
+}
+
+impl Work {
+    /// Adds `times` repeats of `other`.
+    pub fn add(&mut self, other: &Work, times: f64) {
+        self.dense_flops += other.dense_flops * times;
+        self.map_ops += other.map_ops * times;
+        self.memory_bytes += other.memory_bytes * times;
+        self.steps += other.steps * times;
+        self.fixed_seconds += other.fixed_seconds * times;
+    }
+}

@@ -1,0 +1,1 @@
+//! Schedules task graphs on unequal machines.
