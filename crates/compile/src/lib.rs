@@ -1,1 +1,3 @@
 //! Turns a graph into a checked plan.
+
+pub mod split;
