@@ -1,6 +1,7 @@
 //! Element types, shapes, regions and kernel descriptions: the words that every other crate shares.
 
 mod dtype;
+mod evaluate;
 mod failure;
 mod func;
 mod id;
