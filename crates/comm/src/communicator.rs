@@ -1,0 +1,337 @@
+//! A rank's end of a group, and its point-to-point transfers.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use crate::cores::{self, Seat};
+use crate::engine::Engine;
+use crate::matcher::{Callback, Command, Matcher, Receive, Source};
+use crate::threads::Threads;
+use crate::transport::{Context, Lane, Span};
+use crate::watch::Vigil;
+use crate::{CoreShare, Error, Result, Watch, mpi};
+
+/// The largest tag that every MPI library allows.
+pub const MAX_TAG: u32 = 32_767;
+
+/// Messages travel in chunks of this size, since MPI's counts overflow at 2 GiB.
+pub const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
+
+/// What a communicator shares with its duplicates.
+pub(crate) struct Group {
+    pub rank: usize,
+    pub hosts: Vec<String>,
+    pub seats: Vec<Seat>,
+    pub uses_mpi: bool,
+    pub engine: Arc<Engine>,
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.engine.submit(Command::Stop);
+    }
+}
+
+struct Channel {
+    group: Arc<Group>,
+    context: Context,
+    duplicates: AtomicU64,
+    chunk_bytes: AtomicUsize,
+    closed: AtomicBool,
+}
+
+impl Channel {
+    fn close(&self) {
+        if !self.closed.swap(true, SeqCst) {
+            self.group.engine.submit(Command::Close(self.context));
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// One rank's end of a group of ranks. Clones are the same communicator.
+///
+/// # Transfers
+/// A send meets a receive with the same peer and tag, in the order in which each side started
+/// them. A send may not finish until its receive has started. A rank may send to itself.
+///
+/// Each `done` callback runs exactly once, errors included, on the progress thread or on a thread
+/// inside [`wait_until`](Self::wait_until), [`progress`](Self::progress) or a collective step.
+/// It runs inside the call that started the transfer only if MPI has already been finalised.
+/// Callbacks run one at a time, in no promised order. They may start transfers but must not wait.
+///
+/// # Leaving
+/// When a rank [closes](Self::close) its end, drops the last clone or exits, receives that wait
+/// for it fail with [`Error::Left`], and what is sent to it is thrown away.
+#[derive(Clone)]
+pub struct Communicator(Arc<Channel>);
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let transport = if self.uses_mpi() { "MPI" } else { "threads" };
+        write!(f, "Communicator(rank {} of {}, {transport})", self.rank(), self.size())
+    }
+}
+
+impl Communicator {
+    /// All ranks of a group inside this process, each to be given to a thread. Bytes are really
+    /// copied, and [`send`](Self::send) never buffers.
+    pub fn threads(size: usize) -> Result<Vec<Self>> {
+        Self::in_process(size, None)
+    }
+
+    /// Like [`threads`](Self::threads), but transfers are delayed at random and so finish in any
+    /// order that MPI allows. For tests.
+    pub fn shuffled_threads(size: usize, seed: u64) -> Result<Vec<Self>> {
+        Self::in_process(size, Some(seed))
+    }
+
+    /// Every rank that the launcher started; without one, this process alone, and no MPI is
+    /// loaded. The first call is collective, and later ones give the same communicator.
+    pub fn world() -> Result<Self> {
+        mpi::world()
+    }
+
+    /// As [`world`](Self::world), but uses MPI even without a launcher.
+    pub fn mpi_world() -> Result<Self> {
+        mpi::mpi_world()
+    }
+
+    /// A private duplicate of the host program's `MPI_Comm`. Collective over its ranks.
+    ///
+    /// # Safety
+    /// `handle` must be the value of a live communicator of the MPI library that this process
+    /// has initialised, such as mpi4py's `comm.handle`.
+    pub unsafe fn from_mpi_handle(handle: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { mpi::adopt(handle) }
+    }
+
+    fn in_process(size: usize, seed: Option<u64>) -> Result<Vec<Self>> {
+        if size == 0 {
+            return Err(Error::Invalid("a group needs at least one rank".into()));
+        }
+        let seat = Seat::here();
+        let start = |(rank, transport): (usize, Threads)| {
+            let bell = transport.bell();
+            let engine = Engine::start(Matcher::new(rank, size, Box::new(transport)), bell, None)?;
+            Ok(Self::first_of(rank, vec![seat.clone(); size], false, engine))
+        };
+        Threads::group(size, seed).into_iter().enumerate().map(start).collect()
+    }
+
+    pub(crate) fn first_of(
+        rank: usize,
+        seats: Vec<Seat>,
+        uses_mpi: bool,
+        engine: Arc<Engine>,
+    ) -> Self {
+        let hosts = seats.iter().map(|seat| seat.host.clone()).collect();
+        Self::open(Arc::new(Group { rank, hosts, seats, uses_mpi, engine }), 0, DEFAULT_CHUNK_BYTES)
+    }
+
+    fn open(group: Arc<Group>, context: Context, chunk_bytes: usize) -> Self {
+        Communicator(Arc::new(Channel {
+            group,
+            context,
+            duplicates: AtomicU64::new(0),
+            chunk_bytes: AtomicUsize::new(chunk_bytes),
+            closed: AtomicBool::new(false),
+        }))
+    }
+
+    /// The same ranks, with messages and collective steps of their own. All ranks must make
+    /// their duplicates of a communicator in the same order. It sends nothing, waits for nobody
+    /// and uses up no MPI communicator.
+    pub fn duplicate(&self) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (self.0.context, self.0.duplicates.fetch_add(1, SeqCst)).hash(&mut hasher);
+        Self::open(self.0.group.clone(), hasher.finish(), self.chunk_bytes())
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.group.rank
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.group.hosts.len()
+    }
+
+    /// The name of each rank's host.
+    pub fn hosts(&self) -> &[String] {
+        &self.0.group.hosts
+    }
+
+    pub fn uses_mpi(&self) -> bool {
+        self.0.group.uses_mpi
+    }
+
+    /// How many compute threads each rank should run so that no host is oversubscribed. Every
+    /// rank gets the same answer, and nothing is sent.
+    pub fn core_share(&self) -> CoreShare {
+        cores::share(&self.0.group.seats, mpi::launcher().as_ref())
+    }
+
+    /// False if the host program started MPI with less than `MPI_THREAD_MULTIPLE`. Any thread may
+    /// still start transfers, but they only move while the thread that may call MPI is inside
+    /// [`wait_until`](Self::wait_until), [`progress`](Self::progress) or a collective step.
+    pub fn has_progress_thread(&self) -> bool {
+        self.engine().has_thread()
+    }
+
+    pub fn chunk_bytes(&self) -> usize {
+        self.0.chunk_bytes.load(SeqCst)
+    }
+
+    /// Sets the largest piece in which this rank sends. Ranks need not agree on it.
+    pub fn set_chunk_bytes(&self, bytes: usize) {
+        self.0.chunk_bytes.store(bytes.clamp(1, i32::MAX as usize), SeqCst);
+    }
+
+    /// Starts sending `len` bytes.
+    ///
+    /// # Safety
+    /// The bytes must stay readable and unchanged until `done` runs.
+    pub unsafe fn send(
+        &self,
+        peer: usize,
+        tag: u32,
+        bytes: *const u8,
+        len: usize,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let source = Source::Lent(span(bytes.cast_mut(), len));
+        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
+    }
+
+    /// Starts receiving exactly `len` bytes. A message of another size is used up, leaves the
+    /// memory as it was, and gives [`Error::SizeMismatch`].
+    ///
+    /// # Safety
+    /// The memory must stay writable, and untouched by anyone else, until `done` runs.
+    pub unsafe fn recv(
+        &self,
+        peer: usize,
+        tag: u32,
+        into: *mut u8,
+        len: usize,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let command = self.recv_command(peer, tag, Some(span(into, len)), without_bytes(done));
+        self.submit(peer, tag, command);
+    }
+
+    /// Starts sending a vector. Either kind of receive can take it.
+    pub fn send_bytes(
+        &self,
+        peer: usize,
+        tag: u32,
+        bytes: impl Into<Arc<Vec<u8>>>,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let source = Source::Owned(bytes.into());
+        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
+    }
+
+    /// Starts receiving a message of any size.
+    pub fn recv_bytes(
+        &self,
+        peer: usize,
+        tag: u32,
+        done: impl FnOnce(Result<Vec<u8>>) + Send + 'static,
+    ) {
+        self.submit(peer, tag, self.recv_command(peer, tag, None, Box::new(done)));
+    }
+
+    /// Drives transfers on this thread until `ready` holds: the quickest way to wait for them.
+    /// After a millisecond it sleeps, and looks again after each callback, on
+    /// [`wake`](Self::wake), and every 10 ms. An error leaves transfers running.
+    pub fn wait_until(&self, mut ready: impl FnMut() -> bool, watch: &Watch) -> Result<()> {
+        let mut vigil = Vigil::new(watch, self.rank());
+        self.engine().wait(&mut ready, &mut || vigil.check(&Vec::new))
+    }
+
+    /// Makes threads in [`wait_until`](Self::wait_until) look at their condition again.
+    pub fn wake(&self) {
+        self.engine().wake();
+    }
+
+    /// Drives transfers once, without waiting.
+    pub fn progress(&self) -> Result<()> {
+        self.engine().progress().map(drop)
+    }
+
+    /// Leaves this communicator, for all its clones but not its duplicates. Receives that have
+    /// not met their message, and all later transfers, fail with [`Error::Closed`].
+    pub fn close(&self) {
+        self.0.close();
+    }
+
+    /// Under MPI, ends the whole job with `code` and does not return. On threads, every transfer
+    /// of every rank, now and later and on duplicates too, fails with [`Error::Aborted`].
+    pub fn abort(&self, code: i32) {
+        if self.uses_mpi() {
+            mpi::abort_job(code);
+        }
+        self.engine().submit(Command::Abort(code));
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.group.engine
+    }
+
+    pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
+        if rank < self.size() { Ok(()) } else { Err(Error::BadRank { rank, size: self.size() }) }
+    }
+
+    pub(crate) fn send_command(
+        &self,
+        peer: usize,
+        tag: u32,
+        source: Source,
+        done: Callback,
+    ) -> Command {
+        let lane = Lane { context: self.0.context, tag };
+        self.unless_closed(Command::Send { peer, lane, source, chunk: self.chunk_bytes(), done })
+    }
+
+    pub(crate) fn recv_command(
+        &self,
+        peer: usize,
+        tag: u32,
+        into: Option<Span>,
+        done: Callback,
+    ) -> Command {
+        let lane = Lane { context: self.0.context, tag };
+        self.unless_closed(Command::Receive { peer, lane, receive: Receive { into, done } })
+    }
+
+    fn unless_closed(&self, command: Command) -> Command {
+        if self.0.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
+    }
+
+    fn submit(&self, peer: usize, tag: u32, command: Command) {
+        self.engine().submit(match self.check_rank(peer) {
+            Err(error) => command.refused(error),
+            Ok(()) if tag > MAX_TAG => command.refused(Error::BadTag(tag)),
+            Ok(()) => command,
+        });
+    }
+}
+
+/// An empty buffer may have any address, even null.
+fn span(start: *mut u8, len: usize) -> Span {
+    Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
+}
+
+fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
+    Box::new(move |result| done(result.map(drop)))
+}

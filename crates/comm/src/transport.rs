@@ -1,0 +1,101 @@
+//! The seam between the matching rules and whatever carries the bytes.
+
+/// Memory that someone keeps alive until its transfer has finished.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub start: *mut u8,
+    pub len: usize,
+}
+
+// SAFETY: a span is only an address; whoever made it lent the memory to the engine.
+unsafe impl Send for Span {}
+
+impl Span {
+    pub fn part(self, offset: usize, len: usize) -> Span {
+        assert!(offset + len <= self.len);
+        Span { start: self.start.wrapping_add(offset), len }
+    }
+}
+
+/// Names a communicator among the duplicates that share a transport.
+pub(crate) type Context = u64;
+
+/// Ties the parts of a transfer to it.
+pub(crate) type Ticket = u64;
+
+/// The lane of collective steps, which no user's tag can reach.
+pub(crate) const COLLECTIVE_TAG: u32 = u32::MAX;
+
+/// What a message must share with a receive to match it, besides the peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lane {
+    pub context: Context,
+    pub tag: u32,
+}
+
+/// A small packet, which the transport may buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Note {
+    /// A whole message.
+    Inline(Lane, Vec<u8>),
+    /// The next `parts` parts from this sender, at least one, make a message.
+    Announce {
+        lane: Lane,
+        parts: usize,
+    },
+    /// The sender will send nothing more on this communicator.
+    Leave(Context),
+    /// The sender will send nothing more at all.
+    Goodbye,
+    Abort(i32),
+}
+
+/// A piece of a message that has arrived and waits to be given a place.
+pub(crate) struct Part {
+    pub len: usize,
+    /// Means something only to the transport that reported it.
+    pub handle: usize,
+}
+
+pub(crate) enum Event {
+    Note(usize, Note),
+    Part(usize, Part),
+    /// One part has been sent or received, and its memory is free.
+    Done(Ticket),
+}
+
+/// Notes and parts from one rank to another arrive in the order in which they were sent.
+///
+/// Nothing here returns an error: once a link has failed, nobody can tell when lent memory is
+/// safe again, so the transport reports the cause and ends the job.
+pub(crate) trait Transport: Send {
+    fn send_note(&mut self, peer: usize, note: Note);
+
+    /// # Safety
+    /// `bytes` must stay readable and unchanged until the matching [`Event::Done`].
+    unsafe fn send_part(&mut self, peer: usize, bytes: Span, ticket: Ticket);
+
+    /// # Safety
+    /// `part.len` bytes at `into` must stay ours alone until the matching [`Event::Done`].
+    unsafe fn receive_part(&mut self, part: Part, into: *mut u8, ticket: Ticket);
+
+    /// Says that a receive has started, for a transport that must ask for each message.
+    fn expect(&mut self, _peer: usize, _lane: Lane) {}
+
+    fn poll(&mut self, events: &mut Vec<Event>);
+
+    /// Whether work is in hand that only further polls will finish.
+    fn is_busy(&self) -> bool;
+
+    fn traits(&self) -> Traits;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    /// The transport rings the engine's bell when it has events, so waiting needs no polls.
+    pub rings: bool,
+    /// Small messages whose bytes we own may travel inside a note.
+    pub inlines_owned: bool,
+    /// So may small messages in lent memory, which amounts to buffering the send.
+    pub inlines_lent: bool,
+}
