@@ -1,1 +1,41 @@
 //! NumPy's semantics, recorded as a graph.
+//!
+//! An [`Array`] holds no data. It is a view of a storage, and each operation on it appends nodes to
+//! its [`Tracer`]'s graph. Promotion, broadcasting, indexing and aliasing follow NumPy 2.
+//!
+//! ```
+//! use partita_array::{Tracer, at};
+//! use partita_base::DType;
+//!
+//! let tracer = Tracer::new();
+//! let u = tracer.input(DType::F64, &[100])?.copy()?;
+//! let smoothed = 0.5 * &(u.get(at![..-2])? + u.get(at![2..])?)?;
+//! u.set(at![1..-1], smoothed?)?;
+//! let graph = tracer.finish(&[u])?;
+//! assert_eq!(graph.shape(graph.outputs[0]), [100]);
+//! # Ok::<(), partita_array::Error>(())
+//! ```
+
+mod array;
+mod create;
+mod error;
+mod index;
+mod layout;
+mod linalg;
+mod operators;
+mod promote;
+mod reduce;
+mod storage;
+mod tracer;
+mod ufunc;
+mod views;
+
+pub use array::{Array, Form};
+pub use error::{Error, ErrorKind, Result};
+pub use index::Index;
+pub use layout::Order;
+pub use promote::{Casting, Number, Operand, promote, result_type};
+pub use reduce::Over;
+pub use tracer::{MAX_NODES, Tracer};
+pub use ufunc::Ufunc;
+pub use views::broadcast_shapes;

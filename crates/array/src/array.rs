@@ -1,0 +1,225 @@
+//! The traced array: a view of a storage.
+
+use std::fmt;
+
+use partita_base::{ArrayType, DType, Func, IndexMap, Region, Shape, Strides};
+use partita_ir::{Op, ValueId};
+
+use crate::error::{ensure, error, tuple};
+use crate::layout::packed_strides;
+use crate::storage::StorageId;
+use crate::tracer::State;
+use crate::{Index, Operand, Order, Result, Tracer};
+
+/// What kind of Python object an array stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Array,
+    /// A NumPy scalar, which cannot be written to.
+    Scalar,
+    /// A Python number: a scalar that takes on the precision of the arrays that it meets.
+    Weak,
+}
+
+/// An array whose operations are recorded. A clone is a view of the same memory; see
+/// [`Array::copy`].
+#[derive(Clone)]
+pub struct Array {
+    tracer: Tracer,
+    pub(crate) storage: StorageId,
+    pub(crate) map: IndexMap,
+    dtype: DType,
+    pub(crate) strides: Strides,
+    pub(crate) form: Form,
+    writable: bool,
+}
+
+impl Array {
+    /// A new array in C order that holds `value`.
+    pub(crate) fn fresh(tracer: &Tracer, state: &mut State, value: ValueId) -> Array {
+        let storage = state.new_storage(value);
+        let ArrayType { dtype, shape } = state.graph.ty(value);
+        let axes: Shape = (0..shape.len()).collect();
+        Array {
+            tracer: tracer.clone(),
+            storage,
+            map: IndexMap::identity(shape),
+            dtype: *dtype,
+            strides: packed_strides(shape, dtype.size(), &axes),
+            form: Form::Array,
+            writable: true,
+        }
+    }
+
+    pub fn tracer(&self) -> &Tracer {
+        &self.tracer
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.map.shape
+    }
+
+    pub fn ndim(&self) -> usize {
+        self.map.shape.len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.map.elements()
+    }
+
+    /// The strides in bytes that NumPy's array would have.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.writable && self.form == Form::Array
+    }
+
+    /// A view that refuses writes.
+    pub fn read_only(self) -> Array {
+        Array { writable: false, ..self }
+    }
+
+    /// The same array, standing for one that lies in memory with these byte strides.
+    pub fn with_strides(self, strides: &[isize]) -> Result<Array> {
+        ensure!(strides.len() == self.ndim(), Value, "there must be one stride for each axis");
+        Ok(Array { strides: strides.into(), ..self })
+    }
+
+    /// A new array, standing for one whose axes from slowest to fastest are `axes`.
+    pub(crate) fn laid_out(mut self, axes: &[usize]) -> Array {
+        self.strides = packed_strides(self.shape(), self.dtype.size(), axes);
+        self
+    }
+
+    /// A new array as NumPy returns a result: a scalar if it has no axes.
+    pub(crate) fn into_result(mut self) -> Array {
+        if self.ndim() == 0 {
+            self.form = Form::Scalar;
+        }
+        self
+    }
+
+    /// A copy of the only element, in the given form.
+    pub fn item(&self, form: Form) -> Result<Array> {
+        ensure!(self.size() == 1, Value, "can only convert an array of size 1 to a Python scalar");
+        let element = self.reshape_to(&[])?;
+        let dtype =
+            if form == Form::Weak { crate::promote::widest(self.dtype) } else { self.dtype };
+        Ok(Array { form, ..element.astype(dtype)? })
+    }
+
+    pub(crate) fn read(&self) -> Result<ValueId> {
+        self.tracer.state().read(self.storage, &self.map)
+    }
+
+    /// The view through `map`, which must fit this array.
+    pub(crate) fn view(&self, map: &IndexMap) -> Array {
+        let (_, strides) = map.locate(&Region::whole(self.shape()), &self.strides);
+        let (tracer, map) = (self.tracer.clone(), self.map.compose(map));
+        Array { tracer, map, strides, form: Form::Array, ..*self }
+    }
+
+    /// This array, or for a scalar a new array that holds it, since nothing aliases a scalar.
+    pub fn as_array(&self) -> Result<Array> {
+        if self.form == Form::Array { Ok(self.clone()) } else { self.copy() }
+    }
+
+    /// A copy in C order. It records nothing, since the graph's values never change.
+    pub fn copy(&self) -> Result<Array> {
+        let value = self.read()?;
+        Ok(Array::fresh(&self.tracer, &mut self.tracer.state(), value))
+    }
+
+    pub fn copy_in(&self, order: Order) -> Result<Array> {
+        Ok(self.copy()?.laid_out(&self.axis_order(order)))
+    }
+
+    /// A converted copy.
+    #[track_caller]
+    pub fn astype(&self, dtype: DType) -> Result<Array> {
+        self.tracer.note_caller();
+        let converted = if dtype == self.dtype {
+            self.copy()?
+        } else {
+            self.tracer.emit(Op::Map(Func::Cast(dtype)), &[self])?
+        };
+        let converted = converted.laid_out(&self.axis_order(Order::Keep));
+        Ok(if self.form == Form::Array { converted } else { converted.into_result() })
+    }
+
+    /// This array if it has the type already, or else a converted copy.
+    pub fn cast(&self, dtype: DType) -> Result<Array> {
+        if dtype == self.dtype { Ok(self.clone()) } else { self.astype(dtype) }
+    }
+
+    /// `value` converted and broadcast as for an assignment to a part with `shape`.
+    pub(crate) fn assignable(&self, value: &Operand, shape: &[usize]) -> Result<Array> {
+        ensure!(self.is_writable(), Value, "assignment destination is read-only");
+        let mut value = value.assigned_as(&self.tracer, self.dtype)?;
+        let given = value.map.shape.clone();
+        while value.ndim() > shape.len() && value.shape()[0] == 1 {
+            value = value.basic_view(&[Index::At(0)])?;
+        }
+        let map = IndexMap::broadcast(value.shape(), shape).ok_or_else(|| {
+            let (from, to) = (tuple(&given), tuple(shape));
+            error!(Value, "could not broadcast input array from shape {from} into shape {to}")
+        })?;
+        Ok(value.view(&map))
+    }
+
+    /// `self[...] = value`. Every view of the same memory sees the change.
+    #[track_caller]
+    pub fn assign(&self, value: impl Into<Operand>) -> Result<()> {
+        self.tracer.note_caller();
+        self.write(&self.assignable(&value.into(), self.shape())?)
+    }
+
+    /// Stores an array of the same type and shape.
+    pub(crate) fn write(&self, value: &Array) -> Result<()> {
+        // Python ends `x[key] += y` by assigning the changed view to itself.
+        if value.storage == self.storage
+            && value.map.clone().canonical() == self.map.clone().canonical()
+        {
+            return Ok(());
+        }
+        let value = value.read()?;
+        self.tracer.state().write(self.storage, &self.map, value)
+    }
+
+    /// The smallest box of this array that holds every write made to its memory.
+    pub fn written(&self) -> Result<Option<Region>> {
+        let state = self.tracer.state();
+        state.ensure_open()?;
+        Ok(state.written(self.storage).and_then(|region| self.map.preimage(region)))
+    }
+
+    /// The view of one box.
+    pub fn window(&self, region: &Region) -> Result<Array> {
+        let map = IndexMap::window(region);
+        ensure!(map.fits(&Region::whole(self.shape())), Index, "{region} lies outside {self:?}");
+        Ok(self.view(&map))
+    }
+
+    /// A number that two arrays of one trace share exactly when they are views of one allocation.
+    pub fn allocation(&self) -> Result<usize> {
+        let state = self.tracer.state();
+        state.ensure_open()?;
+        Ok(state.root(self.storage).index())
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape())
+    }
+}

@@ -1,0 +1,61 @@
+//! Why an operation cannot be recorded.
+
+/// The result of recording an operation.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A misuse found while tracing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+/// The first six are the exceptions that NumPy raises for the same call; it accepts the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Value,
+    Type,
+    Index,
+    Axis,
+    Overflow,
+    LinAlg,
+    /// No graph expresses the operation.
+    Unsupported,
+    /// The result's shape depends on the data.
+    DynamicShape,
+    /// The array belongs to another trace, or to one that has ended.
+    Escaped,
+    /// The graph has outgrown [`MAX_NODES`](crate::MAX_NODES).
+    TooLong,
+}
+
+impl From<partita_ir::TypeError> for Error {
+    fn from(error: partita_ir::TypeError) -> Error {
+        Error { kind: ErrorKind::Value, message: error.0 }
+    }
+}
+
+/// Builds an [`Error`] from a kind and a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)*) => {
+        $crate::Error { kind: $crate::ErrorKind::$kind, message: format!($($message)*) }
+    };
+}
+
+/// Returns an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)*) => {
+        if !$condition {
+            return Err($crate::error::error!($($error)*));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// A shape as NumPy prints it in errors.
+pub(crate) fn tuple<T: ToString>(shape: &[T]) -> String {
+    let lengths: Vec<_> = shape.iter().map(T::to_string).collect();
+    format!("({}{})", lengths.join(","), if shape.len() == 1 { "," } else { "" })
+}

@@ -1,0 +1,154 @@
+//! NumPy's mutable memory, as a table from storages to the immutable values that they hold now.
+
+use partita_base::{IndexMap, Region, Shape};
+use partita_ir::{Op, ValueId};
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::tracer::State;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StorageId(u32);
+
+impl StorageId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Memory that views share.
+pub(crate) struct Storage {
+    /// What it holds. With a link this is a cache, valid while `version` is the parent's.
+    value: ValueId,
+    /// The number of writes to the memory.
+    version: u32,
+    link: Option<Box<Link>>,
+    /// The hull of the writes.
+    written: Option<Region>,
+}
+
+/// Makes a storage another face of part of its parent, where no index map leads from one to the
+/// other.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub parent: StorageId,
+    pub map: IndexMap,
+    pub face: Face,
+}
+
+#[derive(Clone)]
+pub(crate) enum Face {
+    /// The same elements under this shape.
+    Reshaped(Shape),
+    /// The part at these traced positions along the leading axes.
+    Picked(Vec<ValueId>),
+}
+
+impl State {
+    fn storage(&self, id: StorageId) -> &Storage {
+        &self.storages[id.index()]
+    }
+
+    fn storage_mut(&mut self, id: StorageId) -> &mut Storage {
+        &mut self.storages[id.index()]
+    }
+
+    pub fn new_storage(&mut self, value: ValueId) -> StorageId {
+        self.storages.push(Storage { value, version: 0, link: None, written: None });
+        StorageId(self.storages.len() as u32 - 1)
+    }
+
+    /// A storage that aliases part of another.
+    pub fn linked_storage(&mut self, mut link: Link) -> Result<StorageId> {
+        self.refresh(link.parent)?;
+        // A reshape of a reshape needs only the outer one.
+        if let (Face::Reshaped(_), Some(inner)) = (&link.face, &self.storage(link.parent).link)
+            && matches!(inner.face, Face::Reshaped(_))
+            && link.map.is_identity(self.storage_shape(link.parent))
+        {
+            (link.parent, link.map) = (inner.parent, inner.map.clone());
+        }
+        let value = self.follow(&link)?;
+        let id = self.new_storage(value);
+        self.storage_mut(id).version = self.storage(link.parent).version;
+        self.storage_mut(id).link = Some(Box::new(link));
+        Ok(id)
+    }
+
+    pub fn storage_shape(&self, id: StorageId) -> &[usize] {
+        self.graph.shape(self.storage(id).value)
+    }
+
+    /// `id` and then its ancestors.
+    fn lineage(&self, id: StorageId) -> SmallVec<[StorageId; 4]> {
+        std::iter::successors(Some(id), |&id| self.storage(id).link.as_ref().map(|l| l.parent))
+            .collect()
+    }
+
+    fn follow(&mut self, link: &Link) -> Result<ValueId> {
+        let part = self.view(self.storage(link.parent).value, &link.map)?;
+        match &link.face {
+            Face::Reshaped(shape) => self.reshape(part, shape),
+            Face::Picked(indices) => self.value(Op::Gather, &[&[part], &indices[..]].concat()),
+        }
+    }
+
+    /// The value that a storage holds now.
+    pub fn refresh(&mut self, id: StorageId) -> Result<ValueId> {
+        self.ensure_open()?;
+        if self.storage(id).link.is_some() {
+            for id in self.lineage(id).into_iter().rev() {
+                let Some(link) = self.storage(id).link.clone() else { continue };
+                let version = self.storage(link.parent).version;
+                if self.storage(id).version != version {
+                    self.storage_mut(id).value = self.follow(&link)?;
+                    self.storage_mut(id).version = version;
+                }
+            }
+        }
+        Ok(self.storage(id).value)
+    }
+
+    pub fn read(&mut self, id: StorageId, map: &IndexMap) -> Result<ValueId> {
+        let value = self.refresh(id)?;
+        self.view(value, map)
+    }
+
+    /// Writes `value` through `map`, and from there into every ancestor.
+    pub fn write(&mut self, mut id: StorageId, map: &IndexMap, mut value: ValueId) -> Result<()> {
+        self.refresh(id)?;
+        let mut map = map.clone();
+        while let Some(footprint) = map.footprint() {
+            if !map.is_identity(self.storage_shape(id)) {
+                value =
+                    self.value(Op::Update(map.canonical()), &[self.storage(id).value, value])?;
+            }
+            let storage = self.storage_mut(id);
+            storage.value = value;
+            storage.version += 1;
+            let earlier = storage.written.as_ref();
+            storage.written = Some(earlier.map_or(footprint.clone(), |old| old.hull(&footprint)));
+            let Some(link) = storage.link.clone() else { break };
+            value = match &link.face {
+                Face::Reshaped(_) => self.reshape(value, &link.map.shape)?,
+                Face::Picked(indices) => {
+                    let part = self.view(self.storage(link.parent).value, &link.map)?;
+                    let args = [&[part, value], &indices[..]].concat();
+                    self.value(Op::Scatter { fold: None }, &args)?
+                }
+            };
+            (id, map) = (link.parent, link.map);
+        }
+        Ok(())
+    }
+
+    /// The hull of the writes made through views of this storage or of its descendants.
+    pub fn written(&self, id: StorageId) -> Option<&Region> {
+        self.storage(id).written.as_ref()
+    }
+
+    /// The storage that owns the memory.
+    pub fn root(&self, id: StorageId) -> StorageId {
+        self.lineage(id).pop().unwrap_or(id)
+    }
+}

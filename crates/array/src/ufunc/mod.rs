@@ -1,0 +1,158 @@
+//! NumPy's universal functions.
+
+mod loops;
+mod methods;
+mod record;
+
+use partita_base::{BinaryFn, DType, Func, UnaryFn};
+use partita_ir::Op;
+use smallvec::SmallVec;
+
+use crate::error::{ensure, tuple};
+use crate::layout::common_axis_order;
+use crate::{Array, Casting, Operand, Result, Tracer, broadcast_shapes, result_type};
+
+/// An elementwise function with NumPy's rules for the types of its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ufunc {
+    Unary(UnaryFn),
+    Binary(BinaryFn),
+    Positive,
+    Square,
+    Reciprocal,
+    Fabs,
+    Radians,
+    Degrees,
+    Spacing,
+    Expit,
+    LogicalNot,
+    /// The first result of `modf`.
+    Fraction,
+    /// The second result of `modf`.
+    Whole,
+    Greater,
+    GreaterEqual,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    FloatPower,
+    Heaviside,
+}
+
+/// The ufuncs that are not one scalar function of the graph, and second names of some that are.
+const NAMES: &[(&str, Ufunc)] = &[
+    ("positive", Ufunc::Positive),
+    ("square", Ufunc::Square),
+    ("reciprocal", Ufunc::Reciprocal),
+    ("fabs", Ufunc::Fabs),
+    ("radians", Ufunc::Radians),
+    ("deg2rad", Ufunc::Radians),
+    ("degrees", Ufunc::Degrees),
+    ("rad2deg", Ufunc::Degrees),
+    ("spacing", Ufunc::Spacing),
+    ("expit", Ufunc::Expit),
+    ("logical_not", Ufunc::LogicalNot),
+    ("modf_fraction", Ufunc::Fraction),
+    ("modf_whole", Ufunc::Whole),
+    ("greater", Ufunc::Greater),
+    ("greater_equal", Ufunc::GreaterEqual),
+    ("logical_and", Ufunc::LogicalAnd),
+    ("logical_or", Ufunc::LogicalOr),
+    ("logical_xor", Ufunc::LogicalXor),
+    ("float_power", Ufunc::FloatPower),
+    ("heaviside", Ufunc::Heaviside),
+];
+
+impl Ufunc {
+    /// Every ufunc, under its name in NumPy or SciPy.
+    pub fn all() -> impl Iterator<Item = (&'static str, Ufunc)> {
+        let unary = UnaryFn::ALL.iter().map(|&func| (func.name(), Ufunc::Unary(func)));
+        let binary = BinaryFn::ALL.iter().map(|&func| (func.name(), Ufunc::Binary(func)));
+        unary.chain(binary).chain(NAMES.iter().copied())
+    }
+
+    pub fn name(self) -> &'static str {
+        Ufunc::all().find(|&(_, ufunc)| ufunc == self).map_or("ufunc", |(name, _)| name)
+    }
+
+    /// The number of operands.
+    pub fn arity(self) -> usize {
+        use Ufunc::*;
+        match self {
+            Unary(_) | Positive | Square | Reciprocal | Fabs | Radians | Degrees | Spacing
+            | Expit | LogicalNot | Fraction | Whole => 1,
+            Binary(_) | Greater | GreaterEqual | LogicalAnd | LogicalOr | LogicalXor
+            | FloatPower | Heaviside => 2,
+        }
+    }
+}
+
+impl Tracer {
+    /// Applies `ufunc`, computing in `dtype` if one is given.
+    #[track_caller]
+    pub fn ufunc(&self, ufunc: Ufunc, operands: &[Operand], dtype: Option<DType>) -> Result<Array> {
+        self.note_caller();
+        let arity = ufunc.arity();
+        ensure!(operands.len() == arity, Type, "{} takes {arity} operands", ufunc.name());
+        let dtype = loops::operand_type(ufunc, operands, dtype)?;
+        record::record(self, ufunc, operands, dtype)
+    }
+
+    /// NumPy's `where`.
+    #[track_caller]
+    pub fn select(
+        &self,
+        condition: impl Into<Operand>,
+        if_true: impl Into<Operand>,
+        if_false: impl Into<Operand>,
+    ) -> Result<Array> {
+        self.note_caller();
+        let choices = [if_true.into(), if_false.into()];
+        let dtype = result_type(&choices);
+        let condition = condition.into().to_array(self, DType::Bool)?;
+        let (yes, no) = (choices[0].to_array(self, dtype)?, choices[1].to_array(self, dtype)?);
+        self.map(Func::Select, &[&condition, &yes, &no])?.as_array()
+    }
+
+    /// Applies a scalar function to operands of the right types, broadcasting them.
+    pub(crate) fn map(&self, func: Func, operands: &[&Array]) -> Result<Array> {
+        let shapes: SmallVec<[&[usize]; 3]> = operands.iter().map(|x| x.shape()).collect();
+        if shapes.iter().any(|shape| *shape != shapes[0]) {
+            let shape = broadcast_shapes(&shapes)?;
+            let spread = operands.iter().map(|x| x.broadcast_to(&shape));
+            let spread = spread.collect::<Result<Vec<_>>>()?;
+            return self.map(func, &spread.iter().collect::<SmallVec<[&Array; 3]>>());
+        }
+        let result = self.emit(Op::Map(func), operands)?;
+        Ok(if result.ndim() > 1 {
+            result.laid_out(&common_axis_order(operands))
+        } else {
+            result.into_result()
+        })
+    }
+}
+
+impl Array {
+    /// Stores a result here, as NumPy's `out=` does, where `mask` is true or everywhere.
+    pub fn store(&self, result: &Array, mask: Option<&Array>, casting: Casting) -> Result<()> {
+        ensure!(self.is_writable(), Value, "output array is read-only");
+        casting.ensure(result.dtype(), self.dtype())?;
+        let shapes = [result.shape(), mask.map_or(&[], Array::shape), self.shape()];
+        let shape = broadcast_shapes(&shapes)?;
+        ensure!(
+            shape[..] == *self.shape(),
+            Value,
+            "non-broadcastable output operand with shape {} doesn't match the broadcast shape {}",
+            tuple(self.shape()),
+            tuple(&shape)
+        );
+        let result = result.cast(self.dtype())?;
+        match mask {
+            None => self.assign(result),
+            Some(mask) => {
+                Casting::Safe.ensure(mask.dtype(), DType::Bool)?;
+                self.assign(self.tracer().select(mask, result, self)?)
+            }
+        }
+    }
+}
