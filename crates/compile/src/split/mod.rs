@@ -1,8 +1,69 @@
 //! Splits a placed task graph into one program for each rank.
+//!
+//! Every instruction of every rank gets a place in one global sequence, in which both starts of a
+//! transfer precede both of its waits and all edges point backwards. The first unfinished
+//! instruction of that sequence can always run, so nothing deadlocks even if sends never buffer.
+//! Planned times only steer the reuse of memory: wrong ones cost speed or bytes, never an answer.
 
-use partita_plan::{Boundary, Placement, Program, TaskGraph, Topology};
+mod arena;
+mod draft;
+mod edges;
+mod route;
+mod sequence;
+
+use partita_plan::{
+    ArrayId, Boundary, Instruction, Outputs, Placement, Program, Role, Slot, TaskGraph, Topology,
+};
 
 /// One program for each rank of `topology`.
-pub fn split(_: &TaskGraph, _: &Placement, topology: &Topology, _: &Boundary) -> Vec<Program> {
-    vec![Program::default(); topology.ranks.len()]
+pub fn split(
+    graph: &TaskGraph,
+    placement: &Placement,
+    topology: &Topology,
+    boundary: &Boundary,
+) -> Vec<Program> {
+    let job = Job { graph, placement, topology, boundary };
+    let transfers = route::route(job);
+    let timetable = sequence::sequence(job, &transfers);
+    let program = |rank| {
+        let mut draft = draft::draft(job, rank, &transfers, &timetable);
+        let arena = arena::lay_out(graph, &mut draft);
+        let edges = edges::edges(&draft, &arena.previous_tenants);
+        let instruction =
+            |(step, after): (draft::Step, _)| Instruction { action: step.action, after };
+        Program {
+            buffers: draft.buffers,
+            instructions: draft.steps.into_iter().zip(edges).map(instruction).collect(),
+            arena_bytes: arena.bytes,
+            cores: draft.cores,
+        }
+    };
+    (0..topology.ranks.len()).map(program).collect()
+}
+
+/// What is being split. A *position* is an index into the placement's order.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    graph: &'a TaskGraph,
+    placement: &'a Placement,
+    topology: &'a Topology,
+    boundary: &'a Boundary,
+}
+
+impl Job<'_> {
+    fn slot(&self, position: usize) -> Slot {
+        self.placement.slots[self.placement.order[position].index()]
+    }
+
+    /// Whether `rank` has memory for all of `array` outside its arena.
+    fn holds_whole(&self, rank: usize, array: ArrayId) -> bool {
+        match self.graph.arrays[array.index()].role {
+            Role::Input(input) => rank == 0 || self.boundary.replicated[input as usize],
+            Role::Constant(_) => true,
+            Role::Temporary => false,
+            Role::Output(output) => {
+                rank == 0 || self.boundary.outputs[output as usize] == Outputs::All
+            }
+        }
+    }
 }

@@ -1,0 +1,204 @@
+//! One rank's buffers and instructions, still without addresses or edges.
+
+use partita_base::Region;
+use partita_plan::{
+    Action, ArrayId, Buffer, BufferId, Home, InstructionId, Message, RegionMap, Task,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Job;
+use super::route::Transfer;
+use super::sequence::{Event, Timetable};
+
+/// Instructions of one lane are planned one after another, so an edge between them costs nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Core(usize),
+    Copies,
+    Network,
+}
+
+pub struct Step {
+    pub action: Action,
+    pub lane: Lane,
+}
+
+/// One instruction's use of one box of a buffer.
+pub struct Touch {
+    pub buffer: BufferId,
+    pub region: Region,
+    pub writes: bool,
+    pub first: InstructionId,
+    /// The instruction whose end ends the use: for a transfer, its wait.
+    pub last: InstructionId,
+    /// Planned seconds.
+    pub start: f64,
+    pub end: f64,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub buffers: Vec<Buffer>,
+    pub steps: Vec<Step>,
+    /// In the order of their first instructions.
+    pub touches: Vec<Touch>,
+    pub cores: usize,
+}
+
+pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Timetable) -> Draft {
+    let events = &timetable.events[rank];
+    let mut drafter = Drafter {
+        job,
+        rank,
+        hulls: hulls(job, rank, events),
+        named: FxHashMap::default(),
+        staged: FxHashMap::default(),
+        draft: Draft::default(),
+    };
+    let mut cores = FxHashSet::default();
+    // The touch of each transfer that has started and not been awaited.
+    let mut in_flight: FxHashMap<usize, usize> = FxHashMap::default();
+    for &event in events {
+        match event {
+            Event::Compute { position } => {
+                cores.insert(job.slot(position).machine.core);
+                drafter.compute(position);
+            }
+            Event::StartSend(index) | Event::StartReceive(index) => {
+                drafter.start(&transfers[index], timetable, index);
+                in_flight.insert(index, drafter.draft.touches.len() - 1);
+            }
+            Event::WaitSend(index) | Event::WaitReceive(index) => {
+                drafter.wait(&transfers[index], in_flight[&index]);
+            }
+        }
+    }
+    Draft { cores: cores.len().max(1), ..drafter.draft }
+}
+
+fn task_at(job: Job<'_>, position: usize) -> &Task {
+    &job.graph.tasks[job.placement.order[position].index()]
+}
+
+/// For each array in the arena, disjoint boxes such that every access lies inside one.
+fn hulls(job: Job<'_>, rank: usize, events: &[Event]) -> FxHashMap<ArrayId, RegionMap<()>> {
+    let mut hulls: FxHashMap<ArrayId, RegionMap<()>> = FxHashMap::default();
+    for event in events {
+        let &Event::Compute { position } = event else { continue };
+        for access in &task_at(job, position).accesses {
+            if job.holds_whole(rank, access.array) {
+                continue;
+            }
+            let boxes = hulls.entry(access.array).or_default();
+            if boxes.overlapping(&access.region).any(|(hull, ())| hull.contains(&access.region)) {
+                continue;
+            }
+            let mut hull = access.region.clone();
+            loop {
+                let merged = boxes.take_overlapping(&hull);
+                if merged.is_empty() {
+                    break;
+                }
+                hull = merged.iter().fold(hull, |hull, (other, ())| hull.hull(other));
+            }
+            boxes.push(hull, ());
+        }
+    }
+    hulls
+}
+
+struct Drafter<'a> {
+    job: Job<'a>,
+    rank: usize,
+    hulls: FxHashMap<ArrayId, RegionMap<()>>,
+    /// The buffer of each hull or whole array that has been used so far.
+    named: FxHashMap<(ArrayId, Region), BufferId>,
+    /// The gapless copy of each parcel that has gaps in its buffer.
+    staged: FxHashMap<usize, BufferId>,
+    draft: Draft,
+}
+
+impl Drafter<'_> {
+    /// The buffer in which tasks find `region`.
+    fn buffer(&mut self, array: ArrayId, region: &Region) -> BufferId {
+        let (region, home) = if self.job.holds_whole(self.rank, array) {
+            (Region::whole(&self.job.graph.arrays[array.index()].ty.shape), Home::External)
+        } else {
+            let hull = self.hulls[&array].overlapping(region).next();
+            let (hull, ()) = hull.expect("a rank moves only boxes that its tasks access");
+            (hull.clone(), Home::Arena { offset: 0 })
+        };
+        let buffers = &mut self.draft.buffers;
+        *self.named.entry((array, region)).or_insert_with_key(|(_, region)| {
+            buffers.push(Buffer { array, region: region.clone(), home });
+            BufferId::new(buffers.len() - 1)
+        })
+    }
+
+    /// Records a use of memory by the next instruction.
+    fn touch(&mut self, buffer: BufferId, region: &Region, writes: bool, (start, end): (f64, f64)) {
+        let first = InstructionId::new(self.draft.steps.len());
+        let region = region.clone();
+        self.draft.touches.push(Touch { buffer, region, writes, first, last: first, start, end });
+    }
+
+    fn compute(&mut self, position: usize) {
+        let slot = self.job.slot(position);
+        let mut buffers = Vec::new();
+        for access in &task_at(self.job, position).accesses {
+            let buffer = self.buffer(access.array, &access.region);
+            self.touch(buffer, &access.region, access.mode.writes(), (slot.start, slot.end));
+            buffers.push(buffer);
+        }
+        let action = Action::Compute { task: self.job.placement.order[position], buffers };
+        self.draft.steps.push(Step { action, lane: Lane::Core(slot.machine.core) });
+    }
+
+    fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {
+        self.touch(from, region, false, (time, time));
+        self.touch(to, region, true, (time, time));
+        let action = Action::Copy { from, to, region: region.clone() };
+        self.draft.steps.push(Step { action, lane: Lane::Copies });
+    }
+
+    fn start(&mut self, transfer: &Transfer, timetable: &Timetable, index: usize) {
+        let Transfer { array, ref region, from, to, parcel, .. } = *transfer;
+        let times = timetable.times[index];
+        let receives = to == self.rank;
+        let home = self.buffer(array, region);
+        let buffer = if region.is_contiguous_in(&self.draft.buffers[home.index()].region) {
+            home
+        } else if let Some(&staging) = self.staged.get(&parcel) {
+            staging
+        } else {
+            let staging = BufferId::new(self.draft.buffers.len());
+            let unplaced = Home::Arena { offset: 0 };
+            self.draft.buffers.push(Buffer { array, region: region.clone(), home: unplaced });
+            self.staged.insert(parcel, staging);
+            if !receives {
+                self.copy(home, staging, region, times.ready);
+            }
+            staging
+        };
+        let message =
+            |peer| Message { buffer, region: region.clone(), peer, tag: timetable.tags[index] };
+        let (action, start) = if receives {
+            (Action::StartReceive(message(from)), times.posted)
+        } else {
+            (Action::StartSend(message(to)), times.ready)
+        };
+        self.touch(buffer, region, receives, (start, times.done));
+        self.draft.steps.push(Step { action, lane: Lane::Network });
+    }
+
+    fn wait(&mut self, transfer: &Transfer, touch: usize) {
+        let touch = &mut self.draft.touches[touch];
+        touch.last = InstructionId::new(self.draft.steps.len());
+        let Touch { buffer, first, writes: receives, end, .. } = *touch;
+        self.draft.steps.push(Step { action: Action::Wait(first), lane: Lane::Network });
+        if receives && self.staged.contains_key(&transfer.parcel) {
+            let home = self.buffer(transfer.array, &transfer.region);
+            self.copy(buffer, home, &transfer.region, end);
+        }
+    }
+}
