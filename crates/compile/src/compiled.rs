@@ -1,7 +1,9 @@
 //! The compiler's result.
 
-use partita_plan::{Checked, Placement, Plan, check};
+use partita_plan::{Breakdown, Checked, Placement, Plan, check};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::place::Trial;
 
 /// A checked plan, with what the simulator predicts of it.
 ///
@@ -15,8 +17,13 @@ pub struct Compiled {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Forecast {
     pub placement: Placement,
-    pub makespan: f64,
     pub lower_bound: f64,
+    pub messages: usize,
+    pub bytes_sent: usize,
+    pub critical: Breakdown,
+    pub chosen: Trial,
+    /// Every candidate that was simulated, on the most machines first.
+    pub trials: Vec<Trial>,
 }
 
 impl Compiled {
@@ -28,19 +35,24 @@ impl Compiled {
         self.checked.plan()
     }
 
-    /// Where and when each task runs in the simulation.
+    /// Where and when each task runs in the simulation, and the order that was planned.
     pub fn placement(&self) -> &Placement {
         &self.forecast.placement
     }
 
     /// The simulated seconds of one call.
     pub fn makespan(&self) -> f64 {
-        self.forecast.makespan
+        self.forecast.chosen.makespan
     }
 
     /// Seconds that no placement of these tasks on this cluster can beat.
     pub fn lower_bound(&self) -> f64 {
         self.forecast.lower_bound
+    }
+
+    /// The bytes that all ranks together send in one call.
+    pub fn bytes_sent(&self) -> usize {
+        self.forecast.bytes_sent
     }
 }
 
@@ -53,6 +65,9 @@ impl Serialize for Compiled {
 impl<'de> Deserialize<'de> for Compiled {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Compiled, D::Error> {
         let (plan, forecast) = <(Plan, Forecast)>::deserialize(deserializer)?;
+        if forecast.placement.slots.len() != plan.graph.tasks.len() {
+            return Err(serde::de::Error::custom("the schedule is not that of the plan's tasks"));
+        }
         let checked = check(plan).map_err(serde::de::Error::custom)?;
         Ok(Compiled { checked, forecast })
     }

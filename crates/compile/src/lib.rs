@@ -9,7 +9,7 @@ pub mod split;
 pub mod tile;
 
 use partita_ir::Graph;
-use partita_plan::{Boundary, CheckError, Topology};
+use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 
 pub use compiled::Compiled;
 pub use options::{Options, Rewrites, Scheduler};
@@ -26,6 +26,9 @@ pub enum CompileError {
     /// The compiler made a plan that the checker refused.
     #[error("the plan is unsound, which is a bug in Partita: {0}")]
     Unsound(#[from] CheckError),
+    /// The compiler made a plan that the simulator could not finish.
+    #[error("the plan deadlocks, which is a bug in Partita: {0}")]
+    Stalled(#[from] Stalled),
 }
 
 /// Plans `graph` for the machines of `topology`. The same arguments give the same plan.
@@ -35,9 +38,38 @@ pub fn compile(
     boundary: &Boundary,
     options: &Options,
 ) -> Result<Compiled, CompileError> {
+    validate((graph.inputs().len(), graph.outputs.len()), topology, boundary, options)?;
+    let graph = rewrite::rewrite(graph, options.rewrites);
+    place::plan(&|tiling| tile::tile(&graph, tiling), topology, boundary, options)
+}
+
+/// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.
+pub fn compile_tasks(
+    graph: &TaskGraph,
+    topology: &Topology,
+    boundary: &Boundary,
+    options: &Options,
+) -> Result<Compiled, CompileError> {
+    validate((graph.inputs.len(), graph.outputs.len()), topology, boundary, options)?;
+    place::plan(&|_| graph.clone(), topology, boundary, options)
+}
+
+fn validate(
+    arity: (usize, usize),
+    topology: &Topology,
+    boundary: &Boundary,
+    options: &Options,
+) -> Result<(), CompileError> {
+    topology.validate().map_err(CompileError::Option)?;
     if options.tile == Some(0) {
         return Err(CompileError::Option("tile must be at least 1".into()));
     }
-    let graph = rewrite::rewrite(graph, options.rewrites);
-    place::plan(&graph, topology, boundary, options)
+    let placed = (boundary.replicated.len(), boundary.outputs.len());
+    if placed != arity {
+        return Err(CompileError::Option(format!(
+            "the graph has {} inputs and {} outputs, but the boundary places {} and {}",
+            arity.0, arity.1, placed.0, placed.1
+        )));
+    }
+    Ok(())
 }

@@ -1,17 +1,23 @@
 //! Task graphs, per-rank programs, their checker and their simulator.
 
 mod check;
+mod dependencies;
 mod program;
 mod region_map;
+mod simulate;
 mod task;
 mod topology;
 
 pub use check::{CheckError, Checked, check};
+pub use dependencies::{Dependencies, Dependency};
 pub use program::{
     Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,
     Placement, Plan, Program, Slot,
 };
 pub use region_map::RegionMap;
+pub use simulate::{
+    Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, TransferTime, simulate,
+};
 pub use task::{
     Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, TaskId,
     Work,

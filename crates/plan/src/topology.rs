@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Work;
+use crate::{CoreTime, Work};
 
 /// How fast one core is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,26 +17,49 @@ pub struct Speed {
     pub step_seconds: f64,
     /// Seconds to start a task.
     pub task_seconds: f64,
+    /// Seconds that a call spends to wake the rank's other cores and to collect them again.
+    pub wake_seconds: f64,
 }
 
 impl Default for Speed {
     fn default() -> Speed {
-        Speed {
-            dense_flops: 45e9,
-            map_ops: 12e9,
-            memory_bandwidth: 20e9,
-            step_seconds: 60e-9,
-            task_seconds: 1e-6,
-        }
+        Speed::for_vector_bits(256)
     }
 }
 
 impl Speed {
+    /// A typical core whose widest vectors have this many bits.
+    pub fn for_vector_bits(bits: usize) -> Speed {
+        // Twice the width gives less than twice the speed: clocks drop, and caches stay as fast.
+        let (dense_flops, map_ops) = match bits {
+            ..128 => (5e9, 3e9),
+            128..256 => (20e9, 7e9),
+            256..512 => (45e9, 12e9),
+            512.. => (70e9, 16e9),
+        };
+        Speed {
+            dense_flops,
+            map_ops,
+            memory_bandwidth: 20e9,
+            step_seconds: 60e-9,
+            task_seconds: 1e-6,
+            wake_seconds: 50e-6,
+        }
+    }
+
+    /// The time that `work` takes on an otherwise idle rank, by cause.
+    pub fn time(&self, work: &Work) -> CoreTime {
+        let arithmetic = work.dense_flops / self.dense_flops + work.map_ops / self.map_ops;
+        CoreTime {
+            arithmetic: arithmetic + work.fixed_seconds,
+            memory: work.memory_bytes / self.memory_bandwidth,
+            overhead: work.steps * self.step_seconds + self.task_seconds,
+        }
+    }
+
     /// The time that `work` takes on an otherwise idle rank.
     pub fn seconds(&self, work: &Work) -> f64 {
-        let compute = work.dense_flops / self.dense_flops + work.map_ops / self.map_ops;
-        let overhead = work.steps * self.step_seconds + work.fixed_seconds + self.task_seconds;
-        compute + work.memory_bytes / self.memory_bandwidth + overhead
+        self.time(work).total()
     }
 }
 
@@ -48,6 +71,19 @@ pub struct Rank {
     pub speed: Speed,
     /// Bytes per second that all its cores together can move to or from main memory.
     pub memory_bandwidth: f64,
+}
+
+impl Rank {
+    /// A rank whose memory bandwidth grows with its cores as it typically does.
+    pub fn new(host: impl Into<String>, cores: usize, speed: Speed) -> Rank {
+        let memory_bandwidth = speed.memory_bandwidth * (cores as f64).powf(0.6);
+        Rank { host: host.into(), cores, speed, memory_bandwidth }
+    }
+
+    /// How many of its cores can use memory at full speed at once.
+    pub fn streams(&self) -> f64 {
+        (self.memory_bandwidth / self.speed.memory_bandwidth).max(1.0)
+    }
 }
 
 /// The cost of a message.
@@ -79,13 +115,46 @@ pub struct Topology {
 impl Topology {
     /// Alike ranks on one host, with default speeds.
     pub fn uniform(ranks: usize, cores: usize) -> Topology {
-        let speed = Speed::default();
-        let memory_bandwidth = speed.memory_bandwidth * (cores as f64).powf(0.6);
+        Topology::new(vec![Rank::new("localhost", cores, Speed::default()); ranks])
+    }
+
+    /// These ranks, with typical links.
+    pub fn new(ranks: Vec<Rank>) -> Topology {
         Topology {
-            ranks: vec![Rank { host: "localhost".into(), cores, speed, memory_bandwidth }; ranks],
+            ranks,
             local_link: Link { latency: 20e-6, bandwidth: 5e9 },
             network_link: Link { latency: 100e-6, bandwidth: 1.25e9 },
         }
+    }
+
+    /// Names the first figure that no cluster could have.
+    pub fn validate(&self) -> Result<(), String> {
+        let rate = |name: &str, value: f64| match value >= 1e-9 {
+            true => Ok(()),
+            false => Err(format!("{name} must be above zero, not {value}")),
+        };
+        let delay = |name: &str, value: f64| match (0.0..=1e9).contains(&value) {
+            true => Ok(()),
+            false => Err(format!("{name} must be a number of seconds, not {value}")),
+        };
+        if self.ranks.is_empty() {
+            return Err("a cluster needs at least one rank".into());
+        }
+        for (index, Rank { cores, speed, memory_bandwidth, .. }) in self.ranks.iter().enumerate() {
+            rate("cores", *cores as f64)
+                .and(rate("memory_bandwidth", *memory_bandwidth))
+                .and(rate("a core's memory_bandwidth", speed.memory_bandwidth))
+                .and(rate("dense_flops", speed.dense_flops))
+                .and(rate("map_ops", speed.map_ops))
+                .and(delay("step_seconds", speed.step_seconds))
+                .and(delay("task_seconds", speed.task_seconds))
+                .and(delay("wake_seconds", speed.wake_seconds))
+                .map_err(|fault| format!("rank {index}: {fault}"))?;
+        }
+        for link in [self.local_link, self.network_link] {
+            delay("latency", link.latency).and(rate("bandwidth", link.bandwidth))?;
+        }
+        Ok(())
     }
 
     /// Every machine, rank by rank.

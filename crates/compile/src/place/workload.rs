@@ -1,0 +1,182 @@
+//! A task graph on a cluster, and the scheduling problems that it poses.
+
+use partita_plan::{
+    Boundary, Costs, Dependencies, Dependency, Machine, ModelCosts, Outputs, Placement, Role, Slot,
+    TaskGraph, TaskId, Topology,
+};
+use partita_sched::{self as sched, Builder, Network, NetworkId, Problem, Schedule};
+
+use super::scope::Scope;
+use crate::CompileError;
+
+/// The problem's task that stands for the inputs on rank 0. The graph's tasks follow it, and then
+/// those that stand for the outputs' arrival.
+const INPUTS: usize = 0;
+
+fn number(task: TaskId) -> usize {
+    task.index() + 1
+}
+
+pub(super) struct Workload<'a> {
+    pub graph: &'a TaskGraph,
+    pub topology: &'a Topology,
+    pub boundary: &'a Boundary,
+    pub costs: &'a dyn Costs,
+    dependencies: Dependencies,
+}
+
+/// Whether a problem counts the time that messages take.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Messages {
+    Priced,
+    Free,
+}
+
+/// A problem, and the cluster's machine for each of its own.
+pub(super) struct Posed {
+    pub problem: Problem,
+    machines: Vec<Machine>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn new(
+        graph: &'a TaskGraph,
+        topology: &'a Topology,
+        boundary: &'a Boundary,
+        costs: &'a dyn Costs,
+    ) -> Workload<'a> {
+        Workload { graph, topology, boundary, costs, dependencies: Dependencies::new(graph) }
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
+        (0..self.graph.tasks.len()).map(TaskId::new)
+    }
+
+    /// The seconds that `task` takes on a core of `rank`, or infinity if it may not run there.
+    pub fn seconds(&self, task: TaskId, rank: usize) -> f64 {
+        match &self.graph.tasks[task.index()].ranks {
+            Some(ranks) if !ranks.contains(&rank) => f64::INFINITY,
+            _ => self.costs.task(task, rank).total(),
+        }
+    }
+
+    /// The ranks that can run `task`. There is at least one.
+    pub fn able_ranks(&self, task: TaskId) -> Result<Vec<usize>, CompileError> {
+        let ranks = 0..self.topology.ranks.len();
+        let able: Vec<_> = ranks.filter(|&rank| self.seconds(task, rank).is_finite()).collect();
+        if able.is_empty() {
+            let task = describe(self.graph, task);
+            return Err(CompileError::Infeasible(format!("no rank of the cluster can run {task}")));
+        }
+        Ok(able)
+    }
+
+    /// The problem of placing each task on the rank that `wish` names, or else anywhere in `scope`.
+    /// A task that cannot run there goes wherever it can.
+    pub fn pose(
+        &self,
+        scope: Scope,
+        wish: &dyn Fn(TaskId) -> Option<usize>,
+        messages: Messages,
+    ) -> Result<Posed, CompileError> {
+        let wished = |task| wish(task).map_or(0..scope.ranks, |rank| rank..rank + 1);
+        let granted: Vec<bool> = self
+            .tasks()
+            .map(|task| wished(task).any(|rank| self.seconds(task, rank).is_finite()))
+            .collect();
+        // One idle rank beyond the scope is enough to price outputs that must reach every rank.
+        let mut ranks = (scope.ranks + 1).min(self.topology.ranks.len());
+        for task in self.tasks().filter(|task| !granted[task.index()]) {
+            ranks = self.able_ranks(task)?.into_iter().fold(ranks, |most, rank| most.max(rank + 1));
+        }
+        let machines = Scope { ranks, ..scope }.machines(self.topology);
+        let describe = |&Machine { rank, .. }: &Machine| sched::Machine {
+            name: format!("rank {rank}"),
+            kind: rank,
+            site: rank,
+        };
+        let mut builder = Builder::new(machines.iter().map(describe).collect());
+        let only_on = |home| move |rank| if rank == home { 0.0 } else { f64::INFINITY };
+        builder.task("", only_on(0));
+        for task in self.tasks() {
+            let allowed = if granted[task.index()] { wished(task) } else { 0..ranks };
+            builder.task("", |rank| match allowed.contains(&rank) {
+                true => self.seconds(task, rank),
+                false => f64::INFINITY,
+            });
+        }
+
+        let free = builder.network(Network::free(ranks));
+        let links = builder.network(Network::from_fn(ranks, |from, to| {
+            let link = self.topology.link(from, to);
+            (link.latency, link.bandwidth)
+        }));
+        let links = (messages == Messages::Priced && ranks > 1).then_some(links);
+        let mut wiring = Wiring { workload: self, builder, free, links, merged: Vec::new() };
+        for task in self.tasks() {
+            wiring.connect(self.dependencies.of(task), number(task));
+        }
+        // Wherever a part of an output is made, it has to travel to rank 0 or to rank 1.
+        for rank in (0..ranks.min(2)).filter(|_| links.is_some()) {
+            let arrival = wiring.builder.task("", only_on(rank));
+            for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
+                if rank == 0 || outputs == Outputs::All {
+                    wiring.connect(self.dependencies.of_output(output), arrival);
+                }
+            }
+        }
+        let problem = wiring.builder.build().map_err(|error| CompileError::Option(error.0))?;
+        Ok(Posed { problem, machines })
+    }
+
+    /// The graph's part of a schedule of `posed`.
+    pub fn placement(&self, posed: &Posed, schedule: &Schedule) -> Placement {
+        let slot = |task| {
+            let sched::Slot { machine, start, end } = schedule.slots[number(task)];
+            Slot { machine: posed.machines[machine], start, end }
+        };
+        let own = |number: usize| number.checked_sub(1).filter(|&i| i < self.graph.tasks.len());
+        let order = schedule.order(&posed.problem).into_iter().filter_map(own).map(TaskId::new);
+        Placement { slots: self.tasks().map(slot).collect(), order: order.collect() }
+    }
+}
+
+/// A task as its user knows it.
+pub(super) fn describe(graph: &TaskGraph, task: TaskId) -> String {
+    let task = &graph.tasks[task.index()];
+    format!("{} at {}", task.operations.join(", "), graph.sources[task.source.index()])
+}
+
+/// Turns dependencies into a problem's edges.
+struct Wiring<'a> {
+    workload: &'a Workload<'a>,
+    builder: Builder,
+    free: NetworkId,
+    links: Option<NetworkId>,
+    merged: Vec<(usize, usize)>,
+}
+
+impl Wiring<'_> {
+    /// Adds one edge for each task that `to` depends on.
+    fn connect(&mut self, dependencies: &[Dependency], to: usize) {
+        let Workload { graph, topology, boundary, .. } = self.workload;
+        let model = ModelCosts { graph, topology };
+        self.merged.clear();
+        for dependency in dependencies {
+            if let Dependency::Input { array, .. } = dependency
+                && let Role::Input(input) = graph.arrays[array.index()].role
+                && boundary.replicated[input as usize]
+            {
+                continue;
+            }
+            let bytes = dependency.data().map_or(0, |(array, region)| model.bytes(array, region));
+            self.merged.push((dependency.task().map_or(INPUTS, number), bytes));
+        }
+        self.merged.sort_unstable();
+        for parts in self.merged.chunk_by(|a, b| a.0 == b.0) {
+            let bytes: usize = parts.iter().map(|part| part.1).sum();
+            let network = self.links.filter(|_| bytes > 0).unwrap_or(self.free);
+            self.builder.edge(parts[0].0, to, bytes as f64, network);
+        }
+    }
+}

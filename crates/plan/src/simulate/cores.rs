@@ -1,0 +1,89 @@
+//! The cores of one rank, which share its memory's bandwidth.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::CoreTime;
+use crate::Rank;
+
+struct Job {
+    instruction: usize,
+    core: usize,
+    time: CoreTime,
+    /// When it ends, if the stretch stays as it is.
+    end: f64,
+}
+
+pub(super) struct Cores {
+    idle: BinaryHeap<Reverse<usize>>,
+    jobs: Vec<Job>,
+    streams: f64,
+    /// The factor by which memory is slower now than for one core alone.
+    stretch: f64,
+}
+
+fn duration(time: &CoreTime, stretch: f64) -> f64 {
+    time.total() + time.memory * (stretch - 1.0)
+}
+
+impl Cores {
+    pub fn new(rank: &Rank, cores: usize) -> Cores {
+        Cores {
+            idle: (0..cores).map(Reverse).collect(),
+            jobs: Vec::new(),
+            streams: rank.streams(),
+            stretch: 1.0,
+        }
+    }
+
+    pub fn has_idle(&self) -> bool {
+        !self.idle.is_empty()
+    }
+
+    /// Gives the lowest idle core an instruction, and says which core that is.
+    pub fn start(&mut self, instruction: usize, time: CoreTime, now: f64) -> usize {
+        let Reverse(core) = self.idle.pop().expect("the caller saw an idle core");
+        self.jobs.push(Job { instruction, core, time, end: now + duration(&time, self.stretch) });
+        core
+    }
+
+    /// Frees the cores whose instructions have ended by `now`, and adds those to `ended`.
+    pub fn finish(&mut self, now: f64, ended: &mut Vec<usize>) {
+        for job in self.jobs.extract_if(.., |job| job.end <= now) {
+            self.idle.push(Reverse(job.core));
+            ended.push(job.instruction);
+        }
+    }
+
+    /// Shares out the bandwidth anew, and gives the time at which the next instruction ends.
+    pub fn settle(&mut self, now: f64) -> Option<f64> {
+        let stretch = self.needed_stretch();
+        if stretch != self.stretch {
+            for job in self.jobs.iter_mut().filter(|job| job.time.memory > 0.0) {
+                let change = duration(&job.time, stretch) / duration(&job.time, self.stretch);
+                job.end = now + (job.end - now) * change;
+            }
+            self.stretch = stretch;
+        }
+        self.jobs.iter().map(|job| job.end).min_by(f64::total_cmp)
+    }
+
+    /// The least stretch at which the jobs together stay within the bandwidth.
+    fn needed_stretch(&self) -> f64 {
+        let mut stretch = 1.0;
+        // Newton's method on the reciprocal of the demand, which is exact for alike jobs.
+        for _ in 0..8 {
+            let (mut demand, mut slope) = (0.0, 0.0);
+            for job in self.jobs.iter().filter(|job| job.time.memory > 0.0) {
+                let share = job.time.memory / duration(&job.time, stretch);
+                demand += share;
+                slope += share * share;
+            }
+            if demand <= self.streams * (1.0 + 1e-9) {
+                break;
+            }
+            stretch += (demand / self.streams - 1.0) * demand / slope;
+        }
+        stretch
+    }
+}

@@ -1,0 +1,66 @@
+//! The price of tasks and messages on an idle cluster.
+
+use partita_base::Region;
+
+use crate::{ArrayId, Link, TaskGraph, TaskId, Topology, Work};
+
+/// Seconds on one core of an otherwise idle rank.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CoreTime {
+    pub arithmetic: f64,
+    /// This part grows when the rank's cores together ask for more than its memory can deliver.
+    pub memory: f64,
+    pub overhead: f64,
+}
+
+impl CoreTime {
+    pub fn total(&self) -> f64 {
+        self.arithmetic + self.memory + self.overhead
+    }
+}
+
+/// Seconds for one message between otherwise idle ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TransferTime {
+    /// The part during which other messages can use the link.
+    pub latency: f64,
+    /// The part during which they cannot.
+    pub occupancy: f64,
+}
+
+/// What the planner and the simulator ask about time. An infinite time means "cannot".
+pub trait Costs {
+    fn task(&self, task: TaskId, rank: usize) -> CoreTime;
+
+    fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime;
+}
+
+/// The costs that a topology's speeds and links give.
+#[derive(Clone, Copy, Debug)]
+pub struct ModelCosts<'a> {
+    pub graph: &'a TaskGraph,
+    pub topology: &'a Topology,
+}
+
+impl ModelCosts<'_> {
+    pub fn bytes(&self, array: ArrayId, region: &Region) -> usize {
+        region.elements() * self.graph.arrays[array.index()].ty.dtype.size()
+    }
+
+    /// The time to copy a box within a rank.
+    pub(super) fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
+        let memory_bytes = 2.0 * self.bytes(array, region) as f64;
+        self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })
+    }
+}
+
+impl Costs for ModelCosts<'_> {
+    fn task(&self, task: TaskId, rank: usize) -> CoreTime {
+        self.topology.ranks[rank].speed.time(&self.graph.tasks[task.index()].work)
+    }
+
+    fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime {
+        let Link { latency, bandwidth } = self.topology.link(from, to);
+        TransferTime { latency, occupancy: self.bytes(array, region) as f64 / bandwidth }
+    }
+}

@@ -1,0 +1,272 @@
+//! The simulator's event loop.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::cores::Cores;
+use super::links::Links;
+use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled};
+use crate::{Action, InstructionId, Machine, Message, Program, Slot};
+
+/// An instruction. Those of all ranks are numbered together, rank by rank.
+#[derive(Clone, Default)]
+struct Node {
+    rank: usize,
+    /// Edges, and for a wait also its transfer, that have yet to end.
+    pending: usize,
+    followers: SmallVec<[usize; 2]>,
+    /// For the start of a transfer, the wait for it.
+    wait: Option<usize>,
+    /// The instruction whose end let this one begin.
+    cause: Option<usize>,
+    time: CoreTime,
+    end: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Awake { rank: usize },
+    Arrival { wait: usize, cause: usize },
+    /// An instruction may end on one of the rank's cores. Nothing happens if it has been slowed.
+    Check { rank: usize },
+}
+
+struct RankState {
+    first: usize,
+    cores: Cores,
+    ready: BinaryHeap<Reverse<usize>>,
+    last_ended: Option<usize>,
+    next_check: Option<f64>,
+}
+
+/// Starts of transfers that lack their other end.
+#[derive(Default)]
+struct Channel {
+    sends: VecDeque<usize>,
+    receives: VecDeque<usize>,
+}
+
+pub(super) struct Engine<'a> {
+    model: ModelCosts<'a>,
+    programs: &'a [Program],
+    costs: &'a dyn Costs,
+    nodes: Vec<Node>,
+    ranks: Vec<RankState>,
+    links: Links,
+    channels: FxHashMap<(usize, usize, u32), Channel>,
+    /// By the bits of their times, which order as the times do.
+    events: BinaryHeap<Reverse<(u64, Event)>>,
+    now: f64,
+    /// Instructions that have ended now, whose followers have not yet been told.
+    ended: Vec<usize>,
+    /// Ranks on which something has happened now.
+    stirred: Vec<usize>,
+    result: Simulation,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(model: ModelCosts<'a>, programs: &'a [Program], costs: &'a dyn Costs) -> Engine<'a> {
+        let (mut nodes, mut ranks) = (Vec::<Node>::new(), Vec::new());
+        for (rank, program) in programs.iter().enumerate() {
+            let first = nodes.len();
+            nodes.resize(first + program.instructions.len(), Node { rank, ..Node::default() });
+            for (node, instruction) in (first..).zip(&program.instructions) {
+                nodes[node].pending = instruction.after.len();
+                for earlier in &instruction.after {
+                    nodes[first + earlier.index()].followers.push(node);
+                }
+                if let Action::Wait(start) = instruction.action {
+                    nodes[node].pending += 1;
+                    nodes[first + start.index()].wait = Some(node);
+                }
+            }
+            let cores = Cores::new(&model.topology.ranks[rank], program.cores);
+            let ready = BinaryHeap::new();
+            ranks.push(RankState { first, cores, ready, last_ended: None, next_check: None });
+        }
+        let unplaced = Slot { machine: Machine { rank: 0, core: 0 }, start: 0.0, end: 0.0 };
+        let slots = vec![unplaced; model.graph.tasks.len()];
+        Engine {
+            model,
+            programs,
+            costs,
+            nodes,
+            ranks,
+            links: Links::new(model.topology),
+            channels: FxHashMap::default(),
+            events: BinaryHeap::new(),
+            now: 0.0,
+            ended: Vec::new(),
+            stirred: Vec::new(),
+            result: Simulation { slots, ..Simulation::default() },
+        }
+    }
+
+    pub fn run(mut self) -> Result<Simulation, Stalled> {
+        for (rank, program) in self.programs.iter().enumerate() {
+            let wake = self.model.topology.ranks[rank].speed.wake_seconds;
+            self.post(if program.cores > 1 { wake } else { 0.0 }, Event::Awake { rank });
+        }
+        while let Some(Reverse((time, event))) = self.events.pop() {
+            self.now = f64::from_bits(time);
+            self.handle(event);
+            // Cores choose only once all that ends at this time has ended.
+            if self.events.peek().is_none_or(|Reverse((next, _))| *next != time) {
+                while let Some(rank) = self.stirred.pop() {
+                    self.dispatch(rank);
+                }
+            }
+        }
+        if let Some(node) = self.nodes.iter().position(|node| node.end.is_none()) {
+            let rank = self.nodes[node].rank;
+            let instruction = InstructionId::new(node - self.ranks[rank].first);
+            return Err(Stalled { rank, instruction });
+        }
+        self.result.critical = self.critical_chain();
+        Ok(self.result)
+    }
+
+    fn post(&mut self, time: f64, event: Event) {
+        self.events.push(Reverse((time.to_bits(), event)));
+    }
+
+    fn action(&self, node: usize) -> &'a Action {
+        let rank = self.nodes[node].rank;
+        &self.programs[rank].instructions[node - self.ranks[rank].first].action
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Awake { rank } => {
+                let first = self.ranks[rank].first;
+                for node in first..first + self.programs[rank].instructions.len() {
+                    if self.nodes[node].pending == 0 {
+                        self.begin(node);
+                    }
+                }
+                self.stirred.push(rank);
+            }
+            Event::Arrival { wait, cause } => self.satisfy(wait, cause),
+            Event::Check { rank } => self.ranks[rank].cores.finish(self.now, &mut self.ended),
+        }
+        let mut next = 0;
+        while let Some(&node) = self.ended.get(next) {
+            self.end(node);
+            next += 1;
+        }
+        self.ended.clear();
+    }
+
+    fn end(&mut self, node: usize) {
+        let rank = self.nodes[node].rank;
+        self.nodes[node].end = Some(self.now);
+        self.result.makespan = self.now;
+        self.ranks[rank].last_ended = Some(node);
+        if self.stirred.last() != Some(&rank) {
+            self.stirred.push(rank);
+        }
+        if let Action::Compute { task, .. } = self.action(node) {
+            self.result.slots[task.index()].end = self.now;
+        }
+        for follower in std::mem::take(&mut self.nodes[node].followers) {
+            self.satisfy(follower, node);
+        }
+    }
+
+    fn satisfy(&mut self, node: usize, cause: usize) {
+        self.nodes[node].pending -= 1;
+        if self.nodes[node].pending == 0 {
+            self.nodes[node].cause = Some(cause);
+            self.begin(node);
+        }
+    }
+
+    fn begin(&mut self, node: usize) {
+        let rank = self.nodes[node].rank;
+        match self.action(node) {
+            Action::Compute { .. } | Action::Copy { .. } => {
+                return self.ranks[rank].ready.push(Reverse(node));
+            }
+            Action::StartSend(message) => self.meet(node, message, rank, message.peer),
+            Action::StartReceive(message) => self.meet(node, message, message.peer, rank),
+            Action::Wait(_) => {}
+        }
+        self.ended.push(node);
+    }
+
+    /// Starts one end of a transfer, and the transfer itself if the other end is there.
+    fn meet(&mut self, node: usize, message: &Message, from: usize, to: usize) {
+        let rank = self.nodes[node].rank;
+        let Channel { sends, receives } = self.channels.entry((from, to, message.tag)).or_default();
+        let (own, others) = if rank == from { (sends, receives) } else { (receives, sends) };
+        let Some(other) = others.pop_front() else { return own.push_back(node) };
+        let array = self.programs[rank].buffers[message.buffer.index()].array;
+        let time = self.costs.transfer(array, &message.region, from, to);
+        let arrival = self.links.carry(from, to, time, self.now);
+        self.result.messages += 1;
+        self.result.bytes_sent += self.model.bytes(array, &message.region);
+        for wait in [self.nodes[node].wait, self.nodes[other].wait].into_iter().flatten() {
+            self.post(arrival, Event::Arrival { wait, cause: node });
+        }
+    }
+
+    /// Hands ready instructions to a rank's idle cores.
+    fn dispatch(&mut self, rank: usize) {
+        while self.ranks[rank].cores.has_idle()
+            && let Some(Reverse(node)) = self.ranks[rank].ready.pop()
+        {
+            let (task, time) = match self.action(node) {
+                Action::Compute { task, .. } => (Some(task), self.costs.task(*task, rank)),
+                Action::Copy { from, region, .. } => {
+                    let array = self.programs[rank].buffers[from.index()].array;
+                    (None, self.model.copy(array, region, rank))
+                }
+                Action::StartSend(_) | Action::StartReceive(_) | Action::Wait(_) => {
+                    unreachable!("transfers occupy no core")
+                }
+            };
+            let core = self.ranks[rank].cores.start(node, time, self.now);
+            self.nodes[node].time = time;
+            self.nodes[node].cause = self.ranks[rank].last_ended;
+            if let Some(task) = task {
+                let machine = Machine { rank, core };
+                self.result.slots[task.index()] = Slot { machine, start: self.now, end: self.now };
+            }
+        }
+        let check = self.ranks[rank].cores.settle(self.now);
+        let posted = std::mem::replace(&mut self.ranks[rank].next_check, check);
+        if let Some(time) = check.filter(|&time| Some(time) != posted || time == self.now) {
+            self.post(time, Event::Check { rank });
+        }
+    }
+
+    fn critical_chain(&self) -> Breakdown {
+        let end = |node: usize| self.nodes[node].end.unwrap_or(0.0);
+        let last = (0..self.nodes.len()).max_by(|&a, &b| end(a).total_cmp(&end(b)));
+        let mut spent = Breakdown::default();
+        for node in std::iter::successors(last, |&node| self.nodes[node].cause) {
+            let Node { cause, time, .. } = self.nodes[node];
+            let seconds = end(node) - cause.map_or(0.0, end);
+            let rest = (seconds - time.total()).max(0.0);
+            spent.arithmetic += time.arithmetic;
+            spent.memory += time.memory;
+            spent.overhead += time.overhead;
+            match self.action(node) {
+                Action::Wait(_) => spent.messages += rest,
+                Action::StartSend(_) | Action::StartReceive(_) => spent.overhead += rest,
+                Action::Compute { .. } | Action::Copy { .. } => {
+                    let rank = self.nodes[node].rank;
+                    let woke = cause.is_none() && self.programs[rank].cores > 1;
+                    let wake = self.model.topology.ranks[rank].speed.wake_seconds;
+                    let waking = if woke { wake } else { 0.0 };
+                    spent.overhead += waking;
+                    spent.memory += (rest - waking).max(0.0);
+                }
+            }
+        }
+        spent
+    }
+}

@@ -1,0 +1,56 @@
+//! Predicts a run by playing the ranks' programs as the executor does.
+//!
+//! Idle cores of a rank take the next ready instruction in listed order, and share the rank's
+//! memory bandwidth. A message moves once both its ends have started, and occupies no core. A rank
+//! that uses several cores first pays to wake them.
+
+mod cores;
+mod costs;
+mod engine;
+mod links;
+
+use serde::{Deserialize, Serialize};
+
+pub use costs::{CoreTime, Costs, ModelCosts, TransferTime};
+
+use crate::{InstructionId, Program, Slot, TaskGraph, Topology};
+
+/// A simulated run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Simulation {
+    /// When the last instruction ends.
+    pub makespan: f64,
+    /// One for each task.
+    pub slots: Vec<Slot>,
+    pub messages: usize,
+    pub bytes_sent: usize,
+    pub critical: Breakdown,
+}
+
+/// The makespan, divided by what the chain of instructions that ends last spends it on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    pub arithmetic: f64,
+    pub memory: f64,
+    pub messages: f64,
+    /// Waking cores, starting tasks and calling kernels.
+    pub overhead: f64,
+}
+
+/// An instruction that never ends. No checked plan has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("instruction {instruction} of rank {rank} never ends")]
+pub struct Stalled {
+    pub rank: usize,
+    pub instruction: InstructionId,
+}
+
+/// Plays `programs`, one for each rank. [`ModelCosts`] gives the topology's own `costs`.
+pub fn simulate(
+    graph: &TaskGraph,
+    topology: &Topology,
+    programs: &[Program],
+    costs: &dyn Costs,
+) -> Result<Simulation, Stalled> {
+    engine::Engine::new(ModelCosts { graph, topology }, programs, costs).run()
+}
