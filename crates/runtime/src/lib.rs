@@ -1,1 +1,20 @@
 //! Runs checked plans.
+//!
+//! [`Executable::new`] binds one rank's program to kernels and offsets, once. An [`Executor`] owns
+//! the rank's threads and arena, and runs any number of executables, one at a time.
+
+#![deny(unsafe_code)]
+
+mod bind;
+#[allow(unsafe_code)]
+mod buffer;
+mod dataflow;
+mod error;
+mod executable;
+mod executor;
+mod workers;
+
+pub use buffer::{Element, Values, as_bytes, release_spare_memory};
+pub use error::{HostError, RunError};
+pub use executable::Executable;
+pub use executor::{Call, Executor, Finished, HostFunction, Reserved, Timing};

@@ -1,0 +1,296 @@
+//! Resolves one rank's program to prepared kernels and byte offsets, so that a run only adds.
+
+use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
+use partita_kernels::{Layout, Prepared};
+use partita_plan::{
+    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role,
+    TaskId,
+};
+use rustc_hash::FxHashMap;
+
+use crate::RunError;
+use crate::buffer::Block;
+use crate::executable::{
+    Address, Base, Bound, BoundLoop, BoundStep, Compute, Executable, External, HostRoutine,
+    Routine, Transfer,
+};
+
+impl Executable {
+    /// Binds the program of `rank`.
+    pub fn new(checked: &Checked, rank: usize) -> Result<Executable, RunError> {
+        let plan = checked.plan();
+        let Some(program) = plan.programs.get(rank) else {
+            return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
+        };
+        let ty = |array: &ArrayId| plan.graph.arrays[array.index()].ty.clone();
+        let given: Vec<bool> =
+            plan.boundary.outputs.iter().map(|&to| rank == 0 || to == Outputs::All).collect();
+        let results = plan.graph.outputs.iter().zip(&given);
+        let mut bound = Executable {
+            successors: vec![Vec::new(); program.instructions.len()],
+            inputs: plan.graph.inputs.iter().map(ty).collect(),
+            results: results.map(|(array, given)| given.then(|| ty(array))).collect(),
+            given,
+            sources: plan.graph.sources.iter().map(ToString::to_string).collect(),
+            cores: program.cores.max(1),
+            scratch_offset: program.arena_bytes.next_multiple_of(64),
+            ..Executable::default()
+        };
+        RunError::catch(|| Binder::new(plan, program, &mut bound)?.bind_all())??;
+        Ok(bound)
+    }
+}
+
+/// One kernel with every list of layouts that it is called on, and the routine for each.
+struct Uses {
+    kernel: Kernel,
+    routines: FxHashMap<Vec<Layout>, u32>,
+}
+
+struct Binder<'a> {
+    plan: &'a Plan,
+    program: &'a Program,
+    bound: &'a mut Executable,
+    /// The first element of each buffer.
+    origins: Vec<Address>,
+    uses: Vec<Uses>,
+    uses_by_kernel: FxHashMap<Kernel, usize>,
+    /// For each routine, how often a run calls it.
+    calls: Vec<usize>,
+    /// Those of the step being bound.
+    layouts: Vec<Layout>,
+}
+
+impl<'a> Binder<'a> {
+    fn new(
+        plan: &'a Plan,
+        program: &'a Program,
+        bound: &'a mut Executable,
+    ) -> Result<Binder<'a>, RunError> {
+        let mut origins = Vec::with_capacity(program.buffers.len());
+        let mut bases: FxHashMap<ArrayId, u32> = FxHashMap::default();
+        for buffer in &program.buffers {
+            let (base, offset) = match buffer.home {
+                Home::Arena { offset } => (0, offset as i64),
+                Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
+                Home::External => {
+                    let external = external(plan, buffer.array, &mut bound.results)?;
+                    bound.externals.push(external);
+                    bases.insert(buffer.array, bound.externals.len() as u32);
+                    (bound.externals.len() as u32, 0)
+                }
+            };
+            origins.push(Address { base: Base::Table(base), offset, advance: 0 });
+        }
+        let (uses, uses_by_kernel, calls, layouts) = Default::default();
+        Ok(Binder { plan, program, bound, origins, uses, uses_by_kernel, calls, layouts })
+    }
+
+    fn bind_all(mut self) -> Result<(), RunError> {
+        let graph = &self.plan.graph;
+        let kernels: Vec<usize> = graph.kernels.iter().map(|kernel| self.intern(kernel)).collect();
+        for (index, instruction) in self.program.instructions.iter().enumerate() {
+            let mut awaited = instruction.after.len() as u32;
+            for earlier in &instruction.after {
+                self.bound.successors[earlier.index()].push(index as u32);
+            }
+            let bound = match &instruction.action {
+                Action::Compute { task, buffers } => self.task(*task, buffers, &kernels),
+                Action::Copy { from, to, region } => self.copy(*from, *to, region),
+                Action::StartSend(message) => self.transfer(message, true),
+                Action::StartReceive(message) => self.transfer(message, false),
+                Action::Wait(start) => {
+                    match self.bound.instructions.get_mut(start.index()) {
+                        Some(Bound::Start(transfer)) if transfer.wait == UNAWAITED => {
+                            transfer.wait = index as u32;
+                        }
+                        _ => {
+                            return Err(RunError::Internal(format!("{start} is no open transfer")));
+                        }
+                    }
+                    awaited += 1;
+                    Bound::Wait
+                }
+            };
+            self.bound.instructions.push(bound);
+            self.bound.awaited.push(awaited);
+        }
+        let open = |bound: &Bound| matches!(bound, Bound::Start(t) if t.wait == UNAWAITED);
+        if self.bound.instructions.iter().any(open) {
+            return Err(RunError::Internal("a transfer has no wait".into()));
+        }
+        self.prepare_routines()
+    }
+
+    fn intern(&mut self, kernel: &Kernel) -> usize {
+        *self.uses_by_kernel.entry(kernel.clone()).or_insert_with(|| {
+            self.uses.push(Uses { kernel: kernel.clone(), routines: FxHashMap::default() });
+            self.uses.len() - 1
+        })
+    }
+
+    fn task(&mut self, id: TaskId, buffers: &[BufferId], kernels: &[usize]) -> Bound {
+        let task = &self.plan.graph.tasks[id.index()];
+        let scratch = task.scratch_bytes.next_multiple_of(64);
+        self.bound.scratch_bytes = self.bound.scratch_bytes.max(scratch);
+        let first_loop = self.bound.loops.len();
+        for body in &task.body {
+            let first_step = self.bound.steps.len();
+            for step in &body.steps {
+                for operand in &step.operands {
+                    let (address, layout) = self.operand(operand, buffers);
+                    self.push_operand(address, layout);
+                }
+                self.push_step(kernels[step.kernel.index()], step.source.0, body.count);
+            }
+            let steps = first_step..self.bound.steps.len();
+            self.bound.loops.push(BoundLoop { count: body.count, steps });
+        }
+        Bound::Compute(Compute { task: Some(id), loops: first_loop..self.bound.loops.len() })
+    }
+
+    fn copy(&mut self, from: BufferId, to: BufferId, region: &Region) -> Bound {
+        let window = IndexMap::window(region);
+        for buffer in [from, to] {
+            let (address, layout) = self.view(buffer, &window, &[]);
+            self.push_operand(address, layout);
+        }
+        let kernel = self.intern(&copy_kernel(self.layouts[0].dtype));
+        self.push_step(kernel, 0, 1);
+        let (steps, loops) = (self.bound.steps.len(), self.bound.loops.len());
+        self.bound.loops.push(BoundLoop { count: 1, steps: steps - 1..steps });
+        Bound::Compute(Compute { task: None, loops: loops..loops + 1 })
+    }
+
+    fn transfer(&mut self, message: &Message, sends: bool) -> Bound {
+        let (address, layout) = self.view(message.buffer, &IndexMap::window(&message.region), &[]);
+        let bytes = message.region.elements() * layout.dtype.size();
+        self.bound.transfers = true;
+        let Message { peer, tag, .. } = *message;
+        Bound::Start(Transfer { sends, address, bytes, peer, tag, wait: UNAWAITED })
+    }
+
+    fn operand(&self, operand: &Operand, buffers: &[BufferId]) -> (Address, Layout) {
+        match operand {
+            Operand::Array { access, view, advance } => {
+                self.view(buffers[*access as usize], view, advance)
+            }
+            Operand::Scratch { dtype, offset, shape, strides } => (
+                Address { base: Base::Scratch, offset: *offset as i64, advance: 0 },
+                Layout { dtype: *dtype, shape: shape.clone(), strides: strides.clone() },
+            ),
+            &Operand::Counter { start, advance } => (
+                Address { base: Base::Counter, offset: start, advance },
+                dense_layout(&ArrayType::new(DType::I64, &[])),
+            ),
+        }
+    }
+
+    fn view(&self, id: BufferId, view: &IndexMap, advance: &[isize]) -> (Address, Layout) {
+        let buffer = &self.program.buffers[id.index()];
+        let dtype = self.plan.graph.arrays[buffer.array.index()].ty.dtype;
+        let buffer_strides = dense_strides(&buffer.region.shape());
+        let (first, strides) = view.locate(&buffer.region, &buffer_strides);
+        let advance: isize = advance.iter().zip(&buffer_strides).map(|(a, s)| a * s).sum();
+        let Address { base, offset, .. } = self.origins[id.index()];
+        let size = dtype.size() as i64;
+        let address =
+            Address { base, offset: offset + first as i64 * size, advance: advance as i64 * size };
+        (address, Layout { dtype, shape: view.shape.clone(), strides })
+    }
+
+    fn push_operand(&mut self, address: Address, layout: Layout) {
+        self.bound.addresses.push(address);
+        self.layouts.push(layout);
+    }
+
+    /// Ends a step whose operands have been pushed.
+    fn push_step(&mut self, kernel: usize, source: u32, calls: usize) {
+        let routines = &mut self.uses[kernel].routines;
+        let routine = routines.get(&self.layouts).copied().unwrap_or_else(|| {
+            routines.insert(self.layouts.clone(), self.calls.len() as u32);
+            self.calls.push(0);
+            self.calls.len() as u32 - 1
+        });
+        self.calls[routine as usize] += calls;
+        let end = u32::try_from(self.bound.addresses.len()).expect("fewer than 2^32 operands");
+        let addresses = end - self.layouts.len() as u32..end;
+        self.bound.steps.push(BoundStep { routine, addresses, source });
+        self.bound.most_operands = self.bound.most_operands.max(self.layouts.len());
+        self.layouts.clear();
+    }
+
+    fn prepare_routines(self) -> Result<(), RunError> {
+        let mut wanted = Vec::with_capacity(self.calls.len());
+        for Uses { kernel, routines } in &self.uses {
+            wanted.extend(routines.iter().map(|(layouts, &routine)| (routine, kernel, layouts)));
+        }
+        wanted.sort_unstable_by_key(|&(routine, ..)| routine);
+        for ((_, kernel, layouts), &calls) in wanted.into_iter().zip(&self.calls) {
+            let routine = if let Kernel::Host { function, inputs } = *kernel {
+                self.bound.host_functions = self.bound.host_functions.max(function as usize + 1);
+                Routine::Host(host_routine(function, layouts, inputs as usize, calls)?)
+            } else {
+                Routine::Kernel(prepare(kernel, layouts, calls)?)
+            };
+            self.bound.routines.push(routine);
+        }
+        Ok(())
+    }
+}
+
+const UNAWAITED: u32 = u32::MAX;
+
+fn external(
+    plan: &Plan,
+    array: ArrayId,
+    results: &mut [Option<ArrayType>],
+) -> Result<External, RunError> {
+    let info = &plan.graph.arrays[array.index()];
+    match &info.role {
+        Role::Input(index) => Ok(External::Input(*index as usize)),
+        // The plan's own copy need not be aligned.
+        Role::Constant(bytes) => {
+            let mut block = Block::new(info.ty.bytes())?;
+            block.copy_from_slice(bytes);
+            Ok(External::Constant(block))
+        }
+        Role::Output(index) => {
+            results[*index as usize] = Some(info.ty.clone());
+            Ok(External::Result(*index as usize))
+        }
+        Role::Temporary => Err(RunError::Internal(format!("{array} lies outside the arena"))),
+    }
+}
+
+fn host_routine(
+    function: u32,
+    layouts: &[Layout],
+    input_count: usize,
+    calls: usize,
+) -> Result<HostRoutine, RunError> {
+    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    for (position, layout) in layouts.iter().enumerate() {
+        let ty = ArrayType::new(layout.dtype, &layout.shape);
+        let (list, operands) = if position < input_count {
+            (&mut inputs, [layout.clone(), dense_layout(&ty)])
+        } else {
+            (&mut outputs, [dense_layout(&ty), layout.clone()])
+        };
+        list.push((ty, prepare(&copy_kernel(layout.dtype), &operands, calls)?));
+    }
+    Ok(HostRoutine { function: function as usize, inputs, outputs })
+}
+
+fn prepare(kernel: &Kernel, layouts: &[Layout], calls: usize) -> Result<Prepared, RunError> {
+    partita_kernels::prepare(kernel, layouts, calls)
+        .map_err(|error| RunError::Internal(format!("a step does not suit its kernel: {error}")))
+}
+
+fn copy_kernel(dtype: DType) -> Kernel {
+    Kernel::Map(MapProgram::copy(dtype, None))
+}
+
+fn dense_layout(ty: &ArrayType) -> Layout {
+    Layout { dtype: ty.dtype, shape: ty.shape.clone(), strides: dense_strides(&ty.shape) }
+}

@@ -1,0 +1,155 @@
+//! Aligned, owned memory. Large blocks are recycled, as fresh pages can cost more than a kernel.
+
+use std::alloc::Layout;
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+use std::sync::Mutex;
+
+use crate::RunError;
+
+const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// Blocks of this size and above are mapped from the system, in multiples of it.
+const LARGE: usize = 128 << 10;
+const SPARE_BLOCKS: usize = 32;
+const SPARE_BYTES: usize = 1 << 30;
+
+/// Oldest first. It is only ever tried, so a lock that a fork left held stops nobody.
+static SPARE: Mutex<VecDeque<Mapping>> = Mutex::new(VecDeque::new());
+
+/// Returns to the system the memory that is kept for future results.
+pub fn release_spare_memory() {
+    if let Ok(mut spare) = SPARE.try_lock() {
+        spare.clear();
+    }
+}
+
+/// Anonymous pages, of which `len` bytes from `start` are used.
+struct Mapping {
+    base: *mut libc::c_void,
+    mapped: usize,
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping owns its pages, and no thread is special to them.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    fn new(len: usize) -> Option<Mapping> {
+        // The system gives huge pages only to ranges aligned to one.
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let mapped = len.checked_add(alignment - 1)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping touches no existing memory.
+        let base = unsafe { libc::mmap(std::ptr::null_mut(), mapped, access, flags, -1, 0) };
+        if base == libc::MAP_FAILED {
+            return None;
+        }
+        let start = base.map_addr(|address| address.next_multiple_of(alignment));
+        #[cfg(target_os = "linux")]
+        if len >= HUGE_PAGE {
+            // SAFETY: the range lies inside the mapping. The advice may be refused without harm.
+            unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
+        }
+        Some(Mapping { base, mapped, start: NonNull::new(start.cast())?, len })
+    }
+
+    fn spare(len: usize) -> Option<Mapping> {
+        let mut spare = SPARE.try_lock().ok()?;
+        let newest = spare.iter().rposition(|mapping| mapping.len == len)?;
+        spare.remove(newest)
+    }
+
+    fn recycle(self) {
+        let Ok(mut spare) = SPARE.try_lock() else { return };
+        if self.len <= SPARE_BYTES {
+            spare.push_back(self);
+        }
+        while spare.len() > SPARE_BLOCKS || spare.iter().map(|m| m.len).sum::<usize>() > SPARE_BYTES
+        {
+            spare.pop_front();
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole range that `mmap` gave, and its owner is gone.
+        unsafe { libc::munmap(self.base, self.mapped) };
+    }
+}
+
+/// Bytes at a multiple of 64 that are initialised, but to no particular values.
+pub(crate) struct Block {
+    start: NonNull<u8>,
+    len: usize,
+    /// Without one, the bytes come from the heap.
+    mapping: Option<Mapping>,
+}
+
+// SAFETY: a block owns its bytes, as a `Box<[u8]>` does.
+unsafe impl Send for Block {}
+// SAFETY: a shared block gives only shared access.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub fn new(len: usize) -> Result<Block, RunError> {
+        let block = if len < LARGE {
+            // SAFETY: the layout's size is not zero.
+            let start = unsafe { std::alloc::alloc_zeroed(heap_layout(len)) };
+            NonNull::new(start).map(|start| Block { start, len, mapping: None })
+        } else {
+            let mapping = len.checked_next_multiple_of(LARGE).and_then(|rounded| {
+                Mapping::spare(rounded).or_else(|| Mapping::new(rounded)).or_else(|| {
+                    release_spare_memory();
+                    Mapping::new(rounded)
+                })
+            });
+            mapping.map(|mapping| Block { start: mapping.start, len, mapping: Some(mapping) })
+        };
+        block.ok_or(RunError::OutOfMemory(len))
+    }
+
+    /// Frees the block without keeping its pages for another.
+    pub fn discard(mut self) {
+        if self.mapping.take().is_some() {
+            std::mem::forget(self);
+        }
+    }
+
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+fn heap_layout(len: usize) -> Layout {
+    Layout::from_size_align(len.max(1), ALIGNMENT).expect("heap blocks are small")
+}
+
+impl std::ops::Deref for Block {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block owns `len` initialised bytes.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl std::ops::DerefMut for Block {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the block owns `len` initialised bytes, and is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        match self.mapping.take() {
+            Some(mapping) => mapping.recycle(),
+            // SAFETY: the bytes were allocated with this layout.
+            None => unsafe { std::alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
+        }
+    }
+}

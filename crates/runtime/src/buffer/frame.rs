@@ -1,0 +1,210 @@
+//! The addresses of one run, and the instructions that use them.
+//!
+//! The checker has proved that every operand lies inside its buffer, and that edges order all
+//! conflicting accesses. So this module is sound as long as its callers keep three rules: run an
+//! instruction only after those that it lists, give each thread its own core number, and keep
+//! the frame until every transfer has ended.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use partita_base::Failure;
+use partita_comm::Communicator;
+use partita_kernels::{Prepared, Workspace};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Block, Values};
+use crate::executable::{
+    Address, Base, BoundStep, Compute, External, HostRoutine, Routine, Transfer,
+};
+use crate::{Call, Executable, HostError, HostFunction, RunError};
+
+pub(crate) struct Frame<'a> {
+    executable: &'a Executable,
+    host_functions: &'a [HostFunction],
+    /// The arena, then each external array.
+    bases: SmallVec<[*mut u8; 16]>,
+    memory: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: by the module's rules, threads that share a frame touch disjoint bytes or only read.
+unsafe impl Sync for Frame<'_> {}
+
+/// Why a step stopped its task.
+enum Stop {
+    Data(Failure),
+    Host(HostError),
+    Run(RunError),
+}
+
+impl<'a> Frame<'a> {
+    /// Panics unless the memory suits the executable.
+    pub fn new(
+        executable: &'a Executable,
+        call: &Call<'a>,
+        arena: &'a mut Block,
+        results: &'a mut [Option<Values>],
+    ) -> Frame<'a> {
+        assert!(arena.len() >= executable.arena_bytes());
+        let mut bases = smallvec![arena.as_mut_ptr()];
+        for external in &executable.externals {
+            bases.push(match external {
+                External::Input(index) => {
+                    call.inputs[*index].expect("the call was checked").as_ptr().cast_mut()
+                }
+                External::Constant(block) => block.as_ptr().cast_mut(),
+                External::Result(index) => {
+                    results[*index].as_mut().expect("it was reserved").bytes_mut().as_mut_ptr()
+                }
+            });
+        }
+        Frame { executable, host_functions: call.host_functions, bases, memory: PhantomData }
+    }
+
+    /// Lets threads that outlive the frame use it until `scope` returns.
+    pub fn lend<T>(&self, scope: impl FnOnce(Loan) -> T) -> T {
+        struct Recall(Loan);
+        impl Drop for Recall {
+            fn drop(&mut self) {
+                if std::thread::panicking() {
+                    // A transfer may still be writing to memory that unwinding would free.
+                    std::process::abort();
+                }
+                *self.0.0.write().unwrap_or_else(PoisonError::into_inner) = None;
+            }
+        }
+        // SAFETY: `Recall` takes the reference back, after its last user, before `self` can end.
+        let frame = unsafe { std::mem::transmute::<&Frame<'a>, &'static Frame<'static>>(self) };
+        let recall = Recall(Loan(Arc::new(RwLock::new(Some(frame)))));
+        scope(recall.0.clone())
+    }
+
+    /// Runs a task or a copy on the calling thread.
+    pub fn compute(
+        &self,
+        compute: &Compute,
+        core: usize,
+        workspace: &mut Workspace,
+    ) -> Result<(), RunError> {
+        let executable = self.executable;
+        assert!(core < executable.cores);
+        let scratch = executable.scratch_offset + core * executable.scratch_bytes;
+        let scratch = self.bases[0].wrapping_add(scratch);
+        let mut pointers: SmallVec<[*mut u8; 32]> = smallvec![scratch; executable.most_operands];
+        let mut counters: SmallVec<[i64; 32]> = smallvec![0; executable.most_operands];
+        let (pointers, counters) = (&mut pointers[..], &mut counters[..]);
+        for body in &executable.loops[compute.loops.clone()] {
+            let steps = &executable.steps[body.steps.clone()];
+            for round in 0..body.count as i64 {
+                for step in steps {
+                    let range = step.addresses.start as usize..step.addresses.end as usize;
+                    let addresses = &executable.addresses[range];
+                    let slots = pointers.iter_mut().zip(counters.iter_mut());
+                    for (address, (pointer, counter)) in addresses.iter().zip(slots) {
+                        let offset =
+                            address.offset.wrapping_add(address.advance.wrapping_mul(round));
+                        *pointer = match address.base {
+                            Base::Table(base) => {
+                                self.bases[base as usize].wrapping_offset(offset as isize)
+                            }
+                            Base::Scratch => scratch.wrapping_offset(offset as isize),
+                            Base::Counter => {
+                                *counter = offset;
+                                std::ptr::from_mut(counter).cast()
+                            }
+                        };
+                    }
+                    let operands = &pointers[..addresses.len()];
+                    match &executable.routines[step.routine as usize] {
+                        Routine::Kernel(kernel) => run_kernel(kernel, operands, workspace),
+                        Routine::Host(host) => self.run_host(host, operands, workspace),
+                    }
+                    .map_err(|stop| self.explain(stop, compute, step))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn run_host(
+        &self,
+        host: &HostRoutine,
+        operands: &[*mut u8],
+        workspace: &mut Workspace,
+    ) -> Result<(), Stop> {
+        let allocate = |list: &[(_, Prepared)]| {
+            list.iter().map(|(ty, _)| Values::new(ty)).collect::<Result<Vec<_>, _>>()
+        };
+        let mut inputs = allocate(&host.inputs).map_err(Stop::Run)?;
+        let mut outputs = allocate(&host.outputs).map_err(Stop::Run)?;
+        let (sources, targets) = operands.split_at(inputs.len());
+        for (((_, copy), &source), input) in host.inputs.iter().zip(sources).zip(&mut inputs) {
+            run_kernel(copy, &[source, input.bytes_mut().as_mut_ptr()], workspace)?;
+        }
+        self.host_functions[host.function](inputs, &mut outputs).map_err(Stop::Host)?;
+        for (((ty, copy), &target), output) in host.outputs.iter().zip(targets).zip(&mut outputs) {
+            if output.ty() != ty {
+                return Err(Stop::Host(format!("an output must stay {ty}").into()));
+            }
+            run_kernel(copy, &[output.bytes_mut().as_mut_ptr(), target], workspace)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn explain(&self, stop: Stop, compute: &Compute, step: &BoundStep) -> RunError {
+        let line = self.executable.sources.get(step.source as usize);
+        let line = line.map_or("an unknown line", String::as_str).to_owned();
+        match (stop, compute.task) {
+            (Stop::Data(failure), Some(task)) => RunError::Data { failure, task, line },
+            (Stop::Host(error), Some(task)) => RunError::Host { error, task, line },
+            (Stop::Run(error), _) => error,
+            (_, None) => RunError::Internal("a copy failed".into()),
+        }
+    }
+
+    /// Starts a transfer. A send from a rank that has `failed` carries no bytes.
+    pub fn start(
+        &self,
+        communicator: &Communicator,
+        transfer: &Transfer,
+        failed: bool,
+        done: impl FnOnce(Result<(), partita_comm::Error>) + Send + 'static,
+    ) {
+        let &Transfer { sends, address, bytes, peer, tag, .. } = transfer;
+        let Address { base: Base::Table(base), offset, .. } = address else {
+            unreachable!("messages lie in buffers");
+        };
+        let start = self.bases[base as usize].wrapping_offset(offset as isize);
+        if sends {
+            // SAFETY: the box lies in its buffer, and nothing writes it until the wait has ended.
+            unsafe { communicator.send(peer, tag, start, if failed { 0 } else { bytes }, done) };
+        } else {
+            // SAFETY: the box lies in its buffer, and nothing uses it until the wait has ended.
+            unsafe { communicator.recv(peer, tag, start, bytes, done) };
+        }
+    }
+}
+
+#[inline]
+fn run_kernel(
+    kernel: &Prepared,
+    operands: &[*mut u8],
+    workspace: &mut Workspace,
+) -> Result<(), Stop> {
+    // SAFETY: the kernel was prepared for these operands' layouts; see the module's rules.
+    unsafe { kernel.run(operands, workspace) }.map_err(Stop::Data)
+}
+
+/// A frame on loan to other threads.
+#[derive(Clone)]
+pub(crate) struct Loan(Arc<RwLock<Option<&'static Frame<'static>>>>);
+
+impl Loan {
+    /// Uses the frame, turning a panic into an error.
+    pub fn with(&self, user: impl FnOnce(&Frame) -> Result<(), RunError>) -> Result<(), RunError> {
+        let frame = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        RunError::catch(|| user(frame.expect("no instruction outlasts its run")))?
+    }
+}

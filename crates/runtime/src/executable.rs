@@ -1,0 +1,116 @@
+//! One rank's program with every kernel prepared and every operand reduced to an offset.
+
+use std::ops::Range;
+
+use partita_base::ArrayType;
+use partita_kernels::Prepared;
+use partita_plan::TaskId;
+
+use crate::buffer::Block;
+
+/// What an offset counts from.
+#[derive(Clone, Copy)]
+pub(crate) enum Base {
+    /// A position in a run's table: the arena, then each of [`Executable::externals`].
+    Table(u32),
+    Scratch,
+    /// The offset is itself the operand's value.
+    Counter,
+}
+
+/// An operand's place in the first round, and how many bytes it moves in each.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub base: Base,
+    pub offset: i64,
+    pub advance: i64,
+}
+
+pub(crate) enum External {
+    Input(usize),
+    Constant(Block),
+    /// A position in [`Executable::results`].
+    Result(usize),
+}
+
+pub(crate) enum Routine {
+    Kernel(Prepared),
+    Host(HostRoutine),
+}
+
+/// A host function sees arrays of its own, which are copied from and to its operands.
+pub(crate) struct HostRoutine {
+    pub function: usize,
+    pub inputs: Vec<(ArrayType, Prepared)>,
+    pub outputs: Vec<(ArrayType, Prepared)>,
+}
+
+pub(crate) struct BoundStep {
+    pub routine: u32,
+    pub addresses: Range<u32>,
+    /// A position in the task graph's sources.
+    pub source: u32,
+}
+
+pub(crate) struct BoundLoop {
+    pub count: usize,
+    pub steps: Range<usize>,
+}
+
+pub(crate) struct Transfer {
+    pub sends: bool,
+    pub address: Address,
+    pub bytes: usize,
+    pub peer: usize,
+    pub tag: u32,
+    /// The instruction that waits for it.
+    pub wait: u32,
+}
+
+/// A task, or a copy that belongs to none.
+pub(crate) struct Compute {
+    pub task: Option<TaskId>,
+    pub loops: Range<usize>,
+}
+
+pub(crate) enum Bound {
+    Compute(Compute),
+    Start(Transfer),
+    Wait,
+}
+
+/// One rank's part of a checked plan, ready to run.
+#[derive(Default)]
+pub struct Executable {
+    pub(crate) instructions: Vec<Bound>,
+    /// For each instruction, how many events it awaits: its edges, and for a wait its transfer.
+    pub(crate) awaited: Vec<u32>,
+    pub(crate) successors: Vec<Vec<u32>>,
+    pub(crate) loops: Vec<BoundLoop>,
+    pub(crate) steps: Vec<BoundStep>,
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) routines: Vec<Routine>,
+    pub(crate) externals: Vec<External>,
+    pub(crate) inputs: Vec<ArrayType>,
+    /// For each output, its type if this rank needs memory for it outside the arena.
+    pub(crate) results: Vec<Option<ArrayType>>,
+    /// For each output, whether this rank ends a run with it.
+    pub(crate) given: Vec<bool>,
+    /// The user's lines, for errors.
+    pub(crate) sources: Vec<String>,
+    pub(crate) cores: usize,
+    pub(crate) most_operands: usize,
+    pub(crate) host_functions: usize,
+    /// Where the cores' scratch begins in the arena, after the program's buffers.
+    pub(crate) scratch_offset: usize,
+    /// For each core.
+    pub(crate) scratch_bytes: usize,
+    pub(crate) transfers: bool,
+}
+
+impl Executable {
+    /// The bytes of arena that a run uses, with the cores' scratch.
+    pub(crate) fn arena_bytes(&self) -> usize {
+        self.scratch_offset + self.cores * self.scratch_bytes
+    }
+}

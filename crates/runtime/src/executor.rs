@@ -1,0 +1,206 @@
+//! The threads and memory that one rank keeps between runs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use partita_comm::Communicator;
+use partita_kernels::Workspace;
+
+use crate::buffer::{Block, Frame};
+use crate::dataflow::Dataflow;
+use crate::executable::{Bound, External};
+use crate::workers::Workers;
+use crate::{Executable, HostError, RunError, Values};
+
+/// A function of the host program: it takes its inputs and fills its outputs.
+pub type HostFunction =
+    Box<dyn Fn(Vec<Values>, &mut [Values]) -> Result<(), HostError> + Send + Sync>;
+
+/// What one run is given.
+#[derive(Clone, Copy, Default)]
+pub struct Call<'a> {
+    /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
+    pub inputs: &'a [Option<&'a [u8]>],
+    pub host_functions: &'a [HostFunction],
+    /// Needed if the program has transfers.
+    pub communicator: Option<&'a Communicator>,
+    /// Asked now and then on the calling thread. Once it says yes, nothing more is computed.
+    pub interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
+    /// For tests: takes ready instructions in an order drawn from this seed.
+    pub shuffle: Option<u64>,
+}
+
+/// When one instruction ran, in seconds since the run began. A wait spans its whole transfer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Timing {
+    /// `None` for starts and waits, which occupy no core.
+    pub core: Option<u32>,
+    pub start: f64,
+    pub end: f64,
+}
+
+/// What a successful run gives.
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` for each output that goes only to other ranks.
+    pub outputs: Vec<Option<Values>>,
+    /// One for each instruction.
+    pub timings: Vec<Timing>,
+    pub bytes_sent: usize,
+    /// The bytes of arena, scratch and results that the run held.
+    pub memory: usize,
+}
+
+/// Runs executables for one rank, one at a time.
+#[derive(Default)]
+pub struct Executor {
+    arena: Option<Block>,
+    workspace: Workspace,
+    workers: Workers,
+}
+
+impl Executor {
+    /// Does all that can stop a run from starting, so that ranks can agree before any message moves.
+    pub fn reserve<'a>(
+        &'a mut self,
+        executable: &'a Arc<Executable>,
+        call: Call<'a>,
+    ) -> Result<Reserved<'a>, RunError> {
+        check_call(executable, &call)?;
+        let needed = executable.arena_bytes();
+        if let Some(outgrown) = self.arena.take_if(|arena| arena.len() < needed) {
+            outgrown.discard();
+        }
+        let arena = match &mut self.arena {
+            Some(arena) => arena,
+            empty => empty.insert(Block::new(needed)?),
+        };
+        self.workers.provide(executable.cores)?;
+        let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
+        let results = results.collect::<Result<_, _>>()?;
+        let (workspace, workers) = (&mut self.workspace, &self.workers);
+        Ok(Reserved { executable, call, arena, results, workspace, workers })
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        if let Some(arena) = self.arena.take() {
+            arena.discard();
+        }
+    }
+}
+
+fn check_call(executable: &Executable, call: &Call) -> Result<(), RunError> {
+    let refuse = |reason: String| Err(RunError::BadCall(reason));
+    let (wanted, given) = (executable.inputs.len(), call.inputs.len());
+    if wanted != given {
+        return refuse(format!("the plan takes {wanted} inputs, but got {given}"));
+    }
+    for (index, (ty, input)) in executable.inputs.iter().zip(call.inputs).enumerate() {
+        let Some(bytes) = input else { continue };
+        if bytes.len() != ty.bytes() {
+            return refuse(format!("input {index} must be {ty}, but has {} bytes", bytes.len()));
+        }
+        if !bytes.is_empty() && bytes.as_ptr().addr() & (ty.dtype.real().size() - 1) != 0 {
+            return refuse(format!("input {index} is not aligned"));
+        }
+    }
+    for external in &executable.externals {
+        if let External::Input(index) = *external
+            && call.inputs[index].is_none()
+        {
+            return refuse(format!("input {index} has no values on this rank, which needs them"));
+        }
+    }
+    if call.host_functions.len() < executable.host_functions {
+        return refuse(format!("the plan calls {} host functions", executable.host_functions));
+    }
+    if executable.transfers && call.communicator.is_none() {
+        return refuse("the plan sends messages, so it needs a communicator".into());
+    }
+    Ok(())
+}
+
+/// A run that has all that it needs.
+pub struct Reserved<'a> {
+    executable: &'a Arc<Executable>,
+    call: Call<'a>,
+    arena: &'a mut Block,
+    results: Vec<Option<Values>>,
+    workspace: &'a mut Workspace,
+    workers: &'a Workers,
+}
+
+impl Reserved<'_> {
+    /// Runs the program. Even when it fails, every transfer has ended by the time it returns.
+    pub fn run(self) -> Result<Finished, RunError> {
+        let Reserved { executable, call, arena, mut results, workspace, workers } = self;
+        let frame = Frame::new(executable, &call, arena, &mut results);
+        let mut watch = Watch { interrupted: call.interrupted, asked: 0.0 };
+        let timings = if executable.cores == 1 && !executable.transfers && call.shuffle.is_none() {
+            RunError::catch(|| run_in_order(executable, &frame, workspace, &mut watch))?
+        } else {
+            frame.lend(|loan| {
+                let communicator = call.communicator.filter(|_| executable.transfers).cloned();
+                let run = Dataflow::start(executable.clone(), loan, communicator, call.shuffle);
+                workers.enlist(executable.cores, &run);
+                run.work(0, workspace, Some(&mut watch));
+                run.outcome()
+            })
+        }?;
+        drop(frame);
+        let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
+        for (result, &given) in results.iter_mut().zip(&executable.given) {
+            result.take_if(|_| !given);
+        }
+        let sent = executable.instructions.iter().map(|instruction| match instruction {
+            Bound::Start(transfer) if transfer.sends => transfer.bytes,
+            _ => 0,
+        });
+        let memory = executable.arena_bytes() + held;
+        Ok(Finished { outputs: results, timings, bytes_sent: sent.sum(), memory })
+    }
+}
+
+/// With one core and no transfers, the listed order is the run: no lock and no other thread.
+fn run_in_order(
+    executable: &Executable,
+    frame: &Frame,
+    workspace: &mut Workspace,
+    watch: &mut Watch,
+) -> Result<Vec<Timing>, RunError> {
+    let mut timings = Vec::with_capacity(executable.instructions.len());
+    let began = Instant::now();
+    let mut start = 0.0;
+    for instruction in &executable.instructions {
+        watch.check(start)?;
+        if let Bound::Compute(compute) = instruction {
+            frame.compute(compute, 0, workspace)?;
+        }
+        let end = began.elapsed().as_secs_f64();
+        timings.push(Timing { core: Some(0), start, end });
+        start = end;
+    }
+    Ok(timings)
+}
+
+/// Asks the caller whether to stop, but seldom, since asking may mean taking a lock.
+pub(crate) struct Watch<'a> {
+    interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
+    asked: f64,
+}
+
+impl Watch<'_> {
+    pub const PERIOD: Duration = Duration::from_millis(50);
+
+    /// `now` is in seconds since the run began.
+    pub fn check(&mut self, now: f64) -> Result<(), RunError> {
+        if now - self.asked < Watch::PERIOD.as_secs_f64() {
+            return Ok(());
+        }
+        self.asked = now;
+        let stop = RunError::catch(|| self.interrupted.take_if(|interrupted| interrupted()))?;
+        stop.map_or(Ok(()), |_| Err(RunError::Interrupted))
+    }
+}
