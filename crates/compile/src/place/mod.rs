@@ -3,6 +3,8 @@
 mod floor;
 mod method;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use partita_plan::{
