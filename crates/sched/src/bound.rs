@@ -11,9 +11,11 @@ pub fn lower_bound(problem: &Problem) -> f64 {
     let tails = margins(problem, Side::After);
     let work = weighted_work(problem);
     let paths = heads.through.max(tails.through);
-    paths
-        .max(crowding(&work, &heads.least, &tails.least))
-        .max(crowding(&work, &tails.least, &heads.least))
+    paths.max(crowding(&work, &heads.least, &tails.least)).max(crowding(
+        &work,
+        &tails.least,
+        &heads.least,
+    ))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,9 +109,10 @@ fn weighted_work(problem: &Problem) -> Vec<f64> {
             break;
         }
         let step = 0.5 * 0.94f64.powi(round as i32);
-        let raised = weights.iter().zip(loads).map(|(weight, load)| {
-            weight * (1.0 + step * (load / total - 1.0).min(1.0))
-        });
+        let raised = weights
+            .iter()
+            .zip(loads)
+            .map(|(weight, load)| weight * (1.0 + step * (load / total - 1.0).min(1.0)));
         weights = normalised(raised.collect());
     }
     (0..problem.tasks()).map(|task| cheapest(task, &best.1).0).collect()

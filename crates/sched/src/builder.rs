@@ -124,7 +124,18 @@ impl Builder {
         let inputs = Adjacency::new(names.len(), inputs);
         let outputs = Adjacency::new(names.len(), outputs);
         let order = sort(&names, &inputs, &outputs)?;
-        Ok(Problem { machines, kinds, sites, names, costs, releases, networks, inputs, outputs, order })
+        Ok(Problem {
+            machines,
+            kinds,
+            sites,
+            names,
+            costs,
+            releases,
+            networks,
+            inputs,
+            outputs,
+            order,
+        })
     }
 
     fn site_name(&self, site: usize) -> &str {
@@ -148,8 +159,13 @@ impl Builder {
             require!(has == needs, "a network joins {has} sites, but the machines are at {needs}");
             for (from, to) in network.pairs() {
                 let (latency, bandwidth) = network.link(from, to);
-                let link = || format!("from {:?} to {:?}", self.site_name(from), self.site_name(to));
-                require!(is_time_or_never(latency), "the latency {} is {latency:?}; {RANGE}", link());
+                let link =
+                    || format!("from {:?} to {:?}", self.site_name(from), self.site_name(to));
+                require!(
+                    is_time_or_never(latency),
+                    "the latency {} is {latency:?}; {RANGE}",
+                    link()
+                );
                 require!(
                     bandwidth >= 1.0 / LARGEST_TIME,
                     "the bandwidth {} is {bandwidth:?}; it must be at least 1e-100",
@@ -171,7 +187,10 @@ impl Builder {
                     self.kind_name(kind)
                 );
             }
-            require!(costs.iter().any(|cost| cost.is_finite()), "task {name:?} can run on no machine");
+            require!(
+                costs.iter().any(|cost| cost.is_finite()),
+                "task {name:?} can run on no machine"
+            );
             require!(is_time(release), "the release time of task {name:?} is {release:?}; {RANGE}");
         }
         Ok(())
@@ -219,7 +238,8 @@ fn sort(
     let first = walk.find(|&task| std::mem::replace(&mut seen[task], true)).unwrap_or(stuck);
     let mut cycle: Vec<_> = walk.take_while(|&task| task != first).chain([first]).collect();
     cycle.reverse();
-    let mut shown: Vec<_> = cycle.iter().take(8).map(|&task| format!("{:?}", names[task])).collect();
+    let mut shown: Vec<_> =
+        cycle.iter().take(8).map(|&task| format!("{:?}", names[task])).collect();
     if cycle.len() > shown.len() {
         shown.push(format!("({} more)", cycle.len() - shown.len()));
     }

@@ -35,7 +35,8 @@ impl Means {
     fn upward(&self, problem: &Problem) -> Vec<f64> {
         let mut rank = vec![0.0; problem.tasks()];
         for &task in problem.order().iter().rev() {
-            let paths = problem.outputs(task).iter().map(|edge| self.edge(edge) + rank[edge.task()]);
+            let paths =
+                problem.outputs(task).iter().map(|edge| self.edge(edge) + rank[edge.task()]);
             rank[task] = self.tasks[task] + paths.fold(0.0, f64::max);
         }
         rank

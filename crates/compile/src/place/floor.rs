@@ -3,7 +3,7 @@
 use partita_plan::{CoreTime, Costs, TaskGraph, TaskId, Topology};
 
 use super::scope::Scope;
-use super::workload::{Messages, Workload};
+use super::workload::{Purpose, Workload};
 use crate::CompileError;
 
 /// The time that the scope's cores, or else its memories, need for all the work. It counts only
@@ -30,10 +30,9 @@ pub(super) fn capacity(
     (busy / cores as f64).max(memory / streams)
 }
 
-/// The larger of [`capacity`] and the scheduler's bound. Messages count as free, since a value
-/// that reaches a rank once serves many of the problem's edges.
+/// The larger of [`capacity`] and the scheduler's bound.
 pub(super) fn lower_bound(work: &Workload, scope: Scope) -> Result<f64, CompileError> {
-    let posed = work.pose(scope, &|_| None, Messages::Free)?;
+    let posed = work.pose(scope, &|_| None, Purpose::Bounding)?;
     let capacity = capacity(work.graph, work.topology, work.costs, scope);
     Ok(partita_sched::lower_bound(&posed.problem).max(capacity))
 }

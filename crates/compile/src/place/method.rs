@@ -7,7 +7,7 @@ use partita_sched::{heft, list_schedule};
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
-use super::workload::{Messages, Workload};
+use super::workload::{Purpose, Workload};
 use crate::CompileError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +35,8 @@ impl fmt::Display for Method {
 
 impl Method {
     pub(super) fn place(self, work: &Workload, scope: Scope) -> Result<Placement, CompileError> {
-        let mut random = fastrand::Rng::with_seed(if let Method::Random(seed) = self { seed } else { 0 });
+        let mut random =
+            fastrand::Rng::with_seed(if let Method::Random(seed) = self { seed } else { 0 });
         let ranks: Vec<usize> = match self {
             Method::ProgramOrder | Method::Heft => Vec::new(),
             Method::OwnerComputes => owners(work, scope),
@@ -43,7 +44,7 @@ impl Method {
             Method::Random(_) => work.tasks().map(|_| random.usize(..scope.ranks)).collect(),
         };
         let wish = |task: TaskId| ranks.get(task.index()).copied();
-        let posed = work.pose(scope, &wish, Messages::Priced)?;
+        let posed = work.pose(scope, &wish, Purpose::Placing)?;
         let problem = &posed.problem;
         let schedule = match self {
             Method::Heft | Method::OwnerComputes => heft(problem),

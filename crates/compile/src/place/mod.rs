@@ -82,7 +82,8 @@ pub(crate) fn plan(
         let candidate = fastest(&work, scope, &methods, floor, &mut trials)?;
         // Of two that tie, the one on fewer machines wins.
         if candidate.trial.makespan <= to_beat {
-            let lower_bound = if scope == whole { floor } else { floor::lower_bound(&work, whole)? };
+            let lower_bound =
+                if scope == whole { floor } else { floor::lower_bound(&work, whole)? };
             let slots = &candidate.simulation.slots;
             let smallest = slots.len() <= 1 && slots.iter().all(|slot| slot.machine.rank == 0);
             leader = Some(Leader { candidate, graph, lower_bound });

@@ -3,8 +3,8 @@ use std::cell::RefCell;
 use partita_base::{ArrayType, DType, Region, Span};
 use partita_ir::{Source, SourceId};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, Boundary, Dependencies, Dependency, Link, Mode, Outputs, Role, Task,
-    TaskGraph, TaskId, Topology, Work,
+    Access, ArrayId, ArrayInfo, Boundary, Dependencies, Dependency, Link, Mode, Outputs, Role,
+    Task, TaskGraph, TaskId, Topology, Work,
 };
 
 use crate::{CompileError, Compiled, Options, Scheduler, compile_tasks};
@@ -112,7 +112,9 @@ fn a_small_program_stays_on_one_core_and_says_why() {
     let compiled = plan(&sweeps(800, 8, 1, 0, lasting(1e-6)), &cluster(16, 4));
     assert_close(compiled.makespan(), 8e-6);
     assert_eq!((compiled.plan().programs[0].cores, compiled.bytes_sent()), (1, 0));
-    assert!(compiled.explain().contains("stays on one core: the best plan on more would take 52.0 µs"));
+    assert!(
+        compiled.explain().contains("stays on one core: the best plan on more would take 52.0 µs")
+    );
 }
 
 #[test]
@@ -192,7 +194,8 @@ fn more_ranks_are_never_predicted_slower() {
 fn every_scheduler_keeps_a_task_to_its_ranks() {
     let mut graph = sweeps(800, 8, 2, 1, lasting(1e-6));
     graph.tasks[3].ranks = Some(vec![4]);
-    for scheduler in [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(3)] {
+    for scheduler in [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(3)]
+    {
         assert_eq!(ranks_of(&plan_with(&graph, &cluster(5, 2), scheduler))[3], 4);
     }
     let ends = boundary(true, Outputs::All);
@@ -207,7 +210,8 @@ fn scopes_that_cannot_win_are_not_tiled() {
         asked.borrow_mut().push(tiling.machines);
         sweeps(64, 64, 1, 0, lasting(1.0))
     };
-    super::plan(&tile, &cluster(8, 4), &boundary(true, Outputs::Root), &Options::default()).unwrap();
+    super::plan(&tile, &cluster(8, 4), &boundary(true, Outputs::Root), &Options::default())
+        .unwrap();
     assert_eq!(*asked.borrow(), [32, 16]);
 }
 
@@ -224,7 +228,9 @@ fn bad_options_and_clusters_are_named() {
     let graph = sweeps(8, 2, 1, 0, lasting(1.0));
     let refusal = |topology: &Topology, tile| {
         let options = Options { tile, ..Options::default() };
-        compile_tasks(&graph, topology, &boundary(true, Outputs::All), &options).unwrap_err().to_string()
+        compile_tasks(&graph, topology, &boundary(true, Outputs::All), &options)
+            .unwrap_err()
+            .to_string()
     };
     assert_eq!(refusal(&cluster(1, 1), Some(0)), "tile must be at least 1");
     assert_eq!(refusal(&cluster(0, 1), None), "a cluster needs at least one rank");
@@ -263,18 +269,27 @@ fn dependencies_order_every_conflict_and_carry_each_element_once() {
             ancestors.push(direct.fold(0, |all, other| all | 1 << other | ancestors[other]));
             for (earlier, other) in graph.tasks[..index].iter().enumerate() {
                 let clash = |a: &Access, b: &Access| {
-                    a.array == b.array && a.region.overlaps(&b.region) && (a.mode.writes() || b.mode.writes())
+                    a.array == b.array
+                        && a.region.overlaps(&b.region)
+                        && (a.mode.writes() || b.mode.writes())
                 };
-                let conflict = task.accesses.iter().any(|a| other.accesses.iter().any(|b| clash(a, b)));
+                let conflict =
+                    task.accesses.iter().any(|a| other.accesses.iter().any(|b| clash(a, b)));
                 assert!(!conflict || ancestors[index] >> earlier & 1 == 1, "seed {seed}");
             }
             for (element, last_writer) in writers.iter_mut().enumerate() {
                 let point: Region = [Span::new(element, element + 1)].into_iter().collect();
-                let here = || task.accesses.iter().filter(|a| a.array.0 == 1 && a.region.overlaps(&point));
-                let carries = |d: &&Dependency| d.data().is_some_and(|(a, r)| a.0 == 1 && r.overlaps(&point));
+                let here =
+                    || task.accesses.iter().filter(|a| a.array.0 == 1 && a.region.overlaps(&point));
+                let carries =
+                    |d: &&Dependency| d.data().is_some_and(|(a, r)| a.0 == 1 && r.overlaps(&point));
                 let found: Vec<_> = own.iter().filter(carries).map(Dependency::task).collect();
                 let reads = here().any(|access| access.mode.reads());
-                assert_eq!(found, if reads { vec![*last_writer] } else { Vec::new() }, "seed {seed}");
+                assert_eq!(
+                    found,
+                    if reads { vec![*last_writer] } else { Vec::new() },
+                    "seed {seed}"
+                );
                 if here().any(|access| access.mode.writes()) {
                     *last_writer = Some(TaskId::new(index));
                 }
@@ -290,7 +305,9 @@ fn simulated_runs_respect_dependencies_cores_and_the_bound() {
         let dependencies = Dependencies::new(&graph);
         let topology = cluster(1 + seed as usize % 5, 1 + seed as usize % 3);
         let ends = boundary(seed % 2 == 0, [Outputs::All, Outputs::Root][seed as usize / 2 % 2]);
-        for scheduler in [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(seed)] {
+        for scheduler in
+            [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(seed)]
+        {
             let options = Options { scheduler, ..Options::default() };
             let compiled = compile_tasks(&graph, &topology, &ends, &options).unwrap();
             let (slots, makespan) = (&compiled.placement().slots, compiled.makespan());
@@ -305,7 +322,10 @@ fn simulated_runs_respect_dependencies_cores_and_the_bound() {
                 assert!(same_core.into_iter().all(|o| o.end <= slot.start || slot.end <= o.start));
             }
             let spent = compiled.forecast.critical;
-            assert_close(spent.arithmetic + spent.memory + spent.messages + spent.overhead, makespan);
+            assert_close(
+                spent.arithmetic + spent.memory + spent.messages + spent.overhead,
+                makespan,
+            );
         }
     }
 }

@@ -25,11 +25,12 @@ pub(super) struct Workload<'a> {
     dependencies: Dependencies,
 }
 
-/// Whether a problem counts the time that messages take.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Messages {
-    Priced,
-    Free,
+pub(super) enum Purpose {
+    Placing,
+    /// The problem asks nothing that a run could escape. So messages are free, since one may serve
+    /// many edges, and a write waits for no reader that could have a copy on another rank.
+    Bounding,
 }
 
 /// A problem, and the cluster's machine for each of its own.
@@ -77,7 +78,7 @@ impl<'a> Workload<'a> {
         &self,
         scope: Scope,
         wish: &dyn Fn(TaskId) -> Option<usize>,
-        messages: Messages,
+        purpose: Purpose,
     ) -> Result<Posed, CompileError> {
         let wished = |task| wish(task).map_or(0..scope.ranks, |rank| rank..rank + 1);
         let granted: Vec<bool> = self
@@ -111,8 +112,9 @@ impl<'a> Workload<'a> {
             let link = self.topology.link(from, to);
             (link.latency, link.bandwidth)
         }));
-        let links = (messages == Messages::Priced && ranks > 1).then_some(links);
-        let mut wiring = Wiring { workload: self, builder, free, links, merged: Vec::new() };
+        let links = (purpose == Purpose::Placing && ranks > 1).then_some(links);
+        let mut wiring =
+            Wiring { workload: self, purpose, builder, free, links, merged: Vec::new() };
         for task in self.tasks() {
             wiring.connect(self.dependencies.of(task), number(task));
         }
@@ -150,6 +152,7 @@ pub(super) fn describe(graph: &TaskGraph, task: TaskId) -> String {
 /// Turns dependencies into a problem's edges.
 struct Wiring<'a> {
     workload: &'a Workload<'a>,
+    purpose: Purpose,
     builder: Builder,
     free: NetworkId,
     links: Option<NetworkId>,
@@ -163,10 +166,17 @@ impl Wiring<'_> {
         let model = ModelCosts { graph, topology };
         self.merged.clear();
         for dependency in dependencies {
-            if let Dependency::Input { array, .. } = dependency
-                && let Role::Input(input) = graph.arrays[array.index()].role
-                && boundary.replicated[input as usize]
-            {
+            let binds = match dependency {
+                Dependency::Input { array, .. } => !matches!(
+                    graph.arrays[array.index()].role,
+                    Role::Input(input) if boundary.replicated[input as usize]
+                ),
+                Dependency::Data { .. } => true,
+                Dependency::Order(_) => {
+                    self.purpose == Purpose::Placing || topology.ranks.len() == 1
+                }
+            };
+            if !binds {
                 continue;
             }
             let bytes = dependency.data().map_or(0, |(array, region)| model.bytes(array, region));

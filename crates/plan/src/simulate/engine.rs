@@ -28,10 +28,17 @@ struct Node {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Awake { rank: usize },
-    Arrival { wait: usize, cause: usize },
+    Awake {
+        rank: usize,
+    },
+    Arrival {
+        wait: usize,
+        cause: usize,
+    },
     /// An instruction may end on one of the rank's cores. Nothing happens if it has been slowed.
-    Check { rank: usize },
+    Check {
+        rank: usize,
+    },
 }
 
 struct RankState {
