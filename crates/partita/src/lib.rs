@@ -1,1 +1,41 @@
 //! Compiles array programs into schedules for cores and clusters.
+//!
+//! ```
+//! use partita::ndarray::array;
+//! use partita::{Argument, Options};
+//!
+//! let x = array![[1.0, 2.0], [3.0, 4.0]];
+//! let plan = partita::compile(|[x]| Ok([(x.t().matmul(&x)? + 1.0)?]), [x.spec()], &Options::default())?;
+//! let results = plan.call(&[&x])?;
+//! assert_eq!(results.view::<f64>(0)?, array![[11.0, 15.0], [15.0, 21.0]].into_dyn());
+//! # Ok::<(), partita::Error>(())
+//! ```
+//!
+//! The same program runs on every rank under `mpiexec`.
+
+#![forbid(unsafe_code)]
+
+mod cluster;
+mod collective;
+mod error;
+mod function;
+mod options;
+mod plan;
+mod simulated;
+mod world;
+
+pub use cluster::Cluster;
+pub use error::{Error, ErrorKind, HostException, Result};
+pub use function::{Arguments, Function, Interrupt, Roles, Run};
+pub use ndarray;
+pub use options::{Inputs, Options, Outputs};
+pub use partita_array as array;
+pub use partita_array::{Array, Over, Tracer, at};
+pub use partita_base::{ArrayType, DType, Failure};
+pub use partita_comm as comm;
+pub use partita_compile::{Compiled, Rewrites, Scheduler};
+pub use partita_ir::Graph;
+pub use partita_plan::{Program, Slot, Topology};
+pub use partita_runtime::{Element, HostError, HostFunction, Timing, Values, release_spare_memory};
+pub use plan::{Argument, Plan, Results, compile};
+pub use world::{World, world};

@@ -1,0 +1,206 @@
+//! The machines that calls run on, with the threads and memory that they keep between calls.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use partita_comm::{Communicator, Watch};
+use partita_plan::{Rank, Speed, Topology};
+use partita_runtime::Executor;
+
+use crate::collective::Group;
+use crate::simulated::Simulation;
+use crate::{Error, ErrorKind, Interrupt, Result};
+
+/// More threads than this are surely a slip.
+const MOST_MACHINES: usize = 1 << 16;
+
+/// Ranks and their cores. Clones share one arena and one set of threads.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    topology: Topology,
+    ranks: Ranks,
+}
+
+pub(crate) enum Ranks {
+    Local(Shelf<Executor>),
+    Simulated(Simulation),
+    /// This process is one of them.
+    Mpi(Group),
+}
+
+impl Cluster {
+    /// This process alone, with `cores` threads, or one for each core that it may use.
+    pub fn local(cores: Option<usize>) -> Result<Cluster> {
+        let cores =
+            cores.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Ok(Cluster::new(uniform(1, cores)?, Ranks::Local(Shelf::default())))
+    }
+
+    /// Ranks as threads of this process that really exchange messages.
+    pub fn simulated(ranks: usize, cores: usize) -> Result<Cluster> {
+        Ok(Cluster::new(uniform(ranks, cores)?, Ranks::Simulated(Simulation::new(None))))
+    }
+
+    /// As [`Cluster::simulated`], but ready instructions run and transfers end in an order drawn
+    /// from `seed`. For tests.
+    pub fn shuffled(ranks: usize, cores: usize, seed: u64) -> Result<Cluster> {
+        Ok(Cluster::new(uniform(ranks, cores)?, Ranks::Simulated(Simulation::new(Some(seed)))))
+    }
+
+    /// Every rank of the MPI job. The first call is collective; later ones give the same cluster.
+    pub fn mpi() -> Result<Cluster> {
+        static JOB: OnceLock<Cluster> = OnceLock::new();
+        once(&JOB, || Cluster::over(Communicator::mpi_world()?))
+    }
+
+    /// The ranks of a communicator, which the cluster takes for its own. Each host's cores are
+    /// shared among its ranks.
+    pub fn over(communicator: Communicator) -> Result<Cluster> {
+        let seats = communicator.hosts().iter().zip(communicator.core_share().cores);
+        let ranks = seats.map(|(host, cores)| Rank::new(host, cores, speed_here()));
+        let topology = Topology::new(ranks.collect());
+        Ok(Cluster::new(topology, Ranks::Mpi(Group::new(communicator)?)))
+    }
+
+    /// [`Cluster::mpi`] under a launcher, and otherwise [`Cluster::this_process`].
+    pub fn of_launch() -> Result<Cluster> {
+        if partita_comm::launcher().is_some() { Cluster::mpi() } else { Cluster::this_process() }
+    }
+
+    /// One shared [`Cluster::local`] with every core.
+    pub fn this_process() -> Result<Cluster> {
+        static PROCESS: OnceLock<Cluster> = OnceLock::new();
+        once(&PROCESS, || Cluster::local(None))
+    }
+
+    fn new(topology: Topology, ranks: Ranks) -> Cluster {
+        Cluster(Arc::new(Shared { topology, ranks }))
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.0.topology
+    }
+
+    /// How many ranks there are.
+    pub fn size(&self) -> usize {
+        self.topology().ranks.len()
+    }
+
+    /// The rank whose results a call returns to this process.
+    pub fn rank(&self) -> usize {
+        self.group().map_or(0, |group| group.communicator.rank())
+    }
+
+    /// Whether every rank makes each call, rather than one caller for all.
+    pub fn is_collective(&self) -> bool {
+        self.group().is_some()
+    }
+
+    pub(crate) fn uses_mpi(&self) -> bool {
+        self.group().is_some_and(|group| group.communicator.uses_mpi())
+    }
+
+    /// Waits until every rank of a collective cluster has called this.
+    pub fn barrier(&self, interrupted: Interrupt) -> Result<()> {
+        let Some(group) = self.group() else { return Ok(()) };
+        let watch = Watch { interrupted: interrupted.map(|hook| hook as _), ..Watch::default() };
+        Ok(group.communicator.barrier(&watch)?)
+    }
+
+    /// Takes this rank's turn in a collective call that it cannot make, so that the other ranks
+    /// fail with its reason and all stay in step. Gives the reason back.
+    pub fn abstain(&self, reason: Error, interrupted: Interrupt) -> Error {
+        if let Some(group) = self.group() {
+            group.abstain(&reason, interrupted);
+        }
+        reason
+    }
+
+    /// What slows this cluster down and how to mend it, in words for its user.
+    pub fn warnings(&self) -> Vec<String> {
+        let Some(Group { communicator, .. }) = self.group().filter(|_| self.size() > 1) else {
+            return Vec::new();
+        };
+        let threads = (!communicator.has_progress_thread()).then(|| {
+            "MPI was started without MPI_THREAD_MULTIPLE, so messages move only between tasks"
+                .to_owned()
+        });
+        communicator.core_share().warning.into_iter().chain(threads).collect()
+    }
+
+    pub(crate) fn ranks(&self) -> &Ranks {
+        &self.0.ranks
+    }
+
+    fn group(&self) -> Option<&Group> {
+        match self.ranks() {
+            Ranks::Mpi(group) => Some(group),
+            Ranks::Local(_) | Ranks::Simulated(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (size, cores) = (self.size(), self.topology().ranks[0].cores);
+        match self.ranks() {
+            Ranks::Local(_) => write!(f, "Cluster.local(cores={cores})"),
+            Ranks::Simulated(_) => write!(f, "Cluster.simulated({size}, cores={cores})"),
+            Ranks::Mpi(_) => write!(f, "<Cluster.mpi: rank {} of {size}>", self.rank()),
+        }
+    }
+}
+
+fn once(cell: &OnceLock<Cluster>, make: impl FnOnce() -> Result<Cluster>) -> Result<Cluster> {
+    if let Some(cluster) = cell.get() {
+        return Ok(cluster.clone());
+    }
+    let made = make()?;
+    Ok(cell.get_or_init(|| made).clone())
+}
+
+fn uniform(ranks: usize, cores: usize) -> Result<Topology> {
+    if !(1..=MOST_MACHINES).contains(&ranks.saturating_mul(cores)) {
+        let message = format!(
+            "a cluster needs from 1 to {MOST_MACHINES} cores in all, not {ranks} ranks of {cores}"
+        );
+        return Err(Error::new(ErrorKind::Option, message));
+    }
+    Ok(Topology::new(vec![Rank::new("localhost", cores, speed_here()); ranks]))
+}
+
+fn speed_here() -> Speed {
+    #[cfg(target_arch = "x86_64")]
+    for (present, bits) in
+        [(is_x86_feature_detected!("avx512f"), 512), (is_x86_feature_detected!("avx2"), 256)]
+    {
+        if present {
+            return Speed::for_vector_bits(bits);
+        }
+    }
+    Speed::for_vector_bits(128)
+}
+
+/// Keeps one value between uses. A caller that finds it gone makes its own, so calls from several
+/// threads, from inside a host function or after a fork never wait for each other.
+pub(crate) struct Shelf<T>(Mutex<Option<Box<T>>>);
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Shelf<T> {
+        Shelf(Mutex::new(None))
+    }
+}
+
+impl<T> Shelf<T> {
+    pub fn take(&self) -> Option<Box<T>> {
+        self.0.try_lock().ok()?.take()
+    }
+
+    pub fn put(&self, value: Box<T>) {
+        if let Ok(mut slot) = self.0.try_lock() {
+            *slot = Some(value);
+        }
+    }
+}

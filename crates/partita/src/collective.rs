@@ -1,0 +1,259 @@
+//! A call that every rank makes.
+//!
+//! It opens with one exchange, in which each rank says what it was asked, what it holds and which
+//! plan it is ready to run, and closes with one that says how its run ended. Only if some rank
+//! lacks the right plan does rank 0 make and send one in between. Any rank's error, at any stage,
+//! goes into the next exchange, so all ranks leave the call at the same point.
+
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+
+use partita_comm::{Communicator, Watch};
+use partita_plan::Boundary;
+use partita_runtime::{Call, Executor, Reserved, RunError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::function::{Outcome, Planned};
+use crate::{Arguments, Error, ErrorKind, Function, Inputs, Interrupt, Result, Run};
+
+/// Seconds for which a call waits for the other ranks to make it too.
+const TIMEOUT_VARIABLE: &str = "PARTITA_ARRIVAL_TIMEOUT";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+const WARN_AFTER: Duration = Duration::from_secs(60);
+
+/// This rank's end of a cluster whose ranks each make every call.
+pub(crate) struct Group {
+    pub communicator: Communicator,
+    executor: Mutex<Executor>,
+    timeout: Duration,
+}
+
+/// What a rank says as it arrives.
+#[derive(Serialize, Deserialize)]
+struct Opening {
+    graph: u128,
+    options: u64,
+    inputs: Vec<Holding>,
+    /// The outputs that it needs even if the results go only to rank 0.
+    needed: Vec<usize>,
+    /// The plan for which it has reserved memory.
+    ready: Option<u128>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Holding {
+    Absent,
+    Trusted,
+    Hashed(u128),
+}
+
+impl Group {
+    pub fn new(communicator: Communicator) -> Result<Group> {
+        Ok(Group { communicator, executor: Mutex::default(), timeout: arrival_timeout()? })
+    }
+
+    pub fn abstain(&self, reason: &Error, interrupted: Interrupt) {
+        if let Ok(_turn) = self.turn() {
+            // The caller has its own error to report, whatever the others say.
+            let _ = self.agree::<Opening>(Err(reason.copy()), &self.arrival_watch(interrupted));
+        }
+    }
+
+    pub fn run(&self, function: &Function, arguments: &Arguments) -> Result<Outcome> {
+        let mut executor = self.turn()?;
+        let rank = self.communicator.rank();
+        let watch =
+            Watch { interrupted: arguments.interrupted.map(|hook| hook as _), ..Watch::default() };
+        let call = Call { communicator: Some(&self.communicator), ..arguments.call() };
+
+        let held = function.current();
+        let ready = held.as_ref().and_then(|planned| {
+            Some((planned, executor.reserve(planned.executable(rank).ok()?, call).ok()?))
+        });
+        let opening = self.opening(function, arguments, ready.as_ref().map(|ready| &**ready.0));
+        let openings = self.agree(opening, &self.arrival_watch(arguments.interrupted))?;
+        let boundary = common_boundary(function, &openings)?;
+        if let Some((planned, reserved)) = ready
+            && openings.iter().all(|opening| opening.ready == openings[0].ready)
+            && planned.compiled.plan().boundary == boundary
+        {
+            return self.finish(reserved, &watch);
+        }
+
+        let planned = self.share_plan(function, &boundary, &watch)?;
+        let reserved = planned.as_ref().map_err(Error::copy);
+        let reserved =
+            reserved.and_then(|planned| Ok(executor.reserve(planned.executable(rank)?, call)?));
+        let (reserved, status) = split(reserved, |_| ());
+        self.agree(status, &watch)?;
+        self.finish(reserved.expect("no rank has failed"), &watch)
+    }
+
+    fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
+        match self.executor.try_lock() {
+            Ok(executor) => Ok(executor),
+            Err(TryLockError::Poisoned(executor)) => Ok(executor.into_inner()),
+            Err(TryLockError::WouldBlock) => Err(Error::new(
+                ErrorKind::Disagreement,
+                "another call is running on this MPI cluster, and ranks must make their calls \
+                 one at a time: use Cluster.local() for calls from threads or inside an op",
+            )),
+        }
+    }
+
+    fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
+        Watch {
+            interrupted: interrupted.map(|hook| hook as _),
+            warn_after: Some(WARN_AFTER.min(self.timeout / 2)),
+            fail_after: Some(self.timeout),
+            warn: None,
+        }
+    }
+
+    fn opening(
+        &self,
+        function: &Function,
+        arguments: &Arguments,
+        ready: Option<&Planned>,
+    ) -> Result<Opening> {
+        function.check_count(arguments.inputs.len())?;
+        let holding =
+            |(input, &captured): (&Option<&[u8]>, &bool)| match (input, function.options.inputs) {
+                (None, _) => Holding::Absent,
+                (Some(bytes), Inputs::Auto) if !captured && self.communicator.size() > 1 => {
+                    Holding::Hashed(xxh3_128(bytes))
+                }
+                (Some(_), _) => Holding::Trusted,
+            };
+        let (graph, options) = function.fingerprint();
+        Ok(Opening {
+            graph,
+            options,
+            inputs: arguments.inputs.iter().zip(&function.roles.captured).map(holding).collect(),
+            needed: function.roles.written.clone(),
+            ready: ready.map(Planned::id).transpose()?,
+        })
+    }
+
+    /// Gives every rank the plan of rank 0. The inner error is this rank's alone, so far.
+    fn share_plan(
+        &self,
+        function: &Function,
+        boundary: &Boundary,
+        watch: &Watch,
+    ) -> Result<Result<Arc<Planned>>> {
+        let is_root = self.communicator.rank() == 0;
+        let encode = || Ok(postcard::to_stdvec(&function.planned_for(boundary)?.compiled)?);
+        let (bytes, status) = split(if is_root { encode() } else { Ok(Vec::new()) }, |_| ());
+        self.agree(status, watch)?;
+        let bytes = self.communicator.broadcast(0, bytes.unwrap_or_default(), watch)?;
+        let id = xxh3_128(&bytes);
+        if let Some(held) = function.current().filter(|held| held.id().is_ok_and(|own| own == id)) {
+            return Ok(Ok(held));
+        }
+        // Reading a plan checks it.
+        let read = || Ok(RunError::catch(|| postcard::from_bytes(&bytes))??);
+        Ok(read().map(|compiled| function.adopt(Planned::new(compiled, Some(id)))))
+    }
+
+    fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
+        let began = Instant::now();
+        let finished = reserved.run().map_err(Error::from);
+        let (finished, status) = split(finished, |done| (done.bytes_sent, done.memory));
+        let all = self.agree(status, watch)?;
+        let finished = finished.expect("no rank has failed");
+        let mut timings = vec![Vec::new(); all.len()];
+        timings[self.communicator.rank()] = finished.timings;
+        let bytes_sent = all.iter().map(|&(sent, _)| sent).sum();
+        let peak_memory = all.iter().map(|&(_, memory)| memory).collect();
+        Ok((
+            finished.outputs,
+            Run { seconds: began.elapsed().as_secs_f64(), bytes_sent, peak_memory, timings },
+        ))
+    }
+
+    /// Every rank's value, or one error for all.
+    fn agree<T: Serialize + DeserializeOwned>(
+        &self,
+        own: Result<T>,
+        watch: &Watch,
+    ) -> Result<Vec<T>> {
+        let gathered = self.communicator.all_gather(postcard::to_stdvec(&own)?, watch);
+        let gathered = gathered.map_err(|error| match error {
+            partita_comm::Error::Timeout(_) => {
+                let advice =
+                    format!("every rank must make each call; {TIMEOUT_VARIABLE} sets the wait");
+                Error::new(ErrorKind::Communication, format!("{error} ({advice})"))
+            }
+            error => error.into(),
+        })?;
+        let read = |bytes: &Vec<u8>| postcard::from_bytes::<Result<T>>(bytes)?;
+        let mut all: Vec<Result<T>> = gathered.iter().map(read).collect();
+        // This one keeps what cannot travel.
+        all[self.communicator.rank()] = own;
+        Error::of_ranks(all)
+    }
+}
+
+/// Parts a result into the value that stays here and what the other ranks are told.
+fn split<T, S>(result: Result<T>, summary: impl FnOnce(&T) -> S) -> (Option<T>, Result<S>) {
+    match result {
+        Ok(value) => {
+            let summary = summary(&value);
+            (Some(value), Ok(summary))
+        }
+        Err(error) => (None, Err(error)),
+    }
+}
+
+/// Where inputs start and outputs end, if the ranks agree on the call.
+fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary> {
+    let root = &openings[0];
+    let refuse = |message: String| Err(Error::new(ErrorKind::Disagreement, message));
+    if let Some(rank) = openings.iter().position(|opening| opening.graph != root.graph) {
+        return refuse(format!(
+            "ranks 0 and {rank} made different calls: the function differs, or the shape, dtype \
+             or fixed value of an argument. {SHARDS}"
+        ));
+    }
+    if let Some(rank) = openings.iter().position(|opening| opening.options != root.options) {
+        return refuse(format!("ranks 0 and {rank} made the same call with different options"));
+    }
+    let mut everywhere = Vec::with_capacity(root.inputs.len());
+    for (input, &own) in root.inputs.iter().enumerate() {
+        if own == Holding::Absent {
+            return Err(function.lacks_values(input));
+        }
+        let mut holdings = openings.iter().map(|opening| opening.inputs[input]);
+        everywhere.push(holdings.clone().all(|holding| holding != Holding::Absent));
+        let differs =
+            |holding| matches!((own, holding), (Holding::Hashed(a), Holding::Hashed(b)) if a != b);
+        if let Some(rank) = holdings.position(differs) {
+            let name = &function.roles.names[input];
+            return refuse(format!(
+                "ranks 0 and {rank} passed different values for {name}. {SHARDS}"
+            ));
+        }
+    }
+    let needed = openings[1..].iter().flat_map(|opening| &opening.needed);
+    Ok(function.boundary(|input| everywhere[input], needed))
+}
+
+const SHARDS: &str = "A call on an MPI cluster is one computation that all ranks share. To let each \
+    rank work on its own data, use cluster=Cluster.local(), or spmd if they exchange messages; to \
+    use rank 0's values, pass inputs=\"root\"";
+
+fn arrival_timeout() -> Result<Duration> {
+    let Ok(text) = std::env::var(TIMEOUT_VARIABLE) else { return Ok(DEFAULT_TIMEOUT) };
+    match text.parse::<f64>() {
+        Ok(seconds) if seconds > 0.0 => {
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        _ => {
+            let message = format!("{TIMEOUT_VARIABLE} must be seconds above zero, not {text:?}");
+            Err(Error::new(ErrorKind::Option, message))
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! A graph bound to a cluster and options, planned when first needed. It deals in bytes.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
+
+use partita_compile::Compiled;
+use partita_ir::Graph;
+use partita_plan::Boundary;
+use partita_runtime::{Call, Executable, Finished, HostFunction, RunError, Timing, Values};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::cluster::Ranks;
+use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result};
+
+/// Asked now and then on the calling thread, during a call. `true` stops it.
+pub type Interrupt<'a> = Option<&'a (dyn Fn() -> bool + Sync)>;
+
+/// What a graph does not say about its inputs and outputs. Short lists are filled with defaults.
+#[derive(Clone, Debug, Default)]
+pub struct Roles {
+    /// What errors call each input.
+    pub names: Vec<String>,
+    /// For each input, whether it is part of the program: on every rank, and never compared.
+    pub captured: Vec<bool>,
+    /// The outputs that this rank needs even under [`Outputs::Root`], to change its arguments.
+    pub written: Vec<usize>,
+}
+
+/// What one call is given.
+#[derive(Clone, Copy, Default)]
+pub struct Arguments<'a> {
+    /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
+    pub inputs: &'a [Option<&'a [u8]>],
+    pub host_functions: &'a [HostFunction],
+    pub interrupted: Interrupt<'a>,
+}
+
+impl<'a> Arguments<'a> {
+    pub(crate) fn call(&self) -> Call<'a> {
+        let Arguments { inputs, host_functions, interrupted } = *self;
+        Call { inputs, host_functions, interrupted, communicator: None, shuffle: None }
+    }
+}
+
+/// What was measured in one successful call.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// From the start of the plan's first instruction until every rank had finished.
+    pub seconds: f64,
+    /// By all ranks together.
+    pub bytes_sent: usize,
+    /// For each rank, the bytes of arena, scratch and results that it held.
+    pub peak_memory: Vec<usize>,
+    /// For each rank, one for each instruction. Those of other processes are empty.
+    pub timings: Vec<Vec<Timing>>,
+}
+
+pub(crate) type Outcome = (Vec<Option<Values>>, Run);
+
+/// A plan, with what running it needs.
+pub(crate) struct Planned {
+    pub compiled: Arc<Compiled>,
+    id: OnceLock<u128>,
+    executables: Vec<OnceLock<Arc<Executable>>>,
+}
+
+impl Planned {
+    pub fn new(compiled: Compiled, id: Option<u128>) -> Planned {
+        let executables = compiled.plan().programs.iter().map(|_| OnceLock::new()).collect();
+        Planned {
+            compiled: Arc::new(compiled),
+            id: id.map(OnceLock::from).unwrap_or_default(),
+            executables,
+        }
+    }
+
+    /// The hash of its serial form, by which ranks know that they hold the same plan.
+    pub fn id(&self) -> Result<u128> {
+        get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
+    }
+
+    pub fn executable(&self, rank: usize) -> Result<&Arc<Executable>> {
+        let bind = || Ok(Arc::new(Executable::new(self.compiled.checked(), rank)?));
+        get_or_try(&self.executables[rank], bind)
+    }
+}
+
+/// A traced function that can be called. [`Plan`](crate::Plan) wraps it with typed arrays.
+pub struct Function {
+    graph: Arc<Graph>,
+    cluster: Cluster,
+    pub(crate) options: Options,
+    pub(crate) roles: Roles,
+    fingerprint: OnceLock<(u128, u64)>,
+    planned: Mutex<Option<Arc<Planned>>>,
+    last_run: Mutex<Option<Arc<Run>>>,
+}
+
+impl Function {
+    pub fn new(graph: Arc<Graph>, options: &Options, mut roles: Roles) -> Result<Function> {
+        let cluster = options.cluster.clone().map_or_else(Cluster::of_launch, Ok)?;
+        let inputs = graph.inputs().len();
+        roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
+        roles.captured.resize(inputs, false);
+        roles.written.retain(|&output| output < graph.outputs.len());
+        let (fingerprint, planned, last_run) = Default::default();
+        Ok(Function {
+            graph,
+            cluster,
+            options: options.clone(),
+            roles,
+            fingerprint,
+            planned,
+            last_run,
+        })
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// The plan of the latest call, or else one for ranks that all pass every argument.
+    /// It involves no other rank.
+    pub fn compiled(&self) -> Result<Arc<Compiled>> {
+        Ok(self.planned()?.compiled.clone())
+    }
+
+    pub fn last_run(&self) -> Option<Arc<Run>> {
+        lock(&self.last_run).clone()
+    }
+
+    /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every
+    /// rank must make the call.
+    pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
+        let (outputs, run) = match self.cluster.ranks() {
+            Ranks::Mpi(group) => group.run(self, arguments)?,
+            Ranks::Local(shelf) => self.run_here(arguments, |planned| {
+                let executable = planned.executable(0)?;
+                let mut executor = shelf.take().unwrap_or_default();
+                let finished =
+                    executor.reserve(executable, arguments.call()).and_then(|run| run.run());
+                shelf.put(executor);
+                Ok(vec![finished?])
+            })?,
+            Ranks::Simulated(simulation) => {
+                self.run_here(arguments, |planned| simulation.run(planned, arguments))?
+            }
+        };
+        *lock(&self.last_run) = Some(Arc::new(run));
+        Ok(outputs)
+    }
+
+    /// A call in which this process runs every rank.
+    fn run_here(
+        &self,
+        arguments: &Arguments,
+        run: impl FnOnce(&Planned) -> Result<Vec<Finished>>,
+    ) -> Result<Outcome> {
+        self.check_count(arguments.inputs.len())?;
+        if let Some(input) = arguments.inputs.iter().position(Option::is_none) {
+            return Err(self.lacks_values(input));
+        }
+        let planned = self.planned()?;
+        (0..self.cluster.size()).try_for_each(|rank| planned.executable(rank).map(drop))?;
+        let began = Instant::now();
+        let mut ranks = run(&planned)?;
+        let outputs = std::mem::take(&mut ranks[0].outputs);
+        let run = Run {
+            seconds: began.elapsed().as_secs_f64(),
+            bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),
+            peak_memory: ranks.iter().map(|rank| rank.memory).collect(),
+            timings: ranks.into_iter().map(|rank| rank.timings).collect(),
+        };
+        Ok((outputs, run))
+    }
+
+    fn planned(&self) -> Result<Arc<Planned>> {
+        let usual = || self.planned_for(&self.boundary(|_| true, &self.roles.written));
+        self.current().map_or_else(usual, Ok)
+    }
+
+    pub(crate) fn current(&self) -> Option<Arc<Planned>> {
+        lock(&self.planned).clone()
+    }
+
+    pub(crate) fn planned_for(&self, boundary: &Boundary) -> Result<Arc<Planned>> {
+        if let Some(held) = self.current().filter(|held| held.compiled.plan().boundary == *boundary)
+        {
+            return Ok(held);
+        }
+        let (topology, options) = (self.cluster.topology(), self.options.for_compiler());
+        let compile = || partita_compile::compile(&self.graph, topology, boundary, &options);
+        Ok(self.adopt(Planned::new(RunError::catch(compile)??, None)))
+    }
+
+    pub(crate) fn adopt(&self, planned: Planned) -> Arc<Planned> {
+        lock(&self.planned).insert(Arc::new(planned)).clone()
+    }
+
+    /// The boundary of a call, given which inputs all ranks pass and which outputs they need.
+    pub(crate) fn boundary<'a>(
+        &self,
+        everywhere: impl Fn(usize) -> bool,
+        needed: impl IntoIterator<Item = &'a usize>,
+    ) -> Boundary {
+        let counts = |input| self.roles.captured[input] || self.options.inputs != Inputs::Root;
+        let replicated =
+            (0..self.graph.inputs().len()).map(|i| counts(i) && everywhere(i)).collect();
+        let usual = match self.options.outputs {
+            Outputs::All => partita_plan::Outputs::All,
+            Outputs::Root => partita_plan::Outputs::Root,
+        };
+        let mut outputs = vec![usual; self.graph.outputs.len()];
+        for &output in needed {
+            outputs[output] = partita_plan::Outputs::All;
+        }
+        Boundary { replicated, outputs }
+    }
+
+    /// Hashes of the graph and of the options, which are equal on ranks that make the same call.
+    pub(crate) fn fingerprint(&self) -> (u128, u64) {
+        *self.fingerprint.get_or_init(|| {
+            let Options { cluster: _, scheduler, tile, rewrites, inputs, outputs } = &self.options;
+            let mut hasher = Xxh3::new();
+            (scheduler, tile, rewrites, inputs, outputs, &self.roles.captured).hash(&mut hasher);
+            (self.graph.fingerprint(), hasher.finish())
+        })
+    }
+
+    pub(crate) fn check_count(&self, given: usize) -> Result<()> {
+        match self.graph.inputs().len() {
+            wanted if wanted == given => Ok(()),
+            wanted => {
+                let message = format!("the function takes {wanted} inputs, but got {given}");
+                Err(Error::new(ErrorKind::Argument, message))
+            }
+        }
+    }
+
+    pub(crate) fn lacks_values(&self, input: usize) -> Error {
+        let name = &self.roles.names[input];
+        let message = format!(
+            "{name} is a spec, which has no values: in a call, only MPI ranks other than 0 may \
+             pass one"
+        );
+        Error::new(ErrorKind::Argument, message)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
+    }
+    let made = make()?;
+    Ok(cell.get_or_init(|| made))
+}

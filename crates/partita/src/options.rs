@@ -1,0 +1,77 @@
+//! What a caller can choose.
+
+use std::str::FromStr;
+
+use partita_compile::{Rewrites, Scheduler};
+
+use crate::{Cluster, Error, ErrorKind};
+
+/// How to plan and run a function.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// `None` is [`Cluster::of_launch`].
+    pub cluster: Option<Cluster>,
+    pub scheduler: Scheduler,
+    /// The longest side of a tile, in elements. `None` chooses it by cost.
+    pub tile: Option<usize>,
+    pub rewrites: Rewrites,
+    pub inputs: Inputs,
+    pub outputs: Outputs,
+}
+
+impl Options {
+    pub(crate) fn for_compiler(&self) -> partita_compile::Options {
+        let Options { scheduler, tile, rewrites, .. } = *self;
+        partita_compile::Options { scheduler, tile, rewrites }
+    }
+}
+
+/// Whose values of the arguments count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Inputs {
+    /// An argument that every rank passes is compared by a hash and never sent. One that some
+    /// rank lacks comes from rank 0.
+    #[default]
+    Auto,
+    /// Rank 0's, whatever the others hold.
+    Root,
+    /// As `Auto`, but the ranks' values are trusted to be equal.
+    Replicated,
+}
+
+/// Which ranks get the results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Outputs {
+    #[default]
+    All,
+    Root,
+}
+
+impl FromStr for Inputs {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Inputs, Error> {
+        match name {
+            "auto" => Ok(Inputs::Auto),
+            "root" => Ok(Inputs::Root),
+            "replicated" => Ok(Inputs::Replicated),
+            _ => Err(unknown("inputs", r#""auto", "root", "replicated""#, name)),
+        }
+    }
+}
+
+impl FromStr for Outputs {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Outputs, Error> {
+        match name {
+            "all" => Ok(Outputs::All),
+            "root" => Ok(Outputs::Root),
+            _ => Err(unknown("outputs", r#""all", "root""#, name)),
+        }
+    }
+}
+
+fn unknown(option: &str, choices: &str, name: &str) -> Error {
+    Error::new(ErrorKind::Option, format!("{option} must be one of {choices}, not {name:?}"))
+}

@@ -1,0 +1,170 @@
+//! Planning a Rust closure, and calling the plan with `ndarray` values.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayBase, ArrayViewD, CowArray, Data, Dimension, IxDyn};
+use partita_array::{Array, Tracer};
+use partita_base::ArrayType;
+use partita_compile::Compiled;
+use partita_ir::Graph;
+use partita_plan::{Program, Slot};
+use partita_runtime::{Element, Values, as_bytes};
+
+use crate::{Arguments, Error, ErrorKind, Function, Options, Result, Roles, Run};
+
+/// Traces `function` on read-only arrays of the `inputs` types, and plans it. No other rank is
+/// involved until the plan is called.
+pub fn compile<const N: usize, Returned: AsRef<[Array]>>(
+    function: impl FnOnce([Array; N]) -> partita_array::Result<Returned>,
+    inputs: [ArrayType; N],
+    options: &Options,
+) -> Result<Plan> {
+    let tracer = Tracer::new();
+    let input = |ty: &ArrayType| tracer.input(ty.dtype, &ty.shape).map(Array::read_only);
+    let arrays = inputs.iter().map(input).collect::<partita_array::Result<Vec<_>>>()?;
+    let returned = function(std::array::from_fn(|index| arrays[index].clone()))?;
+    Plan::new(tracer.finish(returned.as_ref())?, options)
+}
+
+/// A checked schedule of a function on a cluster, with what it is predicted to cost.
+pub struct Plan {
+    function: Function,
+}
+
+impl Plan {
+    pub fn new(graph: Graph, options: &Options) -> Result<Plan> {
+        let function = Function::new(Arc::new(graph), options, Roles::default())?;
+        function.compiled()?;
+        Ok(Plan { function })
+    }
+
+    /// Runs the plan. On an MPI cluster every rank must make the call; ranks other than 0 may pass
+    /// an [`ArrayType`] in place of an array, which then comes from rank 0.
+    pub fn call(&self, arguments: &[&dyn Argument]) -> Result<Results> {
+        if let Err(error) = self.check_types(arguments) {
+            return Err(self.function.cluster().abstain(error, None));
+        }
+        let held: Vec<_> = arguments.iter().map(|argument| argument.elements()).collect();
+        let inputs: Vec<_> = held.iter().map(|held| held.as_deref().map(AsRef::as_ref)).collect();
+        self.function.run(&Arguments { inputs: &inputs, ..Arguments::default() }).map(Results)
+    }
+
+    fn check_types(&self, arguments: &[&dyn Argument]) -> Result<()> {
+        let graph = self.function.graph();
+        for (index, (&input, argument)) in graph.inputs().iter().zip(arguments).enumerate() {
+            let (wanted, given) = (graph.ty(input), argument.spec());
+            if *wanted != given {
+                let message = format!("input {index} was planned as {wanted}, but is {given}");
+                return Err(Error::new(ErrorKind::Argument, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The function, for calls with bytes, host functions or interruption.
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+
+    /// The task graph, the programs and the forecast.
+    pub fn compiled(&self) -> Arc<Compiled> {
+        self.function.compiled().expect("it was planned when it was made")
+    }
+
+    /// The predicted seconds of one call.
+    pub fn makespan(&self) -> f64 {
+        self.compiled().makespan()
+    }
+
+    /// Seconds that no schedule of these tasks on this cluster can beat.
+    pub fn lower_bound(&self) -> f64 {
+        self.compiled().lower_bound()
+    }
+
+    /// The most bytes that each rank allocates.
+    pub fn peak_memory(&self) -> Vec<usize> {
+        self.compiled().checked().peak_memory().to_vec()
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.function.cluster().size()
+    }
+
+    /// Where and when each task is planned to run.
+    pub fn schedule(&self) -> Vec<Slot> {
+        self.compiled().placement().slots.clone()
+    }
+
+    /// One for each rank.
+    pub fn programs(&self) -> Vec<Program> {
+        self.compiled().plan().programs.clone()
+    }
+
+    /// The plan and the reasons for it, in words.
+    pub fn explain(&self) -> String {
+        self.compiled().explain()
+    }
+
+    pub fn last_run(&self) -> Option<Arc<Run>> {
+        self.function.last_run()
+    }
+}
+
+/// What a call accepts: an `ndarray` array in any layout, or only its [`ArrayType`].
+pub trait Argument {
+    fn spec(&self) -> ArrayType;
+
+    /// The elements in C order, aligned.
+    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>>;
+}
+
+impl Argument for ArrayType {
+    fn spec(&self) -> ArrayType {
+        self.clone()
+    }
+
+    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
+        None
+    }
+}
+
+impl<T: Element, S: Data<Elem = T>, D: Dimension> Argument for ArrayBase<S, D> {
+    fn spec(&self) -> ArrayType {
+        ArrayType::new(T::DTYPE, self.shape())
+    }
+
+    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
+        Some(Box::new(InOrder(self.as_standard_layout().into_dyn())))
+    }
+}
+
+struct InOrder<'a, T>(CowArray<'a, T, IxDyn>);
+
+impl<T: Element> AsRef<[u8]> for InOrder<'_, T> {
+    fn as_ref(&self) -> &[u8] {
+        as_bytes(self.0.as_slice().expect("the layout is standard"))
+    }
+}
+
+/// What a call returns. Dropping it lets later calls reuse the memory.
+#[derive(Debug)]
+pub struct Results(Vec<Option<Values>>);
+
+impl Results {
+    /// The result at `index`, whose elements must be `T`s.
+    pub fn view<T: Element>(&self, index: usize) -> Result<ArrayViewD<'_, T>> {
+        let refuse =
+            |reason: String| Error::new(ErrorKind::Argument, format!("result {index} {reason}"));
+        let values = self.0.get(index).ok_or_else(|| refuse("does not exist".into()))?;
+        let values = values.as_ref().ok_or_else(|| refuse("went only to rank 0".into()))?;
+        let ty = values.ty();
+        let elements =
+            values.as_slice().ok_or_else(|| refuse(format!("is {ty}, not {}", T::DTYPE)))?;
+        ArrayViewD::from_shape(&ty.shape[..], elements).map_err(|error| refuse(error.to_string()))
+    }
+
+    /// Each result, or `None` for those that went only to rank 0.
+    pub fn into_values(self) -> Vec<Option<Values>> {
+        self.0
+    }
+}

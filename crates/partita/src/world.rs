@@ -1,0 +1,31 @@
+//! This process's place in its job.
+
+use crate::{Cluster, Result};
+
+/// The ranks that the launcher started; without one, this process alone.
+#[derive(Clone, Debug)]
+pub struct World(Cluster);
+
+/// Under a launcher the first call starts MPI, and every rank must make it.
+pub fn world() -> Result<World> {
+    Cluster::of_launch().map(World)
+}
+
+impl World {
+    pub fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    pub fn uses_mpi(&self) -> bool {
+        self.0.uses_mpi()
+    }
+
+    /// Waits until every rank has called this.
+    pub fn barrier(&self) -> Result<()> {
+        self.0.barrier(None)
+    }
+}
