@@ -23,6 +23,8 @@ pub enum CompileError {
     /// No placement meets the user's limits.
     #[error("{0}")]
     Infeasible(String),
+    #[error(transparent)]
+    TooManyTasks(#[from] tile::TileError),
     /// The compiler made a plan that the checker refused.
     #[error("the plan is unsound, which is a bug in Partita: {0}")]
     Unsound(#[from] CheckError),
@@ -40,7 +42,8 @@ pub fn compile(
 ) -> Result<Compiled, CompileError> {
     validate((graph.inputs().len(), graph.outputs.len()), topology, boundary, options)?;
     let graph = rewrite::rewrite(graph, options.rewrites);
-    place::plan(&|tiling| tile::tile(&graph, tiling), topology, boundary, options)
+    let grouped = tile::Grouped::new(&graph, options.rewrites, options.tile);
+    place::plan(&|tiling| Ok(grouped.tile(tiling)?), topology, boundary, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.
@@ -51,7 +54,7 @@ pub fn compile_tasks(
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     validate((graph.inputs.len(), graph.outputs.len()), topology, boundary, options)?;
-    place::plan(&|_| graph.clone(), topology, boundary, options)
+    place::plan(&|_| Ok(graph.clone()), topology, boundary, options)
 }
 
 fn validate(
@@ -61,7 +64,7 @@ fn validate(
     options: &Options,
 ) -> Result<(), CompileError> {
     topology.validate().map_err(CompileError::Option)?;
-    if options.tile == Some(0) {
+    if options.tile == Some(0) || options.block == Some(0) {
         return Err(CompileError::Option("tile must be at least 1".into()));
     }
     let placed = (boundary.replicated.len(), boundary.outputs.len());

@@ -13,6 +13,8 @@ pub struct Options {
     pub scheduler: Scheduler,
     /// The longest side of a tile, in elements. `None` chooses it by cost.
     pub tile: Option<usize>,
+    /// The longest side of the blocks that a task streams through. `None` fits them to the cache.
+    pub block: Option<usize>,
     pub rewrites: Rewrites,
 }
 

@@ -52,7 +52,7 @@ struct Leader {
 
 /// Plans the tasks that `tile` gives, asking it once for each size of cluster that is worth a try.
 pub(crate) fn plan(
-    tile: &dyn Fn(&Tiling) -> TaskGraph,
+    tile: &dyn Fn(&Tiling) -> Result<TaskGraph, CompileError>,
     topology: &Topology,
     boundary: &Boundary,
     options: &Options,
@@ -67,8 +67,8 @@ pub(crate) fn plan(
     for scope in scopes {
         let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| best.candidate.trial.makespan);
         let machines = scope.machines(topology).len();
-        let Options { tile: side, rewrites, .. } = *options;
-        let graph = tile(&Tiling { machines, ranks: scope.ranks, tile: side, rewrites });
+        let Options { tile: side, block, .. } = *options;
+        let graph = tile(&Tiling { machines, ranks: scope.ranks, tile: side, block })?;
         let costs = ModelCosts { graph: &graph, topology };
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {
             break;

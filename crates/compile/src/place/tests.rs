@@ -208,7 +208,7 @@ fn scopes_that_cannot_win_are_not_tiled() {
     let asked = RefCell::new(Vec::new());
     let tile = |tiling: &crate::tile::Tiling| {
         asked.borrow_mut().push(tiling.machines);
-        sweeps(64, 64, 1, 0, lasting(1.0))
+        Ok(sweeps(64, 64, 1, 0, lasting(1.0)))
     };
     super::plan(&tile, &cluster(8, 4), &boundary(true, Outputs::Root), &Options::default())
         .unwrap();

@@ -1,20 +1,130 @@
-//! Groups operations and cuts them into tasks.
+//! Lowers a graph of immutable values to tasks on boxes of mutable arrays.
+//!
+//! Operations are fused into groups. A group is cut into tiles, one task each, and a task streams
+//! through its tile in blocks that fit the cache.
 
-use partita_ir::Graph;
+mod block;
+mod builder;
+mod cost;
+mod demand;
+mod factor;
+mod follow;
+mod fusion;
+mod grid;
+mod group;
+mod loops;
+mod merge;
+mod ownership;
+mod partials;
+mod scratch;
+mod sizes;
+mod stages;
+mod stream;
+mod whole;
+
+use partita_base::Region;
+use partita_ir::{Graph, Node, Op};
 use partita_plan::TaskGraph;
 
+use self::builder::Builder;
+use self::demand::Demand;
+use self::group::{Group, Kind};
+use self::ownership::overwritten_arg;
 use crate::Rewrites;
+
+/// A shorter task does not repay handing it to another core.
+const MIN_TASK_SECONDS: f64 = 50e-6;
+
+/// The most tasks in one plan.
+const MAX_TASKS: usize = 4_000_000;
 
 /// What the tiles are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
     pub machines: usize,
     pub ranks: usize,
+    /// The longest side of a tile, in place of one chosen by cost.
     pub tile: Option<usize>,
-    pub rewrites: Rewrites,
+    /// The longest side of a block, in place of one chosen by cost.
+    pub block: Option<usize>,
 }
 
-/// The tasks that compute `graph`.
-pub fn tile(_graph: &Graph, _tiling: &Tiling) -> TaskGraph {
-    unimplemented!("tiling")
+impl Tiling {
+    /// How many tasks to make of `seconds` of work: up to `each` for every machine.
+    fn task_count(&self, seconds: f64, each: usize) -> usize {
+        let affordable = (seconds / MIN_TASK_SECONDS) as usize;
+        match self.machines {
+            1 => 1,
+            machines if affordable < machines => affordable.max(1),
+            machines => machines * (affordable / (4 * machines)).clamp(1, each),
+        }
+    }
+}
+
+/// The tiles are too small for the arrays.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the plan would have more than {MAX_TASKS} tasks; use a larger `tile`, or leave it out")]
+pub struct TileError;
+
+fn check_task_count(builder: &Builder, more: usize) -> Result<(), TileError> {
+    if builder.tasks.tasks.len().saturating_add(more) > MAX_TASKS { Err(TileError) } else { Ok(()) }
+}
+
+/// A graph that is ready to work in place, and what is needed of each value.
+struct Analysed {
+    graph: Graph,
+    demand: Demand,
+    may_round: bool,
+}
+
+impl Analysed {
+    /// The needed part of the space that a streamed node iterates over. For an update in place,
+    /// that is a box of the written value.
+    fn space(&self, node: &Node) -> Option<Region> {
+        let region = self.demand.region(node.result())?;
+        match &node.op {
+            Op::Update(map) if overwritten_arg(&self.graph, node).is_some() => map.preimage(region),
+            _ => Some(follow::space_of(&self.graph, node, region)),
+        }
+    }
+}
+
+/// A rewritten graph, fused into groups. It can be tiled in several ways.
+pub struct Grouped {
+    program: Analysed,
+    groups: Vec<Group>,
+    merges_tasks: bool,
+}
+
+impl Grouped {
+    pub fn new(graph: &Graph, rewrites: Rewrites, tile: Option<usize>) -> Grouped {
+        let graph = ownership::insert_copies(graph);
+        let program =
+            Analysed { demand: Demand::of(&graph), graph, may_round: rewrites == Rewrites::Fast };
+        let fuses = rewrites != Rewrites::None;
+        let groups = group::group(&program, fusion::Limits::new(fuses, tile));
+        Grouped { program, groups, merges_tasks: fuses && tile.is_none() }
+    }
+
+    pub fn tile(&self, tiling: &Tiling) -> Result<TaskGraph, TileError> {
+        let graph = &self.program.graph;
+        let mut builder = Builder::new(graph);
+        for group in &self.groups {
+            let node = graph.node(group.roots[0].node);
+            if let Some(arg) = overwritten_arg(graph, node) {
+                builder.overwrite(node.args[arg], node.result());
+            }
+            match group.kind {
+                Kind::Stream | Kind::InPlace => {
+                    stream::emit(&self.program, &mut builder, group, tiling)?
+                }
+                Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling)?,
+            }
+        }
+        let mut tasks = builder.finish();
+        if self.merges_tasks {
+            tasks.tasks = merge::merge_tiny(tasks.tasks);
+        }
+        Ok(tasks)
+    }
 }

@@ -1,0 +1,120 @@
+//! Rules about maps and sums.
+
+use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn};
+use partita_ir::{Op, ValueId};
+use smallvec::SmallVec;
+
+use super::{Args, Rewriter};
+
+/// The highest whole power that is multiplied out. Its error stays within a few ULP.
+const MAX_POWER: f64 = 8.0;
+
+impl Rewriter {
+    pub(super) fn binary(&mut self, func: BinaryFn, left: ValueId, right: ValueId) -> ValueId {
+        self.emit(Op::Map(Func::Binary(func)), &[left, right])
+    }
+
+    /// `value` in the type and shape of `like`.
+    pub(super) fn filled_like(&mut self, like: ValueId, value: f64) -> ValueId {
+        let ty = self.graph.ty(like).clone();
+        self.fill(Scalar::from_f64(ty.dtype, value), &ty.shape)
+    }
+}
+
+pub fn drop_same_cast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Map(Func::Cast(dtype)) = op else { return None };
+    (r.graph.dtype(args[0]) == *dtype).then_some(args[0])
+}
+
+/// Evaluates the functions whose kernels round exactly as the scalar definition does.
+pub fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    use BinaryFn::{Add, Div, Mul, Sub};
+    let Op::Map(func) = op else { return None };
+    let values =
+        args.iter().map(|&arg| r.constant(arg)).collect::<Option<SmallVec<[Scalar; 3]>>>()?;
+    let is_exact = !values[0].dtype().is_inexact()
+        || matches!(
+            func,
+            Func::Cast(_) | Func::Unary(UnaryFn::Neg) | Func::Binary(Add | Sub | Mul | Div)
+        );
+    let shape = Shape::from(r.graph.shape(args[0]));
+    is_exact.then(|| r.fill(func.apply(&values), &shape))
+}
+
+/// Applies a map once along an axis over which all its operands are repeated.
+pub fn map_before_broadcast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Map(_) = op else { return None };
+    let shape = r.graph.shape(args[0]);
+    let mut varies: SmallVec<[bool; 4]> = shape.iter().map(|&len| len <= 1).collect();
+    for &arg in args {
+        let Op::View(map) = &r.producer(arg).op else { return None };
+        map.axes.iter().filter_map(|axis| axis.view_axis()).for_each(|axis| varies[axis] = true);
+    }
+    if !varies.contains(&false) || shape.contains(&0) {
+        return None;
+    }
+    let mut narrow = IndexMap { shape: Shape::new(), axes: SmallVec::new() };
+    let mut widen = IndexMap { shape: shape.into(), axes: SmallVec::new() };
+    for (axis, &len) in shape.iter().enumerate() {
+        if varies[axis] {
+            narrow.axes.push(AxisMap::along(narrow.shape.len(), 0, 1));
+            narrow.shape.push(len);
+            widen.axes.push(AxisMap::along(axis, 0, 1));
+        } else {
+            narrow.axes.push(AxisMap::fixed(0));
+        }
+    }
+    let narrowed: Args = args.iter().map(|&arg| r.view(arg, narrow.clone())).collect();
+    let result = r.emit(op.clone(), &narrowed);
+    Some(r.view(result, widen))
+}
+
+/// Sums single precision in double, so that the error does not depend on the tiles or the length.
+pub fn sum_in_double(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Reduce { op: ReduceOp::Sum, .. } = op else { return None };
+    let narrow = r.graph.dtype(args[0]);
+    let wide = match narrow {
+        DType::F32 => DType::F64,
+        DType::C64 => DType::C128,
+        _ => return None,
+    };
+    let widened = r.emit(Op::Map(Func::Cast(wide)), args);
+    let sum = r.emit(op.clone(), &[widened]);
+    Some(r.emit(Op::Map(Func::Cast(narrow)), &[sum]))
+}
+
+/// `x ** 3` is `x * x * x`, and `x ** -2` is `1 / (x * x)`.
+pub fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Map(Func::Binary(BinaryFn::Pow)) = op else { return None };
+    let exponent = r.constant(args[1]).filter(|value| !value.dtype().is_complex())?;
+    let (power, is_float) = (exponent.to_f64(), exponent.dtype().is_float());
+    if power.fract() != 0.0
+        || !(1.0..=MAX_POWER).contains(&if is_float { power.abs() } else { power })
+    {
+        return None;
+    }
+    let (count, mut result) = (power.abs() as u32, args[0]);
+    for bit in (0..count.ilog2()).rev() {
+        result = r.binary(BinaryFn::Mul, result, result);
+        if count >> bit & 1 == 1 {
+            result = r.binary(BinaryFn::Mul, result, args[0]);
+        }
+    }
+    if power < 0.0 {
+        let one = r.filled_like(result, 1.0);
+        result = r.binary(BinaryFn::Div, one, result);
+    }
+    Some(result)
+}
+
+/// Division by a power of two is a multiplication. Other divisors stay: their reciprocals are
+/// rounded, which would change `floor(x / 49)` by a whole unit.
+pub fn multiply_by_reciprocal(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Map(Func::Binary(BinaryFn::Div)) = op else { return None };
+    let divisor = r.constant(args[1]).filter(|value| value.dtype().is_float())?.to_f64();
+    let is_power_of_two = divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs());
+    is_power_of_two.then(|| {
+        let reciprocal = r.filled_like(args[0], divisor.recip());
+        r.binary(BinaryFn::Mul, args[0], reciprocal)
+    })
+}

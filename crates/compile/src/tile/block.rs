@@ -1,0 +1,397 @@
+//! Lowers one block of a group to kernel calls.
+//!
+//! The walk goes from the roots back, so that a stage is reached only after everything that reads
+//! it has said which box it needs. Calls are collected last first.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use partita_base::{AxisMap, DType, IndexMap, Kernel, MapProgram, Region, Span, dense_strides};
+use partita_ir::{Graph, Node, Op, SourceId, ValueId, needed_region};
+use partita_plan::{ArrayId, Operand, Step};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::Analysed;
+use super::builder::{Builder, array_box, array_view};
+use super::follow::{result_of, shared_axes, space_of};
+use super::ownership::overwritten_arg;
+use super::scratch::{Call, Home, Place, Scratch, empty_operand};
+use super::stages::{Expression, Sinks, Stages, resolve};
+
+/// One root's part of a block.
+#[derive(Clone)]
+pub struct Share {
+    /// The box of the root's space.
+    pub space: Region,
+    pub array: ArrayId,
+    /// Whether the array holds a running total that this block adds to.
+    pub accumulates: bool,
+}
+
+pub struct Block {
+    pub steps: Vec<Step>,
+    pub scratch_bytes: usize,
+    /// On which side of each seam between updated or joined parts the block's bounds lie.
+    /// Two blocks with equal sides have no block of another form between them.
+    pub sides: Vec<Ordering>,
+}
+
+/// Lowers the blocks of one group.
+pub struct Lowerer<'a> {
+    pub program: &'a Analysed,
+    pub stages: Stages,
+    expressions: FxHashMap<(usize, Sinks), Rc<Expression>>,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(program: &'a Analysed, stages: Stages) -> Lowerer<'a> {
+        Lowerer { program, stages, expressions: FxHashMap::default() }
+    }
+
+    /// The steps that compute each root's share, if it has one.
+    pub fn block(&mut self, builder: &mut Builder<'a>, shares: &[Option<Share>]) -> Block {
+        let count = self.stages.stages.len();
+        let mut scratch = Scratch::default();
+        scratch.homes.resize(count, Home::Unused);
+        let mut emitter = Emitter {
+            graph: &self.program.graph,
+            program: self.program,
+            stages: &self.stages,
+            expressions: &mut self.expressions,
+            builder,
+            scratch,
+            needed: vec![None; count],
+            calls: Vec::new(),
+            sides: Vec::new(),
+            cluster: 0,
+            source: SourceId(0),
+        };
+        for &cluster in &self.stages.backwards {
+            emitter.cluster(cluster, shares);
+        }
+        let Emitter { scratch, mut calls, sides, .. } = emitter;
+        calls.reverse();
+        let (steps, scratch_bytes) = scratch.finish(calls);
+        Block { steps, scratch_bytes, sides }
+    }
+}
+
+struct Emitter<'e, 'a> {
+    graph: &'a Graph,
+    program: &'a Analysed,
+    stages: &'e Stages,
+    expressions: &'e mut FxHashMap<(usize, Sinks), Rc<Expression>>,
+    builder: &'e mut Builder<'a>,
+    scratch: Scratch,
+    /// The box of each stage that the calls so far read.
+    needed: Vec<Option<Region>>,
+    calls: Vec<Call>,
+    sides: Vec<Ordering>,
+    cluster: usize,
+    source: SourceId,
+}
+
+/// A stage and what this block computes of it.
+struct Job<'a> {
+    stage: usize,
+    node: &'a Node,
+    space: Region,
+    accumulates: bool,
+}
+
+impl Job<'_> {
+    fn place(&self, region: &Region) -> Place {
+        Place::View { home: self.stage, view: IndexMap::window(region) }
+    }
+}
+
+/// A view of a value.
+type Read = (ValueId, IndexMap);
+
+impl<'a> Emitter<'_, 'a> {
+    fn cluster(&mut self, cluster: usize, shares: &[Option<Share>]) {
+        self.cluster = cluster;
+        let stages = &self.stages.clusters[cluster].stages;
+        let mut jobs: SmallVec<[Job; 2]> =
+            stages.iter().filter_map(|&s| self.job(s, shares)).collect();
+        while let Some(job) = jobs.pop() {
+            self.source = job.node.source;
+            let (node, region) = (job.node, &job.space);
+            let kernel = match &node.op {
+                Op::Map(_) | Op::Reduce { .. } => {
+                    let (mut alike, rest): (SmallVec<[Job; 2]>, _) =
+                        jobs.into_iter().partition(|other| other.space == job.space);
+                    jobs = rest;
+                    alike.push(job);
+                    self.maps(&alike);
+                    continue;
+                }
+                Op::Update(map) => return self.update(&job, map),
+                Op::Concat { axis } => return self.concat(&job, *axis),
+                Op::Reshape(shape) => return self.reshape(&job, shape),
+                Op::MatMul => return self.product(&job),
+                Op::ArgReduce { max } => Kernel::ArgReduce { max: *max },
+                Op::Scan(op) => Kernel::Scan(*op),
+                Op::Sort { indices } => Kernel::Sort { indices: *indices },
+                Op::Fft { inverse } => Kernel::Fft { inverse: *inverse },
+                Op::Gather => Kernel::Gather,
+                Op::Input { .. }
+                | Op::Constant { .. }
+                | Op::Scalar(_)
+                | Op::Iota(_)
+                | Op::View(_)
+                | Op::Scatter { .. }
+                | Op::Linalg(_)
+                | Op::Check(_)
+                | Op::Host(_) => unreachable!("{} is never a stage", node.op.name()),
+            };
+            let read = |(index, &arg): (usize, &ValueId)| {
+                let needed = needed_region(self.graph, node, region, index);
+                (
+                    arg,
+                    IndexMap::window(
+                        &needed.unwrap_or_else(|| Region::whole(self.graph.shape(arg))),
+                    ),
+                )
+            };
+            let reads: Vec<Read> = node.args.iter().enumerate().map(read).collect();
+            let kernel = self.builder.kernel(kernel);
+            self.call(kernel, reads, [job.place(region)]);
+        }
+    }
+
+    /// Settles what is computed of a stage and where it goes.
+    fn job(&mut self, stage: usize, shares: &[Option<Share>]) -> Option<Job<'a>> {
+        let node = self.graph.node(self.stages.stages[stage].node);
+        self.source = node.source;
+        let share = self.stages.stages[stage].root.and_then(|root| shares[root].as_ref());
+        let owned = share.map(|share| result_of(node, &share.space));
+        let mut region = [self.needed[stage].take(), owned.clone()]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| a.hull(&b))?;
+        if let Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } = node.op {
+            let last = region.len() - 1;
+            region[last] = Span::new(0, self.graph.shape(node.args[0])[last]);
+        }
+        let is_direct = owned.as_ref() == Some(&region) && !matches!(node.op, Op::Reshape(_));
+        if let Some(share) = share.filter(|_| is_direct) {
+            self.scratch.homes[stage] = Home::Array(share.array);
+            return Some(Job {
+                stage,
+                node,
+                space: share.space.clone(),
+                accumulates: share.accumulates,
+            });
+        }
+        let dtype = self.graph.dtype(node.result());
+        let job =
+            Job { stage, node, space: space_of(self.graph, node, &region), accumulates: false };
+        self.scratch.homes[stage] = self.scratch.padded(dtype, region);
+        if let Some((share, owned)) = share.zip(owned) {
+            self.copy(dtype, job.place(&owned), Place::Known(array_box(share.array, &owned)));
+        }
+        Some(job)
+    }
+
+    fn push(&mut self, kernel: Kernel, places: Vec<Place>) {
+        let kernel = self.builder.kernel(kernel);
+        self.calls.push(Call { kernel, places, source: self.source });
+    }
+
+    fn copy(&mut self, dtype: DType, from: Place, to: Place) {
+        self.push(Kernel::Map(MapProgram::copy(dtype, None)), vec![from, to]);
+    }
+
+    /// Adds a call, and before it whatever generates the constants and indices that it reads.
+    fn call(
+        &mut self,
+        kernel: partita_plan::KernelId,
+        reads: impl IntoIterator<Item = Read>,
+        writes: impl IntoIterator<Item = Place>,
+    ) {
+        let position = self.calls.len();
+        self.calls.push(Call { kernel, places: Vec::new(), source: self.source });
+        let places =
+            reads.into_iter().map(|(value, view)| self.read(value, view)).chain(writes).collect();
+        self.calls[position].places = places;
+    }
+
+    fn read(&mut self, value: ValueId, view: IndexMap) -> Place {
+        let (value, view) = resolve(self.graph, value, view);
+        let dtype = self.graph.dtype(value);
+        let Some(footprint) = view.footprint() else {
+            return Place::Known(empty_operand(dtype, &view.shape));
+        };
+        let (kernel, mut places) = match self.graph.producer(value).op {
+            Op::Scalar(constant) => (Kernel::Map(MapProgram::fill(constant)), Vec::new()),
+            Op::Iota(_) => {
+                let start = Operand::Counter { start: footprint[0].start as i64, advance: 0 };
+                (Kernel::Iota, vec![Place::Known(start)])
+            }
+            _ => {
+                let Some(stage) = self.stages.stage_of(value) else {
+                    return Place::Known(array_view(self.builder.array(value), view));
+                };
+                let needed = &mut self.needed[stage];
+                *needed =
+                    Some(needed.take().map_or_else(|| footprint.clone(), |n| n.hull(&footprint)));
+                return Place::View { home: stage, view };
+            }
+        };
+        let window = IndexMap::window(&footprint);
+        let home = self.scratch.dense(dtype, footprint);
+        let home = self.scratch.add(home);
+        places.push(Place::View { home, view: window });
+        self.push(kernel, places);
+        Place::View { home, view }
+    }
+
+    fn expression(&mut self, sinks: Sinks) -> Rc<Expression> {
+        let build = |(cluster, sinks): &(usize, Sinks)| {
+            let contract = self.program.may_round;
+            Rc::new(self.stages.expression(self.graph, self.builder, *cluster, sinks, contract))
+        };
+        self.expressions.entry((self.cluster, sinks)).or_insert_with_key(build).clone()
+    }
+
+    fn evaluate(&mut self, sinks: Sinks, space: &Region, writes: impl IntoIterator<Item = Place>) {
+        let (expression, window) = (self.expression(sinks), IndexMap::window(space));
+        let reads = expression.leaves.iter().map(|(value, view)| (*value, view.compose(&window)));
+        self.call(expression.kernel, reads, writes);
+    }
+
+    /// Stores a box of one operand of the current stage.
+    fn store(&mut self, value: ValueId, region: &Region, to: Place) {
+        self.evaluate(smallvec![(value, None)], region, [to]);
+    }
+
+    /// One kernel for maps and reductions over the same box.
+    fn maps(&mut self, jobs: &[Job]) {
+        let space = &jobs[0].space;
+        let (mut sinks, mut writes) = (Sinks::new(), Vec::new());
+        for job in jobs {
+            let mut view = IndexMap::window(space);
+            sinks.push(match &job.node.op {
+                Op::Reduce { op, axes } => {
+                    let kept = (0..space.len()).filter(|axis| !axes.contains(axis));
+                    view.axes =
+                        kept.map(|axis| AxisMap::along(axis, space[axis].start, 1)).collect();
+                    (job.node.args[0], Some(*op))
+                }
+                _ => (job.node.result(), None),
+            });
+            writes.push(Place::View { home: job.stage, view });
+        }
+        self.evaluate(sinks, space, writes);
+        for job in jobs.iter().filter(|job| !job.accumulates) {
+            if let Op::Reduce { op, .. } = job.node.op {
+                let start = MapProgram::fill(op.identity(self.graph.dtype(job.node.result())));
+                self.push(Kernel::Map(start), vec![job.place(&result_of(job.node, space))]);
+            }
+        }
+    }
+
+    fn note_sides(&mut self, span: Span, seam: usize) {
+        self.sides.extend([span.start.cmp(&seam), span.end.cmp(&seam)]);
+    }
+
+    fn update(&mut self, job: &Job, map: &IndexMap) {
+        let (base, value, region) = (job.node.args[0], job.node.args[1], &job.space);
+        if overwritten_arg(self.graph, job.node).is_some() {
+            return self.update_in_place(job, map);
+        }
+        let footprint = map.footprint().expect("an empty update is its base");
+        for (span, written) in region.iter().zip(footprint.iter()) {
+            self.note_sides(*span, written.start);
+            self.note_sides(*span, written.end);
+        }
+        if let Some(part) = map.preimage(region) {
+            let view = map.compose(&IndexMap::window(&part));
+            self.store(value, &part, Place::View { home: job.stage, view });
+        }
+        let has_gaps = footprint.elements() > map.elements();
+        for rest in if has_gaps { vec![region.clone()] } else { region.subtract(&footprint) } {
+            self.store(base, &rest, job.place(&rest));
+        }
+    }
+
+    /// Here the job's space is a box of the written value.
+    fn update_in_place(&mut self, job: &Job, map: &IndexMap) {
+        let (base, value) = (job.node.args[0], job.node.args[1]);
+        let window = IndexMap::window(&job.space);
+        let view = map.compose(&window).canonical();
+        let written = view.footprint().expect("a job is not empty");
+        let overlaps =
+            self.expression(smallvec![(value, None)]).leaves.iter().any(|(leaf, read)| {
+                let read = read.compose(&window).canonical();
+                *leaf == base && read != view && read.preimage(&written).is_some()
+            });
+        let target = Place::View { home: job.stage, view };
+        if !overlaps {
+            return self.store(value, &job.space, target);
+        }
+        let dtype = self.graph.dtype(value);
+        let home = self.scratch.dense(dtype, job.space.clone());
+        let staging = Place::View { home: self.scratch.add(home), view: window };
+        self.copy(dtype, staging.clone(), target);
+        self.store(value, &job.space, staging);
+    }
+
+    fn concat(&mut self, job: &Job, axis: usize) {
+        let mut start = 0;
+        for &part in &job.node.args {
+            let end = start + self.graph.shape(part)[axis];
+            self.note_sides(job.space[axis], end);
+            let common = job.space[axis].intersect(Span::new(start, end));
+            if !common.is_empty() {
+                let own = job.space.with(axis, Span::new(common.start - start, common.end - start));
+                self.store(part, &own, job.place(&job.space.with(axis, common)));
+            }
+            start = end;
+        }
+    }
+
+    /// Copies the operand's box without gaps, and reads the same memory with the new strides.
+    fn reshape(&mut self, job: &Job, shape: &[usize]) {
+        let source = job.node.args[0];
+        let source_shape = self.graph.shape(source);
+        let needed =
+            needed_region(self.graph, job.node, &job.space, 0).expect("a job is not empty");
+        let shared = shared_axes(source_shape, shape);
+        let home = self.scratch.dense(self.graph.dtype(source), needed.clone());
+        let mut reshaped = home.clone();
+        if let Home::Scratch { frame, strides, shift, .. } = &mut reshaped {
+            *shift = needed.get(shared).map_or(0, |span| -(span.start as isize) * strides[shared]);
+            *frame =
+                needed[..shared].iter().chain(&Region::whole(shape)[shared..]).copied().collect();
+            strides.truncate(shared);
+            strides.extend_from_slice(&dense_strides(shape)[shared..]);
+        }
+        self.scratch.homes[job.stage] = reshaped;
+        let to = Place::View { home: self.scratch.add(home), view: IndexMap::window(&needed) };
+        self.store(source, &needed, to);
+    }
+
+    fn product(&mut self, job: &Job) {
+        let (batch, &[m, n, k]) = job.space.split_last_chunk().expect("a product has three axes");
+        let mut parts: SmallVec<[(Span, bool); 2]> = smallvec![(n, false)];
+        if self.program.demand.is_lower_only(job.node.result())
+            && n.start <= m.start
+            && m.end <= n.end
+        {
+            parts = smallvec![(Span::new(n.start, m.start), false), (m, true)];
+        }
+        self.sides.extend([n.start.cmp(&m.start), m.end.cmp(&n.end)]);
+        let matrices =
+            |rows, columns| batch.iter().copied().chain([rows, columns]).collect::<Region>();
+        for (n, lower_only) in parts.into_iter().filter(|(n, _)| !n.is_empty()) {
+            let kernel = Kernel::MatMul { negate: false, accumulate: job.accumulates, lower_only };
+            let kernel = self.builder.kernel(kernel);
+            let a = (job.node.args[0], IndexMap::window(&matrices(m, k)));
+            let b = (job.node.args[1], IndexMap::window(&matrices(k, n)));
+            self.call(kernel, [a, b], [job.place(&matrices(m, n))]);
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Assembles the task graph: its arrays, its kernels, and tasks from their steps.
+
+use std::sync::Arc;
+
+use partita_base::{ArrayType, IndexMap, Kernel, Region, Span, Strides};
+use partita_ir::{Graph, Op, SourceId, ValueId};
+use partita_plan::{
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, Work,
+};
+use rustc_hash::FxHashMap;
+
+use super::cost;
+
+pub struct Builder<'a> {
+    graph: &'a Graph,
+    pub tasks: TaskGraph,
+    array_of: Vec<Option<ArrayId>>,
+    kernel_ids: FxHashMap<Kernel, KernelId>,
+    names: FxHashMap<Vec<&'a str>, Arc<[String]>>,
+}
+
+/// What a task is called in reports.
+#[derive(Clone)]
+pub struct Label {
+    pub operations: Arc<[String]>,
+    pub source: SourceId,
+}
+
+/// A task's steps. Until [`Builder::task`] finds the accesses, array operands name arrays.
+#[derive(Default)]
+pub struct Body {
+    pub loops: Vec<Loop>,
+    pub scratch_bytes: usize,
+    /// The boxes whose old contents the task never looks at.
+    pub defines: Vec<(ArrayId, Region)>,
+}
+
+impl Body {
+    /// Steps that run once and need no scratch.
+    pub fn once(steps: Vec<Step>) -> Body {
+        Body { loops: vec![Loop { count: 1, steps }], ..Body::default() }
+    }
+
+    pub fn defining(mut self, array: ArrayId, region: Region) -> Body {
+        self.defines.push((array, region));
+        self
+    }
+}
+
+/// A view of an array as an operand of a [`Body`].
+pub fn array_view(array: ArrayId, view: IndexMap) -> Operand {
+    Operand::Array { access: array.0, view, advance: Strides::new() }
+}
+
+/// A box of an array as an operand of a [`Body`].
+pub fn array_box(array: ArrayId, region: &Region) -> Operand {
+    array_view(array, IndexMap::window(region))
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(graph: &'a Graph) -> Builder<'a> {
+        let tasks = TaskGraph { sources: graph.sources().to_vec(), ..TaskGraph::default() };
+        let array_of = vec![None; graph.value_count()];
+        let (kernel_ids, names) = Default::default();
+        let mut builder = Builder { graph, tasks, array_of, kernel_ids, names };
+        builder.tasks.inputs = graph.inputs().iter().map(|&input| builder.array(input)).collect();
+        builder
+    }
+
+    pub fn finish(mut self) -> TaskGraph {
+        for (index, &output) in self.graph.outputs.iter().enumerate() {
+            let array = self.array(output);
+            self.tasks.arrays[array.index()].role = Role::Output(index as u32);
+            self.tasks.outputs.push(array);
+        }
+        self.tasks
+    }
+
+    /// The array that holds `value`.
+    pub fn array(&mut self, value: ValueId) -> ArrayId {
+        if let Some(array) = self.array_of[value.index()] {
+            return array;
+        }
+        let node = self.graph.producer(value);
+        let role = match &node.op {
+            Op::Input { index, .. } => Role::Input(*index),
+            Op::Constant { bytes, .. } => Role::Constant(bytes.clone()),
+            _ => Role::Temporary,
+        };
+        let array = self.new_array(self.graph.ty(value).clone(), role, node.source);
+        *self.array_of[value.index()].insert(array)
+    }
+
+    /// Gives `result` the array of the operand that it overwrites.
+    pub fn overwrite(&mut self, operand: ValueId, result: ValueId) {
+        self.array_of[result.index()] = Some(self.array(operand));
+    }
+
+    pub fn new_array(&mut self, ty: ArrayType, role: Role, source: SourceId) -> ArrayId {
+        self.tasks.arrays.push(ArrayInfo { ty, role, source });
+        ArrayId::new(self.tasks.arrays.len() - 1)
+    }
+
+    pub fn ty(&self, array: ArrayId) -> &ArrayType {
+        &self.tasks.arrays[array.index()].ty
+    }
+
+    pub fn kernel(&mut self, kernel: Kernel) -> KernelId {
+        *self.kernel_ids.entry(kernel).or_insert_with_key(|kernel| {
+            self.tasks.kernels.push(kernel.clone());
+            KernelId::new(self.tasks.kernels.len() - 1)
+        })
+    }
+
+    pub fn step(&mut self, kernel: Kernel, operands: Vec<Operand>, source: SourceId) -> Step {
+        Step { kernel: self.kernel(kernel), operands, source }
+    }
+
+    pub fn label(&mut self, names: Vec<&'a str>, source: SourceId) -> Label {
+        let owned = |names: &Vec<&str>| names.iter().map(ToString::to_string).collect();
+        Label { operations: self.names.entry(names).or_insert_with_key(owned).clone(), source }
+    }
+
+    /// Appends a task.
+    pub fn push(&mut self, body: Body, label: &Label, position: f32) -> &mut Task {
+        let task = self.task(body, label, position);
+        self.tasks.tasks.push(task);
+        self.tasks.tasks.last_mut().expect("just pushed")
+    }
+
+    /// Finds what `body` touches and what it costs.
+    pub fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
+        let define = |(array, region)| Access { array, region, mode: Mode::Write };
+        let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
+        let mut work = Work::default();
+        for Loop { count, steps } in &mut body.loops {
+            for step in steps {
+                let kernel = &self.tasks.kernels[step.kernel.index()];
+                let dtype = match step.operands.first() {
+                    Some(Operand::Array { access, .. }) => self.ty(ArrayId(*access)).dtype,
+                    Some(Operand::Scratch { dtype, .. }) => *dtype,
+                    Some(Operand::Counter { .. }) | None => partita_base::DType::I64,
+                };
+                work.add(&cost::step_work(kernel, &step.operands, dtype), *count as f64);
+                let inputs = kernel.inputs(step.operands.len());
+                for (index, operand) in step.operands.iter_mut().enumerate() {
+                    if let Operand::Array { access, view, advance } = operand {
+                        let mode = if index < inputs { Mode::Read } else { Mode::Update };
+                        let region = swept(view, advance, *count);
+                        *access = add_access(&mut accesses, ArrayId(*access), region, mode);
+                    }
+                }
+            }
+        }
+        for access in &accesses {
+            let passes = if access.mode.writes() { 1.5 } else { 1.0 };
+            work.memory_bytes += passes * cost::memory_bytes(self.ty(access.array), &access.region);
+        }
+        Task {
+            accesses,
+            body: body.loops,
+            scratch_bytes: body.scratch_bytes,
+            work,
+            operations: label.operations.clone(),
+            source: label.source,
+            position,
+            ranks: None,
+        }
+    }
+}
+
+/// The box that an operand covers over all rounds of its loop.
+fn swept(view: &IndexMap, advance: &[isize], rounds: usize) -> Region {
+    let mut region = view.footprint().expect("an empty operand is passed as scratch");
+    for (span, &advance) in region.iter_mut().zip(advance) {
+        let moved = |index: usize| index.wrapping_add_signed(advance * (rounds as isize - 1));
+        *span = Span::new(span.start.min(moved(span.start)), span.end.max(moved(span.end)));
+    }
+    region
+}
+
+/// The index of an access that covers `region`. Nearby boxes share one; distant ones do not,
+/// since what lies between them would be sent and waited for in vain.
+fn add_access(accesses: &mut Vec<Access>, array: ArrayId, region: Region, mode: Mode) -> u32 {
+    for (index, access) in accesses.iter_mut().enumerate().filter(|(_, a)| a.array == array) {
+        if access.region.contains(&region) && (access.mode.writes() || !mode.writes()) {
+            return index as u32;
+        }
+        if access.mode == mode && is_compact(&access.region, &region) {
+            access.region = access.region.hull(&region);
+            return index as u32;
+        }
+    }
+    accesses.push(Access { array, region, mode });
+    accesses.len() as u32 - 1
+}
+
+/// Whether the hull of two boxes holds little that neither does.
+pub fn is_compact(a: &Region, b: &Region) -> bool {
+    let apart = a.elements() + b.elements();
+    a.hull(b).elements() <= apart + apart / 8
+}

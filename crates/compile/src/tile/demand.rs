@@ -1,0 +1,114 @@
+//! Which elements of each value anything depends on. No task computes the others.
+
+use partita_base::{AxisMap, BinaryFn, Func, IndexMap, Region, Triangle};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId, needed_region};
+
+use super::ownership::is_whole;
+
+pub struct Demand {
+    regions: Vec<Option<Region>>,
+    above_diagonal: Vec<bool>,
+}
+
+impl Demand {
+    pub fn of(graph: &Graph) -> Demand {
+        let count = graph.value_count();
+        let mut demand = Demand { regions: vec![None; count], above_diagonal: vec![false; count] };
+        for &output in &graph.outputs {
+            demand.add(output, Region::whole(graph.shape(output)), true);
+        }
+        for node in graph.nodes().iter().rev() {
+            if !demand.is_live(node) {
+                continue;
+            }
+            if let Some(lower) = mirrored(graph, node) {
+                // The transposed view reads through to `lower`, and only below its diagonal.
+                let whole = Region::whole(graph.shape(lower));
+                demand.add(node.args[0], whole.clone(), true);
+                demand.add(lower, whole, false);
+                continue;
+            }
+            let runs_whole = is_whole(&node.op) || node.op.has_effect();
+            if runs_whole {
+                for result in node.results() {
+                    demand.add(result, Region::whole(graph.shape(result)), false);
+                }
+            }
+            for (index, &arg) in node.args.iter().enumerate() {
+                let needed = match node.results().next().and_then(|result| demand.region(result)) {
+                    Some(region) if !runs_whole => needed_region(graph, node, region, index),
+                    _ => Some(Region::whole(graph.shape(arg))),
+                };
+                if let Some(needed) = needed {
+                    let above = !demand.reads_lower_only(graph, node, index);
+                    demand.add(arg, needed, above);
+                }
+            }
+        }
+        demand
+    }
+
+    /// Whether the node has to run.
+    pub fn is_live(&self, node: &Node) -> bool {
+        node.op.has_effect() || node.results().any(|result| self.region(result).is_some())
+    }
+
+    /// A box that holds every needed element.
+    pub fn region(&self, value: ValueId) -> Option<&Region> {
+        self.regions[value.index()].as_ref()
+    }
+
+    /// Whether the value is a matrix of which only the lower triangle is needed.
+    pub fn is_lower_only(&self, value: ValueId) -> bool {
+        !self.above_diagonal[value.index()] && self.region(value).is_some_and(|r| r.len() == 2)
+    }
+
+    fn add(&mut self, value: ValueId, region: Region, above_diagonal: bool) {
+        if region.is_empty() {
+            return;
+        }
+        self.above_diagonal[value.index()] |= above_diagonal;
+        let known = &mut self.regions[value.index()];
+        *known = Some(known.as_ref().map_or_else(|| region.clone(), |known| known.hull(&region)));
+    }
+
+    fn reads_lower_only(&self, graph: &Graph, node: &Node, arg: usize) -> bool {
+        if graph.shape(node.args[arg]).len() != 2 {
+            return false;
+        }
+        match &node.op {
+            Op::Linalg(Linalg::Cholesky) => true,
+            Op::Linalg(Linalg::TriangularSolve { triangle, .. }) => {
+                arg == 0 && *triangle == Triangle::Lower
+            }
+            Op::Map(_) => self.is_lower_only(node.result()),
+            Op::View(map) if map.axes[0] == map.axes[1] => true,
+            _ => false,
+        }
+    }
+}
+
+/// The matrix whose lower triangle the node copies to both halves, if it is such a node.
+fn mirrored(graph: &Graph, node: &Node) -> Option<ValueId> {
+    let (Op::Map(Func::Select), &[mask, lower, upper]) = (&node.op, &node.args[..]) else {
+        return None;
+    };
+    let shape = graph.shape(lower);
+    let view = |value| match graph.producer(value) {
+        Node { op: Op::View(map), args, .. } => Some((map, args[0])),
+        _ => None,
+    };
+    let is_index = |value, axis| {
+        view(value).is_some_and(|(map, source)| {
+            matches!(graph.producer(source).op, Op::Iota(_))
+                && map.axes[0] == AxisMap::along(axis, 0, 1)
+        })
+    };
+    let mask = graph.producer(mask);
+    let is_mirror = shape.len() == 2
+        && mask.op == Op::Map(Func::Binary(BinaryFn::Le))
+        && is_index(mask.args[0], 1)
+        && is_index(mask.args[1], 0)
+        && view(upper) == Some((&IndexMap::matrix_transpose(shape), lower));
+    is_mirror.then_some(lower)
+}

@@ -1,0 +1,166 @@
+//! LU and Cholesky factorisations of one large matrix, in place, as tasks on its tiles.
+//!
+//! The tasks are listed in textbook order. Look-ahead comes from the schedule.
+
+use partita_base::{IndexMap, Kernel, MapProgram, Region, Scalar, Span, Triangle};
+use partita_ir::{Linalg, Node, Op};
+use partita_plan::{ArrayId, Operand};
+
+use super::builder::{Body, Builder, Label, array_box, array_view};
+use super::{Analysed, TileError, Tiling, grid};
+
+const SUBTRACT_PRODUCT: Kernel =
+    Kernel::MatMul { negate: true, accumulate: true, lower_only: false };
+
+/// Appends the tasks of `node` and gives true, if it is a factorisation worth tiling.
+pub fn emit<'a>(
+    program: &'a Analysed,
+    builder: &mut Builder<'a>,
+    node: &'a Node,
+    tiling: &Tiling,
+) -> Result<bool, TileError> {
+    let Op::Linalg(kind @ (Linalg::Lu | Linalg::Cholesky)) = node.op else { return Ok(false) };
+    let ty = program.graph.ty(node.args[0]);
+    let &[order, _] = &ty.shape[..] else { return Ok(false) };
+    let machines = tiling.machines as f64;
+    let side = tiling.tile.unwrap_or_else(|| {
+        let side = match kind {
+            Linalg::Lu => (order as f64 / (4.0 * machines)).clamp(128.0, 512.0),
+            _ => (order as f64 / (5.0 * machines.sqrt())).clamp(192.0, 2048.0),
+        };
+        if tiling.machines == 1 { order } else { (side as usize).next_multiple_of(32) }
+    });
+    // A tiled complex Cholesky would need conjugated products.
+    if order <= side || (kind == Linalg::Cholesky && ty.dtype.is_complex()) {
+        return Ok(false);
+    }
+    let count = order.div_ceil(side);
+    let tasks =
+        count.saturating_pow(2).saturating_mul(if kind == Linalg::Lu { 3 } else { count }) / 6;
+    super::check_task_count(builder, tasks)?;
+    let mut tiles = Tiles {
+        matrix: builder.array(node.result()),
+        label: builder.label(vec![node.op.name()], node.source),
+        spans: grid::parts(Span::new(0, order), side),
+        ranks: tiling.ranks,
+        builder,
+    };
+    match node.results().nth(1) {
+        Some(pivots) => {
+            let pivots = tiles.builder.array(pivots);
+            tiles.lu(pivots, order);
+        }
+        None => tiles.cholesky(!program.demand.is_lower_only(node.result())),
+    }
+    Ok(true)
+}
+
+struct Tiles<'t, 'a> {
+    builder: &'t mut Builder<'a>,
+    matrix: ArrayId,
+    label: Label,
+    spans: Vec<Span>,
+    ranks: usize,
+}
+
+impl Tiles<'_, '_> {
+    fn tile(&self, rows: Span, columns: Span) -> Operand {
+        array_box(self.matrix, &Region::from_iter([rows, columns]))
+    }
+
+    fn transposed(&self, rows: Span, columns: Span) -> Operand {
+        let window = IndexMap::window(&Region::from_iter([rows, columns]));
+        array_view(self.matrix, window.compose(&IndexMap::matrix_transpose(&window.shape)))
+    }
+
+    fn push(
+        &mut self,
+        calls: Vec<(Kernel, Vec<Operand>)>,
+        defines: Option<(ArrayId, Region)>,
+        owner: usize,
+    ) {
+        let step = |(kernel, operands)| self.builder.step(kernel, operands, self.label.source);
+        let mut body = Body::once(calls.into_iter().map(step).collect());
+        body.defines.extend(defines);
+        self.builder.push(body, &self.label, grid::position(owner, self.ranks));
+    }
+
+    /// By panels of columns, each pivoted over all its rows, dealt to the ranks in turn.
+    fn lu(&mut self, pivots: ArrayId, order: usize) {
+        let spans = self.spans.clone();
+        let swap = |this: &Self, steps: Span, columns: Span| {
+            let rows = this.tile(Span::new(steps.start, order), columns);
+            let operands = vec![array_box(pivots, &Region::from_iter([steps])), rows];
+            (Kernel::SwapRows { first_row: steps.start }, operands)
+        };
+        for (k, &panel) in spans.iter().enumerate() {
+            let (steps, below) = (Region::from_iter([panel]), Span::new(panel.end, order));
+            let operands =
+                vec![self.tile(Span::new(panel.start, order), panel), array_box(pivots, &steps)];
+            self.push(
+                vec![(Kernel::Lu { first_row: panel.start }, operands)],
+                Some((pivots, steps)),
+                k % self.ranks,
+            );
+            for (j, &columns) in spans.iter().enumerate().skip(k + 1) {
+                let solve =
+                    Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: true };
+                let top = self.tile(panel, columns);
+                let calls = vec![
+                    swap(self, panel, columns),
+                    (solve, vec![self.tile(panel, panel), top.clone()]),
+                    (
+                        SUBTRACT_PRODUCT,
+                        vec![self.tile(below, panel), top, self.tile(below, columns)],
+                    ),
+                ];
+                self.push(calls, None, j % self.ranks);
+            }
+        }
+        for (j, &columns) in spans.iter().enumerate().filter(|(_, columns)| columns.end < order) {
+            self.push(
+                vec![swap(self, Span::new(columns.end, order), columns)],
+                None,
+                j % self.ranks,
+            );
+        }
+    }
+
+    /// By square tiles, dealt to a grid of ranks in turn along both axes.
+    fn cholesky(&mut self, clears_upper: bool) {
+        let spans = self.spans.clone();
+        let ranks = self.ranks;
+        let rows = (1..=ranks.isqrt()).rev().find(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
+        let owner = |i: usize, j: usize| (i % rows) * (ranks / rows) + j % (ranks / rows);
+        for (k, &pivot) in spans.iter().enumerate() {
+            self.push(vec![(Kernel::Cholesky, vec![self.tile(pivot, pivot)])], None, owner(k, k));
+            for (i, &row) in spans.iter().enumerate().skip(k + 1) {
+                let solve =
+                    Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: false };
+                let operands = vec![self.tile(pivot, pivot), self.transposed(row, pivot)];
+                self.push(vec![(solve, operands)], None, owner(i, k));
+                if clears_upper {
+                    let zero = Scalar::from_int(self.builder.ty(self.matrix).dtype, 0);
+                    let clear = (Kernel::Map(MapProgram::fill(zero)), vec![self.tile(pivot, row)]);
+                    self.push(
+                        vec![clear],
+                        Some((self.matrix, Region::from_iter([pivot, row]))),
+                        owner(k, i),
+                    );
+                }
+            }
+            for (j, &column) in spans.iter().enumerate().skip(k + 1) {
+                for (i, &row) in spans.iter().enumerate().skip(j) {
+                    let update =
+                        Kernel::MatMul { negate: true, accumulate: true, lower_only: i == j };
+                    let operands = vec![
+                        self.tile(row, pivot),
+                        self.transposed(column, pivot),
+                        self.tile(row, column),
+                    ];
+                    self.push(vec![(update, operands)], None, owner(i, j));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Chooses a group's tile and block shapes by the cost of lowering trial boxes.
+
+use partita_base::{Region, Shape};
+use partita_plan::{Operand, Speed, Task};
+
+use super::builder::Builder;
+use super::group::Group;
+use super::stream::Streamer;
+use super::{Tiling, cost, grid};
+
+/// The bytes that a block may keep in a core's own cache.
+const CACHE_BYTES: f64 = 512.0 * 1024.0;
+
+/// A group with no larger value is one block of one task.
+const SINGLE_BLOCK_ELEMENTS: usize = 2048;
+
+/// The shapes of the group's tiles and of the blocks in them.
+pub fn choose<'a>(
+    streamer: &mut Streamer<'a>,
+    builder: &mut Builder<'a>,
+    group: &Group,
+    tiling: &Tiling,
+) -> (Shape, Shape) {
+    let whole = streamer.domain.shape();
+    if tiling.tile.is_none() && (whole.is_empty() || group.size <= SINGLE_BLOCK_ELEMENTS) {
+        return (whole.clone(), whole);
+    }
+    let mut chooser = Chooser { streamer, builder };
+    let tile = match tiling.tile {
+        Some(side) => whole.iter().map(|&len| len.min(side)).collect(),
+        None => chooser.tile(group, tiling),
+    };
+    let block = match tiling.block {
+        Some(side) => tile.iter().map(|&len| len.min(side)).collect(),
+        None => chooser.block(&tile),
+    };
+    (tile, block)
+}
+
+struct Chooser<'c, 'a> {
+    streamer: &'c mut Streamer<'a>,
+    builder: &'c mut Builder<'a>,
+}
+
+impl Chooser<'_, '_> {
+    fn trial(&mut self, shape: &[usize]) -> Task {
+        let cell: Region = grid::middle(&self.streamer.domain, shape);
+        self.streamer.trial(self.builder, &cell)
+    }
+
+    fn touched_bytes(&self, task: &Task, weight_of_writes: f64) -> f64 {
+        let bytes = |access: &partita_plan::Access| {
+            let weight = if access.mode.writes() { weight_of_writes } else { 1.0 };
+            weight * cost::touched_bytes(self.builder.ty(access.array), &access.region)
+        };
+        task.accesses.iter().map(bytes).sum()
+    }
+
+    /// Cuts the domain into enough tiles for the machines, where that moves the fewest bytes.
+    fn tile(&mut self, group: &Group, tiling: &Tiling) -> Shape {
+        let whole = self.streamer.domain.shape();
+        let seconds = cost::seconds(&self.trial(&whole).work);
+        // Spare tiles let a core that is ahead take over, but each repacks a product's operands.
+        let mut wanted = tiling.task_count(seconds, if group.is_compute_bound { 2 } else { 4 });
+        let is_triangular = self.streamer.is_triangular() && !self.streamer.reduces_along(0);
+        if is_triangular && seconds > 1e-3 {
+            wanted = wanted.max(if group.is_compute_bound { 4 * tiling.machines - 3 } else { 16 });
+        }
+        let mut parts: Shape = smallvec::smallvec![1; whole.len()];
+        let shape_of = |parts: &[usize]| -> Shape {
+            whole.iter().zip(parts).map(|(&len, &parts)| grid::part_length(len, parts)).collect()
+        };
+        for factor in prime_factors(wanted) {
+            let mut best: Option<(f64, usize)> = None;
+            for axis in (0..whole.len()).filter(|&axis| parts[axis] < whole[axis]) {
+                let mut finer = parts.clone();
+                finer[axis] *= factor;
+                let shape = shape_of(&finer);
+                let is_partial =
+                    (0..whole.len()).any(|a| finer[a] > 1 && self.streamer.reduces_along(a));
+                let task = self.trial(&shape);
+                let bytes = self.touched_bytes(&task, if is_partial { 4.0 } else { 1.0 });
+                // On a near tie the outer axis wins, so that successive groups cut alike.
+                if best.is_none_or(|(least, _)| bytes < 0.9 * least) {
+                    best = Some((bytes, axis));
+                }
+            }
+            if let Some((_, axis)) = best {
+                parts[axis] *= factor;
+            }
+        }
+        shape_of(&parts)
+    }
+
+    /// Halves the tile again and again, and keeps the shape with the least time per element.
+    fn block(&mut self, tile: &Shape) -> Shape {
+        let task = self.trial(tile);
+        if self.streamer.is_single_stage() && task.scratch_bytes == 0 {
+            return tile.clone();
+        }
+        let (time, mut resident) = self.judge(&task, tile, tile);
+        let mut best = (time, tile.clone());
+        let mut parts: Shape = smallvec::smallvec![1; tile.len()];
+        let mut shape = tile.clone();
+        while resident > CACHE_BYTES / 4.0 {
+            // Far from the cache's size, larger strides save trials.
+            let factor = if resident > 64.0 * CACHE_BYTES { 4 } else { 2 };
+            let mut step: Option<(f64, f64, usize, Shape)> = None;
+            for axis in (0..tile.len()).filter(|&axis| shape[axis] > 1) {
+                let mut finer = shape.clone();
+                finer[axis] = grid::part_length(tile[axis], parts[axis] * factor);
+                let task = self.trial(&finer);
+                let (time, resident) = self.judge(&task, &finer, tile);
+                if step.as_ref().is_none_or(|(least, ..)| time < *least) {
+                    step = Some((time, resident, axis, finer));
+                }
+            }
+            let Some((time, next_resident, axis, finer)) =
+                step.filter(|step| step.0 < 2.0 * best.0)
+            else {
+                break;
+            };
+            parts[axis] *= factor;
+            (shape, resident) = (finer, next_resident);
+            if time < best.0 {
+                best = (time, shape.clone());
+            }
+        }
+        best.1
+    }
+
+    /// The time of a tile made of such blocks, and the bytes that one block keeps at hand.
+    fn judge(&self, block: &Task, shape: &[usize], tile: &[usize]) -> (f64, f64) {
+        let touched = self.touched_bytes(block, 1.0);
+        let resident = touched + block.scratch_bytes as f64;
+        let operands = block.body.iter().flat_map(|l| &l.steps).flat_map(|step| &step.operands);
+        let passed: f64 = operands.map(|operand| operand_bytes(self.builder, block, operand)).sum();
+        // What is passed again should come from cache, and does so less as the block outgrows it.
+        let missed = ((resident / CACHE_BYTES).log2() / 8.0).max(0.0);
+        let speed = Speed::default();
+        let spilled =
+            missed * (passed - touched).max(block.scratch_bytes as f64) / speed.memory_bandwidth;
+        let blocks: f64 =
+            tile.iter().zip(shape).map(|(&all, &len)| all as f64 / len as f64).product();
+        (blocks * (speed.seconds(&block.work) - speed.task_seconds + spilled), resident)
+    }
+}
+
+fn operand_bytes(builder: &Builder, task: &Task, operand: &Operand) -> f64 {
+    let (dtype, elements) = match operand {
+        Operand::Array { access, view, .. } => {
+            let footprint = view.footprint().map_or(0, |region| region.elements());
+            (
+                builder.ty(task.accesses[*access as usize].array).dtype,
+                footprint.min(view.elements()),
+            )
+        }
+        Operand::Scratch { dtype, shape, strides, .. } => (
+            *dtype,
+            shape.iter().zip(strides).filter(|(_, s)| **s != 0).map(|(len, _)| len).product(),
+        ),
+        Operand::Counter { .. } => return 0.0,
+    };
+    (elements * dtype.size()) as f64
+}
+
+/// Largest first.
+fn prime_factors(mut number: usize) -> Vec<usize> {
+    let mut factors = Vec::new();
+    let mut factor = 2;
+    while number > 1 {
+        if number.is_multiple_of(factor) {
+            factors.push(factor);
+            number /= factor;
+        } else {
+            factor += 1;
+        }
+    }
+    factors.reverse();
+    factors
+}

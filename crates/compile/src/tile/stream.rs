@@ -1,0 +1,268 @@
+//! Turns one group into tasks: a task for each tile, whose body walks through the tile's blocks.
+
+use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
+use partita_ir::{Node, Op};
+use partita_plan::{Loop, Task};
+
+use super::block::{Block, Lowerer, Share};
+use super::builder::{Body, Builder, Label, array_box};
+use super::follow::{is_reduced, result_of};
+use super::group::{Group, Kind};
+use super::partials::Partials;
+use super::stages::Stages;
+use super::{Analysed, TileError, Tiling, grid, loops, sizes};
+
+/// A root, ready to be cut.
+struct Cut<'a> {
+    node: &'a Node,
+    /// The part of its space that is needed.
+    space: Region,
+    /// For each axis of the space: the group's axis that it moves along, and its offset from it.
+    moves: Vec<Option<(usize, isize)>>,
+    /// How partial results combine.
+    fold: Option<ReduceOp>,
+    is_lower_only: bool,
+}
+
+pub struct Streamer<'a> {
+    lowerer: Lowerer<'a>,
+    cuts: Vec<Cut<'a>>,
+    /// The box that tiles and blocks are cut from.
+    pub domain: Region,
+    label: Label,
+    kind: Kind,
+    is_linear: bool,
+}
+
+/// Appends the tasks of a streamed or in-place group.
+pub fn emit<'a>(
+    program: &'a Analysed,
+    builder: &mut Builder<'a>,
+    group: &Group,
+    tiling: &Tiling,
+) -> Result<(), TileError> {
+    let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(()) };
+    let (tile_shape, block_shape) = sizes::choose(&mut streamer, builder, group, tiling);
+    let domain = streamer.domain.clone();
+    let count = grid::count(&domain, &tile_shape);
+    super::check_task_count(builder, count)?;
+    let mut partials = Partials::default();
+    for (index, tile) in grid::boxes(&domain, &tile_shape).enumerate() {
+        let mut shares = streamer.shares(builder, &tile);
+        let mut unfinished = Vec::new();
+        for (root, (cut, share)) in streamer.cuts.iter().zip(&mut shares).enumerate() {
+            if let Some(share) =
+                share.as_mut().filter(|share| cut.is_partial(&share.space, &cut.space))
+            {
+                let total = share.array;
+                share.array = Partials::new_array(builder, total);
+                unfinished.push((root, total, share.array, result_of(cut.node, &share.space)));
+            }
+        }
+        if shares.iter().any(Option::is_some) {
+            let body = streamer.body(builder, &tile, &block_shape, shares);
+            builder.push(body, &streamer.label, grid::position(index, count));
+        }
+        for (root, total, partial, region) in unfinished {
+            let fold = streamer.cuts[root].fold.expect("only a reduction is partial");
+            partials.add(builder, (total, region), fold, partial, grid::position(index, count));
+        }
+    }
+    partials.finish(builder);
+    Ok(())
+}
+
+impl Cut<'_> {
+    /// The part of `within` that belongs to `cell` of the grid over `outer`. The outermost cells
+    /// reach to the ends of `within`, so the cells' parts are a partition of it.
+    fn owned(&self, within: &Region, outer: &Region, cell: &Region) -> Option<Region> {
+        let span = |(all, moves): (&Span, &Option<(usize, isize)>)| {
+            let Some((axis, offset)) = *moves else { return *all };
+            let cut = |at: usize| match at {
+                _ if at == outer[axis].start => all.start,
+                _ if at == outer[axis].end => all.end,
+                _ => at.saturating_add_signed(offset).clamp(all.start, all.end),
+            };
+            Span::new(cut(cell[axis].start), cut(cell[axis].end))
+        };
+        Some(within.iter().zip(&self.moves).map(span).collect::<Region>())
+            .filter(|part| !part.is_empty())
+    }
+
+    /// Whether `part` holds only some of the terms that `all` combines.
+    fn is_partial(&self, part: &Region, all: &Region) -> bool {
+        (0..all.len()).any(|axis| is_reduced(self.node, axis, all.len()) && part[axis] != all[axis])
+    }
+}
+
+impl<'a> Streamer<'a> {
+    /// `None` if the group has nothing to write.
+    fn new(
+        program: &'a Analysed,
+        builder: &mut Builder<'a>,
+        group: &Group,
+    ) -> Option<Streamer<'a>> {
+        let graph = &program.graph;
+        let mut cuts = Vec::with_capacity(group.roots.len());
+        for root in &group.roots {
+            let node = graph.node(root.node);
+            let moves = root.follow.iter().map(|track| {
+                let track = track.as_ref()?;
+                let axis = group.axes.iter().position(|axis| axis.id == track.axis)?;
+                Some((axis, (track.low + track.high) / 2))
+            });
+            let fold = match node.op {
+                Op::Reduce { op, .. } => Some(op),
+                Op::MatMul => Some(ReduceOp::Sum),
+                _ => None,
+            };
+            let is_lower_only = matches!(node.op, Op::Map(_) | Op::MatMul)
+                && program.demand.is_lower_only(node.result());
+            cuts.push(Cut {
+                node,
+                space: program.space(node)?,
+                moves: moves.collect(),
+                fold,
+                is_lower_only,
+            });
+        }
+        let ops = || group.members.iter().map(|&member| &graph.node(member).op);
+        let is_linear = ops().all(|op| match op {
+            Op::Reshape(_) => false,
+            Op::Update(map) => map.axes.iter().all(|axis| axis.step.abs() <= 1),
+            _ => true,
+        });
+        let mut names: Vec<&str> = Vec::new();
+        for name in ops().map(Op::name) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Some(Streamer {
+            lowerer: Lowerer::new(program, Stages::of(graph, group)),
+            label: builder.label(names, cuts[0].node.source),
+            cuts,
+            domain: group.axes.iter().map(|axis| axis.span).collect(),
+            kind: group.kind,
+            is_linear,
+        })
+    }
+
+    /// Whether tiles above the diagonal can be skipped.
+    pub fn is_triangular(&self) -> bool {
+        self.cuts.iter().all(|cut| cut.is_lower_only)
+    }
+
+    /// Whether the group is a single kernel, which blocks could only slow down.
+    pub fn is_single_stage(&self) -> bool {
+        self.lowerer.stages.backwards.len() == 1
+    }
+
+    /// Whether cutting the domain along `axis` leaves partial results to combine.
+    pub fn reduces_along(&self, axis: usize) -> bool {
+        self.cuts.iter().any(|cut| {
+            let along = cut.moves.iter().position(|moves| moves.is_some_and(|(a, _)| a == axis));
+            along.is_some_and(|along| is_reduced(cut.node, along, cut.space.len()))
+        })
+    }
+
+    fn shares(&self, builder: &mut Builder, tile: &Region) -> Vec<Option<Share>> {
+        let share = |cut: &Cut| {
+            let mut space = cut.owned(&cut.space, &self.domain, tile)?;
+            if cut.is_lower_only {
+                space[1] = space[1].intersect(Span::new(0, space[0].end));
+            }
+            let array = builder.array(cut.node.result());
+            (!space.is_empty()).then_some(Share { space, array, accumulates: false })
+        };
+        self.cuts.iter().map(share).collect()
+    }
+
+    /// The task that would compute `cell` as one block, for its costs.
+    pub fn trial(&mut self, builder: &mut Builder<'a>, cell: &Region) -> Task {
+        let share = |cut: &Cut| {
+            let space = cut.owned(&cut.space, &self.domain, cell)?;
+            Some(Share { space, array: builder.array(cut.node.result()), accumulates: false })
+        };
+        let shares = self.cuts.iter().map(share).collect();
+        let body = self.body(builder, cell, &cell.shape(), shares);
+        builder.task(body, &self.label, 0.0)
+    }
+
+    fn body(
+        &mut self,
+        builder: &mut Builder<'a>,
+        tile: &Region,
+        block_shape: &[usize],
+        mut shares: Vec<Option<Share>>,
+    ) -> Body {
+        let mut body = Body::default();
+        let counts: Shape =
+            tile.iter().zip(block_shape).map(|(s, &len)| s.len().div_ceil(len)).collect();
+        for (root, (cut, share)) in self.cuts.iter().zip(&mut shares).enumerate() {
+            let Some(share) = share else { continue };
+            let region = result_of(cut.node, &share.space);
+            let is_split =
+                |axis: usize| cut.moves[axis].is_some_and(|(along, _)| counts[along] > 1);
+            let axes = cut.space.len();
+            share.accumulates =
+                (0..axes).any(|axis| is_reduced(cut.node, axis, axes) && is_split(axis));
+            if let Some(fold) = cut.fold.filter(|_| share.accumulates) {
+                let start = MapProgram::fill(fold.identity(builder.ty(share.array).dtype));
+                let step = builder.step(
+                    Kernel::Map(start),
+                    vec![array_box(share.array, &region)],
+                    cut.node.source,
+                );
+                body.loops.push(Loop { count: 1, steps: vec![step] });
+            }
+            if root > 0 || self.kind != Kind::InPlace {
+                body.defines.push((share.array, region));
+            }
+        }
+        let Some(along) =
+            (0..counts.len()).max_by_key(|&axis| counts[axis]).filter(|&a| counts[a] > 1)
+        else {
+            loops::append_row(&mut body, 1, true, |_| self.lowerer.block(builder, &shares));
+            return body;
+        };
+        let mut row_shape: Shape = block_shape.into();
+        row_shape[along] = tile[along].len();
+        for row in grid::boxes(tile, &row_shape) {
+            loops::append_row(&mut body, counts[along], self.is_linear, |index| {
+                let cell = row.with(along, grid::part(row[along], block_shape[along], index));
+                self.block(builder, tile, &cell, &shares)
+            });
+        }
+        body
+    }
+
+    fn block(
+        &mut self,
+        builder: &mut Builder<'a>,
+        tile: &Region,
+        cell: &Region,
+        of_tile: &[Option<Share>],
+    ) -> Block {
+        let mut sides = Vec::new();
+        let share = |(cut, all): (&Cut, &Option<Share>)| {
+            let all = all.as_ref()?;
+            // An empty part may lie before the root's box or after it.
+            for (span, (axis, offset)) in
+                all.space.iter().zip(&cut.moves).filter_map(|(s, m)| Some((s, (*m)?)))
+            {
+                let (start, end) =
+                    (cell[axis].start as isize + offset, cell[axis].end as isize + offset);
+                sides.extend(
+                    [start >= span.end as isize, end <= span.start as isize]
+                        .map(|past| past.cmp(&false)),
+                );
+            }
+            Some(Share { space: cut.owned(&all.space, tile, cell)?, ..*all })
+        };
+        let shares: Vec<_> = self.cuts.iter().zip(of_tile).map(share).collect();
+        let mut block = self.lowerer.block(builder, &shares);
+        block.sides.append(&mut sides);
+        block
+    }
+}
