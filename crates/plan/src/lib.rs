@@ -6,9 +6,10 @@ mod program;
 mod region_map;
 mod simulate;
 mod task;
+mod text;
 mod topology;
 
-pub use check::{CheckError, Checked, check};
+pub use check::{CheckError, Checked, Origin, Part, Site, check};
 pub use dependencies::{Dependencies, Dependency};
 pub use program::{
     Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,

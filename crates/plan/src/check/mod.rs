@@ -1,11 +1,35 @@
 //! Proves that the ranks' programs compute the task graph, in every interleaving.
+//!
+//! Any [`Plan`] value may come here, so each stage trusts only what the earlier ones showed:
+//!
+//! 1. `graph`, `operands`: the task graph is well formed, and tasks stay inside their accesses.
+//! 2. `programs`: so are the programs, every task runs once, and every start has one wait.
+//! 3. `messages`: sends and receives pair up, in an order that edges fix.
+//! 4. `races`: edges order all conflicting uses of memory, so all interleavings agree.
+//! 5. `progress`: there is an interleaving that finishes although no send buffers.
+//! 6. `values`: in that interleaving, each task finds what the task graph gives it.
 
-use crate::Plan;
+mod budget;
+mod error;
+mod graph;
+mod messages;
+mod operands;
+mod precedence;
+mod programs;
+mod progress;
+mod races;
+mod values;
 
-/// Why a plan is unsound.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct CheckError(String);
+pub use error::{CheckError, Origin, Part, Site};
+
+use crate::{Action, InstructionId, Outputs, Plan, Role};
+use budget::Budget;
+
+/// Arena offsets and each core's scratch are multiples of this many bytes.
+const ALIGNMENT: usize = 64;
+
+/// No allocation can be larger.
+const MAX_BYTES: usize = isize::MAX as usize;
 
 /// A plan that passed [`check`]. Nothing else can make one.
 #[derive(Clone, Debug)]
@@ -25,8 +49,56 @@ impl Checked {
     }
 }
 
-/// Checks `plan`.
+/// Checks `plan`. Whether a step's operands suit its kernel is left to the kernel's preparation.
 pub fn check(plan: Plan) -> Result<Checked, CheckError> {
-    let peak_memory = plan.programs.iter().map(|program| program.arena_bytes).collect();
+    graph::check(&plan)?;
+    let budget = Budget::for_plan(&plan);
+    let waits = programs::check(&plan, &budget)?;
+    let partners = messages::pair(&plan, &budget)?;
+    for (rank, waits) in waits.iter().enumerate() {
+        races::check(&plan, rank, waits, &budget)?;
+    }
+    let interleaving = progress::interleaving(&plan, &partners)?;
+    values::check(&plan, &interleaving, &partners, &budget)?;
+    let peak = |rank| peak_memory(&plan, rank).ok_or(CheckError::TooLarge { rank });
+    let peak_memory = (0..plan.programs.len()).map(peak).collect::<Result<_, _>>()?;
     Ok(Checked { plan, peak_memory })
+}
+
+/// One instruction of one rank.
+type At = (usize, InstructionId);
+
+fn action(plan: &Plan, (rank, instruction): At) -> &Action {
+    &plan.programs[rank].instructions[instruction.index()].action
+}
+
+/// Whether `rank` has a whole array of this role outside its arena.
+fn is_external(plan: &Plan, rank: usize, role: &Role) -> bool {
+    match *role {
+        Role::Temporary => false,
+        Role::Constant(_) => true,
+        Role::Input(input) => rank == 0 || plan.boundary.replicated[input as usize],
+        Role::Output(output) => match plan.boundary.outputs[output as usize] {
+            Outputs::All => true,
+            Outputs::Root => rank == 0,
+        },
+    }
+}
+
+fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
+    let program = &plan.programs[rank];
+    let mut scratch = 0;
+    for instruction in &program.instructions {
+        if let Action::Compute { task, .. } = instruction.action {
+            scratch = scratch.max(plan.graph.tasks[task.index()].scratch_bytes);
+        }
+    }
+    let scratch = scratch.checked_next_multiple_of(ALIGNMENT)?.checked_mul(program.cores)?;
+    let outputs = plan.graph.outputs.iter().map(|array| &plan.graph.arrays[array.index()]);
+    outputs
+        .filter(|array| is_external(plan, rank, &array.role))
+        .try_fold(program.arena_bytes.checked_add(scratch)?, |sum, array| {
+            sum.checked_add(array.ty.bytes())
+        })
+        .filter(|&bytes| bytes <= MAX_BYTES)
 }
