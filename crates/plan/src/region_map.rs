@@ -211,3 +211,65 @@ fn arrange<T>(node: Node, entries: &mut [(Region, T)], bounds: &mut [Option<Regi
     }
     bounds[node.index] = Some(bound);
 }
+
+#[cfg(test)]
+mod tests {
+    use partita_base::Span;
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_plain_list() {
+        for axes in 0..5 {
+            let mut rng = fastrand::Rng::with_seed(axes);
+            let (mut map, mut list) = (RegionMap::default(), Vec::new());
+            for value in 0..1500 {
+                let span = |_| {
+                    let start = rng.usize(..600 >> (axes + axes / 2));
+                    Span::new(start, start + rng.usize(1..5))
+                };
+                let region: Region = (0..axes).map(span).collect();
+                let hits =
+                    list.iter().filter(|(other, _): &&(Region, i32)| other.overlaps(&region));
+                let mut expected: Vec<_> = hits.cloned().collect();
+                let mut found: Vec<_> = if rng.u8(..10) == 0 {
+                    list.retain(|(other, _)| !other.overlaps(&region));
+                    map.take_overlapping(&region)
+                } else {
+                    map.overlapping(&region).cloned().collect()
+                };
+                found.sort();
+                expected.sort();
+                assert_eq!(found, expected);
+                list.push((region.clone(), value));
+                map.push(region, value);
+                assert_eq!(map.iter().count(), list.len());
+            }
+        }
+    }
+
+    #[test]
+    fn assigned_boxes_and_gaps_tile_the_array() {
+        const SIDE: usize = 40;
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut map, mut cells) = (RegionMap::default(), [[None; SIDE]; SIDE]);
+        for value in 0..300 {
+            let starts = [rng.usize(..SIDE - 5), rng.usize(..SIDE - 5)];
+            let region: Region =
+                starts.iter().map(|&i| Span::new(i, i + rng.usize(1..6))).collect();
+            for row in &mut cells[region[0].start..region[0].end] {
+                row[region[1].start..region[1].end].fill(Some(value));
+            }
+            map.assign(region, value);
+        }
+        let gaps = map.gaps(&Region::whole(&[SIDE, SIDE])).into_iter().map(|gap| (gap, None));
+        let mut covered = 0;
+        for (region, value) in map.iter().map(|(r, value)| (r.clone(), Some(*value))).chain(gaps) {
+            covered += region.elements();
+            for row in &cells[region[0].start..region[0].end] {
+                assert!(row[region[1].start..region[1].end].iter().all(|&cell| cell == value));
+            }
+        }
+        assert_eq!(covered, SIDE * SIDE);
+    }
+}

@@ -10,6 +10,8 @@ mod draft;
 mod edges;
 mod route;
 mod sequence;
+#[cfg(test)]
+mod tests;
 
 use partita_plan::{
     ArrayId, Boundary, Instruction, Outputs, Placement, Program, Role, Slot, TaskGraph, Topology,
