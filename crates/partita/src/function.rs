@@ -225,9 +225,11 @@ impl Function {
     /// Hashes of the graph and of the options, which are equal on ranks that make the same call.
     pub(crate) fn fingerprint(&self) -> (u128, u64) {
         *self.fingerprint.get_or_init(|| {
-            let Options { cluster: _, scheduler, tile, rewrites, inputs, outputs } = &self.options;
+            let Options { cluster: _, scheduler, tile, block, rewrites, inputs, outputs } =
+                &self.options;
             let mut hasher = Xxh3::new();
-            (scheduler, tile, rewrites, inputs, outputs, &self.roles.captured).hash(&mut hasher);
+            (scheduler, tile, block, rewrites, inputs, outputs, &self.roles.captured)
+                .hash(&mut hasher);
             (self.graph.fingerprint(), hasher.finish())
         })
     }

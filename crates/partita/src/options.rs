@@ -14,6 +14,8 @@ pub struct Options {
     pub scheduler: Scheduler,
     /// The longest side of a tile, in elements. `None` chooses it by cost.
     pub tile: Option<usize>,
+    /// The longest side of the blocks that a task streams through, for tests.
+    pub block: Option<usize>,
     pub rewrites: Rewrites,
     pub inputs: Inputs,
     pub outputs: Outputs,
@@ -21,8 +23,8 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn for_compiler(&self) -> partita_compile::Options {
-        let Options { scheduler, tile, rewrites, .. } = *self;
-        partita_compile::Options { scheduler, tile, rewrites }
+        let Options { scheduler, tile, block, rewrites, .. } = *self;
+        partita_compile::Options { scheduler, tile, block, rewrites }
     }
 }
 

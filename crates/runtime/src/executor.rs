@@ -173,16 +173,21 @@ fn run_in_order(
     let mut timings = Vec::with_capacity(executable.instructions.len());
     let began = Instant::now();
     let mut start = 0.0;
+    let mut failed: Option<RunError> = None;
     for instruction in &executable.instructions {
         watch.check(start)?;
-        if let Bound::Compute(compute) = instruction {
-            frame.compute(compute, 0, workspace)?;
+        // A task that is listed earlier than a failed one may fail too, and then takes its place.
+        if let Bound::Compute(compute) = instruction
+            && failed.as_ref().is_none_or(|error| compute.task < error.task())
+            && let Err(error) = frame.compute(compute, 0, workspace)
+        {
+            failed = Some(error);
         }
         let end = began.elapsed().as_secs_f64();
         timings.push(Timing { core: Some(0), start, end });
         start = end;
     }
-    Ok(timings)
+    failed.map_or(Ok(timings), Err)
 }
 
 /// Asks the caller whether to stop, but seldom, since asking may mean taking a lock.

@@ -1,0 +1,6 @@
+//! The executor, on hand-made task graphs whose meaning is easy to work out.
+
+mod failure;
+mod memory;
+mod order;
+mod support;
