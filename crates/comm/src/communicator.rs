@@ -3,8 +3,8 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use crate::cores::{self, Seat};
 use crate::engine::Engine;
@@ -21,12 +21,13 @@ pub const MAX_TAG: u32 = 32_767;
 pub const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
 
 /// What a communicator shares with its duplicates.
-pub(crate) struct Group {
-    pub rank: usize,
-    pub hosts: Vec<String>,
-    pub seats: Vec<Seat>,
-    pub uses_mpi: bool,
-    pub engine: Arc<Engine>,
+struct Group {
+    rank: usize,
+    size: usize,
+    /// Set as soon as the ranks have told each other, before anybody else sees the group.
+    places: OnceLock<(Vec<Seat>, Vec<String>)>,
+    uses_mpi: bool,
+    engine: Arc<Engine>,
 }
 
 impl Drop for Group {
@@ -123,19 +124,24 @@ impl Communicator {
         let start = |(rank, transport): (usize, Threads)| {
             let bell = transport.bell();
             let engine = Engine::start(Matcher::new(rank, size, Box::new(transport)), bell, None)?;
-            Ok(Self::first_of(rank, vec![seat.clone(); size], false, engine))
+            Ok(Self::first_of(rank, size, false, engine).seated(vec![seat.clone(); size]))
         };
         Threads::group(size, seed).into_iter().enumerate().map(start).collect()
     }
 
-    pub(crate) fn first_of(
-        rank: usize,
-        seats: Vec<Seat>,
-        uses_mpi: bool,
-        engine: Arc<Engine>,
-    ) -> Self {
+    pub(crate) fn first_of(rank: usize, size: usize, uses_mpi: bool, engine: Arc<Engine>) -> Self {
+        let group = Group { rank, size, places: OnceLock::new(), uses_mpi, engine };
+        Self::open(Arc::new(group), 0, DEFAULT_CHUNK_BYTES)
+    }
+
+    pub(crate) fn seated(self, seats: Vec<Seat>) -> Self {
         let hosts = seats.iter().map(|seat| seat.host.clone()).collect();
-        Self::open(Arc::new(Group { rank, hosts, seats, uses_mpi, engine }), 0, DEFAULT_CHUNK_BYTES)
+        self.0.group.places.get_or_init(|| (seats, hosts));
+        self
+    }
+
+    fn places(&self) -> &(Vec<Seat>, Vec<String>) {
+        self.0.group.places.get().expect("a group is seated before it is handed out")
     }
 
     fn open(group: Arc<Group>, context: Context, chunk_bytes: usize) -> Self {
@@ -162,12 +168,12 @@ impl Communicator {
     }
 
     pub fn size(&self) -> usize {
-        self.0.group.hosts.len()
+        self.0.group.size
     }
 
     /// The name of each rank's host.
     pub fn hosts(&self) -> &[String] {
-        &self.0.group.hosts
+        &self.places().1
     }
 
     pub fn uses_mpi(&self) -> bool {
@@ -177,7 +183,7 @@ impl Communicator {
     /// How many compute threads each rank should run so that no host is oversubscribed. Every
     /// rank gets the same answer, and nothing is sent.
     pub fn core_share(&self) -> CoreShare {
-        cores::share(&self.0.group.seats, mpi::launcher().as_ref())
+        cores::share(&self.places().0, mpi::launcher().as_ref())
     }
 
     /// False if the host program started MPI with less than `MPI_THREAD_MULTIPLE`. Any thread may

@@ -125,3 +125,53 @@ pub(crate) fn share(seats: &[Seat], launcher: Option<&Launcher>) -> CoreShare {
     }
     share
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seat(host: &str, cpus: std::ops::Range<usize>, available: usize) -> Seat {
+        Seat { host: host.into(), kernel: host.into(), cpus: cpus.collect(), available }
+    }
+
+    fn under_open_mpi(seats: &[Seat]) -> CoreShare {
+        let variables = |name: &str| (name == "OMPI_COMM_WORLD_SIZE").then(|| "2".to_owned());
+        share(seats, Launcher::from_variables(variables).as_ref())
+    }
+
+    #[test]
+    fn unbound_ranks_split_their_own_host() {
+        let a = seat("a", 0..8, 8);
+        let share = under_open_mpi(&[a.clone(), a.clone(), seat("b", 0..4, 4), a]);
+        assert_eq!(share, CoreShare { cores: vec![3, 3, 4, 2], warning: None });
+    }
+
+    #[test]
+    fn every_rank_gets_a_core_on_a_full_host() {
+        assert_eq!(under_open_mpi(&vec![seat("a", 0..2, 2); 5]).cores, [1; 5]);
+    }
+
+    #[test]
+    fn overlapping_masks_count_each_core_once() {
+        assert_eq!(under_open_mpi(&[seat("a", 0..8, 8), seat("a", 0..2, 8)]).cores, [6, 2]);
+    }
+
+    #[test]
+    fn a_quota_caps_the_host() {
+        let share = under_open_mpi(&vec![seat("a", 0..64, 4); 2]);
+        assert_eq!(share, CoreShare { cores: vec![2, 2], warning: None });
+    }
+
+    #[test]
+    fn a_wasteful_binding_is_reported_with_its_flag() {
+        let share = under_open_mpi(&[seat("a", 0..1, 8), seat("a", 1..2, 8)]);
+        assert_eq!(share.cores, [1, 1]);
+        let warning = share.warning.unwrap();
+        assert!(warning.contains("2 of its 8 cores") && warning.contains("--bind-to none"));
+    }
+
+    #[test]
+    fn a_seat_survives_the_trip() {
+        assert_eq!(Seat::decode(&Seat::here().encode()), Some(Seat::here()));
+    }
+}

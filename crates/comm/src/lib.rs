@@ -33,7 +33,7 @@ mod watch;
 pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
 pub use cores::CoreShare;
 pub use error::{Error, Result};
-pub use mpi::{Family, Launcher, abort_job, launcher};
+pub use mpi::{Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi};
 pub use watch::{Absence, Watch};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

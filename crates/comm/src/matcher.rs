@@ -66,6 +66,18 @@ struct Transfer {
     done: Option<Callback>,
 }
 
+impl Transfer {
+    fn sending(parts_left: usize, _source: Option<Source>, done: Callback) -> Transfer {
+        Transfer {
+            parts_left,
+            _source,
+            result: Ok(Vec::new()),
+            _discarded: Vec::new(),
+            done: Some(done),
+        }
+    }
+}
+
 struct Assembly {
     lane: Lane,
     expected: usize,
@@ -196,31 +208,30 @@ impl Matcher {
 
     fn send(&mut self, peer: usize, lane: Lane, source: Source, chunk: usize, done: Callback) {
         let (bytes, may_inline) = match &source {
-            Source::Lent(span) => (*span, self.traits.inlines_lent),
+            Source::Lent(span) => (*span, self.traits.buffers),
             Source::Owned(bytes) => {
                 let span = Span { start: bytes.as_ptr().cast_mut(), len: bytes.len() };
-                (span, self.traits.inlines_owned)
+                (span, true)
             }
         };
         if may_inline && bytes.len <= INLINE_BYTES.min(chunk) {
             let bytes = match source {
                 Source::Owned(bytes) => Arc::unwrap_or_clone(bytes),
-                // SAFETY: the memory is lent until `done` runs.
                 Source::Lent(_) => {
+                    // SAFETY: the memory is lent until `done` runs.
                     unsafe { std::slice::from_raw_parts(bytes.start, bytes.len) }.into()
                 }
             };
             self.transport().send_note(peer, Note::Inline(lane, bytes));
-            return self.finished.push((done, Ok(Vec::new())));
+            // Without a progress thread, a note that is not followed could stay here for good.
+            let ticket = self.open(Transfer::sending(1, None, done));
+            if !self.transport().follow_note(ticket) {
+                self.finish_part(ticket);
+            }
+            return;
         }
         let parts = bytes.len.div_ceil(chunk).max(1);
-        let ticket = self.open(Transfer {
-            parts_left: parts,
-            _source: Some(source),
-            result: Ok(Vec::new()),
-            _discarded: Vec::new(),
-            done: Some(done),
-        });
+        let ticket = self.open(Transfer::sending(parts, Some(source), done));
         self.transport().send_note(peer, Note::Announce { lane, parts });
         for offset in (0..parts).map(|index| index * chunk) {
             let part = bytes.part(offset, chunk.min(bytes.len - offset));
@@ -237,7 +248,6 @@ impl Matcher {
         if left || self.gone.contains(&peer) {
             return self.finished.push((receive.done, Err(Error::Left(peer))));
         }
-        self.transport().expect(peer, lane);
         self.waiting_receives += 1;
         self.queues.entry((peer, lane)).or_default().receives.push_back(receive);
     }

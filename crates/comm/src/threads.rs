@@ -100,6 +100,10 @@ impl Transport for Threads {
         self.post(peer, Packet::Note(self.rank, note));
     }
 
+    fn follow_note(&mut self, _: Ticket) -> bool {
+        false
+    }
+
     unsafe fn send_part(&mut self, peer: usize, bytes: Span, ticket: Ticket) {
         self.post(peer, Packet::Offer(Offer { sender: self.rank, bytes, ticket }));
     }
@@ -142,6 +146,6 @@ impl Transport for Threads {
     }
 
     fn traits(&self) -> Traits {
-        Traits { rings: true, inlines_owned: true, inlines_lent: false }
+        Traits { rings: true, buffers: false }
     }
 }

@@ -71,6 +71,10 @@ pub(crate) enum Event {
 pub(crate) trait Transport: Send {
     fn send_note(&mut self, peer: usize, note: Note);
 
+    /// Returns whether the last note still needs polls to get away. If so, [`Event::Done`] will
+    /// say when it has.
+    fn follow_note(&mut self, ticket: Ticket) -> bool;
+
     /// # Safety
     /// `bytes` must stay readable and unchanged until the matching [`Event::Done`].
     unsafe fn send_part(&mut self, peer: usize, bytes: Span, ticket: Ticket);
@@ -78,9 +82,6 @@ pub(crate) trait Transport: Send {
     /// # Safety
     /// `part.len` bytes at `into` must stay ours alone until the matching [`Event::Done`].
     unsafe fn receive_part(&mut self, part: Part, into: *mut u8, ticket: Ticket);
-
-    /// Says that a receive has started, for a transport that must ask for each message.
-    fn expect(&mut self, _peer: usize, _lane: Lane) {}
 
     fn poll(&mut self, events: &mut Vec<Event>);
 
@@ -94,8 +95,6 @@ pub(crate) trait Transport: Send {
 pub(crate) struct Traits {
     /// The transport rings the engine's bell when it has events, so waiting needs no polls.
     pub rings: bool,
-    /// Small messages whose bytes we own may travel inside a note.
-    pub inlines_owned: bool,
-    /// So may small messages in lent memory, which amounts to buffering the send.
-    pub inlines_lent: bool,
+    /// A small send of lent memory may be copied into a note, and so finish early.
+    pub buffers: bool,
 }

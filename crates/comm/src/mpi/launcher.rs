@@ -26,7 +26,7 @@ pub struct Launcher {
     pub rank: Option<usize>,
     /// How many ranks it started, if it says.
     pub size: Option<usize>,
-    is_srun: bool,
+    pub(super) is_srun: bool,
 }
 
 impl fmt::Display for Launcher {
@@ -45,7 +45,7 @@ pub fn launcher() -> Option<Launcher> {
 }
 
 impl Launcher {
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Launcher> {
+    pub(crate) fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Launcher> {
         let number = |name| variable(name).and_then(|value| value.parse::<usize>().ok());
         // `srun` also starts the daemons of an `mpiexec` inside an allocation, whose own
         // variables therefore come first.
@@ -55,6 +55,8 @@ impl Launcher {
         } else if let Some(size) = number("PMI_SIZE") {
             let is_srun = step_size.is_some() && variable("MPI_LOCALNRANKS").is_none();
             (Some(Family::Mpich), number("PMI_RANK"), Some(size), is_srun)
+        } else if let Some(rank) = number("PMI_ID").or_else(|| number("PALS_RANKID")) {
+            (Some(Family::Mpich), Some(rank), None, false)
         } else if let Some(rank) = number("PMIX_RANK") {
             (None, Some(rank), step_size, step_size.is_some())
         } else {
@@ -68,6 +70,37 @@ impl Launcher {
             _ if self.is_srun => "--cpu-bind=none",
             Some(Family::Mpich) => "-bind-to none",
             Some(Family::OpenMpi) | None => "--bind-to none",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn detect(variables: &str) -> Option<(String, Option<usize>)> {
+        let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
+        let variable = |name: &str| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.into());
+        Launcher::from_variables(variable).map(|launcher| (launcher.to_string(), launcher.size))
+    }
+
+    #[test]
+    fn a_batch_script_or_a_one_task_step_has_no_launcher() {
+        assert_eq!(detect(""), None);
+        assert_eq!(detect("SLURM_NTASKS=8 SLURM_PROCID=0"), None);
+        assert_eq!(detect("SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0"), None);
+    }
+
+    #[test]
+    fn mpiexec_counts_for_more_than_the_step_that_started_its_daemons() {
+        for (variables, name) in [
+            ("SLURM_STEP_NUM_TASKS=2 OMPI_COMM_WORLD_SIZE=8 PMIX_RANK=3", "Open MPI's mpiexec"),
+            ("SLURM_STEP_NUM_TASKS=2 PMI_SIZE=8 MPI_LOCALNRANKS=4", "MPICH's mpiexec"),
+            ("SLURM_STEP_NUM_TASKS=8 PMI_SIZE=8", "Slurm's srun"),
+            ("SLURM_STEP_NUM_TASKS=8 PMIX_RANK=3", "Slurm's srun"),
+            ("SLURM_STEP_NUM_TASKS=8", "Slurm's srun"),
+        ] {
+            assert_eq!(detect(variables), Some((name.into(), Some(8))), "{variables}");
         }
     }
 }

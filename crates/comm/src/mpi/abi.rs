@@ -1,0 +1,252 @@
+//! The functions and constants of MPI that we use, for both binary interfaces.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::transmute;
+
+use libloading::os::unix::Library;
+
+use super::Family;
+use crate::{Error, Result};
+
+pub const THREAD_SERIALIZED: c_int = 2;
+pub const THREAD_MULTIPLE: c_int = 3;
+pub const ANY_TAG: c_int = -1;
+
+/// An integer in MPICH and an address in Open MPI. All its bytes are always initialised.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub union Handle {
+    integer: c_int,
+    address: usize,
+}
+
+impl Handle {
+    pub const UNSET: Handle = Handle { address: 0 };
+
+    /// From the value that C or mpi4py shows.
+    pub fn from_value(family: Family, value: usize) -> Handle {
+        let mut handle = Handle::UNSET;
+        match family {
+            Family::OpenMpi => handle.address = value,
+            Family::Mpich => handle.integer = value as c_int,
+        }
+        handle
+    }
+
+    pub fn from_bits(bits: usize) -> Handle {
+        Handle { address: bits }
+    }
+
+    pub fn bits(self) -> usize {
+        // SAFETY: every handle starts with all its bytes set.
+        unsafe { self.address }
+    }
+}
+
+/// Room for either family's `MPI_Status`.
+#[derive(Default)]
+#[repr(C, align(8))]
+pub struct Status([c_int; 8]);
+
+/// How an argument is passed to MPICH.
+pub trait Argument {
+    type Narrow;
+    fn narrow(self) -> Self::Narrow;
+}
+
+impl Argument for Handle {
+    type Narrow = c_int;
+    fn narrow(self) -> c_int {
+        // SAFETY: every handle starts with all its bytes set.
+        unsafe { self.integer }
+    }
+}
+
+impl Argument for c_int {
+    type Narrow = Self;
+    fn narrow(self) -> Self {
+        self
+    }
+}
+
+impl<T> Argument for *mut T {
+    type Narrow = Self;
+    fn narrow(self) -> Self {
+        self
+    }
+}
+
+macro_rules! functions {
+    ($($method:ident = $symbol:ident($($argument:ident: $type:ty),*);)*) => {
+        struct Addresses {
+            $($method: usize,)*
+        }
+
+        impl Addresses {
+            fn find(library: &Library) -> Result<Addresses, &'static str> {
+                let find = |name| address(library, name).ok_or(name);
+                Ok(Addresses { $($method: find(stringify!($symbol))?,)* })
+            }
+        }
+
+        #[allow(clippy::too_many_arguments)]
+        impl Api {$(
+            /// # Safety
+            /// As the MPI standard requires of this function.
+            pub unsafe fn $method(&self, $($argument: $type),*) -> Result<()> {
+                type Wide = unsafe extern "C" fn($($type),*) -> c_int;
+                type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
+                let function = self.addresses.$method;
+                // SAFETY: these are the function's signatures in the two families, and the
+                // library is never unloaded.
+                let code = unsafe {
+                    match self.family {
+                        Family::OpenMpi => transmute::<usize, Wide>(function)($($argument),*),
+                        Family::Mpich => {
+                            transmute::<usize, Narrow>(function)($($argument.narrow()),*)
+                        }
+                    }
+                };
+                if code == 0 { Ok(()) } else { Err(self.error(stringify!($symbol), code)) }
+            }
+        )*}
+    };
+}
+
+functions! {
+    initialized = MPI_Initialized(flag: *mut c_int);
+    finalized = MPI_Finalized(flag: *mut c_int);
+    init_thread = MPI_Init_thread(argc: *mut c_int, argv: *mut c_void, asked: c_int, given: *mut c_int);
+    query_thread = MPI_Query_thread(level: *mut c_int);
+    is_thread_main = MPI_Is_thread_main(flag: *mut c_int);
+    finalize = MPI_Finalize();
+    abort = MPI_Abort(comm: Handle, code: c_int);
+    comm_rank = MPI_Comm_rank(comm: Handle, rank: *mut c_int);
+    comm_size = MPI_Comm_size(comm: Handle, size: *mut c_int);
+    comm_test_inter = MPI_Comm_test_inter(comm: Handle, flag: *mut c_int);
+    comm_dup = MPI_Comm_dup(comm: Handle, duplicate: *mut Handle);
+    comm_free = MPI_Comm_free(comm: *mut Handle);
+    comm_set_errhandler = MPI_Comm_set_errhandler(comm: Handle, handler: Handle);
+    comm_create_keyval = MPI_Comm_create_keyval(copy: *mut c_void, delete: *mut c_void, key: *mut c_int, state: *mut c_void);
+    comm_set_attr = MPI_Comm_set_attr(comm: Handle, key: c_int, value: *mut c_void);
+    isend = MPI_Isend(bytes: *mut u8, count: c_int, kind: Handle, peer: c_int, tag: c_int, comm: Handle, request: *mut Handle);
+    improbe = MPI_Improbe(peer: c_int, tag: c_int, comm: Handle, flag: *mut c_int, message: *mut Handle, status: *mut Status);
+    mrecv = MPI_Mrecv(into: *mut u8, count: c_int, kind: Handle, message: *mut Handle, status: *mut Status);
+    imrecv = MPI_Imrecv(into: *mut u8, count: c_int, kind: Handle, message: *mut Handle, request: *mut Handle);
+    get_count = MPI_Get_count(status: *mut Status, kind: Handle, count: *mut c_int);
+    testsome = MPI_Testsome(count: c_int, requests: *mut c_void, done: *mut c_int, indices: *mut c_int, statuses: *mut Status);
+}
+
+pub fn address(library: &Library, name: &str) -> Option<usize> {
+    // SAFETY: the symbol is only taken as an address.
+    let symbol = unsafe { library.get::<*mut c_void>(name) }.ok()?;
+    Some(symbol.into_raw() as usize).filter(|&address| address != 0)
+}
+
+/// A loaded MPI library.
+pub struct Api {
+    pub family: Family,
+    pub path: String,
+    pub world: Handle,
+    pub this_process: Handle,
+    pub no_comm: Handle,
+    pub byte: Handle,
+    pub errors_return: Handle,
+    pub any_source: c_int,
+    error_string: usize,
+    addresses: Addresses,
+}
+
+impl Api {
+    /// The library must stay loaded for ever. The error is the name of a missing symbol.
+    pub fn new(library: &Library) -> Result<Api, &'static str> {
+        let addresses = Addresses::find(library)?;
+        let is_open_mpi = address(library, "ompi_mpi_comm_world").is_some();
+        let family = if is_open_mpi { Family::OpenMpi } else { Family::Mpich };
+        let handle = |open_mpi: &'static str, mpich: usize| {
+            let value = if is_open_mpi { address(library, open_mpi) } else { Some(mpich) };
+            value.map(|value| Handle::from_value(family, value)).ok_or(open_mpi)
+        };
+        Ok(Api {
+            family,
+            path: file_holding(addresses.finalize),
+            world: handle("ompi_mpi_comm_world", 0x4400_0000)?,
+            this_process: handle("ompi_mpi_comm_self", 0x4400_0001)?,
+            no_comm: handle("ompi_mpi_comm_null", 0x0400_0000)?,
+            byte: handle("ompi_mpi_byte", 0x4c00_010d)?,
+            errors_return: handle("ompi_mpi_errors_return", 0x5400_0001)?,
+            any_source: if is_open_mpi { -1 } else { -2 },
+            error_string: address(library, "MPI_Error_string").ok_or("MPI_Error_string")?,
+            addresses,
+        })
+    }
+
+    pub fn is_initialised(&self) -> bool {
+        // SAFETY: this may be asked at any time, from any thread.
+        answer(|flag| unsafe { self.initialized(flag) }).is_ok_and(|flag| flag != 0)
+    }
+
+    pub fn is_finalised(&self) -> bool {
+        // SAFETY: this may be asked at any time, from any thread.
+        answer(|flag| unsafe { self.finalized(flag) }).is_ok_and(|flag| flag != 0)
+    }
+
+    pub fn source_and_tag(&self, status: &Status) -> (usize, c_int) {
+        let first = match self.family {
+            Family::OpenMpi => 0,
+            Family::Mpich => 2,
+        };
+        (status.0[first] as usize, status.0[first + 1])
+    }
+
+    /// Fills `finished` with the indices of the requests that have finished, which are then void.
+    ///
+    /// # Safety
+    /// The requests must be active, and this thread allowed to call MPI.
+    pub unsafe fn test(&self, requests: &mut [Handle], finished: &mut Vec<c_int>) -> Result<()> {
+        let mut narrow: Vec<c_int>;
+        let (array, no_statuses) = match self.family {
+            Family::OpenMpi => (requests.as_mut_ptr().cast(), std::ptr::null_mut()),
+            Family::Mpich => {
+                narrow = requests.iter().map(|request| request.narrow()).collect();
+                (narrow.as_mut_ptr().cast(), std::ptr::without_provenance_mut(1))
+            }
+        };
+        finished.resize(requests.len(), 0);
+        let (len, indices) = (requests.len() as c_int, finished.as_mut_ptr());
+        // SAFETY: both arrays have `len` items, laid out for this family.
+        let count = answer(|n| unsafe { self.testsome(len, array, n, indices, no_statuses) })?;
+        finished.truncate(count.max(0) as usize);
+        Ok(())
+    }
+
+    fn error(&self, call: &'static str, code: c_int) -> Error {
+        type Describe = unsafe extern "C" fn(c_int, *mut c_char, *mut c_int) -> c_int;
+        let mut text = [0u8; 4096];
+        // SAFETY: this is the function's signature, and neither family writes over 1024 bytes.
+        unsafe {
+            transmute::<usize, Describe>(self.error_string)(code, text.as_mut_ptr().cast(), &mut 0)
+        };
+        let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+        Error::Mpi { call, message: format!("{text} (code {code})") }
+    }
+}
+
+/// The integer that a call gives through a pointer.
+pub fn answer(call: impl FnOnce(*mut c_int) -> Result<()>) -> Result<c_int> {
+    let mut value = 0;
+    call(&mut value).map(|()| value)
+}
+
+fn file_holding(address: usize) -> String {
+    // SAFETY: the structure holds only pointers, which may be null; `dladdr` leaves the name
+    // null or makes it a C string.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as *const c_void, &mut info);
+        if info.dli_fname.is_null() {
+            return "this program".into();
+        }
+        CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned()
+    }
+}

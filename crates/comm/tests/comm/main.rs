@@ -1,0 +1,6 @@
+//! The same scenarios on threads and on both MPI families.
+
+mod launch;
+mod real_mpi;
+mod scenarios;
+mod threads;

@@ -1,0 +1,90 @@
+//! Ranks as threads.
+
+use partita_comm::{Communicator, Error};
+
+use crate::scenarios::{self, patient, recv, send};
+
+pub fn on_each(comms: Vec<Communicator>, rank: impl Fn(&Communicator) + Sync) {
+    std::thread::scope(|scope| {
+        for comm in comms {
+            let rank = &rank;
+            scope.spawn(move || rank(&comm));
+        }
+    });
+}
+
+#[test]
+fn scenarios_hold() {
+    for size in [1, 2, 3, 5] {
+        on_each(Communicator::threads(size).unwrap(), scenarios::run_all);
+    }
+}
+
+#[test]
+fn scenarios_hold_when_transfers_are_shuffled() {
+    for seed in 0..4 {
+        let size = 2 + seed as usize % 2;
+        on_each(Communicator::shuffled_threads(size, seed).unwrap(), scenarios::run_all);
+    }
+}
+
+#[test]
+fn many_messages() {
+    on_each(Communicator::threads(2).unwrap(), scenarios::many_messages);
+}
+
+#[test]
+fn transfers_move_by_themselves() {
+    on_each(Communicator::threads(3).unwrap(), scenarios::transfers_move_by_themselves);
+}
+
+#[test]
+fn a_send_is_never_buffered() {
+    on_each(Communicator::threads(2).unwrap(), |comm| {
+        let sent = send(comm, 1 - comm.rank(), 0, vec![1]);
+        comm.barrier(&patient()).unwrap();
+        assert_eq!(sent.poll(), None);
+        comm.barrier(&patient()).unwrap();
+        assert_eq!(recv(comm, 1 - comm.rank(), 0, 1).wait().unwrap(), [1]);
+        sent.wait().unwrap();
+    });
+}
+
+#[test]
+fn an_abort_fails_every_transfer() {
+    on_each(Communicator::threads(3).unwrap(), |comm| {
+        let aborted = Err(Error::Aborted { rank: 1, code: 7 });
+        let pending = [send(comm, comm.rank(), 0, vec![1]), recv(comm, comm.rank(), 1, 1)];
+        if comm.rank() == 1 {
+            comm.abort(7);
+        }
+        pending.into_iter().for_each(|pending| assert_eq!(pending.wait(), aborted));
+        assert_eq!(comm.duplicate().barrier(&patient()), aborted.map(drop));
+    });
+}
+
+#[test]
+fn a_dropped_rank_counts_as_left() {
+    let comm = Communicator::threads(2).unwrap().swap_remove(0);
+    assert_eq!(comm.duplicate().barrier(&patient()), Err(Error::Left(1)));
+}
+
+#[test]
+fn a_panicking_callback_spoils_no_other_transfer() {
+    let comm = Communicator::threads(1).unwrap().remove(0);
+    comm.send_bytes(0, 0, vec![3], |_| panic!("on purpose"));
+    assert_eq!(recv(&comm, 0, 0, 1).wait().unwrap(), [3]);
+}
+
+#[test]
+fn a_group_needs_a_rank() {
+    assert!(matches!(Communicator::threads(0), Err(Error::Invalid(_))));
+}
+
+#[test]
+fn without_a_launcher_the_world_is_one_rank_and_loads_no_mpi() {
+    let world = Communicator::world().unwrap();
+    partita_comm::preload_mpi().unwrap();
+    assert_eq!((world.rank(), world.size(), world.uses_mpi()), (0, 1, false));
+    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap_or_default().contains("libmpi"));
+}
