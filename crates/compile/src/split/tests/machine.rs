@@ -87,7 +87,8 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
 
     let mut done: Vec<At> = Vec::new();
     let mut delivered: Vec<At> = Vec::new();
-    let (mut sends, mut receives): (Vec<(At, &Message)>, Vec<(At, &Message)>) = Default::default();
+    let mut sends: Vec<(At, &Message)> = Vec::new();
+    let mut receives = sends.clone();
     while !pending.is_empty() {
         let is_ready = |&(rank, position): &At| {
             let instruction = &plan.programs[rank].instructions[position];
