@@ -8,6 +8,8 @@ mod structured;
 
 use partita_base::{DType, Failure, Kernel, Shape, Strides};
 
+pub use crate::map::Simd;
+
 /// How one operand lies in memory, relative to its first element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {

@@ -1,18 +1,142 @@
 //! Fused maps and reductions.
+//!
+//! [`nest`] orders the loops, [`tiles`] walks them and hands out tiles whose rows are contiguous,
+//! and the [`interpreter`] runs the program's [`body`] on each tile.
 
-use partita_base::MapProgram;
+mod axes;
+mod body;
+mod interpreter;
+mod maths;
+mod nest;
+mod simd;
+mod strided;
+mod tiles;
 
+use partita_base::{DType, MapProgram};
+
+use self::body::Body;
+use self::interpreter::Interpreter;
+use self::nest::Nest;
+pub use self::simd::Simd;
+use self::tiles::Tile;
 use crate::{InvalidKernel, Layout};
 
 #[derive(Default)]
-pub struct Workspace {}
+pub struct Workspace {
+    packed: Scratch,
+    interpreter: interpreter::Workspace,
+}
 
-pub struct PreparedMap {}
+/// Memory that starts on a cache line and only grows.
+#[derive(Default)]
+struct Scratch(Vec<CacheLine>);
 
-pub fn prepare(_: &MapProgram, _: &[Layout], _: usize) -> Result<PreparedMap, InvalidKernel> {
-    Err(InvalidKernel("this build has no map kernels".into()))
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "used through pointers")] [u8; CACHE_LINE]);
+
+const CACHE_LINE: usize = 64;
+
+impl Scratch {
+    fn reserve(&mut self, bytes: usize) -> *mut u8 {
+        if self.0.len() * CACHE_LINE < bytes {
+            self.0.resize(bytes.div_ceil(CACHE_LINE), CacheLine([0; CACHE_LINE]));
+        }
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+pub struct PreparedMap {
+    nest: Nest,
+    engine: Engine,
+}
+
+/// What does the work on each tile.
+enum Engine {
+    /// There are no elements, or no outputs.
+    Nothing,
+    /// The one output is the one input, so tiles need no packing.
+    Copy,
+    Interpreter(Interpreter),
+}
+
+pub fn prepare(
+    program: &MapProgram,
+    operands: &[Layout],
+    _calls: usize,
+) -> Result<PreparedMap, InvalidKernel> {
+    let simd = Simd::chosen()?;
+    let types = validate(program, operands)?;
+    if program.outputs.is_empty() || operands[0].shape.contains(&0) {
+        return Ok(PreparedMap { nest: Nest::default(), engine: Engine::Nothing });
+    }
+    let nest = Nest::new(program, operands, simd);
+    let engine = if body::is_copy(program) {
+        Engine::Copy
+    } else {
+        let body = Body::new(program, &types, &nest, simd);
+        Engine::Interpreter(Interpreter::new(&body, nest.tile_len, simd))
+    };
+    Ok(PreparedMap { nest, engine })
+}
+
+/// Checks that the operands suit the program, and gives the type of each operation.
+fn validate(program: &MapProgram, operands: &[Layout]) -> Result<Vec<DType>, InvalidKernel> {
+    let refuse = |reason: String| Err(InvalidKernel(format!("map: {reason}")));
+    let Some(types) = program.types() else {
+        return refuse("the program uses a missing value, or one of the wrong type".into());
+    };
+    let expected = program.inputs.len() + program.outputs.len();
+    if operands.len() != expected {
+        return refuse(format!("{} operands were given for {expected}", operands.len()));
+    }
+    let results = program.outputs.iter().map(|output| &types[output.value.index()]);
+    for (at, (layout, &dtype)) in
+        operands.iter().zip(program.inputs.iter().chain(results)).enumerate()
+    {
+        let (shape, strides, first) = (&layout.shape, &layout.strides, &operands[0].shape);
+        if layout.dtype != dtype {
+            return refuse(format!("operand {at} is {}, not {dtype}", layout.dtype));
+        }
+        if shape != first {
+            return refuse(format!("operand {at} has shape {shape:?}, not {first:?}"));
+        }
+        if strides.len() != shape.len() {
+            return refuse(format!("operand {at} has strides {strides:?} for shape {shape:?}"));
+        }
+        if !is_addressable(layout) {
+            return refuse(format!("operand {at} is too large: {shape:?} by {strides:?}"));
+        }
+    }
+    Ok(types)
+}
+
+/// Whether the count of elements, and the bytes that they span, fit an `isize`.
+fn is_addressable(layout: &Layout) -> bool {
+    let mut axes = layout.shape.iter().zip(&layout.strides).filter(|&(&len, _)| len != 1);
+    let sizes = axes.try_fold((1isize, 0isize), |(count, span), (&len, &stride)| {
+        let len = isize::try_from(len).ok()?;
+        let reach = stride.checked_mul(layout.dtype.size() as isize)?.checked_mul(len)?;
+        Some((count.checked_mul(len)?, span.checked_add(reach.checked_abs()?)?))
+    });
+    sizes.is_some() || layout.shape.contains(&0)
 }
 
 impl PreparedMap {
-    pub unsafe fn run(&self, _: &[*mut u8], _: &mut Workspace) {}
+    /// # Safety
+    /// As for [`crate::Prepared::run`].
+    pub unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {
+        let Workspace { packed, interpreter: registers } = workspace;
+        // SAFETY: the caller vouches for every element of each layout, and tiles hold only those.
+        unsafe {
+            match &self.engine {
+                Engine::Nothing => {}
+                Engine::Copy => tiles::copy(&self.nest, pointers),
+                Engine::Interpreter(interpreter) => {
+                    let mut work = |tile: Tile| interpreter.run(tile, registers);
+                    tiles::for_each(&self.nest, pointers, packed, &mut work);
+                }
+            }
+        }
+    }
 }

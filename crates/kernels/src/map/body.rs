@@ -1,0 +1,163 @@
+//! A map's program as a tile runs it: each value knows how often it changes.
+
+use partita_base::{BinaryFn, DType, Func, MapProgram, ReduceOp, Scalar, ScalarOp};
+use smallvec::SmallVec;
+
+use super::Simd;
+use super::axes::PerOperand;
+use super::nest::Nest;
+
+/// How often a value changes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stage {
+    Tile,
+    Row,
+    Element,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The current element of the operand at this position.
+    Load(usize),
+    Constant(Scalar),
+    Apply(Func),
+    /// `±(a * b) ± c`, rounded once.
+    MulAdd(Signs),
+}
+
+/// Which term of a fused multiply-add is negated.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Signs {
+    Plain,
+    MinusProduct,
+    MinusAddend,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    args: [u32; 3],
+    arity: u8,
+    pub dtype: DType,
+    pub stage: Stage,
+    /// How many live nodes and outputs read it. A node with none is dead.
+    pub uses: u32,
+}
+
+impl Node {
+    pub fn args(&self) -> impl Iterator<Item = usize> + use<> {
+        self.args.into_iter().take(self.arity.into()).map(|arg| arg as usize)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Output {
+    pub operand: usize,
+    pub value: usize,
+    /// `None` stores each element. An operation folds a whole row into one element.
+    pub reduce: Option<ReduceOp>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Body {
+    /// Each node reads only earlier ones.
+    pub nodes: SmallVec<[Node; 12]>,
+    pub outputs: SmallVec<[Output; 2]>,
+    /// The bytes from one element of a row to the next: 0, or the element's size.
+    pub element_steps: PerOperand<u8>,
+}
+
+/// Whether the program only stores its one input.
+pub fn is_copy(program: &MapProgram) -> bool {
+    matches!((&program.inputs[..], &program.outputs[..]), ([_], [output])
+        if output.fold.is_none() && program.ops[output.value.index()] == ScalarOp::Load(0))
+}
+
+impl Body {
+    pub fn new(program: &MapProgram, types: &[DType], nest: &Nest, simd: Simd) -> Body {
+        let steps = nest.operands.iter().map(|o| if o.is_single() { 0 } else { o.dtype.size() });
+        let element_steps = steps.map(|step| step as u8).collect();
+        let nodes = SmallVec::with_capacity(program.ops.len());
+        let mut body = Body { nodes, outputs: SmallVec::new(), element_steps };
+        for (op, &dtype) in program.ops.iter().zip(types) {
+            match op {
+                ScalarOp::Load(input) => body.load(*input as usize, nest),
+                ScalarOp::Constant(value) => body.push(Op::Constant(*value), &[], dtype),
+                ScalarOp::Apply(func, args) => {
+                    let args: SmallVec<[usize; 3]> = args.iter().map(|arg| arg.index()).collect();
+                    body.push(Op::Apply(*func), &args, dtype)
+                }
+            };
+        }
+        for (operand, output) in (program.inputs.len()..).zip(&program.outputs) {
+            let (mut value, mut reduce) = (output.value.index(), output.fold);
+            if let Some(op) = reduce.take_if(|_| !nest.operands[operand].is_single()) {
+                let (held, combine) = (body.load(operand, nest), Func::Binary(op.combine()));
+                value = body.push(Op::Apply(combine), &[held, value], types[value]);
+            }
+            body.outputs.push(Output { operand, value, reduce });
+        }
+        body.count_uses();
+        if program.contract && simd.has_fma() {
+            (0..body.nodes.len()).for_each(|at| body.contract(at));
+        }
+        body
+    }
+
+    /// The live nodes, with their positions.
+    pub fn live(&self) -> impl Iterator<Item = (usize, &Node)> {
+        self.nodes.iter().enumerate().filter(|(_, node)| node.uses > 0)
+    }
+
+    fn push(&mut self, op: Op, args: &[usize], dtype: DType) -> usize {
+        let stage = args.iter().map(|&arg| self.nodes[arg].stage).max().unwrap_or(Stage::Tile);
+        let arity = args.len() as u8;
+        let args = std::array::from_fn(|at| args.get(at).map_or(0, |&arg| arg as u32));
+        self.nodes.push(Node { op, args, arity, dtype, stage, uses: 0 });
+        self.nodes.len() - 1
+    }
+
+    fn load(&mut self, operand: usize, nest: &Nest) -> usize {
+        let at = self.push(Op::Load(operand), &[], nest.operands[operand].dtype);
+        self.nodes[at].stage = match (self.element_steps[operand], nest.tile_steps[operand]) {
+            (0, 0) => Stage::Tile,
+            (0, _) => Stage::Row,
+            _ => Stage::Element,
+        };
+        at
+    }
+
+    fn count_uses(&mut self) {
+        let nodes = &mut self.nodes[..];
+        for output in &self.outputs {
+            nodes[output.value].uses += 1;
+        }
+        for at in (0..nodes.len()).rev() {
+            if nodes[at].uses > 0 {
+                nodes[at].args().for_each(|arg| nodes[arg].uses += 1);
+            }
+        }
+    }
+
+    /// Fuses a sum or a difference with a product that nothing else reads.
+    fn contract(&mut self, at: usize) {
+        let nodes = &mut self.nodes[..];
+        let Node { op, args: [left, right, _], dtype, stage, uses, .. } = nodes[at];
+        let signs = match op {
+            _ if uses == 0 || !dtype.is_float() => return,
+            Op::Apply(Func::Binary(BinaryFn::Add)) => [Signs::Plain; 2],
+            Op::Apply(Func::Binary(BinaryFn::Sub)) => [Signs::MinusProduct, Signs::MinusAddend],
+            Op::Load(_) | Op::Constant(_) | Op::Apply(_) | Op::MulAdd(_) => return,
+        };
+        for ((product, addend), signs) in [(right, left), (left, right)].into_iter().zip(signs) {
+            let product = &mut nodes[product as usize];
+            let multiplies = product.op == Op::Apply(Func::Binary(BinaryFn::Mul));
+            if multiplies && product.uses == 1 && product.stage == stage {
+                product.uses = 0;
+                let args = [product.args[0], product.args[1], addend];
+                nodes[at] = Node { op: Op::MulAdd(signs), args, arity: 3, dtype, stage, uses };
+                return;
+            }
+        }
+    }
+}

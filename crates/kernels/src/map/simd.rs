@@ -1,0 +1,81 @@
+//! Which vector instructions the maps use.
+
+use std::sync::OnceLock;
+
+use crate::InvalidKernel;
+
+/// A set of vector instructions. Later ones are wider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Simd {
+    /// Only what every CPU of the target has, and the system's scalar maths.
+    Scalar,
+    Neon,
+    /// AVX2 with FMA.
+    Avx2,
+    /// AVX-512 F, DQ, BW and VL.
+    Avx512,
+}
+
+impl Simd {
+    pub const ALL: [Simd; 4] = [Simd::Scalar, Simd::Neon, Simd::Avx2, Simd::Avx512];
+
+    /// The widest set that the CPU has and the variable `PARTITA_SIMD` allows.
+    pub fn chosen() -> Result<Simd, InvalidKernel> {
+        static CHOSEN: OnceLock<Result<Simd, InvalidKernel>> = OnceLock::new();
+        let choose = || {
+            let name = std::env::var_os("PARTITA_SIMD").unwrap_or_default();
+            let named = Simd::ALL.into_iter().find(|simd| name == simd.name());
+            let cap = named.or(name.is_empty().then_some(Simd::Avx512)).ok_or_else(|| {
+                InvalidKernel(format!("PARTITA_SIMD is {name:?}: use scalar, neon, avx2 or avx512"))
+            })?;
+            let usable = Simd::ALL.into_iter().rfind(|&simd| simd <= cap && simd.is_available());
+            Ok(usable.unwrap_or(Simd::Scalar))
+        };
+        CHOSEN.get_or_init(choose).clone()
+    }
+
+    /// The value of `PARTITA_SIMD` that asks for this set.
+    pub fn name(self) -> &'static str {
+        match self {
+            Simd::Scalar => "scalar",
+            Simd::Neon => "neon",
+            Simd::Avx2 => "avx2",
+            Simd::Avx512 => "avx512",
+        }
+    }
+
+    /// Whether this CPU has the set.
+    pub fn is_available(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        use std::arch::is_x86_feature_detected as has;
+        match self {
+            Simd::Scalar => true,
+            Simd::Neon => cfg!(target_arch = "aarch64"),
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx2 => has!("avx2") && has!("fma") && has!("bmi2"),
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx512 => {
+                Simd::Avx2.is_available()
+                    && has!("avx512f")
+                    && has!("avx512dq")
+                    && has!("avx512bw")
+                    && has!("avx512vl")
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            Simd::Avx2 | Simd::Avx512 => false,
+        }
+    }
+
+    /// The size of one vector.
+    pub fn bytes(self) -> usize {
+        match self {
+            Simd::Scalar | Simd::Neon => 16,
+            Simd::Avx2 => 32,
+            Simd::Avx512 => 64,
+        }
+    }
+
+    pub(super) fn has_fma(self) -> bool {
+        self != Simd::Scalar
+    }
+}

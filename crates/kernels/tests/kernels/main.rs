@@ -1,0 +1,3 @@
+//! The kernels, through their public interface.
+
+mod map;

@@ -1,0 +1,35 @@
+//! Maps, checked against `Func::apply`.
+
+mod functions;
+mod harness;
+mod programs;
+mod refusals;
+mod sums;
+
+use std::process::{Command, Output};
+
+use partita_kernels::Simd;
+
+/// Runs some of this binary's tests again, with `PARTITA_SIMD` set.
+fn rerun(simd: &str, filters: &[&str]) -> Output {
+    let binary = std::env::current_exe().unwrap();
+    Command::new(binary).env("PARTITA_SIMD", simd).args(filters).output().unwrap()
+}
+
+#[test]
+fn narrower_instruction_sets_pass_the_same_tests() {
+    let widest = Simd::chosen().unwrap();
+    for simd in Simd::ALL.into_iter().filter(|&simd| simd < widest && simd.is_available()) {
+        let output = rerun(simd.name(), &["map::functions", "map::programs", "map::sums"]);
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && !report.contains(" 0 passed"), "{simd:?}: {report}");
+    }
+}
+
+#[test]
+fn an_unknown_instruction_set_is_named_in_the_error() {
+    let report = rerun("sse9", &["map::sums"]).stdout;
+    assert!(
+        String::from_utf8_lossy(&report).contains("sse9\\\": use scalar, neon, avx2 or avx512")
+    );
+}
