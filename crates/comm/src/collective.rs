@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use crate::matcher::{Callback, Source};
+use crate::command::{Callback, Source};
 use crate::transport::COLLECTIVE_TAG;
 use crate::watch::Vigil;
 use crate::{Communicator, Error, Result, Watch, lock};

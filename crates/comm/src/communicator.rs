@@ -6,9 +6,10 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
+use crate::command::{Callback, Command, Receive, Source};
 use crate::cores::{self, Seat};
 use crate::engine::Engine;
-use crate::matcher::{Callback, Command, Matcher, Receive, Source};
+use crate::matcher::Matcher;
 use crate::threads::Threads;
 use crate::transport::{Context, Lane, Span};
 use crate::watch::Vigil;
@@ -294,6 +295,15 @@ impl Communicator {
         &self.0.group.engine
     }
 
+    pub(crate) fn context(&self) -> Context {
+        self.0.context
+    }
+
+    pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
+        let [ours, theirs] = [self.rank(), rank].map(|rank| &self.places().0[rank]);
+        ours.host == theirs.host && ours.kernel == theirs.kernel
+    }
+
     pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
         if rank < self.size() { Ok(()) } else { Err(Error::BadRank { rank, size: self.size() }) }
     }
@@ -334,10 +344,10 @@ impl Communicator {
 }
 
 /// An empty buffer may have any address, even null.
-fn span(start: *mut u8, len: usize) -> Span {
+pub(crate) fn span(start: *mut u8, len: usize) -> Span {
     Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
 }
 
-fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
+pub(crate) fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
     Box::new(move |result| done(result.map(drop)))
 }

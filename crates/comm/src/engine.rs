@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use crate::bell::Bell;
-use crate::matcher::{Command, Matcher};
+use crate::command::Command;
+use crate::matcher::Matcher;
 use crate::{Error, Result, lock};
 
 /// How long a caller polls before it hands the work to the progress thread and sleeps.
@@ -103,7 +104,7 @@ impl Engine {
     }
 
     pub fn submit(&self, command: Command) {
-        let is_send = matches!(command, Command::Send { .. });
+        let is_send = matches!(command, Command::Send { .. } | Command::Read { .. });
         self.enqueue(command);
         if self.is_stopped() {
             // Nobody else is left to deliver the refusal.

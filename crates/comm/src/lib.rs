@@ -20,21 +20,26 @@
 
 mod bell;
 mod collective;
+mod command;
 mod communicator;
 mod cores;
 mod engine;
 mod error;
 mod matcher;
 mod mpi;
+mod segment;
 mod threads;
 mod transport;
 mod watch;
+mod window;
 
 pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
 pub use cores::CoreShare;
 pub use error::{Error, Result};
 pub use mpi::{Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi};
+pub use segment::Segment;
 pub use watch::{Absence, Watch};
+pub use window::{SharedBytes, Window};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

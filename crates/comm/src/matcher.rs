@@ -4,46 +4,15 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use crate::transport::{Context, Event, Lane, Note, Part, Span, Ticket, Traits, Transport};
-use crate::{Error, Result};
+use crate::command::{Callback, Command, Receive, Source};
+use crate::segment::Mapping;
+use crate::transport::{
+    Context, Event, Lane, Note, Part, READ_TAG, Span, Ticket, Traits, Transport,
+};
+use crate::{DEFAULT_CHUNK_BYTES, Error, Result};
 
 /// Below the size up to which MPI libraries send without waiting for the receiver.
 const INLINE_BYTES: usize = 2048;
-
-/// Gets the message if the receive lent no memory, and an empty vector otherwise.
-pub(crate) type Callback = Box<dyn FnOnce(Result<Vec<u8>>) + Send>;
-
-pub(crate) enum Source {
-    Lent(Span),
-    Owned(Arc<Vec<u8>>),
-}
-
-pub(crate) struct Receive {
-    /// Without a place, a message of any size is welcome.
-    pub into: Option<Span>,
-    pub done: Callback,
-}
-
-pub(crate) enum Command {
-    Send { peer: usize, lane: Lane, source: Source, chunk: usize, done: Callback },
-    Receive { peer: usize, lane: Lane, receive: Receive },
-    Refuse(Callback, Error),
-    Close(Context),
-    Abort(i32),
-    Stop,
-}
-
-impl Command {
-    /// Turns a transfer into the delivery of an error to its callback.
-    pub fn refused(self, error: Error) -> Command {
-        match self {
-            Command::Send { done, .. } | Command::Receive { receive: Receive { done, .. }, .. } => {
-                Command::Refuse(done, error)
-            }
-            other => other,
-        }
-    }
-}
 
 enum Message {
     Inline(Vec<u8>),
@@ -99,6 +68,7 @@ pub(crate) struct Matcher {
     leavers: HashMap<Context, HashSet<usize>>,
     closed: HashSet<Context>,
     gone: HashSet<usize>,
+    exposed: HashMap<Context, Arc<Mapping>>,
     /// Why nothing more may start.
     ended: Option<Error>,
     stopping: bool,
@@ -122,6 +92,7 @@ impl Matcher {
             leavers: HashMap::new(),
             closed: HashSet::new(),
             gone: HashSet::new(),
+            exposed: HashMap::new(),
             ended: None,
             stopping: false,
             events: Vec::new(),
@@ -138,7 +109,10 @@ impl Matcher {
     }
 
     pub fn needs_polls(&self) -> bool {
-        let waits = self.waiting_receives > 0 || self.is_transferring() || self.stopping;
+        let waits = self.waiting_receives > 0
+            || self.is_transferring()
+            || self.stopping
+            || !self.exposed.is_empty();
         self.transport.as_ref().is_some_and(|t| t.is_busy() || waits && !self.traits.rings)
     }
 
@@ -152,7 +126,16 @@ impl Matcher {
                 Some(error) => self.finished.push((receive.done, Err(error))),
                 None => self.receive(peer, lane, receive),
             },
-            Command::Refuse(done, error) => self.finished.push((done, Err(error))),
+            Command::Read { peer, context, offset, into, done } => {
+                let lane = Lane { context, tag: READ_TAG };
+                if let Some(error) = self.refusal(lane) {
+                    return self.finished.push((done, Err(error)));
+                }
+                self.transport().send_note(peer, Note::Read { context, offset, len: into.len });
+                self.receive(peer, lane, Receive { into: Some(into), done });
+            }
+            Command::Expose(context, bytes) => drop(self.exposed.insert(context, bytes)),
+            Command::Finish(done, result) => self.finished.push((done, result.map(|()| vec![]))),
             Command::Close(context) if !self.stopping => {
                 self.closed.insert(context);
                 self.tell_all(&Note::Leave(context));
@@ -185,7 +168,7 @@ impl Matcher {
             }
         }
         self.events = events;
-        let all_gone = self.stopping && self.gone.len() == self.size;
+        let all_gone = self.stopping && self.gone.len() == self.size && self.waiting_receives == 0;
         if all_gone && !self.is_transferring() && !self.transport().is_busy() {
             self.transport = None;
         }
@@ -245,7 +228,7 @@ impl Matcher {
             return self.deliver(peer, lane, message, receive);
         }
         let left = self.leavers.get(&lane.context).is_some_and(|ranks| ranks.contains(&peer));
-        if left || self.gone.contains(&peer) {
+        if (left || self.gone.contains(&peer)) && lane.ends_on_leaving() {
             return self.finished.push((receive.done, Err(Error::Left(peer))));
         }
         self.waiting_receives += 1;
@@ -253,7 +236,7 @@ impl Matcher {
     }
 
     fn arrive(&mut self, peer: usize, lane: Lane, message: Message) {
-        if self.refusal(lane).is_some() {
+        if self.refusal(lane).is_some() && lane.ends_on_leaving() {
             self.discard(message, Error::Closed, None);
         } else if let Some(receive) = self.take_from((peer, lane), |q| q.receives.pop_front()) {
             self.waiting_receives -= 1;
@@ -355,12 +338,20 @@ impl Matcher {
             Note::Announce { lane, parts } => {
                 self.assemblies.insert(peer, Assembly { lane, expected: parts, parts: Vec::new() });
             }
+            Note::Read { context, offset, len } => {
+                let mapping = self.exposed[&context].clone();
+                let start = mapping.bytes()[offset..][..len].as_ptr().cast_mut();
+                let (lane, source) =
+                    (Lane { context, tag: READ_TAG }, Source::Lent(Span { start, len }));
+                self.send(peer, lane, source, DEFAULT_CHUNK_BYTES, Box::new(|_| drop(mapping)));
+            }
             Note::Leave(context) => {
                 let leavers = self.leavers.entry(context).or_default();
                 leavers.insert(peer);
                 if leavers.len() == self.size {
                     self.leavers.remove(&context);
                     self.closed.remove(&context);
+                    self.exposed.remove(&context);
                 }
                 self.give_up_on(peer, |lane| lane.context == context);
             }
@@ -386,7 +377,7 @@ impl Matcher {
     /// Fails the receives that wait for `peer`. What it sent before it left can still be had.
     fn give_up_on(&mut self, peer: usize, covers: impl Fn(Lane) -> bool) {
         let hopeless = self.queues.extract_if(|&(from, lane), queues| {
-            from == peer && covers(lane) && queues.messages.is_empty()
+            from == peer && covers(lane) && lane.ends_on_leaving() && queues.messages.is_empty()
         });
         for receive in hopeless.flat_map(|(_, queues)| queues.receives) {
             self.waiting_receives -= 1;
@@ -400,7 +391,10 @@ impl Matcher {
     }
 
     fn purge(&mut self, covers: impl Fn(Lane) -> bool, error: &Error) {
-        let purged: Vec<_> = self.queues.extract_if(|&(_, lane), _| covers(lane)).collect();
+        let purged: Vec<_> = self
+            .queues
+            .extract_if(|&(_, lane), _| covers(lane) && lane.ends_on_leaving())
+            .collect();
         for (_, Queues { messages, receives }) in purged {
             self.waiting_receives -= receives.len();
             self.finished.extend(receives.into_iter().map(|r| (r.done, Err(error.clone()))));

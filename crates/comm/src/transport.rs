@@ -26,11 +26,21 @@ pub(crate) type Ticket = u64;
 /// The lane of collective steps, which no user's tag can reach.
 pub(crate) const COLLECTIVE_TAG: u32 = u32::MAX;
 
+/// The lane of answers to reads of a window.
+pub(crate) const READ_TAG: u32 = u32::MAX - 1;
+
 /// What a message must share with a receive to match it, besides the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Lane {
     pub context: Context,
     pub tag: u32,
+}
+
+impl Lane {
+    /// A read is answered and its answer taken, even if either rank has left since it began.
+    pub fn ends_on_leaving(self) -> bool {
+        self.tag != READ_TAG
+    }
 }
 
 /// A small packet, which the transport may buffer.
@@ -43,9 +53,15 @@ pub(crate) enum Note {
         lane: Lane,
         parts: usize,
     },
-    /// The sender will send nothing more on this communicator.
+    /// Asks for bytes of a window.
+    Read {
+        context: Context,
+        offset: usize,
+        len: usize,
+    },
+    /// The sender will start nothing more on this communicator.
     Leave(Context),
-    /// The sender will send nothing more at all.
+    /// The sender will start nothing more at all.
     Goodbye,
     Abort(i32),
 }

@@ -6,11 +6,12 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::library::open_file;
+use crate::segment::anonymous_file;
 
 /// Does nothing if `name` is taken. A failure is ignored: only mpi4py needs the name, and it then
 /// reports the missing library as it would without us.
@@ -23,11 +24,7 @@ pub fn provide(name: &str, library: &Path) {
 fn load(name: &str, library: &Path) -> Option<()> {
     let mut header = [0; 64];
     File::open(library).ok()?.read_exact(&mut header).ok()?;
-    // SAFETY: the name is a C string, and the new descriptor has no other owner.
-    let mut file = unsafe {
-        let descriptor = libc::memfd_create(c"partita-mpi-alias".as_ptr(), libc::MFD_CLOEXEC);
-        (descriptor >= 0).then(|| File::from_raw_fd(descriptor))?
-    };
+    let mut file = anonymous_file(c"partita-mpi-alias")?;
     file.write_all(&empty_object(header, name, library)).ok()?;
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     open_file(Path::new(&path), libc::RTLD_LOCAL).ok()?.into_raw();

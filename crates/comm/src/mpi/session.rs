@@ -11,9 +11,10 @@ use libloading::os::unix::Library;
 use super::abi::{Api, Handle, THREAD_MULTIPLE, THREAD_SERIALIZED, address, answer};
 use super::link::Link;
 use super::{launcher, library};
+use crate::command::Command;
 use crate::cores::Seat;
 use crate::engine::{Engine, Turn};
-use crate::matcher::{Command, Matcher};
+use crate::matcher::Matcher;
 use crate::{Communicator, Error, Result, Watch, lock};
 
 /// How long a rank that exits with an error lets the others finish before it aborts the job.

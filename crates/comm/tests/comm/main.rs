@@ -4,3 +4,4 @@ mod launch;
 mod real_mpi;
 mod scenarios;
 mod threads;
+mod windows;

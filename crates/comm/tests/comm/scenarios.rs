@@ -19,6 +19,8 @@ pub const ALL: &[fn(&Communicator)] = &[
     a_rank_that_leaves_fails_those_who_wait,
     late_ranks_are_named,
     a_wait_can_be_interrupted,
+    crate::windows::every_rank_reads_every_segment,
+    crate::windows::views_outlive_their_window,
 ];
 
 pub fn run_all(world: &Communicator) {
@@ -33,7 +35,7 @@ pub fn patient() -> Watch<'static> {
     Watch { fail_after: Some(Duration::from_secs(120)), ..Watch::default() }
 }
 
-pub struct Pending(Communicator, Receiver<Result<Vec<u8>>>);
+pub struct Pending(pub Communicator, pub Receiver<Result<Vec<u8>>>);
 
 impl Pending {
     pub fn poll(&self) -> Option<Result<Vec<u8>>> {

@@ -1,0 +1,62 @@
+//! What callers ask of a rank's matcher.
+
+use std::sync::Arc;
+
+use crate::segment::Mapping;
+use crate::transport::{Context, Lane, Span};
+use crate::{Error, Result};
+
+/// Gets the message if the receive lent no memory, and an empty vector otherwise.
+pub(crate) type Callback = Box<dyn FnOnce(Result<Vec<u8>>) + Send>;
+
+pub(crate) enum Source {
+    Lent(Span),
+    Owned(Arc<Vec<u8>>),
+}
+
+pub(crate) struct Receive {
+    /// Without a place, a message of any size is welcome.
+    pub into: Option<Span>,
+    pub done: Callback,
+}
+
+pub(crate) enum Command {
+    Send {
+        peer: usize,
+        lane: Lane,
+        source: Source,
+        chunk: usize,
+        done: Callback,
+    },
+    Receive {
+        peer: usize,
+        lane: Lane,
+        receive: Receive,
+    },
+    Read {
+        peer: usize,
+        context: Context,
+        offset: usize,
+        into: Span,
+        done: Callback,
+    },
+    /// Answers reads of these bytes until every rank has left the communicator.
+    Expose(Context, Arc<Mapping>),
+    /// Only runs the callback.
+    Finish(Callback, Result<()>),
+    Close(Context),
+    Abort(i32),
+    Stop,
+}
+
+impl Command {
+    /// Turns a transfer into the delivery of an error to its callback.
+    pub fn refused(self, error: Error) -> Command {
+        match self {
+            Command::Send { done, .. } | Command::Receive { receive: Receive { done, .. }, .. } => {
+                Command::Finish(done, Err(error))
+            }
+            other => other,
+        }
+    }
+}

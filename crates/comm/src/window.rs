@@ -1,0 +1,144 @@
+//! Bytes that each rank publishes once, and that any rank then reads without the owner's help.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use crate::command::Command;
+use crate::communicator::{span, without_bytes};
+use crate::segment::{Mapping, address_of, map_at};
+use crate::{Communicator, Error, Result, Segment, Watch};
+
+/// Part of a window, read in place. It stays valid when the window is dropped on every rank.
+#[derive(Clone)]
+pub struct SharedBytes {
+    mapping: Arc<Mapping>,
+    range: Range<usize>,
+}
+
+impl Deref for SharedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.mapping.bytes()[self.range.clone()]
+    }
+}
+
+/// One [`Segment`] from each rank. Its bytes never change, so readers need no lock.
+///
+/// Ranks on one host map each other's segments. Other reads are answered by the owner's progress
+/// thread, even while the owner computes. No `MPI_Win` is used: libraries allow only a few, some
+/// cannot make one across hosts, and freeing one is collective. A window may be dropped at any
+/// time, since its owner goes on answering until every rank has dropped it or exited.
+pub struct Window {
+    comm: Communicator,
+    lens: Vec<usize>,
+    mappings: Vec<Option<Arc<Mapping>>>,
+    uses_messages: bool,
+}
+
+impl Window {
+    /// Collective.
+    pub fn publish(comm: &Communicator, segment: Segment, watch: &Watch) -> Result<Window> {
+        let (mine, file) = segment.freeze();
+        let address = file.as_ref().and_then(address_of);
+        let words = [mine.bytes().len() as u64].into_iter().chain(address.into_iter().flatten());
+        let offers = comm.all_gather(words.flat_map(u64::to_le_bytes).collect(), watch)?;
+        let mut lens = Vec::new();
+        let mut mappings = Vec::new();
+        for (rank, offer) in offers.iter().enumerate() {
+            let words: Vec<_> =
+                offer.as_chunks().0.iter().map(|&w| u64::from_le_bytes(w)).collect();
+            let (len, address) = match words[..] {
+                [len] => (len as usize, None),
+                [len, a, b, c, d] => (len as usize, Some([a, b, c, d])),
+                _ => return Err(Error::Invalid(format!("rank {rank} is not publishing a window"))),
+            };
+            lens.push(len);
+            mappings.push(if rank == comm.rank() || len == 0 {
+                Some(mine.clone())
+            } else {
+                let address = address.filter(|_| comm.shares_host_with(rank));
+                address.and_then(|address| map_at(address, len)).map(Arc::new)
+            });
+        }
+        let unmapped = mappings.iter().map(|mapping| u8::from(mapping.is_none())).collect();
+        let unmapped = comm.all_gather(unmapped, watch)?;
+        drop(file);
+
+        let comm = comm.duplicate();
+        if unmapped.iter().any(|theirs| theirs.get(comm.rank()) == Some(&1)) {
+            comm.engine().enqueue(Command::Expose(comm.context(), mine));
+        }
+        let uses_messages = unmapped.iter().any(|theirs| theirs.contains(&1));
+        if uses_messages {
+            comm.barrier(watch)?;
+        }
+        Ok(Window { comm, lens, mappings, uses_messages })
+    }
+
+    /// The length of each rank's segment.
+    pub fn lens(&self) -> &[usize] {
+        &self.lens
+    }
+
+    /// Whether any rank must ask for some of its bytes. The owners then need progress threads.
+    pub fn uses_messages(&self) -> bool {
+        self.uses_messages
+    }
+
+    /// The bytes in place, or `None` if they have to be [read](Self::read).
+    pub fn view(&self, rank: usize, range: Range<usize>) -> Result<Option<SharedBytes>> {
+        self.check(rank, &range)?;
+        Ok(self.mappings[rank].clone().map(|mapping| SharedBytes { mapping, range }))
+    }
+
+    /// Starts copying bytes of a rank's segment. `done` runs as for any transfer.
+    ///
+    /// # Safety
+    /// `range.len()` bytes at `into` must stay writable, and untouched by anyone else, until
+    /// `done` runs.
+    pub unsafe fn read_into(
+        &self,
+        rank: usize,
+        range: Range<usize>,
+        into: *mut u8,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let (into, done) = (span(into, range.len()), without_bytes(done));
+        self.comm.engine().submit(match self.view(rank, range.clone()) {
+            Err(error) => Command::Finish(done, Err(error)),
+            Ok(Some(bytes)) => {
+                // SAFETY: the caller's promise.
+                unsafe { into.start.copy_from_nonoverlapping(bytes.as_ptr(), into.len) };
+                Command::Finish(done, Ok(()))
+            }
+            Ok(None) => {
+                let context = self.comm.context();
+                Command::Read { peer: rank, context, offset: range.start, into, done }
+            }
+        });
+    }
+
+    /// Starts copying bytes of a rank's segment into a new vector.
+    pub fn read(
+        &self,
+        rank: usize,
+        range: Range<usize>,
+        done: impl FnOnce(Result<Vec<u8>>) + Send + 'static,
+    ) {
+        let len = if self.check(rank, &range).is_ok() { range.len() } else { 0 };
+        let mut bytes = vec![0; len];
+        let into = bytes.as_mut_ptr();
+        // SAFETY: the callback owns the bytes, and nothing is written if the range is refused.
+        unsafe { self.read_into(rank, range, into, move |result| done(result.map(|()| bytes))) }
+    }
+
+    fn check(&self, rank: usize, range: &Range<usize>) -> Result<()> {
+        self.comm.check_rank(rank)?;
+        let len = self.lens[rank];
+        if range.start <= range.end && range.end <= len {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("bytes {range:?} are outside rank {rank}'s {len} bytes")))
+    }
+}
