@@ -329,3 +329,17 @@ fn simulated_runs_respect_dependencies_cores_and_the_bound() {
         }
     }
 }
+
+#[test]
+fn a_stored_plan_is_checked_again_when_read() {
+    let graph = sweeps(800, 8, 2, 1, lasting(1.0));
+    let compiled = plan(&graph, &cluster(2, 2));
+    let read = |plan| {
+        let bytes = postcard::to_stdvec(&(plan, &compiled.forecast)).unwrap();
+        postcard::from_bytes::<Compiled>(&bytes)
+    };
+    assert_eq!(read(compiled.plan().clone()).unwrap().explain(), compiled.explain());
+    let mut unordered = compiled.plan().clone();
+    unordered.programs[0].instructions.iter_mut().for_each(|instruction| instruction.after.clear());
+    assert!(read(unordered).is_err());
+}
