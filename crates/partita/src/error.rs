@@ -192,7 +192,7 @@ impl From<CompileError> for Error {
     fn from(error: CompileError) -> Error {
         let kind = match error {
             CompileError::Option(_) => ErrorKind::Option,
-            CompileError::Infeasible(_) => ErrorKind::Infeasible,
+            CompileError::Infeasible(_) | CompileError::TooManyTasks(_) => ErrorKind::Infeasible,
             CompileError::Unsound(_) | CompileError::Stalled(_) => ErrorKind::Internal,
         };
         Error::new(kind, error)
