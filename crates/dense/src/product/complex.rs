@@ -1,0 +1,92 @@
+//! Complex products as real ones.
+//!
+//! A gapless complex row is a real row of twice the length. So `c = a @ b` is the real product of
+//! `a` with a matrix that has two rows for each row of `b`: that row, and `i` times that row.
+
+use num_complex::Complex64;
+
+use super::{Product, is_trivial};
+use crate::matrix::chunks;
+use crate::{Dense, Element, Matrix, Workspace};
+
+/// The sides of the block of `b` that is doubled at once.
+const BLOCK: usize = 128;
+
+pub fn complex_matmul<T: Element>(
+    [mut a, mut b, mut c]: [Matrix<'_, T>; 3],
+    how: Product,
+    workspace: &mut Workspace,
+) {
+    if is_trivial([a, b, c], how) {
+        return;
+    }
+    // Doubling `b` costs the same however few rows use it.
+    let prefers_columns = c.columns() > c.rows() && c.rows() < 8
+        || !c.has_gapless_rows() && c.has_gapless_columns() && c.columns() >= 8;
+    if prefers_columns && !how.lower_only {
+        (a, b, c) = (b.transposed(), a.transposed(), c.transposed());
+    }
+    with_gapless_rows(c, true, workspace, &mut |c, workspace| {
+        for inner in chunks(a.columns(), BLOCK) {
+            let (a, b) = (a.column_range(inner.clone()), b.row_range(inner.clone()));
+            with_gapless_rows(a, false, workspace, &mut |a, workspace| {
+                multiply_blocks([a, b, c], how.continued(inner.start), workspace);
+            });
+        }
+    });
+}
+
+fn with_gapless_rows<T: Element>(
+    matrix: Matrix<'_, T>,
+    written: bool,
+    workspace: &mut Workspace,
+    body: &mut dyn FnMut(Matrix<'_, T>, &mut Workspace),
+) {
+    if matrix.has_gapless_rows() {
+        return body(matrix, workspace);
+    }
+    workspace.with_matrix(matrix.shape(), |staged, workspace| {
+        staged.fill_with(|i, j| matrix.get(i, j));
+        body(staged, workspace);
+        if written {
+            matrix.fill_with(|i, j| staged.get(i, j));
+        }
+    });
+}
+
+/// `a` and `c` have gapless rows.
+fn multiply_blocks<T: Element>(
+    [a, b, c]: [Matrix<'_, T>; 3],
+    how: Product,
+    workspace: &mut Workspace,
+) {
+    for columns in chunks(b.columns(), BLOCK) {
+        let rows = if how.lower_only { columns.start.min(c.rows()) } else { 0 }..c.rows();
+        let (a, c) = (a.row_range(rows.clone()), c.block(rows, columns.clone()));
+        let b = b.column_range(columns);
+        workspace.with_matrix([2 * b.rows(), b.columns()], |doubled, workspace| {
+            for row in 0..b.rows() {
+                for column in 0..b.columns() {
+                    let z = b.get(row, column);
+                    let turned = T::narrow(Complex64::new(-z.widen().im, z.real()));
+                    doubled.set(2 * row, column, z);
+                    doubled.set(2 * row + 1, column, turned);
+                }
+            }
+            let (operands, how) = ([a, doubled, c], Product { lower_only: false, ..how });
+            if size_of::<T>() == size_of::<Complex64>() {
+                (f64::routines().matmul)(operands.map(parts), how, workspace);
+            } else {
+                (f32::routines().matmul)(operands.map(parts), how, workspace);
+            }
+        });
+    }
+}
+
+/// The real and imaginary parts of a complex matrix with gapless rows, side by side.
+fn parts<T: Element, R: Element>(matrix: Matrix<'_, T>) -> Matrix<'_, R> {
+    assert!(T::COMPLEX && size_of::<T>() == 2 * size_of::<R>() && matrix.has_gapless_rows());
+    let shape = [matrix.rows(), 2 * matrix.columns()];
+    // SAFETY: the view covers the same bytes, and any bits make an element.
+    unsafe { Matrix::from_raw(matrix.address(0, 0).cast(), shape, [2 * matrix.row_stride(), 1]) }
+}
