@@ -1,20 +1,108 @@
 //! Every kernel that is not a map.
 
-use partita_base::{Failure, Kernel};
+mod combine;
+mod indexed;
+mod linalg;
+mod number;
+mod rows;
+mod stack;
+#[cfg(test)]
+mod tests;
 
+use partita_base::{DType, Failure, Kernel};
+
+use self::stack::{as_column, as_rows, for_each_matrix};
 use crate::{InvalidKernel, Layout};
 
 #[derive(Default)]
-pub struct Workspace {}
+pub struct Workspace {
+    dense: partita_dense::Workspace,
+    pivots: Vec<usize>,
+    spectrum: Vec<f64>,
+    sort: rows::SortKeys,
+}
 
-pub struct PreparedStructured {}
+/// The operands' addresses. Only [`PreparedStructured::run`] makes one, under its contract.
+#[derive(Clone, Copy)]
+struct Addresses<'a>(&'a [*mut u8]);
 
-pub fn prepare(_: &Kernel, _: &[Layout]) -> Result<PreparedStructured, InvalidKernel> {
-    Err(InvalidKernel("this build has no structured kernels".into()))
+type Body = Box<dyn Fn(Addresses<'_>, &mut Workspace) -> Result<(), Failure> + Send + Sync>;
+
+pub struct PreparedStructured(Body);
+
+pub fn prepare(kernel: &Kernel, operands: &[Layout]) -> Result<PreparedStructured, InvalidKernel> {
+    let well_formed = operands.iter().all(|operand| operand.shape.len() == operand.strides.len());
+    let body = if well_formed { bind(kernel, operands) } else { None };
+    body.map(PreparedStructured).ok_or_else(|| {
+        let describe =
+            |x: &Layout| format!("{}{:?} with strides {:?}", x.dtype, x.shape, x.strides);
+        let operands: Vec<_> = operands.iter().map(describe).collect();
+        InvalidKernel(format!("{kernel:?} cannot run on ({})", operands.join(", ")))
+    })
 }
 
 impl PreparedStructured {
-    pub unsafe fn run(&self, _: &[*mut u8], _: &mut Workspace) -> Result<(), Failure> {
-        Ok(())
+    /// # Safety
+    /// As [`crate::Prepared::run`].
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        pointers: &[*mut u8],
+        workspace: &mut Workspace,
+    ) -> Result<(), Failure> {
+        (self.0)(Addresses(pointers), workspace)
     }
+}
+
+/// The code for `kernel`, unless the operands do not suit it.
+fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
+    match *kernel {
+        Kernel::Iota => iota(exactly(operands)?),
+        Kernel::MatMul { negate, accumulate, lower_only } => {
+            let how = partita_dense::Product { negate, accumulate, lower_only };
+            linalg::matmul(exactly(operands)?, how)
+        }
+        Kernel::ArgReduce { max } => rows::arg_reduce(exactly(operands)?, max),
+        Kernel::Scan(op) => rows::scan(exactly(operands)?, op),
+        Kernel::Sort { indices } => rows::sort(exactly(operands)?, indices),
+        Kernel::Fft { inverse } => rows::fft(exactly(operands)?, inverse),
+        Kernel::Gather => indexed::gather(operands),
+        Kernel::Scatter { fold } => indexed::scatter(operands, fold),
+        Kernel::Lu { first_row } => linalg::lu(exactly(operands)?, first_row),
+        Kernel::SwapRows { first_row } => linalg::swap_rows(exactly(operands)?, first_row),
+        Kernel::Cholesky => linalg::cholesky(exactly(operands)?),
+        Kernel::TriangularSolve { triangle, unit_diagonal } => {
+            linalg::triangular_solve(exactly(operands)?, triangle, unit_diagonal)
+        }
+        Kernel::Qr => linalg::qr(exactly(operands)?),
+        Kernel::Eigh => linalg::eigh(operands),
+        Kernel::Svd => linalg::svd(operands),
+        Kernel::Check(ref failure) => check(exactly(operands)?, failure.clone()),
+        Kernel::Map(_) | Kernel::Host { .. } => None,
+    }
+}
+
+fn exactly<const N: usize>(operands: &[Layout]) -> Option<&[Layout; N]> {
+    operands.try_into().ok()
+}
+
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+fn iota([start, out]: &[Layout; 2]) -> Option<Body> {
+    require(start.dtype == DType::I64 && start.shape.is_empty())?;
+    require(out.dtype == DType::I64 && out.shape.len() == 1)?;
+    for_each_matrix([&as_rows(&as_column(start))?, &as_rows(out)?], |[start, out], _| {
+        let start = start.view::<i64>().get(0, 0);
+        out.view().fill_with(|_, i| start.wrapping_add(i as i64));
+        Ok(())
+    })
+}
+
+fn check([failed]: &[Layout; 1], failure: Failure) -> Option<Body> {
+    require(failed.dtype == DType::Bool && failed.shape.is_empty())?;
+    for_each_matrix([&as_rows(&as_column(failed))?], move |[failed], _| {
+        if failed.view::<u8>().get(0, 0) == 0 { Ok(()) } else { Err(failure.clone()) }
+    })
 }

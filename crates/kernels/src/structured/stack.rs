@@ -1,0 +1,152 @@
+//! Operands as stacks of matrices, and the loop over their batch axes.
+
+use std::marker::PhantomData;
+
+use partita_base::{Failure, Shape, Strides};
+use partita_dense::Matrix;
+use smallvec::{SmallVec, smallvec};
+
+use super::number::Number;
+use super::{Body, Workspace, require};
+use crate::Layout;
+
+/// The lengths of the last two axes.
+pub fn sides(layout: &Layout) -> Option<[usize; 2]> {
+    layout.shape.last_chunk().copied()
+}
+
+/// `[..., n]` as `[..., n, 1]`.
+pub fn as_column(layout: &Layout) -> Layout {
+    let mut column = layout.clone();
+    column.shape.push(1);
+    column.strides.push(1);
+    column
+}
+
+/// `[..., n]` as a stack of matrices whose rows have length `n`.
+pub fn as_rows(layout: &Layout) -> Option<Layout> {
+    let mut rows = layout.clone();
+    if layout.shape.len() == 1 {
+        rows.shape.insert(0, 1);
+        rows.strides.insert(0, 0);
+    }
+    (!layout.shape.is_empty()).then_some(rows)
+}
+
+/// Nested loops that move several addresses together.
+pub struct Walk {
+    shape: Shape,
+    /// For each address, its step along each axis in bytes.
+    steps: Vec<Strides>,
+}
+
+impl Walk {
+    /// Walks `shape` through each operand's axes from the given one on.
+    pub fn new<'a>(shape: &[usize], from: impl IntoIterator<Item = (&'a Layout, usize)>) -> Walk {
+        let steps = from.into_iter().map(|(layout, first)| {
+            let strides = layout.strides[first..][..shape.len()].iter();
+            strides.map(|stride| stride.wrapping_mul(layout.dtype.size() as isize)).collect()
+        });
+        Walk { shape: shape.into(), steps: steps.collect() }
+    }
+
+    /// Calls `body` at each index, in C order.
+    pub fn run(
+        &self,
+        starts: &[*mut u8],
+        body: &mut dyn FnMut(&[*mut u8]) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if self.shape.contains(&0) {
+            return Ok(());
+        }
+        let mut addresses: SmallVec<[*mut u8; 4]> = starts.into();
+        let mut index: Shape = smallvec![0; self.shape.len()];
+        'elements: loop {
+            body(&addresses)?;
+            for (axis, &len) in self.shape.iter().enumerate().rev() {
+                let carry = index[axis] + 1 == len;
+                let distance = if carry { 1 - len as isize } else { 1 };
+                index[axis] = index[axis].wrapping_add_signed(distance);
+                for (address, steps) in addresses.iter_mut().zip(&self.steps) {
+                    *address = address.wrapping_offset(distance * steps[axis]);
+                }
+                if !carry {
+                    continue 'elements;
+                }
+            }
+            return Ok(());
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    shape: [usize; 2],
+    strides: [isize; 2],
+    element_size: usize,
+}
+
+/// One matrix of an operand, during one call.
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    first: *mut u8,
+    frame: Frame,
+    call: PhantomData<&'a ()>,
+}
+
+impl<'a> Operand<'a> {
+    pub fn rows(self) -> usize {
+        self.frame.shape[0]
+    }
+
+    pub fn element_size(self) -> usize {
+        self.frame.element_size
+    }
+
+    /// The matrix, which may be written only if the operand is an output.
+    #[inline]
+    pub fn view<T: Number>(self) -> Matrix<'a, T> {
+        assert!(size_of::<T>() == self.frame.element_size);
+        // SAFETY: the caller of `run` vouches for every element of the layout, of which this is
+        // one matrix, and any bits make a `Number`.
+        unsafe { Matrix::from_raw(self.first.cast(), self.frame.shape, self.frame.strides) }
+    }
+}
+
+/// Runs `body` on each matrix of the operands, unless their batch axes differ.
+pub fn for_each_matrix<const N: usize>(
+    layouts: [&Layout; N],
+    body: impl Fn([Operand<'_>; N], &mut Workspace) -> Result<(), Failure> + Send + Sync + 'static,
+) -> Option<Body> {
+    let (frames, batches) = split(&layouts)?;
+    let frames: [Frame; N] = frames.try_into().ok()?;
+    let one: Body = Box::new(move |addresses, workspace| {
+        let operand = |i| Operand { first: addresses.0[i], frame: frames[i], call: PhantomData };
+        body(std::array::from_fn(operand), workspace)
+    });
+    Some(repeat(one, batches))
+}
+
+fn split(layouts: &[&Layout]) -> Option<(Vec<Frame>, Walk)> {
+    let (batch, _) = layouts.first()?.shape.split_last_chunk::<2>()?;
+    let frame = |layout: &&Layout| {
+        let (own_batch, &shape) = layout.shape.split_last_chunk()?;
+        require(own_batch == batch)?;
+        Some(Frame {
+            shape,
+            strides: *layout.strides.last_chunk()?,
+            element_size: layout.dtype.size(),
+        })
+    };
+    let frames = layouts.iter().map(frame).collect::<Option<_>>()?;
+    Some((frames, Walk::new(batch, layouts.iter().map(|&layout| (layout, 0)))))
+}
+
+fn repeat(one: Body, batches: Walk) -> Body {
+    if batches.shape.iter().all(|&len| len == 1) {
+        return one;
+    }
+    Box::new(move |addresses, workspace| {
+        batches.run(addresses.0, &mut |moved| one(super::Addresses(moved), workspace))
+    })
+}
