@@ -59,7 +59,7 @@ impl Scratch {
             && *row * dtype.size() > 8 * CACHE_LINE
         {
             let lines = (*row * dtype.size()).div_ceil(CACHE_LINE);
-            *row = (lines + usize::from(lines % 16 == 0)) * CACHE_LINE / dtype.size();
+            *row = (lines + usize::from(lines.is_multiple_of(16))) * CACHE_LINE / dtype.size();
         }
         self.buffer(dtype, shape.iter().product(), frame, dense_strides(&shape))
     }

@@ -31,3 +31,5 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
     let scheduler = partita::Scheduler::RoundRobin;
     partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
 }
+mod generator;
+mod random_graphs;
