@@ -1,0 +1,69 @@
+"""Times rival calls side by side, and checks their results."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from peers import as_tuple
+
+# OpenBLAS's threads spin for about this long after a call, and would slow the next contestant.
+SETTLE_SECONDS = 0.15
+
+# Shorter calls are repeated until one sample lasts this long.
+SAMPLE_SECONDS = 0.05
+
+
+def seconds_of(call: Callable[[], Any], times: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(times):
+        call()
+    return (time.perf_counter() - start) / times
+
+
+def best_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    """The best time of each call, which has been warmed up, over alternating repeats."""
+    best = dict.fromkeys(calls, math.inf)
+    for _ in range(repeats):
+        for name, call in calls.items():
+            time.sleep(SETTLE_SECONDS)
+            if best[name] == math.inf:
+                best[name] = seconds_of(call)
+            else:
+                best[name] = min(
+                    best[name], seconds_of(call, math.ceil(SAMPLE_SECONDS / best[name]))
+                )
+    return best
+
+
+def check_equal(name: str, found: Any, expected: Any) -> None:
+    """Raises unless `found` has NumPy's shapes and dtypes, and its values up to rounding."""
+    for result, reference in zip(as_tuple(found), as_tuple(expected), strict=True):
+        result, reference = np.asarray(result), np.asarray(reference)
+        tolerance = 1e-4 if reference.dtype == np.float32 else 1e-9
+        atol = tolerance * np.abs(reference).max()
+        np.testing.assert_allclose(result, reference, rtol=0, atol=atol, err_msg=name, strict=True)
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    return float(np.exp(np.mean(np.log(list(ratios)))))
+
+
+def shown(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+
+
+def print_row(cells: Iterable[str]) -> None:
+    """One row of a Markdown table."""
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_heading(cells: list[str]) -> None:
+    print()
+    print_row(cells)
+    print("|---" * len(cells) + "|")
