@@ -193,6 +193,7 @@ impl Array {
             return Ok(());
         }
         let value = value.read()?;
+        self.tracer.join_overlapping(self)?;
         self.tracer.state().write(self.storage, &self.map, value)
     }
 

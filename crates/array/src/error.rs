@@ -1,5 +1,8 @@
 //! Why an operation cannot be recorded.
 
+use partita_base::Failure;
+use partita_ir::InterpretError;
+
 /// The result of recording an operation.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -33,6 +36,28 @@ pub enum ErrorKind {
 impl From<partita_ir::TypeError> for Error {
     fn from(error: partita_ir::TypeError) -> Error {
         Error { kind: ErrorKind::Value, message: error.0 }
+    }
+}
+
+impl From<&Failure> for Error {
+    fn from(failure: &Failure) -> Error {
+        let kind = match failure {
+            Failure::IndexOutOfRange { .. } => ErrorKind::Index,
+            Failure::BadValue(_) => ErrorKind::Value,
+            Failure::Singular | Failure::NotPositiveDefinite | Failure::NoConvergence(_) => {
+                ErrorKind::LinAlg
+            }
+        };
+        Error { kind, message: failure.to_string() }
+    }
+}
+
+impl From<InterpretError> for Error {
+    fn from(error: InterpretError) -> Error {
+        match &error {
+            InterpretError::Failed { failure, .. } => failure.into(),
+            _ => Error { kind: ErrorKind::Unsupported, message: error.to_string() },
+        }
     }
 }
 

@@ -17,12 +17,14 @@
 //! ```
 
 mod array;
+mod concrete;
 mod create;
 mod error;
 mod index;
 mod layout;
 mod linalg;
 mod operators;
+mod overlap;
 mod promote;
 mod reduce;
 mod storage;
@@ -34,6 +36,7 @@ pub use array::{Array, Form};
 pub use error::{Error, ErrorKind, Result};
 pub use index::Index;
 pub use layout::Order;
+pub use overlap::Placed;
 pub use promote::{Casting, Number, Operand, promote, result_type};
 pub use reduce::Over;
 pub use tracer::{MAX_NODES, Tracer};

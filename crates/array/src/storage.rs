@@ -20,8 +20,8 @@ impl StorageId {
 pub(crate) struct Storage {
     /// What it holds. With a link this is a cache, valid while `version` is the parent's.
     value: ValueId,
-    /// The number of writes to the memory.
-    version: u32,
+    /// The time of the last write to the memory.
+    version: u64,
     link: Option<Box<Link>>,
     /// The hull of the writes.
     written: Option<Region>,
@@ -61,18 +61,27 @@ impl State {
     /// A storage that aliases part of another.
     pub fn linked_storage(&mut self, mut link: Link) -> Result<StorageId> {
         self.refresh(link.parent)?;
-        // A reshape of a reshape needs only the outer one.
+        // A reshape of a reshape needs only the outer one. An overlapping input, whose link changes
+        // no shape, must still hear of writes.
         if let (Face::Reshaped(_), Some(inner)) = (&link.face, &self.storage(link.parent).link)
             && matches!(inner.face, Face::Reshaped(_))
+            && self.storage_shape(link.parent) != &inner.map.shape[..]
             && link.map.is_identity(self.storage_shape(link.parent))
         {
             (link.parent, link.map) = (inner.parent, inner.map.clone());
         }
-        let value = self.follow(&link)?;
-        let id = self.new_storage(value);
+        let id = self.new_storage(self.storage(link.parent).value);
+        self.relink(id, link)?;
+        Ok(id)
+    }
+
+    /// Makes a storage alias part of another from now on.
+    pub fn relink(&mut self, id: StorageId, link: Link) -> Result<()> {
+        self.refresh(link.parent)?;
+        self.storage_mut(id).value = self.follow(&link)?;
         self.storage_mut(id).version = self.storage(link.parent).version;
         self.storage_mut(id).link = Some(Box::new(link));
-        Ok(id)
+        Ok(())
     }
 
     pub fn storage_shape(&self, id: StorageId) -> &[usize] {
@@ -117,7 +126,8 @@ impl State {
     /// Writes `value` through `map`, and from there into every ancestor.
     pub fn write(&mut self, mut id: StorageId, map: &IndexMap, mut value: ValueId) -> Result<()> {
         self.refresh(id)?;
-        let mut map = map.clone();
+        self.clock += 1;
+        let (now, mut map) = (self.clock, map.clone());
         while let Some(footprint) = map.footprint() {
             if !map.is_identity(self.storage_shape(id)) {
                 value =
@@ -125,7 +135,7 @@ impl State {
             }
             let storage = self.storage_mut(id);
             storage.value = value;
-            storage.version += 1;
+            storage.version = now;
             let earlier = storage.written.as_ref();
             storage.written = Some(earlier.map_or(footprint.clone(), |old| old.hull(&footprint)));
             let Some(link) = storage.link.clone() else { break };

@@ -8,9 +8,10 @@ use partita_ir::{Graph, NodeId, Op, Source, SourceId, ValueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::concrete::Known;
 use crate::error::ensure;
 use crate::storage::Storage;
-use crate::{Array, Over, Result};
+use crate::{Array, Over, Placed, Result};
 
 /// The most nodes that one trace may record.
 pub const MAX_NODES: usize = 4_000_000;
@@ -25,6 +26,11 @@ pub(crate) struct State {
     pub storages: Vec<Storage>,
     /// For each value, whether it depends on no input.
     pub constant: Vec<bool>,
+    pub known: Known,
+    /// Overlapping inputs, none of which has been written to.
+    pub groups: Vec<Vec<Placed>>,
+    /// The number of writes so far.
+    pub clock: u64,
     scalars: FxHashMap<Scalar, ValueId>,
     source: Option<SourceId>,
     /// Whether lines come from [`Tracer::set_source`] instead of Rust's call sites.

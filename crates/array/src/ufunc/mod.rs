@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::error::{ensure, tuple};
 use crate::layout::common_axis_order;
-use crate::{Array, Casting, Operand, Result, Tracer, broadcast_shapes, result_type};
+use crate::{Array, Casting, Form, Operand, Result, Tracer, broadcast_shapes, result_type};
 
 /// An elementwise function with NumPy's rules for the types of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,12 @@ impl Tracer {
         ensure!(operands.len() == arity, Type, "{} takes {arity} operands", ufunc.name());
         let dtype = loops::operand_type(ufunc, operands, dtype)?;
         record::record(self, ufunc, operands, dtype)
+    }
+
+    /// Applies `ufunc` as a Python operator does: on Python's own numbers it gives another.
+    pub fn operator(&self, ufunc: Ufunc, operands: &[Operand]) -> Result<Array> {
+        let result = self.ufunc(ufunc, operands, None)?;
+        if operands.iter().all(Operand::is_weak) { result.item(Form::Weak) } else { Ok(result) }
     }
 
     /// NumPy's `where`.

@@ -1,0 +1,154 @@
+//! Computing, while tracing, the values that the program needs at once.
+
+use std::sync::Arc;
+
+use partita_ir::{Graph, NodeId, Op, SourceId, Tensor, ValueId, interpret};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::error::{ensure, error};
+use crate::tracer::State;
+use crate::{Array, Result, Tracer};
+
+/// The largest array that is computed whole so that reading it piece by piece is cheap.
+const WHOLE_BYTES: usize = 8 << 20;
+const CACHE_BYTES: usize = 64 << 20;
+/// The largest array that may be computed while tracing.
+const LIMIT_BYTES: usize = 1 << 30;
+
+/// The values whose elements are known.
+#[derive(Default)]
+pub(crate) struct Known {
+    inputs: FxHashMap<ValueId, Arc<Tensor>>,
+    cache: FxHashMap<ValueId, Arc<Tensor>>,
+    cache_bytes: usize,
+}
+
+impl Known {
+    fn get(&self, value: ValueId) -> Option<&Arc<Tensor>> {
+        self.inputs.get(&value).or_else(|| self.cache.get(&value))
+    }
+
+    fn remember(&mut self, value: ValueId, tensor: Arc<Tensor>) {
+        if self.cache_bytes > CACHE_BYTES {
+            self.cache.clear();
+            self.cache_bytes = 0;
+        }
+        self.cache_bytes += tensor.bytes.len();
+        self.cache.insert(value, tensor);
+    }
+}
+
+impl State {
+    /// The nodes, in order, that lie between `value` and what is known.
+    fn unknown_nodes(&self, value: ValueId) -> Vec<NodeId> {
+        let (mut nodes, mut pending) = (FxHashSet::default(), vec![value]);
+        while let Some(next) = pending.pop() {
+            if self.known.get(next).is_none() && nodes.insert(self.graph.producer_id(next)) {
+                pending.extend(&self.graph.producer(next).args);
+            }
+        }
+        let mut nodes: Vec<_> = nodes.into_iter().collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    fn compute(&mut self, value: ValueId) -> Result<Arc<Tensor>> {
+        if let Some(tensor) = self.known.get(value) {
+            return Ok(tensor.clone());
+        }
+        let (mut part, mut inputs) = (Graph::default(), Vec::new());
+        let mut renamed: FxHashMap<ValueId, ValueId> = FxHashMap::default();
+        for id in self.unknown_nodes(value) {
+            let node = self.graph.node(id);
+            let opaque = matches!(node.op, Op::Input { .. } | Op::Host(_));
+            ensure!(!opaque, Unsupported, "this value is not known until the program runs");
+            for &arg in &node.args {
+                if let (false, Some(tensor)) = (renamed.contains_key(&arg), self.known.get(arg)) {
+                    renamed.insert(arg, part.input(tensor.ty.clone(), SourceId(0))?);
+                    inputs.push(Tensor::clone(tensor));
+                }
+            }
+            for ty in node.results().map(|result| self.graph.ty(result)) {
+                ensure!(
+                    ty.bytes() <= LIMIT_BYTES,
+                    Unsupported,
+                    "{ty} is too large to compute while tracing"
+                );
+            }
+            let args: Vec<_> = node.args.iter().map(|arg| renamed[arg]).collect();
+            let copy = part.push(node.op.clone(), &args, SourceId(0))?;
+            renamed.extend(node.results().zip(part.node(copy).results()));
+        }
+        part.outputs = vec![renamed[&value]];
+        let tensor = Arc::new(interpret(&part, &inputs)?.remove(0));
+        self.known.remember(value, tensor.clone());
+        Ok(tensor)
+    }
+
+    fn evaluate(&mut self, value: ValueId) -> Result<Arc<Tensor>> {
+        let node = self.graph.producer(value);
+        let (Op::View(map), &[source]) = (&node.op, &node.args[..]) else {
+            return self.compute(value);
+        };
+        let ty = self.graph.ty(value).clone();
+        if self.graph.ty(source).bytes().max(ty.bytes()) > WHOLE_BYTES {
+            return self.compute(value);
+        }
+        let map = map.clone();
+        let whole = self.compute(source)?;
+        Ok(Arc::new(Tensor::from_fn(ty, |index| {
+            let position = |axis: &partita_base::AxisMap| {
+                let along = axis.view_axis().map_or(0, |from| index[from]);
+                axis.start.wrapping_add_signed(axis.step * along as isize)
+            };
+            whole.at(&map.axes.iter().map(position).collect::<partita_base::Shape>())
+        })))
+    }
+}
+
+impl Tracer {
+    /// Lets [`Array::evaluate`] use these elements for an input. The graph is then right only for
+    /// calls that pass them.
+    pub fn fix_input(&self, index: usize, tensor: Tensor) -> Result<()> {
+        let mut state = self.state();
+        let input = state.graph.inputs().get(index).copied();
+        let input = input.filter(|&input| *state.graph.ty(input) == tensor.ty);
+        let input = input.ok_or_else(|| error!(Value, "input {index} is not a {}", tensor.ty))?;
+        state.known.inputs.insert(input, Arc::new(tensor));
+        Ok(())
+    }
+}
+
+impl Array {
+    /// Whether the elements depend on no input.
+    pub fn is_constant(&self) -> Result<bool> {
+        let mut state = self.tracer().state();
+        let value = state.refresh(self.storage)?;
+        Ok(state.constant[value.index()])
+    }
+
+    /// The inputs that must be fixed before [`Array::evaluate`] works, or `None` if the elements
+    /// come from a host function.
+    pub fn unfixed_inputs(&self) -> Result<Option<Vec<usize>>> {
+        if self.is_constant()? {
+            return Ok(Some(Vec::new()));
+        }
+        let value = self.read()?;
+        let state = self.tracer().state();
+        let mut inputs = Vec::new();
+        for id in state.unknown_nodes(value) {
+            match state.graph.node(id).op {
+                Op::Input { index, .. } => inputs.push(index as usize),
+                Op::Host(_) => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(Some(inputs))
+    }
+
+    /// The elements, if they follow from constants and fixed inputs.
+    pub fn evaluate(&self) -> Result<Arc<Tensor>> {
+        let value = self.read()?;
+        self.tracer().state().evaluate(value)
+    }
+}

@@ -1,0 +1,66 @@
+//! Entries for elementwise functions, indexing, views, reductions and the trace itself.
+
+use partita_array::{Array, Casting, Form, Index, Operand, Order, Over, Placed, Ufunc};
+use partita_base::{DType, Failure, ReduceOp};
+use partita_ir::Tensor;
+
+functions! { tracer;
+    operator(ufunc: Ufunc, operands: Vec<Operand>) => tracer.operator(ufunc, &operands);
+    get(x: Array, key: Vec<Index>) => x.get(&key);
+    set(x: Array, key: Vec<Index>, value: Operand) => x.set(&key, value);
+    ufunc(ufunc: Ufunc, operands: Vec<Operand>, dtype: Option<DType>) => tracer.ufunc(ufunc, &operands, dtype);
+    store(out: Array, result: Array, mask: Option<Array>, casting: Casting) => out.store(&result, mask.as_ref(), casting);
+    select(condition: Operand, yes: Operand, no: Operand) => tracer.select(condition, yes, no);
+    result_type(operands: Vec<Operand>) => partita_array::result_type(&operands);
+
+    as_array(x: Array) => x.as_array();
+    copy(x: Array, order: Order) => x.copy_in(order);
+    astype(x: Array, dtype: DType) => x.astype(dtype);
+    item(x: Array, weak: bool) => x.item(if weak { Form::Weak } else { Form::Scalar });
+    read_only(x: Array) => x.read_only();
+    is_contiguous(x: Array, order: Order) => x.is_contiguous(order);
+    allocation(x: Array) => x.allocation();
+
+    transpose(x: Array, axes: Option<Vec<isize>>) => axes.map_or_else(|| Ok(x.t()), |axes| x.transpose(&axes));
+    swapaxes(x: Array, first: isize, second: isize) => x.swapaxes(first, second);
+    moveaxis(x: Array, from: Vec<isize>, to: Vec<isize>) => x.moveaxis(&from, &to);
+    broadcast_to(x: Array, shape: Vec<usize>) => x.broadcast_to(&shape);
+    expand_dims(x: Array, axes: Vec<isize>) => x.expand_dims(&axes);
+    squeeze(x: Array, axes: Option<Vec<isize>>) => x.squeeze(axes.as_deref());
+    flip(x: Array, axes: Option<Vec<isize>>) => x.flip(axes.as_deref());
+    diagonal(x: Array, offset: isize, first: isize, second: isize) => x.diagonal(offset, first, second);
+    diagonal_mut(x: Array, offset: isize, first: isize, second: isize) => x.diagonal_mut(offset, first, second);
+    diag(x: Array, offset: isize) => x.diag(offset);
+    reshape(x: Array, shape: Vec<isize>, order: Order) => x.reshape_in(&shape, order);
+    ravel(x: Array, order: Order) => x.ravel(order);
+    concatenate(parts: Vec<Array>, axis: isize) => Array::concatenate(&parts, axis);
+
+    reduce(op: ReduceOp, x: Array, over: Over, dtype: Option<DType>) => x.reduce(op, &over, dtype);
+    combine(op: ReduceOp, x: Array, other: Operand) => x.combine(op, &other);
+    accumulate(op: ReduceOp, x: Array, axis: Option<isize>, dtype: Option<DType>) => x.accumulate(op, axis, dtype);
+    mean(x: Array, over: Over) => x.mean(&over);
+    var(x: Array, over: Over, ddof: f64) => x.var(&over, ddof);
+    argmin(x: Array, over: Over) => x.argmin(&over);
+    argmax(x: Array, over: Over) => x.argmax(&over);
+
+    matmul(a: Array, b: Array) => a.matmul(&b);
+    solve(a: Array, b: Array) => a.solve(&b);
+    cholesky(a: Array) => a.cholesky();
+
+    constant(tensor: Tensor) => tracer.constant(tensor.dtype(), &tensor.ty.shape, tensor.bytes.into());
+    full(dtype: DType, shape: Vec<usize>, value: Operand) => tracer.full(dtype, &shape, value);
+    full_like(x: Array, value: Operand, dtype: DType) => x.full_like(value, dtype);
+    arange(len: usize) => tracer.arange(len);
+    eye(dtype: DType, rows: usize, columns: usize, offset: i64) => tracer.eye(dtype, rows, columns, offset);
+
+    check(failed: Array, message: String) => tracer.check(&failed, Failure::BadValue(message));
+    input(dtype: DType, shape: Vec<usize>) => tracer.input(dtype, &shape);
+    with_strides(x: Array, strides: Vec<isize>) => x.with_strides(&strides);
+    share_memory(members: Vec<Placed>) => tracer.share_memory(members);
+    written(x: Array) => x.written();
+    is_constant(x: Array) => x.is_constant();
+    unfixed_inputs(x: Array) => x.unfixed_inputs();
+    fix_input(index: usize, tensor: Tensor) => tracer.fix_input(index, tensor);
+    evaluate(x: Array) => x.evaluate();
+    finish(outputs: Vec<Array>) => tracer.finish(&outputs);
+}

@@ -1,0 +1,111 @@
+//! The binding of the tracer: `partita._trace` records every operation through [`record`].
+
+mod convert;
+mod functions;
+mod layouts;
+mod recorder;
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use convert::{descriptor, tensor_from_numpy, tensor_to_numpy};
+
+/// A traced program.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Graph {
+    pub inner: Arc<partita_ir::Graph>,
+}
+
+#[pymethods]
+impl Graph {
+    fn __str__(&self) -> String {
+        self.inner.to_string()
+    }
+
+    fn __len__(&self) -> usize {
+        self.inner.nodes().len()
+    }
+
+    /// The outputs according to the reference interpreter, which is slow.
+    fn interpret<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Vec<Bound<'py, PyAny>>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let inputs = inputs.iter().map(tensor_from_numpy).collect::<PyResult<Vec<_>>>()?;
+        let outputs = partita_ir::interpret(&self.inner, &inputs);
+        let outputs = outputs.map_err(|error| recorder::exception(py, error.into()))?;
+        outputs.iter().map(|tensor| tensor_to_numpy(py, tensor)).collect()
+    }
+}
+
+/// The native half of a traced array.
+#[pyclass(frozen, subclass, module = "partita._native")]
+struct Value(partita_array::Array);
+
+#[pymethods]
+impl Value {
+    #[new]
+    fn new(other: &Value) -> Value {
+        Value(other.0.clone())
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.strides())
+    }
+
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, numpy::PyArrayDescr> {
+        descriptor(py, self.0.dtype())
+    }
+
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    #[getter]
+    fn _form(&self) -> &'static str {
+        match self.0.form() {
+            partita_array::Form::Array => "array",
+            partita_array::Form::Scalar => "scalar",
+            partita_array::Form::Weak => "weak",
+        }
+    }
+
+    #[getter]
+    fn _writable(&self) -> bool {
+        self.0.is_writable()
+    }
+}
+
+/// Calls the named entry of the function table in this thread's trace.
+#[pyfunction]
+#[pyo3(signature = (name, *args))]
+fn record<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+    recorder::with_current(args.py(), |context| functions::call(context, name, args))
+}
+
+/// Adds the tracer's classes and functions to the native module.
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Graph>()?;
+    module.add_class::<Value>()?;
+    module.add_class::<recorder::Recorder>()?;
+    module.add_function(wrap_pyfunction!(record, module)?)?;
+    module.add_function(wrap_pyfunction!(layouts::layouts, module)?)?;
+    module.add("UFUNCS", partita_array::Ufunc::all().map(|(name, _)| name).collect::<Vec<_>>())?;
+    module.add("MAX_NODES", partita_array::MAX_NODES)
+}

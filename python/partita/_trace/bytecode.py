@@ -1,0 +1,71 @@
+"""What the user's code is about to do with a name, read from its instructions."""
+
+import dis
+import functools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_NAME_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")
+_GROWERS = ("append", "extend")
+
+
+@functools.lru_cache(maxsize=256)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+@functools.lru_cache(maxsize=256)
+def _callee_offsets(code: CodeType) -> frozenset[int]:
+    """The offsets of the loads whose result is called at once."""
+    steps = instructions(code)
+    offsets = set()
+    marked = False  # Whether the compiler has set up a call of the dotted name being loaded.
+    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+        flagged = bool((step.arg or 0) & 1)
+        if step.opname not in _ATTRIBUTE_LOADS:
+            after_null = before.opname == "PUSH_NULL" and sys.version_info < (3, 13)
+            marked = after_null or (step.opname == "LOAD_GLOBAL" and flagged)
+        is_method = step.opname == "LOAD_METHOD" or (
+            step.opname == "LOAD_ATTR" and flagged and sys.version_info >= (3, 12)
+        )
+        before_null = after.opname == "PUSH_NULL" and sys.version_info >= (3, 13)
+        if is_method or before_null or (marked and after.opname not in _ATTRIBUTE_LOADS):
+            offsets.add(step.offset)
+            marked = False
+    return frozenset(offsets)
+
+
+def is_loading_callee(frame: FrameType) -> bool:
+    """Whether the frame is loading the `f` of `f(...)` or of `module.f(...)`."""
+    return frame.f_lasti in _callee_offsets(frame.f_code)
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def reads(code: CodeType, name: str) -> bool:
+    """Whether the code uses a variable other than to count or log into it.
+
+    Those uses are `name += 1`, `name[key] += 1` and `name.append(...)`.
+    """
+    steps = instructions(code)
+    for position, step in enumerate(steps):
+        if step.argval != name or step.opname not in (*_NAME_LOADS, *_ATTRIBUTE_LOADS):
+            continue
+        if step.opname in _ATTRIBUTE_LOADS or position + 3 >= len(steps):
+            return True
+        first, second, third = steps[position + 1 : position + 4]
+        grows = first.opname in _ATTRIBUTE_LOADS and first.argval in _GROWERS
+        counts = (
+            second.argrepr == "+=" and third.opname.startswith("STORE") and third.argval == name
+        )
+        counts_item = second.opname == third.opname == "COPY"
+        if not (grows or counts or counts_item):
+            return True
+    return False

@@ -1,0 +1,323 @@
+"""Replaces what the function can reach with traced stand-ins, and guards what it relied on."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from partita._trace import bytecode, proxies, stand_ins
+from partita._trace.containers import builder, entries, is_container, leaves, refill
+from partita._trace.namespaces import MISSING, Namespace
+from partita._trace.number import TracedNumber
+from partita._trace.origins import is_jitted
+from partita._trace.session import Session, holds_traced, is_traced
+from partita._trace.signature import RUNTIME_NUMBERS, plain_array
+from partita._trace.spec import Spec, is_supported
+from partita._trace.tape import PLAIN, has_type, same
+
+
+@dataclass
+class Change:
+    """Something that the function did to a Python object: `apply(target, value)` does it again."""
+
+    apply: Callable[[Any, Any], object]
+    target: int
+    value: Any
+    #: The global or closure variable concerned, if the change may be a mere tally.
+    variable: str | None = None
+
+
+@dataclass
+class _Copy:
+    """A mutable container that the function got a copy of."""
+
+    slot: int
+    copy: Any
+    before: list[tuple[Any, Any]]
+    name: str
+    shared: bool = False
+
+
+def _cell_value(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _set_cell(cell: CellType, value: Any) -> None:
+    cell.cell_contents = value
+
+
+def _keys(container: Any) -> tuple[type, Any]:
+    return type(container), list(container) if isinstance(container, dict) else len(container)
+
+
+def _same_items(container: Any, items: list[Any]) -> bool:
+    found = container.values() if isinstance(container, dict) else container
+    return all(map(operator.is_, found, items)) or all(map(same, found, items))
+
+
+def _is_array(value: Any, expected: None) -> bool:
+    return type(value) in (np.ndarray, np.memmap, Spec)
+
+
+class Capture:
+    """The stand-ins of one trace. Each is made when the function first reaches its original."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.tape = session.tape
+        #: For each stand-in with an identity, by its id: the slot of the original.
+        self.origins: dict[int, int] = {}
+        self.objects: list[proxies.State] = []
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._copies: dict[int, _Copy] = {}
+        self._cells: dict[int, tuple[int, CellType, Any, str]] = {}
+        self._namespaces: dict[int, Namespace] = {}
+        self._codes: set[CodeType] = set()
+
+    def argument(self, slot: int, name: str) -> Any:
+        """The stand-in for an argument. The signature already covers its structure."""
+        value = self.tape.values[slot]
+        if isinstance(value, np.ndarray | Spec):
+            return self._remember(slot, self.session.inputs.array(slot, name, captured=False))
+        if type(value) in RUNTIME_NUMBERS:
+            return TracedNumber(self.tape, slot, name)
+        if type(value) in PLAIN or isinstance(value, np.generic):
+            return value
+        if is_container(value):
+            return self._container(slot, name, self.argument, is_argument=True)
+        return self.value(slot, name, floats_vary=True)
+
+    def static(self, slot: int, name: str) -> Any:
+        """The stand-in for an argument whose values are part of the signature."""
+        value = self.tape.values[slot]
+        if isinstance(value, np.ndarray):
+            return self._remember(slot, self.session.lift(value))
+        if type(value) in PLAIN or isinstance(value, np.generic):
+            return value
+        if is_container(value):
+            return self._container(slot, name, self.static, is_argument=True)
+        return self.value(slot, name)
+
+    def value(self, slot: int, name: str, floats_vary: bool = False) -> Any:
+        """The stand-in for something that the function read, with guards that it stays alike."""
+        value = self.tape.values[slot]
+        if floats_vary and type(value) in RUNTIME_NUMBERS:
+            self.tape.guard(slot, has_type, type(value), name)
+            return TracedNumber(self.tape, slot, name)
+        if is_traced(value):
+            return value
+        if isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype):
+            self.tape.guard(slot, _is_array, None, name)
+            return self._remember(slot, self.session.inputs.array(slot, name, captured=True))
+        if isinstance(value, MethodType) and self._is_users(value.__func__):
+            parts = [self.tape.attribute(slot, part) for part in ("__func__", "__self__")]
+            owner = name.rpartition(".")[0] or name
+            return MethodType(self.value(parts[0], name), self.value(parts[1], owner, floats_vary))
+        if is_container(value):
+            return self._captured_container(slot, name, floats_vary)
+        if (stand_in := self._again(slot, name)) is not MISSING:
+            return stand_in
+        if is_jitted(value):
+            return self.value(self.tape.attribute(slot, "__wrapped__"), name)
+        if isinstance(value, FunctionType) and self._is_users(value):
+            return self._clone(slot, name)
+        if type(value) is functools.partial:
+            func, args, keywords = (
+                self.value(self.tape.attribute(slot, part), f"{name}.{part}", floats_vary)
+                for part in ("func", "args", "keywords")
+            )
+            return functools.partial(func, *args, **keywords)
+        if isinstance(value, ModuleType) and self.session.user.owns_module(value):
+            self.tape.pin(slot, name)
+            return proxies.ModuleProxy(self.namespace(vars(value)))
+        if (proxy := proxies.for_value(self, slot, name)) is not None:
+            return self._remember(slot, proxy, once=True)
+        return self._remember(slot, stand_ins.for_library(self._pin_library(slot, name)))
+
+    def _pin_library(self, slot: int, name: str) -> Any:
+        value = self.tape.values[slot]
+        if isinstance(value, set | bytearray):
+            self.tape.guard(slot, operator.eq, value.copy(), name)
+        elif getattr(type(value), "__name__", "") in ("method", "builtin_function_or_method"):
+            # Each access binds a method anew, so only equality can tell that it is the same.
+            self.tape.guard(slot, operator.eq, value, name)
+        else:
+            self.tape.pin(slot, name)
+        return value
+
+    def _is_users(self, function: Any) -> bool:
+        """Whether a function is the user's, or a library's decorator around one that is."""
+        while function is not None:
+            if isinstance(function, FunctionType) and self.session.user.wrote(function.__code__):
+                return True
+            function = getattr(function, "__wrapped__", None)
+        return False
+
+    def _remember(self, slot: int, stand_in: Any, once: bool = False) -> Any:
+        """Notes where a stand-in came from. With `once`, it serves for every route to its original."""
+        if is_traced(stand_in) or once or stand_in is not self.tape.values[slot]:
+            self.origins[id(stand_in)] = slot
+            self.tape.constant(stand_in)  # Keeps its id from being reused.
+        if once:
+            self._seen[id(self.tape.values[slot])] = slot, stand_in
+        return stand_in
+
+    def _again(self, slot: int, name: str) -> Any:
+        """The stand-in already made for the object in `slot`, if the function has met it before."""
+        identity = id(self.tape.values[slot])
+        if identity not in self._seen:
+            return MISSING
+        first, stand_in = self._seen[identity]
+        self.tape.pin(self.tape.call(operator.is_, slot, first), name)
+        if identity in self._copies:
+            self._copies[identity].shared = True
+        return stand_in
+
+    def _captured_container(self, slot: int, name: str, floats_vary: bool) -> Any:
+        value = self.tape.values[slot]
+        self.tape.guard(self.tape.call(_keys, slot), operator.eq, _keys(value), name)
+        items = [item for _, item in entries(value)]
+        fixed = PLAIN - RUNTIME_NUMBERS if floats_vary else PLAIN
+        if all(type(item) in fixed for item in items):
+            self.tape.guard(slot, _same_items, items, name)
+            return self._container(slot, name, None)
+        return self._container(slot, name, functools.partial(self.value, floats_vary=floats_vary))
+
+    def _container(
+        self,
+        slot: int,
+        name: str,
+        item: Callable[[int, str], Any] | None,
+        is_argument: bool = False,
+    ) -> Any:
+        """A copy of a container, with stand-ins made by `item`, or else with its own items."""
+        value = self.tape.values[slot]
+
+        def contents() -> Any:
+            return builder(value)(
+                [
+                    old if item is None else item(self.tape.item(slot, key), f"{name}[{key!r}]")
+                    for key, old in entries(value)
+                ]
+            )
+
+        if isinstance(value, tuple):
+            return contents()
+        if (copy := self._again(slot, name)) is not MISSING:
+            return copy
+        # The copy exists before its items do, since one of them may lead back to it.
+        copy = self._remember(slot, value.copy(), once=True)
+        refill(copy, contents())
+        self._copies[id(value)] = _Copy(slot, copy, list(entries(copy)), name, is_argument)
+        return copy
+
+    def namespace(self, variables: dict[str, Any]) -> Namespace:
+        if id(variables) not in self._namespaces:
+            self._namespaces[id(variables)] = Namespace(self, variables)
+        return self._namespaces[id(variables)]
+
+    def _clone(self, slot: int, name: str) -> FunctionType:
+        """The same code, with globals, closure and defaults that lead to stand-ins."""
+        function: FunctionType = self.tape.values[slot]
+        code = function.__code__
+        # Each run of a `def` or `lambda` makes a new function, which may serve as well.
+        self.tape.guard(slot, _same_code, (code, function.__globals__), name)
+        closure = self.tape.attribute(slot, "__closure__")
+        slots = [self.tape.item(closure, i) for i in range(len(code.co_freevars))]
+        self._codes.update(bytecode.nested(code))
+        pending = []
+        for cell_slot, variable in zip(slots, code.co_freevars, strict=True):
+            identity = id(self.tape.values[cell_slot])
+            if identity in self._cells:
+                self.tape.pin(
+                    self.tape.call(operator.is_, cell_slot, self._cells[identity][0]), name
+                )
+            else:
+                self._cells[identity] = cell_slot, CellType(), MISSING, variable
+                pending.append(identity)
+        cells = tuple(self._cells[id(cell)][1] for cell in function.__closure__ or ())
+        variables = self.namespace(function.__globals__).globals
+        clone = FunctionType(code, variables, function.__name__, None, cells)
+        clone.__qualname__ = function.__qualname__
+        vars(clone).update(vars(function))
+        self._remember(slot, clone, once=True)
+        for identity in pending:
+            self._fill_cell(identity)
+        for part in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, part) is not None:
+                setattr(clone, part, self.value(self.tape.attribute(slot, part), f"{name}.{part}"))
+        return clone
+
+    def _fill_cell(self, identity: int) -> None:
+        cell_slot, cell, _, variable = self._cells[identity]
+        slot = self.tape.call(_cell_value, cell_slot)
+        value = self.tape.values[slot]
+        if value is MISSING or variable == "__class__":  # `super()` needs the real class.
+            self.tape.pin(slot, variable)
+        else:
+            value = self.value(slot, variable)
+        if value is not MISSING:
+            cell.cell_contents = value
+        self._cells[identity] = cell_slot, cell, value, variable
+
+    def _all_changes(self) -> Iterable[Change]:
+        for namespace in self._namespaces.values():
+            for variable, value in namespace.assigned():
+                assign = functools.partial(_set_item, variable)
+                yield Change(assign, namespace.slot, value, variable)
+        for slot, cell, before, variable in self._cells.values():
+            if _cell_value(cell) is not before:
+                yield Change(_set_cell, slot, _cell_value(cell), variable)
+        for state in self.objects:
+            for attribute, value in state.assigned():
+                yield Change(functools.partial(_set_attribute, attribute), state.slot, value)
+        for held in self._copies.values():
+            after = list(entries(held.copy))
+            pairs = zip(held.before, after, strict=False)
+            kept = all(old[0] == new[0] and old[1] is new[1] for old, new in pairs)
+            if not kept or len(after) != len(held.before):
+                yield Change(
+                    refill, held.slot, held.copy.copy(), None if held.shared else held.name
+                )
+
+    def changes(self) -> list[Change]:
+        """What each call must do to Python objects. A mere tally happens once, here."""
+        replayed = []
+        for change in list(self._all_changes()):
+            name = change.variable
+            if name is None or not name.isidentifier() or not self._is_tally(name, change.value):
+                replayed.append(change)
+                continue
+            change.apply(self.tape.values[change.target], change.value)
+            self.tape.guards = [g for g in self.tape.guards if g.name.partition("[")[0] != name]
+        return replayed
+
+    def _is_tally(self, variable: str, value: Any) -> bool:
+        if holds_traced(value) or any(id(leaf) in self.origins for leaf in leaves(value)):
+            return False
+        uses = [code for code in self._codes if variable in (*code.co_names, *code.co_freevars)]
+        is_read = any(guard.name == variable for guard in self.tape.guards)
+        return is_read and not any(bytecode.reads(code, variable) for code in uses)
+
+
+def _same_code(function: Any, expected: tuple[CodeType, dict[str, Any]]) -> bool:
+    is_function = type(function) is FunctionType
+    return is_function and function.__code__ is expected[0] and function.__globals__ is expected[1]
+
+
+def _set_item(key: str, variables: dict[str, Any], value: Any) -> None:
+    variables[key] = value
+
+
+def _set_attribute(name: str, owner: Any, value: Any) -> None:
+    # The class's own `__setattr__` has already run, on the stand-in.
+    (setattr if isinstance(owner, type) else object.__setattr__)(owner, name, value)

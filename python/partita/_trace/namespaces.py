@@ -1,0 +1,72 @@
+"""The globals of a cloned function."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from partita._trace import bytecode, python_builtins, stand_ins
+
+if TYPE_CHECKING:
+    from partita._trace.capture import Capture
+
+MISSING: Any = object()
+
+
+class Namespace(dict[str, Any]):
+    """Resolves a module's globals, and then Python's builtins, when a clone first reads them.
+
+    It serves as the builtins of the clones, whose own globals so hold only what they assign.
+    """
+
+    def __init__(self, capture: Capture, variables: dict[str, Any]) -> None:
+        super().__init__(__import__=self._import)
+        self._capture = capture
+        self._builtins: set[str] = set()
+        self._classes: dict[str, Any] = {}
+        self.slot = capture.tape.constant(variables)
+        kept = ("__name__", "__package__", "__spec__", "__loader__", "__file__")
+        self.globals = {name: variables[name] for name in kept if name in variables}
+        self.globals["__builtins__"] = self
+
+    def __missing__(self, name: str) -> Any:
+        return self.load(name, sys._getframe(1))
+
+    def load(self, name: str, frame: FrameType, builtin: bool = True) -> Any:
+        """The stand-in for a global that `frame` is reading, or `KeyError`."""
+        for known in (self.globals, self):
+            if name in known:
+                return known[name]
+        if name not in self._classes and name not in self._builtins:
+            tape = self._capture.tape
+            slot = tape.call(dict.get, self.slot, tape.constant(name), tape.constant(MISSING))
+            if tape.values[slot] is MISSING:
+                tape.pin(slot, name)
+                self._builtins.add(name)
+            else:
+                value = self._capture.value(slot, name)
+                if not stand_ins.converts(value):
+                    self[name] = value
+                    return value
+                self._classes[name] = value
+        if name in self._classes:
+            return stand_ins.for_class(self._classes[name], frame)
+        if not builtin:
+            raise KeyError(name)
+        if name in python_builtins.CALLED and bytecode.is_loading_callee(frame):
+            return python_builtins.CALLED[name]
+        if name == "globals":
+            return lambda: self
+        return python_builtins.FUNCTIONS.get(name) or vars(builtins)[name]
+
+    def assigned(self) -> Iterator[tuple[str, Any]]:
+        for name, value in self.globals.items():
+            if not name.startswith("__") and value is not self.get(name, MISSING):
+                yield name, value
+
+    def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        module = builtins.__import__(name, *args, **kwargs)
+        return self._capture.value(self._capture.tape.constant(module), name)

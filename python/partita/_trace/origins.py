@@ -1,0 +1,61 @@
+"""Which code is the user's own, and so is cloned, and which is a library's."""
+
+import os
+import site
+import sys
+import sysconfig
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def _folder(path: str) -> str:
+    return os.path.join(os.path.realpath(path), "")
+
+
+_OURS = (_folder(os.path.dirname(os.path.dirname(__file__))), _folder(os.path.dirname(np.__file__)))
+_INSTALLED = tuple(
+    _folder(path)
+    for path in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+)
+
+
+class UserCode:
+    """Everything that is not installed, and the package of the traced function even if it is."""
+
+    def __init__(self, function: Any) -> None:
+        code = getattr(function, "__code__", None)
+        #: Where the traced function is defined.
+        self.entry = f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)
+        package = sys.modules.get((getattr(function, "__module__", "") or "").partition(".")[0])
+        self._own = tuple(_folder(path) for path in getattr(package, "__path__", ()))
+        self._files = {code.co_filename: True} if code and not is_ours(code.co_filename) else {}
+
+    def wrote(self, code: CodeType) -> bool:
+        return self._owns_file(code.co_filename)
+
+    def owns_module(self, module: ModuleType | None) -> bool:
+        if module is None:
+            return True
+        file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+        if file is None:
+            return module.__name__ not in sys.builtin_module_names
+        return not file.endswith((".so", ".pyd")) and self._owns_file(file)
+
+    def _owns_file(self, file: str) -> bool:
+        if file not in self._files:
+            path = os.path.realpath(file)
+            installed = path.startswith(_INSTALLED) and not path.startswith(self._own)
+            self._files[file] = not (installed or is_ours(file) or file.startswith("<frozen "))
+        return self._files[file]
+
+
+def is_ours(file: str) -> bool:
+    """Whether the file belongs to Partita or to NumPy."""
+    return os.path.realpath(file).startswith(_OURS)
+
+
+def is_jitted(value: object) -> bool:
+    """Whether the value is Partita's wrapper around a function, which a trace looks through."""
+    return type(value).__module__.partition(".")[0] == "partita" and hasattr(value, "__wrapped__")

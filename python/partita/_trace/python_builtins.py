@@ -1,0 +1,99 @@
+"""Python's builtins, as cloned functions see them."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from partita._native import record
+from partita._trace import proxies
+from partita._trace.array import TracedArray, to_python
+from partita._trace.number import TracedNumber, is_host_number, on_host
+from partita._trace.refusals import active
+
+
+def _conversion(kind: type) -> Callable[..., Any]:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, TracedNumber) for x in args) and all(map(is_host_number, args)):
+            return on_host(kind, *args)
+        if len(args) == 1 and isinstance(args[0], TracedArray):
+            return to_python(kind, args[0])
+        if kind is complex and any(isinstance(x, TracedArray) for x in args):
+            parts = [record("astype", part, float) for part in args]
+            return record("item", record("ufunc", "complex", parts, None), True)
+        return kind(*args, **kwargs)
+
+    return convert
+
+
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    if isinstance(args[0], TracedArray | TracedNumber):
+        return args[0].stands_for
+    state = proxies.state_of(args[0])
+    return type(args[0]) if state is None else state.class_stand_in()
+
+
+def _isinstance(value: Any, kinds: Any, /) -> bool:
+    if isinstance(value, TracedArray | TracedNumber):
+        return issubclass(value.stands_for, kinds)
+    return isinstance(value, kinds)
+
+
+def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def better(best: Any, other: Any) -> Any:
+        weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
+        return record("item", record("select", beats(other, best), other, best), weak)
+
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not args:
+            return pick(*args, **kwargs)
+        items = list(args[0]) if len(args) == 1 else args
+        scalars = [x for x in items if isinstance(x, TracedArray) and x.ndim == 0]
+        if not all(record("is_constant", x) for x in scalars):
+            return functools.reduce(better, items)
+        if any(isinstance(x, TracedNumber) for x in items) and all(map(is_host_number, items)):
+            return on_host(lambda *numbers: pick(numbers), *items)
+        return pick(items)
+
+    return extreme
+
+
+class _Super:
+    """As `super`, but the methods that it finds are cloned too."""
+
+    def __init__(self, *args: Any) -> None:
+        if not args:
+            frame = sys._getframe(1)
+            args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        self.args = args
+
+    def __getattribute__(self, name: str) -> Any:
+        start, owner = object.__getattribute__(self, "args")
+        state = proxies.state_of(owner)
+        if state is None or active.session is None:
+            return getattr(super(start, owner), name)
+        found = getattr(super(proxies.real_class(start), proxies.real_class(owner)), name)
+        if isinstance(found, MethodType):
+            slot = state.capture.tape.constant(found.__func__)
+            return MethodType(state.capture.value(slot, name), owner)
+        return found
+
+
+#: Classes, which are replaced only where they are called, since code may compare them by identity.
+CALLED: dict[str, Callable[..., Any]] = {
+    "float": _conversion(float),
+    "int": _conversion(int),
+    "complex": _conversion(complex),
+    "type": _type,
+    "super": _Super,
+}
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "isinstance": _isinstance,
+    "min": _extreme(min, operator.lt),
+    "max": _extreme(max, operator.gt),
+}

@@ -1,0 +1,75 @@
+"""The current trace, and errors that end it even if the traced code catches them."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from partita import errors
+
+if TYPE_CHECKING:
+    from partita._trace.session import Session
+
+ERRORS: dict[str, type[Exception]] = {
+    "Value": ValueError,
+    "Type": TypeError,
+    "Index": IndexError,
+    "Axis": np.exceptions.AxisError,
+    "Overflow": OverflowError,
+    "LinAlg": np.linalg.LinAlgError,
+}
+
+_REFUSALS: dict[str, tuple[type[errors.TraceError], str]] = {
+    "Unsupported": (errors.UnsupportedOperationError, ""),
+    "DynamicShape": (errors.DataDependentShapeError, ""),
+    "Escaped": (errors.EscapedTracerError, "; return the array from the function instead"),
+    "TooLong": (errors.TraceTooLongError, "; vectorise its loops, or jit only the body of one"),
+}
+
+
+class _Active(threading.local):
+    session: Session | None = None
+
+
+active = _Active()
+
+
+def is_tracing() -> bool:
+    """Whether this thread is inside a function that is being traced."""
+    return active.session is not None
+
+
+def current() -> Session:
+    if active.session is None:
+        raise exception("Escaped", "a traced value was used after its function returned")
+    return active.session
+
+
+def refusal(kind: type[errors.TraceError], message: str) -> errors.TraceError:
+    """An error for the caller to raise.
+
+    The trace remembers it, since a handler that swallowed it would take a path that NumPy does not.
+    """
+    session = active.session
+    error = kind(message if session is None else f"{session.location()}: {message}")
+    if session is not None and session.refusal is None:
+        session.refusal = error
+    return error
+
+
+def unsupported(what: str) -> errors.TraceError:
+    return refusal(
+        errors.UnsupportedOperationError,
+        f"{what} is not supported on traced arrays; "
+        "call it outside the jitted function, or wrap it with partita.op",
+    )
+
+
+def exception(kind: str, message: str) -> Exception:
+    """The exception for an error of the native tracer."""
+    if kind in ERRORS:
+        return ERRORS[kind](message)
+    refused, advice = _REFUSALS[kind]
+    return refusal(refused, message + advice)

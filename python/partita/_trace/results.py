@@ -1,0 +1,106 @@
+"""Splits what a function returned into outputs of the graph and a recipe that rebuilds it."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from partita._trace import proxies
+from partita._trace.array import TracedArray
+from partita._trace.capture import Capture
+from partita._trace.containers import builder, entries, is_container
+from partita._trace.number import TracedNumber
+from partita._trace.refusals import unsupported
+
+#: Builds one object from a call's outputs, the tape's values and the objects built so far.
+Recipe = Callable[[list[Any], list[Any], dict[int, Any]], Any]
+
+
+def _output(index: int, form: str) -> Recipe:
+    def build(outputs: list[Any], values: list[Any], built: dict[int, Any]) -> Any:
+        array = outputs[index]
+        if array is None or form == "array":
+            return array
+        return array[()] if form == "scalar" else array.item()
+
+    return build
+
+
+def _shared(key: int, recipe: Recipe) -> Recipe:
+    """Builds once per call, so that one object returned twice stays one object."""
+
+    def build(outputs: list[Any], values: list[Any], built: dict[int, Any]) -> Any:
+        if key not in built:
+            built[key] = recipe(outputs, values, built)
+        return built[key]
+
+    return build
+
+
+def _instance(kind: type, names: list[str], items: list[Any]) -> Any:
+    instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+    for name, item in zip(names, items, strict=True):
+        object.__setattr__(instance, name, item)
+    return instance
+
+
+def _fields(instance: Any) -> dict[str, Any]:
+    state = object.__getstate__(instance)
+    parts = state if isinstance(state, tuple) else (state,)
+    return {name: value for part in parts for name, value in (part or {}).items()}
+
+
+class Results:
+    """Collects the traced arrays in what the function returned or stored."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.outputs: list[TracedArray] = []
+        #: The slots of the tape that the recipes read.
+        self.slots: list[int] = []
+        self._capture = capture
+        self._recipes: dict[int, tuple[Any, Recipe | None]] = {}
+
+    def recipe(self, value: Any) -> Recipe:
+        key = id(value)
+        if key not in self._recipes:
+            self._recipes[key] = value, None
+            self._recipes[key] = value, _shared(key, self._new_recipe(value))
+        if (recipe := self._recipes[key][1]) is None:
+            raise unsupported("a result that contains itself")
+        return recipe
+
+    def _new_recipe(self, value: Any) -> Recipe:
+        slot = value._slot if type(value) is TracedNumber else self._capture.origins.get(id(value))
+        if slot is not None:
+            self.slots.append(slot)
+            return lambda outputs, values, built: values[slot]
+        if type(value) is TracedArray:
+            self.outputs.append(value)
+            return _output(len(self.outputs) - 1, value._form)
+        if is_container(value):
+            return self._composite(builder(value), [item for _, item in entries(value)])
+        state = proxies.state_of(value)
+        if state is not None or proxies.is_users_class(self._capture, type(value)):
+            kind, fields = value.__class__, _fields(value) if state is None else state.written
+            return self._composite(
+                functools.partial(_instance, kind, list(fields)), [*fields.values()]
+            )
+        if getattr(type(value), "handles_ufuncs", False):
+            value.refuse()
+        is_clone = isinstance(value, FunctionType | MethodType)
+        if (is_clone and self._capture.session.user.wrote(value.__code__)) or hasattr(
+            value, "__next__"
+        ):
+            raise unsupported("returning a function or an iterator")
+        if isinstance(value, np.ndarray | set | bytearray):
+            return lambda outputs, values, built: copy.copy(value)
+        return lambda outputs, values, built: value
+
+    def _composite(self, make: Callable[[list[Any]], Any], items: list[Any]) -> Recipe:
+        parts = [self.recipe(item) for item in items]
+        return lambda outputs, values, built: make([part(outputs, values, built) for part in parts])

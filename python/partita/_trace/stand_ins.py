@@ -1,0 +1,196 @@
+"""NumPy, SciPy, `math` and `random`, as cloned functions see them.
+
+NumPy does not dispatch `np.zeros` or `np.array`. These stand-ins catch such calls, and no other
+code sees any change.
+"""
+
+import functools
+import math
+import random
+import sys
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from partita import errors
+from partita._native import record
+from partita._trace import bytecode, table
+from partita._trace.array import TracedArray, to_python
+from partita._trace.containers import leaves, map_leaves
+from partita._trace.number import TracedNumber, is_host_number, on_host
+from partita._trace.refusals import current, is_tracing, refusal
+from partita._trace.session import holds_traced
+
+_LIBRARIES = ("numpy", "scipy", "math", "random")
+_FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
+_GRIDS = (np.mgrid, np.ogrid, np.r_, np.c_)
+
+# The ufunc for each function of `math`, beyond those that NumPy spells the same way.
+_MATH_UFUNCS = {
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    "pow": "power",
+    "lgamma": "gammaln",
+}
+_MATH_SAME = (
+    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs hypot copysign "
+    "fmod erf erfc isnan isinf isfinite degrees radians floor ceil trunc"
+)
+_MATH_UFUNCS.update((name, name) for name in _MATH_SAME.split())
+
+
+def _home(value: object) -> str:
+    """The dotted name of a module, or of the one that defines a function or an object's class."""
+    if isinstance(value, ModuleType):
+        return value.__name__
+    owner = getattr(value, "__self__", None) if callable(value) else None
+    source = value if owner is None or isinstance(owner, ModuleType) else type(owner)
+    home = getattr(source if callable(source) else type(source), "__module__", None)
+    return home if isinstance(home, str) else ""
+
+
+def for_library(value: Any) -> Any:
+    """The stand-in for a module, function or object that is not the user's; often itself."""
+    home = _home(value)
+    if home.partition(".")[0] not in _LIBRARIES or isinstance(value, np.ufunc):
+        return value
+    if isinstance(value, ModuleType):
+        return _Module(value)
+    if isinstance(value, type):
+        return value
+    if home.startswith("numpy.random") or home == "random" or isinstance(value, random.Random):
+        return _Random()
+    if any(value is grid for grid in _GRIDS):
+        return _Grid(value)
+    if not callable(value) or not hasattr(value, "__name__"):
+        return value
+    return _math(value) if home == "math" else _function(value)
+
+
+def converts(value: Any) -> bool:
+    """Whether `value` is one of NumPy's classes whose calls a trace must see."""
+    is_class = isinstance(value, type) and type(value).__module__ in ("builtins", "abc")
+    return is_class and (value is np.ndarray or issubclass(value, np.number | np.bool))
+
+
+def for_class(kind: type, frame: FrameType) -> Any:
+    """A class that `converts`, replaced only where it is called, as it may also be a dtype."""
+    if not bytecode.is_loading_callee(frame):
+        return kind
+    if kind is np.ndarray:
+        return _function(kind)
+
+    def convert(*args: Any) -> Any:
+        if not holds_traced(args):
+            return current().lift_result(kind(*args)) if is_tracing() else kind(*args)
+        if isinstance(args[0], TracedNumber):
+            return on_host(kind, *args)
+        return record("astype", *args, kind)[()]
+
+    return convert
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        vars(self)["__wrapped__"] = module
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__wrapped__, name)
+        if converts(value):
+            return for_class(value, sys._getframe(1))
+        stand_in = vars(self)[name] = for_library(value)
+        return stand_in
+
+    @property
+    def __name__(self) -> str:
+        return self.__wrapped__.__name__  # type: ignore[no-any-return]
+
+
+class _Random:
+    """Stands for a generator of random numbers, or for a function that draws from one."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise refusal(
+            errors.RandomWhileTracingError,
+            "random numbers drawn while tracing would be the same on every call; "
+            "draw them outside the jitted function and pass them as an argument",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+
+class _Grid:
+    """Stands for an object that makes arrays from a subscript, such as `np.mgrid`."""
+
+    def __init__(self, grid: Any) -> None:
+        self._grid = grid
+
+    def __getitem__(self, key: Any) -> Any:
+        entry = table.lookup(self._grid)
+        implementation = entry.implementation if entry and holds_traced(key) else None
+        return table.call(implementation, self._grid.__getitem__, (key,), {})
+
+
+def _function(function: Callable[..., Any]) -> Callable[..., Any]:
+    entry = table.lookup(function)
+
+    @functools.wraps(function, updated=())
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if not is_tracing():
+            return function(*args, **kwargs)
+        if function in _FILE_READERS:
+            raise refusal(
+                errors.UnsupportedOperationError,
+                "a file read while tracing would not be read again; pass its array as an argument",
+            )
+        if any(getattr(type(leaf), "handles_ufuncs", False) for leaf in leaves(args)):
+            return function(*args, **kwargs)
+        if entry is not None and (entry.creates or holds_traced((args, kwargs))):
+            return table.call(entry.implementation, function, args, kwargs)
+        if any(callable(leaf) and not isinstance(leaf, type) for leaf in leaves((args, kwargs))):
+            # A callback may return traced values, which no library routine can compute with.
+            args, kwargs = map_leaves(_concrete_results, (args, kwargs))
+        return table.call(None, function, args, kwargs)
+
+    return stand_in
+
+
+def _concrete_results(leaf: Any) -> Any:
+    if not hasattr(leaf, "__code__"):
+        return leaf
+
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        result = leaf(*args, **kwargs)
+        return current().concrete(result) if current().is_known(result) else result
+
+    return callback
+
+
+def _math(function: Callable[..., Any]) -> Callable[..., Any]:
+    name = _MATH_UFUNCS.get(function.__name__)
+
+    @functools.wraps(function)
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not holds_traced(args):
+            return function(*args, **kwargs)
+        if all(map(is_host_number, args)):
+            return on_host(function, *args)
+        scalars = [x for x in args if isinstance(x, TracedArray)]
+        arity = 2 if name in ("arctan2", "power", "hypot", "copysign", "fmod") else 1
+        traceable = name is not None and len(args) == arity and all(x.ndim == 0 for x in scalars)
+        if not traceable or all(record("is_constant", x) for x in scalars):
+            return function(*args)
+        operands = [record("astype", x, float) for x in args]
+        result = record("ufunc", name, operands, None)
+        if function in (math.floor, math.ceil, math.trunc):
+            return to_python(int, result)
+        if result.dtype != bool:
+            finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
+            record("check", finite & ~np.isfinite(result), "math domain or range error")
+        return record("item", result, True)
+
+    return stand_in

@@ -1,0 +1,122 @@
+"""The table of supported functions, and what happens to a call of any other."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from partita import errors
+from partita._trace import refusals
+from partita._trace.containers import leaves
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Entry(NamedTuple):
+    implementation: Callable[..., Any]
+    #: Whether it applies with no traced argument too, because it makes arrays.
+    creates: bool
+
+
+#: By qualified name, such as "numpy.linalg.solve". No module is imported for the sake of an entry.
+FUNCTIONS: dict[str, Entry] = {}
+#: The methods of arrays, by name. Each takes the array first.
+METHODS: dict[str, Callable[..., Any]] = {}
+
+_by_identity: dict[int, Entry] = {}
+_unresolved: dict[str, list[str]] = {}
+
+_DYNAMIC_SHAPES = frozenset(
+    ["nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "trim_zeros"]
+)
+
+
+def implements(*names: str, method: bool | str = False, creates: bool = False) -> Callable[[F], F]:
+    """Enters a function under qualified names, and as the array method of its name or another.
+
+    The function lists only the parameters that it supports; a call with any other is refused.
+    """
+
+    def enter(function: F) -> F:
+        for name in names:
+            FUNCTIONS[name] = Entry(function, creates)
+            _unresolved.setdefault(name.rpartition(".")[0], []).append(name)
+        if method:
+            METHODS[names[0].rpartition(".")[2] if method is True else method] = function
+        return function
+
+    return enter
+
+
+def lookup(function: object) -> Entry | None:
+    for module in [module for module in list(_unresolved) if module in sys.modules]:
+        for name in _unresolved.get(module, ()):
+            # Older releases of NumPy and SciPy lack some names.
+            if (found := getattr(sys.modules[module], name.rpartition(".")[2], None)) is not None:
+                _by_identity[id(found)] = FUNCTIONS[name]
+        _unresolved.pop(module, None)
+    return _by_identity.get(id(function))
+
+
+@functools.cache
+def _parameters(implementation: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(implementation)
+
+
+def call(
+    implementation: Callable[..., Any] | None,
+    original: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """Records a call. If that is unsupported but the arguments are known, `original` runs now."""
+    session = refusals.current()
+    earlier, problem = session.refusal, ""
+    if implementation is not None:
+        try:
+            return implementation(*args, **kwargs)
+        except (errors.UnsupportedOperationError, errors.DataDependentShapeError):
+            if not session.is_known((args, kwargs)):
+                raise
+            session.refusal = earlier
+        except TypeError as error:
+            problem = _mismatch(implementation, args, kwargs)
+            if not problem or isinstance(error, errors.TraceError):
+                raise
+    if not session.is_known((args, kwargs)):
+        raise _refusal(original, problem)
+    args, kwargs = session.concrete((args, kwargs))
+    return session.lift_result(original(*args, **kwargs), list(leaves((args, kwargs))))
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Handles a call of a library's function with traced arguments."""
+    entry = lookup(function)
+    return call(entry.implementation if entry else None, function, args, kwargs)
+
+
+def _mismatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    try:
+        _parameters(function).bind(*args, **kwargs)
+    except TypeError as error:
+        return f" with these arguments ({error})"
+    return ""
+
+
+def _refusal(function: Callable[..., Any], problem: str) -> errors.TraceError:
+    name = getattr(function, "__name__", repr(function))
+    if name.partition("_")[0] == "unique" or name in _DYNAMIC_SHAPES:
+        return dynamic_shape(name)
+    owner = getattr(function, "__module__", None) or "numpy.ndarray"
+    return refusals.unsupported(f"{owner}.{name}{problem}")
+
+
+def dynamic_shape(what: str) -> errors.TraceError:
+    return refusals.refusal(
+        errors.DataDependentShapeError,
+        f"the shape of {what} depends on the data; keep the full shape with "
+        "np.where(mask, a, b), or name the array that decides it in static=",
+    )

@@ -1,0 +1,147 @@
+"""Tracing a function, and using the trace for later calls."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from partita._native import Graph, layouts, record
+from partita._trace.capture import Capture
+from partita._trace.inputs import ArrayInput, NDArray
+from partita._trace.origins import UserCode
+from partita._trace.refusals import current
+from partita._trace.results import Results
+from partita._trace.session import Session
+from partita._trace.signature import Static, plain_array, static_keys
+from partita._trace.spec import Spec
+
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
+
+
+class Traced:
+    """A graph, and how calls with the signature that it was traced for map onto it."""
+
+    def __init__(self, session: Session, capture: Capture, result: Any) -> None:
+        tape, results = session.tape, Results(capture)
+        self._result = results.recipe(result)
+        self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in capture.changes()]
+        written = session.inputs.written()
+        first = len(results.outputs)
+        self._writes = [(first + i, source, box) for i, (source, box, _) in enumerate(written)]
+        self._sources = session.inputs.sources
+        self._guards = tape.guards
+
+        self.graph: Graph = record("finish", [*results.outputs, *(part for _, _, part in written)])
+        self.input_names = [source.name for source in self._sources]
+        #: The inputs that the function found in globals, closures and attributes.
+        self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
+        #: The outputs that go back into arguments or captured arrays.
+        self.written_outputs = [index for index, _, _ in self._writes]
+        self.host_functions: list[Callable[..., Any]] = session.host_functions
+
+        # Only the signature's own arrays are known to keep their layouts and their overlap.
+        arrays = [source for source in self._sources if isinstance(source, ArrayInput)]
+        self._arrays = arrays if self.replicated_inputs else []
+        self._layouts = self._current_layouts(tape.values)
+        self._for_guards = tape.replay(item.slot for item in (*self._guards, *self._arrays))
+        self._for_inputs = tape.replay(slot for source in self._sources for slot in source.slots)
+        targets = [source.slot for _, source, _ in self._writes] + [c[1] for c in self._changes]
+        self._for_results = tape.replay([*results.slots, *targets])
+
+    def _current_layouts(self, values: list[Any]) -> bytes | None:
+        arrays = (values[source.slot] for source in self._arrays)
+        return layouts(tuple(x if type(x) is Spec else plain_array(x) for x in arrays), Spec)
+
+    def stale_because(self, args: Args, kwargs: Kwargs) -> str | None:
+        """What has changed that the trace relied on, for a call with its signature; or `None`."""
+        try:
+            values = self._for_guards(args, kwargs)
+            for slot, test, expected, name in self._guards:
+                if not test(values[slot], expected):
+                    return f"the value of `{name}`"
+        except Exception as error:  # A new trace takes another path, or raises at the user's line.
+            return f"an object that the function reads ({error!r})"
+        if self._arrays and self._current_layouts(values) != self._layouts:
+            names = (f"`{source.name}`" for source in self._arrays if source.captured)
+            return f"the shape, dtype or layout of {' or '.join(names)}"
+        return None
+
+    def is_current(self, args: Args, kwargs: Kwargs) -> bool:
+        """Whether the graph is right for this call, which has the trace's signature."""
+        return self.stale_because(args, kwargs) is None
+
+    def inputs(self, args: Args, kwargs: Kwargs) -> list[NDArray | None]:
+        """The graph's inputs: gapless, in C order, native and aligned. A spec gives `None`."""
+        values = self._for_inputs(args, kwargs)
+        return [source.fetch(values) for source in self._sources]
+
+    def finish(self, outputs: list[NDArray | None], args: Args, kwargs: Kwargs) -> Any:
+        """Makes the changes that the function makes to its arguments, and gives its result."""
+        values = self._for_results(args, kwargs)
+        for index, source, box in self._writes:
+            if outputs[index] is not None and type(target := values[source.slot]) is not Spec:
+                source.view(target)[box] = outputs[index]
+        built: dict[int, Any] = {}
+        for apply, slot, recipe in self._changes:
+            apply(values[slot], recipe(outputs, values, built))
+        return self._result(outputs, values, built)
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return [f"argument {i}" for i in range(count)]
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [names[i] if i < len(names) else f"argument {i}" for i in range(count)]
+
+
+def _definition(function: Any) -> Any:
+    """The Python function behind a decorator, a partial or a method."""
+    function = inspect.unwrap(function)
+    inner = getattr(function, "func", None) or getattr(function, "__func__", None)
+    return function if inner is None else _definition(inner)
+
+
+def trace(
+    function: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
+    static: Static = (),
+    *,
+    keep_layouts: bool = True,
+) -> Traced:
+    """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
+
+    Without `keep_layouts` every input is copied into C order, as a spec's would be.
+    """
+    static = static_keys(function, static)
+    session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts)
+    capture = session.capture = Capture(session)
+
+    def stand_in(key: int | str, slot: int, name: str) -> Any:
+        return capture.static(slot, name) if key in static else capture.argument(slot, name)
+
+    with session.recording(sys._getframe()):
+        try:
+            names = _parameter_names(function, len(args))
+            traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
+            traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
+            result = inline(function, traced_args, traced_kwargs)
+        except Exception as error:
+            # NumPy replaces some errors of its operands with vaguer ones of its own.
+            if session.refusal is None or session.refusal is error:
+                raise
+        if session.refusal is not None:
+            raise session.refusal
+        return Traced(session, capture, result)
+
+
+def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """Calls `function` as part of this thread's trace."""
+    session = current()
+    name = getattr(function, "__name__", "the function")
+    return session.capture.value(session.tape.constant(function), name)(*args, **kwargs)

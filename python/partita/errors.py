@@ -1,0 +1,57 @@
+"""What Partita raises when a function has no static graph.
+
+Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's exception types.
+"""
+
+__all__ = [
+    "ArraySubclassError",
+    "ExceptionHandlerError",
+    "DataDependentShapeError",
+    "EscapedTracerError",
+    "RandomWhileTracingError",
+    "TraceError",
+    "TraceTooLongError",
+    "TracedBranchError",
+    "TracedValueError",
+    "UnsupportedOperationError",
+]
+
+
+class TraceError(Exception):
+    """The function cannot be traced. The message names the line and a way forward."""
+
+
+class TracedValueError(TraceError, TypeError):
+    """Python needed the value of an array that is known only when the program runs."""
+
+
+class TracedBranchError(TracedValueError):
+    """An `if`, `while`, `and`, `or` or `not` depends on the values in an array."""
+
+
+class DataDependentShapeError(TraceError, ValueError):
+    """The shape of a result depends on the values in an array."""
+
+
+class UnsupportedOperationError(TraceError, NotImplementedError):
+    """A function, keyword or dtype has no counterpart in the graph."""
+
+
+class RandomWhileTracingError(TraceError, RuntimeError):
+    """Random numbers were drawn while tracing, so every call would repeat them."""
+
+
+class ArraySubclassError(TraceError, TypeError):
+    """An array carries more than its values, such as a mask or a unit."""
+
+
+class EscapedTracerError(TraceError, RuntimeError):
+    """A traced array was used outside the trace that made it."""
+
+
+class TraceTooLongError(TraceError, RuntimeError):
+    """The function's loops unroll into more operations than a graph may hold."""
+
+
+class ExceptionHandlerError(TraceError, RuntimeError):
+    """An operation that may fail when it runs lies inside a `try` that would catch its error."""
