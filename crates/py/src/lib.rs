@@ -1,5 +1,9 @@
 //! The native module of the Python package.
 
+mod arrays;
+mod boundary;
+mod cluster;
+mod function;
 mod trace;
 
 use pyo3::prelude::*;
@@ -7,5 +11,12 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<cluster::Cluster>()?;
+    module.add_class::<function::Options>()?;
+    module.add_class::<function::Function>()?;
+    module.add_class::<function::Compiled>()?;
+    module.add_function(wrap_pyfunction!(cluster::launcher, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;
     trace::register(module)
 }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use convert::{descriptor, tensor_from_numpy, tensor_to_numpy};
+pub use convert::descriptor;
+use convert::{tensor_from_numpy, tensor_to_numpy};
 
 /// A traced program.
 #[pyclass(frozen, module = "partita._native")]

@@ -1,0 +1,85 @@
+//! NumPy arrays as bytes, and the runtime's values as NumPy arrays, with no copy either way.
+
+use std::ptr;
+
+use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use partita::Values;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::trace::descriptor;
+
+/// Keeps a result's memory until the last array that views it is gone.
+#[pyclass(frozen, module = "partita._native")]
+struct ResultMemory {
+    _values: Values,
+    address: usize,
+    len: usize,
+}
+
+#[pymethods]
+impl ResultMemory {
+    /// NumPy lets a read-only view become writable again only if its base is a writable buffer.
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut pyo3::ffi::Py_buffer,
+        flags: std::ffi::c_int,
+    ) -> PyResult<()> {
+        let data = ptr::with_exposed_provenance_mut(this.get().address);
+        let len = this.get().len as isize;
+        // SAFETY: Python passes a view to fill, which then holds a reference to the bytes' owner.
+        match unsafe { pyo3::ffi::PyBuffer_FillInfo(view, this.as_ptr(), data, len, 0, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(this.py())),
+        }
+    }
+}
+
+/// The memory of a gapless array in C order.
+///
+/// As with NumPy's own routines, a thread that changes the array meanwhile changes the result.
+pub fn bytes_of<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<&'a [u8]> {
+    if !array.is_c_contiguous() {
+        return Err(PyValueError::new_err("the array must be gapless and in C order"));
+    }
+    let len = array.len() * array.dtype().itemsize();
+    if len == 0 {
+        return Ok(&[]);
+    }
+    // SAFETY: a gapless array holds this many bytes from its data pointer, and NumPy does not move
+    // or free them while someone else has a reference to the array.
+    Ok(unsafe {
+        let data = (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data;
+        std::slice::from_raw_parts(data.cast(), len)
+    })
+}
+
+/// A writable array that owns `values`.
+pub fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'_, PyAny>> {
+    let mut shape = values.ty().shape.clone();
+    let dtype = descriptor(py, values.ty().dtype);
+    let data = values.bytes_mut().as_mut_ptr();
+    let (address, len) = (data.expose_provenance(), values.ty().bytes());
+    let owner = Bound::new(py, ResultMemory { _values: values, address, len })?;
+    // SAFETY: `data` holds the elements in C order and lives as long as `owner`, which becomes the
+    // array's base. Both calls take over the reference that they are given.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            dtype.into_dtype_ptr(),
+            shape.len() as _,
+            shape.as_mut_ptr().cast(),
+            ptr::null_mut(),
+            data.cast(),
+            npyffi::NPY_ARRAY_WRITEABLE,
+            ptr::null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}

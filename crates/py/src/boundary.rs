@@ -1,0 +1,72 @@
+//! The one way into the engine: without the GIL, with Ctrl-C, and with errors made exceptions.
+
+use std::sync::OnceLock;
+
+use partita::{Error, ErrorKind, Failure, HostError, HostException, Interrupt};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+const ERRORS: &str = "partita._run_errors";
+
+/// Runs `action` without the GIL. What a signal's handler raises meanwhile stops it.
+pub fn detached<T: Send>(
+    py: Python<'_>,
+    action: impl FnOnce(Interrupt) -> Result<T, Error> + Send,
+) -> PyResult<T> {
+    let raised = OnceLock::new();
+    let interrupted = || {
+        let error = Python::try_attach(|py| py.check_signals().err()).flatten();
+        error.map(|error| raised.set(error)).is_some()
+    };
+    let result = py.detach(|| action(Some(&interrupted)));
+    match raised.into_inner() {
+        Some(error) => Err(error),
+        None => result.map_err(|error| exception(py, &error)),
+    }
+}
+
+pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
+    let build = || {
+        let errors = py.import(ERRORS)?;
+        let ErrorKind::Host(encoded) = error.kind() else {
+            return errors
+                .call_method1("from_engine", (class_name(error.kind()), error.to_string()));
+        };
+        let cause =
+            std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<PyErr>());
+        let original = cause.map(|cause| cause.clone_ref(py).into_value(py));
+        let encoded = PyBytes::new(py, encoded);
+        errors.call_method1("from_host", (original, encoded, error.message(), error.place()))
+    };
+    build().map_or_else(|failure| failure, PyErr::from_value)
+}
+
+fn class_name(kind: &ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::Data(failure) => match failure {
+            Failure::Singular | Failure::NotPositiveDefinite | Failure::NoConvergence(_) => {
+                "LinAlgError"
+            }
+            Failure::IndexOutOfRange { .. } => "IndexError",
+            Failure::BadValue(_) => "ValueError",
+        },
+        ErrorKind::Option | ErrorKind::Trace => "ValueError",
+        ErrorKind::Argument => "ArgumentError",
+        ErrorKind::Infeasible => "InfeasibleError",
+        ErrorKind::Disagreement => "DisagreementError",
+        ErrorKind::OutOfMemory => "MemoryError",
+        ErrorKind::Interrupted => "KeyboardInterrupt",
+        ErrorKind::Communication => "CommunicationError",
+        ErrorKind::Host(_) | ErrorKind::Internal => "InternalError",
+    }
+}
+
+/// An exception in the form that lets other ranks raise it too.
+pub fn portable(py: Python<'_>, error: PyErr) -> HostError {
+    let encode = || -> PyResult<(String, Vec<u8>)> {
+        let value = error.clone_ref(py).into_value(py);
+        py.import(ERRORS)?.call_method1("encode", (value,))?.extract()
+    };
+    let (message, encoded) = encode().unwrap_or_else(|_| (error.to_string(), Vec::new()));
+    Box::new(HostException { message, encoded, original: Some(Box::new(error)) })
+}

@@ -1,0 +1,99 @@
+//! Clusters, and the job that this process belongs to.
+
+use partita::comm::{self, Communicator};
+use pyo3::prelude::*;
+
+use crate::boundary::{detached, portable};
+
+#[pyclass(frozen, module = "partita._native")]
+pub struct Cluster(pub partita::Cluster);
+
+fn make(
+    py: Python<'_>,
+    make: impl FnOnce() -> partita::Result<partita::Cluster> + Send,
+) -> PyResult<Cluster> {
+    detached(py, |_| make()).map(Cluster)
+}
+
+#[pymethods]
+impl Cluster {
+    #[staticmethod]
+    fn local(py: Python<'_>, cores: Option<usize>) -> PyResult<Cluster> {
+        make(py, || partita::Cluster::local(cores))
+    }
+
+    #[staticmethod]
+    fn simulated(
+        py: Python<'_>,
+        ranks: usize,
+        cores: usize,
+        seed: Option<u64>,
+    ) -> PyResult<Cluster> {
+        make(py, || match seed {
+            Some(seed) => partita::Cluster::shuffled(ranks, cores, seed),
+            None => partita::Cluster::simulated(ranks, cores),
+        })
+    }
+
+    #[staticmethod]
+    fn mpi(py: Python<'_>) -> PyResult<Cluster> {
+        make(py, partita::Cluster::mpi)
+    }
+
+    /// `handle` must come from a live mpi4py communicator.
+    #[staticmethod]
+    fn from_mpi_handle(py: Python<'_>, handle: usize) -> PyResult<Cluster> {
+        // SAFETY: the only caller takes the handle from an intracommunicator that it holds.
+        make(py, || partita::Cluster::over(unsafe { Communicator::from_mpi_handle(handle) }?))
+    }
+
+    #[getter]
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    #[getter]
+    fn cores(&self) -> Vec<usize> {
+        self.0.topology().ranks.iter().map(|rank| rank.cores).collect()
+    }
+
+    #[getter]
+    fn is_collective(&self) -> bool {
+        self.0.is_collective()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings()
+    }
+
+    fn barrier(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, |interrupted| self.0.barrier(interrupted))
+    }
+
+    fn abstain(&self, py: Python<'_>, reason: Bound<'_, PyAny>) -> PyResult<()> {
+        let reason = partita::Error::from_host(portable(py, PyErr::from_value(reason)));
+        detached(py, |interrupted| Ok(self.0.abstain(reason, interrupted))).map(drop)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+/// The rank and size that the launcher announced, if there is one. It starts no MPI.
+#[pyfunction]
+pub fn launcher() -> Option<(Option<usize>, Option<usize>)> {
+    comm::launcher().map(|launcher| (launcher.rank, launcher.size))
+}
+
+#[pyfunction]
+pub fn abort_job(code: i32) {
+    comm::abort_job(code)
+}
+
+/// Loads the launcher's MPI, so that mpi4py finds the same one. A failure is reported by the
+/// first use of MPI, which a program may never make.
+#[pyfunction]
+pub fn preload_mpi() {
+    let _ = comm::preload_mpi();
+}

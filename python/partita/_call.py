@@ -1,0 +1,81 @@
+"""The steps of a call, which jitted functions and plans share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partita import _native
+from partita._cluster import Cluster, default_cluster, working_alone
+from partita._options import Settings
+from partita._trace import Traced, inline, is_tracing, static_keys, trace
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class Binding:
+    """A trace, joined to the engine's function that computes its graph."""
+
+    __slots__ = ("engine", "ops", "traced")
+
+    def __init__(self, traced: Traced, engine: _native.Function) -> None:
+        self.traced, self.engine = traced, engine
+        self.ops = [_as_task(function) for function in traced.host_functions]
+
+
+def _as_task(function: Callable[..., Any]) -> Callable[..., list[NDArray[Any]]]:
+    def task(*inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        with working_alone():
+            return [np.asarray(result, order="C") for result in function(*inputs)]
+
+    return task
+
+
+class Runner:
+    """Calls a function through the binding that a subclass finds for the arguments."""
+
+    def __init__(
+        self, function: Callable[..., Any], settings: Settings, cluster: Cluster | None
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"Partita needs a function to trace, not {function!r}")
+        self.__wrapped__ = function
+        self._settings, self._cluster = settings, cluster
+        self._static = static_keys(function, settings.static)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return inline(self.__wrapped__, args, kwargs)
+        cluster = self._cluster or default_cluster()
+        try:
+            binding = self._bind(cluster, args, kwargs)
+            inputs = binding.traced.inputs(args, kwargs)
+        except Exception as error:
+            cluster._native.abstain(error)
+            raise
+        return binding.traced.finish(binding.engine.run(inputs, binding.ops), args, kwargs)
+
+    def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
+        raise NotImplementedError
+
+    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+        # Ranks must reach one graph, though some pass specs, which are in C order.
+        keep_layouts = keep_layouts and not cluster._native.is_collective
+        return trace(self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts)
+
+    def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
+        traced = self._trace(cluster, args, kwargs, keep_layouts=True)
+        captured = set(traced.replicated_inputs)
+        engine = _native.Function(
+            traced.graph,
+            self._settings.native,
+            cluster._native,
+            names=[f"`{name}`" for name in traced.input_names],
+            captured=[index in captured for index in range(len(traced.input_names))],
+            written=traced.written_outputs,
+        )
+        return Binding(traced, engine)

@@ -1,0 +1,144 @@
+"""The machines that calls run on."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from partita import _native
+from partita._run_errors import PerformanceWarning
+
+
+class Cluster:
+    """Ranks and their cores. A cluster keeps its threads and its memory between calls."""
+
+    _native: _native.Cluster
+    _recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
+
+    def __init__(self) -> NoReturn:
+        raise TypeError("use Cluster.local(), Cluster.simulated(ranks) or Cluster.mpi()")
+
+    @staticmethod
+    def local(cores: int | None = None) -> Cluster:
+        """This process alone, on `cores` threads or on every core that it may use."""
+        count = None if cores is None else positive("cores", cores)
+        return _wrap(_native.Cluster.local(count), (Cluster.local, (cores,)))
+
+    @staticmethod
+    def simulated(ranks: int, cores: int = 1, seed: int | None = None) -> Cluster:
+        """Ranks as threads of this process that really exchange messages.
+
+        With a `seed`, ready instructions run and transfers end in a random order, for tests.
+        """
+        native = _native.Cluster.simulated(positive("ranks", ranks), positive("cores", cores), seed)
+        return _wrap(native, (Cluster.simulated, (ranks, cores, seed)))
+
+    @staticmethod
+    def mpi(comm: Any = None) -> Cluster:
+        """Every rank of the job, or those of an mpi4py communicator. All of them must call this."""
+        return _job() if comm is None else _announce(_wrap(_adopt(comm), None))
+
+    @property
+    def ranks(self) -> int:
+        """How many ranks there are."""
+        return len(self.cores)
+
+    @property
+    def cores(self) -> tuple[int, ...]:
+        """How many cores each rank has."""
+        return tuple(self._native.cores)
+
+    def __repr__(self) -> str:
+        return repr(self._native)
+
+    def __reduce__(self) -> tuple[Callable[..., Cluster], tuple[Any, ...]]:
+        if self._recipe is None:
+            raise TypeError("a cluster over an mpi4py communicator cannot be pickled")
+        return self._recipe
+
+
+def positive(name: str, value: Any) -> int:
+    """`value` as a count of at least 1."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not 1 <= (count := operator.index(value)) < 2**63:
+        raise ValueError(f"{name} must be at least 1 and below 2**63, not {value!r}")
+    return count
+
+
+def _wrap(
+    native: _native.Cluster, recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
+) -> Cluster:
+    cluster = object.__new__(Cluster)
+    cluster._native, cluster._recipe = native, recipe
+    return cluster
+
+
+def _adopt(comm: Any) -> _native.Cluster:
+    if any(kind.__module__ == "mpi4py.MPI" for kind in type(comm).__mro__):
+        from mpi4py import MPI
+
+        if isinstance(comm, MPI.Comm) and comm != MPI.COMM_NULL and not comm.Is_inter():
+            return _native.Cluster.from_mpi_handle(MPI._handleof(comm))
+    raise TypeError(f"comm must be an mpi4py intracommunicator, not {comm!r}")
+
+
+def _announce(cluster: Cluster) -> Cluster:
+    if cluster._native.rank == 0:
+        for warning in cluster._native.warnings():
+            warnings.warn(warning, PerformanceWarning, stacklevel=3)
+    return cluster
+
+
+@functools.cache
+def _job() -> Cluster:
+    return _announce(_wrap(_native.Cluster.mpi(), (Cluster.mpi, ())))
+
+
+@functools.cache
+def _this_process() -> Cluster:
+    return Cluster.local()
+
+
+@functools.cache
+def of_launch() -> Cluster:
+    """The job's cluster under a launcher, and otherwise this process's."""
+    return _job() if _native.launcher() and not _Default.forked else _this_process()
+
+
+class _Default(threading.local):
+    alone = False
+    forked = False
+
+
+_default = _Default()
+
+
+def default_cluster() -> Cluster:
+    """The cluster of a call that names none."""
+    return _this_process() if _default.alone else of_launch()
+
+
+@contextmanager
+def working_alone() -> Iterator[None]:
+    """Marks code that only this rank runs, so that its calls involve no other."""
+    before, _default.alone = _default.alone, True
+    try:
+        yield
+    finally:
+        _default.alone = before
+
+
+def _leave_job() -> None:
+    """A forked process is no rank."""
+    _Default.forked = True
+    of_launch.cache_clear()
+
+
+os.register_at_fork(after_in_child=_leave_job)

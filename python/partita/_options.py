@@ -1,0 +1,52 @@
+"""What a caller can choose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from partita import _native
+from partita._cluster import Cluster, positive
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `jit` and `compile`."""
+
+    cluster: Cluster | None
+    """By default `Cluster.mpi()` under a launcher, and otherwise `Cluster.local()`."""
+    scheduler: str
+    """`"auto"`, `"heft"`, or `"round-robin"`, which spreads tasks whatever that costs."""
+    tile: int | None
+    """The longest side of a tile, in elements. By default it is chosen by cost."""
+    rewrites: str
+    """`"fast"` may round differently, `"exact"` changes no bit, `"none"` fuses nothing."""
+    inputs: str
+    """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
+    outputs: str
+    """`"all"` gives every rank the results; `"root"` gives the others `None`."""
+    static: int | str | Iterable[int | str]
+    """The names or positions of arguments whose values are fixed while tracing."""
+
+
+class Settings:
+    """Options that have been checked."""
+
+    def __init__(self, options: Options) -> None:
+        for name in options:
+            if name not in Options.__annotations__:
+                known = ", ".join(Options.__annotations__)
+                raise TypeError(f"there is no option {name!r}; the options are {known}")
+        self.cluster = options.get("cluster")
+        if not isinstance(self.cluster, Cluster | None):
+            raise TypeError(f"cluster must be a partita.Cluster, not {self.cluster!r}")
+        static = options.get("static", ())
+        self.static = (static,) if isinstance(static, int | str) else tuple(static)
+        self.given: Options = {**options, "static": self.static}
+        tile = options.get("tile")
+        self.native = _native.Options(
+            scheduler=options.get("scheduler", "auto"),
+            tile=None if tile is None else positive("tile", tile),
+            rewrites=options.get("rewrites", "fast"),
+            inputs=options.get("inputs", "auto"),
+            outputs=options.get("outputs", "all"),
+        )

@@ -1,0 +1,139 @@
+"""A function as it will run on a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, Unpack
+
+from partita._call import Args, Binding, Kwargs, Runner
+from partita._cluster import Cluster, default_cluster
+from partita._options import Options, Settings
+from partita._run_errors import ArgumentError
+from partita._trace import signature
+
+#: How many signatures a plan remembers as suiting it.
+_SIGNATURES = 16
+
+
+class ScheduledTask(NamedTuple):
+    """Where and when one task is planned to run. Times are seconds from the start of a call."""
+
+    task: int
+    operations: tuple[str, ...]
+    line: str
+    rank: int
+    core: int
+    start: float
+    end: float
+
+
+class Run(NamedTuple):
+    """What was measured in one call."""
+
+    seconds: float
+    """From the first instruction until every rank had finished."""
+    bytes_sent: int
+    """By all ranks together."""
+    peak_memory: tuple[int, ...]
+    """For each rank, the bytes of arena, scratch and results that it held."""
+
+
+class Plan(Runner):
+    """A checked schedule of a function, with what it is predicted to cost. Call it to run it."""
+
+    _cluster: Cluster
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        settings: Settings,
+        cluster: Cluster,
+        args: Args,
+        kwargs: Kwargs,
+    ) -> None:
+        super().__init__(function, settings, cluster)
+        self._signature = signature(args, kwargs, self._static)
+        self._first = self._new_binding(cluster, args, kwargs)
+        self._native = self._first.engine
+        self._bindings: dict[Hashable, Binding] = {self._signature: self._first}
+
+    def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
+        """Other arguments suit the plan if tracing them gives the same graph."""
+        key = signature(args, kwargs, self._static)
+        known = self._bindings.get(key)
+        if known is not None and known.traced.is_current(args, kwargs):
+            return known
+        first = self._first.traced
+        traced = self._trace(cluster, args, kwargs, keep_layouts=key == self._signature)
+        if not (
+            self._native.computes(traced.graph)
+            and traced.replicated_inputs == first.replicated_inputs
+            and traced.written_outputs == first.written_outputs
+        ):
+            change = first.stale_because(args, kwargs) if key == self._signature else None
+            raise ArgumentError(
+                "the arguments do not suit this plan: "
+                f"{change or 'the shape, dtype, layout or fixed value of one of them'} has changed "
+                "since it was made. Compile again, or use partita.jit, which does so when needed"
+            )
+        if len(self._bindings) >= _SIGNATURES:
+            self._bindings = {self._signature: self._first}
+        binding = self._bindings[key] = Binding(traced, self._native)
+        return binding
+
+    @property
+    def makespan(self) -> float:
+        """The predicted seconds of one call."""
+        return self._native.compiled().makespan
+
+    @property
+    def lower_bound(self) -> float:
+        """Seconds that no schedule of these tasks on this cluster can beat."""
+        return self._native.compiled().lower_bound
+
+    @property
+    def peak_memory(self) -> tuple[int, ...]:
+        """The most bytes that each rank allocates."""
+        return tuple(self._native.compiled().peak_memory)
+
+    @property
+    def ranks(self) -> int:
+        """How many ranks the cluster has."""
+        return self._cluster.ranks
+
+    @property
+    def schedule(self) -> list[ScheduledTask]:
+        """Every task, by planned start."""
+        tasks = enumerate(self._native.compiled().schedule())
+        entries = (ScheduledTask(task, tuple(entry[0]), *entry[1:]) for task, entry in tasks)
+        return sorted(entries, key=lambda entry: entry.start)
+
+    @property
+    def programs(self) -> list[str]:
+        """Each rank's buffers and instructions, as text."""
+        return self._native.compiled().programs()
+
+    @property
+    def last_run(self) -> Run | None:
+        """The latest call that succeeded, if there has been one."""
+        run = self._native.last_run()
+        return None if run is None else Run(run[0], run[1], tuple(run[2]))
+
+    def explain(self) -> str:
+        """The plan and the reasons for it, in words."""
+        return self._native.compiled().explain()
+
+    def __repr__(self) -> str:
+        name = getattr(self.__wrapped__, "__qualname__", self.__wrapped__)
+        return f"<Plan of {name} on {self._cluster!r}>"
+
+
+def compile(function: Callable[..., Any], /, *args: Any, **options: Unpack[Options]) -> Plan:
+    """Plans `function` for example arguments, any of which may be a `spec`.
+
+    Other ranks take no part until the plan is called.
+    """
+    settings = Settings(options)
+    plan = Plan(function, settings, settings.cluster or default_cluster(), args, {})
+    plan._native.compiled()
+    return plan

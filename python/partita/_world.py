@@ -1,0 +1,69 @@
+"""This process's place in its job."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from types import TracebackType
+
+from partita import _native
+from partita._cluster import Cluster, of_launch
+
+
+class World:
+    """The ranks that the launcher started; without one, this process alone."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    @property
+    def rank(self) -> int:
+        return self._cluster._native.rank
+
+    @property
+    def size(self) -> int:
+        return self._cluster.ranks
+
+    @property
+    def uses_mpi(self) -> bool:
+        return self._cluster._native.is_collective
+
+    def barrier(self) -> None:
+        """Waits until every rank has called this."""
+        self._cluster._native.barrier()
+
+    def __repr__(self) -> str:
+        return f"<World: rank {self.rank} of {self.size}>"
+
+
+def world() -> World:
+    """This process's rank and the job's size. Under a launcher, the first call starts MPI."""
+    return World(of_launch())
+
+
+def join_launch() -> None:
+    """Under a launcher, loads its MPI and makes an uncaught exception end every rank."""
+    launch = _native.launcher()
+    if launch is None:
+        return
+    _native.preload_mpi()
+    (rank, size), process, report = launch, os.getpid(), sys.excepthook
+
+    def end_job(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        if size == 1 or os.getpid() != process or sys.flags.inspect:
+            report(kind, error, trace)
+            return
+        try:
+            who = "a rank" if rank is None else f"rank {rank}"
+            print(f"partita: {who} raised an exception, which ends the job", file=sys.stderr)
+            report(kind, error, trace)
+        finally:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):
+                    stream.flush()
+            _native.abort_job(130 if issubclass(kind, KeyboardInterrupt) else 1)
+
+    sys.excepthook = end_job

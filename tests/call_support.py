@@ -1,0 +1,41 @@
+"""What the tests of calls share with the scripts that they launch."""
+
+import numpy as np
+from programs import WORKLOADS
+
+SPREAD = {"scheduler": "round-robin", "tile": 7}
+"""Options that spread even a tiny program over every rank, in uneven tiles."""
+
+SIZES = {"kalman": 23, "solve_products": 20, "option_prices": 101, "correlation": 45}
+
+
+def workload(name):
+    """A benchmark's function, and small arguments for it."""
+    function, make, _ = WORKLOADS[name]
+    arguments = make(np.random.default_rng(7), SIZES[name])
+    return function, ((arguments[0][:, :17].copy(),) if name == "correlation" else arguments)
+
+
+def solve(a, b):
+    return np.linalg.solve(a, b) + 1.0
+
+
+SOLVE_LINE = f"call_support.py:{solve.__code__.co_firstlineno + 1}"
+
+
+def system():
+    """Arguments for `solve`."""
+    rng = np.random.default_rng(1)
+    return 9 * np.eye(20) + rng.standard_normal((20, 20)), rng.standard_normal((20, 15))
+
+
+def assert_same(got, expected):
+    """The same structure, dtypes and shapes, and values within 1e-9 of the largest."""
+    if isinstance(expected, tuple):
+        assert isinstance(got, tuple)
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+        return
+    assert type(got) is type(expected)
+    tolerance = 1e-9 * np.max(np.abs(expected), initial=0)
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance, strict=True)

@@ -1,0 +1,93 @@
+"""Fixtures that every test file may use."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+FAMILIES = {
+    "openmpi": ("mpiexec.openmpi", "openmpi-bin", ["--oversubscribe", "--bind-to", "none"]),
+    "mpich": ("mpiexec.mpich", "mpich", []),
+}
+SCRIPT_SECONDS = 120
+
+
+def unavailable(reason):
+    """Skips a test whose tools are missing, except in CI, which must have them all."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+class Scripts:
+    """Runs Python source in new processes, which can import what the tests can."""
+
+    def __init__(self, folder, launcher=lambda ranks: [], family=None):
+        self.path = folder / "script.py"
+        self.launcher = launcher
+        self.family = family
+
+    def __call__(self, source, ranks=2, *, check=True, env=None):
+        """The finished process. With `check`, it must have status 0 and an empty stderr."""
+        self.path.write_text(textwrap.dedent(source))
+        paths = [TESTS, TESTS.parent / "benchmarks", os.environ.get("PYTHONPATH")]
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
+            "OPENBLAS_NUM_THREADS": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            **(env or {}),
+        }
+        command = [*self.launcher(ranks), sys.executable, str(self.path)]
+        done = _run(command, environment)
+        if check:
+            assert (done.returncode, done.stderr) == (0, ""), f"{done.stdout}\n{done.stderr}"
+        return done
+
+
+def _run(command, environment):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes)
+    try:
+        out, err = process.communicate(timeout=SCRIPT_SECONDS)
+    except BaseException:
+        # A launcher needs the chance to end its ranks before it is killed.
+        process.terminate()
+        try:
+            print(*process.communicate(timeout=10), sep="\n")
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+        raise
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """`run_script(source)` runs a script in one process, with no launcher."""
+    return Scripts(tmp_path)
+
+
+@pytest.fixture(params=FAMILIES)
+def launch(request, tmp_path):
+    """`launch(source, ranks)` runs a script under the `mpiexec` of each MPI family in turn."""
+    program, package, flags = FAMILIES[request.param]
+    if shutil.which(program) is None:
+        unavailable(f"{program} is missing: install Debian's {package} package")
+    return Scripts(tmp_path, lambda ranks: [program, *flags, "-n", str(ranks)], request.param)
+
+
+@pytest.fixture
+def mpi4py_first(launch, tmp_path):
+    """The `env` with which mpi4py, imported before Partita, finds the launcher's library."""
+    # mpi4py's wheel asks for MPICH under a name that Debian does not give it.
+    for library in Path("/usr/lib").glob("*-linux-*/libmpich.so.12"):
+        (tmp_path / "libmpi.so.12").symlink_to(library)
+    paths = [str(tmp_path), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {"MPI4PY_MPIABI": launch.family, "LD_LIBRARY_PATH": os.pathsep.join(paths)}
