@@ -10,8 +10,8 @@ use crate::Layout;
 
 /// Bytes of packed operands per tile: they should stay in the first-level cache.
 const PACKED_BYTES: usize = 24 << 10;
-/// The shape of a tile that is packed across its rows: long enough both ways to stream.
-const TRANSPOSED_TILE: (usize, usize) = (32, 128);
+/// The length of a tile that is packed across its rows: enough for the other operands to stream.
+const TRANSPOSED_LEN: usize = 1024;
 /// The most elements, and rows, that a float sum takes in before its rounding is compensated.
 const SUM_LEN: usize = 8192;
 const SUM_ROWS: usize = 64;
@@ -195,10 +195,13 @@ fn tile_shape(operands: &[Operand], rows: usize, len: usize) -> (usize, usize) {
     if !packed.is_empty() {
         let bytes: usize = packed.iter().map(|operand| operand.dtype.size()).sum();
         let elements = (PACKED_BYTES / bytes).max(64);
-        let runs_across = |o: &&Operand| o.row_step != 0 && o.row_step.abs() < o.inner_step.abs();
-        if packed.iter().any(runs_across) {
-            tile_rows = rows.min(TRANSPOSED_TILE.0);
-            tile_len = len.min((elements / tile_rows / 64 * 64).max(TRANSPOSED_TILE.1));
+        let across =
+            packed.iter().filter(|o| o.row_step != 0 && o.row_step.abs() < o.inner_step.abs());
+        if let Some(size) = across.map(|operand| operand.dtype.size()).min() {
+            // Each column of the tile takes a whole cache line.
+            tile_len = len.min(TRANSPOSED_LEN);
+            tile_rows =
+                rows.min(CACHE_LINE / size * (elements * size / CACHE_LINE / tile_len).max(1));
         } else {
             tile_len = len.min(elements / 64 * 64);
             if packed.iter().any(|operand| operand.row_step != 0) {
