@@ -15,7 +15,7 @@ FAMILIES = {
     "openmpi": ("mpiexec.openmpi", "openmpi-bin", ["--oversubscribe", "--bind-to", "none"]),
     "mpich": ("mpiexec.mpich", "mpich", []),
 }
-SCRIPT_SECONDS = 120
+SCRIPT_SECONDS = 90
 
 
 def unavailable(reason):

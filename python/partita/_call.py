@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -63,9 +64,12 @@ class Runner:
         raise NotImplementedError
 
     def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+        run = functools.partial(trace, self.__wrapped__, args, kwargs, self._static)
+        if not cluster._native.is_collective:
+            return run(keep_layouts=keep_layouts)
+        follows = cluster._native.rank > 0 and self._settings.given.get("inputs") == "root"
         # Ranks must reach one graph, though some pass specs, which are in C order.
-        keep_layouts = keep_layouts and not cluster._native.is_collective
-        return trace(self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts)
+        return run(keep_layouts=False, standing="follower" if follows else "peer")
 
     def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         traced = self._trace(cluster, args, kwargs, keep_layouts=True)
@@ -77,5 +81,6 @@ class Runner:
             names=[f"`{name}`" for name in traced.input_names],
             captured=[index in captured for index in range(len(traced.input_names))],
             written=traced.written_outputs,
+            echoes=traced.echoed_outputs,
         )
         return Binding(traced, engine)

@@ -69,6 +69,7 @@ class Plan(Runner):
             self._native.computes(traced.graph)
             and traced.replicated_inputs == first.replicated_inputs
             and traced.written_outputs == first.written_outputs
+            and traced.echoed_outputs == first.echoed_outputs
         ):
             change = first.stale_because(args, kwargs) if key == self._signature else None
             raise ArgumentError(

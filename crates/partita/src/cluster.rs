@@ -7,7 +7,7 @@ use partita_comm::{Communicator, Watch};
 use partita_plan::{Rank, Speed, Topology};
 use partita_runtime::Executor;
 
-use crate::collective::Group;
+use crate::collective::{Group, start_mpi};
 use crate::simulated::Simulation;
 use crate::{Error, ErrorKind, Interrupt, Result};
 
@@ -52,7 +52,7 @@ impl Cluster {
     /// Every rank of the MPI job. The first call is collective; later ones give the same cluster.
     pub fn mpi() -> Result<Cluster> {
         static JOB: OnceLock<Cluster> = OnceLock::new();
-        once(&JOB, || Cluster::over(Communicator::mpi_world()?))
+        once(&JOB, || Cluster::over(start_mpi()?))
     }
 
     /// The ranks of a communicator, which the cluster takes for its own. Each host's cores are

@@ -5,6 +5,7 @@
 //! lacks the right plan does rank 0 make and send one in between. Any rank's error, at any stage,
 //! goes into the next exchange, so all ranks leave the call at the same point.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -106,7 +107,7 @@ impl Group {
     fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
         Watch {
             interrupted: interrupted.map(|hook| hook as _),
-            warn_after: Some(WARN_AFTER.min(self.timeout / 2)),
+            warn_after: Some(warning_time(self.timeout)),
             fail_after: Some(self.timeout),
             warn: None,
         }
@@ -244,6 +245,32 @@ fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary
 const SHARDS: &str = "A call on an MPI cluster is one computation that all ranks share. To let each \
     rank work on its own data, use cluster=Cluster.local(), or spmd if they exchange messages; to \
     use rank 0's values, pass inputs=\"root\"";
+
+/// Joins the job. Starting MPI waits for every rank and cannot be interrupted, so if one never
+/// comes, the only way out is to end the job.
+pub(crate) fn start_mpi() -> Result<Communicator> {
+    let timeout = arrival_timeout()?;
+    let (_starting, started) = mpsc::channel::<()>();
+    let outlasts = move |limit| started.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+    let watchdog = std::thread::Builder::new().spawn(move || {
+        let reason = "some rank has not started MPI, and may have exited without a call";
+        if outlasts(warning_time(timeout)) {
+            eprintln!("partita: warning: {reason}");
+        }
+        if outlasts(timeout - warning_time(timeout)) {
+            eprintln!("partita: ending the job: {reason} ({TIMEOUT_VARIABLE} sets the wait)");
+            partita_comm::abort_job(1);
+        }
+    });
+    watchdog.map_err(|error| {
+        Error::new(ErrorKind::Internal, format!("cannot start a thread: {error}"))
+    })?;
+    Ok(Communicator::mpi_world()?)
+}
+
+fn warning_time(timeout: Duration) -> Duration {
+    WARN_AFTER.min(timeout / 2)
+}
 
 fn arrival_timeout() -> Result<Duration> {
     let Ok(text) = std::env::var(TIMEOUT_VARIABLE) else { return Ok(DEFAULT_TIMEOUT) };

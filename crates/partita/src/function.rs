@@ -1,5 +1,6 @@
 //! A graph bound to a cluster and options, planned when first needed. It deals in bytes.
 
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
@@ -25,6 +26,9 @@ pub struct Roles {
     pub captured: Vec<bool>,
     /// The outputs that this rank needs even under [`Outputs::Root`], to change its arguments.
     pub written: Vec<usize>,
+    /// The outputs that only repeat an argument, for ranks that lack rank 0's. When all ranks
+    /// have every argument they are not computed, and a call gives `None` for them.
+    pub echoes: Vec<usize>,
 }
 
 /// What one call is given.
@@ -104,6 +108,9 @@ impl Function {
         roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
         roles.captured.resize(inputs, false);
         roles.written.retain(|&output| output < graph.outputs.len());
+        roles.echoes.retain(|&output| output < graph.outputs.len());
+        roles.echoes.sort_unstable();
+        roles.echoes.dedup();
         let (fingerprint, planned, last_run) = Default::default();
         Ok(Function {
             graph,
@@ -137,7 +144,7 @@ impl Function {
     /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every
     /// rank must make the call.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
-        let (outputs, run) = match self.cluster.ranks() {
+        let (mut outputs, run) = match self.cluster.ranks() {
             Ranks::Mpi(group) => group.run(self, arguments)?,
             Ranks::Local(shelf) => self.run_here(arguments, |planned| {
                 let executable = planned.executable(0)?;
@@ -151,6 +158,9 @@ impl Function {
                 self.run_here(arguments, |planned| simulation.run(planned, arguments))?
             }
         };
+        if outputs.len() < self.graph.outputs.len() {
+            self.roles.echoes.iter().for_each(|&echo| outputs.insert(echo, None));
+        }
         *lock(&self.last_run) = Some(Arc::new(run));
         Ok(outputs)
     }
@@ -194,7 +204,11 @@ impl Function {
             return Ok(held);
         }
         let (topology, options) = (self.cluster.topology(), self.options.for_compiler());
-        let compile = || partita_compile::compile(&self.graph, topology, boundary, &options);
+        let mut graph = Cow::Borrowed(&*self.graph);
+        if boundary.outputs.len() < graph.outputs.len() {
+            self.remove_echoes(&mut graph.to_mut().outputs);
+        }
+        let compile = || partita_compile::compile(&graph, topology, boundary, &options);
         Ok(self.adopt(Planned::new(RunError::catch(compile)??, None)))
     }
 
@@ -209,7 +223,7 @@ impl Function {
         needed: impl IntoIterator<Item = &'a usize>,
     ) -> Boundary {
         let counts = |input| self.roles.captured[input] || self.options.inputs != Inputs::Root;
-        let replicated =
+        let replicated: Vec<_> =
             (0..self.graph.inputs().len()).map(|i| counts(i) && everywhere(i)).collect();
         let usual = match self.options.outputs {
             Outputs::All => partita_plan::Outputs::All,
@@ -219,7 +233,16 @@ impl Function {
         for &output in needed {
             outputs[output] = partita_plan::Outputs::All;
         }
+        if !replicated.contains(&false) {
+            self.remove_echoes(&mut outputs);
+        }
         Boundary { replicated, outputs }
+    }
+
+    fn remove_echoes<T>(&self, outputs: &mut Vec<T>) {
+        for &echo in self.roles.echoes.iter().rev() {
+            outputs.remove(echo);
+        }
     }
 
     /// Hashes of the graph and of the options, which are equal on ranks that make the same call.
@@ -228,7 +251,16 @@ impl Function {
             let Options { cluster: _, scheduler, tile, block, rewrites, inputs, outputs } =
                 &self.options;
             let mut hasher = Xxh3::new();
-            (scheduler, tile, block, rewrites, inputs, outputs, &self.roles.captured)
+            (
+                scheduler,
+                tile,
+                block,
+                rewrites,
+                inputs,
+                outputs,
+                &self.roles.captured,
+                &self.roles.echoes,
+            )
                 .hash(&mut hasher);
             (self.graph.fingerprint(), hasher.finish())
         })

@@ -55,9 +55,10 @@ impl Function {
         names: Vec<String>,
         captured: Vec<bool>,
         written: Vec<usize>,
+        echoes: Vec<usize>,
     ) -> PyResult<Function> {
         let options = partita::Options { cluster: Some(cluster.0.clone()), ..options.0.clone() };
-        let roles = Roles { names, captured, written };
+        let roles = Roles { names, captured, written, echoes };
         let function = partita::Function::new(graph.get().inner.clone(), &options, roles);
         function.map(Function).map_err(|error| exception(graph.py(), &error))
     }

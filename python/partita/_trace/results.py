@@ -6,7 +6,7 @@ import copy
 import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from partita._trace.capture import Capture
 from partita._trace.containers import builder, entries, is_container
 from partita._trace.number import TracedNumber
 from partita._trace.refusals import unsupported
+from partita._trace.spec import Spec
+
+#: Whether other ranks make the call too, and if so whether this one's arguments count.
+Standing = Literal["alone", "peer", "follower"]
 
 #: Builds one object from a call's outputs, the tape's values and the objects built so far.
 Recipe = Callable[[list[Any], list[Any], dict[int, Any]], Any]
@@ -58,8 +62,11 @@ def _fields(instance: Any) -> dict[str, Any]:
 class Results:
     """Collects the traced arrays in what the function returned or stored."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: Capture, standing: Standing) -> None:
         self.outputs: list[TracedArray] = []
+        #: The outputs that only repeat an argument, for ranks that lack rank 0's.
+        self.echoes: list[int] = []
+        self._standing = standing
         #: The slots of the tape that the recipes read.
         self.slots: list[int] = []
         self._capture = capture
@@ -78,6 +85,8 @@ class Results:
         slot = value._slot if type(value) is TracedNumber else self._capture.origins.get(id(value))
         if slot is not None:
             self.slots.append(slot)
+            if self._standing != "alone" and type(value) in (TracedArray, TracedNumber):
+                return self._echo(value.as_input() if type(value) is TracedNumber else value, slot)
             return lambda outputs, values, built: values[slot]
         if type(value) is TracedArray:
             self.outputs.append(value)
@@ -100,6 +109,19 @@ class Results:
         if isinstance(value, np.ndarray | set | bytearray):
             return lambda outputs, values, built: copy.copy(value)
         return lambda outputs, values, built: value
+
+    def _echo(self, value: TracedArray, slot: int) -> Recipe:
+        """The caller's own object, unless only rank 0 has the values that it stands for."""
+        index, follows = len(self.outputs), self._standing == "follower"
+        self.outputs.append(value)
+        self.echoes.append(index)
+        received = _output(index, value._form)
+
+        def build(outputs: list[Any], values: list[Any], built: dict[int, Any]) -> Any:
+            lacks = type(values[slot]) is Spec or (follows and outputs[index] is not None)
+            return received(outputs, values, built) if lacks else values[slot]
+
+        return build
 
     def _composite(self, make: Callable[[list[Any]], Any], items: list[Any]) -> Recipe:
         parts = [self.recipe(item) for item in items]

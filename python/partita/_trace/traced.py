@@ -12,7 +12,7 @@ from partita._trace.capture import Capture
 from partita._trace.inputs import ArrayInput, NDArray
 from partita._trace.origins import UserCode
 from partita._trace.refusals import current
-from partita._trace.results import Results
+from partita._trace.results import Results, Standing
 from partita._trace.session import Session
 from partita._trace.signature import Static, plain_array, static_keys
 from partita._trace.spec import Spec
@@ -24,8 +24,8 @@ Kwargs = Mapping[str, Any]
 class Traced:
     """A graph, and how calls with the signature that it was traced for map onto it."""
 
-    def __init__(self, session: Session, capture: Capture, result: Any) -> None:
-        tape, results = session.tape, Results(capture)
+    def __init__(self, session: Session, capture: Capture, result: Any, standing: Standing) -> None:
+        tape, results = session.tape, Results(capture, standing)
         self._result = results.recipe(result)
         self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in capture.changes()]
         written = session.inputs.written()
@@ -40,6 +40,7 @@ class Traced:
         self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
         #: The outputs that go back into arguments or captured arrays.
         self.written_outputs = [index for index, _, _ in self._writes]
+        self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
 
         # Only the signature's own arrays are known to keep their layouts and their overlap.
@@ -113,6 +114,7 @@ def trace(
     static: Static = (),
     *,
     keep_layouts: bool = True,
+    standing: Standing = "alone",
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
@@ -137,7 +139,7 @@ def trace(
                 raise
         if session.refusal is not None:
             raise session.refusal
-        return Traced(session, capture, result)
+        return Traced(session, capture, result, standing)
 
 
 def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:

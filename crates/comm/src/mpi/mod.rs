@@ -32,9 +32,13 @@ pub fn load_mpi() -> Result<MpiLibrary> {
 }
 
 /// Under a launcher, loads its MPI now, so that a later import of mpi4py finds the same library.
-/// Without a launcher it does nothing.
+/// From then on, exiting with an error ends the job. Without a launcher it does nothing.
 pub fn preload_mpi() -> Result<()> {
-    launcher().map_or(Ok(()), |_| load_mpi().map(drop))
+    if launcher().is_none() {
+        return Ok(());
+    }
+    session::watch_exit();
+    load_mpi().map(drop)
 }
 
 pub(crate) fn world() -> Result<Communicator> {

@@ -1,6 +1,7 @@
 //! Starting MPI, or joining a host program that has, and stopping in good order.
 
 use std::ffi::{c_int, c_void};
+use std::os::unix::fs::FileTypeExt;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,6 +21,10 @@ use crate::{Communicator, Error, Result, Watch, lock};
 /// How long a rank that exits with an error lets the others finish before it aborts the job.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// A launcher that ends a job may drop the output that it has not yet forwarded, such as the reason.
+const FORWARDING: Duration = Duration::from_millis(200);
+
+static RANK_PROCESS: OnceLock<u32> = OnceLock::new();
 static SESSION: OnceLock<Session> = OnceLock::new();
 static ABORTING: AtomicBool = AtomicBool::new(false);
 
@@ -68,6 +73,7 @@ impl Session {
             let key = answer(|key| api.comm_create_keyval(copy, delete, key, null_mut()))?;
             api.comm_set_attr(api.this_process, key, null_mut())?;
         }
+        // Hooks run last first, so this one precedes any that the library has just registered.
         register_exit_hook();
         Ok(SESSION.get_or_init(|| session))
     }
@@ -186,6 +192,32 @@ extern "C" fn before_finalize(_: usize, _: c_int, _: usize, _: usize) -> c_int {
     0
 }
 
+/// Makes a failure of this process end the job, even before MPI has started.
+pub fn watch_exit() {
+    RANK_PROCESS.get_or_init(|| {
+        register_exit_hook();
+        std::process::id()
+    });
+}
+
+/// MPICH's launcher ignores the status of a rank that never started MPI, and leaves the others
+/// waiting for it. It does heed a signal.
+fn fail_before_start() {
+    // A program that a rank starts inherits its variables, but not its link to the launcher.
+    let link = std::env::var("PMI_FD").map(|fd| std::fs::metadata(format!("/dev/fd/{fd}")));
+    let is_rank = RANK_PROCESS.get() == Some(&std::process::id())
+        && link.is_ok_and(|link| link.is_ok_and(|link| link.file_type().is_socket()));
+    let has_peers = launcher().is_some_and(|launcher| launcher.size != Some(1));
+    if is_rank && has_peers && !library::mapped().is_some_and(|api| api.is_initialised()) {
+        std::thread::sleep(FORWARDING);
+        // SAFETY: both calls are valid at any time, and the process is ending anyway.
+        unsafe {
+            libc::signal(libc::SIGTERM, libc::SIG_DFL);
+            libc::raise(libc::SIGTERM);
+        }
+    }
+}
+
 fn register_exit_hook() {
     type OnExit = unsafe extern "C" fn(extern "C" fn(c_int, *mut c_void), *mut c_void) -> c_int;
     extern "C" fn at_exit_without_status() {
@@ -201,7 +233,12 @@ fn register_exit_hook() {
 }
 
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
-    let Some(session) = SESSION.get() else { return };
+    let Some(session) = SESSION.get() else {
+        if status != 0 {
+            fail_before_start();
+        }
+        return;
+    };
     if session.process != std::process::id() || ABORTING.load(SeqCst) || session.api.is_finalised()
     {
         return;
@@ -228,8 +265,7 @@ pub fn abort_job(code: i32) -> ! {
     let mapped = library::mapped();
     let api = SESSION.get().map(|session| session.api).or(mapped.as_ref());
     if let Some(api) = api.filter(|api| api.is_initialised() && !api.is_finalised()) {
-        // A launcher may drop the output that it has not yet forwarded, such as the reason.
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(FORWARDING);
         // SAFETY: MPI is running.
         let _ = unsafe { api.abort(api.world, code) };
     }
