@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from partita._trace import signature, spec, trace
 from programs import WORKLOADS
 from trace_support import check
-
-from partita._trace import signature, spec, trace
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

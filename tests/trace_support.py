@@ -1,7 +1,6 @@
 """Runs traces in the reference interpreter, so that the tracer is tested apart from the compiler."""
 
 import numpy as np
-
 from partita._trace import signature, static_keys, trace
 from partita._trace.containers import entries, is_container
 

@@ -5,9 +5,9 @@ Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's
 
 __all__ = [
     "ArraySubclassError",
-    "ExceptionHandlerError",
     "DataDependentShapeError",
     "EscapedTracerError",
+    "ExceptionHandlerError",
     "RandomWhileTracingError",
     "TraceError",
     "TraceTooLongError",

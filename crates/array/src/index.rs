@@ -5,8 +5,9 @@ use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 use partita_base::{AxisMap, IndexMap};
 
 use crate::error::{ensure, error};
+use crate::fancy::settle;
 use crate::views::MAX_AXES;
-use crate::{Array, Operand, Result};
+use crate::{Array, Form, Operand, Result};
 
 /// One entry of a subscript. Negative positions count from the end.
 #[derive(Clone, Debug)]
@@ -178,7 +179,8 @@ impl Array {
     pub fn get(&self, key: &[Index]) -> Result<Array> {
         self.tracer().note_caller();
         if has_arrays(key) {
-            return Err(error!(Unsupported, "indexing by arrays is not supported"));
+            let key = settle(key)?;
+            return if has_arrays(&key) { self.gather(&key) } else { self.get(&key) };
         }
         let view = self.as_array()?.basic_view(key)?;
         if view.ndim() == 0 && !has_ellipsis(key) {
@@ -193,14 +195,13 @@ impl Array {
     pub fn set(&self, key: &[Index], value: impl Into<Operand>) -> Result<()> {
         self.tracer().note_caller();
         let value = value.into();
-        ensure!(
-            self.form() == crate::Form::Array,
-            Type,
-            "a scalar does not support item assignment"
-        );
+        ensure!(self.form() == Form::Array, Type, "a scalar does not support item assignment");
         ensure!(self.is_writable(), Value, "assignment destination is read-only");
         if has_arrays(key) {
-            return Err(error!(Unsupported, "indexing by arrays is not supported"));
+            return match self.masked(key)? {
+                Some(masked) => masked.assign(&value),
+                None => self.scatter(key, &value, None),
+            };
         }
         let view = self.basic_view(key)?;
         let is_element = view.ndim() == 0 && !has_ellipsis(key);
@@ -213,7 +214,7 @@ impl Array {
     }
 }
 
-fn has_arrays(key: &[Index]) -> bool {
+pub(crate) fn has_arrays(key: &[Index]) -> bool {
     key.iter().any(|entry| matches!(entry, Index::Array(_)))
 }
 

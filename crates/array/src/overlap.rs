@@ -15,6 +15,10 @@ fn bounds((array, address): &Placed) -> (isize, isize) {
     reach.fold((*address, *address), |(low, high), by| (low + by.min(0), high + by.max(0)))
 }
 
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
 /// The view of `frame` that starts at element `first` and has the layout of `like`, if slices and
 /// reshapes can make it.
 fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
@@ -34,10 +38,14 @@ fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
         let step = Some(bytes / size).filter(|&step| step > 0 && step * size == bytes)?;
         if made + 1 == axes.len() {
             view = cut(&view, 0, len, step)?;
-        } else {
-            let shape: Shape = view.shape()[..made].iter().copied().chain([len, step]).collect();
-            view = cut(&view, 0, len * step, 1)?.reshape_to(&shape).ok()?;
+            break;
         }
+        // Rows must divide the run as well as the step, or the last one could be cut short.
+        let row = if made == 0 { step } else { gcd(step, view.shape()[made]) };
+        let rows = (len - 1) * (step / row) + 1;
+        let shape: Shape = view.shape()[..made].iter().copied().chain([rows, row]).collect();
+        let split = cut(&view, 0, rows * row, 1)?.reshape_to(&shape).ok()?;
+        view = cut(&split.swapaxes(-1, -2).ok()?, 0, len, step / row)?.swapaxes(-1, -2).ok()?;
     }
     if axes.is_empty() {
         view = view.basic_view(&[Index::At(0)]).ok()?;

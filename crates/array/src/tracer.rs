@@ -36,7 +36,7 @@ pub(crate) struct State {
     /// Whether lines come from [`Tracer::set_source`] instead of Rust's call sites.
     foreign_sources: bool,
     /// Operations recorded since [`Tracer::take_fallible`] that may raise when they run.
-    fallible: Vec<Op>,
+    pub fallible: Vec<Op>,
     finished: bool,
 }
 

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,13 @@ class Capture:
             parts = [self.tape.attribute(slot, part) for part in ("__func__", "__self__")]
             owner = name.rpartition(".")[0] or name
             return MethodType(self.value(parts[0], name), self.value(parts[1], owner, floats_vary))
+        if isinstance(value, BuiltinMethodType) and type(value.__self__) in (
+            np.ndarray,
+            list,
+            dict,
+        ):
+            owner = self.value(self.tape.attribute(slot, "__self__"), name, floats_vary)
+            return getattr(owner, self.tape.pin(self.tape.attribute(slot, "__name__"), name))
         if is_container(value):
             return self._captured_container(slot, name, floats_vary)
         if (stand_in := self._again(slot, name)) is not MISSING:
@@ -299,6 +306,9 @@ class Capture:
                 continue
             change.apply(self.tape.values[change.target], change.value)
             self.tape.guards = [g for g in self.tape.guards if g.name.partition("[")[0] != name]
+        if replayed:  # A change would show through an object that the trace took for another.
+            mutable = [held.slot for held in (*self._copies.values(), *self.objects)]
+            self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
         return replayed
 
     def _is_tally(self, variable: str, value: Any) -> bool:
@@ -307,6 +317,10 @@ class Capture:
         uses = [code for code in self._codes if variable in (*code.co_names, *code.co_freevars)]
         is_read = any(guard.name == variable for guard in self.tape.guards)
         return is_read and not any(bytecode.reads(code, variable) for code in uses)
+
+
+def _count_distinct(*objects: object) -> int:
+    return len(set(map(id, objects)))
 
 
 def _same_code(function: Any, expected: tuple[CodeType, dict[str, Any]]) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from partita._trace import table
 from partita._trace.refusals import current, exception
+from partita._trace.selection import Selection
 from partita._trace.signature import RUNTIME_NUMBERS
 from partita._trace.tape import Tape, has_type
 
@@ -102,6 +103,8 @@ class TracedNumber:
         return self.as_input().__array_ufunc__(ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if Selection in types:
+            return NotImplemented
         return table.dispatch(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import copy
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,7 @@ _ABSENT: Any = object()
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _NOT_FORWARDED = frozenset(
     f"__{name}__"
-    for name in "new init del getattribute getattr setattr delattr init_subclass class_getitem "
-    "subclasshook set_name get set delete annotate annotate_func".split()
+    for name in ["new", "init", "del", "getattribute", "getattr", "setattr", "delattr", "init_subclass", "class_getitem", "subclasshook", "set_name", "get", "set", "delete", "annotate", "annotate_func"]
 )
 
 
@@ -40,8 +40,15 @@ def _stored_attribute(owner: Any, name: str) -> Any:
         return _ABSENT
 
 
+def fields(instance: Any) -> dict[str, Any]:
+    """What an instance holds in its `__dict__` and its slots."""
+    state = object.__getstate__(instance)
+    parts = state if isinstance(state, tuple) else (state,)
+    return {name: value for part in parts for name, value in (part or {}).items()}
+
+
 def _field_names(owner: Any) -> tuple[str, ...]:
-    return tuple(vars(owner))
+    return tuple(fields(owner))
 
 
 def is_plain_class(kind: type) -> bool:
@@ -81,9 +88,9 @@ class State:
             return type(self.real)
         tape = self.capture.tape
         if name == "__dict__" and not isinstance(self.real, type):
-            slot = tape.call(_field_names, self.slot)
-            tape.guard(slot, tuple.__eq__, tape.values[slot], self.name)
-            return _Fields(self, {key: self.get(key) for key in (*vars(self.real), *self.written)})
+            return _Fields(self, self._fields())
+        if name in ("__copy__", "__deepcopy__") and not hasattr(self.real, name):
+            return object.__getattribute__(self.proxy, name)
         if name in self.written:
             return self.written[name]
         if name in self._read:
@@ -111,6 +118,19 @@ class State:
         self._read[name] = stand_in
         return stand_in
 
+    def _fields(self) -> dict[str, Any]:
+        tape = self.capture.tape
+        slot = tape.call(_field_names, self.slot)
+        tape.guard(slot, tuple.__eq__, tape.values[slot], self.name)
+        return {name: self.get(name) for name in (*tape.values[slot], *self.written)}
+
+    def copy(self, copy_field: Callable[[Any], Any]) -> Any:
+        if isinstance(self.real, type):
+            return self.proxy
+        made = _new_instance(self.capture, type(self.real))
+        made.written.update((name, copy_field(value)) for name, value in self._fields().items())
+        return made.proxy
+
     def set(self, name: str, value: Any) -> None:
         declared = _class_attribute(type(self.real), name)
         hook = _class_attribute(type(self.real), "__setattr__")
@@ -127,6 +147,11 @@ class State:
         for name, value in self.written.items():
             if value is not self._read.get(name, _ABSENT):
                 yield name, value
+
+
+def _new_instance(capture: Capture, kind: type) -> State:
+    slot = capture.tape.call(kind.__new__, capture.tape.constant(kind))
+    return State(capture, slot, kind.__name__, is_new=True)
 
 
 class _Fields(dict[str, Any]):
@@ -153,6 +178,12 @@ class _Proxy:
 
     def __setattr__(self, name: str, value: Any) -> None:
         _state(self).set(name, value)
+
+    def __copy__(self) -> Any:
+        return _state(self).copy(lambda value: value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return _state(self).copy(lambda value: copy.deepcopy(value, memo))
 
     def __eq__(self, other: object) -> bool:
         return self is other or _identity(self) is other
@@ -188,7 +219,8 @@ def _proxy_class(kind: type) -> type:
 
     special = (name for name in dir(kind) if name.startswith("__") and name not in _NOT_FORWARDED)
     defined = [name for name in special if isinstance(_class_attribute(kind, name), FunctionType)]
-    return type(kind.__name__, (_Proxy,), {name: forward(name) for name in defined})
+    marks = {name: getattr(kind, name) for name in dir(kind) if name.startswith("__dataclass_")}
+    return type(kind.__name__, (_Proxy,), {**marks, **{name: forward(name) for name in defined}})
 
 
 class _ClassProxy(_Proxy):
@@ -196,8 +228,7 @@ class _ClassProxy(_Proxy):
         state = _state(self)
         if state.real.__new__ is not object.__new__:
             return state.real(*args, **kwargs)
-        slot = state.capture.tape.call(object.__new__, state.slot)
-        made = State(state.capture, slot, state.name, is_new=True)
+        made = _new_instance(state.capture, state.real)
         if state.real.__init__ is not object.__init__:
             made.get("__init__")(*args, **kwargs)
         return made.proxy

@@ -12,6 +12,7 @@ from partita._trace import proxies
 from partita._trace.array import TracedArray, to_python
 from partita._trace.number import TracedNumber, is_host_number, on_host
 from partita._trace.refusals import active
+from partita._trace.session import is_traced
 
 
 def _conversion(kind: type) -> Callable[..., Any]:
@@ -31,14 +32,14 @@ def _conversion(kind: type) -> Callable[..., Any]:
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
-    if isinstance(args[0], TracedArray | TracedNumber):
+    if is_traced(args[0]):
         return args[0].stands_for
     state = proxies.state_of(args[0])
     return type(args[0]) if state is None else state.class_stand_in()
 
 
 def _isinstance(value: Any, kinds: Any, /) -> bool:
-    if isinstance(value, TracedArray | TracedNumber):
+    if is_traced(value):
         return issubclass(value.stands_for, kinds)
     return isinstance(value, kinds)
 

@@ -16,6 +16,7 @@ from partita._trace.capture import Capture
 from partita._trace.containers import builder, entries, is_container
 from partita._trace.number import TracedNumber
 from partita._trace.refusals import unsupported
+from partita._trace.selection import Selection
 from partita._trace.spec import Spec
 
 #: Whether other ranks make the call too, and if so whether this one's arguments count.
@@ -51,12 +52,6 @@ def _instance(kind: type, names: list[str], items: list[Any]) -> Any:
     for name, item in zip(names, items, strict=True):
         object.__setattr__(instance, name, item)
     return instance
-
-
-def _fields(instance: Any) -> dict[str, Any]:
-    state = object.__getstate__(instance)
-    parts = state if isinstance(state, tuple) else (state,)
-    return {name: value for part in parts for name, value in (part or {}).items()}
 
 
 class Results:
@@ -95,12 +90,15 @@ class Results:
             return self._composite(builder(value), [item for _, item in entries(value)])
         state = proxies.state_of(value)
         if state is not None or proxies.is_users_class(self._capture, type(value)):
-            kind, fields = value.__class__, _fields(value) if state is None else state.written
+            kind, fields = (
+                value.__class__,
+                proxies.fields(value) if state is None else state.written,
+            )
             return self._composite(
                 functools.partial(_instance, kind, list(fields)), [*fields.values()]
             )
-        if getattr(type(value), "handles_ufuncs", False):
-            value.refuse()
+        if type(value) is Selection:
+            return self.recipe(value.elements())
         is_clone = isinstance(value, FunctionType | MethodType)
         if (is_clone and self._capture.session.user.wrote(value.__code__)) or hasattr(
             value, "__next__"

@@ -16,9 +16,11 @@ from partita._native import Recorder, record
 from partita._trace import refusals
 from partita._trace.array import TracedArray
 from partita._trace.containers import leaves, map_leaves
+from partita._trace.handlers import would_catch
 from partita._trace.inputs import Inputs
 from partita._trace.number import TracedNumber
 from partita._trace.origins import UserCode
+from partita._trace.selection import Selection
 from partita._trace.signature import plain_array, subclass_refusal
 from partita._trace.spec import is_supported
 from partita._trace.tape import Tape
@@ -33,7 +35,7 @@ _NOT_AN_INDEX = (
 
 
 def is_traced(value: object) -> bool:
-    return isinstance(value, TracedArray | TracedNumber)
+    return isinstance(value, TracedArray | TracedNumber | Selection)
 
 
 def holds_traced(value: object) -> bool:
@@ -82,7 +84,13 @@ class Session:
         return self.user.entry if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
     def note_fallible(self, operation: str, kind: str) -> None:
-        """Hears of an operation that may raise when it runs."""
+        """Refuses an operation that may raise when it runs, if the function would catch that."""
+        if any(would_catch(frame, refusals.ERRORS.get(kind)) for frame in self.frames()):
+            raise refusals.refusal(
+                errors.ExceptionHandlerError,
+                f"{operation} may fail when the program runs, and by then the handler around it "
+                "cannot catch the error; put the `try` around the call of the jitted function",
+            )
 
     def lift(self, value: Any) -> Any:
         """A traced array or a Python number for anything that NumPy accepts as an operand."""
@@ -90,6 +98,8 @@ class Session:
             return value
         if isinstance(value, TracedNumber):
             return value.as_input()
+        if isinstance(value, Selection):
+            return value.elements()
         if isinstance(value, list | tuple) and holds_traced(value):
             return self._stack([self.as_array(item) for item in value])
         if isinstance(value, np.ndarray):
@@ -127,6 +137,8 @@ class Session:
 
     def lift_index(self, entry: Any) -> Any:
         """An integer or a traced array for one entry of a subscript."""
+        if isinstance(entry, Selection):
+            entry = entry.elements()
         if isinstance(entry, np.integer | int) and not isinstance(entry, bool):
             return operator.index(entry)
         if not isinstance(entry, TracedArray | np.ndarray | np.bool | bool | list | tuple | range):
@@ -159,6 +171,8 @@ class Session:
     def is_known(self, value: Any) -> bool:
         """Whether `concrete` works: nothing in `value` depends on an array argument."""
         for leaf in leaves(value):
+            if isinstance(leaf, Selection) and not self.is_known(leaf.elements()):
+                return False
             if isinstance(leaf, TracedArray):
                 needed = record("unfixed_inputs", leaf)
                 if needed is None or not all(map(self.inputs.can_fix, needed)):
@@ -172,6 +186,8 @@ class Session:
     def _concrete_leaf(self, leaf: Any) -> Any:
         if isinstance(leaf, TracedNumber):
             return leaf.specialise()
+        if isinstance(leaf, Selection):
+            leaf = leaf.elements()
         if not isinstance(leaf, TracedArray):
             return leaf
         for index in record("unfixed_inputs", leaf):

@@ -6,7 +6,6 @@ code sees any change.
 
 import functools
 import math
-import random
 import sys
 from collections.abc import Callable
 from types import FrameType, ModuleType
@@ -21,6 +20,7 @@ from partita._trace.array import TracedArray, to_python
 from partita._trace.containers import leaves, map_leaves
 from partita._trace.number import TracedNumber, is_host_number, on_host
 from partita._trace.refusals import current, is_tracing, refusal
+from partita._trace.selection import Selection
 from partita._trace.session import holds_traced
 
 _LIBRARIES = ("numpy", "scipy", "math", "random")
@@ -50,16 +50,22 @@ def _home(value: object) -> str:
     return home if isinstance(home, str) else ""
 
 
+def _is_random(value: object) -> bool:
+    return _home(value).startswith("numpy.random") or _home(value) == "random"
+
+
 def for_library(value: Any) -> Any:
     """The stand-in for a module, function or object that is not the user's; often itself."""
     home = _home(value)
-    if home.partition(".")[0] not in _LIBRARIES or isinstance(value, np.ufunc):
+    if home.partition(".")[0] not in _LIBRARIES or isinstance(
+        getattr(value, "__self__", value), np.ufunc
+    ):
         return value
     if isinstance(value, ModuleType):
         return _Module(value)
     if isinstance(value, type):
         return value
-    if home.startswith("numpy.random") or home == "random" or isinstance(value, random.Random):
+    if _is_random(value):
         return _Random()
     if any(value is grid for grid in _GRIDS):
         return _Grid(value)
@@ -69,15 +75,18 @@ def for_library(value: Any) -> Any:
 
 
 def converts(value: Any) -> bool:
-    """Whether `value` is one of NumPy's classes whose calls a trace must see."""
-    is_class = isinstance(value, type) and type(value).__module__ in ("builtins", "abc")
-    return is_class and (value is np.ndarray or issubclass(value, np.number | np.bool))
+    """Whether `value` is a library's class whose calls a trace must see."""
+    if not issubclass(type(value), type):
+        return False
+    return value is np.ndarray or issubclass(value, np.number | np.bool) or _is_random(value)
 
 
 def for_class(kind: type, frame: FrameType) -> Any:
     """A class that `converts`, replaced only where it is called, as it may also be a dtype."""
     if not bytecode.is_loading_callee(frame):
         return kind
+    if _is_random(kind):
+        return _Random()
     if kind is np.ndarray:
         return _function(kind)
 
@@ -147,8 +156,9 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
                 errors.UnsupportedOperationError,
                 "a file read while tracing would not be read again; pass its array as an argument",
             )
-        if any(getattr(type(leaf), "handles_ufuncs", False) for leaf in leaves(args)):
-            return function(*args, **kwargs)
+        for argument in args:
+            if type(argument) is Selection:
+                return argument.__array_function__(function, (Selection,), args, kwargs)
         if entry is not None and (entry.creates or holds_traced((args, kwargs))):
             return table.call(entry.implementation, function, args, kwargs)
         if any(callable(leaf) and not isinstance(leaf, type) for leaf in leaves((args, kwargs))):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -61,11 +60,6 @@ def lookup(function: object) -> Entry | None:
     return _by_identity.get(id(function))
 
 
-@functools.cache
-def _parameters(implementation: Callable[..., Any]) -> inspect.Signature:
-    return inspect.signature(implementation)
-
-
 def call(
     implementation: Callable[..., Any] | None,
     original: Callable[..., Any],
@@ -84,7 +78,11 @@ def call(
             session.refusal = earlier
         except TypeError as error:
             problem = _mismatch(implementation, args, kwargs)
-            if not problem or isinstance(error, errors.TraceError):
+            if (
+                not problem
+                or _mismatch(original, args, kwargs)
+                or isinstance(error, errors.TraceError)
+            ):
                 raise
     if not session.is_known((args, kwargs)):
         raise _refusal(original, problem)
@@ -100,9 +98,11 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 
 def _mismatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     try:
-        _parameters(function).bind(*args, **kwargs)
+        inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
         return f" with these arguments ({error})"
+    except ValueError:  # Some functions written in C have no signature.
+        pass
     return ""
 
 

@@ -43,18 +43,20 @@ class Traced:
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
 
-        # Only the signature's own arrays are known to keep their layouts and their overlap.
+        # The signature covers the arguments' layouts. Overlap matters only if something is written.
         arrays = [source for source in self._sources if isinstance(source, ArrayInput)]
-        self._arrays = arrays if self.replicated_inputs else []
+        captured = [source for source in arrays if source.captured]
+        self._arrays = arrays if captured and written else captured
         self._layouts = self._current_layouts(tape.values)
         self._for_guards = tape.replay(item.slot for item in (*self._guards, *self._arrays))
         self._for_inputs = tape.replay(slot for source in self._sources for slot in source.slots)
         targets = [source.slot for _, source, _ in self._writes] + [c[1] for c in self._changes]
         self._for_results = tape.replay([*results.slots, *targets])
 
-    def _current_layouts(self, values: list[Any]) -> bytes | None:
-        arrays = (values[source.slot] for source in self._arrays)
-        return layouts(tuple(x if type(x) is Spec else plain_array(x) for x in arrays), Spec)
+    def _current_layouts(self, values: list[Any]) -> object:
+        found = (values[source.slot] for source in self._arrays)
+        arrays = tuple(x if type(x) is Spec else plain_array(x) for x in found)
+        return layouts(arrays, Spec) if self._writes else [layouts((x,), Spec) for x in arrays]
 
     def stale_because(self, args: Args, kwargs: Kwargs) -> str | None:
         """What has changed that the trace relied on, for a call with its signature; or `None`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ PAIRS = {
     "frexp": ("frexp_mantissa", "frexp_exponent"),
 }
 _ELEMENTWISE = frozenset(UFUNCS)
+_trusted: set[np.ufunc] = set()
 
 # Ufuncs whose reduction is one operation of the graph, and the type that they force on it.
 _FOLDS: dict[str, tuple[str, type | None]] = {
@@ -93,8 +94,6 @@ def store_exact(out: Any, result: Any, casting: str = "unsafe") -> Any:
 
 def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     name = ufunc.__name__
-    if any(getattr(type(operand), "handles_ufuncs", False) for operand in inputs):
-        return NotImplemented
     if method == "__call__" and (name not in _ELEMENTWISE and name not in PAIRS):
         return table.dispatch(ufunc, inputs, kwargs)
     if method == "__call__" and not kwargs and name in _ELEMENTWISE and ufunc in _trusted:
@@ -103,9 +102,6 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mappin
     implementation = _METHODS.get(method) if is_supported(ufunc) else None
     bound = None if implementation is None else _bound(implementation, ufunc)
     return table.call(bound, original, inputs, kwargs)
-
-
-_trusted: set[np.ufunc] = set()
 
 
 def is_supported(ufunc: np.ufunc) -> bool:
@@ -237,4 +233,26 @@ def _accumulate(
     return store_exact(out, record("accumulate", op, array, axis, forced or dtype))
 
 
-_METHODS = {"__call__": _call, "outer": _outer, "reduce": reduce, "accumulate": _accumulate}
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
+    op, forced = _FOLDS.get(ufunc.__name__, (None, None))
+    dtype = current().as_array(a).dtype
+    if ufunc is np.subtract:
+        op, b = "add", -record("astype", b, record("result_type", (a, b)))
+    # Narrowing each value before it is folded in only rounds, unless that also changes its kind.
+    if (
+        op is None
+        or forced not in (None, dtype)
+        or not np.can_cast(record("result_type", (a, b)), dtype, "same_kind")
+    ):
+        raise unsupported(f"{ufunc.__name__}.at on these types")
+    key = indices if isinstance(indices, tuple) else (indices,)
+    record("scatter", a, key, b, op)
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "__call__": _call,
+    "outer": _outer,
+    "reduce": reduce,
+    "accumulate": _accumulate,
+    "at": _at,
+}

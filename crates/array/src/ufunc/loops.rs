@@ -124,6 +124,12 @@ pub(super) fn operand_type(
         | Loops::Inexact(highest)
         | Loops::Double(highest) => (common, highest),
     };
+    ensure!(
+        !(chosen.is_complex() && matches!(ufunc, Ufunc::Unary(UnaryFn::Erf | UnaryFn::Erfc))),
+        Unsupported,
+        "{} of complex numbers is not supported; wrap it with partita.op",
+        ufunc.name()
+    );
     if chosen.kind() > highest || asked.is_some_and(|asked| asked != chosen) {
         return Err(undefined());
     }

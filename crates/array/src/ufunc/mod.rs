@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::error::{ensure, tuple};
 use crate::layout::common_axis_order;
-use crate::{Array, Casting, Form, Operand, Result, Tracer, broadcast_shapes, result_type};
+use crate::{Array, Casting, Form, Number, Operand, Result, Tracer, broadcast_shapes, result_type};
 
 /// An elementwise function with NumPy's rules for the types of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +100,13 @@ impl Tracer {
 
     /// Applies `ufunc` as a Python operator does: on Python's own numbers it gives another.
     pub fn operator(&self, ufunc: Ufunc, operands: &[Operand]) -> Result<Array> {
+        // NumPy turns `array ** 2` into `square`, whose type differs on bools.
+        if let (Ufunc::Binary(BinaryFn::Pow), [Operand::Array(x), Operand::Number(Number::Int(2))]) =
+            (ufunc, operands)
+            && x.form() == Form::Array
+        {
+            return x.apply(Ufunc::Square);
+        }
         let result = self.ufunc(ufunc, operands, None)?;
         if operands.iter().all(Operand::is_weak) { result.item(Form::Weak) } else { Ok(result) }
     }

@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use numpy::{Complex32, Complex64, PyArrayDescr, PyArrayDescrMethods, dtype};
 use partita_array::{
-    Array, Casting, Error, ErrorKind, Form, Index, Number, Operand, Order, Over, Ufunc,
+    Array, Casting, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order, Over, Ufunc,
 };
 use partita_base::{ArrayType, DType, Kind, ReduceOp, Region};
-use partita_ir::Tensor;
+use partita_ir::{HostCall, Tensor};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyComplex, PyFloat, PyInt, PySlice, PyTuple};
@@ -116,6 +116,14 @@ arguments! {
         Some(operand) => Ok(operand),
         None => plain_operand(&context.session.call_method1(intern!(context.py, "lift"), (object,))?)?
             .ok_or_else(|| PyTypeError::new_err("expected an array or a number")),
+    };
+    ArrayType = |context, object| {
+        let shape = Argument::take(context, &object.getattr("shape")?).map(<Vec<usize>>::into)?;
+        Ok(ArrayType { dtype: element_type(&object.getattr("dtype")?)?, shape })
+    };
+    HostCall = |context, object| {
+        let (function, name, results, nanoseconds, ranks): (_, _, Object<'_>, _, _) = object.extract()?;
+        Ok(HostCall { function, name, results: Argument::take(context, &results)?, nanoseconds, ranks })
     };
     Index = |context, object| index(context, object);
     Ufunc = |_, object| {
@@ -236,6 +244,9 @@ macro_rules! outcomes {
 
 outcomes! {
     Array = |array, context| context.array_class.call1((Value(array),));
+    Masked = |masked, context| {
+        (masked.view.give(context)?, masked.mask.give(context)?, masked.trailing).into_bound_py_any(context.py)
+    };
     () = |_nothing, context| Ok(context.py.None().into_bound(context.py));
     bool = |truth, context| truth.into_bound_py_any(context.py);
     usize = |number, context| number.into_bound_py_any(context.py);

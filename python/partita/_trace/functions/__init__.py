@@ -1,5 +1,7 @@
 """The supported functions. Importing a module enters its functions in the table."""
 
-from partita._trace.functions import creation, elementwise, linalg, reductions, shapes
+import importlib
+import pkgutil
 
-__all__ = ["creation", "elementwise", "linalg", "reductions", "shapes"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -2,7 +2,7 @@
 
 use partita_array::{Array, Casting, Form, Index, Operand, Order, Over, Placed, Ufunc};
 use partita_base::{DType, Failure, ReduceOp};
-use partita_ir::Tensor;
+use partita_ir::{HostCall, Op, Tensor};
 
 functions! { tracer;
     operator(ufunc: Ufunc, operands: Vec<Operand>) => tracer.operator(ufunc, &operands);
@@ -12,6 +12,11 @@ functions! { tracer;
     store(out: Array, result: Array, mask: Option<Array>, casting: Casting) => out.store(&result, mask.as_ref(), casting);
     select(condition: Operand, yes: Operand, no: Operand) => tracer.select(condition, yes, no);
     result_type(operands: Vec<Operand>) => partita_array::result_type(&operands);
+
+    masked(x: Array, key: Vec<Index>) => x.masked(&key);
+    assign_full(x: Array, key: Vec<Index>, full: Operand) => x.masked(&key).and_then(|masked| masked.map(|masked| masked.assign_full(&full)).transpose());
+    scatter(x: Array, key: Vec<Index>, value: Operand, fold: ReduceOp) => x.scatter(&key, &value, Some(fold));
+    is_same_computation(x: Array, other: Array) => x.is_same_computation(&other);
 
     as_array(x: Array) => x.as_array();
     copy(x: Array, order: Order) => x.copy_in(order);
@@ -36,6 +41,7 @@ functions! { tracer;
     concatenate(parts: Vec<Array>, axis: isize) => Array::concatenate(&parts, axis);
 
     reduce(op: ReduceOp, x: Array, over: Over, dtype: Option<DType>) => x.reduce(op, &over, dtype);
+    identity(op: ReduceOp, dtype: DType) => tracer.scalar(op.identity(dtype));
     combine(op: ReduceOp, x: Array, other: Operand) => x.combine(op, &other);
     accumulate(op: ReduceOp, x: Array, axis: Option<isize>, dtype: Option<DType>) => x.accumulate(op, axis, dtype);
     mean(x: Array, over: Over) => x.mean(&over);
@@ -54,6 +60,7 @@ functions! { tracer;
     eye(dtype: DType, rows: usize, columns: usize, offset: i64) => tracer.eye(dtype, rows, columns, offset);
 
     check(failed: Array, message: String) => tracer.check(&failed, Failure::BadValue(message));
+    host(call: HostCall, args: Vec<Array>) => tracer.emit_all(Op::Host(call.into()), &args.iter().collect::<Vec<_>>());
     input(dtype: DType, shape: Vec<usize>) => tracer.input(dtype, &shape);
     with_strides(x: Array, strides: Vec<isize>) => x.with_strides(&strides);
     share_memory(members: Vec<Placed>) => tracer.share_memory(members);

@@ -1,0 +1,57 @@
+"""Functions that index by arrays of integers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from partita._native import record
+from partita._trace.refusals import current
+from partita._trace.table import implements
+from partita._trace.ufuncs import store_exact
+
+
+@implements("numpy.take", method=True)
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Any:
+    a = current().as_array(a)
+    if axis is None:
+        a = a.ravel()
+    axis = normalize_axis_index(axis or 0, a.ndim)
+    indices = current().as_array(current().lift_index(indices)).astype(np.intp, copy=False)
+    if mode == "wrap":
+        indices = indices % a.shape[axis]
+    elif mode == "clip":
+        indices = indices.clip(0, a.shape[axis] - 1)
+    elif mode != "raise":
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    return store_exact(out, a[(*[slice(None)] * axis, current().as_array(indices))])
+
+
+def _along_axis(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    indices = current().as_array(indices)
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != arr.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    key = [
+        record("arange", length).reshape(length, *[1] * (arr.ndim - 1 - i))
+        for i, length in enumerate(arr.shape)
+    ]
+    key[normalize_axis_index(axis, arr.ndim)] = indices
+    return tuple(key)
+
+
+@implements("numpy.take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr = current().as_array(arr)
+    if axis is None:
+        arr = arr.ravel()
+    return arr[_along_axis(arr, indices, axis or 0)]
+
+
+@implements("numpy.put_along_axis")
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    arr = current().as_array(arr)
+    arr[_along_axis(arr, indices, axis)] = values

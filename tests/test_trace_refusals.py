@@ -1,0 +1,126 @@
+"""What has no static graph is refused by name, at the user's line."""
+
+import contextlib
+import random
+
+import numpy as np
+import pytest
+from partita import errors
+from trace_support import Interpreted, check
+
+X = np.array([1.0, -2.0, 3.0])
+RNG = np.random.default_rng(0)
+
+CASES = {
+    errors.TracedBranchError: [lambda x: x if x.sum() > 0 else -x, lambda x: x[0] and x[1]],
+    errors.TracedValueError: [
+        lambda x: list(range(x.argmax())),
+        lambda x: x[: x.argmax()],
+        lambda x: np.zeros(x.argmax()),
+        lambda x: [1, 2, 3][int(x[0])],
+    ],
+    errors.DataDependentShapeError: [
+        lambda x: np.unique(x),
+        lambda x: x.nonzero(),
+        lambda x: np.where(x > 0),
+        lambda x: np.arange(x[0]),
+    ],
+    errors.UnsupportedOperationError: [
+        lambda x: np.packbits(x > 0),
+        lambda x: np.add.reduceat(x, [0, 1]),
+        lambda x: np.matmul(x, x, axes=[0, 0, ()]),
+        lambda x: x.astype(np.float16),
+        lambda x: np.sqrt(x > 0),
+        lambda x: x.tobytes(),
+        lambda x: x + np.load("data.npy"),
+    ],
+    errors.RandomWhileTracingError: [
+        lambda x: x + np.random.rand(3),
+        lambda x: x + RNG.normal(size=3),
+        lambda x: x + np.random.default_rng().random(),
+        lambda x: x + np.random.RandomState().rand(),
+        lambda x: x + random.random(),
+    ],
+    errors.ArraySubclassError: [lambda x: x + np.ma.masked_array([1, 2, 3], [0, 1, 0])],
+}
+
+
+@pytest.mark.parametrize(("error", "function"), [(e, f) for e in CASES for f in CASES[e]])
+def test_refusal_names_the_line(error, function):
+    with pytest.raises(error, match=f"{__file__}:{function.__code__.co_firstlineno}: "):
+        Interpreted(function)(X)
+
+
+def test_subclasses_are_refused_as_arguments():
+    with pytest.raises(errors.ArraySubclassError, match="MaskedArray"):
+        Interpreted(lambda x: x)(np.ma.masked_array(X))
+
+
+def test_a_swallowed_refusal_still_ends_the_trace():
+    def function(x):
+        try:
+            return x if x.sum() > 0 else -x
+        except TypeError:
+            return 0
+
+    with pytest.raises(errors.TracedBranchError):
+        Interpreted(function)(X)
+
+
+def test_an_escaped_array_is_refused():
+    class Keeper(list):
+        pass
+
+    kept = Keeper()
+    Interpreted(lambda x: kept.append(x))(X)
+    with pytest.raises(errors.EscapedTracerError):
+        kept[0] + 1
+    with pytest.raises(errors.EscapedTracerError):
+        Interpreted(lambda x: x + kept[0])(X)
+
+
+def catches(a):
+    try:
+        try:
+            return np.linalg.solve(a, a)
+        except KeyError:
+            return None
+    except (OSError, np.linalg.LinAlgError):
+        return a
+
+
+def catches_everything(a):
+    try:
+        return passes_on(a)
+    except:  # noqa: E722
+        return a
+
+
+def suppresses(a):
+    with contextlib.suppress(ValueError):
+        return np.linalg.cholesky(a)
+
+
+def passes_on(a):
+    try:
+        with np.errstate(all="ignore"):
+            b = np.linalg.solve(a, a)
+    except KeyError:
+        b = a
+    finally:
+        a = a + 1
+    try:
+        b = b @ np.ones(7)
+    except ValueError:
+        b = np.linalg.solve(b, a)
+    return b
+
+
+@pytest.mark.parametrize("function", [catches, catches_everything, suppresses])
+def test_a_handler_for_a_run_time_error_is_refused(function):
+    with pytest.raises(errors.ExceptionHandlerError):
+        Interpreted(function)(np.eye(2))
+
+
+def test_other_handlers_are_traced():
+    check(passes_on, lambda: (np.eye(2),))
