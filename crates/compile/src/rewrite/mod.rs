@@ -3,6 +3,7 @@
 mod algebra;
 mod chain;
 mod elementwise;
+mod periodic;
 mod short_axes;
 mod structure;
 
@@ -57,26 +58,20 @@ pub fn rewrite(graph: &Graph, level: Rewrites) -> Graph {
         // Shared products must be known before chains are reordered, and whole until then.
         result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact)));
     }
-    without_dead_code(&apply_rules(&result, level))
+    result = without_dead_code(&apply_rules(&result, level));
+    match periodic::unroll(&result).filter(|_| level != Rewrites::None) {
+        Some(unrolled) => without_dead_code(&unrolled),
+        None => result,
+    }
 }
 
 fn apply_rules(graph: &Graph, level: Rewrites) -> Graph {
-    let mut rewriter = Rewriter {
-        graph: Graph::with_sources(graph.sources().to_vec()),
-        level,
-        known: FxHashMap::default(),
-        source: SourceId(0),
-    };
+    let mut rewriter = Rewriter::new(graph, level);
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for node in graph.nodes() {
         rewriter.source = node.source;
         let args: Args = node.args.iter().map(|arg| renamed[arg.index()]).collect();
-        if node.results().len() == 1 {
-            renamed.push(rewriter.emit(node.op.clone(), &args));
-        } else {
-            let id = rewriter.intern(node.op.clone(), &args);
-            renamed.extend(rewriter.graph.node(id).results());
-        }
+        renamed.extend(rewriter.emit_like(node, &args));
     }
     rewriter.graph.outputs = graph.outputs.iter().map(|output| renamed[output.index()]).collect();
     rewriter.graph
@@ -136,6 +131,21 @@ struct Rewriter {
 }
 
 impl Rewriter {
+    /// One for a graph with the source lines of `old`.
+    fn new(old: &Graph, level: Rewrites) -> Rewriter {
+        let graph = Graph::with_sources(old.sources().to_vec());
+        Rewriter { graph, level, known: FxHashMap::default(), source: SourceId(0) }
+    }
+
+    /// The results of a node's operation on other operands.
+    fn emit_like(&mut self, node: &Node, args: &[ValueId]) -> Args {
+        if node.results().len() == 1 {
+            return smallvec::smallvec![self.emit(node.op.clone(), args)];
+        }
+        let id = self.intern(node.op.clone(), args);
+        self.graph.node(id).results().collect()
+    }
+
     /// The result of `op`, after every rule.
     fn emit(&mut self, op: Op, args: &[ValueId]) -> ValueId {
         for &(class, rule) in RULES {

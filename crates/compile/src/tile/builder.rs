@@ -8,6 +8,7 @@ use partita_plan::{
     Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, Work,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::cost;
 
@@ -31,7 +32,7 @@ pub struct Label {
 pub struct Body {
     pub loops: Vec<Loop>,
     pub scratch_bytes: usize,
-    /// The boxes whose old contents the task never looks at.
+    /// The boxes that the task replaces whole.
     pub defines: Vec<(ArrayId, Region)>,
 }
 
@@ -132,6 +133,7 @@ impl<'a> Builder<'a> {
     pub fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
         let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
+        let mut is_written: SmallVec<[bool; 4]> = smallvec::smallvec![false; accesses.len()];
         let mut work = Work::default();
         for Loop { count, steps } in &mut body.loops {
             for step in steps {
@@ -148,6 +150,12 @@ impl<'a> Builder<'a> {
                         let mode = if index < inputs { Mode::Read } else { Mode::Update };
                         let region = swept(view, advance, *count);
                         *access = add_access(&mut accesses, ArrayId(*access), region, mode);
+                        match is_written.get_mut(*access as usize) {
+                            Some(written) if mode.writes() => *written = true,
+                            // A map that works in place reads the box that it replaces.
+                            Some(false) => accesses[*access as usize].mode = Mode::Update,
+                            Some(true) | None => {}
+                        }
                     }
                 }
             }

@@ -16,6 +16,7 @@ mod loops;
 mod merge;
 mod ownership;
 mod partials;
+mod recycle;
 mod scratch;
 mod sizes;
 mod stages;
@@ -93,6 +94,7 @@ impl Analysed {
 pub struct Grouped {
     program: Analysed,
     groups: Vec<Group>,
+    handovers: recycle::Handovers,
     merges_tasks: bool,
 }
 
@@ -103,17 +105,16 @@ impl Grouped {
             Analysed { demand: Demand::of(&graph), graph, may_round: rewrites == Rewrites::Fast };
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile));
-        Grouped { program, groups, merges_tasks: fuses && tile.is_none() }
+        let handovers = recycle::handovers(&program, &groups);
+        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none() }
     }
 
     pub fn tile(&self, tiling: &Tiling) -> Result<TaskGraph, TileError> {
         let graph = &self.program.graph;
         let mut builder = Builder::new(graph);
-        for group in &self.groups {
+        for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
-            if let Some(arg) = overwritten_arg(graph, node) {
-                builder.overwrite(node.args[arg], node.result());
-            }
+            handovers.iter().for_each(|&(old, new)| builder.overwrite(old, new));
             match group.kind {
                 Kind::Stream | Kind::InPlace => {
                     stream::emit(&self.program, &mut builder, group, tiling)?

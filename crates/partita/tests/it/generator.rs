@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use partita_base::{
-    ArrayType, AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, Span, UnaryFn,
+    ArrayType, AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Region, Scalar, Shape, Span,
+    UnaryFn,
 };
 use partita_ir::{Graph, Linalg, Op, SourceId, Tensor, ValueId};
 
@@ -207,6 +208,7 @@ impl Generator {
             (14, 1..) if shape[0] > 0 => self.indexed(x),
             (15, 2) if !is_exact => self.solve(x),
             (16, 1..) => self.stencil(x),
+            (17, 1..) => self.periodic(x),
             _ => self.map(x),
         }
     }
@@ -262,6 +264,25 @@ impl Generator {
             });
             let difference = self.binary(BinaryFn::Sub, a, b);
             u = self.add(Op::Update(shifted(&vec![1; shape.len()])), &[u, difference]);
+        }
+        u
+    }
+
+    /// A few steps that mix rolled copies.
+    fn periodic(&mut self, mut u: ValueId) -> ValueId {
+        let whole = Region::whole(&self.shape_of(u));
+        for _ in 0..self.rng.usize(1..6) {
+            let mut rolled = u;
+            for _ in 0..self.rng.usize(1..3) {
+                let axis = self.rng.usize(0..whole.len());
+                let len = whole[axis].end;
+                let cut = self.rng.isize(-2..3).rem_euclid(len.max(1) as isize) as usize;
+                let parts = [Span::new(cut, len), Span::new(0, cut)]
+                    .map(|span| self.view(rolled, IndexMap::window(&whole.with(axis, span))));
+                rolled = self.add(Op::Concat { axis }, &parts);
+            }
+            let mixed = self.map(rolled);
+            u = self.binary(BinaryFn::Sub, u, mixed);
         }
         u
     }
