@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 from partita import _native
 from partita._run_errors import PerformanceWarning
@@ -21,7 +21,7 @@ class Cluster:
     _native: _native.Cluster
     _recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
 
-    def __init__(self) -> NoReturn:
+    def __init__(self) -> None:
         raise TypeError("use Cluster.local(), Cluster.simulated(ranks) or Cluster.mpi()")
 
     @staticmethod

@@ -87,10 +87,11 @@ class Jitted(Runner):
         self._plans_made += 1
         if self._plans_made not in (SUSPICIOUS_PLANS - 1, SUSPICIOUS_PLANS):
             return
-        before, given = self._last_arguments, {**dict(enumerate(args)), **kwargs}
+        before = self._last_arguments
+        given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
         now = self._last_arguments = {
             key: signature((value,), {}, (0,) if key in self._static else ())
-            for key, value in given.items()
+            for key, value in given
         }
         if self._plans_made == SUSPICIOUS_PLANS:
             changed = [self._parameter(key) for key in now if now[key] != before.get(key)]

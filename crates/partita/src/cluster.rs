@@ -27,7 +27,7 @@ pub(crate) enum Ranks {
     Local(Shelf<Executor>),
     Simulated(Simulation),
     /// This process is one of them.
-    Mpi(Group),
+    Mpi(Box<Group>),
 }
 
 impl Cluster {
@@ -61,7 +61,7 @@ impl Cluster {
         let seats = communicator.hosts().iter().zip(communicator.core_share().cores);
         let ranks = seats.map(|(host, cores)| Rank::new(host, cores, speed_here()));
         let topology = Topology::new(ranks.collect());
-        Ok(Cluster::new(topology, Ranks::Mpi(Group::new(communicator)?)))
+        Ok(Cluster::new(topology, Ranks::Mpi(Box::new(Group::new(communicator)?))))
     }
 
     /// [`Cluster::mpi`] under a launcher, and otherwise [`Cluster::this_process`].
