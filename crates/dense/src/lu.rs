@@ -9,6 +9,8 @@ use crate::{Element, Matrix, Product, Workspace};
 
 /// The widest panel that is moved to column-major scratch, where pivots are cheap to find.
 const STAGED_COLUMNS: usize = 32;
+/// The widest panel that is eliminated column by column.
+const LEAF_COLUMNS: usize = 16;
 /// A panel of up to this many bytes stays in the first-level cache while it is eliminated.
 const LEAF_BYTES: usize = 16 << 10;
 
@@ -26,7 +28,7 @@ pub fn lu<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize], workspace:
             copy::<V>(staged, a);
         });
     }
-    if n <= 4 || (n <= STAGED_COLUMNS && m * n * size_of::<V::Element>() <= LEAF_BYTES) {
+    if n <= 4 || (n <= LEAF_COLUMNS && m * n * size_of::<V::Element>() <= LEAF_BYTES) {
         return eliminate::<V>(a, pivots);
     }
     let half = (n / 2).next_multiple_of(if n > STAGED_COLUMNS { STAGED_COLUMNS } else { 4 });
@@ -43,74 +45,92 @@ pub fn lu<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize], workspace:
     right_pivots.iter_mut().for_each(|pivot| *pivot += half);
 }
 
-/// Gaussian elimination on a panel with gapless columns.
+/// Crout's elimination on a panel with gapless columns.
+///
+/// Each element's terms are summed before they are subtracted, as in OpenBLAS. So the small
+/// singular matrices that give NumPy a pivot of exactly zero nearly always give one here.
 fn eliminate<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize]) {
-    assert!(a.has_gapless_columns());
+    let [m, n] = a.shape();
+    assert!(a.has_gapless_columns() && m >= n && pivots.len() == n);
     V::enter(
         #[inline(always)]
         move || {
-            let [m, n] = a.shape();
             for (step, chosen) in pivots.iter_mut().enumerate() {
+                update_column::<V>(a, step);
                 // SAFETY: the column is gapless, and nothing writes to it while the slice lives.
                 let column = unsafe { std::slice::from_raw_parts(a.address(step, step), m - step) };
                 *chosen = step + pivot::<V>(column);
                 let diagonal = a.get(*chosen, step);
                 swap_pair::<V>(a, step, *chosen);
-                let rest = a.block(step..m, step..n);
-                let scale = diagonal.reciprocal().unwrap_or_else(|| divide_column(rest));
-                subtract_outer_product::<V>(rest, scale);
+                divide::<V>(a.block(step + 1..m, step..step + 1), diagonal);
+                update_row::<V>(a, step);
             }
         },
     );
 }
 
-/// Divides the first column by a pivot with no reciprocal, unless it is zero. Gives the scale
-/// that remains to be applied.
-#[cold]
-fn divide_column<T: Element>(a: Matrix<'_, T>) -> T {
-    let diagonal = a.get(0, 0);
-    if diagonal != T::ZERO {
-        (1..a.rows()).for_each(|row| a.set(row, 0, a.get(row, 0).over(diagonal)));
-    }
-    T::ONE
+/// Cuts `start..end` into whole vectors, after a shorter first part if some elements remain.
+#[inline(always)]
+fn parts<V: Vector>(mut start: usize, end: usize) -> impl Iterator<Item = (usize, usize)> {
+    std::iter::from_fn(move || {
+        let part = (start, (end - start).checked_sub(1)? % V::LANES + 1);
+        start += part.1;
+        Some(part)
+    })
 }
 
-/// Scales the first column below the diagonal, and subtracts its product with the first row.
+/// Subtracts the earlier steps' terms from column `step`, from the diagonal down.
 #[inline(always)]
-fn subtract_outer_product<V: Vector>(a: Matrix<'_, V::Element>, scale: V::Element) {
-    let head = (a.rows() - 1) % V::LANES;
-    // SAFETY: the columns are gapless, and the head and the whole vectors end at their last row.
-    unsafe {
-        if head > 0 {
-            update_rows::<V>(a, scale, 1, head);
-        }
-        let mut row = 1 + head;
-        while row < a.rows() {
-            update_rows::<V>(a, scale, row, V::LANES);
-            row += V::LANES;
+fn update_column<V: Vector>(a: Matrix<'_, V::Element>, step: usize) {
+    assert!(a.has_gapless_columns() && step < a.columns() && step < a.rows());
+    if step == 0 {
+        return;
+    }
+    let (factors, stride) = (a.address(0, step), a.column_stride());
+    for (row, count) in parts::<V>(step, a.rows()) {
+        // SAFETY: these rows lie inside every column, and the factors above the diagonal.
+        unsafe {
+            let mut sum = V::zero();
+            for left in 0..step {
+                let terms = a.address(0, 0).add(row).offset(left as isize * stride);
+                sum = sum.add_product(V::load_up_to(terms, count), V::splat(*factors.add(left)));
+            }
+            let place = factors.add(row);
+            let rest = V::load_up_to(place, count).sub_product(sum, V::splat(Element::ONE));
+            rest.store_up_to(place, count);
         }
     }
 }
 
-/// # Safety
-/// `a` has gapless columns with `count` rows, at most a vector, from `first` on.
+/// Subtracts the earlier steps' terms from row `step`, right of the diagonal.
 #[inline(always)]
-unsafe fn update_rows<V: Vector>(
-    a: Matrix<'_, V::Element>,
-    scale: V::Element,
-    first: usize,
-    count: usize,
-) {
-    // SAFETY: the caller vouches for these rows of every column.
-    unsafe {
-        let place = a.address(0, 0).add(first);
-        let multipliers = V::load_up_to(place, count).mul(V::splat(scale));
-        multipliers.store_up_to(place, count);
-        for column in 1..a.columns() {
-            let top = a.address(0, column);
-            // Unfused, so that a row which is a multiple of another more often cancels exactly.
-            let change = multipliers.mul(V::splat(-*top));
-            V::load_up_to(top.add(first), count).add(change).store_up_to(top.add(first), count);
+fn update_row<V: Vector>(a: Matrix<'_, V::Element>, step: usize) {
+    assert!(a.has_gapless_columns() && step < a.columns() && step < a.rows());
+    for column in step + 1..a.columns() {
+        let (top, mut sum) = (a.address(0, column), V::zero());
+        // SAFETY: no index is above `step`, but for the column's own.
+        unsafe {
+            for left in 0..step {
+                sum = sum.add_product(V::splat(*a.address(step, left)), V::splat(*top.add(left)));
+            }
+            *top.add(step) = *top.add(step) - sum.first_lane();
         }
+    }
+}
+
+/// Divides a gapless column by a pivot, unless that is zero.
+#[inline(always)]
+fn divide<V: Vector>(column: Matrix<'_, V::Element>, pivot: V::Element) {
+    assert!(column.has_gapless_columns() && column.columns() == 1);
+    if let Some(scale) = pivot.reciprocal() {
+        for (row, count) in parts::<V>(0, column.rows()) {
+            // SAFETY: these rows lie inside the column.
+            unsafe {
+                let place = column.address(0, 0).add(row);
+                V::load_up_to(place, count).mul(V::splat(scale)).store_up_to(place, count);
+            }
+        }
+    } else if pivot != Element::ZERO {
+        column.fill_with(|row, _| column.get(row, 0).over(pivot));
     }
 }

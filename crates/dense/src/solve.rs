@@ -129,7 +129,7 @@ fn solve_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
             let place = strip.address(first, 0);
             // SAFETY: the tile's rows, and all above and left of them, are inside both views.
             unsafe {
-                let mut tile = factors.multiply::<V, ROWS, VECTORS>(V::LANES, a.address(end, 0));
+                let mut tile = factors.multiply::<V, ROWS, VECTORS>(V::LANES, factors.upcoming(0));
                 for i in 0..ROWS {
                     for j in 0..VECTORS {
                         let place = place.add(i * width + j * V::LANES);

@@ -41,6 +41,26 @@ fn normalise<W: Element + ComplexField>(a: &mut Mat<W>) -> Contents {
     Contents::Scaled(scale)
 }
 
+/// Runs `iterate` on a scaled matrix, and if that fails, again with noise as small as its rounding.
+///
+/// The reduction of a matrix of exactly low rank can shrink its residue to subnormal numbers, on
+/// which the iteration stalls. The noise stops that, and costs no more accuracy than rounding does.
+fn converge<W: Element + ComplexField>(
+    mut a: Mat<W>,
+    mut iterate: impl FnMut(&Mat<W>) -> bool,
+) -> Result<(), NoConvergence> {
+    if iterate(&a) {
+        return Ok(());
+    }
+    let mut rng = fastrand::Rng::with_seed(0);
+    for j in 0..a.ncols() {
+        for z in a.col_as_slice_mut(j) {
+            *z = W::narrow(z.widen() + (2.0 * rng.f64() - 1.0) * f64::EPSILON);
+        }
+    }
+    if iterate(&a) { Ok(()) } else { Err(NoConvergence) }
+}
+
 fn fill_nan<T: Element>(values: &mut [f64], vectors: &[Matrix<'_, T>]) {
     values.fill(f64::NAN);
     for matrix in vectors {
@@ -73,15 +93,19 @@ pub fn eigh<T: Element, W: Element + ComplexField>(
     let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let scratch = evd::self_adjoint_evd_scratch::<W>(n, wanted, Par::Seq, Default::default());
     let (mut s, mut u) = (faer::diag::Diag::<W>::zeros(n), vectors.map(|_| Mat::zeros(n, n)));
-    evd::self_adjoint_evd(
-        lower.as_ref(),
-        s.as_mut(),
-        u.as_mut().map(Mat::as_mut),
-        Par::Seq,
-        MemStack::new(&mut MemBuffer::new(scratch)),
-        Default::default(),
-    )
-    .map_err(|_| NoConvergence)?;
+    converge(lower, |lower| {
+        evd::self_adjoint_evd(
+            lower.as_ref(),
+            s.as_mut(),
+            u.as_mut().map(Mat::as_mut),
+            Par::Seq,
+            MemStack::new(&mut MemBuffer::new(scratch)),
+            Default::default(),
+        )
+        .is_ok()
+            && s.as_ref().is_all_finite()
+            && u.iter().all(Mat::is_all_finite)
+    })?;
     values.iter_mut().enumerate().for_each(|(i, value)| *value = s[i].widen().re * scale);
     if let Some((vectors, u)) = vectors.zip(u) {
         vectors.fill_with(|i, j| T::narrow(u[(i, j)].widen()));
@@ -118,19 +142,24 @@ pub fn svd<T: Element, W: Element + ComplexField>(
             Some(vectors) if vectors.ncols() == m.min(n) => ComputeSvdVectors::Thin,
             Some(_) => ComputeSvdVectors::Full,
         };
-        let scratch =
-            svd::svd_scratch::<W>(m, n, wanted(&u), wanted(&v), Par::Seq, Default::default());
+        // A stall costs the cube of the size at which dividing stops, so that is kept small.
+        let tuning = svd::SvdParams { recursion_threshold: 32, ..faer::Auto::<W>::auto() };
+        let scratch = svd::svd_scratch::<W>(m, n, wanted(&u), wanted(&v), Par::Seq, tuning.into());
         let mut s = faer::diag::Diag::<W>::zeros(m.min(n));
-        svd::svd(
-            scaled.as_ref(),
-            s.as_mut(),
-            u.as_mut().map(Mat::as_mut),
-            v.as_mut().map(Mat::as_mut),
-            Par::Seq,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            Default::default(),
-        )
-        .map_err(|_| NoConvergence)?;
+        converge(scaled, |scaled| {
+            svd::svd(
+                scaled.as_ref(),
+                s.as_mut(),
+                u.as_mut().map(Mat::as_mut),
+                v.as_mut().map(Mat::as_mut),
+                Par::Seq,
+                MemStack::new(&mut MemBuffer::new(scratch)),
+                tuning.into(),
+            )
+            .is_ok()
+                && s.as_ref().is_all_finite()
+                && u.iter().chain(&v).all(Mat::is_all_finite)
+        })?;
         values.iter_mut().enumerate().for_each(|(i, value)| *value = s[i].widen().re * scale);
     }
     if let (Some([left, right]), Some(u), Some(v)) = (vectors, u, v) {

@@ -6,7 +6,7 @@
 use super::tile::{
     Factors, Strip, TILE_ROWS, for_tile_size, multiply_strip, next_tile_rows, tile_columns,
 };
-use super::{Part, Product, with_staged};
+use super::{Part, Product, SKINNY, with_staged};
 use crate::copy::{copy, copy_run};
 use crate::matrix::chunks;
 use crate::vector::{Vector, prefetch};
@@ -14,6 +14,8 @@ use crate::{Matrix, Workspace};
 
 /// The longest run of the inner axis that one tile sums.
 const DEPTH: usize = 256;
+/// The most distant rows of `b` that are read where they lie, all at once.
+const STREAMS: usize = 16;
 /// The most rows of `a` that are copied at once.
 const STAGED_ROWS: usize = 170 * TILE_ROWS;
 /// An operand that spans no more bytes than this gains nothing from a copy.
@@ -31,6 +33,7 @@ fn even_step(len: usize, limit: usize, unit: usize) -> usize {
 }
 
 /// Multiplies non-empty operands into an output with gapless rows.
+#[inline]
 pub(super) fn multiply<V: Vector>(
     [a, b, c]: [Matrix<'_, V::Element>; 3],
     how: Product,
@@ -40,11 +43,20 @@ pub(super) fn multiply<V: Vector>(
     assert!(c.has_gapless_rows());
     let ([rows, columns], width) = (c.shape(), tile_columns::<V>());
     let size = size_of::<V::Element>();
-    let depth = even_step(a.columns(), DEPTH, V::LANES);
+    let mut depth = even_step(a.columns(), DEPTH, V::LANES);
     let is_compact = |stride: isize| depth * stride.unsigned_abs() * size <= COMPACT_BYTES;
-    let stage_a = !a.has_gapless_rows() && !is_compact(a.column_stride());
-    let pack_b = !b.has_gapless_rows()
-        || (rows > 2 * TILE_ROWS && depth > 16 && (rows > 128 || !is_compact(b.row_stride())));
+    let (compact_a, compact_b) = (is_compact(a.column_stride()), is_compact(b.row_stride()));
+    let stage_a = !a.has_gapless_rows() && !compact_a;
+    let pack_b =
+        !b.has_gapless_rows() || (rows > SKINNY && depth > STREAMS && (rows > 128 || !compact_b));
+    if !pack_b && compact_a && compact_b && depth == a.columns() {
+        let block = Block { a, c, how, part, diagonal: 0 };
+        // SAFETY: `b` has gapless rows and suits `a` and `c`.
+        return unsafe { block.multiply::<V>(b.address(0, 0), b.row_stride(), width) };
+    }
+    if !pack_b && !compact_b {
+        depth = depth.min(STREAMS);
+    }
     let row_step = if stage_a { even_step(rows, STAGED_ROWS, TILE_ROWS) } else { rows };
     let column_step = match depth * columns * size <= block_bytes::<V>() {
         true => columns,

@@ -9,10 +9,24 @@ use super::{Product, is_trivial};
 use crate::matrix::chunks;
 use crate::{Dense, Element, Matrix, Workspace};
 
-/// The sides of the block of `b` that is doubled at once.
-const BLOCK: usize = 128;
+/// The elements in the block of `b` that is doubled at once, and its greatest width.
+const BLOCK: usize = WIDTH * WIDTH;
+const WIDTH: usize = 128;
 
 pub fn complex_matmul<T: Element>(
+    operands: [Matrix<'_, T>; 3],
+    how: Product,
+    workspace: &mut Workspace,
+) {
+    if const { size_of::<T>() == size_of::<Complex64>() } {
+        multiply::<T, f64>(operands, how, workspace);
+    } else {
+        multiply::<T, f32>(operands, how, workspace);
+    }
+}
+
+/// `R` is the type of each part of a `T`.
+fn multiply<T: Element, R: Dense>(
     [mut a, mut b, mut c]: [Matrix<'_, T>; 3],
     how: Product,
     workspace: &mut Workspace,
@@ -26,13 +40,41 @@ pub fn complex_matmul<T: Element>(
     if prefers_columns && !how.lower_only {
         (a, b, c) = (b.transposed(), a.transposed(), c.transposed());
     }
+    if c.columns() == 1 && !a.has_gapless_rows() && a.has_gapless_columns() {
+        return sum_columns::<T, R>([a, b, c], how, workspace);
+    }
+    let depth = if a.has_gapless_rows() { BLOCK / b.columns().clamp(16, WIDTH) } else { WIDTH };
     with_gapless_rows(c, true, workspace, &mut |c, workspace| {
-        for inner in chunks(a.columns(), BLOCK) {
+        for inner in chunks(a.columns(), depth) {
             let (a, b) = (a.column_range(inner.clone()), b.row_range(inner.clone()));
             with_gapless_rows(a, false, workspace, &mut |a, workspace| {
-                multiply_blocks([a, b, c], how.continued(inner.start), workspace);
+                multiply_blocks::<T, R>([a, b, c], how.continued(inner.start), workspace);
             });
         }
+    });
+}
+
+fn times_i<T: Element>(z: T) -> T {
+    T::narrow(Complex64::new(-z.widen().im, z.real()))
+}
+
+/// Adds up the gapless columns of `a`, times the real parts of `x` and times its imaginary parts.
+fn sum_columns<T: Element, R: Dense>(
+    [a, x, y]: [Matrix<'_, T>; 3],
+    how: Product,
+    workspace: &mut Workspace,
+) {
+    workspace.with_matrix::<T, ()>([2, a.rows()], |sums, workspace| {
+        let operands = [parts(x).transposed(), parts(a.transposed()), parts(sums)];
+        (R::routines().matmul)(
+            operands,
+            Product { negate: how.negate, ..Product::STORE },
+            workspace,
+        );
+        y.fill_with(|row, _| {
+            let sum = sums.get(0, row) + times_i(sums.get(1, row));
+            if how.accumulate { y.get(row, 0) + sum } else { sum }
+        });
     });
 }
 
@@ -55,12 +97,12 @@ fn with_gapless_rows<T: Element>(
 }
 
 /// `a` and `c` have gapless rows.
-fn multiply_blocks<T: Element>(
+fn multiply_blocks<T: Element, R: Dense>(
     [a, b, c]: [Matrix<'_, T>; 3],
     how: Product,
     workspace: &mut Workspace,
 ) {
-    for columns in chunks(b.columns(), BLOCK) {
+    for columns in chunks(b.columns(), WIDTH) {
         let rows = if how.lower_only { columns.start.min(c.rows()) } else { 0 }..c.rows();
         let (a, c) = (a.row_range(rows.clone()), c.block(rows, columns.clone()));
         let b = b.column_range(columns);
@@ -68,17 +110,12 @@ fn multiply_blocks<T: Element>(
             for row in 0..b.rows() {
                 for column in 0..b.columns() {
                     let z = b.get(row, column);
-                    let turned = T::narrow(Complex64::new(-z.widen().im, z.real()));
                     doubled.set(2 * row, column, z);
-                    doubled.set(2 * row + 1, column, turned);
+                    doubled.set(2 * row + 1, column, times_i(z));
                 }
             }
-            let (operands, how) = ([a, doubled, c], Product { lower_only: false, ..how });
-            if size_of::<T>() == size_of::<Complex64>() {
-                (f64::routines().matmul)(operands.map(parts), how, workspace);
-            } else {
-                (f32::routines().matmul)(operands.map(parts), how, workspace);
-            }
+            let how = Product { lower_only: false, ..how };
+            (R::routines().matmul)([a, doubled, c].map(parts), how, workspace);
         });
     }
 }

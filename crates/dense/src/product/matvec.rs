@@ -9,16 +9,25 @@ use crate::{Element, Matrix, Workspace};
 /// vector takes and the length of each running sum.
 const RUN: usize = 2048;
 
-/// How many rows or columns of the matrix are read together.
-const GROUP: usize = 4;
+/// How many rows of the matrix are read together.
+const ROW_GROUP: usize = 4;
+/// How many columns of the matrix are read together.
+const COLUMN_GROUP: usize = 8;
+
+/// The most vectors of sums that stay in 32 registers.
+const SHORT_LINE: usize = 16;
 
 /// How far ahead of the current element to prefetch, in a matrix of gapless `lines`.
 ///
 /// Short lines are too short for the CPU to predict, and callers walk on through the same array.
 #[inline(always)]
-fn lookahead<T: Copy>(lines: Matrix<'_, T>) -> isize {
-    let groups = (4096 / (GROUP * lines.columns() * size_of::<T>())).min(16) + 1;
-    (groups * GROUP) as isize * lines.row_stride()
+fn lookahead<T: Copy>(lines: Matrix<'_, T>, group: usize) -> isize {
+    match lines.columns() * size_of::<T>() {
+        ..256 => 32 * lines.row_stride(),
+        256..2048 => 8 * lines.row_stride(),
+        _ if group == ROW_GROUP => group as isize * lines.row_stride(),
+        _ => 512 / size_of::<T>() as isize,
+    }
 }
 
 /// Multiplies a non-empty `a` by the column `x` into the column `y`.
@@ -49,6 +58,26 @@ pub(super) fn matvec<V: Vector>(
     }
 }
 
+/// Multiplies by each of the few columns of `b` in turn, while some rows of `a` are in cache.
+pub(super) fn column_by_column<V: Vector>(
+    [a, b, c]: [Matrix<'_, V::Element>; 3],
+    how: Product,
+    workspace: &mut Workspace,
+) {
+    for inner in chunks(a.columns(), RUN) {
+        let how = how.continued(inner.start);
+        let (a, b) = (a.column_range(inner.clone()), b.row_range(inner).transposed());
+        with_staged::<V>(b, !b.has_gapless_rows(), workspace, |b, _| {
+            for rows in chunks(a.rows(), 2 * ROW_GROUP) {
+                for column in chunks(c.columns(), 1) {
+                    let (x, y) = (b.row_range(column.clone()), c.block(rows.clone(), column));
+                    dot_rows::<V>([a.row_range(rows.clone()), x, y], how);
+                }
+            }
+        });
+    }
+}
+
 #[inline(always)]
 fn deliver<T: Element>(sum: T, y: Matrix<'_, T>, row: usize, how: Product) {
     let signed = sum * how.sign();
@@ -60,9 +89,9 @@ fn dot_rows<V: Vector>([a, x, y]: [Matrix<'_, V::Element>; 3], how: Product) {
     V::enter(
         #[inline(always)]
         move || {
-            let (grouped, ahead) = (a.rows() / GROUP * GROUP, lookahead(a));
-            for row in (0..grouped).step_by(GROUP) {
-                let sums = dots::<V, GROUP, 2>(a.row_range(row..row + GROUP), x, ahead);
+            let (grouped, ahead) = (a.rows() / ROW_GROUP * ROW_GROUP, lookahead(a, ROW_GROUP));
+            for row in (0..grouped).step_by(ROW_GROUP) {
+                let sums = dots::<V, ROW_GROUP, 2>(a.row_range(row..row + ROW_GROUP), x, ahead);
                 for (i, sum) in sums.into_iter().enumerate() {
                     deliver(sum, y, row + i, how);
                 }
@@ -143,12 +172,17 @@ fn sum_columns<V: Vector>(
             #[inline(always)]
             move || {
                 sums.fill(V::Element::ZERO);
-                let (grouped, ahead) = (lines.rows() / GROUP * GROUP, lookahead(lines));
-                for line in (0..grouped).step_by(GROUP) {
-                    add_lines::<V, GROUP>(sums, lines, x, line, ahead);
-                }
-                for line in grouped..lines.rows() {
-                    add_lines::<V, 1>(sums, lines, x, line, ahead);
+                let (grouped, ahead) =
+                    (lines.rows() / COLUMN_GROUP * COLUMN_GROUP, lookahead(lines, COLUMN_GROUP));
+                if V::TILE_VECTORS > 2 && lines.columns() / V::LANES <= SHORT_LINE {
+                    sum_short_lines::<V>(sums, lines, x, ahead);
+                } else {
+                    for line in (0..grouped).step_by(COLUMN_GROUP) {
+                        add_lines::<V, COLUMN_GROUP>(sums, lines, x, line, ahead);
+                    }
+                    for line in grouped..lines.rows() {
+                        add_lines::<V, 1>(sums, lines, x, line, ahead);
+                    }
                 }
                 for (row, &sum) in sums[..y.rows()].iter().enumerate() {
                     deliver(sum, y, row, how);
@@ -156,6 +190,39 @@ fn sum_columns<V: Vector>(
             },
         );
     });
+}
+
+/// Sums the gapless rows of `lines`, each times its element of `x`, with the sums in registers.
+#[inline(always)]
+fn sum_short_lines<V: Vector>(
+    sums: &mut [V::Element],
+    lines: Matrix<'_, V::Element>,
+    x: Matrix<'_, V::Element>,
+    ahead: isize,
+) {
+    let (vectors, rest) = (lines.columns() / V::LANES, lines.columns() % V::LANES);
+    assert!(lines.has_gapless_rows() && vectors <= SHORT_LINE && sums.len() >= lines.columns());
+    let (mut whole, mut last) = ([V::zero(); SHORT_LINE], V::zero());
+    // SAFETY: the whole vectors and the rest make up one line, and `sums` is as long.
+    unsafe {
+        for line in 0..lines.rows() {
+            let (start, factor) = (lines.address(line, 0), V::splat(x.get(0, line)));
+            for (j, sum) in whole.iter_mut().enumerate() {
+                if j < vectors {
+                    prefetch(start.add(j * V::LANES).wrapping_offset(ahead));
+                    *sum = sum.add_product(factor, V::load(start.add(j * V::LANES)));
+                }
+            }
+            prefetch(start.add(vectors * V::LANES).wrapping_offset(ahead));
+            last = last.add_product(factor, V::load_first(start.add(vectors * V::LANES), rest));
+        }
+        for (j, sum) in whole.into_iter().enumerate() {
+            if j < vectors {
+                sum.store(sums.as_mut_ptr().add(j * V::LANES));
+            }
+        }
+        last.store_first(sums.as_mut_ptr().add(vectors * V::LANES), rest);
+    }
 }
 
 /// Adds `COUNT` gapless rows of `lines` from `first` on, each times its element of `x`.

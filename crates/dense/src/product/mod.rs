@@ -11,6 +11,9 @@ use crate::copy::copy;
 use crate::vector::Vector;
 use crate::{Element, Matrix, Workspace};
 
+/// A product whose output has a side this short is bound by memory.
+const SKINNY: usize = 2 * tile::TILE_ROWS;
+
 /// How a product reaches its output: `c = ±a @ b`, or `c += ±a @ b`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Product {
@@ -84,15 +87,27 @@ fn real_matmul<V: Vector>(
         (b, c) = (b.reversed_columns(), c.reversed_columns());
     }
     let [rows, columns] = c.shape();
-    // Vectors run along the output's rows, so these should be gapless and fill a vector.
-    let too_narrow = columns <= V::LANES / 2 && rows >= V::LANES && !a.has_gapless_rows();
+    // Vectors run along the output's rows, so these should be gapless. A skinny product costs
+    // about as much as a pass over its large factor, so there that factor's layout decides.
+    let is_skinny = |short: usize, long: usize| {
+        short <= SKINNY && long >= 4 * short && a.columns() >= 4 * short
+    };
+    let turn = match (rows, columns) {
+        (_, 1) => false,
+        (1, _) => true,
+        _ if is_skinny(columns, rows) => !a.has_gapless_rows(),
+        _ if is_skinny(rows, columns) => !b.has_gapless_rows(),
+        _ => !c.has_gapless_rows(),
+    };
     let mut part = if how.lower_only { Part::Lower } else { Part::All };
-    if columns > 1 && (rows == 1 || too_narrow || !c.has_gapless_rows()) {
+    if turn {
         (a, b, c) = (b.transposed(), a.transposed(), c.transposed());
         part = if how.lower_only { Part::Upper } else { Part::All };
     }
     if c.columns() == 1 {
         matvec::matvec::<V>([a, b, c], how, workspace);
+    } else if c.columns() <= V::LANES / 4 && a.has_gapless_rows() && a.columns() >= 8 * V::LANES {
+        matvec::column_by_column::<V>([a, b, c], how, workspace);
     } else if c.has_gapless_rows() {
         blocked::multiply::<V>([a, b, c], how, part, workspace);
     } else {

@@ -60,8 +60,20 @@ pub struct Factors<T> {
 }
 
 impl<T: Copy> Factors<T> {
+    /// What this tile of a strip should prefetch of the rows of `a` that later strips read.
+    #[inline(always)]
+    pub fn upcoming(self, tile: usize) -> (*const T, isize) {
+        let row = |row: usize| self.a.wrapping_offset(row as isize * self.a_row_stride);
+        if self.a_row_stride == self.depth as isize {
+            // The rows are one run, so a single tile covers a whole strip's.
+            (row(TILE_ROWS * (2 + tile.min(1))), TILE_ROWS as isize)
+        } else {
+            (row(TILE_ROWS + tile.min(TILE_ROWS - 1)), self.a_column_stride)
+        }
+    }
+
     /// Multiplies, reading `last_lanes` elements of the last vector in each row of `b`.
-    /// Meanwhile it prefetches a row of `a` that lies at `upcoming`.
+    /// Meanwhile it prefetches from `upcoming` on, one `upcoming_step` for each row of `b`.
     ///
     /// # Safety
     /// `a` has `ROWS` valid rows of `depth` elements, and `b` has `depth` valid rows.
@@ -69,10 +81,13 @@ impl<T: Copy> Factors<T> {
     pub unsafe fn multiply<V: Vector<Element = T>, const ROWS: usize, const VECTORS: usize>(
         self,
         last_lanes: usize,
-        mut upcoming: *const T,
+        (mut upcoming, upcoming_step): (*const T, isize),
     ) -> [[V; VECTORS]; ROWS] {
         let mut sums = [[V::zero(); VECTORS]; ROWS];
-        let (mut a, mut b) = (self.a, self.b);
+        let (mut rows, mut offset, mut b) = ([self.a; ROWS], 0, self.b);
+        for (i, row) in rows.iter_mut().enumerate() {
+            *row = opaque(self.a.wrapping_offset(i as isize * self.a_row_stride));
+        }
         for _ in 0..self.depth {
             let mut b_row = [V::zero(); VECTORS];
             for (j, vector) in b_row.iter_mut().enumerate() {
@@ -82,20 +97,36 @@ impl<T: Copy> Factors<T> {
             }
             for (i, row) in sums.iter_mut().enumerate() {
                 // SAFETY: this is an element of one of the rows of `a`.
-                let factor = V::splat(unsafe { *a.offset(i as isize * self.a_row_stride) });
+                let factor = V::splat(unsafe { *rows[i].offset(offset) });
                 for j in 0..VECTORS {
                     row[j] = row[j].add_product(factor, b_row[j]);
                 }
             }
-            if ROWS == TILE_ROWS && VECTORS == V::TILE_VECTORS {
+            if ROWS == TILE_ROWS {
                 prefetch(upcoming);
             }
-            upcoming = upcoming.wrapping_offset(self.a_column_stride);
-            a = a.wrapping_offset(self.a_column_stride);
+            upcoming = upcoming.wrapping_offset(upcoming_step);
+            offset += self.a_column_stride;
             b = b.wrapping_offset(self.b_row_stride);
         }
         sums
     }
+}
+
+/// Hides where a pointer came from. The compiler would otherwise derive each row's address from
+/// the one before, in a chain of additions that takes as long as the arithmetic.
+#[inline(always)]
+fn opaque<T>(pointer: *const T) -> *const T {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    let pointer = {
+        let mut pointer = pointer;
+        // SAFETY: there is no instruction, so the register keeps its value.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) pointer, options(pure, readonly, nostack, preserves_flags))
+        };
+        pointer
+    };
+    pointer
 }
 
 /// Tiles of one size that lie side by side in the output.
@@ -123,8 +154,7 @@ pub unsafe fn multiply_strip<V: Vector, const ROWS: usize, const VECTORS: usize>
         #[inline(always)]
         move || {
             let Strip { mut first, mut c, c_row_stride, last_lanes, .. } = *strip;
-            let mut upcoming_row = 0;
-            for _ in 0..strip.tiles {
+            for tile in 0..strip.tiles {
                 if first.depth >= 32 {
                     for i in 0..ROWS as isize {
                         let row = c.wrapping_offset(i * c_row_stride).cast::<u8>();
@@ -133,9 +163,7 @@ pub unsafe fn multiply_strip<V: Vector, const ROWS: usize, const VECTORS: usize>
                         }
                     }
                 }
-                let upcoming =
-                    first.a.wrapping_offset((ROWS + upcoming_row) as isize * first.a_row_stride);
-                upcoming_row = (upcoming_row + 1).min(ROWS - 1);
+                let upcoming = first.upcoming(tile);
                 // SAFETY: the caller vouches for the tile.
                 unsafe {
                     // Two copies, so that whole vectors need no mask.

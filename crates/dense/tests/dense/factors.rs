@@ -200,3 +200,24 @@ fn spectra_of_huge_and_non_finite_matrices() {
     assert_eq!(svd(a, &mut values, None), Ok(()));
     assert!(values.iter().all(|value| value.is_nan()));
 }
+
+#[test]
+fn the_textbook_singular_matrix_has_a_zero_pivot_as_in_numpy() {
+    for routines in Routines::<f64>::available() {
+        let mut a = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
+        (routines.lu)(Matrix::row_major(&mut a, 3, 3), &mut [0; 3], &mut Workspace::default());
+        assert_eq!(a[8], 0.0, "{}", routines.instruction_set);
+    }
+}
+
+#[test]
+fn singular_values_of_equal_rows_converge() {
+    for n in 129..150 {
+        let row: Vec<f64> = (0..n).map(|j| 1.0 / (43 + j) as f64).collect();
+        let (mut elements, mut s) = (row.repeat(n), vec![0.0; n]);
+        let a = Matrix::row_major(&mut elements, n, n);
+        assert_eq!((f64::routines().svd)(a, &mut s, None), Ok(()));
+        let norm = (n as f64 * row.iter().map(|x| x * x).sum::<f64>()).sqrt();
+        assert!((s[0] / norm - 1.0).abs() < 1e-13 && s[1] / norm < 1e-13);
+    }
+}
