@@ -2,11 +2,13 @@
 //!
 //! faer sees only finite elements, scaled so that their squares neither overflow nor vanish.
 
+use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::traits::ComplexField;
-use faer::{Mat, Par};
+use faer::{Auto, Mat, Par};
+use fastrand::Rng;
 use num_complex::Complex64;
 
 use crate::{Element, Matrix};
@@ -23,9 +25,13 @@ enum Contents {
     Scaled(f64),
 }
 
+fn elements<W: Element>(a: &Mat<W>) -> impl Iterator<Item = Complex64> {
+    (0..a.ncols()).flat_map(|j| a.col_as_slice(j)).map(|z| z.widen())
+}
+
 fn normalise<W: Element + ComplexField>(a: &mut Mat<W>) -> Contents {
     let mut largest = f64::MIN_POSITIVE;
-    for z in (0..a.ncols()).flat_map(|j| a.col_as_slice(j)).map(|z| z.widen()) {
+    for z in elements(a) {
         if z.is_nan() {
             return Contents::Nan;
         }
@@ -41,24 +47,109 @@ fn normalise<W: Element + ComplexField>(a: &mut Mat<W>) -> Contents {
     Contents::Scaled(scale)
 }
 
-/// Runs `iterate` on a scaled matrix, and if that fails, again with noise as small as its rounding.
+/// The size above which faer divides and conquers, when it is allowed to.
+const DIVIDE_ABOVE: usize = 64;
+const NEVER_DIVIDE: usize = usize::MAX / 2;
+
+/// `a = left @ diag(values) @ adjoint(right)`, with `[left, right]` if they were asked for.
+struct Spectrum<W> {
+    values: Vec<f64>,
+    vectors: Option<[Mat<W>; 2]>,
+}
+
+impl<W: Element + ComplexField> Spectrum<W> {
+    fn is_finite(&self) -> bool {
+        self.values.iter().all(|value| value.is_finite())
+            && self.vectors.iter().flatten().all(Mat::is_all_finite)
+    }
+
+    /// Whether the vectors are orthonormal and give back `a`, as far as a few random probes show.
+    fn reproduces(&self, a: &Mat<W>, rng: &mut Rng) -> bool {
+        let Some([left, right]) = &self.vectors else { return false };
+        let tolerance = 8.0 * f64::EPSILON * (a.nrows() + a.ncols()) as f64;
+        let mut probe = |len| Mat::from_fn(len, 4, |_, _| W::narrow((rng.f64() - 0.5).into()));
+        let size = |x: &Mat<W>| elements(x).map(|z| z.norm_sqr()).sum::<f64>().sqrt();
+        let orthonormal = [left, right].into_iter().all(|q| {
+            let x = probe(q.ncols());
+            size(&(q.adjoint() * (q * &x) - &x)) <= tolerance * size(&x)
+        });
+        let (x, k) = (probe(a.ncols()), self.values.len());
+        let turned = right.subcols(0, k).adjoint() * &x;
+        let stretched =
+            Mat::from_fn(k, 4, |i, j| W::narrow(turned[(i, j)].widen() * self.values[i]));
+        let largest = self.values.iter().fold(0.0, |most, value| value.abs().max(most));
+        let error = left.subcols(0, k) * stretched - a * &x;
+        orthonormal && size(&error) <= tolerance * largest * size(&x)
+    }
+}
+
+/// Decomposes a scaled matrix by the fastest method that proves right.
 ///
-/// The reduction of a matrix of exactly low rank can shrink its residue to subnormal numbers, on
-/// which the iteration stalls. The noise stops that, and costs no more accuracy than rounding does.
+/// Dividing and conquering is tried only for vectors, and its result is checked: faer's can be
+/// wrong from the sixth digit where many values are equal. Plain iteration comes next. That
+/// fails where a matrix of exactly low rank leaves a residue of subnormal numbers, which noise
+/// as small as a rounding error prevents.
 fn converge<W: Element + ComplexField>(
     mut a: Mat<W>,
-    mut iterate: impl FnMut(&Mat<W>) -> bool,
-) -> Result<(), NoConvergence> {
-    if iterate(&a) {
-        return Ok(());
+    vectors: bool,
+    attempt: impl Fn(&Mat<W>, usize) -> Option<Spectrum<W>>,
+) -> Result<Spectrum<W>, NoConvergence> {
+    let mut rng = Rng::with_seed(0);
+    if vectors
+        && a.nrows().min(a.ncols()) >= DIVIDE_ABOVE
+        && let Some(found) = attempt(&a, DIVIDE_ABOVE)
+        && found.reproduces(&a, &mut rng)
+    {
+        return Ok(found);
     }
-    let mut rng = fastrand::Rng::with_seed(0);
+    if let Some(found) = attempt(&a, NEVER_DIVIDE).filter(Spectrum::is_finite) {
+        return Ok(found);
+    }
     for j in 0..a.ncols() {
         for z in a.col_as_slice_mut(j) {
             *z = W::narrow(z.widen() + (2.0 * rng.f64() - 1.0) * f64::EPSILON);
         }
     }
-    if iterate(&a) { Ok(()) } else { Err(NoConvergence) }
+    attempt(&a, NEVER_DIVIDE).filter(Spectrum::is_finite).ok_or(NoConvergence)
+}
+
+fn faer_eigh<W: Element + ComplexField>(
+    a: &Mat<W>,
+    vectors: bool,
+    recursion_threshold: usize,
+) -> Option<Spectrum<W>> {
+    let n = a.nrows();
+    let tuning = evd::SelfAdjointEvdParams { recursion_threshold, ..Auto::<W>::auto() };
+    let wanted = if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+    let mut memory =
+        MemBuffer::new(evd::self_adjoint_evd_scratch::<W>(n, wanted, Par::Seq, tuning.into()));
+    let (mut s, mut u) = (Diag::<W>::zeros(n), vectors.then(|| Mat::zeros(n, n)));
+    let (out, stack) = (u.as_mut().map(Mat::as_mut), MemStack::new(&mut memory));
+    evd::self_adjoint_evd(a.as_ref(), s.as_mut(), out, Par::Seq, stack, tuning.into()).ok()?;
+    let values = (0..n).map(|i| s[i].widen().re).collect();
+    Some(Spectrum { values, vectors: u.map(|u| [u.clone(), u]) })
+}
+
+/// `counts` says how many left and right vectors are wanted.
+fn faer_svd<W: Element + ComplexField>(
+    a: &Mat<W>,
+    counts: Option<[usize; 2]>,
+    recursion_threshold: usize,
+) -> Option<Spectrum<W>> {
+    let (m, n) = a.shape();
+    let tuning = svd::SvdParams { recursion_threshold, ..Auto::<W>::auto() };
+    let [left, right] = counts.map_or([ComputeSvdVectors::No; 2], |counts| {
+        counts
+            .map(|k| if k == m.min(n) { ComputeSvdVectors::Thin } else { ComputeSvdVectors::Full })
+    });
+    let mut memory =
+        MemBuffer::new(svd::svd_scratch::<W>(m, n, left, right, Par::Seq, tuning.into()));
+    let mut s = Diag::<W>::zeros(m.min(n));
+    let mut vectors = counts.map(|[left, right]| [Mat::zeros(m, left), Mat::zeros(n, right)]);
+    let (u, v) = vectors.as_mut().map(|[u, v]| (u.as_mut(), v.as_mut())).unzip();
+    svd::svd(a.as_ref(), s.as_mut(), u, v, Par::Seq, MemStack::new(&mut memory), tuning.into())
+        .ok()?;
+    Some(Spectrum { values: (0..m.min(n)).map(|i| s[i].widen().re).collect(), vectors })
 }
 
 fn fill_nan<T: Element>(values: &mut [f64], vectors: &[Matrix<'_, T>]) {
@@ -77,12 +168,12 @@ pub fn eigh<T: Element, W: Element + ComplexField>(
 ) -> Result<(), NoConvergence> {
     let n = a.rows();
     assert!(a.columns() == n && values.len() == n && vectors.is_none_or(|v| v.shape() == [n, n]));
-    let mut lower = Mat::from_fn(n, n, |i, j| match i.cmp(&j) {
+    let mut full = Mat::from_fn(n, n, |i, j| match i.cmp(&j) {
         std::cmp::Ordering::Greater => W::narrow(a.get(i, j).widen()),
         std::cmp::Ordering::Equal => <W as Element>::from_real(a.get(i, j).real()),
-        std::cmp::Ordering::Less => W::ZERO,
+        std::cmp::Ordering::Less => W::narrow(a.get(j, i).widen().conj()),
     });
-    let scale = match normalise(&mut lower) {
+    let scale = match normalise(&mut full) {
         Contents::Scaled(scale) => scale,
         Contents::Nan | Contents::Infinity if n > 2 => return Err(NoConvergence),
         Contents::Nan | Contents::Infinity => {
@@ -90,24 +181,10 @@ pub fn eigh<T: Element, W: Element + ComplexField>(
             return Ok(());
         }
     };
-    let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
-    let scratch = evd::self_adjoint_evd_scratch::<W>(n, wanted, Par::Seq, Default::default());
-    let (mut s, mut u) = (faer::diag::Diag::<W>::zeros(n), vectors.map(|_| Mat::zeros(n, n)));
-    converge(lower, |lower| {
-        evd::self_adjoint_evd(
-            lower.as_ref(),
-            s.as_mut(),
-            u.as_mut().map(Mat::as_mut),
-            Par::Seq,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            Default::default(),
-        )
-        .is_ok()
-            && s.as_ref().is_all_finite()
-            && u.iter().all(Mat::is_all_finite)
-    })?;
-    values.iter_mut().enumerate().for_each(|(i, value)| *value = s[i].widen().re * scale);
-    if let Some((vectors, u)) = vectors.zip(u) {
+    let wanted = vectors.is_some();
+    let found = converge(full, wanted, |a, threshold| faer_eigh(a, wanted, threshold))?;
+    values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
+    if let Some((vectors, [u, _])) = vectors.zip(found.vectors) {
         vectors.fill_with(|i, j| T::narrow(u[(i, j)].widen()));
     }
     Ok(())
@@ -131,38 +208,16 @@ pub fn svd<T: Element, W: Element + ComplexField>(
             return Ok(());
         }
     };
-    // The vectors of an empty matrix are the identity.
-    let identity =
-        |rows, columns| Mat::from_fn(rows, columns, |i, j| [W::ZERO, W::ONE][usize::from(i == j)]);
-    let mut u = vectors.map(|[u, _]| identity(m, u.columns()));
-    let mut v = vectors.map(|[_, vh]| identity(n, vh.rows()));
-    if !a.is_empty() {
-        let wanted = |vectors: &Option<Mat<W>>| match vectors {
-            None => ComputeSvdVectors::No,
-            Some(vectors) if vectors.ncols() == m.min(n) => ComputeSvdVectors::Thin,
-            Some(_) => ComputeSvdVectors::Full,
-        };
-        // A stall costs the cube of the size at which dividing stops, so that is kept small.
-        let tuning = svd::SvdParams { recursion_threshold: 32, ..faer::Auto::<W>::auto() };
-        let scratch = svd::svd_scratch::<W>(m, n, wanted(&u), wanted(&v), Par::Seq, tuning.into());
-        let mut s = faer::diag::Diag::<W>::zeros(m.min(n));
-        converge(scaled, |scaled| {
-            svd::svd(
-                scaled.as_ref(),
-                s.as_mut(),
-                u.as_mut().map(Mat::as_mut),
-                v.as_mut().map(Mat::as_mut),
-                Par::Seq,
-                MemStack::new(&mut MemBuffer::new(scratch)),
-                tuning.into(),
-            )
-            .is_ok()
-                && s.as_ref().is_all_finite()
-                && u.iter().chain(&v).all(Mat::is_all_finite)
-        })?;
-        values.iter_mut().enumerate().for_each(|(i, value)| *value = s[i].widen().re * scale);
+    if a.is_empty() {
+        for identity in vectors.into_iter().flatten() {
+            identity.fill_with(|i, j| if i == j { T::ONE } else { T::ZERO });
+        }
+        return Ok(());
     }
-    if let (Some([left, right]), Some(u), Some(v)) = (vectors, u, v) {
+    let counts = vectors.map(|[u, vh]| [u.columns(), vh.rows()]);
+    let found = converge(scaled, counts.is_some(), |a, threshold| faer_svd(a, counts, threshold))?;
+    values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
+    if let Some(([left, right], [u, v])) = vectors.zip(found.vectors) {
         left.fill_with(|i, j| T::narrow(u[(i, j)].widen()));
         right.fill_with(|i, j| T::narrow(v[(j, i)].widen().conj()));
     }

@@ -221,3 +221,22 @@ fn singular_values_of_equal_rows_converge() {
         assert!((s[0] / norm - 1.0).abs() < 1e-13 && s[1] / norm < 1e-13);
     }
 }
+
+#[test]
+fn singular_values_of_projections_are_zero_or_one() {
+    let (rng, Routines { qr, svd, .. }) = (&mut Rng::with_seed(7), *f64::routines());
+    for n in (64..200).step_by(8) {
+        let [mut q, mut r] = [[n, n / 2], [n / 2; 2]].map(|shape| Stored::blank(shape, rng));
+        let mut random = Stored::new(&Values::random::<f64>([n, n / 2], rng), rng);
+        qr([random.view(), q.view(), r.view()], &mut Workspace::default());
+        let q = q.finish();
+        let mut a = Stored::new(&q.times(&q.adjoint()), rng);
+        let [mut u, mut vh] = [(); 2].map(|()| Stored::blank([n, n], rng));
+        for vectors in [None, Some([u.view(), vh.view()])] {
+            let mut s = vec![0.0; n];
+            svd(a.view(), &mut s, vectors).unwrap();
+            column(&s)
+                .assert_close::<f64>(&Values::new([n, 1], |i, _| f64::from(i < n / 2).into()));
+        }
+    }
+}
