@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import numpy as np
 import partita
@@ -108,6 +109,22 @@ def results_for_the_root_alone_still_change_every_ranks_arguments():
         assert result == (None, None)
 
 
+def a_forked_process_works_alone():
+    on_the_job = partita.jit(solve, cluster=partita.Cluster.mpi())
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            assert_same(partita.jit(lambda x: x + 1)(b + rank), b + rank + 1)
+            with pytest.raises(partita.CommunicationError, match="forked process"):
+                on_the_job(a, b)
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def beside_mpi4py():
     from mpi4py import MPI
 
@@ -146,6 +163,7 @@ ALL = [
     whose_inputs_count,
     a_returned_argument_holds_the_values_that_counted,
     results_for_the_root_alone_still_change_every_ranks_arguments,
+    a_forked_process_works_alone,
     beside_mpi4py,
 ]
 

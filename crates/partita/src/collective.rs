@@ -29,6 +29,7 @@ pub(crate) struct Group {
     pub communicator: Communicator,
     executor: Mutex<Executor>,
     timeout: Duration,
+    process: u32,
 }
 
 /// What a rank says as it arrives.
@@ -52,7 +53,8 @@ enum Holding {
 
 impl Group {
     pub fn new(communicator: Communicator) -> Result<Group> {
-        Ok(Group { communicator, executor: Mutex::default(), timeout: arrival_timeout()? })
+        let (timeout, process) = (arrival_timeout()?, std::process::id());
+        Ok(Group { communicator, executor: Mutex::default(), timeout, process })
     }
 
     pub fn abstain(&self, reason: &Error, interrupted: Interrupt) {
@@ -93,6 +95,11 @@ impl Group {
     }
 
     fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
+        if std::process::id() != self.process {
+            let message =
+                "a forked process is no rank of its parent's cluster: use Cluster.local()";
+            return Err(Error::new(ErrorKind::Communication, message));
+        }
         match self.executor.try_lock() {
             Ok(executor) => Ok(executor),
             Err(TryLockError::Poisoned(executor)) => Ok(executor.into_inner()),
