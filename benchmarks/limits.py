@@ -7,9 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from timing import best_seconds
-
 import partita
+from timing import best_seconds
 
 
 class Limits(NamedTuple):

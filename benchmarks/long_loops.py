@@ -6,10 +6,9 @@ import argparse
 from functools import partial
 
 import numpy as np
+import partita
 from programs import Array
 from timing import best_seconds, check_equal, print_heading, print_row, seconds_of, shown
-
-import partita
 
 # Each round reads, computes and writes this many times, counted as NumPy calls.
 OPERATIONS_PER_ROUND = 12

@@ -11,11 +11,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import partita
 from limits import NEEDS
 from programs import WORKLOADS
 from timing import print_heading, print_row, seconds_of
-
-import partita
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
 MIB = 1 << 20
@@ -28,7 +27,7 @@ def status_bytes(field: str) -> int:
 
 
 def probe(name: str, engine: str, scale: float) -> dict[str, float]:
-    """In a process of its own: how far one call raises the resident set, and a later call's time."""
+    """In a process of its own: how far a call raises the resident set, and a later call's time."""
     workload = WORKLOADS[name]
     args = workload.inputs(scale)
     function = partita.jit(workload.function) if engine == "partita" else workload.function

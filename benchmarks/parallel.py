@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import partita
 from peers import on_dask
 from programs import WORKLOADS
 from timing import (
@@ -23,8 +24,6 @@ from timing import (
     seconds_of,
     shown,
 )
-
-import partita
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

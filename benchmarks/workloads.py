@@ -7,6 +7,7 @@ import statistics
 from dataclasses import dataclass
 from functools import partial
 
+import partita
 from limits import Limits, measure_limits
 from more_programs import MORE_WORKLOADS
 from peers import ENGINES
@@ -20,8 +21,6 @@ from timing import (
     seconds_of,
     shown,
 )
-
-import partita
 
 PEERS = ["numpy", "jax", "pytensor", "dask"]
 HAND_TUNED = ["heat", "gravity"]
