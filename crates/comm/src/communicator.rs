@@ -1,10 +1,11 @@
 //! A rank's end of a group, and its point-to-point transfers.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::command::{Callback, Command, Receive, Source};
 use crate::cores::{self, Seat};
@@ -13,7 +14,7 @@ use crate::matcher::Matcher;
 use crate::threads::Threads;
 use crate::transport::{Context, Lane, Span};
 use crate::watch::Vigil;
-use crate::{CoreShare, Error, Result, Watch, mpi};
+use crate::{CoreShare, Error, Result, Watch, lock, mpi};
 
 /// The largest tag that every MPI library allows.
 pub const MAX_TAG: u32 = 32_767;
@@ -40,7 +41,8 @@ impl Drop for Group {
 struct Channel {
     group: Arc<Group>,
     context: Context,
-    duplicates: AtomicU64,
+    /// How many have been made for each purpose.
+    duplicates: Mutex<BTreeMap<&'static str, u64>>,
     chunk_bytes: AtomicUsize,
     closed: AtomicBool,
 }
@@ -149,7 +151,7 @@ impl Communicator {
         Communicator(Arc::new(Channel {
             group,
             context,
-            duplicates: AtomicU64::new(0),
+            duplicates: Mutex::default(),
             chunk_bytes: AtomicUsize::new(chunk_bytes),
             closed: AtomicBool::new(false),
         }))
@@ -159,9 +161,20 @@ impl Communicator {
     /// their duplicates of a communicator in the same order. It sends nothing, waits for nobody
     /// and uses up no MPI communicator.
     pub fn duplicate(&self) -> Self {
+        self.duplicate_for("")
+    }
+
+    /// As [`duplicate`](Self::duplicate), but only those for one purpose need be made in order.
+    pub fn duplicate_for(&self, purpose: &'static str) -> Self {
+        let made = *lock(&self.0.duplicates).entry(purpose).and_modify(|n| *n += 1).or_default();
         let mut hasher = DefaultHasher::new();
-        (self.0.context, self.0.duplicates.fetch_add(1, SeqCst)).hash(&mut hasher);
+        (self.0.context, purpose, made).hash(&mut hasher);
         Self::open(self.0.group.clone(), hasher.finish(), self.chunk_bytes())
+    }
+
+    /// Equal on all ranks, and different for each duplicate.
+    pub fn context(&self) -> u64 {
+        self.0.context
     }
 
     pub fn rank(&self) -> usize {
@@ -248,6 +261,24 @@ impl Communicator {
         self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
     }
 
+    /// Starts sending bytes straight from their holder, which is kept until they have gone.
+    pub fn send_held(
+        &self,
+        peer: usize,
+        tag: u32,
+        holder: Arc<dyn AsRef<[u8]> + Send + Sync>,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let bytes = (*holder).as_ref();
+        let (start, len) = (bytes.as_ptr(), bytes.len());
+        let done = move |result| {
+            drop(holder);
+            done(result);
+        };
+        // SAFETY: the callback keeps the holder, which is shared and so cannot change its bytes.
+        unsafe { self.send(peer, tag, start, len, done) }
+    }
+
     /// Starts receiving a message of any size.
     pub fn recv_bytes(
         &self,
@@ -295,10 +326,6 @@ impl Communicator {
         &self.0.group.engine
     }
 
-    pub(crate) fn context(&self) -> Context {
-        self.0.context
-    }
-
     pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
         let [ours, theirs] = [self.rank(), rank].map(|rank| &self.places().0[rank]);
         ours.host == theirs.host && ours.kernel == theirs.kernel
@@ -334,12 +361,16 @@ impl Communicator {
         if self.0.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
     }
 
-    fn submit(&self, peer: usize, tag: u32, command: Command) {
-        self.engine().submit(match self.check_rank(peer) {
+    pub(crate) fn checked(&self, peer: usize, tag: u32, command: Command) -> Command {
+        match self.check_rank(peer) {
             Err(error) => command.refused(error),
             Ok(()) if tag > MAX_TAG => command.refused(Error::BadTag(tag)),
             Ok(()) => command,
-        });
+        }
+    }
+
+    fn submit(&self, peer: usize, tag: u32, command: Command) {
+        self.engine().submit(self.checked(peer, tag, command));
     }
 }
 

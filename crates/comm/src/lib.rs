@@ -19,6 +19,7 @@
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
 
 mod bell;
+mod bulk;
 mod collective;
 mod command;
 mod communicator;
@@ -33,6 +34,7 @@ mod transport;
 mod watch;
 mod window;
 
+pub use bulk::Operand;
 pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
 pub use cores::CoreShare;
 pub use error::{Error, Result};

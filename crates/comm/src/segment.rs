@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -75,6 +75,18 @@ impl Segment {
         let mapping = Mapping::new(len, file.as_ref(), libc::PROT_READ | libc::PROT_WRITE)
             .map_err(|error| Error::System(format!("cannot allocate {len} bytes: {error}")))?;
         Ok(Segment { mapping, file })
+    }
+
+    /// For many bytes this is quicker than a copy, which would fault in and zero each page first.
+    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let range = offset..offset + bytes.len();
+        match &self.file {
+            Some(file) if bytes.len() >= 4096 && range.end <= self.len() => file
+                .write_all_at(bytes, offset as u64)
+                .map_err(|error| Error::System(format!("cannot fill shared memory: {error}")))?,
+            _ => self[range].copy_from_slice(bytes),
+        }
+        Ok(())
     }
 
     /// Ends all writing. Others can map the memory for as long as the file stays open.

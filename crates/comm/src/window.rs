@@ -86,6 +86,11 @@ impl Window {
         self.uses_messages
     }
 
+    /// Whether some reads are answered only while their owner is waiting on a communicator.
+    pub fn waits_for_owners(&self) -> bool {
+        self.uses_messages && !self.comm.has_progress_thread()
+    }
+
     /// The bytes in place, or `None` if they have to be [read](Self::read).
     pub fn view(&self, rank: usize, range: Range<usize>) -> Result<Option<SharedBytes>> {
         self.check(rank, &range)?;

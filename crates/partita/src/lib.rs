@@ -17,14 +17,18 @@
 
 mod cluster;
 mod collective;
+pub mod dict;
 mod error;
 mod function;
 mod options;
 mod plan;
+pub mod pool;
+mod round;
 mod simulated;
 mod world;
 
 pub use cluster::Cluster;
+pub use dict::ArrayDict;
 pub use error::{Error, ErrorKind, HostException, Result};
 pub use function::{Arguments, Function, Interrupt, Roles, Run};
 pub use ndarray;
@@ -38,4 +42,5 @@ pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot, Topology};
 pub use partita_runtime::{Element, HostError, HostFunction, Timing, Values, release_spare_memory};
 pub use plan::{Argument, Plan, Results, compile};
+pub use pool::Pool;
 pub use world::{World, world};

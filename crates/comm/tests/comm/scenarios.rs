@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use partita_comm::{Absence, Communicator, Error, MAX_TAG, Result, Watch};
+use partita_comm::{Absence, Communicator, Error, MAX_TAG, Operand, Result, Watch};
 
 pub const ALL: &[fn(&Communicator)] = &[
     ring_of_every_size,
@@ -14,6 +14,7 @@ pub const ALL: &[fn(&Communicator)] = &[
     callbacks_start_transfers,
     bad_peers_and_tags_are_refused,
     collectives,
+    reductions_keep_the_order_of_ranks,
     duplicates_do_not_mix,
     ranks_in_different_steps_are_told,
     a_rank_that_leaves_fails_those_who_wait,
@@ -170,6 +171,26 @@ fn collectives(comm: &Communicator) {
         assert!(comm.scatter(root, offered, &patient()).unwrap() == *mine);
     }
     assert_eq!(comm.hosts().len(), comm.size());
+}
+
+fn reductions_keep_the_order_of_ranks(comm: &Communicator) {
+    // Each item is a run of ranks, and only adjoining runs join.
+    let mut join = |left: &mut [u8], right: &[u8]| {
+        for (left, right) in left.chunks_mut(3).zip(right.chunks(3)) {
+            assert_eq!((left[1] + 1, left[2]), (right[0], right[2]));
+            left[1] = right[1];
+        }
+    };
+    for items in [0, 1, 400_000] {
+        let runs = |first: usize, last: usize| -> Vec<u8> {
+            (0..items).flat_map(|item| [first as u8, last as u8, item as u8]).collect()
+        };
+        let mut bytes = runs(comm.rank(), comm.rank());
+        let operand =
+            if comm.rank() == 0 { Operand::Target(&mut bytes) } else { Operand::Source(&bytes) };
+        comm.reduce(0, operand, 3, &mut join).unwrap();
+        assert!(comm.rank() > 0 || bytes == runs(0, comm.size() - 1));
+    }
 }
 
 fn duplicates_do_not_mix(comm: &Communicator) {
