@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::concrete::Known;
+use crate::deferred::DeferredCheck;
 use crate::error::ensure;
 use crate::storage::Storage;
 use crate::{Array, Over, Placed, Result};
@@ -27,12 +28,13 @@ pub(crate) struct State {
     /// For each value, whether it depends on no input.
     pub constant: Vec<bool>,
     pub known: Known,
+    pub deferred: Vec<DeferredCheck>,
     /// Overlapping inputs, none of which has been written to.
     pub groups: Vec<Vec<Placed>>,
     /// The number of writes so far.
     pub clock: u64,
     scalars: FxHashMap<Scalar, ValueId>,
-    source: Option<SourceId>,
+    pub source: Option<SourceId>,
     /// Whether lines come from [`Tracer::set_source`] instead of Rust's call sites.
     foreign_sources: bool,
     /// Operations recorded since [`Tracer::take_fallible`] that may raise when they run.
@@ -121,8 +123,9 @@ impl Tracer {
     /// Ends the trace and gives the graph that computes `outputs`, as they are now.
     pub fn finish(&self, outputs: &[Array]) -> Result<Graph> {
         let outputs = self.read_all(outputs)?.into_vec();
-        let state = self.close();
+        let mut state = self.close();
         state.ensure_open()?;
+        state.record_deferred_checks(&outputs)?;
         let mut graph = state.graph;
         graph.outputs = outputs;
         Ok(graph)

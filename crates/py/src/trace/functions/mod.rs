@@ -38,6 +38,7 @@ macro_rules! functions {
 }
 
 mod basics;
+mod library;
 
 pub fn call<'py>(
     context: &Context<'_, 'py>,
@@ -45,5 +46,6 @@ pub fn call<'py>(
     args: &Bound<'py, PyTuple>,
 ) -> PyResult<Bound<'py, PyAny>> {
     basics::call(context, name, args)
+        .or_else(|| library::call(context, name, args))
         .unwrap_or_else(|| Err(PyLookupError::new_err(format!("nothing is recorded as '{name}'"))))
 }

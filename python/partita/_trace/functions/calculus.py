@@ -1,0 +1,168 @@
+"""Derivatives, integrals, convolutions, polynomials and phases of sampled functions."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from partita._native import record
+from partita._trace.functions.creation import linspace
+from partita._trace.functions.joins import along, as_array, with_leading_axes
+from partita._trace.functions.shapes import concatenate
+from partita._trace.table import implements
+
+#: Up to this many taps, a convolution is a sum of shifted slices, which fuse.
+_MOST_UNROLLED_TAPS = 64
+
+
+def _even_slopes(f: Any, step: Any, edge_order: int) -> list[Any]:
+    """The derivative along the last axis at the first point, the inner ones and the last."""
+    inner = (f[..., 2:] - f[..., :-2]) / (2.0 * step)
+    if edge_order == 1:
+        return [(f[..., 1:2] - f[..., :1]) / step, inner, (f[..., -1:] - f[..., -2:-1]) / step]
+    first = -1.5 * f[..., :1] + 2.0 * f[..., 1:2] - 0.5 * f[..., 2:3]
+    last = 1.5 * f[..., -1:] - 2.0 * f[..., -2:-1] + 0.5 * f[..., -3:-2]
+    return [first / step, inner, last / step]
+
+
+def _uneven_slopes(f: Any, x: Any, edge_order: int) -> list[Any]:
+    """As `_even_slopes`, from the parabola through each three neighbouring points."""
+    steps = np.diff(x if x.dtype.kind == "f" else x.astype(float))
+    chords = np.diff(f) / steps
+    bends = np.diff(chords) / (steps[:-1] + steps[1:])
+    first, inner, last = chords[..., :1], chords[..., :-1] + bends * steps[:-1], chords[..., -1:]
+    if edge_order == 1:
+        return [first, inner, last]
+    return [first - bends[..., :1] * steps[0], inner, last + bends[..., -1:] * steps[-1]]
+
+
+@implements("numpy.gradient")
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    f = as_array(f)
+    f = f if f.dtype.kind in "fcb" else f.astype(float)
+    axes = normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if edge_order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    results = []
+    for moved, spacing in zip(axes, spacings, strict=True):
+        lines = record("moveaxis", f, moved, -1)
+        if lines.shape[-1] <= edge_order:
+            raise ValueError(f"a gradient needs at least {edge_order + 1} elements along its axis")
+        if np.ndim(spacing) == 0:
+            slopes = _even_slopes(lines, spacing, edge_order)
+        elif np.shape(spacing) == lines.shape[-1:]:
+            slopes = _uneven_slopes(lines, as_array(spacing), edge_order)
+        else:
+            raise ValueError("distances must be scalars, or match the length of their dimension")
+        parts = [record("moveaxis", slope.astype(f.dtype), -1, moved) for slope in slopes]
+        results.append(concatenate(parts, moved))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements("numpy.trapezoid", "scipy.integrate.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = as_array(y)
+    if x is not None and (x := as_array(x)).ndim == 1:
+        dx = record("moveaxis", with_leading_axes(np.diff(x), y.ndim), -1, axis)
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    return (dx * (along(y, axis, slice(1, None)) + along(y, axis, slice(-1))) / 2.0).sum(axis)
+
+
+def _sliding_sums(a: Any, taps: Any) -> Any:
+    """The sum of `a[i + k] * taps[k]` over `k`, for each `i` at which all the taps fit."""
+    count = len(a) - len(taps) + 1
+    if len(taps) <= _MOST_UNROLLED_TAPS:
+        return functools.reduce(np.add, (a[k : k + count] * taps[k] for k in range(len(taps))))
+    if count <= _MOST_UNROLLED_TAPS:
+        return record("stack", [a[i : i + len(taps)] @ taps for i in range(count)], 0)
+    halves = (slice(len(taps) // 2), slice(len(taps) // 2, len(taps)))
+    first, second = (_sliding_sums(a[h.start : h.stop + count - 1], taps[h]) for h in halves)
+    return first + second
+
+
+def _edge_sums(a: Any, taps: Any, count: int) -> Any:
+    """The first `count` sums in which the taps overhang the start of `a`, shortest first."""
+    if count == 0:
+        return a[:0]
+    return record("stack", [a[:n] @ taps[-n:] for n in range(len(taps) - count, len(taps))], 0)
+
+
+def _correlation(a: Any, taps: Any, mode: str) -> Any:
+    """For taps no longer than `a`. Padding with zeros would turn infinite taps into NaN."""
+    overhangs = {"valid": (0, 0), "same": (len(taps) // 2, (len(taps) - 1) // 2)}
+    overhangs["full"] = len(taps) - 1, len(taps) - 1
+    if mode not in overhangs:
+        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    before, after = overhangs[mode]
+    end = _edge_sums(a[::-1], taps[::-1], after)[::-1]
+    return concatenate([_edge_sums(a, taps, before), _sliding_sums(a, taps), end])
+
+
+def _signals(a: Any, v: Any) -> tuple[Any, Any]:
+    a, v = with_leading_axes(a, 1), with_leading_axes(v, 1)
+    if a.ndim > 1 or v.ndim > 1 or a.size == 0 or v.size == 0:
+        raise ValueError("both arguments must be one-dimensional, and not empty")
+    dtype = np.result_type(a, v)
+    return a.astype(dtype), v.astype(dtype)
+
+
+@implements("numpy.convolve")
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    longer, shorter = sorted(_signals(a, v), key=len, reverse=True)
+    return _correlation(longer, shorter[::-1], mode)
+
+
+@implements("numpy.correlate")
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = _signals(a, v)
+    if len(a) >= len(v):
+        return _correlation(a, v.conj(), mode)
+    return _correlation(v.conj(), a, mode)[::-1].copy()
+
+
+@implements("numpy.polyval")
+def polyval(p: Any, x: Any) -> Any:
+    x = as_array(x)
+    return functools.reduce(lambda y, coefficient: y * x + coefficient, as_array(p), np.zeros_like(x))
+
+
+@implements("numpy.vander")
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    if (x := as_array(x)).ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    x = x.astype(np.promote_types(x.dtype, int))
+    factors = record("full", x.dtype, (len(x), len(x) if N is None else operator.index(N)), 1)
+    factors[:, 1:] = x[:, None]
+    powers = factors.cumprod(1)
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+@implements("numpy.logspace", creates=True)
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+) -> Any:
+    if np.ndim(base) > 0:
+        start, stop, base = np.broadcast_arrays(as_array(start), stop, base)
+    powers = np.power(base, linspace(start, stop, num, endpoint))
+    return powers if dtype is None else powers.astype(dtype)
+
+
+@implements("numpy.angle")
+def angle(z: Any, deg: bool = False) -> Any:
+    z = as_array(z)
+    radians = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return np.degrees(radians) if deg else radians
+
+
+@implements("numpy.sinc")
+def sinc(x: Any) -> Any:
+    phase = np.pi * as_array(x)
+    return np.where(phase == 0, 1.0, np.sin(phase) / phase)[()]

@@ -1,0 +1,136 @@
+"""Functions that pick elements by position, and those that sort and search."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from partita._native import record
+from partita._trace.functions.joins import along, as_array
+from partita._trace.functions.rearranging import indices as index_grids
+from partita._trace.functions.shapes import concatenate
+from partita._trace.refusals import current, unsupported
+from partita._trace.table import dynamic_shape, implements
+from partita._trace.ufuncs import store_exact
+
+#: Up to this many runs of neighbouring positions are joined as slices, which fuse.
+_MOST_SLICES = 8
+
+
+def _lines(a: Any, axis: int | None) -> tuple[Any, int]:
+    """The array and the position of its axis. With no axis, the flattened array."""
+    a = as_array(a)
+    if axis is None or a.ndim == 0:
+        a = a.ravel()
+    return a, normalize_axis_index(axis or 0, a.ndim)
+
+
+def _fixed(value: Any, what: str) -> Any:
+    if not current().is_known(value):
+        raise dynamic_shape(what)
+    return current().concrete(value)
+
+
+def _at_fixed_positions(a: Any, axis: int, positions: Any) -> Any:
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+    if len(runs) > _MOST_SLICES or len(positions) == 0:
+        return along(a, axis, positions)
+    return concatenate([along(a, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
+
+
+@implements("numpy.repeat", method=True)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    (a, axis), counts = _lines(a, axis), np.asarray(_fixed(repeats, "np.repeat"))
+    if counts.size == 1 and counts.ndim <= 1 and counts.dtype.kind in "iu":
+        return record("repeat", a, counts.item(), axis)
+    return _at_fixed_positions(a, axis, np.repeat(np.arange(a.shape[axis]), counts))
+
+
+@implements("numpy.delete")
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    a, axis = _lines(arr, axis)
+    return _at_fixed_positions(a, axis, np.delete(np.arange(a.shape[axis]), _fixed(obj, "np.delete")))
+
+
+@implements("numpy.take", method=True)
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
+    (a, axis), positions = _lines(a, axis), as_array(indices)
+    positions = positions.astype(np.intp, casting="same_kind" if positions.size else "unsafe")
+    if mode == "wrap":
+        positions = positions % a.shape[axis]
+    elif mode == "clip":
+        positions = positions.clip(0, a.shape[axis] - 1)
+    elif mode != "raise":
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    return store_exact(out, along(a, axis, positions).copy())
+
+
+def _key_along(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != a.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    key = list(index_grids(a.shape, sparse=True))
+    key[axis] = indices
+    return tuple(key)
+
+
+@implements("numpy.take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    a, axis = _lines(arr, axis)
+    return a[_key_along(a, as_array(indices), axis)]
+
+
+@implements("numpy.put_along_axis")
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if axis is None:
+        raise unsupported("np.put_along_axis with axis=None")
+    a, axis = _lines(arr, axis)
+    a[_key_along(a, as_array(indices), axis)] = values
+
+
+@implements("numpy.sort")
+def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return record("sort", a, axis) if axis is not None else record("sort", *_lines(a, axis))
+
+
+@implements(method="sort")
+def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = record("sort", a, axis)
+
+
+@implements("numpy.argsort", method=True)
+def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return record("argsort", *_lines(a, axis))
+
+
+@implements("numpy.searchsorted", method=True)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    return record("searchsorted", a if sorter is None else take(a, sorter), v, side)
+
+
+@implements("numpy.digitize")
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = as_array(bins), "left" if right else "right"
+    falls, rises = (bins[1:] < bins[:-1]).any(), (bins[1:] > bins[:-1]).any()
+    record("check", falls & rises, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(np.where(falls, bins[::-1], bins), x, side)
+    return np.where(falls, len(bins) - found, found)[()]
+
+
+@implements("numpy.interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp = (as_array(v).astype(float, casting="safe") for v in (x, xp))
+    fp = as_array(fp).astype(complex if np.iscomplexobj(fp) else float)
+    if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
+        raise ValueError("xp and fp must be one-dimensional, of the same length, and not empty")
+    low = np.maximum(searchsorted(xp, x, "right") - 1, 0)
+    high = np.minimum(low + 1, len(xp) - 1)
+    x0, x1, f0, f1 = xp[low], xp[high], fp[low], fp[high]
+    slope = (f1 - f0) / (x1 - x0)
+    # Beside an infinite value, only the line from the other end is a number.
+    line = slope * (x - x0) + f0
+    line = np.where(np.isnan(line), np.where(f0 == f1, f0, slope * (x - x1) + f1), line)
+    inside = np.where((x == x0) | (len(xp) == 1), f0, np.where(np.isnan(x), x, line))
+    inside = np.where(x < xp[0], fp[0] if left is None else left, inside)
+    return np.where(x > xp[-1], fp[-1] if right is None else right, inside)[()]

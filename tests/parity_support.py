@@ -1,0 +1,47 @@
+"""Compares jitted calls with NumPy's, on one rank and spread over several."""
+
+import builtins
+import warnings
+
+import numpy as np
+from trace_support import assert_same
+
+import partita
+
+PLACES = {
+    "one rank": {"cluster": partita.Cluster.local(cores=2)},
+    "three ranks": {"cluster": partita.Cluster.simulated(3), "scheduler": "round-robin", "tile": 3},
+}
+
+
+def check(function, make_args, places=PLACES):
+    """The result or the kind of error, and the arguments afterwards, are NumPy's in each place.
+
+    Gives whether NumPy accepted the call.
+    """
+    theirs = make_args()
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            expected, failure = function(*theirs), None
+        except Exception as error:
+            failure = error
+        for place in places:
+            ours, jitted = make_args(), partita.jit(function, **PLACES[place])
+            if failure is None:
+                assert_same(jitted(*ours), expected)
+                assert_same(list(ours), list(theirs))
+            else:
+                _assert_raises_like(failure, jitted, ours)
+    return failure is None
+
+
+def _assert_raises_like(failure, jitted, args):
+    kind = next(k for k in type(failure).__mro__ if vars(builtins).get(k.__name__) is k)
+    try:
+        jitted(*args)
+    except partita.errors.TraceError:
+        raise
+    except kind:
+        return
+    raise AssertionError(f"NumPy raises {failure!r}")
