@@ -326,3 +326,39 @@ def test_creation_allocates_nothing_and_other_threads_see_numpy():
         return huge.sum()
 
     assert len(trace(function, (spec(3),), {}).graph) < 10
+
+
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+
+
+def test_objects_that_cannot_be_replaced_are_watched():
+    settings, line, counter = (
+        Settings(gain=2, table=np.ones(3)),
+        np.poly1d([1.0, 2.0]),
+        iter(range(9)),
+    )
+    jitted = Interpreted(lambda x: x * settings.gain + settings.table * line(1))
+    agree(jitted, X, traces=1)
+    agree(jitted, X, traces=1)
+    settings["gain"] = 3
+    agree(jitted, X, traces=2)
+    settings.table[0] = 5
+    agree(jitted, X, traces=3)
+    line.coeffs[0] = 4
+    agree(jitted, X, traces=4)
+    jitted = Interpreted(lambda x: x * next(counter))
+    assert_same([jitted(X), jitted(X)], [X * 0, X])
+
+
+def test_library_functions_keep_their_identity():
+    jitted = Interpreted(lambda x, f, xp: (f(x), f is np.mean, xp is np))
+    agree(jitted, X, np.mean, np, traces=1)
+    agree(jitted, X, np.sum, np, traces=2)
+
+
+def test_a_trace_keeps_no_argument_alive():
+    x = np.ones(3)
+    before = sys.getrefcount(x)
+    traced = trace(lambda state: state["x"] * 2, ({"x": x},), {})
+    assert sys.getrefcount(x) == before and traced.input_names == ["state['x']"]

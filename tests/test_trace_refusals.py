@@ -32,6 +32,7 @@ CASES = {
         lambda x: x.astype(np.float16),
         lambda x: np.sqrt(x > 0),
         lambda x: x.tobytes(),
+        lambda x: f"{x.sum():.3f}",
         lambda x: x + np.load("data.npy"),
     ],
     errors.RandomWhileTracingError: [
@@ -49,6 +50,15 @@ CASES = {
 def test_refusal_names_the_line(error, function):
     with pytest.raises(error, match=f"{__file__}:{function.__code__.co_firstlineno}: "):
         Interpreted(function)(X)
+
+
+def test_a_library_that_draws_random_numbers_is_caught(run_script):
+    run_script("""
+        import numpy as np, partita, pytest, scipy.stats
+
+        with pytest.raises(partita.errors.RandomWhileTracingError):
+            partita.jit(lambda x: x + scipy.stats.norm.rvs(size=3))(np.ones(3))
+    """)
 
 
 def test_subclasses_are_refused_as_arguments():

@@ -10,6 +10,8 @@ from partita import errors
 from trace_support import check
 
 DTYPES = "?bhilBHILfdFD"
+REDUCTIONS = ["sum", "prod", "min", "max", "mean", "var", "std", "any", "all"]
+REDUCTIONS += ["argmin", "argmax", "cumsum", "cumprod"]
 NOT_ELEMENTWISE = ("matmul", "matvec", "vecmat", "vecdot", "isnat")
 UFUNCS = {u for u in vars(np).values() if isinstance(u, np.ufunc)}
 UFUNCS = sorted((u for u in UFUNCS if u.__name__ not in NOT_ELEMENTWISE), key=str)
@@ -96,9 +98,7 @@ def test_reduce(ufunc):
     check(ufunc.reduce, lambda: (np.ones((0, 2)),))
 
 
-@pytest.mark.parametrize(
-    "name", ["sum", "prod", "min", "max", "mean", "var", "std", "any", "all", "argmin", "argmax", "cumsum", "cumprod"]
-)
+@pytest.mark.parametrize("name", REDUCTIONS)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_reductions(name):
     axes = [{}, {"axis": -1}, {"axis": 0, "keepdims": True}, {"axis": (0, 2)}, {"keepdims": True}]

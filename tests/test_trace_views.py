@@ -151,6 +151,22 @@ def scale_rows(a):
         row /= row.sum()
 
 
+def write_parts(a):
+    z = a + 1j
+    real, row = z.real, z[1].imag
+    z *= 1j
+    row[0] = 7
+    z.real += 1
+    z.imag = z.imag * 2
+    return z, real, row, z[0, 0, 1].imag
+
+
+def write_flat(a):
+    a[0].flat[::5] += 100
+    a.T.flat[3] = a.flat[-1]
+    return list(a[0, 0].flat)
+
+
 def add_to_scalar(a):
     first = second = a[0, 0, 1]
     second += 1
@@ -162,6 +178,8 @@ def add_to_scalar(a):
     [
         swap_elements,
         scale_rows,
+        write_parts,
+        write_flat,
         add_to_scalar,
         lambda a: assign(a, np.s_[:, 1:], a[:, :-1]),
         lambda a: assign(a, 0, np.ones((1, 1, 4), int)),

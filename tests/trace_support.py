@@ -1,4 +1,4 @@
-"""Runs traces in the reference interpreter, so that the tracer is tested apart from the compiler."""
+"""Runs traces in the reference interpreter, to test the tracer apart from the compiler."""
 
 import numpy as np
 from partita._trace import signature, static_keys, trace
@@ -45,7 +45,7 @@ def assert_same(found, expected):
 
 
 def check(function, make_args=tuple, static=()):
-    """Compares a traced call with NumPy's: its result or its error, and the arguments afterwards."""
+    """Compares a traced call with NumPy's: its result or error, and the arguments afterwards."""
     ours, theirs = make_args(), make_args()
     with np.errstate(all="ignore"):
         try:

@@ -15,7 +15,7 @@ from partita._run_errors import (
     PerformanceWarning,
     RemoteError,
 )
-from partita._trace import Spec, spec
+from partita._trace import Op, Spec, op, spec
 from partita._world import World, join_launch, world
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "InfeasibleError",
     "InternalError",
     "Jitted",
+    "Op",
     "Options",
     "PerformanceWarning",
     "Plan",
@@ -38,6 +39,7 @@ __all__ = [
     "compile",
     "errors",
     "jit",
+    "op",
     "spec",
     "world",
 ]

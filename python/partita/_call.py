@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._cluster import Cluster, default_cluster, working_alone
 from partita._options import Settings
+from partita._switches import switches, verified
 from partita._trace import Traced, inline, is_tracing, static_keys, trace
 
 Args = tuple[Any, ...]
@@ -51,6 +52,8 @@ class Runner:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return inline(self.__wrapped__, args, kwargs)
+        if switches.disabled:
+            return self.__wrapped__(*args, **kwargs)
         cluster = self._cluster or default_cluster()
         try:
             binding = self._bind(cluster, args, kwargs)
@@ -58,7 +61,10 @@ class Runner:
         except Exception as error:
             cluster._native.abstain(error)
             raise
-        return binding.traced.finish(binding.engine.run(inputs, binding.ops), args, kwargs)
+        outputs = binding.engine.run(inputs, binding.ops)
+        if switches.verifying:
+            return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
+        return binding.traced.finish(outputs, args, kwargs)
 
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""What Partita raises when a function has no static graph.
+"""What Partita raises when a function has no static graph, or its graph is not NumPy's.
 
 Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's exception types.
 """
@@ -14,6 +14,7 @@ __all__ = [
     "TracedBranchError",
     "TracedValueError",
     "UnsupportedOperationError",
+    "VerificationError",
 ]
 
 
@@ -55,3 +56,7 @@ class TraceTooLongError(TraceError, RuntimeError):
 
 class ExceptionHandlerError(TraceError, RuntimeError):
     """An operation that may fail when it runs lies inside a `try` that would catch its error."""
+
+
+class VerificationError(AssertionError):
+    """Under `PARTITA_VERIFY=1`, a call gave something other than NumPy does."""

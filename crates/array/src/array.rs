@@ -7,7 +7,7 @@ use partita_ir::{Op, ValueId};
 
 use crate::error::{ensure, error, tuple};
 use crate::layout::packed_strides;
-use crate::storage::StorageId;
+use crate::storage::{Face, Link, StorageId};
 use crate::tracer::State;
 use crate::{Index, Operand, Order, Result, Tracer};
 
@@ -127,6 +127,28 @@ impl Array {
         let (_, strides) = map.locate(&Region::whole(self.shape()), &self.strides);
         let (tracer, map) = (self.tracer.clone(), self.map.compose(map));
         Array { tracer, map, strides, form: Form::Array, ..*self }
+    }
+
+    /// The view of another face of this array's elements, with NumPy's `strides` for it.
+    pub(crate) fn faced(&self, face: Face, strides: Strides) -> Result<Array> {
+        let mut state = self.tracer.state();
+        let storage =
+            state.linked_storage(Link { parent: self.storage, map: self.map.clone(), face })?;
+        let value = state.refresh(storage)?;
+        let ArrayType { dtype, shape } = state.graph.ty(value);
+        let (tracer, map) = (self.tracer.clone(), IndexMap::identity(shape));
+        Ok(Array { tracer, storage, map, dtype: *dtype, strides, ..*self })
+    }
+
+    /// NumPy's `real` or `imag`: a view, except for the read-only zeros that a real array gives.
+    pub fn part(&self, imaginary: bool) -> Result<Array> {
+        match (self.dtype.is_complex(), imaginary) {
+            (true, _) => self.faced(Face::Part { imaginary }, self.strides.clone()),
+            (false, false) => Ok(self.clone()),
+            (false, true) => {
+                Ok(Array { form: self.form, ..self.full_like(0, self.dtype)?.read_only() })
+            }
+        }
     }
 
     /// This array, or for a scalar a new array that holds it, since nothing aliases a scalar.

@@ -1,11 +1,11 @@
 //! Indexing by arrays of integers, and by integers known only when the program runs.
 
-use partita_base::{DType, IndexMap, ReduceOp, Shape};
+use partita_base::{DType, ReduceOp, Shape};
 use partita_ir::Op;
 
 use crate::error::{ensure, error, tuple};
 use crate::index::{has_arrays, has_ellipsis, resolve_position};
-use crate::storage::{Face, Link};
+use crate::storage::Face;
 use crate::{Array, Form, Index, Operand, Result, broadcast_shapes};
 
 /// Constant indices up to this many are checked while tracing, and the others when the program runs.
@@ -56,12 +56,7 @@ impl Picks {
     /// The view that integers select, which aliases the array although they are not known yet.
     fn aliasing_view(&self) -> Result<Array> {
         let indices = self.indices.iter().map(Array::read).collect::<Result<_>>()?;
-        let mut part = self.view.clone();
-        let link = Link { parent: part.storage, map: part.map, face: Face::Picked(indices) };
-        part.storage = self.view.tracer().state().linked_storage(link)?;
-        part.map = IndexMap::identity(&self.result_shape());
-        part.strides.drain(..self.indices.len());
-        Ok(part)
+        self.view.faced(Face::Picked(indices), self.view.strides()[self.indices.len()..].into())
     }
 }
 

@@ -1,6 +1,6 @@
 //! NumPy's mutable memory, as a table from storages to the immutable values that they hold now.
 
-use partita_base::{IndexMap, Region, Shape};
+use partita_base::{BinaryFn, Func, IndexMap, Region, Shape, UnaryFn};
 use partita_ir::{Op, ValueId};
 use smallvec::SmallVec;
 
@@ -42,6 +42,8 @@ pub(crate) enum Face {
     Reshaped(Shape),
     /// The part at these traced positions along the leading axes.
     Picked(Vec<ValueId>),
+    /// The real or the imaginary part of each element.
+    Part { imaginary: bool },
 }
 
 impl State {
@@ -99,7 +101,13 @@ impl State {
         match &link.face {
             Face::Reshaped(shape) => self.reshape(part, shape),
             Face::Picked(indices) => self.value(Op::Gather, &[&[part], &indices[..]].concat()),
+            Face::Part { imaginary } => self.part(part, *imaginary),
         }
+    }
+
+    fn part(&mut self, complex: ValueId, imaginary: bool) -> Result<ValueId> {
+        let func = if imaginary { UnaryFn::Imag } else { UnaryFn::Real };
+        self.value(Op::Map(Func::Unary(func)), &[complex])
     }
 
     /// The value that a storage holds now.
@@ -145,6 +153,12 @@ impl State {
                     let part = self.view(self.storage(link.parent).value, &link.map)?;
                     let args = [&[part, value], &indices[..]].concat();
                     self.value(Op::Scatter { fold: None }, &args)?
+                }
+                Face::Part { imaginary } => {
+                    let old = self.view(self.storage(link.parent).value, &link.map)?;
+                    let other = self.part(old, !imaginary)?;
+                    let parts = if *imaginary { [other, value] } else { [value, other] };
+                    self.value(Op::Map(Func::Binary(BinaryFn::Complex)), &parts)?
                 }
             };
             (id, map) = (link.parent, link.map);

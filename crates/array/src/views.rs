@@ -5,7 +5,7 @@ use partita_ir::Op;
 
 use crate::error::{ensure, error, tuple};
 use crate::layout::{common_axis_order, reshaped_strides};
-use crate::storage::{Face, Link};
+use crate::storage::Face;
 use crate::{Array, Index, Operand, Order, Result, result_type};
 
 /// The most axes that an array may have, as in NumPy.
@@ -197,17 +197,13 @@ impl Array {
         }
         let same_size = shape.iter().product::<usize>() == self.size();
         ensure!(same_size, Value, "cannot reshape {self:?} into shape {}", tuple(shape));
+        if let Some(strides) = reshaped_strides(self, shape) {
+            return self.faced(Face::Reshaped(shape.into()), strides);
+        }
         let mut state = self.tracer().state();
-        let Some(strides) = reshaped_strides(self, shape) else {
-            let value = state.read(self.storage, &self.map)?;
-            let value = state.reshape(value, shape)?;
-            return Ok(Array::fresh(self.tracer(), &mut state, value));
-        };
-        let face = Face::Reshaped(shape.into());
-        let mut view = self.clone();
-        view.storage = state.linked_storage(Link { parent: self.storage, map: view.map, face })?;
-        (view.map, view.strides) = (IndexMap::identity(shape), strides);
-        Ok(view)
+        let value = state.read(self.storage, &self.map)?;
+        let value = state.reshape(value, shape)?;
+        Ok(Array::fresh(self.tracer(), &mut state, value))
     }
 
     /// The elements along one axis: a view if they are gapless in `order`, or else a copy.

@@ -13,7 +13,7 @@ import numpy as np
 from partita import errors
 from partita._native import Value, record
 from partita._trace import selection, table, ufuncs
-from partita._trace.refusals import current, refusal, unsupported
+from partita._trace.refusals import current, is_tracing, refusal, unsupported
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
 _STATIC = "name the argument that it comes from in static="
@@ -29,7 +29,7 @@ class TracedArray(Value):
         if self._form == "array":
             return np.ndarray
         scalar = self.dtype.type
-        return scalar if self._form == "scalar" else type(scalar(0).item())  # type: ignore[no-any-return]
+        return scalar if self._form == "scalar" else type(scalar(0).item())
 
     @property
     def itemsize(self) -> int:
@@ -56,30 +56,25 @@ class TracedArray(Value):
 
     @property
     def real(self) -> Any:
-        return self._part("real") if self.dtype.kind == "c" else self
+        return record("part", self, False) if self.dtype.kind == "c" else self
 
     @real.setter
     def real(self, value: Any) -> None:
-        self._set_parts(value, self.imag)
+        self.real[...] = value
 
     @property
     def imag(self) -> Any:
-        return self._part("imag")
+        return record("part", self, True)
 
     @imag.setter
     def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
-        self._set_parts(self.real, value)
+        self.imag[...] = value
 
-    def _part(self, name: str) -> Any:
-        # NumPy gives a view. This is a copy, so it must refuse writes.
-        part = record("operator", name, (self,))
-        return record("read_only", record("as_array", part)) if self._form == "array" else part
-
-    def _set_parts(self, real: Any, imag: Any) -> None:
-        parts = [record("astype", part, self.real.dtype) for part in (real, imag)]
-        self[...] = record("ufunc", "complex", parts, None) if self.dtype.kind == "c" else real
+    @property
+    def flat(self) -> _Flat:
+        return _Flat(self)
 
     def __getattr__(self, name: str) -> Any:
         original = getattr(np.ndarray, name, None)
@@ -125,7 +120,7 @@ class TracedArray(Value):
         return current().concrete(row) if self.ndim == 1 and record("is_constant", row) else row
 
     def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())  # type: ignore[attr-defined]
+        return bool(np.any(self == value))
 
     def __copy__(self) -> Any:
         return record("copy", self, "K") if self._form == "array" else self
@@ -137,7 +132,14 @@ class TracedArray(Value):
         return f"TracedArray(shape={self.shape}, dtype={self.dtype})"
 
     def __format__(self, format_spec: str) -> str:
-        return repr(self)
+        return (
+            format(current().concrete(self), format_spec)
+            if record("is_constant", self)
+            else repr(self)
+        )
+
+    def __str__(self) -> str:
+        return format(self) if self.ndim == 0 and is_tracing() else repr(self)
 
     def _concrete(self, kind: type[errors.TraceError], use: str, advice: str) -> Any:
         session = current()
@@ -184,7 +186,7 @@ class TracedArray(Value):
         return hash(self._number("a key of a dict or a set needs"))
 
     def __round__(self, digits: int | None = None) -> Any:
-        rounded = np.round(self, digits or 0)
+        rounded: Any = np.round(self, digits or 0)
         if digits is None:
             return to_python(int, rounded)
         return record("item", rounded, self._form == "weak")
@@ -207,6 +209,28 @@ class TracedArray(Value):
         return table.dispatch(function, args, kwargs)
 
 
+class _Flat:
+    """An array's elements in C order, whatever its layout."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array.flatten()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        elements = self._array.reshape(-1)
+        elements[key] = value
+        if record("allocation", elements) != record("allocation", self._array):
+            self._array[...] = elements.reshape(self._array.shape)
+
+
 class _Flags(SimpleNamespace):
     def __getitem__(self, name: str) -> bool:
         short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
@@ -221,7 +245,7 @@ def to_python(kind: type, value: TracedArray) -> Any:
     if value.ndim > 0 or record("is_constant", value):
         return kind(value)
     if kind is int and value.dtype.kind == "f":
-        record("check", ~(abs(value) < 2.0**63), "cannot convert this float to an integer")  # type: ignore[arg-type]
+        record("check", ~(np.abs(value) < 2.0**63), "cannot convert this float to an integer")
     return record("item", record("astype", value, kind), True)
 
 

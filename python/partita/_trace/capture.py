@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from partita._trace import bytecode, proxies, stand_ins
-from partita._trace.containers import builder, entries, is_container, leaves, refill
+from partita import errors
+from partita._trace import bytecode, opaque, proxies, stand_ins
+from partita._trace.containers import builder, entries, is_container, leaves, map_leaves, refill
 from partita._trace.namespaces import MISSING, Namespace
 from partita._trace.number import TracedNumber
 from partita._trace.origins import is_jitted
+from partita._trace.refusals import refusal
 from partita._trace.session import Session, holds_traced, is_traced
-from partita._trace.signature import RUNTIME_NUMBERS, plain_array
+from partita._trace.signature import RUNTIME_NUMBERS, plain_array, subclass_refusal
 from partita._trace.spec import Spec, is_supported
 from partita._trace.tape import PLAIN, has_type, same
 
@@ -64,6 +66,12 @@ def _same_items(container: Any, items: list[Any]) -> bool:
     return all(map(operator.is_, found, items)) or all(map(same, found, items))
 
 
+def _is_local(value: Any) -> bool:
+    """Whether the value is a function whose globals already lead to stand-ins."""
+    is_function = type(value) is FunctionType
+    return is_function and isinstance(value.__builtins__, Namespace)
+
+
 def _is_array(value: Any, expected: None) -> bool:
     return type(value) in (np.ndarray, np.memmap, Spec)
 
@@ -94,6 +102,8 @@ class Capture:
             return value
         if is_container(value):
             return self._container(slot, name, self.argument, is_argument=True)
+        if hasattr(type(value), "__array_priority__"):
+            raise subclass_refusal(value)
         return self.value(slot, name, floats_vary=True)
 
     def static(self, slot: int, name: str) -> Any:
@@ -113,7 +123,7 @@ class Capture:
         if floats_vary and type(value) in RUNTIME_NUMBERS:
             self.tape.guard(slot, has_type, type(value), name)
             return TracedNumber(self.tape, slot, name)
-        if is_traced(value):
+        if is_traced(value) or _is_local(value):
             return value
         if isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype):
             self.tape.guard(slot, _is_array, None, name)
@@ -145,21 +155,53 @@ class Capture:
             return functools.partial(func, *args, **keywords)
         if isinstance(value, ModuleType) and self.session.user.owns_module(value):
             self.tape.pin(slot, name)
-            return proxies.ModuleProxy(self.namespace(vars(value)))
+            return self._remember(slot, proxies.ModuleProxy(self.namespace(vars(value))), once=True)
         if (proxy := proxies.for_value(self, slot, name)) is not None:
             return self._remember(slot, proxy, once=True)
-        return self._remember(slot, stand_ins.for_library(self._pin_library(slot, name)))
-
-    def _pin_library(self, slot: int, name: str) -> Any:
-        value = self.tape.values[slot]
-        if isinstance(value, set | bytearray):
-            self.tape.guard(slot, operator.eq, value.copy(), name)
-        elif getattr(type(value), "__name__", "") in ("method", "builtin_function_or_method"):
-            # Each access binds a method anew, so only equality can tell that it is the same.
-            self.tape.guard(slot, operator.eq, value, name)
+        stand_in = stand_ins.for_library(value)
+        if stand_in is value or isinstance(value, ModuleType):
+            opaque.guard(self.tape, slot, name, self.session.user.owns_class)
         else:
-            self.tape.pin(slot, name)
-        return value
+            self.tape.guard(slot, operator.eq, value, name)
+        return self._remember(slot, stand_in)
+
+    def original(self, value: Any) -> Any:
+        """What code that runs after the trace must get for a stand-in or a local function."""
+        state = proxies.state_of(value)
+        is_changed = state is not None and (state.is_new or any(state.assigned()))
+        if is_traced(value) or is_changed:
+            raise refusal(
+                errors.UnsupportedOperationError,
+                "an op cannot see arrays, floats or objects that the jitted function holds or "
+                "changes; pass it their values as arguments",
+            )
+        if id(value) in self.origins:
+            slot = self.origins[id(value)]
+            self.tape.guard(slot, operator.is_, self.tape.values[slot], "an argument of an op")
+            return self.tape.values[slot]
+        if isinstance(value, MethodType):
+            return MethodType(self.original(value.__func__), self.original(value.__self__))
+        if type(value) is functools.partial:
+            func, args, keywords = map_leaves(
+                self.original, (value.func, value.args, value.keywords)
+            )
+            return functools.partial(func, *args, **keywords)
+        if not _is_local(value):
+            return value
+        cells = tuple(map(self._original_cell, value.__closure__ or ()))
+        function = FunctionType(
+            value.__code__, self.tape.values[value.__builtins__.slot], None, None, cells
+        )
+        defaults = map_leaves(self.original, (value.__defaults__, value.__kwdefaults__))
+        function.__defaults__, function.__kwdefaults__ = defaults
+        return function
+
+    def _original_cell(self, cell: CellType) -> Any:
+        for slot, stand_in, _, variable in self._cells.values():
+            if stand_in is cell:
+                self.tape.guard(slot, operator.is_, self.tape.values[slot], variable)
+                return self.tape.values[slot]
+        return CellType(map_leaves(self.original, cell.cell_contents))
 
     def _is_users(self, function: Any) -> bool:
         """Whether a function is the user's, or a library's decorator around one that is."""
@@ -170,7 +212,7 @@ class Capture:
         return False
 
     def _remember(self, slot: int, stand_in: Any, once: bool = False) -> Any:
-        """Notes where a stand-in came from. With `once`, it serves for every route to its original."""
+        """Notes where a stand-in came from. With `once`, every route to its original gets it."""
         if is_traced(stand_in) or once or stand_in is not self.tape.values[slot]:
             self.origins[id(stand_in)] = slot
             self.tape.constant(stand_in)  # Keeps its id from being reused.
@@ -226,6 +268,10 @@ class Capture:
         refill(copy, contents())
         self._copies[id(value)] = _Copy(slot, copy, list(entries(copy)), name, is_argument)
         return copy
+
+    def function(self, function: Callable[..., Any]) -> Any:
+        """The stand-in for a function that the tracer itself holds."""
+        return self.value(self.tape.constant(function), getattr(function, "__name__", "function"))
 
     def namespace(self, variables: dict[str, Any]) -> Namespace:
         if id(variables) not in self._namespaces:
@@ -307,7 +353,7 @@ class Capture:
             change.apply(self.tape.values[change.target], change.value)
             self.tape.guards = [g for g in self.tape.guards if g.name.partition("[")[0] != name]
         if replayed:  # A change would show through an object that the trace took for another.
-            mutable = [held.slot for held in (*self._copies.values(), *self.objects)]
+            mutable = [held.slot for held in self._copies.values()] + [s.slot for s in self.objects]
             self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
         return replayed
 

@@ -20,7 +20,7 @@ def entries(container: Any) -> Iterable[tuple[Any, Any]]:
 
 def builder(container: Any) -> Callable[[list[Any]], Any]:
     """A function that makes a container of this kind, with these keys, from a list of items."""
-    kind = type(container)
+    kind: Any = type(container)
     if kind in _MAPPINGS:
         keys, options = list(container), [container.default_factory] if kind is defaultdict else []
         return lambda items: kind(*options, zip(keys, items, strict=True))

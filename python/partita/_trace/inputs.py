@@ -172,6 +172,10 @@ class Inputs:
             self._tape.pin(slot, source.name)
         record("fix_input", index, source.fetch(self._tape.values))
 
+    def release(self) -> None:
+        for placed in self._arrays:
+            placed.memory = None
+
     def written(self) -> list[tuple[ArrayInput, tuple[Any, ...], TracedArray]]:
         """For each input that was written to: the box that holds the writes, and its contents."""
         changes = []

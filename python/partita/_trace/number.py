@@ -28,8 +28,8 @@ def on_host(function: Callable[..., Any], *operands: Any) -> Any:
     """
     tape = current().tape
     traced = [operand for operand in operands if isinstance(operand, TracedNumber)]
-    if any(operand._tape is not tape for operand in traced):
-        raise exception("Escaped", "this number belongs to another trace")
+    for operand in traced:
+        operand._ensure_current()
     slots = [x._slot if isinstance(x, TracedNumber) else tape.constant(x) for x in operands]
     slot, name = tape.call(function, *slots), traced[0]._name
     if function is pow:  # A negative base may give a complex number.
@@ -58,16 +58,20 @@ class TracedNumber:
     def stands_for(self) -> type:
         return type(self._tape.values[self._slot])
 
-    def as_input(self) -> Any:
-        """The number as a scalar of the graph."""
+    def _ensure_current(self) -> None:
         if self._tape is not current().tape:
             raise exception("Escaped", "this number belongs to another trace")
+
+    def as_input(self) -> Any:
+        """The number as a scalar of the graph."""
+        self._ensure_current()
         if self._input is None:
             self._input = current().inputs.number(self._slot, self._name)
         return self._input
 
     def specialise(self) -> Any:
         """The value. The trace then serves only calls that have it."""
+        self._ensure_current()
         return self._tape.pin(self._slot, self._name)
 
     def __float__(self) -> float:
@@ -134,7 +138,8 @@ def _binary(function: Callable[[Any, Any], Any], reflected: bool) -> Callable[..
 
 def _add_operators() -> None:
     unary: list[Callable[..., Any]] = [operator.neg, operator.pos, abs, bool, int, round]
-    for function in (*unary, math.floor, math.ceil, math.trunc):
+    unary += [math.floor, math.ceil, math.trunc]
+    for function in unary:
         setattr(TracedNumber, f"__{function.__name__}__", _unary(function))
     for name in ("eq", "ne", "lt", "le", "gt", "ge"):
         setattr(TracedNumber, f"__{name}__", _binary(getattr(operator, name), False))

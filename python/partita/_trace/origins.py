@@ -35,6 +35,9 @@ class UserCode:
     def wrote(self, code: CodeType) -> bool:
         return self._owns_file(code.co_filename)
 
+    def owns_class(self, kind: type) -> bool:
+        return self.owns_module(sys.modules.get(kind.__module__))
+
     def owns_module(self, module: ModuleType | None) -> bool:
         if module is None:
             return True
@@ -58,4 +61,6 @@ def is_ours(file: str) -> bool:
 
 def is_jitted(value: object) -> bool:
     """Whether the value is Partita's wrapper around a function, which a trace looks through."""
-    return type(value).__module__.partition(".")[0] == "partita" and hasattr(value, "__wrapped__")
+    home = type(value).__module__
+    is_wrapper = home.partition(".")[0] == "partita" and not home.startswith("partita._trace")
+    return is_wrapper and hasattr(value, "__wrapped__")

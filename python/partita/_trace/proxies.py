@@ -1,4 +1,4 @@
-"""Stand-ins for the user's objects, classes and modules. They capture attributes as they are read."""
+"""Stand-ins for the user's objects, classes and modules, which capture attributes when read."""
 
 from __future__ import annotations
 
@@ -18,10 +18,9 @@ if TYPE_CHECKING:
 
 _ABSENT: Any = object()
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-_NOT_FORWARDED = frozenset(
-    f"__{name}__"
-    for name in ["new", "init", "del", "getattribute", "getattr", "setattr", "delattr", "init_subclass", "class_getitem", "subclasshook", "set_name", "get", "set", "delete", "annotate", "annotate_func"]
-)
+_ATTRIBUTE_HOOKS = ("getattribute", "getattr", "setattr", "delattr", "get", "set", "delete")
+_CLASS_HOOKS = ("new", "init", "del", "init_subclass", "set_name", "annotate", "annotate_func")
+_NOT_FORWARDED = frozenset(f"__{name}__" for name in (*_ATTRIBUTE_HOOKS, *_CLASS_HOOKS))
 
 
 def _class_attribute(kind: type, name: str) -> Any:
@@ -59,7 +58,7 @@ def is_plain_class(kind: type) -> bool:
 
 
 class State:
-    """What the function has read from one object. What it assigns goes to the proxy's `__dict__`."""
+    """What the function has read from one object. What it assigns is the proxy's `__dict__`."""
 
     def __init__(self, capture: Capture, slot: int, name: str, is_new: bool = False) -> None:
         self.capture, self.slot, self.name = capture, slot, name
@@ -67,7 +66,8 @@ class State:
         #: Whether the traced function made the object.
         self.is_new = is_new
         self._read: dict[str, Any] = {}
-        base = _ClassProxy if isinstance(self.real, type) else _proxy_class(type(self.real))
+        kind: Any = type(self.real)
+        base = _ClassProxy if isinstance(self.real, type) else _proxy_class(kind)
         self.proxy: Any = object.__new__(base)
         object.__setattr__(self.proxy, "_partita_state", self)
         self.written: dict[str, Any] = object.__getattribute__(self.proxy, "__dict__")
@@ -79,9 +79,8 @@ class State:
             self.capture.tape.constant(type(self.real)), type(self.real).__name__
         )
 
-    def _bound(self, function: Any, name: str) -> Any:
-        slot = self.capture.tape.constant(function)
-        return MethodType(self.capture.value(slot, f"{self.name}.{name}"), self.proxy)
+    def _bound(self, function: Any) -> Any:
+        return MethodType(self.capture.function(function), self.proxy)
 
     def get(self, name: str) -> Any:
         if name == "__class__":
@@ -97,9 +96,9 @@ class State:
             return self._read[name]
         declared = _class_attribute(type(self.real), name)
         if isinstance(declared, property) and declared.fget is not None:
-            return self._bound(declared.fget, name)()
+            return self._bound(declared.fget)()
         if isinstance(declared, functools.cached_property) and name not in vars(self.real):
-            return self.written.setdefault(name, self._bound(declared.func, name)())
+            return self.written.setdefault(name, self._bound(declared.func)())
         slot = tape.call(_stored_attribute, self.slot, tape.constant(name))
         value, label = tape.values[slot], f"{self.name}.{name}"
         if value is _ABSENT:
@@ -109,7 +108,7 @@ class State:
                 raise AttributeError(
                     f"'{type(self.real).__name__}' object has no attribute '{name}'"
                 )
-            return self._bound(fallback, "__getattr__")(name)
+            return self._bound(fallback)(name)
         if isinstance(value, MethodType) and value.__self__ is self.real:
             function = self.capture.value(tape.attribute(slot, "__func__"), label)
             stand_in: Any = MethodType(function, self.proxy)
@@ -137,9 +136,9 @@ class State:
         if isinstance(declared, property):
             if declared.fset is None:
                 raise AttributeError(f"property '{name}' has no setter")
-            self._bound(declared.fset, name)(value)
+            self._bound(declared.fset)(value)
         elif isinstance(hook, FunctionType):
-            self._bound(hook, "__setattr__")(name, value)
+            self._bound(hook)(name, value)
         else:
             self.written[name] = value
 
@@ -271,7 +270,7 @@ class ModuleProxy:
 
 def is_users_class(capture: Capture, kind: type) -> bool:
     is_record = kind is SimpleNamespace or kind.__module__ == "argparse"
-    owned = is_record or capture.session.user.owns_module(sys.modules.get(kind.__module__))
+    owned = is_record or capture.session.user.owns_class(kind)
     return owned and is_plain_class(kind)
 
 

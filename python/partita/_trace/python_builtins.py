@@ -79,8 +79,7 @@ class _Super:
             return getattr(super(start, owner), name)
         found = getattr(super(proxies.real_class(start), proxies.real_class(owner)), name)
         if isinstance(found, MethodType):
-            slot = state.capture.tape.constant(found.__func__)
-            return MethodType(state.capture.value(slot, name), owner)
+            return MethodType(state.capture.function(found.__func__), owner)
         return found
 
 

@@ -67,6 +67,14 @@ def unsupported(what: str) -> errors.TraceError:
     )
 
 
+def random_refusal() -> errors.TraceError:
+    return refusal(
+        errors.RandomWhileTracingError,
+        "random numbers drawn while tracing would be the same on every call; "
+        "draw them outside the jitted function and pass them as an argument",
+    )
+
+
 def exception(kind: str, message: str) -> Exception:
     """The exception for an error of the native tracer."""
     if kind in ERRORS:

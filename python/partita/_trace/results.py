@@ -104,6 +104,8 @@ class Results:
             value, "__next__"
         ):
             raise unsupported("returning a function or an iterator")
+        if isinstance(value, str) and ("TracedArray(" in value or "TracedNumber(" in value):
+            raise unsupported("returning text made from a value")
         if isinstance(value, np.ndarray | set | bytearray):
             return lambda outputs, values, built: copy.copy(value)
         return lambda outputs, values, built: value

@@ -13,11 +13,12 @@ from partita._trace import table, ufuncs
 from partita._trace.containers import map_leaves
 from partita._trace.refusals import current
 
-_ELEMENTWISE = frozenset(["where", "clip", "round", "around", "astype", "copy", "real", "imag"])
+_ELEMENTWISE = frozenset(["clip", "round", "around", "astype", "copy", "real", "imag"])
 _LIKE = frozenset(["zeros_like", "ones_like", "empty_like", "full_like"])
 _WITH_WHERE = frozenset(["sum", "prod", "mean", "var", "std", "any", "all"])
 _EXTREMES = frozenset(["min", "max", "amin", "amax"])
 _ALONG_ROWS = frozenset(["norm", "argmin", "argmax", "count_nonzero"])
+_REDUCTIONS = _WITH_WHERE | _EXTREMES | _ALONG_ROWS
 
 
 def _is_mask(entry: object) -> bool:
@@ -121,7 +122,7 @@ class Selection:
         return self._mask[(..., *[None] * self._trailing)]
 
     def _aligned(self, operand: Any) -> Any:
-        """An operand that broadcasts against `full` as it would against the selection, or `None`."""
+        """What broadcasts against `full` as `operand` would against the selection, or `None`."""
         if isinstance(operand, Selection):
             return operand.full if operand.is_under(self._mask, self._trailing) else None
         if not isinstance(operand, Value | np.ndarray | list | tuple):
@@ -140,7 +141,7 @@ class Selection:
             return _on_elements(function, args, kwargs)
         if function in (np.power, operator.pow, operator.ipow) and isinstance(aligned[1], Value):
             # A negative integer exponent fails the run, but only where it is selected.
-            aligned[1] = np.where(self._where(), aligned[1], 1)
+            aligned[1] = record("select", self._where(), aligned[1], 1)
         result = function(
             *aligned[: len(args)], **dict(zip(kwargs, aligned[len(args) :], strict=True))
         )
@@ -177,13 +178,13 @@ class Selection:
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = function.__name__
-        if self._elements is None and not {"out", "shape", "where"} & set(kwargs):
-            if name in _ELEMENTWISE or (name in _LIKE and args[0] is self):
-                if name != "where" or len(args) == 3:
-                    return self._map(function, args, kwargs)
-            elif name in _WITH_WHERE | _EXTREMES | _ALONG_ROWS and args[0] is self:
-                if len(args) <= (1 if name == "norm" else 2):
-                    return self._reduce(function, *args[1:], **kwargs)
+        is_plain = self._elements is None and not {"out", "shape", "where"} & set(kwargs)
+        is_first = is_plain and bool(args) and args[0] is self
+        is_choice = name == "where" and len(args) == 3
+        if (is_plain and is_choice) or (is_first and name in _ELEMENTWISE | _LIKE):
+            return self._map(function, args, kwargs)
+        if is_first and name in _REDUCTIONS and len(args) <= (1 if name == "norm" else 2):
+            return self._reduce(function, *args[1:], **kwargs)
         return _on_elements(
             lambda *args, **kwargs: table.dispatch(function, args, kwargs), args, kwargs
         )
@@ -193,7 +194,7 @@ class Selection:
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         if name in ("real", "imag"):
             return getattr(np, name)(self)
-        if name in _ELEMENTWISE | _WITH_WHERE | _EXTREMES | _ALONG_ROWS:
+        if name in _ELEMENTWISE | _REDUCTIONS:
             return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
         return getattr(self.elements(), name)
 
@@ -216,7 +217,7 @@ class Selection:
         return len(self.elements())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.elements())
+        yield from self.elements()
 
     def __bool__(self) -> bool:
         return bool(self.elements())

@@ -28,6 +28,7 @@ from partita._trace.tape import Tape
 if TYPE_CHECKING:
     from partita._trace.capture import Capture
 
+_OVERRIDES = ("__array_ufunc__", "__array_priority__")
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
@@ -43,7 +44,7 @@ def holds_traced(value: object) -> bool:
 
 
 class Session:
-    """The state of a trace. The native tracer calls `lift`, `lift_index` and the `note` methods."""
+    """The state of a trace. The native tracer calls its `lift`, `note` and `user_file` methods."""
 
     capture: Capture
 
@@ -67,6 +68,9 @@ class Session:
                 yield
         finally:
             refusals.active.session, self._root = outer, None
+            # The stand-ins form cycles, which must not keep the caller's arrays alive.
+            self.tape.values[:] = [None] * len(self.tape.values)
+            self.inputs.release()
 
     def user_file(self, code: CodeType) -> str | None:
         return code.co_filename if self.user.wrote(code) else None
@@ -104,9 +108,8 @@ class Session:
             return self._stack([self.as_array(item) for item in value])
         if isinstance(value, np.ndarray):
             value = plain_array(value)
-        elif hasattr(type(value), "__array_ufunc__") or hasattr(type(value), "__array_priority__"):
-            if not isinstance(value, np.generic):
-                raise subclass_refusal(value)
+        elif not isinstance(value, np.generic) and any(hasattr(type(value), n) for n in _OVERRIDES):
+            raise subclass_refusal(value)
         array = np.asarray(value)
         if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray | list | tuple):
             raise TypeError(f"expected an array or a number, not {type(value).__name__}")

@@ -76,7 +76,7 @@ def subclass_refusal(array: object) -> errors.TraceError:
     )
 
 
-def _describe(value: Any, arrays: list[Any] | None) -> Hashable:
+def _describe(value: Any, arrays: list[Any] | None) -> Any:
     """The key of one argument. Without a list to collect arrays in, values count too."""
     kind = type(value)
     if kind in RUNTIME_NUMBERS:

@@ -19,9 +19,12 @@ from partita._trace import bytecode, table
 from partita._trace.array import TracedArray, to_python
 from partita._trace.containers import leaves, map_leaves
 from partita._trace.number import TracedNumber, is_host_number, on_host
-from partita._trace.refusals import current, is_tracing, refusal
+from partita._trace.refusals import current, is_tracing, random_refusal, refusal
 from partita._trace.selection import Selection
 from partita._trace.session import holds_traced
+
+# Modules and their functions keep one stand-in each, so that `f is np.mean` holds where it should.
+_kept: dict[int, tuple[Any, Any]] = {}
 
 _LIBRARIES = ("numpy", "scipy", "math", "random")
 _FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
@@ -56,6 +59,20 @@ def _is_random(value: object) -> bool:
 
 def for_library(value: Any) -> Any:
     """The stand-in for a module, function or object that is not the user's; often itself."""
+    if id(value) in _kept:
+        return _kept[id(value)][1]
+    stand_in = _new_stand_in(value)
+    if stand_in is value:
+        return value
+    home = sys.modules.get(_home(value))
+    if home is value or getattr(home, getattr(value, "__name__", ""), None) is value:
+        _kept[id(value)] = value, stand_in
+    return stand_in
+
+
+def _new_stand_in(value: Any) -> Any:
+    if type(value).__module__.partition(".")[0] == "partita":
+        return value  # An op takes on the module of the function that it wraps.
     home = _home(value)
     if home.partition(".")[0] not in _LIBRARIES or isinstance(
         getattr(value, "__self__", value), np.ufunc
@@ -106,10 +123,9 @@ class _Module:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
-        if converts(value):
-            return for_class(value, sys._getframe(1))
-        stand_in = vars(self)[name] = for_library(value)
-        return stand_in
+        if isinstance(value, np.ufunc):
+            return value
+        return for_class(value, sys._getframe(1)) if converts(value) else for_library(value)
 
     @property
     def __name__(self) -> str:
@@ -120,11 +136,7 @@ class _Random:
     """Stands for a generator of random numbers, or for a function that draws from one."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise refusal(
-            errors.RandomWhileTracingError,
-            "random numbers drawn while tracing would be the same on every call; "
-            "draw them outside the jitted function and pass them as an argument",
-        )
+        raise random_refusal()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -61,7 +61,7 @@ class Replay:
 
 
 class Tape:
-    """Numbered slots: the positional arguments, the keywords, then constants and computed values."""
+    """Numbered slots: positional arguments, the keywords, then constants and computed values."""
 
     def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.values: list[Any] = [*args, kwargs]

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from partita._native import Graph, layouts, record
 from partita._trace.capture import Capture
 from partita._trace.inputs import ArrayInput, NDArray
 from partita._trace.origins import UserCode
-from partita._trace.refusals import current
+from partita._trace.refusals import current, random_refusal
 from partita._trace.results import Results, Standing
 from partita._trace.session import Session
 from partita._trace.signature import Static, plain_array, static_keys
@@ -40,6 +44,7 @@ class Traced:
         self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
         #: The outputs that go back into arguments or captured arrays.
         self.written_outputs = [index for index, _, _ in self._writes]
+        self.standing = standing
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
 
@@ -48,7 +53,9 @@ class Traced:
         captured = [source for source in arrays if source.captured]
         self._arrays = arrays if captured and written else captured
         self._layouts = self._current_layouts(tape.values)
-        self._for_guards = tape.replay(item.slot for item in (*self._guards, *self._arrays))
+        self._for_guards = tape.replay(
+            [*(g.slot for g in self._guards), *(a.slot for a in self._arrays)]
+        )
         self._for_inputs = tape.replay(slot for source in self._sources for slot in source.slots)
         targets = [source.slot for _, source, _ in self._writes] + [c[1] for c in self._changes]
         self._for_results = tape.replay([*results.slots, *targets])
@@ -92,6 +99,40 @@ class Traced:
             apply(values[slot], recipe(outputs, values, built))
         return self._result(outputs, values, built)
 
+    def preview(
+        self, outputs: list[Any], args: Args, kwargs: Kwargs
+    ) -> tuple[Any, list[tuple[str, NDArray, NDArray]]]:
+        """What `finish` would do, without doing it.
+
+        Gives the result and, for each array that the function reads, its name, the contents that
+        it would be left with, and a view of the caller's memory.
+        """
+        result = self._result(outputs, self._for_results(args, kwargs), {})
+        values, arrays = self._for_inputs(args, kwargs), []
+        for source in self._sources:
+            if isinstance(source, ArrayInput):
+                arrays.append((source, source.view(values[source.slot])))
+        # Overlapping arrays see each other's writes, so those are made for real and then undone.
+        views = {source.slot: view for source, view in arrays}
+        saved = [
+            (views[source.slot], box, views[source.slot][box].copy())
+            for _, source, box in self._writes
+        ]
+        for index, source, box in self._writes:
+            views[source.slot][box] = outputs[index]
+        after = [(source.name, view.copy(), view) for source, view in arrays]
+        for view, box, contents in saved:
+            view[box] = contents
+        return result, after
+
+
+def _global_random_state() -> object:
+    """What changes when a library draws from NumPy's global generator for this thread."""
+    if "numpy.random" not in sys.modules or threading.active_count() > 1:
+        return None
+    state: Any = np.random.get_state(legacy=False)
+    return pickle.dumps(state)
+
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     try:
@@ -129,6 +170,7 @@ def trace(
     def stand_in(key: int | str, slot: int, name: str) -> Any:
         return capture.static(slot, name) if key in static else capture.argument(slot, name)
 
+    random_state = _global_random_state()
     with session.recording(sys._getframe()):
         try:
             names = _parameter_names(function, len(args))
@@ -141,11 +183,11 @@ def trace(
                 raise
         if session.refusal is not None:
             raise session.refusal
+        if random_state is not None and _global_random_state() not in (None, random_state):
+            raise random_refusal()
         return Traced(session, capture, result, standing)
 
 
 def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
     """Calls `function` as part of this thread's trace."""
-    session = current()
-    name = getattr(function, "__name__", "the function")
-    return session.capture.value(session.tape.constant(function), name)(*args, **kwargs)
+    return current().capture.function(function)(*args, **kwargs)

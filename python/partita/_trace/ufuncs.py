@@ -165,7 +165,7 @@ def reduce(
 ) -> Any:
     """NumPy's `ufunc.reduce`."""
     array = current().as_array(array)
-    if initial is np._NoValue:  # type: ignore[attr-defined]
+    if initial is getattr(np, "_NoValue", None):
         initial = None
     if dtype is None and (target := out[0] if isinstance(out, tuple) else out) is not None:
         dtype = np.result_type(target.dtype, array.dtype)
@@ -195,10 +195,10 @@ def reduce(
 def _reduce_in_steps(
     ufunc: np.ufunc, array: Any, axis: Any, dtype: Any, keepdims: bool, initial: Any
 ) -> Any:
-    """A reduction as one elementwise operation per row, or per level of a tree where order is free."""
+    """A reduction as one operation per row, or per level of a tree where the order is free."""
     # NumPy checks the axes and types, and gives the identity, on an array of no more than two rows.
     sample = np.ones([min(length, 2) for length in array.shape], array.dtype)
-    options = {} if initial is None else {"initial": 1}
+    options: dict[str, Any] = {} if initial is None else {"initial": 1}
     with np.errstate(all="ignore"):
         dtype = np.asarray(ufunc.reduce(sample, axis, dtype, **options)).dtype
     axes = np.lib.array_utils.normalize_axis_tuple(

@@ -22,6 +22,7 @@ functions! { tracer;
     copy(x: Array, order: Order) => x.copy_in(order);
     astype(x: Array, dtype: DType) => x.astype(dtype);
     item(x: Array, weak: bool) => x.item(if weak { Form::Weak } else { Form::Scalar });
+    part(x: Operand, imaginary: bool) => x.to_array(tracer, x.dtype()).and_then(|x| x.part(imaginary));
     read_only(x: Array) => x.read_only();
     is_contiguous(x: Array, order: Order) => x.is_contiguous(order);
     allocation(x: Array) => x.allocation();

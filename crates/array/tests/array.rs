@@ -1,0 +1,74 @@
+//! The Rust tracing API, checked in the reference interpreter. The Python tests compare the same
+//! code with NumPy itself.
+
+use partita_array::{Array, ErrorKind, Index, Over, Result, Tracer, at, promote};
+use partita_base::DType;
+use partita_ir::{Op, Tensor, interpret};
+
+/// What `program` gives for the matrix `[[0, 1, 2], [3, 4, 5]]`.
+fn run(program: impl FnOnce(&Array) -> Result<Array>) -> Result<Vec<f64>> {
+    let tracer = Tracer::new();
+    let result = program(&tracer.input(DType::F64, &[2, 3])?)?;
+    let input = Tensor::from_f64(DType::F64, &[2, 3], &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+    Ok(interpret(&tracer.finish(&[result])?, &[input])?[0].to_f64())
+}
+
+#[test]
+fn operators_chain_and_broadcast() {
+    let found = run(|x| (x * 2.0 + x.sum(&Over::axis(0))?)?.matmul(&(1.0 - x.get(at![0])?)?));
+    assert_eq!(found.unwrap(), [-8.0, -8.0]);
+}
+
+#[test]
+fn a_reshape_aliases_only_where_numpy_gives_a_view() {
+    let write_flat =
+        |view: Array, x: &Array| view.reshape(&[-1])?.set(at![1], 9.0).map(|()| x.clone());
+    assert_eq!(run(|x| write_flat(x.clone(), x)).unwrap(), [0.0, 9.0, 2.0, 3.0, 4.0, 5.0]);
+    assert_eq!(run(|x| write_flat(x.t(), x)).unwrap(), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+#[test]
+fn masks_and_traced_integers_index() {
+    let found = run(|x| {
+        x.set(at![&x.gt(3)?], -1.0)?;
+        let row = x.get(at![&x.get(at![.., 0])?.argmax(&Over::all())?])?;
+        row.set(at![0], 7.0)?;
+        x.get(at![.., Index::ALL.step(-1)])
+    });
+    assert_eq!(found.unwrap(), [2.0, 1.0, 0.0, -1.0, -1.0, 7.0]);
+}
+
+#[test]
+fn misuse_has_the_kind_of_numpys_error() {
+    let kind = |program: fn(&Array) -> Result<Array>| run(program).unwrap_err().kind;
+    assert_eq!(kind(|x| x + x.t()), ErrorKind::Value);
+    assert_eq!(kind(|x| x.get(at![2])), ErrorKind::Index);
+    assert_eq!(kind(|x| x.sum(&Over::axis(2))), ErrorKind::Axis);
+    assert_eq!(kind(|x| x.astype(DType::U8)? + 300), ErrorKind::Overflow);
+    assert_eq!(kind(|x| x.cholesky()), ErrorKind::LinAlg);
+    assert_eq!(kind(|x| x.get(at![&x.gt(0)?])), ErrorKind::DynamicShape);
+    assert_eq!(kind(|x| x + Tracer::new().arange(3)?), ErrorKind::Escaped);
+    assert_eq!(kind(|x| x.tracer().finish(&[]).and_then(|_| x.exp())), ErrorKind::Escaped);
+}
+
+#[test]
+fn promotion_is_symmetric_and_never_narrows() {
+    for (a, b) in DType::ALL.into_iter().flat_map(|a| DType::ALL.map(|b| (a, b))) {
+        assert_eq!(promote(a, b), promote(b, a));
+        assert_eq!(promote(promote(a, b), a), promote(a, b));
+    }
+}
+
+#[test]
+fn views_of_views_are_one_node_and_nodes_keep_the_callers_line() -> Result<()> {
+    let tracer = Tracer::new();
+    let x = tracer.input(DType::F32, &[8, 8])?;
+    let view = x.t().get(at![1.., ..-1])?.get(at![Index::NewAxis, 2])?.astype(DType::F32)?;
+    let (result, line) = (view.exp()?, line!());
+    let graph = tracer.finish(&[result, x.t().t()])?;
+    let ops: Vec<_> = graph.nodes().iter().map(|node| &node.op).collect();
+    assert!(matches!(ops[..], [Op::Input { .. }, Op::View(_), Op::Map(_)]), "{graph}");
+    let source = &graph.sources()[graph.nodes()[2].source.index()];
+    assert_eq!((&*source.file, source.line), (file!(), line));
+    Ok(())
+}
