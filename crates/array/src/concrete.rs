@@ -60,7 +60,7 @@ impl State {
         let mut renamed: FxHashMap<ValueId, ValueId> = FxHashMap::default();
         for id in self.unknown_nodes(value) {
             let node = self.graph.node(id);
-            let opaque = matches!(node.op, Op::Input { .. } | Op::Host(_));
+            let opaque = node.op.is_opaque();
             ensure!(!opaque, Unsupported, "this value is not known until the program runs");
             for &arg in &node.args {
                 if let (false, Some(tensor)) = (renamed.contains_key(&arg), self.known.get(arg)) {
@@ -128,7 +128,7 @@ impl Array {
     }
 
     /// The inputs that must be fixed before [`Array::evaluate`] works, or `None` if the elements
-    /// come from a host function.
+    /// come from a host function or a message.
     pub fn unfixed_inputs(&self) -> Result<Option<Vec<usize>>> {
         if self.is_constant()? {
             return Ok(Some(Vec::new()));
@@ -139,7 +139,7 @@ impl Array {
         for id in state.unknown_nodes(value) {
             match state.graph.node(id).op {
                 Op::Input { index, .. } => inputs.push(index as usize),
-                Op::Host(_) => return Ok(None),
+                ref op if op.is_opaque() => return Ok(None),
                 _ => {}
             }
         }

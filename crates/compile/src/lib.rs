@@ -3,10 +3,12 @@
 mod compiled;
 mod explain;
 mod options;
+pub mod order;
 mod place;
 pub mod rewrite;
 pub mod split;
 pub mod tile;
+mod waits;
 
 use partita_ir::Graph;
 use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
@@ -15,7 +17,7 @@ pub use compiled::Compiled;
 pub use options::{Options, Rewrites, Scheduler};
 
 /// Why there is no plan.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum CompileError {
     /// An option, the cluster or the boundary is not valid.
     #[error("{0}")]
@@ -23,6 +25,9 @@ pub enum CompileError {
     /// No placement meets the user's limits.
     #[error("{0}")]
     Infeasible(String),
+    /// One of the user's ordering rules failed.
+    #[error("{0}")]
+    Rule(order::RuleError),
     #[error(transparent)]
     TooManyTasks(#[from] tile::TileError),
     /// The compiler made a plan that the checker refused.

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::CompileError;
+use crate::order::Rule;
 
 /// How to compile a graph.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,6 +17,8 @@ pub struct Options {
     /// The longest side of the blocks that a task streams through. `None` fits them to the cache.
     pub block: Option<usize>,
     pub rewrites: Rewrites,
+    /// Rules for the order of each rank's instructions, earlier over later.
+    pub order: Vec<Rule>,
 }
 
 /// How tasks get their machines.

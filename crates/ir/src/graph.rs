@@ -195,6 +195,8 @@ impl fmt::Display for Graph {
                 Op::Input { .. } | Op::Constant { .. } | Op::Map(_) | Op::Host(_) => {
                     writeln!(f, "= {} {:?}", node.op.name(), node.args)?;
                 }
+                Op::Start(envelope) => writeln!(f, "= start {envelope} {:?}", node.args)?,
+                Op::Wait(envelope) => writeln!(f, "= wait for {envelope} {:?}", node.args)?,
                 op => writeln!(f, "= {op:?} {:?}", node.args)?,
             }
         }

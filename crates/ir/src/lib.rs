@@ -1,11 +1,13 @@
 //! The graph of array operations, with its type and region rules.
 
+mod envelope;
 mod graph;
 mod interpret;
 mod op;
 mod regions;
 mod types;
 
+pub use envelope::{Channel, Direction, Envelope};
 pub use graph::{Graph, Node, NodeId, Source, SourceId, ValueId};
 pub use interpret::{InterpretError, Tensor, interpret, interpret_value};
 pub use op::{HostCall, Linalg, Op};

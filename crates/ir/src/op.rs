@@ -5,6 +5,8 @@ use std::sync::Arc;
 use partita_base::{ArrayType, Failure, Func, IndexMap, ReduceOp, Scalar, Shape, Triangle};
 use serde::{Deserialize, Serialize};
 
+use crate::Envelope;
+
 /// An operation on immutable arrays. Nothing is implicit: no promotion and no broadcasting.
 ///
 /// `...` stands for batch axes, the same on all operands. Indices are `I64`.
@@ -69,6 +71,11 @@ pub enum Op {
     Check(Failure),
     /// Calls a function of the host program.
     Host(Arc<HostCall>),
+    /// Starts a message, and gives a request that only a wait may use. A send's first operand is
+    /// what it sends. The last is the request of the previous start on its channel, if there is one.
+    Start(Arc<Envelope>),
+    /// Ends a request: a receive gives its array, and a send the bool `true`.
+    Wait(Arc<Envelope>),
 }
 
 /// Factorisations and solves, on float or complex matrices.
@@ -106,10 +113,16 @@ pub struct HostCall {
 }
 
 impl Op {
+    /// Whether its results come from outside the graph, so that no two uses of it are the same.
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_))
+    }
+
     /// Whether the operation can raise or act on the world, and so is never dead code.
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Gather | Op::Scatter { .. } | Op::Check(_) | Op::Host(_) => true,
+            Op::Start(_) | Op::Wait(_) => true,
             Op::Linalg(kind) => matches!(
                 kind,
                 Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. }
@@ -162,6 +175,9 @@ impl Op {
             Op::Linalg(Linalg::Svd { .. }) => "svd",
             Op::Check(_) => "check",
             Op::Host(call) => &call.name,
+            Op::Start(envelope) if envelope.sends() => "isend",
+            Op::Start(_) => "irecv",
+            Op::Wait(_) => "wait",
         }
     }
 }

@@ -133,6 +133,16 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
         Op::Check(_) => {
             return (*only(args)? == ArrayType::new(DType::Bool, &[])).then(Results::new);
         }
+        Op::Start(envelope) | Op::Wait(envelope) => {
+            let token = ArrayType::new(DType::Bool, &[]);
+            let request = if envelope.sends() { token } else { envelope.ty.clone() };
+            require(match op {
+                Op::Wait(_) => *only(args)? == request,
+                _ if envelope.sends() => **args.first()? == envelope.ty && args.len() <= 2,
+                _ => args.len() <= 1,
+            })?;
+            request
+        }
         Op::Host(call) => return Some(call.results.iter().cloned().collect()),
     };
     Some(smallvec![result])

@@ -64,6 +64,55 @@ impl Cluster {
         Ok(Cluster::new(topology, Ranks::Mpi(Box::new(Group::new(communicator)?))))
     }
 
+    /// For a simulated cluster: each rank's own end of it, to be given to a thread. There it works
+    /// as an MPI cluster does in each process. A rank whose end is dropped has left.
+    pub fn ends(&self) -> Result<Vec<Cluster>> {
+        let Ranks::Simulated(simulation) = self.ranks() else {
+            return Err(Error::new(ErrorKind::Option, format!("{self:?} is not simulated")));
+        };
+        let end = |communicator| {
+            let ranks = Ranks::Mpi(Box::new(Group::new(communicator)?));
+            Ok(Cluster::new(self.topology().clone(), ranks))
+        };
+        simulation.communicators(self.size())?.into_iter().map(end).collect()
+    }
+
+    /// For a simulated cluster: calls `body` with each of its [`ends`](Cluster::ends), on a thread
+    /// each. Gives the results by rank.
+    pub fn run<T: Send>(&self, body: impl Fn(Cluster) -> T + Sync) -> Result<Vec<T>> {
+        struct Leaving(Cluster);
+        impl Drop for Leaving {
+            fn drop(&mut self) {
+                self.0.leave();
+            }
+        }
+        let ends: Vec<_> = self.ends()?.into_iter().map(Leaving).collect();
+        let run = |end: Leaving| body(end.0.clone());
+        std::thread::scope(|scope| {
+            let spawn = |end| {
+                let builder = std::thread::Builder::new().stack_size(8 << 20);
+                builder.spawn_scoped(scope, move || run(end)).map_err(|error| {
+                    Error::new(ErrorKind::Communication, format!("cannot start a thread: {error}"))
+                })
+            };
+            let threads: Vec<_> = ends.into_iter().map(spawn).collect();
+            let join = |thread: Result<std::thread::ScopedJoinHandle<T>>| {
+                Ok(thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            };
+            threads.into_iter().map(join).collect()
+        })
+    }
+
+    /// Tells the other ranks that this one makes no more calls, so that none waits for it.
+    pub fn leave(&self) {
+        self.communicator().iter().for_each(|communicator| communicator.close());
+    }
+
+    /// This rank's end of a collective cluster.
+    pub fn communicator(&self) -> Option<&Communicator> {
+        self.group().map(|group| &group.communicator)
+    }
+
     /// [`Cluster::mpi`] under a launcher, and otherwise [`Cluster::this_process`].
     pub fn of_launch() -> Result<Cluster> {
         if partita_comm::launcher().is_some() { Cluster::mpi() } else { Cluster::this_process() }
@@ -98,7 +147,7 @@ impl Cluster {
         self.group().is_some()
     }
 
-    pub(crate) fn uses_mpi(&self) -> bool {
+    pub fn uses_mpi(&self) -> bool {
         self.group().is_some_and(|group| group.communicator.uses_mpi())
     }
 
@@ -148,6 +197,9 @@ impl fmt::Debug for Cluster {
         match self.ranks() {
             Ranks::Local(_) => write!(f, "Cluster.local(cores={cores})"),
             Ranks::Simulated(_) => write!(f, "Cluster.simulated({size}, cores={cores})"),
+            Ranks::Mpi(_) if !self.uses_mpi() => {
+                write!(f, "<Cluster.simulated: rank {} of {size}>", self.rank())
+            }
             Ranks::Mpi(_) => write!(f, "<Cluster.mpi: rank {} of {size}>", self.rank()),
         }
     }

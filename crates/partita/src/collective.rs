@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::function::{Outcome, Planned};
+use crate::spmd::Checks;
 use crate::{Arguments, Error, ErrorKind, Function, Inputs, Interrupt, Result, Run};
 
 /// Seconds for which a call waits for the other ranks to make it too.
@@ -30,18 +31,30 @@ pub(crate) struct Group {
     executor: Mutex<Executor>,
     timeout: Duration,
     process: u32,
+    pub checks: Checks,
 }
 
 /// What a rank says as it arrives.
-#[derive(Serialize, Deserialize)]
-struct Opening {
-    graph: u128,
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Opening {
+    pub graph: u128,
     options: u64,
     inputs: Vec<Holding>,
     /// The outputs that it needs even if the results go only to rank 0.
     needed: Vec<usize>,
     /// The plan for which it has reserved memory.
     ready: Option<u128>,
+}
+
+impl Opening {
+    /// For a call that compares nothing but plans.
+    pub fn of_plan(graph: u128, plan: u128) -> Opening {
+        Opening { graph, ready: Some(plan), ..Opening::default() }
+    }
+
+    pub fn plan(&self) -> Option<u128> {
+        self.ready
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -54,7 +67,13 @@ enum Holding {
 impl Group {
     pub fn new(communicator: Communicator) -> Result<Group> {
         let (timeout, process) = (arrival_timeout()?, std::process::id());
-        Ok(Group { communicator, executor: Mutex::default(), timeout, process })
+        Ok(Group {
+            communicator,
+            executor: Mutex::default(),
+            timeout,
+            process,
+            checks: Checks::default(),
+        })
     }
 
     pub fn abstain(&self, reason: &Error, interrupted: Interrupt) {
@@ -94,7 +113,7 @@ impl Group {
         self.finish(reserved.expect("no rank has failed"), &watch)
     }
 
-    fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
+    pub fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
         if std::process::id() != self.process {
             let message =
                 "a forked process is no rank of its parent's cluster: use Cluster.local()";
@@ -111,7 +130,7 @@ impl Group {
         }
     }
 
-    fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
+    pub fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
         Watch {
             interrupted: interrupted.map(|hook| hook as _),
             warn_after: Some(warning_time(self.timeout)),
@@ -166,7 +185,7 @@ impl Group {
         Ok(read().map(|compiled| function.adopt(Planned::new(compiled, Some(id)))))
     }
 
-    fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
+    pub fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
         let began = Instant::now();
         let finished = reserved.run().map_err(Error::from);
         let (finished, status) = split(finished, |done| (done.bytes_sent, done.memory));
@@ -183,7 +202,7 @@ impl Group {
     }
 
     /// Every rank's value, or one error for all.
-    fn agree<T: Serialize + DeserializeOwned>(
+    pub fn agree<T: Serialize + DeserializeOwned>(
         &self,
         own: Result<T>,
         watch: &Watch,
@@ -206,7 +225,10 @@ impl Group {
 }
 
 /// Parts a result into the value that stays here and what the other ranks are told.
-fn split<T, S>(result: Result<T>, summary: impl FnOnce(&T) -> S) -> (Option<T>, Result<S>) {
+pub(crate) fn split<T, S>(
+    result: Result<T>,
+    summary: impl FnOnce(&T) -> S,
+) -> (Option<T>, Result<S>) {
     match result {
         Ok(value) => {
             let summary = summary(&value);

@@ -27,6 +27,8 @@ pub enum ErrorKind {
     Infeasible,
     /// The ranks did not make the same call.
     Disagreement,
+    /// Hand-placed messages do not fit together.
+    Message,
     OutOfMemory,
     Interrupted,
     /// MPI could not start, or another rank has left or not arrived.
@@ -191,6 +193,7 @@ impl From<partita_array::Error> for Error {
 impl From<CompileError> for Error {
     fn from(error: CompileError) -> Error {
         let kind = match error {
+            CompileError::Rule(cause) => return Error::from_host(cause),
             CompileError::Option(_) => ErrorKind::Option,
             CompileError::Infeasible(_) | CompileError::TooManyTasks(_) => ErrorKind::Infeasible,
             CompileError::Unsound(_) | CompileError::Stalled(_) => ErrorKind::Internal,
@@ -207,6 +210,12 @@ impl From<partita_comm::Error> for Error {
             _ => ErrorKind::Communication,
         };
         Error::new(kind, error)
+    }
+}
+
+impl From<partita_plan::MessageError> for Error {
+    fn from(error: partita_plan::MessageError) -> Error {
+        Error::new(ErrorKind::Message, error)
     }
 }
 

@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use partita_compile::Compiled;
 use partita_ir::Graph;
-use partita_plan::Boundary;
+use partita_plan::{Boundary, Outline};
 use partita_runtime::{Call, Executable, Finished, HostFunction, RunError, Timing, Values};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
-use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result};
+use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, spmd};
 
 /// Asked now and then on the calling thread, during a call. `true` stops it.
 pub type Interrupt<'a> = Option<&'a (dyn Fn() -> bool + Sync)>;
@@ -66,6 +66,7 @@ pub(crate) type Outcome = (Vec<Option<Values>>, Run);
 pub(crate) struct Planned {
     pub compiled: Arc<Compiled>,
     id: OnceLock<u128>,
+    outline: OnceLock<(Outline, u128)>,
     executables: Vec<OnceLock<Arc<Executable>>>,
 }
 
@@ -75,6 +76,7 @@ impl Planned {
         Planned {
             compiled: Arc::new(compiled),
             id: id.map(OnceLock::from).unwrap_or_default(),
+            outline: OnceLock::new(),
             executables,
         }
     }
@@ -82,6 +84,10 @@ impl Planned {
     /// The hash of its serial form, by which ranks know that they hold the same plan.
     pub fn id(&self) -> Result<u128> {
         get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
+    }
+
+    pub fn outline(&self) -> Result<&(Outline, u128)> {
+        get_or_try(&self.outline, || spmd::outline(self))
     }
 
     pub fn executable(&self, rank: usize) -> Result<&Arc<Executable>> {
@@ -104,6 +110,7 @@ pub struct Function {
 impl Function {
     pub fn new(graph: Arc<Graph>, options: &Options, mut roles: Roles) -> Result<Function> {
         let cluster = options.cluster.clone().map_or_else(Cluster::of_launch, Ok)?;
+        spmd::check_setting(&graph, options, &cluster)?;
         let inputs = graph.inputs().len();
         roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
         roles.captured.resize(inputs, false);
@@ -144,9 +151,10 @@ impl Function {
     /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every
     /// rank must make the call.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
-        let (mut outputs, run) = match self.cluster.ranks() {
-            Ranks::Mpi(group) => group.run(self, arguments)?,
-            Ranks::Local(shelf) => self.run_here(arguments, |planned| {
+        let (mut outputs, run) = match (&self.options.peers, self.cluster.ranks()) {
+            (Some(peers), _) => spmd::run(self, peers, arguments)?,
+            (None, Ranks::Mpi(group)) => group.run(self, arguments)?,
+            (None, Ranks::Local(shelf)) => self.run_here(arguments, |planned| {
                 let executable = planned.executable(0)?;
                 let mut executor = shelf.take().unwrap_or_default();
                 let finished =
@@ -154,7 +162,7 @@ impl Function {
                 shelf.put(executor);
                 Ok(vec![finished?])
             })?,
-            Ranks::Simulated(simulation) => {
+            (None, Ranks::Simulated(simulation)) => {
                 self.run_here(arguments, |planned| simulation.run(planned, arguments))?
             }
         };
@@ -166,17 +174,13 @@ impl Function {
     }
 
     /// A call in which this process runs every rank.
-    fn run_here(
+    pub(crate) fn run_here(
         &self,
         arguments: &Arguments,
         run: impl FnOnce(&Planned) -> Result<Vec<Finished>>,
     ) -> Result<Outcome> {
-        self.check_count(arguments.inputs.len())?;
-        if let Some(input) = arguments.inputs.iter().position(Option::is_none) {
-            return Err(self.lacks_values(input));
-        }
-        let planned = self.planned()?;
-        (0..self.cluster.size()).try_for_each(|rank| planned.executable(rank).map(drop))?;
+        let planned = self.planned_for_call(arguments)?;
+        (0..planned.executables.len()).try_for_each(|rank| planned.executable(rank).map(drop))?;
         let began = Instant::now();
         let mut ranks = run(&planned)?;
         let outputs = std::mem::take(&mut ranks[0].outputs);
@@ -187,6 +191,23 @@ impl Function {
             timings: ranks.into_iter().map(|rank| rank.timings).collect(),
         };
         Ok((outputs, run))
+    }
+
+    /// The plan of a call that is given every input.
+    pub(crate) fn planned_for_call(&self, arguments: &Arguments) -> Result<Arc<Planned>> {
+        self.check_count(arguments.inputs.len())?;
+        match arguments.inputs.iter().position(Option::is_none) {
+            Some(input) => Err(self.lacks_values(input)),
+            None => self.planned(),
+        }
+    }
+
+    /// Takes this rank's turn in a call that it cannot make. See [`Cluster::abstain`].
+    pub(crate) fn abstain(&self, reason: Error) -> Error {
+        match self.options.peers {
+            Some(spmd::Peers::External(_)) => reason,
+            Some(spmd::Peers::Checked) | None => self.cluster.abstain(reason, None),
+        }
     }
 
     fn planned(&self) -> Result<Arc<Planned>> {
@@ -203,7 +224,9 @@ impl Function {
         {
             return Ok(held);
         }
-        let (topology, options) = (self.cluster.topology(), self.options.for_compiler());
+        let own = self.options.peers.as_ref().map(|_| spmd::own_topology(&self.cluster));
+        let topology = own.as_ref().unwrap_or(self.cluster.topology());
+        let options = self.options.for_compiler();
         let mut graph = Cow::Borrowed(&*self.graph);
         if boundary.outputs.len() < graph.outputs.len() {
             self.remove_echoes(&mut graph.to_mut().outputs);
@@ -248,8 +271,17 @@ impl Function {
     /// Hashes of the graph and of the options, which are equal on ranks that make the same call.
     pub(crate) fn fingerprint(&self) -> (u128, u64) {
         *self.fingerprint.get_or_init(|| {
-            let Options { cluster: _, scheduler, tile, block, rewrites, inputs, outputs } =
-                &self.options;
+            let Options {
+                cluster: _,
+                peers: _,
+                scheduler,
+                tile,
+                block,
+                rewrites,
+                inputs,
+                outputs,
+                order,
+            } = &self.options;
             let mut hasher = Xxh3::new();
             (
                 scheduler,
@@ -258,6 +290,7 @@ impl Function {
                 rewrites,
                 inputs,
                 outputs,
+                order,
                 &self.roles.captured,
                 &self.roles.echoes,
             )

@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
+use partita_compile::order::Rule;
 use partita_compile::{Rewrites, Scheduler};
 
-use crate::{Cluster, Error, ErrorKind};
+use crate::{Cluster, Error, ErrorKind, Peers};
 
 /// How to plan and run a function.
 #[derive(Clone, Debug, Default)]
@@ -19,12 +20,16 @@ pub struct Options {
     pub rewrites: Rewrites,
     pub inputs: Inputs,
     pub outputs: Outputs,
+    /// Rules for the order of each rank's instructions, earlier over later.
+    pub order: Vec<Rule>,
+    /// Set if each rank runs a function of its own, as with [`spmd`](crate::spmd).
+    pub peers: Option<Peers>,
 }
 
 impl Options {
     pub(crate) fn for_compiler(&self) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, .. } = *self;
-        partita_compile::Options { scheduler, tile, block, rewrites }
+        partita_compile::Options { scheduler, tile, block, rewrites, order: self.order.clone() }
     }
 }
 

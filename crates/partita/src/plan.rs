@@ -42,7 +42,7 @@ impl Plan {
     /// an [`ArrayType`] in place of an array, which then comes from rank 0.
     pub fn call(&self, arguments: &[&dyn Argument]) -> Result<Results> {
         if let Err(error) = self.check_types(arguments) {
-            return Err(self.function.cluster().abstain(error, None));
+            return Err(self.function.abstain(error));
         }
         let held: Vec<_> = arguments.iter().map(|argument| argument.elements()).collect();
         let inputs: Vec<_> = held.iter().map(|held| held.as_deref().map(AsRef::as_ref)).collect();

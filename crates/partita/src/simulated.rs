@@ -36,6 +36,13 @@ impl Simulation {
         finished
     }
 
+    pub fn communicators(&self, size: usize) -> Result<Vec<Communicator>> {
+        Ok(match self.shuffle {
+            Some(seed) => Communicator::shuffled_threads(size, seed)?,
+            None => Communicator::threads(size)?,
+        })
+    }
+
     fn take_ranks(&self, size: usize) -> Result<Box<Ranks>> {
         let process = std::process::id();
         match self.ranks.take() {
@@ -43,10 +50,7 @@ impl Simulation {
             // Their threads stayed behind in the parent of a fork.
             inherited => std::mem::forget(inherited),
         }
-        let communicators = match self.shuffle {
-            Some(seed) => Communicator::shuffled_threads(size, seed)?,
-            None => Communicator::threads(size)?,
-        };
+        let communicators = self.communicators(size)?;
         let executors = (0..size).map(|_| Executor::default()).collect();
         Ok(Box::new(Ranks { communicators, executors, process }))
     }

@@ -1,6 +1,7 @@
 //! Which tasks must wait for which, found from the boxes that they touch.
 
 use partita_base::Region;
+use rustc_hash::FxHashMap;
 
 use crate::{ArrayId, RegionMap, Role, Task, TaskGraph, TaskId};
 
@@ -89,6 +90,7 @@ impl Dependencies {
         let (mut starts, mut all) = (vec![0], Vec::new());
         // The latest task that was made to wait for each one.
         let mut awaited_by = vec![None; graph.tasks.len()];
+        let mut channels = FxHashMap::default();
         for (id, task) in tasks() {
             awaited_by[id.index()] = Some(id);
             let first = all.len();
@@ -115,6 +117,9 @@ impl Dependencies {
                     }
                 }
                 writers.push(access.region.clone(), id);
+            }
+            if let Some(envelope) = &task.message {
+                all.extend(channels.insert(envelope.channel(), id).map(Dependency::Order));
             }
             starts.push(all.len());
         }

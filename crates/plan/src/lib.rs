@@ -10,6 +10,7 @@ mod text;
 mod topology;
 
 pub use check::{CheckError, Checked, Origin, Part, Site, check};
+pub use check::{End, MessageError, Outline, check_together};
 pub use dependencies::{Dependencies, Dependency};
 pub use program::{
     Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,

@@ -74,6 +74,8 @@ pub struct Message {
     pub peer: usize,
     /// At most 32,767. Messages with one peer and tag match in the order in which they start.
     pub tag: u32,
+    /// The task that it carries out, if it is hand-placed. Then its peer runs another plan.
+    pub task: Option<TaskId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +96,16 @@ pub enum Action {
     StartReceive(Message),
     /// Ends when the transfer that this instruction started has. It occupies no core.
     Wait(InstructionId),
+}
+
+impl Action {
+    /// The task of the hand-placed message that this starts.
+    pub fn placed_message(&self) -> Option<TaskId> {
+        let (Action::StartSend(message) | Action::StartReceive(message)) = self else {
+            return None;
+        };
+        message.task
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use partita_base::{ArrayType, DType, IndexMap, Kernel, Region, Shape, Strides, define_id};
-use partita_ir::{Source, SourceId};
+use partita_ir::{Envelope, Source, SourceId};
 use serde::{Deserialize, Serialize};
 
 define_id!(
@@ -71,6 +71,9 @@ pub struct Task {
     pub position: f32,
     /// The ranks that may run it, or `None` for all.
     pub ranks: Option<Vec<usize>>,
+    /// Set if the task is a hand-placed message, which has no body and occupies no core. Its first
+    /// access is the array that it moves. Messages on one channel depend on each other.
+    pub message: Option<Arc<Envelope>>,
 }
 
 /// A non-empty box of an array that a task touches. A task's accesses may overlap.

@@ -83,6 +83,7 @@ impl Display for Role {
 impl Display for Task {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}({})", self.operations.join("+"), List(self.accesses.iter()))?;
+        self.message.iter().try_for_each(|envelope| write!(f, ", the {envelope}"))?;
         self.ranks.iter().try_for_each(|ranks| write!(f, " on ranks {ranks:?}"))
     }
 }
@@ -156,10 +157,10 @@ impl Display for Action {
                 write!(f, "compute {task}({})", List(buffers.iter()))
             }
             Action::Copy { from, to, region } => write!(f, "copy {from}{region} to {to}"),
-            Action::StartSend(Message { buffer, region, peer, tag }) => {
+            Action::StartSend(Message { buffer, region, peer, tag, .. }) => {
                 write!(f, "send {buffer}{region} to rank {peer} tag {tag}")
             }
-            Action::StartReceive(Message { buffer, region, peer, tag }) => {
+            Action::StartReceive(Message { buffer, region, peer, tag, .. }) => {
                 write!(f, "receive {buffer}{region} from rank {peer} tag {tag}")
             }
             Action::Wait(start) => write!(f, "wait {start}"),

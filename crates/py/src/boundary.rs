@@ -54,6 +54,7 @@ fn class_name(kind: &ErrorKind) -> &'static str {
         ErrorKind::Argument => "ArgumentError",
         ErrorKind::Infeasible => "InfeasibleError",
         ErrorKind::Disagreement => "DisagreementError",
+        ErrorKind::Message => "MessageError",
         ErrorKind::OutOfMemory => "MemoryError",
         ErrorKind::Interrupted => "KeyboardInterrupt",
         ErrorKind::Communication => "CommunicationError",

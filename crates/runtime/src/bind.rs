@@ -164,7 +164,9 @@ impl<'a> Binder<'a> {
 
     fn transfer(&mut self, message: &Message, sends: bool) -> Bound {
         let (address, layout) = self.view(message.buffer, &IndexMap::window(&message.region), &[]);
-        let bytes = message.region.elements() * layout.dtype.size();
+        let placed = message.task.and_then(|id| self.plan.graph.tasks[id.index()].message.as_ref());
+        let is_empty = placed.is_some_and(|envelope| envelope.ty.shape.contains(&0));
+        let bytes = if is_empty { 0 } else { message.region.elements() * layout.dtype.size() };
         self.bound.transfers = true;
         let Message { peer, tag, .. } = *message;
         Bound::Start(Transfer { sends, address, bytes, peer, tag, wait: UNAWAITED })

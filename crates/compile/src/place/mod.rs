@@ -18,7 +18,7 @@ use scope::Scope;
 use workload::Workload;
 
 use crate::compiled::Forecast;
-use crate::split::split;
+use crate::split::{split, split_in_order};
 use crate::tile::Tiling;
 use crate::{CompileError, Compiled, Options, Scheduler};
 
@@ -93,7 +93,15 @@ pub(crate) fn plan(
         }
     }
     let Leader { candidate, graph, lower_bound } = leader.expect("the first scope has no rival");
-    let Candidate { trial, order, programs, simulation } = candidate;
+    let Candidate { mut trial, mut order, mut programs, mut simulation } = candidate;
+    if !options.order.is_empty() {
+        let placement = Placement { slots: simulation.slots, order };
+        programs = split_in_order(&graph, &placement, topology, boundary, &options.order)
+            .map_err(CompileError::Rule)?;
+        simulation =
+            simulate(&graph, topology, &programs, &ModelCosts { graph: &graph, topology })?;
+        (order, trial.makespan) = (placement.order, simulation.makespan);
+    }
     let Simulation { makespan, slots, messages, bytes_sent, critical } = simulation;
     // The bound and the simulator add up the same times in different orders.
     debug_assert!(lower_bound <= makespan * (1.0 + 1e-6), "{lower_bound} > {makespan}");

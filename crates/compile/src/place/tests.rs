@@ -30,6 +30,7 @@ fn task(accesses: Vec<Access>, work: Work, position: f32) -> Task {
         source: SourceId(0),
         position,
         ranks: None,
+        message: None,
     }
 }
 

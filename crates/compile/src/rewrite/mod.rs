@@ -165,7 +165,7 @@ impl Rewriter {
     /// The node for `op` as it stands.
     fn intern(&mut self, op: Op, args: &[ValueId]) -> NodeId {
         let mut push = |op: Op| self.graph.push(op, args, self.source).expect("rules keep types");
-        if matches!(op, Op::Host(_) | Op::Input { .. }) {
+        if op.is_opaque() {
             return push(op);
         }
         *self.known.entry((op, args.into())).or_insert_with_key(|(op, _)| push(op.clone()))

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use partita_plan::{BufferId, Home, InstructionId, TaskGraph};
+use partita_plan::{Buffer, BufferId, Home, InstructionId, TaskGraph};
 
 use super::draft::{Draft, Touch};
 
@@ -17,12 +17,12 @@ pub struct Arena {
 
 /// When a buffer is in use, by instruction and by planned seconds.
 #[derive(Clone, Copy)]
-struct Lifetime {
-    buffer: BufferId,
-    first: InstructionId,
-    last: InstructionId,
-    start: f64,
-    end: f64,
+pub struct Lifetime {
+    pub buffer: BufferId,
+    pub first: InstructionId,
+    pub last: InstructionId,
+    pub start: f64,
+    pub end: f64,
 }
 
 /// Bytes are reused only once their last user is both earlier in the list and planned to have
@@ -50,8 +50,7 @@ pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
             space.release(offset, bytes);
         }
         let buffer = &mut draft.buffers[life.buffer.index()];
-        let element_bytes = graph.arrays[buffer.array.index()].ty.dtype.size();
-        let bytes = (buffer.region.elements() * element_bytes).next_multiple_of(ALIGNMENT);
+        let bytes = bytes_of(graph, buffer);
         let offset = space.claim(bytes);
         buffer.home = Home::Arena { offset };
         previous_tenants[life.buffer.index()] = space.move_in(life.buffer, offset, offset + bytes);
@@ -61,13 +60,19 @@ pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
     Arena { bytes: space.top, previous_tenants }
 }
 
+/// The bytes that `buffer` takes in the arena.
+pub fn bytes_of(graph: &TaskGraph, buffer: &Buffer) -> usize {
+    let element_bytes = graph.arrays[buffer.array.index()].ty.dtype.size();
+    (buffer.region.elements() * element_bytes).next_multiple_of(ALIGNMENT)
+}
+
 /// Whole nanoseconds, which can be ordered and which hide the rounding of sums of seconds.
-fn ticks(seconds: f64) -> u64 {
+pub fn ticks(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
 }
 
 /// The arena's buffers by first instruction, with starts brought forward so that they ascend too.
-fn lifetimes(draft: &Draft) -> Vec<Lifetime> {
+pub fn lifetimes(draft: &Draft) -> Vec<Lifetime> {
     let mut lifetimes: Vec<Lifetime> = Vec::new();
     let mut places = vec![None; draft.buffers.len()];
     for touch in &draft.touches {

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Job;
 use super::route::Transfer;
 use super::sequence::{Event, Timetable};
+use crate::waits::WaitSet;
 
 /// Instructions of one lane are planned one after another, so an edge between them costs nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -16,6 +17,8 @@ pub enum Lane {
     Core(usize),
     Copies,
     Network,
+    /// Instructions that depend on the same waits, on one core or on none.
+    Behind(WaitSet, Option<usize>),
 }
 
 pub struct Step {
@@ -61,7 +64,9 @@ pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Time
     for &event in events {
         match event {
             Event::Compute { position } => {
-                cores.insert(job.slot(position).machine.core);
+                if task_at(job, position).message.is_none() {
+                    cores.insert(job.slot(position).machine.core);
+                }
                 drafter.compute(position);
             }
             Event::StartSend(index) | Event::StartReceive(index) => {
@@ -144,13 +149,27 @@ impl Drafter<'_> {
 
     fn compute(&mut self, position: usize) {
         let slot = self.job.slot(position);
-        let mut buffers = Vec::new();
+        let (mut buffers, first_touch) = (Vec::new(), self.draft.touches.len());
         for access in &task_at(self.job, position).accesses {
             let buffer = self.buffer(access.array, &access.region);
             self.touch(buffer, &access.region, access.mode.writes(), (slot.start, slot.end));
             buffers.push(buffer);
         }
-        let action = Action::Compute { task: self.job.placement.order[position], buffers };
+        let task = self.job.placement.order[position];
+        if let Some(envelope) = &task_at(self.job, position).message {
+            let (buffer, region) = (buffers[0], self.draft.touches[first_touch].region.clone());
+            let (peer, tag) = (envelope.peer, envelope.tag);
+            let start = if envelope.sends() { Action::StartSend } else { Action::StartReceive };
+            let start = start(Message { buffer, region, peer, tag, task: Some(task) });
+            let [first, last] = [0, 1].map(|n| InstructionId::new(self.draft.steps.len() + n));
+            self.draft.touches[first_touch..].iter_mut().for_each(|touch| touch.last = last);
+            let steps = [start, Action::Wait(first)];
+            return self
+                .draft
+                .steps
+                .extend(steps.map(|action| Step { action, lane: Lane::Network }));
+        }
+        let action = Action::Compute { task, buffers };
         self.draft.steps.push(Step { action, lane: Lane::Core(slot.machine.core) });
     }
 
@@ -180,8 +199,13 @@ impl Drafter<'_> {
             }
             staging
         };
-        let message =
-            |peer| Message { buffer, region: region.clone(), peer, tag: timetable.tags[index] };
+        let message = |peer| Message {
+            buffer,
+            region: region.clone(),
+            peer,
+            tag: timetable.tags[index],
+            task: None,
+        };
         let (action, start) = if receives {
             (Action::StartReceive(message(from)), times.posted)
         } else {

@@ -8,6 +8,8 @@
 mod arena;
 mod draft;
 mod edges;
+mod ordered;
+mod reorder;
 mod route;
 mod sequence;
 #[cfg(test)]
@@ -17,6 +19,8 @@ use partita_plan::{
     ArrayId, Boundary, Instruction, Outputs, Placement, Program, Role, Slot, TaskGraph, Topology,
 };
 
+use crate::order::{Rule, RuleError};
+
 /// One program for each rank of `topology`.
 pub fn split(
     graph: &TaskGraph,
@@ -24,21 +28,38 @@ pub fn split(
     topology: &Topology,
     boundary: &Boundary,
 ) -> Vec<Program> {
+    split_in_order(graph, placement, topology, boundary, &[]).expect("only a user's rule fails")
+}
+
+/// As [`split`], with each rank's instructions listed by `rules` before buffers get addresses.
+pub fn split_in_order(
+    graph: &TaskGraph,
+    placement: &Placement,
+    topology: &Topology,
+    boundary: &Boundary,
+    rules: &[Rule],
+) -> Result<Vec<Program>, RuleError> {
+    let is_ordered = !rules.is_empty() || graph.tasks.iter().any(|task| task.message.is_some());
     let job = Job { graph, placement, topology, boundary };
     let transfers = route::route(job);
     let timetable = sequence::sequence(job, &transfers);
     let program = |rank| {
         let mut draft = draft::draft(job, rank, &transfers, &timetable);
-        let arena = arena::lay_out(graph, &mut draft);
-        let edges = edges::edges(&draft, &arena.previous_tenants);
+        let (arena, edges) = if is_ordered {
+            ordered::finish(graph, rank, &mut draft, rules)?
+        } else {
+            let arena = arena::lay_out(graph, &mut draft);
+            let edges = edges::edges(&draft, &arena.previous_tenants);
+            (arena, edges)
+        };
         let instruction =
             |(step, after): (draft::Step, _)| Instruction { action: step.action, after };
-        Program {
+        Ok(Program {
             buffers: draft.buffers,
             instructions: draft.steps.into_iter().zip(edges).map(instruction).collect(),
             arena_bytes: arena.bytes,
             cores: draft.cores,
-        }
+        })
     };
     (0..topology.ranks.len()).map(program).collect()
 }

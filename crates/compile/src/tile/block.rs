@@ -144,7 +144,9 @@ impl<'a> Emitter<'_, 'a> {
                 | Op::Scatter { .. }
                 | Op::Linalg(_)
                 | Op::Check(_)
-                | Op::Host(_) => unreachable!("{} is never a stage", node.op.name()),
+                | Op::Host(_)
+                | Op::Start(_)
+                | Op::Wait(_) => unreachable!("{} is never a stage", node.op.name()),
             };
             let read = |(index, &arg): (usize, &ValueId)| {
                 let needed = needed_region(self.graph, node, region, index);

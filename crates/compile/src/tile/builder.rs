@@ -173,6 +173,7 @@ impl<'a> Builder<'a> {
             source: label.source,
             position,
             ranks: None,
+            message: None,
         }
     }
 }

@@ -29,7 +29,7 @@ impl Demand {
                 continue;
             }
             let runs_whole = is_whole(&node.op) || node.op.has_effect();
-            if runs_whole {
+            if runs_whole && !matches!(node.op, Op::Wait(_)) {
                 for result in node.results() {
                     demand.add(result, Region::whole(graph.shape(result)), false);
                 }

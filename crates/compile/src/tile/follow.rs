@@ -159,7 +159,9 @@ pub fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: usize) ->
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)
-        | Op::Host(_) => {}
+        | Op::Host(_)
+        | Op::Start(_)
+        | Op::Wait(_) => {}
     }
     follow
 }

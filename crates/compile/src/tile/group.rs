@@ -12,6 +12,7 @@ use super::Analysed;
 use super::follow::{self, AxisId, Follow, Track};
 use super::fusion::{self, Limits};
 use super::ownership::{is_computed, is_whole, overwritten_arg, viewed, writes_elsewhere};
+use crate::waits::{GraphWaits, WaitSet};
 
 /// Bounds the depth of recursion in an expression, and the time to lower a block.
 const MAX_MEMBERS: usize = 384;
@@ -53,6 +54,8 @@ pub struct Group {
     pub size: usize,
     /// Whether it is a large matrix product, which gains nothing from blocks.
     pub is_compute_bound: bool,
+    /// The waits for messages that each of its members depends on.
+    pub waits: WaitSet,
     depth: u32,
 }
 
@@ -79,6 +82,7 @@ struct Grouper<'a> {
     overwriter: Vec<Option<u32>>,
     is_output: Vec<bool>,
     is_cheap: Vec<bool>,
+    waits: GraphWaits,
 }
 
 /// The groups, each after all that it depends on, with members in the graph's order.
@@ -95,6 +99,7 @@ pub fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
         overwriter: vec![None; graph.value_count()],
         is_output: vec![false; graph.value_count()],
         is_cheap: fusion::cheap_to_repeat(graph),
+        waits: GraphWaits::of(graph),
     };
     graph.outputs.iter().for_each(|output| grouper.is_output[output.index()] = true);
     for (index, node) in graph.nodes().iter().enumerate().rev() {
@@ -208,6 +213,7 @@ impl Grouper<'_> {
             size: space.map_or(0, |space| fusion::size(graph, node, &space)),
             roots: vec![Root { node: id, follow }],
             is_compute_bound: fusion::is_large_product(graph, node),
+            waits: self.waits.of_node[id.index()],
             depth,
         });
     }
@@ -250,6 +256,7 @@ impl Grouper<'_> {
         let is_plain = |group: &Group| group.kind == Kind::Stream && !group.is_compute_bound;
         let shares_much = |group: &Group| size.saturating_mul(8) >= group.size;
         if !pair.iter().all(|group| is_plain(group) && shares_much(group))
+            || pair[0].waits != pair[1].waits
             || pair[0].members.len() + pair[1].members.len() > MAX_MEMBERS
         {
             return false;
@@ -308,6 +315,9 @@ impl Grouper<'_> {
     fn plan_join(&self, node: &Node, readers: &[Use], is_root: bool) -> Option<Join> {
         let (graph, index) = (self.graph, readers[0].group);
         let group = &self.groups[index];
+        if group.waits != self.waits.of_value(graph, node.result()) {
+            return None;
+        }
         let space = self.program.space(node).filter(|_| group.members.len() < MAX_MEMBERS)?;
         let follow = follow::space_follow(graph, node, &combined_follow(readers)?, space.len());
         let pointwise = matches!(node.op, Op::Map(_)) && readers.iter().all(|u| u.pointwise);

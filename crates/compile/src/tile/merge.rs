@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::builder::is_compact;
 use super::{MIN_TASK_SECONDS, cost};
+use crate::waits::WaitSet;
 
 /// Past this many separate boxes of one array, a merged task takes their hull.
 const MAX_BOXES: usize = 4;
@@ -13,14 +14,19 @@ const MAX_BOXES: usize = 4;
 /// The most operations that a merged task lists by name.
 const MAX_NAMES: usize = 12;
 
-/// The same work in the same order, with neighbours that are tiny joined.
-pub fn merge_tiny(tasks: Vec<Task>) -> Vec<Task> {
-    let is_tiny =
-        |task: &Task| cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0 && task.ranks.is_none();
+/// The same work in the same order, with neighbours that are tiny joined, if they depend on the same
+/// `waits`.
+pub fn merge_tiny(tasks: Vec<Task>, waits: &[WaitSet]) -> Vec<Task> {
+    let is_tiny = |task: &Task| {
+        cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0
+            && task.ranks.is_none()
+            && task.message.is_none()
+    };
     let mut merged: Vec<Task> = Vec::new();
     // The accesses to each array of the last merged task, while that can still grow.
     let mut open: Option<FxHashMap<ArrayId, SmallVec<[u32; MAX_BOXES]>>> = None;
-    for task in tasks {
+    for (index, task) in tasks.into_iter().enumerate() {
+        open.take_if(|_| waits[index] != waits[index - 1]);
         if !is_tiny(&task) {
             open = None;
             merged.push(task);
@@ -29,7 +35,15 @@ pub fn merge_tiny(tasks: Vec<Task>) -> Vec<Task> {
         let boxes = open.get_or_insert_with(|| {
             let (accesses, body, work) = Default::default();
             let operations = task.operations.clone();
-            merged.push(Task { accesses, body, work, operations, ranks: None, ..task });
+            merged.push(Task {
+                accesses,
+                body,
+                work,
+                operations,
+                ranks: None,
+                message: None,
+                ..task
+            });
             FxHashMap::default()
         });
         let run = merged.last_mut().expect("an open run is in the list");

@@ -14,6 +14,7 @@ mod grid;
 mod group;
 mod loops;
 mod merge;
+mod message;
 mod ownership;
 mod partials;
 mod recycle;
@@ -112,6 +113,7 @@ impl Grouped {
     pub fn tile(&self, tiling: &Tiling) -> Result<TaskGraph, TileError> {
         let graph = &self.program.graph;
         let mut builder = Builder::new(graph);
+        let mut waits = Vec::new();
         for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
             handovers.iter().for_each(|&(old, new)| builder.overwrite(old, new));
@@ -121,10 +123,11 @@ impl Grouped {
                 }
                 Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling)?,
             }
+            waits.resize(builder.tasks.tasks.len(), group.waits);
         }
         let mut tasks = builder.finish();
         if self.merges_tasks {
-            tasks.tasks = merge::merge_tiny(tasks.tasks);
+            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits);
         }
         Ok(tasks)
     }

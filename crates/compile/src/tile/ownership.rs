@@ -4,6 +4,8 @@ use partita_base::Func;
 use partita_ir::{Graph, Linalg, Node, Op, ValueId};
 use smallvec::SmallVec;
 
+use crate::waits::{GraphWaits, WaitSet};
+
 /// The operand whose memory becomes the node's first result, if the node works in place.
 pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
     match &node.op {
@@ -30,13 +32,20 @@ pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::MatMul
         | Op::Gather
         | Op::Check(_)
-        | Op::Host(_) => None,
+        | Op::Host(_)
+        | Op::Start(_)
+        | Op::Wait(_) => None,
     }
 }
 
 /// Whether the operation takes its operands whole from memory, and so fuses with nothing.
 pub fn is_whole(op: &Op) -> bool {
     matches!(op, Op::Scatter { .. } | Op::Linalg(_) | Op::Check(_) | Op::Host(_))
+        || matches!(op, Op::Start(_) | Op::Wait(_))
+}
+
+fn is_send(op: &Op) -> bool {
+    matches!(op, Op::Start(envelope) if envelope.sends())
 }
 
 /// Whether a task computes the operation's result, so that it has memory of its own to give.
@@ -68,7 +77,8 @@ pub fn insert_copies(graph: &Graph) -> Graph {
         for (index, arg) in args.iter_mut().enumerate() {
             let generated =
                 || matches!(result.producer(viewed(&result, *arg)).op, Op::Scalar(_) | Op::Iota(_));
-            if overwritten == Some(index) || (is_whole(&node.op) && generated()) {
+            let sends_view = is_send(&node.op) && viewed(&result, *arg) != *arg;
+            if overwritten == Some(index) || sends_view || (is_whole(&node.op) && generated()) {
                 *arg = copy(&mut result, *arg);
             }
         }
@@ -96,8 +106,18 @@ fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
 fn find_conflicts(graph: &Graph) -> (Vec<bool>, Vec<bool>) {
     let mut last_use = vec![0; graph.value_count()];
     let mut views: Vec<SmallVec<[ValueId; 4]>> = vec![SmallVec::new(); graph.value_count()];
+    let mut waits = GraphWaits::of(graph);
+    // What must be awaited before each value has been read for the last time.
+    let mut read_after = vec![WaitSet::default(); graph.value_count()];
     for (position, node) in graph.nodes().iter().enumerate() {
         node.args.iter().for_each(|arg| last_use[arg.index()] = position);
+        for (index, &arg) in node.args.iter().enumerate() {
+            let (base, mut reader) = (viewed(graph, arg), waits.of_node[position]);
+            if index == 0 && base == arg && is_send(&node.op) {
+                reader = waits.sets.with_new_wait(reader);
+            }
+            read_after[base.index()] = waits.sets.union([read_after[base.index()], reader]);
+        }
         if let Op::View(_) = node.op {
             views[node.args[0].index()].push(node.result());
         }
@@ -111,6 +131,7 @@ fn find_conflicts(graph: &Graph) -> (Vec<bool>, Vec<bool>) {
         let base = node.args[index];
         let is_free = is_computed(&graph.producer(base).op)
             && last_use[base.index()] == position
+            && waits.sets.covers(waits.of_node[position], read_after[base.index()])
             && node.args.iter().filter(|&&arg| arg == base).count() == 1;
         if !is_free {
             copies_operand[position] = true;

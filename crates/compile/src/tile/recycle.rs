@@ -19,9 +19,16 @@ pub fn handovers(program: &Analysed, groups: &[Group]) -> Handovers {
     let is_whole = |value| program.demand.region(value) == Some(&Region::whole(graph.shape(value)));
     let mut writer = vec![None; graph.value_count()];
     let mut last_reader = vec![None; graph.value_count()];
+    // Whoever took over these would have to wait for a message that it does not need.
+    let mut is_pinned = vec![false; graph.value_count()];
     let mut handovers: Handovers = vec![SmallVec::new(); groups.len()];
     for (index, group) in groups.iter().enumerate() {
-        stored_reads(graph, group).for_each(|value| last_reader[value.index()] = Some(index));
+        let is_message = matches!(graph.node(group.roots[0].node).op, Op::Start(_) | Op::Wait(_));
+        for value in stored_reads(graph, group) {
+            let earlier = last_reader[value.index()].replace(index);
+            is_pinned[value.index()] |=
+                is_message || earlier.is_some_and(|at| groups[at].waits != group.waits);
+        }
         for node in group.roots.iter().map(|root| graph.node(root.node)) {
             node.results().for_each(|result| writer[result.index()] = Some(index));
             if let Some(arg) = overwritten_arg(graph, node) {
@@ -33,7 +40,7 @@ pub fn handovers(program: &Analysed, groups: &[Group]) -> Handovers {
     graph.outputs.iter().for_each(|output| last_reader[output.index()] = None);
     let mut dying: Vec<SmallVec<[ValueId; 2]>> = vec![SmallVec::new(); groups.len()];
     for (value, reader) in (0..).map(ValueId).zip(last_reader) {
-        if let Some(reader) = reader.filter(|_| is_whole(value)) {
+        if let Some(reader) = reader.filter(|_| is_whole(value) && !is_pinned[value.index()]) {
             dying[reader].push(value);
         }
     }

@@ -9,7 +9,7 @@ use super::builder::{Body, Builder, array_view};
 use super::ownership::overwritten_arg;
 use super::scratch::empty_operand;
 use super::stages::resolve;
-use super::{Analysed, TileError, Tiling, cost, factor, grid};
+use super::{Analysed, TileError, Tiling, cost, factor, grid, message};
 
 /// What a host function is taken to cost when the user gives no estimate.
 const HOST_CALL_SECONDS: f64 = 1e-3;
@@ -22,6 +22,14 @@ pub fn emit<'a>(
     tiling: &Tiling,
 ) -> Result<(), TileError> {
     let graph = &program.graph;
+    if let Op::Start(envelope) = &node.op {
+        message::start(builder, node, envelope);
+        return Ok(());
+    }
+    if let Op::Wait(envelope) = &node.op {
+        message::wait(program, builder, node, envelope);
+        return Ok(());
+    }
     if factor::emit(program, builder, node, tiling)? {
         return Ok(());
     }
@@ -144,6 +152,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         Op::Linalg(Linalg::Qr { .. }) => Kernel::Qr,
         Op::Linalg(Linalg::Eigh { .. }) => Kernel::Eigh,
         Op::Linalg(Linalg::Svd { .. }) => Kernel::Svd,
+        Op::Start(_) | Op::Wait(_) => unreachable!("a message calls no kernel"),
         Op::Linalg(Linalg::Solve) => unreachable!("rewriting expands every solve"),
         Op::Input { .. }
         | Op::Constant { .. }

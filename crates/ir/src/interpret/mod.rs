@@ -120,7 +120,10 @@ fn evaluate(
         Op::Linalg(Linalg::Cholesky) => linalg::cholesky(args[0]).map_err(failed)?,
         Op::Check(failure) if args[0].get(0).is_true() => return Err(failed(failure.clone())),
         Op::Check(_) => return Ok(Vec::new()),
-        Op::Linalg(Linalg::Qr { .. } | Linalg::Eigh { .. } | Linalg::Svd { .. }) | Op::Host(_) => {
+        Op::Linalg(Linalg::Qr { .. } | Linalg::Eigh { .. } | Linalg::Svd { .. })
+        | Op::Host(_)
+        | Op::Start(_)
+        | Op::Wait(_) => {
             return Err(InterpretError::Unsupported { op: node.op.name().into(), at: node.source });
         }
     };

@@ -87,7 +87,10 @@ impl Site {
         let source = match served {
             Action::Compute { task, .. } => graph.tasks.get(task.index()).map(|task| task.source),
             Action::Copy { from, .. } => of_buffer(*from),
-            Action::StartSend(message) | Action::StartReceive(message) => of_buffer(message.buffer),
+            Action::StartSend(message) | Action::StartReceive(message) => match message.task {
+                Some(task) => graph.tasks.get(task.index()).map(|task| task.source),
+                None => of_buffer(message.buffer),
+            },
             Action::Wait(_) => None,
         };
         let line = source.and_then(|source| graph.sources.get(source.index())).cloned();

@@ -54,7 +54,7 @@ fn ends<'a>(plan: &'a Plan, budget: &Budget) -> Result<[Vec<End<'a>>; 2], CheckE
     let (mut sends, mut receives) = (Vec::new(), Vec::new());
     for (rank, program) in plan.programs.iter().enumerate() {
         let mut precedence = Precedence::new(program, budget);
-        let mut latest: FxHashMap<Channel, (InstructionId, usize)> = FxHashMap::default();
+        let mut latest: FxHashMap<(Channel, bool), (InstructionId, usize)> = FxHashMap::default();
         for (index, instruction) in program.instructions.iter().enumerate() {
             let (message, channel, list) = match &instruction.action {
                 Action::StartSend(send) => (send, (rank, send.peer, send.tag), &mut sends),
@@ -64,8 +64,9 @@ fn ends<'a>(plan: &'a Plan, budget: &Budget) -> Result<[Vec<End<'a>>; 2], CheckE
                 Action::Compute { .. } | Action::Copy { .. } | Action::Wait(_) => continue,
             };
             let id = InstructionId::new(index);
+            let key = (channel, matches!(instruction.action, Action::StartSend(_)));
             let mut turn = 0;
-            if let Some(&(previous, previous_turn)) = latest.get(&channel) {
+            if let Some(&(previous, previous_turn)) = latest.get(&key) {
                 precedence.focus(id);
                 if !precedence.proves(previous)? {
                     let [first, second] = [previous, id].map(|id| Site::new(plan, (rank, id)));
@@ -73,8 +74,10 @@ fn ends<'a>(plan: &'a Plan, budget: &Budget) -> Result<[Vec<End<'a>>; 2], CheckE
                 }
                 turn = previous_turn + 1;
             }
-            latest.insert(channel, (id, turn));
-            list.push(End { channel, turn, at: (rank, id), message });
+            latest.insert(key, (id, turn));
+            if message.task.is_none() {
+                list.push(End { channel, turn, at: (rank, id), message });
+            }
         }
     }
     Ok([sends, receives])

@@ -8,12 +8,17 @@
 //! 4. `races`: edges order all conflicting uses of memory, so all interleavings agree.
 //! 5. `progress`: there is an interleaving that finishes although no send buffers.
 //! 6. `values`: in that interleaving, each task finds what the task graph gives it.
+//!
+//! Hand-placed messages have their partners in other plans. `placed` checks this end of them, and
+//! [`check_together`] does stages 3 and 5 over all ranks' plans.
 
 mod budget;
 mod error;
 mod graph;
 mod messages;
 mod operands;
+mod peers;
+mod placed;
 mod precedence;
 mod programs;
 mod progress;
@@ -21,6 +26,7 @@ mod races;
 mod values;
 
 pub use error::{CheckError, Origin, Part, Site};
+pub use peers::{End, MessageError, Outline, check_together};
 
 use crate::{Action, InstructionId, Outputs, Plan, Role};
 use budget::Budget;
@@ -54,6 +60,7 @@ pub fn check(plan: Plan) -> Result<Checked, CheckError> {
     graph::check(&plan)?;
     let budget = Budget::for_plan(&plan);
     let waits = programs::check(&plan, &budget)?;
+    placed::check(&plan)?;
     let partners = messages::pair(&plan, &budget)?;
     for (rank, waits) in waits.iter().enumerate() {
         races::check(&plan, rank, waits, &budget)?;

@@ -10,7 +10,7 @@ use crate::{
     RegionMap, Role, Task, TaskId,
 };
 
-const MAX_TAG: u32 = 32_767;
+pub const MAX_TAG: u32 = 32_767;
 
 /// The wait for each start of one rank.
 pub type Waits = FxHashMap<InstructionId, InstructionId>;
@@ -85,12 +85,16 @@ fn check_instructions(
         let id = InstructionId::new(index);
         let bad = |problem| CheckError::BadInstruction { site: site(id), problem };
         check_instruction(plan, (rank, id), instruction).map_err(bad)?;
+        let mut run = |task: TaskId| {
+            let earlier = runs.get_mut(task.index()).ok_or_else(|| bad("runs an unknown task"))?;
+            earlier.replace((rank, id)).map_or(Ok(()), |first| {
+                Err(CheckError::TaskRunsTwice { first: Site::new(plan, first), second: site(id) })
+            })
+        };
+        instruction.action.placed_message().map_or(Ok(()), &mut run)?;
         match &instruction.action {
             Action::Compute { task, buffers } => {
-                if let Some(first) = runs[task.index()].replace((rank, id)) {
-                    let first = Site::new(plan, first);
-                    return Err(CheckError::TaskRunsTwice { first, second: site(id) });
-                }
+                run(*task)?;
                 let task = &plan.graph.tasks[task.index()];
                 if task.ranks.as_ref().is_some_and(|allowed| !allowed.contains(&rank)) {
                     return Err(CheckError::ForbiddenRank(site(id)));
@@ -174,8 +178,10 @@ fn check_message<'a>(
     message: &Message,
 ) -> Result<&'a Buffer, &'static str> {
     let is_peer = message.peer < plan.programs.len() && message.peer != rank;
-    require(is_peer, "has a peer that is not one of the other ranks")?;
-    require(message.tag <= MAX_TAG, "has a tag above 32,767")?;
+    if message.task.is_none() {
+        require(is_peer, "has a peer that is not one of the other ranks")?;
+        require(message.tag <= MAX_TAG, "has a tag above 32,767")?;
+    }
     let buffer = holder(&plan.programs[rank], message.buffer, &message.region)?;
     require(message.region.is_contiguous_in(&buffer.region), "transfers a box that has gaps")?;
     Ok(buffer)

@@ -1,7 +1,7 @@
 //! Finds an order in which all ranks finish, or a cycle that stops them.
 
 use super::messages::Partners;
-use super::{At, CheckError, Site};
+use super::{At, CheckError, Site, action};
 use crate::{Action, InstructionId, Plan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,15 +14,30 @@ enum Mark {
 /// Every instruction of every rank, each after all that it waits for. Both waits of a transfer
 /// need both of its starts, as they do when sends never buffer.
 pub fn interleaving(plan: &Plan, partners: &Partners) -> Result<Vec<At>, CheckError> {
-    let prerequisite = |(rank, id): At, nth: usize| {
-        let instruction = &plan.programs[rank].instructions[id.index()];
-        match (nth.checked_sub(instruction.after.len()), &instruction.action) {
-            (None, _) => Some((rank, instruction.after[nth])),
-            (Some(0), Action::Wait(start)) => Some(partners[&(rank, *start)]),
-            (Some(_), _) => None,
-        }
+    let sizes: Vec<_> = plan.programs.iter().map(|program| program.instructions.len()).collect();
+    let after = |(rank, id): At| &plan.programs[rank].instructions[id.index()].after[..];
+    let other_start = |at: At| match action(plan, at) {
+        Action::Wait(start) => partners.get(&(at.0, *start)).copied(),
+        _ => None,
     };
-    let sizes = plan.programs.iter().map(|program| program.instructions.len());
+    search(&sizes, &after, &other_start).map_err(|cycle| {
+        CheckError::Deadlock(cycle.into_iter().map(|at| Site::new(plan, at)).collect())
+    })
+}
+
+/// The search itself, over programs of these `sizes`. The error is a cycle, in which each
+/// instruction waits for the next.
+pub fn search<'a>(
+    sizes: &[usize],
+    after: &dyn Fn(At) -> &'a [InstructionId],
+    other_start: &dyn Fn(At) -> Option<At>,
+) -> Result<Vec<At>, Vec<At>> {
+    let prerequisite = |at: At, nth: usize| match nth.checked_sub(after(at).len()) {
+        None => Some((at.0, after(at)[nth])),
+        Some(0) => other_start(at),
+        Some(_) => None,
+    };
+    let sizes = sizes.iter().copied();
     let mut marks: Vec<Vec<Mark>> = sizes.clone().map(|size| vec![Mark::Unseen; size]).collect();
     let mut order = Vec::new();
     // Each entry waits for the next, and counts the prerequisites that it has looked at.
@@ -40,8 +55,7 @@ pub fn interleaving(plan: &Plan, partners: &Partners) -> Result<Vec<At>, CheckEr
                     }
                     Mark::Waiting => {
                         let cycle = chain.iter().skip_while(|(other, _)| *other != at);
-                        let sites = cycle.map(|&(at, _)| Site::new(plan, at));
-                        return Err(CheckError::Deadlock(sites.collect()));
+                        return Err(cycle.map(|&(at, _)| at).collect());
                     }
                 }
             }

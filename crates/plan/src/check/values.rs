@@ -48,22 +48,32 @@ pub fn check(
     let mut in_flight: FxHashMap<At, Vec<(Region, Origin)>> = FxHashMap::default();
     for &at @ (rank, _) in interleaving {
         let memory = &mut memories[rank];
-        match action(plan, at) {
-            Action::Compute { task, buffers } => {
-                let accesses = &graph.tasks[task.index()].accesses;
-                for &Need { access, ref region, origin } in &meaning.needs[task.index()] {
-                    if !holds(&memory[buffers[access].index()], region, origin, budget)? {
-                        let part = Part::boxed(accesses[access].array, region);
-                        let site = Site::new(plan, at);
-                        return Err(CheckError::WrongValue { site, part, expected: origin });
-                    }
-                }
-                for (access, buffer) in accesses.iter().zip(buffers) {
-                    if access.mode.writes() {
-                        write(&mut memory[buffer.index()], &access.region, *task, budget)?;
-                    }
+        // A hand-placed message acts as its task when it starts: nothing can tell before its wait.
+        let task = match action(plan, at) {
+            Action::Compute { task, buffers } => Some((task, &buffers[..])),
+            Action::StartSend(message) | Action::StartReceive(message) => {
+                message.task.as_ref().map(|task| (task, std::slice::from_ref(&message.buffer)))
+            }
+            _ => None,
+        };
+        if let Some((task, buffers)) = task {
+            let accesses = &graph.tasks[task.index()].accesses;
+            for &Need { access, ref region, origin } in &meaning.needs[task.index()] {
+                let found = buffers.get(access).map(|buffer| &memory[buffer.index()]);
+                if !found.map_or(Ok(false), |found| holds(found, region, origin, budget))? {
+                    let part = Part::boxed(accesses[access].array, region);
+                    let site = Site::new(plan, at);
+                    return Err(CheckError::WrongValue { site, part, expected: origin });
                 }
             }
+            for (access, buffer) in accesses.iter().zip(buffers) {
+                if access.mode.writes() {
+                    write(&mut memory[buffer.index()], &access.region, *task, budget)?;
+                }
+            }
+            continue;
+        }
+        match action(plan, at) {
             Action::Copy { from, to, region } => {
                 let parts = budget.look(&memory[from.index()], region)?;
                 replace(&mut memory[to.index()], region, parts, budget)?;
@@ -72,9 +82,11 @@ pub fn check(
                 let parts = budget.look(&memory[send.buffer.index()], &send.region)?;
                 in_flight.insert(partners[&at], parts);
             }
-            Action::StartReceive(_) => {}
+            Action::Compute { .. } | Action::StartReceive(_) => {}
             Action::Wait(start) => {
-                if let Action::StartReceive(receive) = action(plan, (rank, *start)) {
+                if let Action::StartReceive(receive) = action(plan, (rank, *start))
+                    && receive.task.is_none()
+                {
                     let parts = in_flight.remove(&(rank, *start)).unwrap_or_default();
                     replace(&mut memory[receive.buffer.index()], &receive.region, parts, budget)?;
                 }

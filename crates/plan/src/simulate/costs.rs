@@ -56,7 +56,11 @@ impl ModelCosts<'_> {
 
 impl Costs for ModelCosts<'_> {
     fn task(&self, task: TaskId, rank: usize) -> CoreTime {
-        self.topology.ranks[rank].speed.time(&self.graph.tasks[task.index()].work)
+        let task = &self.graph.tasks[task.index()];
+        match task.message {
+            Some(_) => CoreTime::default(),
+            None => self.topology.ranks[rank].speed.time(&task.work),
+        }
     }
 
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::cores::Cores;
 use super::links::Links;
 use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled};
-use crate::{Action, InstructionId, Machine, Message, Program, Slot};
+use crate::{Action, InstructionId, Machine, Message, Program, Slot, TaskId};
 
 /// An instruction. Those of all ranks are numbered together, rank by rank.
 #[derive(Clone, Default)]
@@ -63,6 +63,8 @@ pub(super) struct Engine<'a> {
     nodes: Vec<Node>,
     ranks: Vec<RankState>,
     links: Links,
+    /// When the link to other plans' ranks is free, inwards and outwards.
+    outside: [f64; 2],
     channels: FxHashMap<(usize, usize, u32), Channel>,
     /// By the bits of their times, which order as the times do.
     events: BinaryHeap<Reverse<(u64, Event)>>,
@@ -103,6 +105,7 @@ impl<'a> Engine<'a> {
             nodes,
             ranks,
             links: Links::new(model.topology),
+            outside: [0.0; 2],
             channels: FxHashMap::default(),
             events: BinaryHeap::new(),
             now: 0.0,
@@ -206,6 +209,9 @@ impl<'a> Engine<'a> {
 
     /// Starts one end of a transfer, and the transfer itself if the other end is there.
     fn meet(&mut self, node: usize, message: &Message, from: usize, to: usize) {
+        if let Some(task) = message.task {
+            return self.meet_outside(node, task);
+        }
         let rank = self.nodes[node].rank;
         let Channel { sends, receives } = self.channels.entry((from, to, message.tag)).or_default();
         let (own, others) = if rank == from { (sends, receives) } else { (receives, sends) };
@@ -216,6 +222,22 @@ impl<'a> Engine<'a> {
         self.result.messages += 1;
         self.result.bytes_sent += self.model.bytes(array, &message.region);
         for wait in [self.nodes[node].wait, self.nodes[other].wait].into_iter().flatten() {
+            self.post(arrival, Event::Arrival { wait, cause: node });
+        }
+    }
+
+    /// Starts a hand-placed message, whose peer is taken to be ready.
+    fn meet_outside(&mut self, node: usize, task: TaskId) {
+        let Some(envelope) = &self.model.graph.tasks[task.index()].message else { return };
+        let (link, bytes) = (self.model.topology.local_link, envelope.ty.bytes());
+        let free = &mut self.outside[usize::from(envelope.sends())];
+        *free = free.max(self.now) + bytes as f64 / link.bandwidth;
+        let arrival = *free + link.latency;
+        self.result.messages += 1;
+        self.result.bytes_sent += if envelope.sends() { bytes } else { 0 };
+        let slot = &mut self.result.slots[task.index()];
+        (slot.start, slot.end) = (self.now, self.now);
+        if let Some(wait) = self.nodes[node].wait {
             self.post(arrival, Event::Arrival { wait, cause: node });
         }
     }

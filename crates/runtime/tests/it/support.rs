@@ -50,6 +50,7 @@ pub fn push_task(graph: &mut TaskGraph, accesses: Vec<Access>, body: Loop) {
         source: SourceId(0),
         position: 0.0,
         ranks: None,
+        message: None,
     });
 }
 

@@ -91,6 +91,7 @@ impl Builder {
             source: SourceId(0),
             position: 0.0,
             ranks: None,
+            message: None,
         });
     }
 

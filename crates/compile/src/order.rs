@@ -1,0 +1,232 @@
+//! Rules that order each rank's instructions.
+//!
+//! Of the instructions whose dependencies have been listed, the next is the one that the user's
+//! rules put first, earlier rules over later. [`Rule::start_early_wait_late`],
+//! [`Rule::lower_tag_first`] and [`Rule::planned`] break the ties, in that order.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use partita_ir::{Direction, Envelope, Source};
+use partita_plan::{Action, Buffer, InstructionId, Message, Plan, TaskGraph};
+use rustc_hash::FxHashSet;
+
+/// What a rule may fail with.
+pub type RuleError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Compares the instructions at two positions of a [`Listing`]. The lesser comes first.
+pub type Comparison = Box<dyn Fn(usize, usize) -> Result<Ordering, RuleError>>;
+
+type Prepare = dyn Fn(&Arc<Listing>) -> Result<Comparison, RuleError> + Send + Sync;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Compute,
+    Copy,
+    Start,
+    Wait,
+}
+
+/// An instruction, as rules see it.
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    /// Its place in the listing. Rules get the planned order.
+    pub position: usize,
+    pub kind: Kind,
+    /// What it starts or waits for.
+    pub message: Option<Envelope>,
+    pub operations: Arc<[String]>,
+    pub line: Source,
+    /// The same wherever the instruction is listed.
+    pub text: String,
+    /// The positions of the instructions that must end before it begins.
+    pub after: Vec<usize>,
+    /// The lowest tag among the starts that it is, or that need it with no wait in between.
+    pub feeds: Option<u32>,
+}
+
+/// One rank's instructions, each after all that it depends on.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub rank: usize,
+    pub instructions: Vec<Instruction>,
+}
+
+impl Listing {
+    /// The instructions of `rank` in their final order.
+    pub fn of(plan: &Plan, rank: usize) -> Listing {
+        let program = &plan.programs[rank];
+        let steps = program.instructions.iter().map(|step| (&step.action, &step.after[..]));
+        Listing::new(&plan.graph, rank, &program.buffers, &steps.collect::<Vec<_>>())
+    }
+
+    pub(crate) fn new(
+        graph: &TaskGraph,
+        rank: usize,
+        buffers: &[Buffer],
+        steps: &[(&Action, &[InstructionId])],
+    ) -> Listing {
+        let mut instructions: Vec<Instruction> = Vec::with_capacity(steps.len());
+        for (position, &(action, after)) in steps.iter().enumerate() {
+            let described = describe(graph, buffers, action, &instructions);
+            let after = after.iter().map(|earlier| earlier.index()).collect();
+            instructions.push(Instruction { position, after, ..described });
+        }
+        for position in (0..instructions.len()).rev() {
+            let (earlier, [this, ..]) = instructions.split_at_mut(position) else { continue };
+            let Some(tag) = this.feeds.filter(|_| this.kind != Kind::Wait) else { continue };
+            for &other in &this.after {
+                earlier[other].feeds = Some(earlier[other].feeds.map_or(tag, |own| own.min(tag)));
+            }
+        }
+        Listing { rank, instructions }
+    }
+
+    /// Whether the instruction at `position` cannot begin until the one at `other` has ended.
+    pub fn depends(&self, position: usize, other: usize) -> bool {
+        let (mut pending, mut seen) = (vec![position], FxHashSet::default());
+        while let Some(next) = pending.pop() {
+            let after = &self.instructions[next].after;
+            if after.contains(&other) {
+                return true;
+            }
+            pending.extend(after.iter().filter(|&&step| step > other && seen.insert(step)));
+        }
+        false
+    }
+}
+
+fn describe(
+    graph: &TaskGraph,
+    buffers: &[Buffer],
+    action: &Action,
+    earlier: &[Instruction],
+) -> Instruction {
+    let plain = |kind, source: partita_ir::SourceId, text| Instruction {
+        position: 0,
+        kind,
+        message: None,
+        operations: Arc::default(),
+        line: graph.sources[source.index()].clone(),
+        text,
+        after: Vec::new(),
+        feeds: None,
+    };
+    let start = |direction, &Message { buffer, ref region, peer, tag, task }: &Message| {
+        let array = &graph.arrays[buffers[buffer.index()].array.index()];
+        let task = task.map(|task| &graph.tasks[task.index()]);
+        let envelope = task.and_then(|task| task.message.as_deref()).cloned();
+        let envelope = envelope.unwrap_or_else(|| {
+            let ty = partita_base::ArrayType::new(array.ty.dtype, &region.shape());
+            Envelope { direction, peer, tag, ty }
+        });
+        let source = task.map_or(array.source, |task| task.source);
+        let described = plain(Kind::Start, source, format!("start {envelope}"));
+        Instruction { message: Some(envelope), feeds: Some(tag), ..described }
+    };
+    match action {
+        Action::Compute { task: id, .. } => {
+            let task = &graph.tasks[id.index()];
+            let described = plain(Kind::Compute, task.source, format!("compute {task} as {id}"));
+            Instruction { operations: task.operations.clone(), ..described }
+        }
+        Action::Copy { from, region, .. } => {
+            let array = buffers[from.index()].array;
+            plain(Kind::Copy, graph.arrays[array.index()].source, format!("copy {array}{region}"))
+        }
+        Action::StartSend(message) => start(Direction::Send, message),
+        Action::StartReceive(message) => start(Direction::Receive, message),
+        Action::Wait(start) => {
+            let start = earlier[start.index()].clone();
+            let text = start.text.replacen("start", "wait for", 1);
+            Instruction { kind: Kind::Wait, text, feeds: None, ..start }
+        }
+    }
+}
+
+impl Instruction {
+    /// Starts, then the compute that starts need, then other compute, then waits.
+    pub fn stage(&self) -> u8 {
+        match self.kind {
+            Kind::Start => 0,
+            Kind::Compute | Kind::Copy => 1 + u8::from(self.feeds.is_none()),
+            Kind::Wait => 3,
+        }
+    }
+
+    /// The tag of its message or else of the start that it feeds, or a number above every tag.
+    pub fn tag_order(&self) -> u32 {
+        self.message.as_ref().map(|message| message.tag).or(self.feeds).unwrap_or(u32::MAX)
+    }
+}
+
+/// One preference about which instruction comes first.
+#[derive(Clone)]
+pub struct Rule(Arc<Prepare>);
+
+impl Rule {
+    /// `prepare` is called once for each rank's listing.
+    pub fn new(
+        prepare: impl Fn(&Arc<Listing>) -> Result<Comparison, RuleError> + Send + Sync + 'static,
+    ) -> Rule {
+        Rule(Arc::new(prepare))
+    }
+
+    /// Lower keys first. `key` is called once for each instruction.
+    pub fn key<K: Ord + 'static>(key: impl Fn(&Instruction) -> K + Send + Sync + 'static) -> Rule {
+        Rule::new(move |listing| {
+            let keys: Vec<K> = listing.instructions.iter().map(&key).collect();
+            Ok(Box::new(move |a, b| Ok(keys[a].cmp(&keys[b]))))
+        })
+    }
+
+    /// The lesser instruction first.
+    pub fn comparator(
+        compare: impl Fn(&Instruction, &Instruction) -> Ordering + Send + Sync + 'static,
+    ) -> Rule {
+        let compare = Arc::new(compare);
+        Rule::new(move |listing| {
+            let (listing, compare) = (listing.clone(), compare.clone());
+            let all = move |a, b| Ok(compare(&listing.instructions[a], &listing.instructions[b]));
+            Ok(Box::new(all))
+        })
+    }
+
+    pub fn start_early_wait_late() -> Rule {
+        Rule::key(Instruction::stage)
+    }
+
+    pub fn lower_tag_first() -> Rule {
+        Rule::key(Instruction::tag_order)
+    }
+
+    pub fn planned() -> Rule {
+        Rule::key(|instruction| instruction.position)
+    }
+
+    pub(crate) fn prepare(&self, listing: &Arc<Listing>) -> Result<Comparison, RuleError> {
+        self.0(listing)
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rule")
+    }
+}
+
+/// A rule equals only its clones.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Rule) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Rule {}
+
+/// All rules hash alike, since a closure has nothing that ranks could compare.
+impl Hash for Rule {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
