@@ -8,20 +8,29 @@ use super::Rewriter;
 /// With a shorter side, mirroring costs as much as the half of the product that it saves.
 const MIN_SYMMETRIC_SIDE: usize = 96;
 
-/// A Cholesky factor is triangular and has no zero on its diagonal, so it needs no LU.
-pub fn solve_with_cholesky_factor(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
-    let (factor, view) = match op {
-        Op::Linalg(Linalg::Solve) => r.as_view(args[0]),
+/// The factor of a Cholesky or QR factorisation is triangular, so it needs no LU.
+pub fn solve_with_triangular_factor(
+    r: &mut Rewriter,
+    op: &Op,
+    args: &[ValueId],
+) -> Option<ValueId> {
+    let Op::Linalg(Linalg::Solve) = op else { return None };
+    let (factor, view) = r.as_view(args[0]);
+    let (node, shape) = (r.producer(factor), r.graph.shape(factor));
+    let is_lower = match node.op {
+        Op::Linalg(Linalg::Cholesky) => true,
+        Op::Linalg(Linalg::Qr { .. }) if factor != node.result() => false,
         _ => return None,
     };
-    let shape = r.graph.shape(factor);
-    let triangle = match r.producer(factor).op {
-        Op::Linalg(Linalg::Cholesky) if view.is_identity(shape) => Triangle::Lower,
-        Op::Linalg(Linalg::Cholesky) if view == IndexMap::matrix_transpose(shape).canonical() => {
-            Triangle::Upper
-        }
-        _ => return None,
-    };
+    let is_transposed = view == IndexMap::matrix_transpose(shape).canonical();
+    if !is_transposed && !view.is_identity(shape) {
+        return None;
+    }
+    // A Cholesky factor exists only if its diagonal is positive.
+    if !is_lower {
+        check_diagonal(r, factor);
+    }
+    let triangle = if is_lower != is_transposed { Triangle::Lower } else { Triangle::Upper };
     Some(r.emit(Op::Linalg(Linalg::TriangularSolve { triangle, unit_diagonal: false }), args))
 }
 
@@ -31,17 +40,20 @@ pub fn factorise_then_solve(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Opti
     let lu = r.intern(Op::Linalg(Linalg::Lu), &args[..1]);
     let mut results = r.graph.node(lu).results();
     let (factors, pivots) = (results.next()?, results.next()?);
+    check_diagonal(r, factors);
+    Some(r.emit(Op::Linalg(Linalg::LuSolve), &[factors, pivots, args[1]]))
+}
 
-    let mut diagonal = IndexMap::identity(r.graph.shape(pivots));
-    diagonal.axes.push(*diagonal.axes.last()?);
-    let axes: Shape = (0..diagonal.shape.len()).collect();
-    let diagonal = r.view(factors, diagonal);
+/// Raises if a triangular factor has a zero on its diagonal.
+fn check_diagonal(r: &mut Rewriter, factor: ValueId) {
+    let axes: Shape = (0..r.graph.shape(factor).len() - 1).collect();
+    let mut diagonal = IndexMap::identity(&r.graph.shape(factor)[..axes.len()]);
+    diagonal.axes.push(diagonal.axes[axes.len() - 1]);
+    let diagonal = r.view(factor, diagonal);
     let zero = r.filled_like(diagonal, 0.0);
     let is_zero = r.binary(BinaryFn::Eq, diagonal, zero);
     let is_singular = r.emit(Op::Reduce { op: ReduceOp::Or, axes }, &[is_zero]);
     r.intern(Op::Check(Failure::Singular), &[is_singular]);
-
-    Some(r.emit(Op::Linalg(Linalg::LuSolve), &[factors, pivots, args[1]]))
 }
 
 /// Inner and outer products are maps and sums, which fuse with their neighbours.

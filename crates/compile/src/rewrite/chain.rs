@@ -2,7 +2,7 @@
 
 use partita_ir::{Graph, Op, SourceId, ValueId};
 
-use super::{Fate, rebuild};
+use super::{Fate, count_uses, rebuild};
 
 /// Longer chains are ordered in pieces, since the search is cubic.
 const MAX_FACTORS: usize = 32;
@@ -22,9 +22,7 @@ pub fn has_chains(graph: &Graph) -> bool {
 
 /// The graph with its chains reordered. A product that is used twice ends a chain.
 pub fn reorder(graph: &Graph) -> Graph {
-    let mut uses = vec![0u32; graph.value_count()];
-    let operands = graph.nodes().iter().flat_map(|node| &node.args);
-    operands.chain(&graph.outputs).for_each(|value| uses[value.index()] += 1);
+    let uses = count_uses(graph);
 
     // Each chain's factors and written cost, kept at its last product.
     let mut chains: rustc_hash::FxHashMap<ValueId, (Vec<ValueId>, f64)> = Default::default();

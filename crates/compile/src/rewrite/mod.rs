@@ -3,6 +3,7 @@
 mod algebra;
 mod chain;
 mod elementwise;
+mod inverse;
 mod periodic;
 mod short_axes;
 mod structure;
@@ -45,7 +46,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Exact, elementwise::multiply_by_reciprocal),
     (Class::Rounds, short_axes::unroll_reduced_axis),
     (Class::Rounds, short_axes::unroll_kept_axis),
-    (Class::Rounds, algebra::solve_with_cholesky_factor),
+    (Class::Rounds, algebra::solve_with_triangular_factor),
     (Class::Required, algebra::factorise_then_solve),
     (Class::Rounds, algebra::product_as_map),
     (Class::Rounds, algebra::mirror_symmetric_product),
@@ -54,6 +55,11 @@ const RULES: &[(Class, Rule)] = &[
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
 pub fn rewrite(graph: &Graph, level: Rewrites) -> Graph {
     let mut result = without_dead_code(graph);
+    if level == Rewrites::Fast
+        && let Some(solved) = inverse::solve_instead(&result)
+    {
+        result = solved;
+    }
     if level == Rewrites::Fast && chain::has_chains(&result) {
         // Shared products must be known before chains are reordered, and whole until then.
         result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact)));
@@ -87,6 +93,14 @@ fn without_dead_code(graph: &Graph) -> Graph {
         }
     }
     rebuild(graph, |id, _, _| is_live[id.index()].into())
+}
+
+/// How often each value is an operand or an output.
+fn count_uses(graph: &Graph) -> Vec<u32> {
+    let mut uses = vec![0; graph.value_count()];
+    let operands = graph.nodes().iter().flat_map(|node| &node.args);
+    operands.chain(&graph.outputs).for_each(|value| uses[value.index()] += 1);
+    uses
 }
 
 /// What [`rebuild`] does with a node.

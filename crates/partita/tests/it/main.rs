@@ -33,3 +33,4 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
 }
 mod generator;
 mod random_graphs;
+mod savings;

@@ -1,0 +1,62 @@
+//! A product with an inverse that has no other use is a solve: less work, and less error.
+
+use partita_base::{AxisMap, BinaryFn, Func, IndexMap};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId};
+
+use super::{Fate, count_uses, rebuild};
+
+/// Whether `value` is ones where the row is the column, as the tracer writes an identity matrix.
+fn is_identity(graph: &Graph, value: ValueId) -> bool {
+    let Node { op: Op::Map(Func::Cast(_)), args, .. } = graph.producer(value) else { return false };
+    let Node { op: Op::Map(Func::Binary(BinaryFn::Eq)), args, .. } = graph.producer(args[0]) else {
+        return false;
+    };
+    let is_index = |axis: usize| match graph.producer(args[axis]) {
+        Node { op: Op::View(map), args, .. } => {
+            matches!(graph.producer(args[0]).op, Op::Iota(_))
+                && map.axes[0] == AxisMap::along(axis, 0, 1)
+        }
+        _ => false,
+    };
+    matches!(graph.shape(value), [rows, columns] if rows == columns) && is_index(0) && is_index(1)
+}
+
+fn is_inverse(graph: &Graph, node: &Node) -> bool {
+    node.op == Op::Linalg(Linalg::Solve) && is_identity(graph, node.args[1])
+}
+
+/// The graph with such products as solves, unless it has no inverse.
+pub fn solve_instead(graph: &Graph) -> Option<Graph> {
+    graph.nodes().iter().find(|node| is_inverse(graph, node))?;
+    let uses = count_uses(graph);
+    let inverted_side = |node: &Node| {
+        let is_sole =
+            |&arg: &ValueId| uses[arg.index()] == 1 && is_inverse(graph, graph.producer(arg));
+        node.args.iter().position(is_sole).filter(|_| node.op == Op::MatMul)
+    };
+    let mut is_replaced = vec![false; graph.nodes().len()];
+    for node in graph.nodes() {
+        if let Some(side) = inverted_side(node) {
+            is_replaced[graph.producer_id(node.args[side]).index()] = true;
+        }
+    }
+    Some(rebuild(graph, |id, copy, renamed| {
+        let node = graph.node(id);
+        let Some(side) = inverted_side(node) else { return (!is_replaced[id.index()]).into() };
+        let inverse = graph.producer(node.args[side]);
+        // `b @ inv(a)` is the transpose of `solve(a.T, b.T)`.
+        let oriented = |copy: &mut Graph, value: ValueId| {
+            let transpose = Op::View(IndexMap::matrix_transpose(copy.shape(value)));
+            if side == 0 {
+                value
+            } else {
+                copy.value(transpose, &[value], node.source).expect("a matrix")
+            }
+        };
+        let system =
+            [inverse.args[0], node.args[1 - side]].map(|arg| oriented(copy, renamed[arg.index()]));
+        let solution =
+            copy.value(inverse.op.clone(), &system, inverse.source).expect("the sides agree");
+        Fate::Replace(oriented(copy, solution))
+    }))
+}
