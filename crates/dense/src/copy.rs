@@ -2,7 +2,7 @@
 
 use crate::Matrix;
 use crate::matrix::chunks;
-use crate::vector::{MAX_LANES, Vector};
+use crate::vector::{MAX_LANES, Vector, prefetch};
 
 /// Copies between views of one shape that do not overlap.
 pub fn copy<V: Vector>(mut from: Matrix<'_, V::Element>, mut to: Matrix<'_, V::Element>) {
@@ -58,13 +58,18 @@ fn transpose<V: Vector>(from: Matrix<'_, V::Element>, to: Matrix<'_, V::Element>
     V::enter(
         #[inline(always)]
         move || {
-            // Bands keep the number of rows being written, and so of pages, small.
-            for band in chunks(from.columns(), 32) {
+            // Rows that are written side by side compete for cache sets, unless they lie close.
+            let close = to.row_stride().unsigned_abs() * size_of::<V::Element>() <= 512;
+            for band in chunks(from.columns(), if close { 128 } else { 32 }) {
+                let ahead = if band.len() > 32 { V::LANES } else { 16 };
                 for rows in chunks(from.rows(), V::LANES) {
                     for columns in chunks(band.len(), V::LANES) {
                         let column = band.start + columns.start;
                         let source = (from.address(rows.start, column), from.row_stride());
                         let target = (to.address(column, rows.start), to.row_stride());
+                        for i in 0..V::LANES {
+                            prefetch(from.address(rows.start + ahead + i, column));
+                        }
                         // SAFETY: the square lies inside both views.
                         unsafe {
                             if rows.len() == V::LANES && columns.len() == V::LANES {

@@ -3,6 +3,9 @@
 use crate::vector::Vector;
 use crate::{Element, Matrix};
 
+/// The elements that one unrolled pass covers: one for each bit of a word.
+const RUN: usize = 64;
+
 /// Stores the position of each row's first NaN, or else first extreme, in the column `found`.
 /// The rows are real, gapless and not empty.
 pub fn arg_extreme<V: Vector>(x: Matrix<'_, V::Element>, found: Matrix<'_, i64>, max: bool) {
@@ -40,17 +43,31 @@ fn first<V: Vector, const MAX: bool>(row: &[V::Element]) -> usize {
         return first_by_element::<V::Element, MAX>(row);
     }
     let (mut best, mut nan) = (window::<V>(row, 0).0, 0);
-    let mut start = 0;
+    let (runs, _) = row.as_chunks::<RUN>();
+    for run in runs {
+        (best, nan) = survey::<V, MAX>(run, 0, (best, nan));
+    }
+    (best, nan) = survey::<V, MAX>(row, runs.len() * RUN, (best, nan));
+    if nan != 0 {
+        return first_by_element::<V::Element, MAX>(row);
+    }
+    position::<V, false>(row, best.fold(better::<V, MAX>))
+}
+
+/// Extends the best lanes, and the bits that tell of a NaN, over the row from `start` on.
+#[inline(always)]
+fn survey<V: Vector, const MAX: bool>(
+    row: &[V::Element],
+    mut start: usize,
+    (mut best, mut nan): (V, u32),
+) -> (V, u32) {
     while start < row.len() {
         let (a, b) = (window::<V>(row, start).0, window::<V>(row, start + V::LANES).0);
         nan |= a.nan_lanes(b);
         best = better::<V, MAX>(best, better::<V, MAX>(a, b));
         start += 2 * V::LANES;
     }
-    if nan != 0 {
-        return first_by_element::<V::Element, MAX>(row);
-    }
-    position::<V, false>(row, best.fold(better::<V, MAX>))
+    (best, nan)
 }
 
 fn first_by_element<T: Element, const MAX: bool>(row: &[T]) -> usize {
@@ -67,25 +84,34 @@ fn first_by_element<T: Element, const MAX: bool>(row: &[T]) -> usize {
 }
 
 /// The first element whose value, or magnitude, is `wanted`; 0 if there is none. The row is at
-/// least a vector long. It branches only once for each 64 elements, as the place is unpredictable.
+/// least a vector long. It branches only once for each run, as the place is unpredictable.
 #[inline(always)]
 fn position<V: Vector, const MAGNITUDE: bool>(row: &[V::Element], wanted: V) -> usize {
-    let mut base = 0;
-    while base < row.len() {
-        base = base.min(row.len() - V::LANES);
-        let (mut matches, mut start) = (0u64, base);
-        while start < row.len().min(base + 64) {
-            let (values, at) = window::<V>(row, start);
-            let values = if MAGNITUDE { values.magnitude() } else { values };
-            matches |= u64::from(values.equal_lanes(wanted)) << (at - base);
-            start += V::LANES;
+    let (runs, _) = row.as_chunks::<RUN>();
+    for (i, run) in runs.iter().enumerate() {
+        let found = matches::<V, MAGNITUDE>(run, wanted);
+        if found != 0 {
+            return i * RUN + found.trailing_zeros() as usize;
         }
-        if matches != 0 {
-            return base + matches.trailing_zeros() as usize;
-        }
-        base += 64;
     }
-    0
+    let start = (runs.len() * RUN).min(row.len() - V::LANES);
+    match matches::<V, MAGNITUDE>(&row[start..], wanted) {
+        0 => 0,
+        found => start + found.trailing_zeros() as usize,
+    }
+}
+
+/// One bit for each element that matches, of at least a vector and at most a run.
+#[inline(always)]
+fn matches<V: Vector, const MAGNITUDE: bool>(run: &[V::Element], wanted: V) -> u64 {
+    let (mut found, mut start) = (0, 0);
+    while start < run.len() {
+        let (values, at) = window::<V>(run, start);
+        let values = if MAGNITUDE { values.magnitude() } else { values };
+        found |= u64::from(values.equal_lanes(wanted)) << at;
+        start += V::LANES;
+    }
+    found
 }
 
 /// The first element of largest magnitude. As in LAPACK, a NaN counts only if it comes first.

@@ -28,7 +28,7 @@ pub fn lu<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize], workspace:
             copy::<V>(staged, a);
         });
     }
-    if n <= 4 || (n <= LEAF_COLUMNS && m * n * size_of::<V::Element>() <= LEAF_BYTES) {
+    if n <= 8 || (n <= LEAF_COLUMNS && m * n * size_of::<V::Element>() <= LEAF_BYTES) {
         return eliminate::<V>(a, pivots);
     }
     let half = (n / 2).next_multiple_of(if n > STAGED_COLUMNS { STAGED_COLUMNS } else { 4 });
@@ -69,16 +69,6 @@ fn eliminate<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize]) {
     );
 }
 
-/// Cuts `start..end` into whole vectors, after a shorter first part if some elements remain.
-#[inline(always)]
-fn parts<V: Vector>(mut start: usize, end: usize) -> impl Iterator<Item = (usize, usize)> {
-    std::iter::from_fn(move || {
-        let part = (start, (end - start).checked_sub(1)? % V::LANES + 1);
-        start += part.1;
-        Some(part)
-    })
-}
-
 /// Subtracts the earlier steps' terms from column `step`, from the diagonal down.
 #[inline(always)]
 fn update_column<V: Vector>(a: Matrix<'_, V::Element>, step: usize) {
@@ -86,18 +76,47 @@ fn update_column<V: Vector>(a: Matrix<'_, V::Element>, step: usize) {
     if step == 0 {
         return;
     }
-    let (factors, stride) = (a.address(0, step), a.column_stride());
-    for (row, count) in parts::<V>(step, a.rows()) {
-        // SAFETY: these rows lie inside every column, and the factors above the diagonal.
-        unsafe {
-            let mut sum = V::zero();
-            for left in 0..step {
-                let terms = a.address(0, 0).add(row).offset(left as isize * stride);
-                sum = sum.add_product(V::load_up_to(terms, count), V::splat(*factors.add(left)));
+    let head = (a.rows() - step) % V::LANES;
+    let mut row = step + head;
+    // SAFETY: the head and the whole vectors after it end at the last row.
+    unsafe {
+        if head > 0 {
+            update_vectors::<V, 1>(a, step, step, head);
+        }
+        while row + 4 * V::LANES <= a.rows() {
+            update_vectors::<V, 4>(a, step, row, V::LANES);
+            row += 4 * V::LANES;
+        }
+        while row < a.rows() {
+            update_vectors::<V, 1>(a, step, row, V::LANES);
+            row += V::LANES;
+        }
+    }
+}
+
+/// # Safety
+/// `a` has gapless columns, more than `step` of them, and in each `COUNT` vectors of `lanes`
+/// elements from `row` on.
+#[inline(always)]
+unsafe fn update_vectors<V: Vector, const COUNT: usize>(
+    a: Matrix<'_, V::Element>,
+    step: usize,
+    row: usize,
+    lanes: usize,
+) {
+    let (top, mut sums) = (a.address(0, step), [V::zero(); COUNT]);
+    // SAFETY: the caller vouches for the vectors, and the factors lie above the diagonal.
+    unsafe {
+        for left in 0..step {
+            let (terms, factor) = (a.address(0, left).add(row), V::splat(*top.add(left)));
+            for (i, sum) in sums.iter_mut().enumerate() {
+                *sum = sum.add_product(V::load_up_to(terms.add(i * V::LANES), lanes), factor);
             }
-            let place = factors.add(row);
-            let rest = V::load_up_to(place, count).sub_product(sum, V::splat(Element::ONE));
-            rest.store_up_to(place, count);
+        }
+        for (i, sum) in sums.into_iter().enumerate() {
+            let place = top.add(row + i * V::LANES);
+            let rest = V::load_up_to(place, lanes).sub_product(sum, V::splat(Element::ONE));
+            rest.store_up_to(place, lanes);
         }
     }
 }
@@ -123,11 +142,13 @@ fn update_row<V: Vector>(a: Matrix<'_, V::Element>, step: usize) {
 fn divide<V: Vector>(column: Matrix<'_, V::Element>, pivot: V::Element) {
     assert!(column.has_gapless_columns() && column.columns() == 1);
     if let Some(scale) = pivot.reciprocal() {
-        for (row, count) in parts::<V>(0, column.rows()) {
-            // SAFETY: these rows lie inside the column.
-            unsafe {
-                let place = column.address(0, 0).add(row);
-                V::load_up_to(place, count).mul(V::splat(scale)).store_up_to(place, count);
+        let (top, head, scale) = (column.address(0, 0), column.rows() % V::LANES, V::splat(scale));
+        // SAFETY: the head and the whole vectors after it end at the last row.
+        unsafe {
+            V::load_first(top, head).mul(scale).store_first(top, head);
+            for vector in 0..column.rows() / V::LANES {
+                let place = top.add(head + vector * V::LANES);
+                V::load(place).mul(scale).store(place);
             }
         }
     } else if pivot != Element::ZERO {

@@ -57,6 +57,23 @@ pub(super) fn multiply<V: Vector>(
     if !pack_b && !compact_b {
         depth = depth.min(STREAMS);
     }
+    let mirrored = a.address(0, 0) == b.address(0, 0)
+        && rows == columns
+        && [a.row_stride(), a.column_stride()] == [b.column_stride(), b.row_stride()];
+    let shared_depth = block_bytes::<V>() / (columns * size);
+    if mirrored && stage_a && width >= 16 && shared_depth >= DEPTH / 4 {
+        let depth = even_step(a.columns(), shared_depth.min(DEPTH), 1);
+        for inner in chunks(a.columns(), depth) {
+            multiply_gram::<V>(
+                b.row_range(inner.clone()),
+                c,
+                how.continued(inner.start),
+                part,
+                workspace,
+            );
+        }
+        return;
+    }
     let row_step = if stage_a { even_step(rows, STAGED_ROWS, TILE_ROWS) } else { rows };
     let column_step = match depth * columns * size <= block_bytes::<V>() {
         true => columns,
@@ -73,7 +90,7 @@ pub(super) fn multiply<V: Vector>(
                     let diagonal = rows.start as isize - columns.start as isize;
                     let block = Block { a, c, how, part, diagonal };
                     if pack_b {
-                        block.multiply_packed::<V>(b, workspace);
+                        with_packed::<V>(b, workspace, |packed| block.multiply_packed::<V>(packed));
                     } else {
                         // SAFETY: `b` has gapless rows and suits `a` and `c`.
                         unsafe { block.multiply::<V>(b.address(0, 0), b.row_stride(), width) };
@@ -82,6 +99,25 @@ pub(super) fn multiply<V: Vector>(
             });
         }
     }
+}
+
+/// Multiplies the transpose of `b` by `b`, with one packed copy serving as both factors.
+fn multiply_gram<V: Vector>(
+    b: Matrix<'_, V::Element>,
+    c: Matrix<'_, V::Element>,
+    how: Product,
+    part: Part,
+    workspace: &mut Workspace,
+) {
+    let (depth, width) = (b.rows(), tile_columns::<V>());
+    assert!(c.shape() == [b.columns(); 2]);
+    with_packed::<V>(b, workspace, |packed| {
+        for (tile, rows) in chunks(c.rows(), width).enumerate() {
+            let a = packed.block(tile * depth..(tile + 1) * depth, 0..rows.len()).transposed();
+            let block = Block { a, diagonal: rows.start as isize, c: c.row_range(rows), how, part };
+            block.multiply_packed::<V>(packed);
+        }
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -95,15 +131,14 @@ struct Block<'a, T> {
 }
 
 impl<T: crate::Element> Block<'_, T> {
-    fn multiply_packed<V: Vector<Element = T>>(&self, b: Matrix<'_, T>, workspace: &mut Workspace) {
-        let width = tile_columns::<V>().min(b.columns().next_multiple_of(V::LANES));
-        let (tiles, tile_stride) = (b.columns().div_ceil(width), b.rows() * width);
-        workspace.with_slice(tiles * tile_stride, |packed, _| {
-            let packed = Matrix::row_major(packed, tiles * b.rows(), width);
-            pack::<V>(b, packed);
-            // SAFETY: each tile's columns of `b` now lie in rows of `width` elements.
-            unsafe { self.multiply::<V>(packed.address(0, 0), width as isize, tile_stride) };
-        });
+    fn multiply_packed<V: Vector<Element = T>>(&self, packed: Matrix<'_, T>) {
+        let (depth, width, columns) = (self.a.columns(), packed.columns(), self.c.columns());
+        assert!(
+            width >= tile_columns::<V>().min(columns)
+                && packed.rows() >= columns.div_ceil(tile_columns::<V>()) * depth
+        );
+        // SAFETY: each tile's columns of `b` lie in `depth` rows of `width` elements.
+        unsafe { self.multiply::<V>(packed.address(0, 0), width as isize, depth * width) };
     }
 
     /// # Safety
@@ -153,6 +188,21 @@ impl<T: crate::Element> Block<'_, T> {
             row += rows;
         }
     }
+}
+
+/// Calls `body` with the strips of `b` that tiles read, stacked in one gapless matrix.
+fn with_packed<V: Vector>(
+    b: Matrix<'_, V::Element>,
+    workspace: &mut Workspace,
+    body: impl FnOnce(Matrix<'_, V::Element>),
+) {
+    let width = tile_columns::<V>().min(b.columns().next_multiple_of(V::LANES));
+    let rows = b.columns().div_ceil(width) * b.rows();
+    workspace.with_slice(rows * width, |packed, _| {
+        let packed = Matrix::row_major(packed, rows, width);
+        pack::<V>(b, packed);
+        body(packed);
+    });
 }
 
 /// Cuts `b` into strips as wide as `packed`, and stacks them there.

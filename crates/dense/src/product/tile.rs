@@ -11,12 +11,13 @@ pub const fn tile_columns<V: Vector>() -> usize {
     V::TILE_VECTORS * V::LANES
 }
 
-/// The rows of the next tile. The last two share evenly, as a short tile cannot hide latency.
+/// The rows of the next tile. The last ones share evenly, as a short tile cannot hide latency.
 #[inline(always)]
 pub fn next_tile_rows(remaining: usize) -> usize {
-    match remaining {
-        ..=TILE_ROWS => remaining,
-        _ if remaining < 2 * TILE_ROWS => remaining.div_ceil(2),
+    match remaining.div_ceil(TILE_ROWS) {
+        ..=1 => remaining,
+        2 => remaining.div_ceil(2),
+        tiles if remaining <= tiles * (TILE_ROWS - 1) => TILE_ROWS - 1,
         _ => TILE_ROWS,
     }
 }

@@ -116,3 +116,22 @@ fn transforms_equal_the_defining_sum() {
         to.finish().assert_close::<f32>(&x.times(&waves));
     }
 }
+
+for_all_routines!(products_of_a_matrix_with_itself);
+fn products_of_a_matrix_with_itself<T: Element>(
+    routines: &Routines<T>,
+    rng: &mut Rng,
+    workspace: &mut Workspace,
+) {
+    for _ in 0..20 {
+        let (k, n) = (rng.usize(100..400), length(rng, 150));
+        let how = Product { lower_only: rng.bool(), ..Product::STORE };
+        let z = Values::random::<T>([k, n], rng);
+        let expected = z.adjoint().map(|_, _, x| x.conj()).times(&z);
+        let (mut stored, mut c) = (Stored::new(&z, rng), Stored::blank([n, n], rng));
+        let z = stored.view();
+        (routines.matmul)([z.transposed(), z, c.view()], how, workspace);
+        let needed = |x: Values| if how.lower_only { x.lower() } else { x };
+        needed(c.finish()).assert_close::<T>(&needed(expected));
+    }
+}
