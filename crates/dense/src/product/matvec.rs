@@ -3,6 +3,7 @@
 use super::{Product, with_staged};
 use crate::matrix::chunks;
 use crate::vector::{Vector, prefetch};
+use crate::workspace::LINE;
 use crate::{Element, Matrix, Workspace};
 
 /// The longest run of a vector that is worked on at once. It bounds both the cache that the
@@ -240,16 +241,45 @@ fn add_lines<V: Vector, const COUNT: usize>(
     for (i, factor) in factors.iter_mut().enumerate() {
         *factor = V::splat(x.get(0, first + i));
     }
-    for part in chunks(len, V::LANES) {
-        // SAFETY: the part lies inside each line, and `sums` is padded to whole vectors.
+    let mut done = 0;
+    // Two vectors at a time, so that narrow ones prefetch each cache line once.
+    while done + 2 * V::LANES <= len {
+        // SAFETY: two whole vectors remain.
         unsafe {
-            let mut sum = V::load(sums.as_ptr().add(part.start));
-            for (i, &factor) in factors.iter().enumerate() {
-                let place = lines.address(i, 0).add(part.start);
-                prefetch(place.wrapping_offset(ahead));
-                sum = sum.add_product(factor, V::load_up_to(place, part.len()));
-            }
-            sum.store(sums.as_mut_ptr().add(part.start));
+            add_part(sums, lines, &factors, done, V::LANES, Some(ahead));
+            let again = (size_of::<V>() >= LINE).then_some(ahead);
+            add_part(sums, lines, &factors, done + V::LANES, V::LANES, again);
         }
+        done += 2 * V::LANES;
+    }
+    while done < len {
+        // SAFETY: this many elements remain, and `sums` is padded to whole vectors.
+        unsafe { add_part(sums, lines, &factors, done, len - done, Some(ahead)) };
+        done += V::LANES;
+    }
+}
+
+/// # Safety
+/// From `start` on, `sums` has a whole vector, and `COUNT` gapless `lines` have `count` elements.
+#[inline(always)]
+unsafe fn add_part<V: Vector, const COUNT: usize>(
+    sums: &mut [V::Element],
+    lines: Matrix<'_, V::Element>,
+    factors: &[V; COUNT],
+    start: usize,
+    count: usize,
+    ahead: Option<isize>,
+) {
+    // SAFETY: the caller vouches for these elements.
+    unsafe {
+        let mut sum = V::load(sums.as_ptr().add(start));
+        for (i, &factor) in factors.iter().enumerate() {
+            let place = lines.address(i, 0).add(start);
+            if let Some(ahead) = ahead {
+                prefetch(place.wrapping_offset(ahead));
+            }
+            sum = sum.add_product(factor, V::load_up_to(place, count));
+        }
+        sum.store(sums.as_mut_ptr().add(start));
     }
 }

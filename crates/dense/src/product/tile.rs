@@ -123,7 +123,11 @@ fn opaque<T>(pointer: *const T) -> *const T {
         let mut pointer = pointer;
         // SAFETY: there is no instruction, so the register keeps its value.
         unsafe {
-            std::arch::asm!("/* {0} */", inout(reg) pointer, options(pure, readonly, nostack, preserves_flags))
+            std::arch::asm!(
+                "/* {0} */",
+                inout(reg) pointer,
+                options(pure, readonly, nostack, preserves_flags),
+            )
         };
         pointer
     };

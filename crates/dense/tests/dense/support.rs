@@ -14,7 +14,9 @@ macro_rules! for_all_routines {
             #[test]
             fn holds() {
                 let (rng, scratch) = (&mut fastrand::Rng::with_seed(7), &mut Workspace::default());
-                crate::support::for_all_routines!(@each $check, rng, scratch, f32 f64 Complex32 Complex64);
+                crate::support::for_all_routines!(
+                    @each $check, rng, scratch, f32 f64 Complex32 Complex64
+                );
             }
         }
     };
