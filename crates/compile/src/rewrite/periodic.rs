@@ -98,16 +98,22 @@ pub fn unroll(graph: &Graph) -> Option<Graph> {
 /// The border that each value's readers want, and the one with which each node is computed:
 /// all of that, or none.
 fn borders(graph: &Graph, rolls: &[Option<Roll>]) -> (Vec<Border>, Vec<Border>) {
-    // Widening a map pays only if it carries a border through to an earlier roll.
-    let mut follows_roll = vec![false; graph.nodes().len()];
+    // Widening a map pays if it passes the border on to an earlier roll, or needs no new copies.
+    let mut is_rolled = vec![false; graph.value_count()];
+    rolls.iter().flatten().for_each(|roll| is_rolled[roll.source.index()] = true);
+    let mut widens = vec![false; graph.nodes().len()];
     for (index, node) in graph.nodes().iter().enumerate() {
-        let from_roll = |&arg: &ValueId| follows_roll[graph.producer_id(arg).index()];
-        follows_roll[index] = rolls[index].is_some()
-            || matches!(node.op, Op::Map(_)) && node.args.iter().any(from_roll);
+        let passes_on = |&arg: &ValueId| widens[graph.producer_id(arg).index()];
+        let has_border = |&arg: &ValueId| {
+            is_rolled[arg.index()]
+                || matches!(&graph.producer(arg).op, Op::View(map) if map.axes.is_empty())
+        };
+        let pays = node.args.iter().any(passes_on) || node.args.iter().all(has_border);
+        widens[index] = rolls[index].is_some() || matches!(node.op, Op::Map(_)) && pays;
     }
     let mut wanted = vec![Border::new(); graph.value_count()];
     let mut computed = vec![Border::new(); graph.nodes().len()];
-    for (index, node) in graph.nodes().iter().enumerate().rev().filter(|(i, _)| follows_roll[*i]) {
+    for (index, node) in graph.nodes().iter().enumerate().rev().filter(|(i, _)| widens[*i]) {
         let shape = graph.shape(node.result());
         let border = &wanted[node.result().index()];
         // Where the border grows too wide, it is better copied at a map than at each of its rolls.
