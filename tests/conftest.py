@@ -8,6 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import netns
 import pytest
 
 TESTS = Path(__file__).parent
@@ -81,6 +82,22 @@ def launch(request, tmp_path):
     if shutil.which(program) is None:
         unavailable(f"{program} is missing: install Debian's {package} package")
     return Scripts(tmp_path, lambda ranks: [program, *flags, "-n", str(ranks)], request.param)
+
+
+@pytest.fixture
+def two_hosts():
+    """Two network namespaces that stand for hosts."""
+    try:
+        with netns.two_hosts() as hosts:
+            yield hosts
+    except netns.Unavailable as reason:
+        unavailable(str(reason))
+
+
+@pytest.fixture
+def launch_apart(launch, two_hosts, tmp_path):
+    """As `launch`, with half of the ranks on each of two hosts."""
+    return Scripts(tmp_path, lambda ranks: two_hosts.launcher(launch.family, ranks), launch.family)
 
 
 @pytest.fixture

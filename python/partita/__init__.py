@@ -1,11 +1,13 @@
 """Compiles plain NumPy functions into checked schedules for cores and clusters."""
 
-from partita import errors
+from partita import compat, errors
+from partita._array_dict import ArrayDict
 from partita._cluster import Cluster
 from partita._jit import Jitted, jit
 from partita._native import __version__
 from partita._options import Options
 from partita._plan import Plan, Run, ScheduledTask, compile
+from partita._pool import Pool
 from partita._run_errors import (
     ArgumentError,
     CommunicationError,
@@ -20,6 +22,7 @@ from partita._world import World, join_launch, world
 
 __all__ = [
     "ArgumentError",
+    "ArrayDict",
     "Cluster",
     "CommunicationError",
     "DisagreementError",
@@ -30,12 +33,14 @@ __all__ = [
     "Options",
     "PerformanceWarning",
     "Plan",
+    "Pool",
     "RemoteError",
     "Run",
     "ScheduledTask",
     "Spec",
     "World",
     "__version__",
+    "compat",
     "compile",
     "errors",
     "jit",

@@ -81,11 +81,16 @@ def _wrap(
 
 
 def _adopt(comm: Any) -> _native.Cluster:
+    return _native.Cluster.from_mpi_handle(handle_of(comm))
+
+
+def handle_of(comm: Any) -> int:
+    """The `MPI_Comm` inside an mpi4py intracommunicator."""
     if any(kind.__module__ == "mpi4py.MPI" for kind in type(comm).__mro__):
         from mpi4py import MPI
 
         if isinstance(comm, MPI.Comm) and comm != MPI.COMM_NULL and not comm.Is_inter():
-            return _native.Cluster.from_mpi_handle(MPI._handleof(comm))
+            return int(MPI._handleof(comm))
     raise TypeError(f"comm must be an mpi4py intracommunicator, not {comm!r}")
 
 
@@ -113,7 +118,7 @@ def of_launch() -> Cluster:
 
 
 class _Default(threading.local):
-    alone = False
+    alone: Cluster | None = None
     forked = False
 
 
@@ -122,13 +127,18 @@ _default = _Default()
 
 def default_cluster() -> Cluster:
     """The cluster of a call that names none."""
-    return _this_process() if _default.alone else of_launch()
+    return _default.alone or of_launch()
+
+
+def is_working_alone() -> bool:
+    """Whether the other ranks are not running this code."""
+    return _default.alone is not None or _Default.forked
 
 
 @contextmanager
-def working_alone() -> Iterator[None]:
+def working_alone(cluster: Cluster | None = None) -> Iterator[None]:
     """Marks code that only this rank runs, so that its calls involve no other."""
-    before, _default.alone = _default.alone, True
+    before, _default.alone = _default.alone, cluster or _default.alone or _this_process()
     try:
         yield
     finally:

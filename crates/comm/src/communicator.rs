@@ -123,11 +123,11 @@ impl Communicator {
         if size == 0 {
             return Err(Error::Invalid("a group needs at least one rank".into()));
         }
-        let seat = Seat::here();
+        let (seat, name) = (Seat::here(), fastrand::u64(..));
         let start = |(rank, transport): (usize, Threads)| {
             let bell = transport.bell();
             let engine = Engine::start(Matcher::new(rank, size, Box::new(transport)), bell, None)?;
-            Ok(Self::first_of(rank, size, false, engine).seated(vec![seat.clone(); size]))
+            Ok(Self::first_of(rank, size, false, engine).seated(vec![seat.clone(); size], name))
         };
         Threads::group(size, seed).into_iter().enumerate().map(start).collect()
     }
@@ -137,10 +137,11 @@ impl Communicator {
         Self::open(Arc::new(group), 0, DEFAULT_CHUNK_BYTES)
     }
 
-    pub(crate) fn seated(self, seats: Vec<Seat>) -> Self {
+    /// `name` sets this group's communicators apart from those of every other.
+    pub(crate) fn seated(self, seats: Vec<Seat>, name: Context) -> Self {
         let hosts = seats.iter().map(|seat| seat.host.clone()).collect();
         self.0.group.places.get_or_init(|| (seats, hosts));
-        self
+        Self::open(self.0.group.clone(), name, DEFAULT_CHUNK_BYTES)
     }
 
     fn places(&self) -> &(Vec<Seat>, Vec<String>) {
@@ -172,7 +173,7 @@ impl Communicator {
         Self::open(self.0.group.clone(), hasher.finish(), self.chunk_bytes())
     }
 
-    /// Equal on all ranks, and different for each duplicate.
+    /// Equal on all ranks, and different for each communicator.
     pub fn context(&self) -> u64 {
         self.0.context
     }

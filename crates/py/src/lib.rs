@@ -3,7 +3,11 @@
 mod arrays;
 mod boundary;
 mod cluster;
+mod dict;
 mod function;
+mod memory;
+mod pool;
+mod ranks;
 mod trace;
 
 use pyo3::prelude::*;
@@ -12,6 +16,10 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<cluster::Cluster>()?;
+    module.add_class::<ranks::Ranks>()?;
+    module.add_class::<dict::ArrayDict>()?;
+    module.add_class::<pool::Pool>()?;
+    module.add_class::<pool::Job>()?;
     module.add_class::<function::Options>()?;
     module.add_class::<function::Function>()?;
     module.add_class::<function::Compiled>()?;

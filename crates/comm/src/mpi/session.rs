@@ -137,7 +137,9 @@ impl Session {
         let seats = comm.all_gather(Seat::here().encode(), &Watch::default())?;
         let seats = seats.iter().map(|seat| Seat::decode(seat)).collect::<Option<_>>();
         let mixed = || Error::Invalid("the ranks seem to run different versions of Partita".into());
-        Ok(comm.seated(seats.ok_or_else(mixed)?))
+        let name = comm.broadcast(0, fastrand::u64(..).to_le_bytes().into(), &Watch::default())?;
+        let name = u64::from_le_bytes(name.try_into().map_err(|_| mixed())?);
+        Ok(comm.seated(seats.ok_or_else(mixed)?, name))
     }
 
     /// Says goodbye, and waits for every peer to do the same. Returns whether all did in time.

@@ -1,0 +1,100 @@
+"""The dictionary and the pool: alone, on both MPI families, and across two hosts."""
+
+import pytest
+
+SCENARIOS = """
+    import os
+    import dict_scenarios, pool_scenarios
+
+    dict_scenarios.run_all(os.path.dirname(__file__))
+    pool_scenarios.run_all(os.path.dirname(__file__))
+"""
+
+
+def test_one_process_needs_no_mpi(run_script):
+    run_script(SCENARIOS + "    assert 'libmpi' not in open('/proc/self/maps').read()")
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+def test_on_one_host(launch, ranks):
+    launch(SCENARIOS, ranks)
+
+
+def test_across_two_hosts(launch_apart, two_hosts):
+    launch_apart(SCENARIOS, 3)
+    assert min(two_hosts.bytes_sent()) > 4_000_000
+
+
+def test_many_cycles_and_a_script_whose_master_never_closes_the_pool(launch):
+    done = launch("""
+        import sys
+        import numpy as np
+        import dict_scenarios, partita
+
+        dict_scenarios.cycles_leave_nothing_behind(2100)
+        pool = partita.Pool()
+        if not pool.is_master():
+            pool.wait()
+            sys.exit(0)
+
+        # The workers never get to any of this.
+        class Refusal(Exception):
+            pass
+
+        @partita.jit
+        def scaled(x):
+            return x * 2
+
+        def task(x):
+            if x < 0:
+                raise Refusal(x)
+            return x + shift
+
+        assert pool.map(scaled, [np.ones(2)])[0].tolist() == [2, 2]
+        for shift in (1, 2):
+            assert pool.map(task, [0]) == [shift]
+        try:
+            pool.map(task, [-1])
+        except Refusal:
+            print("refused")
+    """)
+    assert done.stdout == "refused\n"
+
+
+def test_emcee_gives_the_same_chain(launch):
+    done = launch(
+        """
+        import numpy as np
+        import partita
+
+        def chain(pool):
+            import emcee
+
+            np.random.seed(5)
+            sampler = emcee.EnsembleSampler(12, 3, lambda x: -0.5 * x @ x, pool=pool)
+            sampler.run_mcmc(np.random.randn(12, 3), 30)
+            return sampler.get_chain()
+
+        with partita.Pool() as pool:
+            if pool.is_master():
+                print(np.array_equal(chain(pool), chain(None)))
+        """,
+        ranks=3,
+    )
+    assert done.stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("statements", "reason"),
+    [
+        ("with partita.ArrayDict(): 1 / 0 if rank else time.sleep(600)", "ZeroDivisionError"),
+        ("with partita.Pool() as pool: pool.wait() if rank else 1 / 0", "ZeroDivisionError"),
+        ("with partita.Pool() as pool: pool.map(sys.exit, [0])", "rank 1 has exited"),
+    ],
+    ids=["in a block", "on the master", "a task exits"],
+)
+def test_a_failing_rank_ends_the_job(launch, statements, reason):
+    script = f"import sys, time, partita; rank = partita.world().rank\n{statements}"
+    done = launch(script, check=False)
+    assert done.returncode != 0
+    assert reason in done.stderr
