@@ -7,6 +7,7 @@ import math
 import sys
 import threading
 import types
+import typing
 from collections import namedtuple
 
 import numpy as np
@@ -349,6 +350,46 @@ def test_objects_that_cannot_be_replaced_are_watched():
     agree(jitted, X, traces=4)
     jitted = Interpreted(lambda x: x * next(counter))
     assert_same([jitted(X), jitted(X)], [X * 0, X])
+
+
+class Gains(typing.NamedTuple):
+    first: float
+
+    def apply(self, x):
+        return x * self.first * SCALE + TABLE.sum()
+
+
+def test_globals_of_code_that_is_not_cloned_are_watched(monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "TABLE", TABLE.copy())
+    jitted = Interpreted(lambda x, gains: gains.apply(x))
+    agree(jitted, X, Gains(1.0), traces=1)
+    agree(jitted, X, Gains(2.0), traces=1)
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", 7.0)
+    agree(jitted, X, Gains(2.0), traces=2)
+    TABLE[0] = 9
+    agree(jitted, X, Gains(2.0), traces=3)
+
+
+def test_python_idioms():
+    def function(x, given):
+        match given:
+            case Result(total=total):
+                x = x * total
+        sized = [hasattr(x, "__len__"), hasattr(x[0], "__len__"), np.iterable(x), np.iterable(x[0])]
+        grown = np.exp([1, 2, 3])
+        grown += np.sqrt([x[0], 4, 9])
+        return sized, grown
+
+    check(lambda x: function(x, Result(2.0)), lambda: (X,))
+
+
+def test_any_function_may_change_constants_in_place():
+    def function(x):
+        table = np.zeros(3)
+        np.place(table, [True, False, True], [4, 5])
+        return table + x
+
+    check(function, lambda: (X,))
 
 
 def test_library_functions_keep_their_identity():

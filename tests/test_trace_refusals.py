@@ -32,6 +32,8 @@ CASES = {
         lambda x: x.astype(np.float16),
         lambda x: np.sqrt(x > 0),
         lambda x: x.tobytes(),
+        lambda x: setattr(x, "shape", (1, 3)),
+        lambda x: np.shares_memory(x, x),
         lambda x: f"{x.sum():.3f}",
         lambda x: x + np.load("data.npy"),
     ],
@@ -59,6 +61,17 @@ def test_a_library_that_draws_random_numbers_is_caught(run_script):
         with pytest.raises(partita.errors.RandomWhileTracingError):
             partita.jit(lambda x: x + scipy.stats.norm.rvs(size=3))(np.ones(3))
     """)
+
+
+def test_a_write_under_a_view_that_cannot_follow_it_is_refused():
+    def function(x):
+        table = np.zeros(3)
+        view = np.lib.stride_tricks.as_strided(table, (2,), (8,))
+        table[0] = x[0]
+        return view
+
+    with pytest.raises(errors.UnsupportedOperationError, match="as_strided"):
+        Interpreted(function)(X)
 
 
 def test_subclasses_are_refused_as_arguments():

@@ -92,6 +92,11 @@ class TracedArray(Value):
             table.METHODS.get(name), concretely, (self, *args), kwargs
         )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("shape", "dtype", "strides", "flat"):
+            raise unsupported(f"assigning to .{name}")
+        super().__setattr__(name, value)
+
     def __getitem__(self, key: Any) -> Any:
         key = key if isinstance(key, tuple) else (key,)
         if _BASIC.issuperset(map(type, key)):

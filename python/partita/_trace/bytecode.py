@@ -42,6 +42,18 @@ def is_loading_callee(frame: FrameType) -> bool:
     return frame.f_lasti in _callee_offsets(frame.f_code)
 
 
+def is_loading_pattern(frame: FrameType) -> bool:
+    """Whether the frame is loading the `Point` of `case Point(...)`."""
+    return frame.f_lasti in _pattern_offsets(frame.f_code)
+
+
+@functools.lru_cache(maxsize=256)
+def _pattern_offsets(code: CodeType) -> frozenset[int]:
+    steps = instructions(code)
+    pairs = zip(steps, steps[2:], strict=False)
+    return frozenset(step.offset for step, later in pairs if later.opname == "MATCH_CLASS")
+
+
 def nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

@@ -85,6 +85,7 @@ class Capture:
         #: For each stand-in with an identity, by its id: the slot of the original.
         self.origins: dict[int, int] = {}
         self.objects: list[proxies.State] = []
+        self._watcher = opaque.Watcher(self.tape, session.user)
         self._seen: dict[int, tuple[int, Any]] = {}
         self._copies: dict[int, _Copy] = {}
         self._cells: dict[int, tuple[int, CellType, Any, str]] = {}
@@ -160,7 +161,7 @@ class Capture:
             return self._remember(slot, proxy, once=True)
         stand_in = stand_ins.for_library(value)
         if stand_in is value or isinstance(value, ModuleType):
-            opaque.guard(self.tape, slot, name, self.session.user.owns_class)
+            self._watcher.guard(slot, name)
         else:
             self.tape.guard(slot, operator.eq, value, name)
         return self._remember(slot, stand_in)
@@ -260,6 +261,7 @@ class Capture:
             )
 
         if isinstance(value, tuple):
+            self._watcher.guard_code(value)
             return contents()
         if (copy := self._again(slot, name)) is not MISSING:
             return copy

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from partita._trace import bytecode, python_builtins, stand_ins
+from partita._trace import bytecode, proxies, python_builtins, stand_ins
 
 if TYPE_CHECKING:
     from partita._trace.capture import Capture
@@ -26,7 +26,8 @@ class Namespace(dict[str, Any]):
         super().__init__(__import__=self._import)
         self._capture = capture
         self._builtins: set[str] = set()
-        self._classes: dict[str, Any] = {}
+        #: Globals whose stand-in depends on what the code does with them.
+        self._by_use: dict[str, Any] = {}
         self.slot = capture.tape.constant(variables)
         kept = ("__name__", "__package__", "__spec__", "__loader__", "__file__")
         self.globals = {name: variables[name] for name in kept if name in variables}
@@ -40,7 +41,7 @@ class Namespace(dict[str, Any]):
         for known in (self.globals, self):
             if name in known:
                 return known[name]
-        if name not in self._classes and name not in self._builtins:
+        if name not in self._by_use and name not in self._builtins:
             tape = self._capture.tape
             slot = tape.call(dict.get, self.slot, tape.constant(name), tape.constant(MISSING))
             if tape.values[slot] is MISSING:
@@ -48,12 +49,15 @@ class Namespace(dict[str, Any]):
                 self._builtins.add(name)
             else:
                 value = self._capture.value(slot, name)
-                if not stand_ins.converts(value):
+                if not stand_ins.converts(value) and proxies.real_class(value) is value:
                     self[name] = value
                     return value
-                self._classes[name] = value
-        if name in self._classes:
-            return stand_ins.for_class(self._classes[name], frame)
+                self._by_use[name] = value
+        if name in self._by_use:
+            value = self._by_use[name]
+            if stand_ins.converts(value):
+                return stand_ins.for_callee(value, frame)
+            return proxies.real_class(value) if bytecode.is_loading_pattern(frame) else value
         if not builtin:
             raise KeyError(name)
         if name in python_builtins.CALLED and bytecode.is_loading_callee(frame):

@@ -1,17 +1,21 @@
 """Guards for objects that a trace gets unchanged, because it cannot see what is read from them."""
 
 import array
+import contextlib
 import io
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from types import BuiltinMethodType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from partita._trace.bytecode import nested
+from partita._trace.origins import UserCode
 from partita._trace.tape import PLAIN, Tape
 
 _COLLECTIONS = (list, tuple, set)
+_DECORATED = (property, classmethod)
 _DEPTH = 6
 
 
@@ -48,19 +52,62 @@ def _never(value: object, expected: object) -> bool:
     return False
 
 
-def guard(tape: Tape, slot: int, name: str, is_users: Callable[[type], bool]) -> None:
-    """Makes the trace depend on which object is in `slot`, and on the data that it holds."""
-    value = tape.values[slot]
-    if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
-        # Each call takes other items from it.
-        tape.guard(slot, _never, None, name)
-        return
-    if isinstance(value, MethodType | BuiltinMethodType):
-        # Each access binds a method anew, so only equality can tell that it is the same.
-        tape.guard(slot, operator.eq, value, name)
-        slot = tape.attribute(slot, "__self__")
-    else:
-        tape.pin(slot, name)
-    is_mutable = type(tape.values[slot]) not in PLAIN and not isinstance(value, np.generic)
-    if is_mutable and (before := _snapshot(tape.values[slot], is_users)):
-        tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
+class Watcher:
+    """Guards the objects of one trace that it gets unchanged."""
+
+    def __init__(self, tape: Tape, user: UserCode) -> None:
+        self._tape, self._user = tape, user
+        self._seen: set[int] = set()
+
+    def guard(self, slot: int, name: str) -> None:
+        """Makes the trace depend on which object is in `slot`, and on the data that it holds."""
+        tape, is_users = self._tape, self._user.owns_class
+        value = tape.values[slot]
+        if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            # Each call takes other items from it.
+            tape.guard(slot, _never, None, name)
+            return
+        if isinstance(value, MethodType | BuiltinMethodType):
+            # Each access binds a method anew, so only equality can tell that it is the same.
+            tape.guard(slot, operator.eq, value, name)
+            slot = tape.attribute(slot, "__self__")
+        else:
+            tape.pin(slot, name)
+        value = tape.values[slot]
+        if type(value) in PLAIN or isinstance(value, np.generic):
+            return
+        if before := _snapshot(value, is_users):
+            tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
+        self.guard_code(value)
+
+    def guard_code(self, value: Any) -> None:
+        """Guards the globals and closures of the user's code that `value` may run uncloned."""
+        if type(value).__module__.partition(".")[0] == "partita":
+            return  # An op runs on every call, so it sees each change for itself.
+        for function in self._functions(value):
+            if id(function) in self._seen or not self._user.wrote(function.__code__):
+                continue
+            self._seen.add(id(function))
+            variables = self._tape.constant(function.__globals__)
+            names = {name for code in nested(function.__code__) for name in code.co_names}
+            for name in sorted(names & function.__globals__.keys()):
+                self.guard(self._tape.item(variables, name), name)
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            for name, cell in cells:
+                with contextlib.suppress(ValueError):  # The variable has no value yet.
+                    self.guard(
+                        self._tape.attribute(self._tape.constant(cell), "cell_contents"), name
+                    )
+
+    def _functions(self, value: Any) -> list[FunctionType]:
+        kind = value if isinstance(value, type) else type(value)
+        classes = [base for base in kind.__mro__ if self._user.owns_class(base)]
+        members = [value, *(member for base in classes for member in vars(base).values())]
+        attributes = ("__func__", "__wrapped__", "fget", "pyfunc")
+        inner = [
+            getattr(m, name, None)
+            for m in members
+            if callable(m) or type(m) in _DECORATED
+            for name in attributes
+        ]
+        return [member for member in (*members, *inner) if type(member) is FunctionType]

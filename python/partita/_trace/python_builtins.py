@@ -44,6 +44,10 @@ def _isinstance(value: Any, kinds: Any, /) -> bool:
     return isinstance(value, kinds)
 
 
+def _hasattr(value: Any, name: str, /) -> bool:
+    return hasattr(value.stands_for if is_traced(value) else value, name)
+
+
 def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
@@ -89,11 +93,12 @@ CALLED: dict[str, Callable[..., Any]] = {
     "int": _conversion(int),
     "complex": _conversion(complex),
     "type": _type,
-    "super": _Super,
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "hasattr": _hasattr,
     "isinstance": _isinstance,
+    "super": _Super,
     "min": _extreme(min, operator.lt),
     "max": _extreme(max, operator.gt),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
@@ -57,6 +57,7 @@ class Session:
         self.host_functions: list[Any] = []
         self.refusal: errors.TraceError | None = None
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
+        self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
         self._root: FrameType | None = None
 
     @contextmanager
@@ -155,21 +156,48 @@ class Session:
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
         return array
 
-    def lift_result(self, result: Any, operands: Sequence[Any] = ()) -> Any:
-        """What NumPy computed from concrete `operands`, with its arrays able to take traced values.
+    def run_now(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        """Calls a library's function on known values. Its results can take traced ones."""
+        copies: dict[int, tuple[Any, Any, bytes]] = {}
 
-        A view of an operand stays read-only, since a write would not reach the traced original.
-        """
+        def copy(leaf: Any) -> Any:
+            if not isinstance(leaf, TracedArray) or leaf._form != "array":
+                return self._concrete_leaf(leaf)
+            if id(leaf) not in copies:
+                array = self._concrete_leaf(leaf)
+                array.flags.writeable = leaf._writable
+                copies[id(leaf)] = leaf, array, array.tobytes()
+            return copies[id(leaf)][1]
+
+        args, kwargs = map_leaves(copy, (args, kwargs))
+        result = function(*args, **kwargs)
+        for traced, array, before in copies.values():
+            if array.tobytes() != before:
+                traced[...] = array
 
         def lift(leaf: Any) -> Any:
             if type(leaf) is not np.ndarray or not is_supported(leaf.dtype):
                 return leaf
-            arrays = (operand for operand in operands if isinstance(operand, np.ndarray))
-            is_view = any(np.may_share_memory(leaf, array) for array in arrays)
-            lifted = self.lift(leaf)
-            return lifted if is_view else record("copy", lifted, "K")
+            for traced, array, _ in copies.values():
+                if leaf is array:
+                    return traced
+                if np.may_share_memory(leaf, array):
+                    self._viewed.append((function, traced, traced.copy()))
+            operands = (x for x in leaves((args, kwargs)) if isinstance(x, np.ndarray))
+            # A view stays read-only, since a write to it would not reach the original.
+            is_view = any(np.may_share_memory(leaf, operand) for operand in operands)
+            return self.lift(leaf) if is_view else record("copy", self.lift(leaf), "K")
 
         return map_leaves(lift, result)
+
+    def ensure_views_held(self) -> None:
+        """Refuses a write to an array of which `run_now` gave a view that does not follow it."""
+        for function, traced, then in self._viewed:
+            if not record("is_same_computation", traced, then):
+                name = getattr(function, "__name__", "a function")
+                raise refusals.unsupported(f"a write to an array after {name} made a view of it")
 
     def is_known(self, value: Any) -> bool:
         """Whether `concrete` works: nothing in `value` depends on an array argument."""

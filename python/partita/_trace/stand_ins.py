@@ -19,7 +19,7 @@ from partita._trace import bytecode, table
 from partita._trace.array import TracedArray, to_python
 from partita._trace.containers import leaves, map_leaves
 from partita._trace.number import TracedNumber, is_host_number, on_host
-from partita._trace.refusals import current, is_tracing, random_refusal, refusal
+from partita._trace.refusals import current, is_tracing, random_refusal, refusal, unsupported
 from partita._trace.selection import Selection
 from partita._trace.session import holds_traced
 
@@ -27,6 +27,7 @@ from partita._trace.session import holds_traced
 _kept: dict[int, tuple[Any, Any]] = {}
 
 _LIBRARIES = ("numpy", "scipy", "math", "random")
+_SEQUENCES = (list, tuple, range)
 _FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
 _GRIDS = (np.mgrid, np.ogrid, np.r_, np.c_)
 
@@ -92,16 +93,18 @@ def _new_stand_in(value: Any) -> Any:
 
 
 def converts(value: Any) -> bool:
-    """Whether `value` is a library's class whose calls a trace must see."""
+    """Whether `value` is a ufunc or a library's class whose calls a trace must see."""
     if not issubclass(type(value), type):
-        return False
+        return type(value) is np.ufunc
     return value is np.ndarray or issubclass(value, np.number | np.bool) or _is_random(value)
 
 
-def for_class(kind: type, frame: FrameType) -> Any:
-    """A class that `converts`, replaced only where it is called, as it may also be a dtype."""
+def for_callee(kind: Any, frame: FrameType) -> Any:
+    """A value that `converts`, replaced only where it is called, as it may also be compared."""
     if not bytecode.is_loading_callee(frame):
         return kind
+    if type(kind) is np.ufunc:
+        return functools.partial(_call_ufunc, kind)
     if _is_random(kind):
         return _Random()
     if kind is np.ndarray:
@@ -109,12 +112,20 @@ def for_class(kind: type, frame: FrameType) -> Any:
 
     def convert(*args: Any) -> Any:
         if not holds_traced(args):
-            return current().lift_result(kind(*args)) if is_tracing() else kind(*args)
+            return current().run_now(kind, args, {}) if is_tracing() else kind(*args)
         if isinstance(args[0], TracedNumber):
             return on_host(kind, *args)
         return record("astype", *args, kind)[()]
 
     return convert
+
+
+def _call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy does not look into sequences for operands that override a ufunc."""
+    if is_tracing():
+        inputs = [current().lift(x) if type(x) in _SEQUENCES else x for x in args[: ufunc.nin]]
+        args = (*inputs, *args[ufunc.nin :])
+    return ufunc(*args, **kwargs)
 
 
 class _Module:
@@ -123,9 +134,7 @@ class _Module:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
-        if isinstance(value, np.ufunc):
-            return value
-        return for_class(value, sys._getframe(1)) if converts(value) else for_library(value)
+        return for_callee(value, sys._getframe(1)) if converts(value) else for_library(value)
 
     @property
     def __name__(self) -> str:
@@ -163,6 +172,8 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         if not is_tracing():
             return function(*args, **kwargs)
+        if function in (np.shares_memory, np.may_share_memory):
+            raise unsupported(f"numpy.{function.__name__}")
         if function in _FILE_READERS:
             raise refusal(
                 errors.UnsupportedOperationError,

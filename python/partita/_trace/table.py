@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from partita import errors
 from partita._trace import refusals
-from partita._trace.containers import leaves
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -86,8 +85,7 @@ def call(
                 raise
     if not session.is_known((args, kwargs)):
         raise _refusal(original, problem)
-    args, kwargs = session.concrete((args, kwargs))
-    return session.lift_result(original(*args, **kwargs), list(leaves((args, kwargs))))
+    return session.run_now(original, args, kwargs)
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -185,6 +185,7 @@ def trace(
             raise session.refusal
         if random_state is not None and _global_random_state() not in (None, random_state):
             raise random_refusal()
+        session.ensure_views_held()
         return Traced(session, capture, result, standing)
 
 

@@ -131,7 +131,9 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 @implements("numpy.polyval")
 def polyval(p: Any, x: Any) -> Any:
     x = as_array(x)
-    return functools.reduce(lambda y, coefficient: y * x + coefficient, as_array(p), np.zeros_like(x))
+    return functools.reduce(
+        lambda y, coefficient: y * x + coefficient, as_array(p), np.zeros_like(x)
+    )
 
 
 @implements("numpy.vander")

@@ -79,6 +79,11 @@ def isscalar(element: Any) -> bool:
     return getattr(element, "stands_for", np.ndarray) is not np.ndarray
 
 
+@implements("numpy.iterable")
+def iterable(y: Any) -> bool:
+    return not isscalar(y) and getattr(y, "ndim", 1) > 0
+
+
 @implements("numpy.iscomplexobj")
 def iscomplexobj(x: Any) -> bool:
     return current().as_array(x).dtype.kind == "c"

@@ -135,7 +135,9 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     if not -a.shape[axis] <= obj <= a.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {a.shape[axis]}")
     added = record("moveaxis", with_leading_axes(values, a.ndim).astype(a.dtype), 0, axis)
-    added = record("broadcast_to", added, (*a.shape[:axis], added.shape[axis], *a.shape[axis + 1 :]))
+    added = record(
+        "broadcast_to", added, (*a.shape[:axis], added.shape[axis], *a.shape[axis + 1 :])
+    )
     before, after = along(a, axis, slice(obj)), along(a, axis, slice(obj, None))
     return concatenate((before, added, after), axis)
 

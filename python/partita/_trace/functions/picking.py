@@ -49,11 +49,15 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 @implements("numpy.delete")
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     a, axis = _lines(arr, axis)
-    return _at_fixed_positions(a, axis, np.delete(np.arange(a.shape[axis]), _fixed(obj, "np.delete")))
+    return _at_fixed_positions(
+        a, axis, np.delete(np.arange(a.shape[axis]), _fixed(obj, "np.delete"))
+    )
 
 
 @implements("numpy.take", method=True)
-def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
+def take(
+    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Any:
     (a, axis), positions = _lines(a, axis), as_array(indices)
     positions = positions.astype(np.intp, casting="same_kind" if positions.size else "unsafe")
     if mode == "wrap":

@@ -70,12 +70,16 @@ def pad(
 ) -> Any:
     a = as_array(array).copy("A")
     if isinstance(pad_width, dict):
-        by_axis = dict(zip(normalize_axis_tuple([*pad_width], a.ndim), pad_width.values(), strict=True))
+        by_axis = dict(
+            zip(normalize_axis_tuple([*pad_width], a.ndim), pad_width.values(), strict=True)
+        )
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(a.ndim)]
     if (widths := np.asarray(pad_width)).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     if mode in ("constant", "empty"):
-        fills: list[Any] = _pairs(as_array(0 if constant_values is None else constant_values), a.ndim)
+        fills: list[Any] = _pairs(
+            as_array(0 if constant_values is None else constant_values), a.ndim
+        )
     elif mode not in _COPYING_PADS or reflect_type != "even":
         raise unsupported(f"np.pad with mode={mode!r} and reflect_type={reflect_type!r}")
     elif constant_values is not None:

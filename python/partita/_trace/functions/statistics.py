@@ -48,7 +48,9 @@ def _spread(weights: Any, a: Any, axis: Any) -> Any:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     axes = normalize_axis_tuple(axis, a.ndim)
     if weights.shape != tuple(a.shape[i] for i in axes):
-        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+        raise ValueError(
+            "Shape of weights must be consistent with shape of a along specified axis."
+        )
     return record("moveaxis", with_leading_axes(weights, a.ndim), range(-len(axes), 0), axes)
 
 
@@ -64,7 +66,9 @@ def median(
     lines, shape = flattened_over(as_array(a), axis, keepdims)
     ascending, count = record("sort", lines, -1), lines.shape[-1]
     middle = ascending[..., (count - 1) // 2 : count // 2 + 1].mean(-1)
-    return store_exact(out, (_unless_nan(middle, ascending) if count else middle).reshape(shape)[()])
+    return store_exact(
+        out, (_unless_nan(middle, ascending) if count else middle).reshape(shape)[()]
+    )
 
 
 def _quantile(ascending: Any, fraction: float) -> Any:
@@ -126,7 +130,9 @@ def cov(
     others = [other[0] if other.shape[:-1] == (1,) else other for other in others]
     dtype = dtype or np.result_type(m, *others, np.float64)
     rows = concatenate([_variables(x, rowvar, dtype) for x in (m, *others)])
-    return record("cov", rows, int(not bias) if ddof is None else ddof, fweights, aweights).squeeze()
+    return record(
+        "cov", rows, int(not bias) if ddof is None else ddof, fweights, aweights
+    ).squeeze()
 
 
 @implements("numpy.corrcoef")
@@ -165,7 +171,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     a = a.astype(np.uint8) if a.dtype == bool else a
     low, high = range if range is not None else (a.min(), a.max()) if a.size else (0, 1)
     dtype = record("result_type", (low, high, a, 1.0))
-    low, high = (record("astype", end, record("result_type", (low, high, 1.0))) for end in (low, high))
+    low, high = (
+        record("astype", end, record("result_type", (low, high, 1.0))) for end in (low, high)
+    )
     record("check", low > high, "max must be larger than min in range parameter.")
     record("check", ~(np.isfinite(low) & np.isfinite(high)), "the histogram's range is not finite")
     margin = (low == high).astype(low.dtype) / 2
