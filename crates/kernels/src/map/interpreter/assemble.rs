@@ -115,7 +115,8 @@ impl Assembler<'_> {
         };
         let single = node.stage != Stage::Element;
         let mut args = [0; 3];
-        for (slot, arg) in args.iter_mut().zip(node.args()) {
+        // A loop may read arguments that it ignores, so those repeat the last.
+        for (slot, arg) in args.iter_mut().zip(node.args().chain(std::iter::repeat(last))) {
             *slot = if single { self.homes[arg].slot } else { self.block_of(arg) };
         }
         if !self.homes[at].stored {

@@ -1,12 +1,15 @@
 //! Which loop runs each function on each type. Rare pairs run by their definition.
 
+use std::marker::PhantomData;
+
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 
 use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, binary, exact, guarded, ternary, unary};
+use crate::map::Simd;
 use crate::map::body::Signs;
-use crate::map::{Simd, maths};
+use crate::map::maths::{self, Cook, Recipe};
 
 pub const COPY: Loop = loops::copy;
 
@@ -58,7 +61,30 @@ pub fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
             complex_cast::<T>(target, simd)
         ),
     };
-    found.unwrap_or(exact)
+    let by_recipe = || match dtype {
+        DType::F32 => maths::with_recipe(func, Looped::<f32>(simd, PhantomData)),
+        DType::F64 => maths::with_recipe(func, Looped::<f64>(simd, PhantomData)),
+        _ => None,
+    };
+    found.or_else(by_recipe).unwrap_or(exact)
+}
+
+/// Makes a recipe into a loop over `T`.
+struct Looped<T>(Simd, PhantomData<T>);
+
+impl<T: Float> Cook for Looped<T> {
+    type Output = Loop;
+
+    fn follow<R: Recipe>(self) -> Loop {
+        guarded(
+            self.0,
+            #[inline(always)]
+            |a: T, b: T| {
+                let attempt = R::apply(a, b);
+                (attempt.value, attempt.wrong == Some(true))
+            },
+        )
+    }
 }
 
 pub fn mul_add(signs: Signs, dtype: DType, simd: Simd) -> Loop {
@@ -108,10 +134,13 @@ fn integer_unary<T: Integer>(func: UnaryFn, simd: Simd) -> Option<Loop> {
         Neg => unary(simd, negated),
         Abs => unary(simd, move |a: T| if is_negative(a) { negated(a) } else { a }),
         Not => unary(simd, |a: T| T::wrap(!a.widen())),
-        Sign | BitCount | Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2
-        | Log10 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh
-        | Acosh | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit
-        | Erf | Erfc | LogGamma | Mantissa | Exponent => return None,
+        Sign => {
+            unary(simd, |a: T| T::wrap(if is_negative(a) { -1 } else { (a.widen() != 0).into() }))
+        }
+        BitCount | Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10
+        | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh
+        | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
+        | LogGamma | Mantissa | Exponent => return None,
     })
 }
 
@@ -121,6 +150,16 @@ fn sum<T: Integer>(a: T, b: T) -> T {
 
 fn product<T: Integer>(a: T, b: T) -> T {
     T::wrap(a.widen().wrapping_mul(b.widen()))
+}
+
+fn power<T: Integer>(mut base: T, exponent: T) -> T {
+    let mut value = T::wrap((!is_negative(exponent)).into());
+    let mut bits = exponent.widen() as u64;
+    while bits != 0 {
+        value = if bits & 1 == 1 { product(value, base) } else { value };
+        (base, bits) = (product(base, base), bits >> 1);
+    }
+    value
 }
 
 /// The quotient rounded down, and its remainder. Both are 0 when `b` is.
@@ -163,8 +202,9 @@ fn integer_binary<T: Integer>(func: BinaryFn, simd: Simd) -> Option<Loop> {
         Ne => binary(simd, |a: T, b| u8::from(a != b)),
         Lt => binary(simd, |a: T, b| u8::from(a < b)),
         Le => binary(simd, |a: T, b| u8::from(a <= b)),
-        Div | Fmod | Pow | Atan2 | Hypot | CopySign | NextAfter | Ldexp | LogAddExp
-        | LogAddExp2 | Gcd | Lcm | Complex => return None,
+        Pow => binary(Simd::Scalar, power::<T>),
+        Div | Fmod | Atan2 | Hypot | CopySign | NextAfter | Ldexp | LogAddExp | LogAddExp2
+        | Gcd | Lcm | Complex => return None,
     })
 }
 
@@ -197,34 +237,20 @@ fn integer_cast<T: Integer>(target: DType, simd: Simd) -> Option<Loop> {
 
 fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
     use UnaryFn::*;
-    macro_rules! vector {
-        ($function:path) => {
-            guarded(
-                simd,
-                #[inline(always)]
-                |a: T, ()| ($function(a), false),
-            )
-        };
-    }
     Some(match func {
         Neg => unary(simd, |a: T| -a),
         Abs => unary(simd, T::abs),
         Sign => unary(simd, maths::sign::<T>),
         Sqrt => unary(simd, T::sqrt),
-        Floor => vector!(T::floor),
-        Ceil => vector!(T::ceil),
-        Trunc => vector!(T::trunc),
-        Rint => vector!(T::rint),
         IsNan => unary(simd, |a: T| u8::from(a.is_nan())),
         IsInf => unary(simd, |a: T| u8::from(a.is_infinite())),
         IsFinite => unary(simd, |a: T| u8::from(a.is_finite())),
         SignBit => unary(simd, |a: T| u8::from(a.has_sign_bit())),
-        Exp => vector!(maths::exp),
-        Log => vector!(maths::log),
-        Tanh => vector!(maths::tanh),
         Not | BitCount | Conj | Real | Imag | Cbrt | Exp2 | Expm1 | Log2 | Log10 | Log1p | Sin
         | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
-        | LogGamma | Mantissa | Exponent => return None,
+        | LogGamma | Mantissa | Exponent | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
+            return None;
+        }
     })
 }
 
@@ -300,10 +326,20 @@ fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
         Conj => unary(simd, |a: Pair<T>| Pair::new(a.re, -a.im)),
         Real => unary(simd, |a: Pair<T>| a.re),
         Imag => unary(simd, |a: Pair<T>| a.im),
-        Abs | Sign | Not | BitCount | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10
-        | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh
-        | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
-        | LogGamma | Mantissa | Exponent => return None,
+        Abs => guarded(
+            simd,
+            #[inline(always)]
+            |a: Pair<T>, ()| (maths::hypot(a.re, a.im), false),
+        ),
+        Exp => guarded(
+            simd,
+            #[inline(always)]
+            |a: Pair<T>, ()| complex_exp(a),
+        ),
+        Sign | Not | BitCount | Sqrt | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin
+        | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor
+        | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc | LogGamma
+        | Mantissa | Exponent => return None,
     })
 }
 
@@ -313,22 +349,49 @@ fn complex_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop> {
         Add => binary(simd, |a: Pair<T>, b| Pair::new(a.re + b.re, a.im + b.im)),
         Sub => binary(simd, |a: Pair<T>, b| Pair::new(a.re - b.re, a.im - b.im)),
         Mul => binary(simd, |a: Pair<T>, b| {
-            let [ar, ai, br, bi]: [f64; 4] = [a.re, a.im, b.re, b.im].map(T::into);
-            Pair::new(T::round_from(ar * br - ai * bi), T::round_from(ar * bi + ai * br))
+            convert::<f64, T>(convert::<T, f64>(a) * convert::<T, f64>(b))
         }),
-        Div | FloorDiv | Mod | Fmod | Pow | Min | Max | Fmin | Fmax | Atan2 | Hypot | CopySign
+        Div => {
+            binary(simd, |a: Pair<T>, b| convert::<f64, T>(complex_divide(convert(a), convert(b))))
+        }
+        Eq => binary(simd, |a: Pair<T>, b| u8::from(a == b)),
+        Ne => binary(simd, |a: Pair<T>, b| u8::from(a != b)),
+        FloorDiv | Mod | Fmod | Pow | Min | Max | Fmin | Fmax | Atan2 | Hypot | CopySign
         | NextAfter | Ldexp | LogAddExp | LogAddExp2 | Gcd | Lcm | And | Or | Xor | Shl | Shr
-        | Eq | Ne | Lt | Le | Complex => return None,
+        | Lt | Le | Complex => return None,
     })
 }
 
 fn complex_cast<T: Float>(target: DType, simd: Simd) -> Option<Loop> {
-    fn convert<T: Float, Out: Float>(a: Pair<T>) -> Pair<Out> {
-        Pair::new(Out::round_from(a.re.into()), Out::round_from(a.im.into()))
-    }
     match target {
         DType::C64 => Some(unary(simd, convert::<T, f32>)),
         DType::C128 => Some(unary(simd, convert::<T, f64>)),
         _ => None,
     }
+}
+
+#[inline(always)]
+fn convert<T: Float, Out: Float>(a: Pair<T>) -> Pair<Out> {
+    Pair::new(Out::round_from(a.re.into()), Out::round_from(a.im.into()))
+}
+
+/// Smith's division, without branches.
+#[inline(always)]
+fn complex_divide(a: Pair<f64>, b: Pair<f64>) -> Pair<f64> {
+    let wide = b.re.abs() >= b.im.abs();
+    let (large, small) = if wide { (b.re, b.im) } else { (b.im, b.re) };
+    let ratio = small / large;
+    let (re, im) = if wide { (1.0, ratio) } else { (ratio, 1.0) };
+    let quotient =
+        Pair::new(a.re * re + a.im * im, a.im * re - a.re * im) * (1.0 / (large + small * ratio));
+    if large == 0.0 && small == 0.0 { a * f64::INFINITY } else { quotient }
+}
+
+/// The value, and whether it is wrong.
+#[inline(always)]
+fn complex_exp<T: Float>(a: Pair<T>) -> (Pair<T>, bool) {
+    let Pair { re, im } = convert::<T, f64>(a);
+    let (size, cos, sin) = (maths::exp(re), maths::cos(im), maths::sin(im));
+    let ordinary = (re.abs() < 700.0) & !im.is_nan() & (sin.wrong != Some(true));
+    (convert(Pair::new(size * cos.value, size * sin.value)), !ordinary)
 }

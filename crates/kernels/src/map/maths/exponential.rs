@@ -2,15 +2,20 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::polynomials::EXP;
+use super::polynomials::{ERF, ERFC, EXP, EXP_FINE, SINH};
 use super::real::power_of_two;
 use super::{LN_2, Real};
 
-/// `x` limited to just past where `exp` overflows and underflows. NaN stays.
+/// `x` limited to `-limit..=limit`. NaN stays.
 #[inline(always)]
-fn clamp<R: Real>(x: R) -> R {
-    let limit = x.format().pick(105.0, 747.0);
+fn clamp<R: Real>(x: R, limit: f64) -> R {
     x.constant(-limit).greater(x.constant(limit).lesser(x))
+}
+
+/// Past this size, `exp` has overflowed or underflowed.
+#[inline(always)]
+fn exp_limit<R: Real>(x: R) -> f64 {
+    x.format().pick(105.0, 747.0)
 }
 
 /// A whole `k` and a small `r` such that `x = k ln 2 + r`.
@@ -36,7 +41,7 @@ fn expm1_near_zero<R: Real>(r: R) -> R {
 
 #[inline(always)]
 pub fn exp<R: Real>(x: R) -> R {
-    let (k, r) = reduce(clamp(x));
+    let (k, r) = reduce(clamp(x, exp_limit(x)));
     exp_near_zero(r).scale(k)
 }
 
@@ -47,4 +52,80 @@ pub fn tanh<R: Real>(x: R) -> R {
     let power = power_of_two(k);
     let grown = expm1_near_zero(r).mul_add(power, power - x.constant(1.0));
     (grown / (grown + x.constant(2.0))).times_sign(x)
+}
+
+/// `exp(high + low)`, so nearly correctly rounded that a result which is a float comes out exact.
+#[inline(always)]
+pub fn exp_of_sum<R: Real>(high: R, low: R) -> R {
+    let (x, one) = (clamp(high, exp_limit(high)), high.constant(1.0));
+    let low = R::select(x.equals(high), low, x.constant(0.0));
+    let k = (x * x.constant(LOG2_E)).rint();
+    let (ln_2, ln_2_low) = LN_2.parts(x);
+    let (r_high, r_low) = ((-k).mul_add(ln_2, x), (-k).mul_add(ln_2_low, low));
+    let (r, head) = (r_high + r_low, one + r_high);
+    (head + ((one - head) + r_high + EXP_FINE.at(r).mul_add(r * r, r_low))).scale(k)
+}
+
+#[inline(always)]
+pub fn exp2<R: Real>(x: R) -> R {
+    let x = clamp(x, exp_limit(x) * LOG2_E);
+    let k = x.rint();
+    exp_near_zero((x - k) * x.constant(LN_2.0)).scale(k)
+}
+
+#[inline(always)]
+pub fn expm1<R: Real>(x: R) -> R {
+    let highest = x.constant(x.format().pick(89.0, 710.0));
+    let (k, r) = reduce(x.constant(-50.0).greater(highest.lesser(x)));
+    // `2^k` itself overflows a little before the result does.
+    let power = power_of_two(k - x.constant(1.0));
+    let half = expm1_near_zero(r).mul_add(power, power - x.constant(0.5));
+    R::select(x.abs().less(x.constant(1e-20)), x, half + half)
+}
+
+/// `exp(|x|) / 2` and `exp(-|x|) / 2`.
+#[inline(always)]
+fn half_exps<R: Real>(x: R) -> (R, R) {
+    let (k, r) = reduce(x.constant(exp_limit(x)).lesser(x.abs()));
+    let large = exp_near_zero(r).scale(k - x.constant(1.0));
+    (large, x.constant(0.25) / large)
+}
+
+#[inline(always)]
+pub fn sinh<R: Real>(x: R) -> R {
+    let ((large, small), size) = (half_exps(x), x.abs());
+    R::select(size.less(x.constant(1.0)), SINH.odd_series(size, x * x), large - small).times_sign(x)
+}
+
+#[inline(always)]
+pub fn cosh<R: Real>(x: R) -> R {
+    let (large, small) = half_exps(x);
+    large + small
+}
+
+/// `erfc(min(|x|, limit))`.
+#[inline(always)]
+fn erfc_of_size<R: Real>(x: R, limit: f64) -> R {
+    let (x, one, two) = (x.constant(limit).lesser(x.abs()), x.constant(1.0), x.constant(2.0));
+    let excess = ERFC.at((x / (x + x.constant(x.format().pick(2.0, 4.0)))).mul_add(two, -one));
+    // `(1 + excess) / (1 + 2x)`, refined once so that neither sum is rounded.
+    let inverse = one / x.mul_add(two, one);
+    let rough = excess.mul_add(inverse, inverse);
+    let ratio = (((-rough).mul_add(x + x, one) - rough) + excess).mul_add(inverse, rough);
+    let square = x * x;
+    let (k, r) = reduce(-square);
+    expm1_near_zero(r - x.mul_add(x, -square)).mul_add(ratio, ratio).scale(k)
+}
+
+#[inline(always)]
+pub fn erf<R: Real>(x: R) -> R {
+    let (size, one) = (x.abs(), x.constant(1.0));
+    let far = one - erfc_of_size(x, 6.0);
+    R::select(size.less(one), ERF.at(x * x).mul_add(size, size), far).times_sign(x)
+}
+
+#[inline(always)]
+pub fn erfc<R: Real>(x: R) -> R {
+    let tail = erfc_of_size(x, x.format().pick(10.25, 27.5));
+    R::select(x.less(x.constant(0.0)), x.constant(2.0) - tail, tail)
 }

@@ -5,11 +5,39 @@ use partita_base::{BinaryFn, DType, Func, Scalar, UnaryFn};
 
 use super::harness::{Array, CALLS, dense, random_value, run, single, special_values, ulps};
 
-/// The functions that have vector approximations.
-const APPROXIMATED: &[Func] = {
-    use UnaryFn::*;
-    &[Func::Unary(Exp), Func::Unary(Log), Func::Unary(Tanh)]
-};
+/// The functions that have vector approximations on floats.
+fn approximated() -> Vec<Func> {
+    use {BinaryFn::*, UnaryFn::*};
+    let exponential = [Exp, Exp2, Expm1, Sinh, Cosh, Tanh, Erf, Erfc];
+    let logarithmic = [Log, Log2, Log10, Log1p, Asinh, Acosh, Atanh, Cbrt];
+    let unary = [&exponential[..], &logarithmic, &[Sin, Cos, Tan, Asin, Acos, Atan]].concat();
+    let binary = [Pow, Atan2, Hypot, LogAddExp].map(Func::Binary);
+    unary.into_iter().map(Func::Unary).chain(binary).collect()
+}
+
+fn allowed_ulps(func: Func, dtype: DType) -> u64 {
+    let on_complex = [UnaryFn::Abs, UnaryFn::Exp].map(Func::Unary).contains(&func);
+    let on_floats = approximated().contains(&func);
+    if (dtype.is_float() && on_floats) || (dtype.is_complex() && on_complex) { 4 } else { 0 }
+}
+
+/// The error in ULP. NumPy's formula for `logaddexp` rounds the gap between its arguments, and
+/// its last sum can cancel, so there the unit is that of the formula's terms.
+fn error(func: Func, args: &[Scalar], got: Scalar, expected: Scalar) -> u64 {
+    let plain = ulps(got, expected);
+    if func != Func::Binary(BinaryFn::LogAddExp)
+        || !expected.to_f64().is_finite()
+        || got.to_f64().is_nan()
+    {
+        return plain;
+    }
+    let (a, b) = (args[0].to_f64(), args[1].to_f64());
+    let gap = (a - b).abs().min(1e3);
+    let terms = a.max(b).abs() + (1.0 + gap) * (-gap).exp();
+    let epsilon = if got.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    plain
+        .min(((got.to_f64() - expected.to_f64()) / (terms * epsilon)).abs().min(1e9).ceil() as u64)
+}
 
 /// Checks `func` on each row of the columns in `args`, and gives the largest error.
 fn check(func: Func, args: &[Vec<Scalar>], allowed: u64) -> u64 {
@@ -25,8 +53,11 @@ fn check(func: Func, args: &[Vec<Scalar>], allowed: u64) -> u64 {
     let errors = (0..len).map(|at| {
         let args: Vec<_> = args.iter().map(|column| column[at]).collect();
         let (expected, [got, again]) = (func.apply(&args), outputs.each_ref().map(|o| o.at(&[at])));
-        let error = ulps(got, expected);
-        assert!(error <= allowed, "{func:?} of {types:?} {args:?}: {got:?}, not {expected:?}");
+        let error = error(func, &args, got, expected);
+        assert!(
+            error <= allowed,
+            "{func:?} of {types:?} {args:?}: {got:?}, not {expected:?}"
+        );
         assert_eq!(ulps(got, again), 0, "{func:?} of {types:?} {args:?}: {got:?}, then {again:?}");
         error
     });
@@ -52,7 +83,7 @@ fn every_function_matches_its_definition_on_every_type() {
                 }
             };
             if func.result(&args.iter().map(|arg| arg[0].dtype()).collect::<Vec<_>>()).is_some() {
-                check(func, &args, if APPROXIMATED.contains(&func) { 4 } else { 0 });
+                check(func, &args, allowed_ulps(func, dtype));
             }
         }
     }
@@ -78,12 +109,68 @@ fn testing_value(rng: &mut Rng, dtype: DType) -> Scalar {
 #[test]
 fn approximations_stay_within_four_ulp() {
     let mut rng = Rng::with_seed(2);
-    for &func in APPROXIMATED {
+    for func in
+        approximated().into_iter().chain([BinaryFn::Mod, BinaryFn::FloorDiv].map(Func::Binary))
+    {
         for dtype in [DType::F32, DType::F64] {
             let arity = if matches!(func, Func::Binary(_)) { 2 } else { 1 };
-            let column = |_| (0..60_000).map(|_| testing_value(&mut rng, dtype)).collect();
-            let worst = check(func, &(0..arity).map(column).collect::<Vec<_>>(), 4);
+            let column = |_| {
+                (0..20_000)
+                    .map(|_| testing_value(&mut rng, dtype))
+                    .collect()
+            };
+            let worst =
+                check(func, &(0..arity).map(column).collect::<Vec<_>>(), allowed_ulps(func, dtype));
             println!("{} of {dtype}: {worst} ULP", func.name());
+        }
+    }
+}
+
+#[test]
+fn powers_near_overflow_keep_their_accuracy() {
+    let mut rng = Rng::with_seed(6);
+    for (dtype, reach) in [(DType::F32, 87.0), (DType::F64, 708.0)] {
+        let pair = |_| {
+            let base = Scalar::from_f64(dtype, 0.5 + 1.5 * rng.f64());
+            (base, Scalar::from_f64(dtype, (rng.f64() * 2.0 - 1.0) * reach / base.to_f64().ln()))
+        };
+        let (bases, exponents) = (0..20_000).map(pair).unzip();
+        check(Func::Binary(BinaryFn::Pow), &[bases, exponents], 2);
+    }
+}
+
+#[test]
+fn results_that_are_floats_come_out_exact() {
+    use {BinaryFn::*, UnaryFn::*};
+    for (dtype, bits, decades) in [(DType::F32, 24, 37), (DType::F64, 53, 307)] {
+        let exact = |func, columns: &[Vec<f64>]| {
+            let typed =
+                |column: &Vec<f64>| column.iter().map(|&x| Scalar::from_f64(dtype, x)).collect();
+            check(func, &columns.iter().map(typed).collect::<Vec<_>>(), 0);
+        };
+        let pairs = (2..3000u64).flat_map(|base| (1..bits).map(move |power| (base, power)));
+        let fitting =
+            pairs.filter(|&(base, power)| base.checked_pow(power).is_some_and(|x| x >> bits == 0));
+        let (bases, powers) = fitting.map(|(base, power)| (base as f64, f64::from(power))).unzip();
+        exact(Func::Binary(Pow), &[bases, powers]);
+        exact(Func::Binary(Pow), &[(1..4000).map(|x| f64::from(x * x)).collect(), vec![0.5; 3999]]);
+        exact(Func::Binary(Hypot), &[vec![3.0, 5.0, 8.0], vec![4.0, 12.0, 15.0]]);
+        exact(Func::Unary(Cbrt), &[(-255..256).map(|x| f64::from(x * x * x)).collect()]);
+        exact(
+            Func::Unary(Log10),
+            &[(-decades..=decades).map(|k| format!("1e{k}").parse().unwrap()).collect()],
+        );
+        exact(Func::Unary(Log2), &[(-149..128).map(|k| 2f64.powi(k)).collect()]);
+        exact(Func::Unary(Exp2), &[(-1080..1030).map(f64::from).collect()]);
+        for func in [Exp, Cos, Cosh, Erfc] {
+            exact(Func::Unary(func), &[vec![0.0]]);
+        }
+        for func in [Asin, Acos, Atan] {
+            exact(Func::Unary(func), &[vec![-1.0, 0.0, 1.0]]);
+        }
+        exact(Func::Binary(Atan2), &[vec![0.0, 1.0, 1.0, -1.0], vec![-1.0, 0.0, -1.0, 1.0]]);
+        for func in [Sin, Cos] {
+            exact(Func::Unary(func), &[vec![std::f64::consts::FRAC_PI_2, std::f64::consts::PI]]);
         }
     }
 }

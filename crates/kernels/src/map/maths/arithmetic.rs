@@ -1,0 +1,74 @@
+//! Signs, extremes, remainders and lengths.
+
+use super::{Attempt, Real};
+
+#[inline(always)]
+pub fn sign<R: Real>(x: R) -> R {
+    let (zero, one) = (x.constant(0.0), x.constant(1.0));
+    R::select(zero.less(x.abs()), one.times_sign(x), x.abs())
+}
+
+#[inline(always)]
+pub fn minimum<R: Real>(a: R, b: R) -> R {
+    R::select(a.is_nan(), a, a.lesser(b))
+}
+
+#[inline(always)]
+pub fn maximum<R: Real>(a: R, b: R) -> R {
+    R::select(a.is_nan(), a, a.greater(b))
+}
+
+#[inline(always)]
+pub fn fmin<R: Real>(a: R, b: R) -> R {
+    R::select(b.is_nan(), a, a.lesser(b))
+}
+
+#[inline(always)]
+pub fn fmax<R: Real>(a: R, b: R) -> R {
+    R::select(b.is_nan(), a, a.greater(b))
+}
+
+/// Exact, while the quotient is small enough to hold every whole number.
+#[inline(always)]
+pub fn fmod<R: Real>(a: R, b: R) -> Attempt<R> {
+    let (size, divisor) = (a.abs(), b.abs());
+    let quotient = (size / divisor).floor();
+    let rest = (-quotient).mul_add(divisor, size);
+    let rest = R::select(rest.less(a.constant(0.0)), rest + divisor, rest);
+    let wrong = a.constant(a.format().first_whole()).less(quotient) | b.is_infinite();
+    Attempt { value: rest.times_sign(a), wrong: Some(wrong) }
+}
+
+/// Whether a result of [`fmod`] came from a quotient that was rounded up.
+#[inline(always)]
+fn rounded_up<R: Real>(rest: R, divisor: R) -> R::Mask {
+    rest.times_sign(divisor).less(rest.constant(0.0))
+}
+
+#[inline(always)]
+pub fn remainder<R: Real>(a: R, b: R) -> Attempt<R> {
+    let Attempt { value: rest, wrong } = fmod(a, b);
+    Attempt { value: R::select(rounded_up(rest, b), rest + b, rest).copysign(b), wrong }
+}
+
+#[inline(always)]
+pub fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
+    let (Attempt { value: rest, wrong }, one) = (fmod(a, b), a.constant(1.0));
+    let near = (a - rest) / b;
+    let near = R::select(rounded_up(rest, b), near - one, near);
+    let floor = near.floor();
+    let whole = R::select(a.constant(0.5).less(near - floor), floor + one, floor);
+    Attempt { value: whole.copysign(a.xor_bits(b)), wrong }
+}
+
+#[inline(always)]
+pub fn hypot<R: Real>(a: R, b: R) -> R {
+    let (limit, factor) = a.format().pick((1e15, 2f64.powi(90)), (1e150, 2f64.powi(600)));
+    let size = a.abs() + b.abs();
+    let (large, small) = (a.constant(limit).less(size), size.less(a.constant(1.0 / limit)));
+    let (up, down, one) = (a.constant(factor), a.constant(1.0 / factor), a.constant(1.0));
+    let scale = R::select(large, down, R::select(small, up, one));
+    let (x, y) = (a * scale, b * scale);
+    let length = x.mul_add(x, y * y).sqrt() * R::select(large, up, R::select(small, down, one));
+    R::select(a.is_infinite() | b.is_infinite(), a.constant(f64::INFINITY), length)
+}
