@@ -19,7 +19,8 @@ pub enum Stage {
 pub enum Op {
     /// The current element of the operand at this position.
     Load(usize),
-    Constant(Scalar),
+    /// The constant at this position among the program's.
+    Constant(usize),
     Apply(Func),
     /// `±(a * b) ± c`, rounded once.
     MulAdd(Signs),
@@ -65,6 +66,7 @@ pub struct Body {
     pub outputs: SmallVec<[Output; 2]>,
     /// The bytes from one element of a row to the next: 0, or the element's size.
     pub element_steps: PerOperand<u8>,
+    contracts: bool,
 }
 
 /// Whether the program only stores its one input.
@@ -73,16 +75,28 @@ pub fn is_copy(program: &MapProgram) -> bool {
         if output.fold.is_none() && program.ops[output.value.index()] == ScalarOp::Load(0))
 }
 
+/// The program's constants. They are kept apart, so that bodies which differ only in them are equal.
+pub fn constants(program: &MapProgram) -> SmallVec<[Scalar; 4]> {
+    let constant =
+        |op: &ScalarOp| if let ScalarOp::Constant(value) = op { Some(*value) } else { None };
+    program.ops.iter().filter_map(constant).collect()
+}
+
 impl Body {
     pub fn new(program: &MapProgram, types: &[DType], nest: &Nest, simd: Simd) -> Body {
         let steps = nest.operands.iter().map(|o| if o.is_single() { 0 } else { o.dtype.size() });
         let element_steps = steps.map(|step| step as u8).collect();
         let nodes = SmallVec::with_capacity(program.ops.len());
-        let mut body = Body { nodes, outputs: SmallVec::new(), element_steps };
+        let contracts = program.contract && simd.has_fma();
+        let mut body = Body { nodes, outputs: SmallVec::new(), element_steps, contracts };
+        let mut constants = 0;
         for (op, &dtype) in program.ops.iter().zip(types) {
             match op {
                 ScalarOp::Load(input) => body.load(*input as usize, nest),
-                ScalarOp::Constant(value) => body.push(Op::Constant(*value), &[], dtype),
+                ScalarOp::Constant(_) => {
+                    constants += 1;
+                    body.push(Op::Constant(constants - 1), &[], dtype)
+                }
                 ScalarOp::Apply(func, args) => {
                     let args: SmallVec<[usize; 3]> = args.iter().map(|arg| arg.index()).collect();
                     body.push(Op::Apply(*func), &args, dtype)
@@ -98,7 +112,7 @@ impl Body {
             body.outputs.push(Output { operand, value, reduce });
         }
         body.count_uses();
-        if program.contract && simd.has_fma() {
+        if contracts {
             (0..body.nodes.len()).for_each(|at| body.contract(at));
         }
         body
@@ -107,6 +121,15 @@ impl Body {
     /// The live nodes, with their positions.
     pub fn live(&self) -> impl Iterator<Item = (usize, &Node)> {
         self.nodes.iter().enumerate().filter(|(_, node)| node.uses > 0)
+    }
+
+    /// The factors of a product that a reduction may add up without rounding it.
+    #[cfg(target_arch = "x86_64")]
+    pub fn fused_factors(&self, output: &Output) -> Option<[usize; 2]> {
+        let Node { op, args: [a, b, _], dtype, .. } = self.nodes[output.value];
+        let multiplies = op == Op::Apply(Func::Binary(BinaryFn::Mul)) && dtype.is_float();
+        (self.contracts && multiplies && output.reduce == Some(ReduceOp::Sum))
+            .then_some([a as usize, b as usize])
     }
 
     fn push(&mut self, op: Op, args: &[usize], dtype: DType) -> usize {

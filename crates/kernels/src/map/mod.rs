@@ -1,12 +1,15 @@
 //! Fused maps and reductions.
 //!
 //! [`nest`] orders the loops, [`tiles`] walks them and hands out tiles whose rows are contiguous,
-//! and the [`interpreter`] runs the program's [`body`] on each tile.
+//! and the [`interpreter`] runs the program's [`body`] on each tile. On x86-64, a body that has
+//! enough work to do is compiled to machine code instead.
 
 mod axes;
 mod body;
 mod interpreter;
 mod maths;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod nest;
 mod simd;
 mod strided;
@@ -24,6 +27,8 @@ use crate::{InvalidKernel, Layout};
 #[derive(Default)]
 pub struct Workspace {
     packed: Scratch,
+    #[cfg(target_arch = "x86_64")]
+    frame: Scratch,
     interpreter: interpreter::Workspace,
 }
 
@@ -58,12 +63,14 @@ enum Engine {
     /// The one output is the one input, so tiles need no packing.
     Copy,
     Interpreter(Interpreter),
+    #[cfg(target_arch = "x86_64")]
+    Native(native::Native),
 }
 
 pub fn prepare(
     program: &MapProgram,
     operands: &[Layout],
-    _calls: usize,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))] calls: usize,
 ) -> Result<PreparedMap, InvalidKernel> {
     let simd = Simd::chosen()?;
     let types = validate(program, operands)?;
@@ -71,12 +78,15 @@ pub fn prepare(
         return Ok(PreparedMap { nest: Nest::default(), engine: Engine::Nothing });
     }
     let nest = Nest::new(program, operands, simd);
-    let engine = if body::is_copy(program) {
-        Engine::Copy
-    } else {
-        let body = Body::new(program, &types, &nest, simd);
-        Engine::Interpreter(Interpreter::new(&body, nest.tile_len, simd))
-    };
+    if body::is_copy(program) {
+        return Ok(PreparedMap { nest, engine: Engine::Copy });
+    }
+    let (body, constants) = (Body::new(program, &types, &nest, simd), body::constants(program));
+    #[cfg(target_arch = "x86_64")]
+    if let Some(native) = native::Native::new(&body, &constants, &nest, calls, simd) {
+        return Ok(PreparedMap { nest, engine: Engine::Native(native) });
+    }
+    let engine = Engine::Interpreter(Interpreter::new(&body, &constants, nest.tile_len, simd));
     Ok(PreparedMap { nest, engine })
 }
 
@@ -126,15 +136,19 @@ impl PreparedMap {
     /// # Safety
     /// As for [`crate::Prepared::run`].
     pub unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {
-        let Workspace { packed, interpreter: registers } = workspace;
         // SAFETY: the caller vouches for every element of each layout, and tiles hold only those.
         unsafe {
             match &self.engine {
                 Engine::Nothing => {}
                 Engine::Copy => tiles::copy(&self.nest, pointers),
                 Engine::Interpreter(interpreter) => {
-                    let mut work = |tile: Tile| interpreter.run(tile, registers);
-                    tiles::for_each(&self.nest, pointers, packed, &mut work);
+                    let mut work = |tile: Tile| interpreter.run(tile, &mut workspace.interpreter);
+                    tiles::for_each(&self.nest, pointers, &mut workspace.packed, &mut work);
+                }
+                #[cfg(target_arch = "x86_64")]
+                Engine::Native(native) => {
+                    let mut work = |tile: Tile| native.run(tile, &mut workspace.frame);
+                    tiles::for_each(&self.nest, pointers, &mut workspace.packed, &mut work);
                 }
             }
         }

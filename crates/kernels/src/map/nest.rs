@@ -12,8 +12,8 @@ use crate::Layout;
 const PACKED_BYTES: usize = 24 << 10;
 /// The length of a tile that is packed across its rows: enough for the other operands to stream.
 const TRANSPOSED_LEN: usize = 1024;
-/// The most elements, and rows, that a float sum takes in before its rounding is compensated.
-const SUM_LEN: usize = 8192;
+/// The most vectors of `f64`, and rows, that a sum takes in before its rounding is compensated.
+const SUM_VECTORS: usize = 512;
 const SUM_ROWS: usize = 64;
 
 #[derive(Default)]
@@ -103,7 +103,7 @@ impl Nest {
             }
         }
 
-        let (tile_rows, tile_len) = tile_shape(&operands, rows, len);
+        let (tile_rows, tile_len) = tile_shape(&operands, rows, len, simd);
         let outer = axes.into_iter().collect();
         let mut nest = Nest { outer, rows, len, tile_rows, tile_len, operands, ..Nest::default() };
         nest.place_operands();
@@ -189,7 +189,7 @@ fn cycles_per_element(
 }
 
 /// The rows and the length of a tile.
-fn tile_shape(operands: &[Operand], rows: usize, len: usize) -> (usize, usize) {
+fn tile_shape(operands: &[Operand], rows: usize, len: usize, simd: Simd) -> (usize, usize) {
     let packed: PerOperand<&Operand> = operands.iter().filter(|o| o.needs_packing()).collect();
     let (mut tile_rows, mut tile_len) = (rows, len);
     if !packed.is_empty() {
@@ -209,9 +209,10 @@ fn tile_shape(operands: &[Operand], rows: usize, len: usize) -> (usize, usize) {
             }
         }
     }
+    let sum_len = SUM_VECTORS * simd.bytes() / size_of::<f64>();
     for operand in operands.iter().filter(|operand| operand.sums_floats_along_rows()) {
-        if tile_len > SUM_LEN {
-            (tile_rows, tile_len) = (1, SUM_LEN);
+        if tile_len > sum_len {
+            (tile_rows, tile_len) = (1, sum_len);
         } else if operand.row_step == 0 {
             tile_rows = tile_rows.min(SUM_ROWS);
         }

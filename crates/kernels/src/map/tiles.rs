@@ -1,6 +1,6 @@
 //! Walks a loop nest, handing out tiles whose rows are contiguous.
 
-use partita_base::Scalar;
+use partita_base::DType;
 use smallvec::SmallVec;
 
 use super::Scratch;
@@ -184,15 +184,26 @@ impl Total {
 }
 
 unsafe fn read_parts(operand: &Operand, element: *mut u8) -> [f64; 2] {
-    let dtype = operand.dtype;
-    // SAFETY: the caller vouches for one element.
-    let bytes = unsafe { std::slice::from_raw_parts(element, dtype.size()) };
-    let value = Scalar::from_bytes(dtype, bytes).to_complex();
-    [value.re, value.im]
+    // SAFETY: the caller vouches for one element, and only a complex one has a second part.
+    let part = |at| unsafe {
+        match operand.dtype.real() {
+            DType::F32 => element.cast::<f32>().add(at).read().into(),
+            _ => element.cast::<f64>().add(at).read(),
+        }
+    };
+    [part(0), if operand.dtype.is_complex() { part(1) } else { 0.0 }]
 }
 
-unsafe fn write_parts(operand: &Operand, element: *mut u8, [re, im]: [f64; 2]) {
-    let value = Scalar::from_complex(operand.dtype, num_complex::c64(re, im));
-    // SAFETY: the caller vouches for one element.
-    unsafe { element.copy_from_nonoverlapping(value.as_bytes().as_ptr(), operand.dtype.size()) };
+unsafe fn write_parts(operand: &Operand, element: *mut u8, parts: [f64; 2]) {
+    for (at, part) in
+        parts.into_iter().enumerate().take(1 + usize::from(operand.dtype.is_complex()))
+    {
+        // SAFETY: the caller vouches for one element, and only a complex one has a second part.
+        unsafe {
+            match operand.dtype.real() {
+                DType::F32 => element.cast::<f32>().add(at).write(part as f32),
+                _ => element.cast::<f64>().add(at).write(part),
+            }
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Turns a body into instructions, and gives each value a slot.
 
-use partita_base::{DType, Func};
+use partita_base::{DType, Func, Scalar};
 use smallvec::SmallVec;
 
 use super::loops::Loop;
@@ -36,21 +36,16 @@ struct Assembler<'a> {
 
 impl Interpreter {
     /// An interpreter for rows of at most `longest` elements.
-    pub fn new(body: &Body, longest: usize, simd: Simd) -> Interpreter {
+    pub fn new(body: &Body, constants: &[Scalar], longest: usize, simd: Simd) -> Interpreter {
         let operands = body.element_steps.len();
         let inputs = operands - body.outputs.len();
         let mut homes = SmallVec::<[Home; 16]>::from_elem(Home::default(), body.nodes.len());
-        let (mut constants, mut widest) = (Vec::new(), 1);
+        let mut widest = 1;
         for (at, node) in body.live() {
             widest = widest.max(node.dtype.size());
             match node.op {
                 Op::Load(operand) => homes[at].slot = operand as u32,
-                Op::Constant(value) => {
-                    homes[at].slot = (operands + constants.len()) as u32;
-                    let mut bytes = [0; 16];
-                    bytes[..node.dtype.size()].copy_from_slice(value.as_bytes());
-                    constants.push(Constant(bytes));
-                }
+                Op::Constant(constant) => homes[at].slot = (operands + constant) as u32,
                 Op::Apply(_) | Op::MulAdd(_) => {}
             }
         }
@@ -71,7 +66,7 @@ impl Interpreter {
             row_start,
             block_start,
             stores,
-            constants: constants.into(),
+            constants: constants.iter().map(Constant::new).collect(),
             blocks: assembler.slots as usize - first_block,
             block_len,
             // An odd number of lines keeps blocks from sharing cache sets.

@@ -7,7 +7,7 @@ mod element;
 mod loops;
 mod table;
 
-use partita_base::{DType, Func};
+use partita_base::{DType, Func, Scalar};
 
 use self::loops::Loop;
 use super::Scratch;
@@ -51,6 +51,14 @@ struct Store {
 
 #[repr(align(16))]
 struct Constant([u8; 16]);
+
+impl Constant {
+    fn new(value: &Scalar) -> Constant {
+        let mut bytes = [0; 16];
+        bytes[..value.dtype().size()].copy_from_slice(value.as_bytes());
+        Constant(bytes)
+    }
+}
 
 pub struct Interpreter {
     /// Those run once per tile, then once per row, then once per block.

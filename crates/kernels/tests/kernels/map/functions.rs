@@ -35,8 +35,7 @@ fn error(func: Func, args: &[Scalar], got: Scalar, expected: Scalar) -> u64 {
     let gap = (a - b).abs().min(1e3);
     let terms = a.max(b).abs() + (1.0 + gap) * (-gap).exp();
     let epsilon = if got.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    plain
-        .min(((got.to_f64() - expected.to_f64()) / (terms * epsilon)).abs().min(1e9).ceil() as u64)
+    plain.min(((got.to_f64() - expected.to_f64()) / (terms * epsilon)).abs().min(1e9).ceil() as u64)
 }
 
 /// Checks `func` on each row of the columns in `args`, and gives the largest error.
@@ -54,10 +53,7 @@ fn check(func: Func, args: &[Vec<Scalar>], allowed: u64) -> u64 {
         let args: Vec<_> = args.iter().map(|column| column[at]).collect();
         let (expected, [got, again]) = (func.apply(&args), outputs.each_ref().map(|o| o.at(&[at])));
         let error = error(func, &args, got, expected);
-        assert!(
-            error <= allowed,
-            "{func:?} of {types:?} {args:?}: {got:?}, not {expected:?}"
-        );
+        assert!(error <= allowed, "{func:?} of {types:?} {args:?}: {got:?}, not {expected:?}");
         assert_eq!(ulps(got, again), 0, "{func:?} of {types:?} {args:?}: {got:?}, then {again:?}");
         error
     });
@@ -114,11 +110,7 @@ fn approximations_stay_within_four_ulp() {
     {
         for dtype in [DType::F32, DType::F64] {
             let arity = if matches!(func, Func::Binary(_)) { 2 } else { 1 };
-            let column = |_| {
-                (0..20_000)
-                    .map(|_| testing_value(&mut rng, dtype))
-                    .collect()
-            };
+            let column = |_| (0..20_000).map(|_| testing_value(&mut rng, dtype)).collect();
             let worst =
                 check(func, &(0..arity).map(column).collect::<Vec<_>>(), allowed_ulps(func, dtype));
             println!("{} of {dtype}: {worst} ULP", func.name());

@@ -49,6 +49,9 @@ fn random_program(rng: &mut Rng, operations: usize, inputs: usize, outputs: usiz
         }
         let (func, arity) = (random_function(rng, family), rng.usize(1..4));
         let args: Vec<_> = (0..arity).map(|_| Reg(rng.u32(..types.len() as u32))).collect();
+        if func == Func::Unary(UnaryFn::Abs) && types[args[0].index()].is_complex() {
+            continue;
+        }
         if let Some(dtype) = func.result(&args.iter().map(|a| types[a.index()]).collect::<Vec<_>>())
         {
             push(&mut program, ScalarOp::Apply(func, args.into()));

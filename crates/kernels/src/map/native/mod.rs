@@ -1,0 +1,133 @@
+//! Runs a body as x86-64 machine code, which keeps its values in registers.
+//!
+//! [`lower`] turns the body into a [`listing`] of vector instructions, with the maths inlined.
+//! [`loops`] wraps those in loops, [`registers`] places their values, and [`encode`] gives the
+//! bytes. Element by element the results are the interpreter's; only reductions differ in order.
+
+mod emit;
+mod encode;
+mod frame;
+mod functions;
+mod lane;
+mod listing;
+mod loops;
+mod lower;
+mod opcodes;
+mod registers;
+
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+
+use memmap2::{Mmap, MmapMut};
+use partita_base::{DType, Func, Scalar};
+use rustc_hash::FxHashMap;
+
+use super::body::Body;
+use super::nest::Nest;
+use super::tiles::Tile;
+use super::{Scratch, Simd};
+
+/// The work, in elements, from which compiling pays. Starting a row counts as [`ROW_WORK`].
+const WORTHWHILE_WORK: usize = 16_384;
+const ROW_WORK: usize = 32;
+/// Larger bodies would not fit the instruction cache.
+const MOST_NODES: usize = 4096;
+
+/// Everything that the code depends on. The body's constants are passed when it runs.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    body: Body,
+    simd: Simd,
+    /// The most vectors that a row is long enough to work on at once.
+    copies: usize,
+}
+
+struct Code {
+    memory: Mmap,
+    entry: usize,
+    frame_bytes: usize,
+    /// The functions that the code may ask to have computed exactly. It holds their addresses.
+    _meanings: Box<[(Func, DType)]>,
+}
+
+/// Takes the tile's pointers, steps, rows and length, then the frame and the constants.
+type Entry =
+    unsafe extern "sysv64" fn(*const *mut u8, *const isize, usize, usize, *mut u8, *const u64);
+
+pub struct Native {
+    code: Arc<Code>,
+    constants: Box<[u64]>,
+}
+
+impl Native {
+    /// Machine code for the body, if it repays compiling and every operation has instructions.
+    pub fn new(
+        body: &Body,
+        constants: &[Scalar],
+        nest: &Nest,
+        calls: usize,
+        simd: Simd,
+    ) -> Option<Native> {
+        let rows = nest.outer.iter().fold(nest.rows, |rows, axis| rows * axis.len);
+        let work = calls.saturating_mul(rows).saturating_mul(nest.len + ROW_WORK);
+        if simd < Simd::Avx2 || work < WORTHWHILE_WORK || body.nodes.len() > MOST_NODES {
+            return None;
+        }
+        let vectors = nest.tile_len / lower::lanes(body, simd)?;
+        let copies = match vectors {
+            0..2 => 1,
+            2..4 => 2,
+            4..32 => 4,
+            32.. => 8,
+        };
+        let code = cached(Key { body: body.clone(), simd, copies })?;
+        Some(Native { code, constants: constants.iter().copied().map(bits).collect() })
+    }
+
+    /// # Safety
+    /// The tile comes from the nest that the body was made for, and its elements are valid.
+    #[inline]
+    pub unsafe fn run(&self, tile: Tile, frame: &mut Scratch) {
+        let Tile { pointers, steps, rows, len } = tile;
+        let frame = frame.reserve(self.code.frame_bytes);
+        // SAFETY: a function of this type starts at `entry`, in instructions that the CPU has.
+        // It touches only the tile's elements, the frame and the constants.
+        unsafe {
+            let entry: Entry = std::mem::transmute(self.code.memory.as_ptr().add(self.code.entry));
+            entry(pointers.as_ptr(), steps.as_ptr(), rows, len, frame, self.constants.as_ptr());
+        }
+    }
+}
+
+/// The element as the low bytes of a word.
+fn bits(value: Scalar) -> u64 {
+    value.as_bytes().iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// The code for `key`, which is shared for as long as any kernel uses it.
+fn cached(key: Key) -> Option<Arc<Code>> {
+    static CACHE: LazyLock<Mutex<FxHashMap<Key, Weak<Code>>>> = LazyLock::new(Mutex::default);
+    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(code) = cache().get(&key).and_then(Weak::upgrade) {
+        return Some(code);
+    }
+    let code = Arc::new(compile(&key)?);
+    let mut cache = cache();
+    if cache.len() == cache.capacity() {
+        cache.retain(|_, code| code.strong_count() > 0);
+        let live = cache.len();
+        cache.reserve(live);
+    }
+    cache.insert(key, Arc::downgrade(&code));
+    Some(code)
+}
+
+/// `None` also where the system refuses executable memory.
+fn compile(key: &Key) -> Option<Code> {
+    let mut listing = lower::lower(&key.body, key.simd, key.copies)?;
+    let meanings: Box<[_]> = std::mem::take(&mut listing.meanings).into();
+    let function = loops::assemble(&key.body, &listing, &meanings);
+    let mut memory = MmapMut::map_anon(function.bytes.len()).ok()?;
+    memory.copy_from_slice(&function.bytes);
+    let (memory, entry) = (memory.make_exec().ok()?, function.entry);
+    Some(Code { memory, entry, frame_bytes: function.frame_bytes, _meanings: meanings })
+}
