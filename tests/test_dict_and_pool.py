@@ -12,7 +12,10 @@ SCENARIOS = """
 
 
 def test_one_process_needs_no_mpi(run_script):
-    run_script(SCENARIOS + "    assert 'libmpi' not in open('/proc/self/maps').read()")
+    run_script(f"""{SCENARIOS}
+    dict_scenarios.cycles_leave_nothing_behind(5000)
+    assert "libmpi" not in open("/proc/self/maps").read()
+""")
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5])
@@ -25,13 +28,12 @@ def test_across_two_hosts(launch_apart, two_hosts):
     assert min(two_hosts.bytes_sent()) > 4_000_000
 
 
-def test_many_cycles_and_a_script_whose_master_never_closes_the_pool(launch):
+def test_a_script_whose_master_never_closes_the_pool(launch):
     done = launch("""
         import sys
         import numpy as np
-        import dict_scenarios, partita
+        import partita
 
-        dict_scenarios.cycles_leave_nothing_behind(2100)
         pool = partita.Pool()
         if not pool.is_master():
             pool.wait()

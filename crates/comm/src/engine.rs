@@ -56,9 +56,8 @@ impl Backoff {
         }
         let quiet = self.last_move.elapsed();
         let longest = if turn.transferring { LONGEST_NAP_IN_TRANSFER } else { LONGEST_NAP };
-        if quiet < SHORTEST_NAP {
-            std::thread::yield_now();
-        } else {
+        // Yielding to a compute thread would cost a whole time slice, and sleeping does not.
+        if quiet >= SHORTEST_NAP {
             bell.sleep(seen, Some((quiet / 4).clamp(SHORTEST_NAP, longest)));
         }
     }

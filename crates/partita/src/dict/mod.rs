@@ -6,7 +6,10 @@
 //!
 //! let mut dict = ArrayDict::<usize>::new()?;
 //! let rank = dict.rank();
-//! dict.write(|block| Ok(block.insert(rank, array![1.0, rank as f64])))?;
+//! dict.write(|block| {
+//!     block.insert(rank, array![1.0, rank as f64]);
+//!     Ok(())
+//! })?;
 //! assert_eq!(dict.get::<f64>(&0)?, array![1.0, 0.0].into_dyn());
 //! # Ok::<(), partita::Error>(())
 //! ```

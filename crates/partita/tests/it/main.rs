@@ -31,6 +31,7 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
     let scheduler = partita::Scheduler::RoundRobin;
     partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
 }
+mod dict_and_pool;
 mod generator;
 mod random_graphs;
 mod savings;
