@@ -3,6 +3,7 @@
 mod envelope;
 mod graph;
 mod interpret;
+mod loops;
 mod op;
 mod regions;
 mod types;
@@ -10,6 +11,7 @@ mod types;
 pub use envelope::{Channel, Direction, Envelope};
 pub use graph::{Graph, Node, NodeId, Source, SourceId, ValueId};
 pub use interpret::{InterpretError, Tensor, interpret, interpret_value};
+pub use loops::LoopMark;
 pub use op::{HostCall, Linalg, Op};
 pub use regions::needed_region;
 pub use types::TypeError;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use partita_base::{ArrayType, Failure, Func, IndexMap, ReduceOp, Scalar, Shape, Triangle};
 use serde::{Deserialize, Serialize};
 
-use crate::Envelope;
+use crate::{Envelope, LoopMark};
 
 /// An operation on immutable arrays. Nothing is implicit: no promotion and no broadcasting.
 ///
@@ -76,6 +76,8 @@ pub enum Op {
     Start(Arc<Envelope>),
     /// Ends a request: a receive gives its array, and a send the bool `true`.
     Wait(Arc<Envelope>),
+    /// One end of a loop. The compiler sees only the stretches of a graph between such marks.
+    Loop(LoopMark),
 }
 
 /// Factorisations and solves, on float or complex matrices.
@@ -115,7 +117,7 @@ pub struct HostCall {
 impl Op {
     /// Whether its results come from outside the graph, so that no two uses of it are the same.
     pub fn is_opaque(&self) -> bool {
-        matches!(self, Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_))
+        matches!(self, Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_) | Op::Loop(_))
     }
 
     /// Whether the operation can raise or act on the world, and so is never dead code.
@@ -141,6 +143,7 @@ impl Op {
             | Op::Scan(_)
             | Op::Sort { .. }
             | Op::Fft { .. }
+            | Op::Loop(_)
             | Op::MatMul => false,
         }
     }
@@ -178,6 +181,7 @@ impl Op {
             Op::Start(envelope) if envelope.sends() => "isend",
             Op::Start(_) => "irecv",
             Op::Wait(_) => "wait",
+            Op::Loop(_) => "loop",
         }
     }
 }

@@ -146,6 +146,7 @@ impl<'a> Emitter<'_, 'a> {
                 | Op::Check(_)
                 | Op::Host(_)
                 | Op::Start(_)
+                | Op::Loop(_)
                 | Op::Wait(_) => unreachable!("{} is never a stage", node.op.name()),
             };
             let read = |(index, &arg): (usize, &ValueId)| {

@@ -161,6 +161,7 @@ pub fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: usize) ->
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
+        | Op::Loop(_)
         | Op::Wait(_) => {}
     }
     follow

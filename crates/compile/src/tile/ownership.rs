@@ -34,6 +34,7 @@ pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
+        | Op::Loop(_)
         | Op::Wait(_) => None,
     }
 }

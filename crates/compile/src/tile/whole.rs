@@ -152,6 +152,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         Op::Linalg(Linalg::Qr { .. }) => Kernel::Qr,
         Op::Linalg(Linalg::Eigh { .. }) => Kernel::Eigh,
         Op::Linalg(Linalg::Svd { .. }) => Kernel::Svd,
+        Op::Loop(_) => unreachable!("a graph with loops is planned in stages"),
         Op::Start(_) | Op::Wait(_) => unreachable!("a message calls no kernel"),
         Op::Linalg(Linalg::Solve) => unreachable!("rewriting expands every solve"),
         Op::Input { .. }
