@@ -10,11 +10,11 @@ import partita
 
 PLACES = {
     "one rank": {"cluster": partita.Cluster.local(cores=2)},
-    "three ranks": {"cluster": partita.Cluster.simulated(3), "scheduler": "round-robin", "tile": 3},
+    "three ranks": {"cluster": partita.Cluster.simulated(3), "scheduler": "round-robin"},
 }
 
 
-def check(function, make_args, places=PLACES):
+def check(function, make_args, places=PLACES, tile=3):
     """The result or the kind of error, and the arguments afterwards, are NumPy's in each place.
 
     Gives whether NumPy accepted the call.
@@ -27,7 +27,8 @@ def check(function, make_args, places=PLACES):
         except Exception as error:
             failure = error
         for place in places:
-            ours, jitted = make_args(), partita.jit(function, **PLACES[place])
+            tiles = {"tile": tile} if "scheduler" in PLACES[place] else {}
+            ours, jitted = make_args(), partita.jit(function, **PLACES[place], **tiles)
             if failure is None:
                 assert_same(jitted(*ours), expected)
                 assert_same(list(ours), list(theirs))

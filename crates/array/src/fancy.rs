@@ -134,6 +134,12 @@ impl Array {
         })?;
         let mut in_range = true;
         for (axis, index) in indices.iter().filter(|_| !shape.contains(&0)) {
+            let has_elements = self.shape()[*axis] > 0;
+            ensure!(
+                has_elements,
+                Index,
+                "every index is out of bounds for axis {axis} with size 0"
+            );
             if index.size() > CHECKED_EARLY || !index.is_constant()? {
                 in_range = false;
                 continue;

@@ -41,9 +41,12 @@ impl Array {
         };
         let combined = combined.cast(DType::F64)?;
         let total = combined.sum(&Over::all())?;
+        total.eq(0)?.fail_if("Weights sum to zero, can't be normalized")?;
         let centred = (&x - ((&x * &combined)?.sum(&rows)? / &total)?)?;
         let freedom = match weights {
-            Some(weights) => &total - ((&combined * weights)?.sum(&Over::all())? / &total)?.mul(ddof)?,
+            Some(weights) => {
+                &total - ((&combined * weights)?.sum(&Over::all())? / &total)?.mul(ddof)?
+            }
             None => &total - ddof,
         };
         let products = centred.matmul(&(&centred * combined)?.adjoint()?)?;

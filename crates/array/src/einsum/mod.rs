@@ -63,7 +63,8 @@ impl Term {
         if axes.is_empty() {
             return Ok(self);
         }
-        let array = self.array.reduce(ReduceOp::Sum, &Over::axes(&axes), Some(self.array.dtype()))?;
+        let array =
+            self.array.reduce(ReduceOp::Sum, &Over::axes(&axes), Some(self.array.dtype()))?;
         Ok(Term { array, labels: self.among(kept) })
     }
 

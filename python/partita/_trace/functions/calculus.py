@@ -30,12 +30,24 @@ def _even_slopes(f: Any, step: Any, edge_order: int) -> list[Any]:
 def _uneven_slopes(f: Any, x: Any, edge_order: int) -> list[Any]:
     """As `_even_slopes`, from the parabola through each three neighbouring points."""
     steps = np.diff(x if x.dtype.kind == "f" else x.astype(float))
-    chords = np.diff(f) / steps
-    bends = np.diff(chords) / (steps[:-1] + steps[1:])
-    first, inner, last = chords[..., :1], chords[..., :-1] + bends * steps[:-1], chords[..., -1:]
+    near, far = steps[:-1], steps[1:]
+
+    def slope(at: Any, triples: slice) -> Any:
+        """The slopes at a distance `at` from the middle points."""
+        a, b = near[triples], far[triples]
+        weights = (
+            (2 * at - b) / (a * (a + b)),
+            (b - a - 2 * at) / (a * b),
+            (2 * at + a) / (b * (a + b)),
+        )
+        points = f[..., :-2], f[..., 1:-1], f[..., 2:]
+        return sum(w * p[..., triples] for w, p in zip(weights, points, strict=True))
+
+    inner = slope(0, slice(None))
     if edge_order == 1:
-        return [first, inner, last]
-    return [first - bends[..., :1] * steps[0], inner, last + bends[..., -1:] * steps[-1]]
+        chords = np.diff(f) / steps
+        return [chords[..., :1], inner, chords[..., -1:]]
+    return [slope(-near[:1], slice(1)), inner, slope(far[-1:], slice(-1, None))]
 
 
 @implements("numpy.gradient")

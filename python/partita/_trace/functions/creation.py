@@ -78,6 +78,15 @@ def identity(n: int, dtype: Any = None) -> Any:
     return eye(n, dtype=np.dtype(dtype))
 
 
+def _multiples(counts: Any, step: Any) -> Any:
+    """`counts * step`, for counts that are not negative, and rounded before any sum that follows.
+
+    A fused multiply-add would move the point of a grid that NumPy puts exactly on zero.
+    """
+    product = counts * step
+    return np.copysign(product, step) if product.dtype.kind == "f" else product
+
+
 @implements("numpy.arange", creates=True)
 def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     if stop is None:
@@ -97,7 +106,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     first, second = (np.asarray(x).astype(dtype) for x in (start, start + step))
     index = index.astype(dtype, copy=False)
     delta = np.subtract(second, first)
-    index = index if delta == 1 else index * delta
+    index = index if delta == 1 else _multiples(index, delta)
     return index if first == 0 else index + first
 
 
@@ -118,7 +127,8 @@ def linspace(
     start, stop = (record("astype", bound, working) for bound in (start, stop))
     intervals = num - 1 if endpoint else num
     step = (stop - start) / max(intervals, 1)
-    values = record("arange", num).astype(working).reshape(num, *[1] * step.ndim) * step + start
+    counts = record("arange", num).astype(working).reshape(num, *[1] * step.ndim)
+    values = _multiples(counts, step) + start
     if endpoint and num > 1:
         values[-1, ...] = stop
     values = record("moveaxis", values, 0, axis)

@@ -53,7 +53,11 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 def _general(a: Any, hermitian: bool) -> Any:
     """`a`, or the Hermitian matrix that its lower triangle stands for."""
-    return np.tril(a) + np.tril(a, -1).mT.conj() if hermitian else as_array(a)
+    a = as_array(a)
+    if not hermitian:
+        return a
+    below = np.tril(a, -1)
+    return below + below.mT.conj() + np.tril(np.triu(a)).real
 
 
 @implements("numpy.linalg.svd")

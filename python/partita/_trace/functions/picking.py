@@ -1,4 +1,4 @@
-"""Functions that pick elements by position, and those that sort and search."""
+"""Repeats and deletions at fixed positions; sorting, searching and interpolation."""
 
 from typing import Any
 
@@ -7,11 +7,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
 from partita._trace.functions.joins import along, as_array
-from partita._trace.functions.rearranging import indices as index_grids
 from partita._trace.functions.shapes import concatenate
-from partita._trace.refusals import current, unsupported
+from partita._trace.refusals import current
 from partita._trace.table import dynamic_shape, implements
-from partita._trace.ufuncs import store_exact
 
 #: Up to this many runs of neighbouring positions are joined as slices, which fuse.
 _MOST_SLICES = 8
@@ -54,45 +52,6 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     )
 
 
-@implements("numpy.take", method=True)
-def take(
-    a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
-) -> Any:
-    (a, axis), positions = _lines(a, axis), as_array(indices)
-    positions = positions.astype(np.intp, casting="same_kind" if positions.size else "unsafe")
-    if mode == "wrap":
-        positions = positions % a.shape[axis]
-    elif mode == "clip":
-        positions = positions.clip(0, a.shape[axis] - 1)
-    elif mode != "raise":
-        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-    return store_exact(out, along(a, axis, positions).copy())
-
-
-def _key_along(a: Any, indices: Any, axis: int) -> tuple[Any, ...]:
-    if indices.dtype.kind not in "iu":
-        raise IndexError("`indices` must be an integer array")
-    if indices.ndim != a.ndim:
-        raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    key = list(index_grids(a.shape, sparse=True))
-    key[axis] = indices
-    return tuple(key)
-
-
-@implements("numpy.take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    a, axis = _lines(arr, axis)
-    return a[_key_along(a, as_array(indices), axis)]
-
-
-@implements("numpy.put_along_axis")
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
-    if axis is None:
-        raise unsupported("np.put_along_axis with axis=None")
-    a, axis = _lines(arr, axis)
-    a[_key_along(a, as_array(indices), axis)] = values
-
-
 @implements("numpy.sort")
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     return record("sort", a, axis) if axis is not None else record("sort", *_lines(a, axis))
@@ -110,7 +69,7 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 
 @implements("numpy.searchsorted", method=True)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    return record("searchsorted", a if sorter is None else take(a, sorter), v, side)
+    return record("searchsorted", a if sorter is None else as_array(a).take(sorter), v, side)
 
 
 @implements("numpy.digitize")

@@ -30,7 +30,7 @@ def average(
     a = as_array(a)
     if weights is None:
         result = a.mean(axis, keepdims=keepdims)
-        total = record("astype", a.size / result.size, result.dtype) if returned else None
+        total = record("astype", a.size / result.size, result.dtype)
     else:
         dtype = np.result_type(a.dtype if a.dtype.kind in "fc" else float, as_array(weights).dtype)
         weights = _spread(as_array(weights).astype(dtype), a, axis)
@@ -71,12 +71,13 @@ def median(
     )
 
 
-def _quantile(ascending: Any, fraction: float) -> Any:
+def _quantile(ascending: Any, fraction: float, dtype: Any) -> Any:
     position = fraction * (ascending.shape[-1] - 1)
     low, high = ascending[..., math.floor(position)], ascending[..., math.floor(position) + 1 :]
     high, weight = high[..., 0] if high.shape[-1] else low, position % 1
     # Starting from the nearer end keeps the result between the two.
-    line = low + (high - low) * weight if weight < 0.5 else high - (high - low) * (1 - weight)
+    gap = (high - low).astype(dtype)
+    line = low + gap * weight if weight < 0.5 else high - gap * (1 - weight)
     return _unless_nan(line, ascending)
 
 
@@ -96,9 +97,9 @@ def _enter_quantile(name: str, whole: int) -> None:
         a, q = as_array(a), current().concrete(q)
         # NumPy checks q, and gives the result's dtype, on one element.
         dtype = getattr(np, name)(np.ones(1, a.dtype), q).dtype
-        lines, shape = flattened_over(a.astype(dtype), axis, keepdims)
+        lines, shape = flattened_over(a, axis, keepdims)
         ascending, fractions = record("sort", lines, -1), np.true_divide(q, whole)
-        results = [_quantile(ascending, float(fraction)) for fraction in fractions.flat]
+        results = [_quantile(ascending, float(fraction), dtype) for fraction in fractions.flat]
         return store_exact(out, record("stack", results, 0).reshape((*np.shape(q), *shape))[()])
 
 
@@ -156,7 +157,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         length = max(length, int(current().concrete(x).max()) + 1)
     elif x.size > 0 and length == 0:
         raise dynamic_shape("np.bincount without a minlength above every value")
-    return record("bincount", x, weights, length)
+    counts = record("bincount", x, weights, length)
+    return counts if x.size else counts.astype(np.intp)
 
 
 @implements("numpy.histogram_bin_edges")
