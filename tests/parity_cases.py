@@ -87,6 +87,7 @@ a[i], a[:, i], a[i, i], t[1, i, ::2]
 a[i[0]], x[i[1]]
 np.where(m, a, 0).sum(), a[m].sum(), a[m].mean()
 np.take(a, i), a.take(i, 0), np.take(a, [1, -1], 1)
+np.take(a[:0], [99], 1)
 np.take(x, i * 5 - 7, mode="wrap"), np.take(x, i * 5 - 7, mode="clip")
 np.take_along_axis(a, np.argsort(b.real, 1, stable=True), 1)
 np.put_along_axis(a, i[None], 7, 0)
@@ -191,7 +192,8 @@ scipy.special.softmax(a.real, 1), scipy.special.log_softmax(a.real, 0)
 """
 
 TRANSFORMS = """
-np.fft.fft(a), np.fft.fft(a, 7, 0, "ortho"), np.fft.ifft(a, 3), np.fft.ifft(t, axis=1, norm="forward")
+np.fft.fft(a), np.fft.fft(a, 7, 0, "ortho"), np.fft.ifft(a, 3)
+np.fft.ifft(t, axis=1, norm="forward")
 np.fft.rfft(a), np.fft.rfft(a, 9, 0), np.fft.ihfft(x)
 np.fft.irfft(a), np.fft.irfft(q.T, 7, 0, "ortho"), np.fft.irfft(z, 90), np.fft.hfft(z, 9)
 np.fft.fft2(t), np.fft.ifft2(a, (4, 6)), np.fft.fftn(t), np.fft.ifftn(t, (3, -1), (0, 2))

@@ -4,9 +4,8 @@ import builtins
 import warnings
 
 import numpy as np
-from trace_support import assert_same
-
 import partita
+from trace_support import assert_same
 
 PLACES = {
     "one rank": {"cluster": partita.Cluster.local(cores=2)},

@@ -1,10 +1,9 @@
 """What the library's functions do beyond equalling NumPy: their limits, and their graphs."""
 
 import numpy as np
+import partita
 import pytest
 from parity_support import check
-
-import partita
 from partita import errors
 from partita._trace import trace
 

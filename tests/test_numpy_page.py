@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.special
-
 from partita._trace import table, ufuncs
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"

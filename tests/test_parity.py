@@ -10,7 +10,6 @@ import scipy.integrate
 import scipy.linalg
 import scipy.special
 from parity_support import PLACES, check
-
 from partita._trace import table
 
 

@@ -13,7 +13,7 @@ from parity_support import check
 EXAMPLES = int(os.environ.get("PARTITA_TEST_PROGRAMS", "250"))
 LARGEST_SIZE, LARGEST_VALUE = 400, 1000
 
-#: `x` and `y` are earlier arrays. `axis`, `key` and `k` suit `x`, and `part` has the shape of `x[key]`.
+# `x` and `y` are earlier arrays, `axis` and `key` suit `x`, and `part` has the shape of `x[key]`.
 VIEWS = [
     "{x}[{key}]",
     "{x}.T",
@@ -115,7 +115,7 @@ def statement(draw, arrays):
 
 @st.composite
 def programs(draw):
-    """Source and arguments. NumPy runs each line as it is drawn, and those it refuses are left out."""
+    """Source and arguments. NumPy runs each line as it is drawn; those it refuses are left out."""
     shapes = st.lists(st.sampled_from([4, 5, 7, 2, 1, 3, 6, 0]), min_size=1, max_size=3)
     dtypes = [draw(st.sampled_from(["f8", "f4"]))]
     dtypes += [draw(st.sampled_from([dtypes[0], "f8", "i8", "i2"])) for _ in range(2)]

@@ -26,6 +26,9 @@ def take(
         indices = indices.clip(0, a.shape[axis] - 1)
     elif mode != "raise":
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    if 0 in a.shape[:axis]:  # NumPy then reads no index, so none is out of range.
+        shape = (*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
+        return store_exact(out, record("full", a.dtype, shape, 0))
     return store_exact(out, a[(*[slice(None)] * axis, current().as_array(indices))])
 
 
