@@ -1,6 +1,6 @@
 """Compiles plain NumPy functions into checked schedules for cores and clusters."""
 
-from partita import compat, errors
+from partita import compat, errors, order
 from partita._array_dict import ArrayDict
 from partita._cluster import Cluster
 from partita._jit import Jitted, jit
@@ -17,7 +17,9 @@ from partita._run_errors import (
     PerformanceWarning,
     RemoteError,
 )
+from partita._spmd import Spmd, SpmdOptions, spmd
 from partita._trace import Op, Spec, op, spec
+from partita._trace.messages import MessageError, Request, irecv, isend, recv, send
 from partita._world import World, join_launch, world
 
 __all__ = [
@@ -29,23 +31,33 @@ __all__ = [
     "InfeasibleError",
     "InternalError",
     "Jitted",
+    "MessageError",
     "Op",
     "Options",
     "PerformanceWarning",
     "Plan",
     "Pool",
     "RemoteError",
+    "Request",
     "Run",
     "ScheduledTask",
     "Spec",
+    "Spmd",
+    "SpmdOptions",
     "World",
     "__version__",
     "compat",
     "compile",
     "errors",
+    "irecv",
+    "isend",
     "jit",
     "op",
+    "order",
+    "recv",
+    "send",
     "spec",
+    "spmd",
     "world",
 ]
 

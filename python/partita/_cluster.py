@@ -9,10 +9,13 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from partita import _native
 from partita._run_errors import PerformanceWarning
+from partita._simulated import run_ranks
+
+T = TypeVar("T")
 
 
 class Cluster:
@@ -20,6 +23,11 @@ class Cluster:
 
     _native: _native.Cluster
     _recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
+    #: The mpi4py communicator that it was made from.
+    _comm: Any = None
+    #: For one rank's end of a simulated cluster: that cluster, and the rank's spmd functions.
+    _whole: Cluster | None = None
+    _functions: dict[Any, Any]
 
     def __init__(self) -> None:
         raise TypeError("use Cluster.local(), Cluster.simulated(ranks) or Cluster.mpi()")
@@ -42,7 +50,31 @@ class Cluster:
     @staticmethod
     def mpi(comm: Any = None) -> Cluster:
         """Every rank of the job, or those of an mpi4py communicator. All of them must call this."""
-        return _job() if comm is None else _announce(_wrap(_adopt(comm), None))
+        if comm is None:
+            return _job()
+        cluster = _wrap(_adopt(comm), None)
+        cluster._comm = comm
+        return _announce(cluster)
+
+    def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> list[T]:
+        """Calls `function` once for each simulated rank, on a thread each, and lists the results.
+
+        As under `mpiexec`, `world()` there is that rank, and this cluster is the default one.
+        """
+
+        def as_rank(native: _native.Cluster) -> T:
+            end = _default.end = _wrap(native, self._recipe)
+            end._whole, end._functions = self, {}
+            try:
+                return function(*args, **kwargs)
+            finally:
+                end._functions.clear()
+
+        return run_ranks(_native.ends(self._native), as_rank)
+
+    @property
+    def _is_simulated(self) -> bool:
+        return self._recipe is not None and self._recipe[0] is Cluster.simulated
 
     @property
     def ranks(self) -> int:
@@ -120,6 +152,7 @@ def of_launch() -> Cluster:
 class _Default(threading.local):
     alone: Cluster | None = None
     forked = False
+    end: Cluster | None = None
 
 
 _default = _Default()
@@ -127,7 +160,13 @@ _default = _Default()
 
 def default_cluster() -> Cluster:
     """The cluster of a call that names none."""
-    return _default.alone or of_launch()
+    return _default.alone or own_end() or of_launch()
+
+
+def own_end(cluster: Cluster | None = None) -> Cluster | None:
+    """This thread's end of `cluster`, or of any, if the thread is a simulated rank."""
+    end = _default.end
+    return end if end is not None and cluster in (None, end._whole) else None
 
 
 def is_working_alone() -> bool:

@@ -37,6 +37,8 @@ class _Entry:
 class Jitted(Runner):
     """A function that is planned once for each signature that it is called with."""
 
+    _plan_type = Plan
+
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         settings = Settings(options)
         functools.update_wrapper(self, function, updated=())
@@ -69,7 +71,9 @@ class Jitted(Runner):
             if entry.binding.traced.is_current(args, kwargs):
                 entry.used = next(_clock)
                 return entry
-        entry = _Entry(key, Plan(self.__wrapped__, self._settings, cluster, args, kwargs))
+        entry = _Entry(
+            key, self._plan_type(self.__wrapped__, self._settings, cluster, args, kwargs)
+        )
         self._remember(entry)
         self._count_plan(stale, args, kwargs)
         return entry

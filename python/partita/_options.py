@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypedDict
 
-from partita import _native
+from partita import _native, order
 from partita._cluster import Cluster, positive
 
 
@@ -24,6 +24,8 @@ class Options(TypedDict, total=False):
     """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
     outputs: str
     """`"all"` gives every rank the results; `"root"` gives the others `None`."""
+    order: Iterable[order.Rule]
+    """Keys or comparators that order each rank's instructions; see `partita.order`."""
     static: int | str | Iterable[int | str]
     """The names or positions of arguments whose values are fixed while tracing."""
 
@@ -50,3 +52,8 @@ class Settings:
             inputs=options.get("inputs", "auto"),
             outputs=options.get("outputs", "all"),
         )
+        if "order" in options:
+            if not isinstance(options["order"], Iterable):
+                raise TypeError(f"order must be a list of rules, not {options['order']!r}")
+            rules = self.given["order"] = tuple(options["order"])
+            self.native = _native.with_order(self.native, list(map(order._for_engine, rules)))

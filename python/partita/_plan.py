@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Unpack
 
+from partita import _native
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
 from partita._options import Options, Settings
@@ -113,6 +114,11 @@ class Plan(Runner):
     def programs(self) -> list[str]:
         """Each rank's buffers and instructions, as text."""
         return self._native.compiled().programs()
+
+    @property
+    def instructions(self) -> list[list[_native.Instruction]]:
+        """The instructions of each program, in order."""
+        return _native.listings(self._native.compiled())
 
     @property
     def last_run(self) -> Run | None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import TracebackType
 
 from partita import _native
-from partita._cluster import Cluster, of_launch
+from partita._cluster import Cluster, of_launch, own_end
 
 
 class World:
@@ -27,7 +27,7 @@ class World:
 
     @property
     def uses_mpi(self) -> bool:
-        return self._cluster._native.is_collective
+        return self._cluster._native.uses_mpi
 
     def barrier(self) -> None:
         """Waits until every rank has called this."""
@@ -39,7 +39,7 @@ class World:
 
 def world() -> World:
     """This process's rank and the job's size. Under a launcher, the first call starts MPI."""
-    return World(of_launch())
+    return World(own_end() or of_launch())
 
 
 def join_launch() -> None:

@@ -31,6 +31,8 @@ pub(crate) struct State {
     pub deferred: Vec<DeferredCheck>,
     /// Overlapping inputs, none of which has been written to.
     pub groups: Vec<Vec<Placed>>,
+    /// The latest message that was started on each channel.
+    pub requests: FxHashMap<partita_ir::Channel, ValueId>,
     /// The number of writes so far.
     pub clock: u64,
     scalars: FxHashMap<Scalar, ValueId>,
@@ -55,8 +57,7 @@ impl State {
             TooLong,
             "the program unrolls into more than {MAX_NODES} operations"
         );
-        let opaque = matches!(op, Op::Input { .. } | Op::Host(_));
-        let constant = !opaque && args.iter().all(|arg| self.constant[arg.index()]);
+        let constant = !op.is_opaque() && args.iter().all(|arg| self.constant[arg.index()]);
         let fallible = op.has_effect().then(|| op.clone());
         let node = self.graph.push(op, args, self.source.unwrap_or(SourceId(0)))?;
         self.fallible.extend(fallible);

@@ -119,6 +119,25 @@ impl Communicator {
         unsafe { mpi::adopt(handle) }
     }
 
+    /// The job's ranks, as peers that need not use this crate: each transfer is one MPI message of
+    /// bytes on `MPI_COMM_WORLD`, with its own tag, of at most [`chunk_bytes`](Self::chunk_bytes).
+    /// Making it involves no other rank. It has no collective steps and no windows, its duplicates
+    /// share their tags, and nobody learns that a peer has left.
+    pub fn plain_world() -> Result<Self> {
+        // SAFETY: no handle is given.
+        unsafe { mpi::plain(None) }
+    }
+
+    /// As [`plain_world`](Self::plain_world), on the host program's `MPI_Comm` itself.
+    ///
+    /// # Safety
+    /// As for [`from_mpi_handle`](Self::from_mpi_handle), and the communicator must stay live for
+    /// as long as transfers use it.
+    pub unsafe fn plain_from_mpi_handle(handle: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { mpi::plain(Some(handle)) }
+    }
+
     fn in_process(size: usize, seed: Option<u64>) -> Result<Vec<Self>> {
         if size == 0 {
             return Err(Error::Invalid("a group needs at least one rank".into()));

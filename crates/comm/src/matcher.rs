@@ -232,6 +232,7 @@ impl Matcher {
             return self.finished.push((receive.done, Err(Error::Left(peer))));
         }
         self.waiting_receives += 1;
+        self.transport().expect(peer, lane);
         self.queues.entry((peer, lane)).or_default().receives.push_back(receive);
     }
 

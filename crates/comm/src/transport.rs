@@ -99,6 +99,9 @@ pub(crate) trait Transport: Send {
     /// `part.len` bytes at `into` must stay ours alone until the matching [`Event::Done`].
     unsafe fn receive_part(&mut self, part: Part, into: *mut u8, ticket: Ticket);
 
+    /// A receive has begun to wait. It matters only to a transport that must ask for each message.
+    fn expect(&mut self, _peer: usize, _lane: Lane) {}
+
     fn poll(&mut self, events: &mut Vec<Event>);
 
     /// Whether work is in hand that only further polls will finish.

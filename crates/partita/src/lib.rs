@@ -35,7 +35,7 @@ pub use function::{Arguments, Function, Interrupt, Roles, Run};
 pub use ndarray;
 pub use options::{Inputs, Options, Outputs};
 pub use partita_array as array;
-pub use partita_array::{Array, Over, Tracer, at};
+pub use partita_array::{Array, Over, Request, Tracer, at};
 pub use partita_base::{ArrayType, DType, Failure};
 pub use partita_comm as comm;
 pub use partita_compile::{Compiled, Rewrites, Scheduler, order};

@@ -30,7 +30,8 @@ const REMEMBERED: usize = 1024;
 pub enum Peers {
     /// The cluster's ranks. Each makes every call, and their programs are checked together.
     Checked,
-    /// Whatever runs on the other ranks of this communicator, which is usually a plain one.
+    /// Whatever runs on the other ranks of this communicator, such as
+    /// [`Communicator::plain_world`].
     /// Nothing is agreed with them, and the cluster only gives the cores.
     External(Communicator),
 }
@@ -149,7 +150,13 @@ fn run_alone(
         let communicator = match outside {
             Some(outside) => {
                 outline.check_alone(outside.rank(), outside.size())?;
-                Some(outside.duplicate())
+                let most = if outside.uses_mpi() { outside.chunk_bytes() } else { usize::MAX };
+                let mut ends = outline.ends(outside.rank());
+                if let Some(end) = ends.find(|end| end.envelope.ty.bytes() > most) {
+                    let message = format!("{end} exceeds the {most} bytes of one plain message");
+                    return Err(Error::new(ErrorKind::Message, message));
+                }
+                Some(if outside.uses_mpi() { outside.duplicate() } else { outside.clone() })
             }
             None => {
                 check_together(std::slice::from_ref(outline))?;

@@ -62,6 +62,11 @@ impl Cluster {
         self.0.is_collective()
     }
 
+    #[getter]
+    fn uses_mpi(&self) -> bool {
+        self.0.uses_mpi()
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.0.warnings()
     }

@@ -1,5 +1,7 @@
 //! Planning and calling a traced graph.
 
+pub mod spmd;
+
 use std::str::FromStr;
 use std::sync::Arc;
 

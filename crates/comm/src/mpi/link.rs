@@ -30,6 +30,7 @@ impl Purpose {
 pub struct Link {
     api: &'static Api,
     comm: Handle,
+    owns_comm: bool,
     pub rank: usize,
     pub size: usize,
     requests: Vec<Handle>,
@@ -43,20 +44,33 @@ impl Link {
     /// # Safety
     /// `parent` must be a live communicator, and this thread allowed to call MPI.
     pub unsafe fn duplicating(api: &'static Api, parent: Handle) -> Result<Link> {
-        let mut comm = Handle::UNSET;
-        // SAFETY: the caller's promise; `comm` is live once it has been duplicated.
+        // SAFETY: the caller's promise; the link's handle is live once it has been duplicated.
+        unsafe {
+            let mut link = Link::borrowing(api, parent)?;
+            api.comm_dup(parent, &mut link.comm)?;
+            link.owns_comm = true;
+            api.comm_set_errhandler(link.comm, api.errors_return)?;
+            Ok(link)
+        }
+    }
+
+    /// Uses `comm` as it is, and involves no other rank.
+    ///
+    /// # Safety
+    /// `comm` must be live while the link uses it, and this thread allowed to call MPI.
+    pub unsafe fn borrowing(api: &'static Api, comm: Handle) -> Result<Link> {
+        // SAFETY: the caller's promise.
         let (rank, size) = unsafe {
-            if answer(|flag| api.comm_test_inter(parent, flag))? != 0 {
+            if answer(|flag| api.comm_test_inter(comm, flag))? != 0 {
                 return Err(Error::Invalid("an intercommunicator cannot be used; merge it".into()));
             }
-            api.comm_dup(parent, &mut comm)?;
-            api.comm_set_errhandler(comm, api.errors_return)?;
             (answer(|rank| api.comm_rank(comm, rank))?, answer(|size| api.comm_size(comm, size))?)
         };
         let (requests, purposes, finished) = Default::default();
         Ok(Link {
             api,
             comm,
+            owns_comm: false,
             rank: rank as usize,
             size: size as usize,
             requests,
@@ -89,18 +103,57 @@ impl Link {
         });
     }
 
-    fn probe(&mut self) -> Result<Option<Event>> {
+    pub fn send_owned(&mut self, peer: usize, tag: u32, mut bytes: Vec<u8>) {
+        let span = Span { start: bytes.as_mut_ptr(), len: bytes.len() };
+        // SAFETY: the request's purpose keeps the bytes.
+        unsafe { self.send(peer, tag as c_int, span, Purpose { ticket: None, _note: bytes }) }
+    }
+
+    /// # Safety
+    /// As for [`Transport::send_part`].
+    pub unsafe fn send_lent(&mut self, peer: usize, tag: u32, bytes: Span, ticket: Ticket) {
+        // SAFETY: the caller's promise.
+        unsafe { self.send(peer, tag as c_int, bytes, Purpose::part(ticket)) }
+    }
+
+    /// Takes the next message with this peer and tag out of MPI's queue, if it has arrived.
+    pub fn probe_for(&mut self, peer: usize, tag: u32) -> Option<Part> {
+        let found = self.take(peer as c_int, tag as c_int).and_then(|found| match found {
+            Some((_, _, count)) if count < 0 => {
+                Err(Error::Invalid(format!("rank {peer} sent 2 GiB or more with tag {tag}")))
+            }
+            found => Ok(found),
+        });
+        let (message, _, count) = self.or_abort(found)?;
+        Some(Part { len: count as usize, handle: message.bits() })
+    }
+
+    pub fn report_finished(&mut self, events: &mut Vec<Event>) {
+        let collected = self.collect_finished(events);
+        self.or_abort(collected);
+    }
+
+    /// A message that has arrived, with its status and its count of bytes.
+    fn take(&mut self, source: c_int, tag: c_int) -> Result<Option<(Handle, Status, c_int)>> {
         let (api, mut message, mut status) = (self.api, Handle::UNSET, Status::default());
         // SAFETY: the communicator is live, and the pointers are to our own variables.
         let found = answer(|flag| unsafe {
-            api.improbe(api.any_source, ANY_TAG, self.comm, flag, &mut message, &mut status)
+            api.improbe(source, tag, self.comm, flag, &mut message, &mut status)
         })?;
         if found == 0 {
             return Ok(None);
         }
-        let (peer, tag) = api.source_and_tag(&status);
         // SAFETY: the probe has filled the status.
         let count = answer(|count| unsafe { api.get_count(&mut status, api.byte, count) })?;
+        Ok(Some((message, status, count)))
+    }
+
+    fn probe(&mut self) -> Result<Option<Event>> {
+        let api = self.api;
+        let Some((mut message, mut status, count)) = self.take(api.any_source, ANY_TAG)? else {
+            return Ok(None);
+        };
+        let (peer, tag) = api.source_and_tag(&status);
         if tag == PART_TAG {
             return Ok(Some(Event::Part(
                 peer,
@@ -136,10 +189,7 @@ impl Link {
 
 impl Transport for Link {
     fn send_note(&mut self, peer: usize, note: Note) {
-        let mut bytes = wire::encode(note);
-        let span = Span { start: bytes.as_mut_ptr(), len: bytes.len() };
-        // SAFETY: the request's purpose keeps the bytes.
-        unsafe { self.send(peer, NOTE_TAG, span, Purpose { ticket: None, _note: bytes }) }
+        self.send_owned(peer, NOTE_TAG as u32, wire::encode(note));
     }
 
     fn follow_note(&mut self, ticket: Ticket) -> bool {
@@ -166,8 +216,7 @@ impl Transport for Link {
             let Some(event) = self.or_abort(probed) else { break };
             events.push(event);
         }
-        let collected = self.collect_finished(events);
-        self.or_abort(collected);
+        self.report_finished(events);
     }
 
     fn is_busy(&self) -> bool {
@@ -181,6 +230,9 @@ impl Transport for Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
+        if !self.owns_comm {
+            return;
+        }
         // SAFETY: the communicator is ours, and nothing is pending on it. If this fails, all
         // that is lost is the communicator.
         let _ = unsafe { self.api.comm_free(&mut self.comm) };

@@ -6,6 +6,7 @@ mod alias;
 mod launcher;
 mod library;
 mod link;
+mod plain;
 mod session;
 mod wire;
 
@@ -71,6 +72,25 @@ pub(crate) fn mpi_world() -> Result<Communicator> {
 /// # Safety
 /// `value` must be a live communicator of the running MPI, or its null communicator.
 pub(crate) unsafe fn adopt(value: usize) -> Result<Communicator> {
+    let handle = host_handle(value)?;
+    // SAFETY: the caller's promise.
+    unsafe { Session::get()?.connect(handle) }
+}
+
+/// # Safety
+/// As for [`adopt`], while transfers use the communicator.
+pub(crate) unsafe fn plain(value: Option<usize>) -> Result<Communicator> {
+    let handle = value.map(host_handle).transpose()?;
+    let session = Session::get()?;
+    // SAFETY: the caller's promise; `get` has checked the thread.
+    let link = unsafe { link::Link::borrowing(session.api, handle.unwrap_or(session.api.world))? };
+    let (rank, size) = (link.rank, link.size);
+    let comm = session.drive(rank, size, Box::new(plain::Plain::new(link)))?;
+    comm.set_chunk_bytes(usize::MAX);
+    Ok(comm.seated(vec![crate::cores::Seat::here(); size], fastrand::u64(..)))
+}
+
+fn host_handle(value: usize) -> Result<Handle> {
     let api = library::load()?;
     if !api.is_initialised() {
         return Err(Error::Setup(format!(
@@ -82,6 +102,5 @@ pub(crate) unsafe fn adopt(value: usize) -> Result<Communicator> {
     if value == 0 || handle.bits() == api.no_comm.bits() {
         return Err(Error::Invalid("the communicator is MPI_COMM_NULL".into()));
     }
-    // SAFETY: the caller's promise.
-    unsafe { Session::get()?.connect(handle) }
+    Ok(handle)
 }

@@ -16,6 +16,7 @@ use crate::command::Command;
 use crate::cores::Seat;
 use crate::engine::{Engine, Turn};
 use crate::matcher::Matcher;
+use crate::transport::Transport;
 use crate::{Communicator, Error, Result, Watch, lock};
 
 /// How long a rank that exits with an error lets the others finish before it aborts the job.
@@ -126,20 +127,28 @@ impl Session {
         // SAFETY: the caller's promise; `get` has checked the thread.
         let link = unsafe { Link::duplicating(self.api, parent)? };
         let (rank, size) = (link.rank, link.size);
-        let drive_all = (self.thread_level < THREAD_MULTIPLE).then_some(drive_all as fn() -> _);
-        let matcher = Matcher::new(rank, size, Box::new(link));
-        let engine = Engine::start(matcher, Arc::default(), drive_all)?;
-        let mut engines = lock(&self.engines);
-        engines.retain(|engine| !engine.is_stopped());
-        engines.push(engine.clone());
-        drop(engines);
-        let comm = Communicator::first_of(rank, size, true, engine);
+        let comm = self.drive(rank, size, Box::new(link))?;
         let seats = comm.all_gather(Seat::here().encode(), &Watch::default())?;
         let seats = seats.iter().map(|seat| Seat::decode(seat)).collect::<Option<_>>();
         let mixed = || Error::Invalid("the ranks seem to run different versions of Partita".into());
         let name = comm.broadcast(0, fastrand::u64(..).to_le_bytes().into(), &Watch::default())?;
         let name = u64::from_le_bytes(name.try_into().map_err(|_| mixed())?);
         Ok(comm.seated(seats.ok_or_else(mixed)?, name))
+    }
+
+    /// A communicator over `transport` that has yet to be seated, and stops before MPI does.
+    pub fn drive(
+        &self,
+        rank: usize,
+        size: usize,
+        transport: Box<dyn Transport>,
+    ) -> Result<Communicator> {
+        let drive_all = (self.thread_level < THREAD_MULTIPLE).then_some(drive_all as fn() -> _);
+        let engine = Engine::start(Matcher::new(rank, size, transport), Arc::default(), drive_all)?;
+        let mut engines = lock(&self.engines);
+        engines.retain(|engine| !engine.is_stopped());
+        engines.push(engine.clone());
+        Ok(Communicator::first_of(rank, size, true, engine))
     }
 
     /// Says goodbye, and waits for every peer to do the same. Returns whether all did in time.

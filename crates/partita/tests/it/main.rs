@@ -35,3 +35,4 @@ mod dict_and_pool;
 mod generator;
 mod random_graphs;
 mod savings;
+mod spmd;

@@ -104,6 +104,7 @@ fn raised_by(op: &Op) -> &'static str {
             "LinAlg"
         }
         Op::Check(failure) => kind_name(Error::from(failure).kind),
+        Op::Start(_) | Op::Wait(_) => "Value",
         _ => "Any",
     }
 }

@@ -39,6 +39,7 @@ macro_rules! functions {
 
 mod basics;
 mod library;
+mod messages;
 
 pub fn call<'py>(
     context: &Context<'_, 'py>,
@@ -47,5 +48,6 @@ pub fn call<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     basics::call(context, name, args)
         .or_else(|| library::call(context, name, args))
+        .or_else(|| messages::call(context, name, args))
         .unwrap_or_else(|| Err(PyLookupError::new_err(format!("nothing is recorded as '{name}'"))))
 }

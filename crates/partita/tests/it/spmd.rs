@@ -1,0 +1,104 @@
+//! Hand-placed messages and ordering rules.
+
+use partita::ndarray::{Array1, array};
+use partita::order::{Kind, Listing, Rule};
+use partita::{Argument, Array, Cluster, ErrorKind, Options, Plan};
+use partita_plan::{Action, CheckError, Message, check};
+
+type Traced = partita::array::Result<Vec<Array>>;
+
+fn input() -> Array1<f64> {
+    array![1.0, 2.0, 3.0]
+}
+
+fn plan(cluster: Cluster, function: impl FnOnce(Array) -> Traced) -> Plan {
+    let options = Options { cluster: Some(cluster), ..Options::default() };
+    partita::spmd(|[x]| function(x), [input().spec()], &options).unwrap()
+}
+
+fn ask(x: Array) -> Traced {
+    (&x + 1.0)?.send(1, 11)?;
+    Ok(vec![x.tracer().recv(input().spec(), 1, 12)?])
+}
+
+fn answer(x: Array, tag: u32) -> Traced {
+    (x.tracer().recv(input().spec(), 0, tag)? * 2.0)?.send(0, 12)?;
+    Ok(Vec::new())
+}
+
+fn there_and_back(tag: u32) -> Vec<partita::Result<partita::Results>> {
+    let body = |end: Cluster| {
+        let rank = end.rank();
+        plan(end, |x| if rank == 0 { ask(x) } else { answer(x, tag) }).call(&[&input()])
+    };
+    Cluster::simulated(2, 1).unwrap().run(body).unwrap()
+}
+
+#[test]
+fn a_value_goes_there_and_back() {
+    let results = there_and_back(11).remove(0).unwrap();
+    assert_eq!(results.view::<f64>(0).unwrap(), array![4.0, 6.0, 8.0].into_dyn());
+}
+
+#[test]
+fn every_rank_is_told_both_lines_of_a_mismatch() {
+    for result in there_and_back(10) {
+        let error = result.unwrap_err();
+        assert_eq!(*error.kind(), ErrorKind::Message);
+        assert!(
+            ["spmd.rs:20", "spmd.rs:25"].iter().all(|line| error.message().contains(line)),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn rules_order_a_shared_plan() {
+    let order = vec![Rule::comparator(|a, b| a.text.cmp(&b.text))];
+    let options = Options { order, ..crate::spread(Cluster::shuffled(3, 2, 7).unwrap()) };
+    let [a, b, _] = crate::system();
+    let plan = partita::compile(crate::solve, [a.spec(), b.spec()], &options).unwrap();
+    crate::assert_solved(&plan.call(&[&a, &b]).unwrap());
+    for listing in (0..3).map(|rank| Listing::of(plan.compiled().plan(), rank)) {
+        assert!(listing.instructions.iter().any(|step| step.kind == Kind::Wait));
+        for pair in listing.instructions.windows(2) {
+            assert!(
+                pair[0].text <= pair[1].text || listing.depends(pair[1].position, pair[0].position)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_checker_refuses_a_corrupted_message() {
+    let twice = |x: Array| {
+        let y = (&x + 1.0)?;
+        y.send(0, 1)?;
+        y.send(0, 1)?;
+        Ok(Vec::new())
+    };
+    let sound = plan(Cluster::local(Some(1)).unwrap(), twice).compiled().plan().clone();
+    let steps = &sound.programs[0].instructions;
+    let starts: Vec<_> =
+        (0..steps.len()).filter(|&i| steps[i].action.placed_message().is_some()).collect();
+    let corrupt = |change: &dyn Fn(&mut Message, usize)| {
+        let mut plan = sound.clone();
+        for (nth, &start) in starts.iter().enumerate() {
+            let Action::StartSend(message) = &mut plan.programs[0].instructions[start].action
+            else {
+                panic!("both messages are sends");
+            };
+            change(message, nth);
+        }
+        check(plan).unwrap_err().to_string()
+    };
+    let task = |nth: usize| steps[starts[nth]].action.placed_message();
+    assert!(corrupt(&|message, _| message.tag = 2).contains("another direction, peer or tag"));
+    assert!(corrupt(&|message, _| message.region[0].end = 2).contains("does not move"));
+    assert!(corrupt(&|message, nth| message.task = task(1 - nth)).contains("overtakes"));
+    assert!(corrupt(&|message, _| message.task = task(0)).contains("run the same task"));
+
+    let mut early = sound.clone();
+    early.programs[0].instructions[starts[0]].after.clear();
+    assert!(matches!(check(early), Err(CheckError::Race { .. })));
+}
