@@ -98,9 +98,8 @@ def test_ordering_comes_before_buffers_are_assigned():
 
     def peak(sign):
         options = {"rewrites": "none", "order": [lambda step: sign * step.position]}
-        return partita.compile(sums, partita.spec(10_000), cluster=ONE_CORE, **options).peak_memory[
-            0
-        ]
+        plan = partita.compile(sums, partita.spec(10_000), cluster=ONE_CORE, **options)
+        return plan.peak_memory[0]
 
     assert peak(1) > 2 * peak(-1)
 

@@ -4,7 +4,7 @@
 //! reusing memory must never make anything depend on a wait that it did not depend on before. Then
 //! the only cycles are the user's own, and compute that needs no message never idles for one.
 
-use partita_ir::{Graph, Op, ValueId};
+use partita_ir::{Graph, Op};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -89,7 +89,20 @@ impl GraphWaits {
         this
     }
 
-    pub fn of_value(&self, graph: &Graph, value: ValueId) -> WaitSet {
-        self.of_node[graph.producer_id(value).index()]
+    /// Names that are equal only for nodes that may run as one task. Those that a start needs are
+    /// set apart, so that other compute cannot delay it.
+    pub fn phases(graph: &Graph) -> Vec<WaitSet> {
+        let GraphWaits { mut sets, mut of_node } = GraphWaits::of(graph);
+        let (mut feeds_start, mut apart) = (vec![false; of_node.len()], FxHashMap::default());
+        for (index, node) in graph.nodes().iter().enumerate().rev() {
+            if feeds_start[index] || matches!(node.op, Op::Start(_)) {
+                for &arg in &node.args {
+                    feeds_start[graph.producer_id(arg).index()] = true;
+                }
+                let own = of_node[index];
+                of_node[index] = *apart.entry(own).or_insert_with(|| sets.with_new_wait(own));
+            }
+        }
+        of_node
     }
 }

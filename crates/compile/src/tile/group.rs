@@ -54,7 +54,7 @@ pub struct Group {
     pub size: usize,
     /// Whether it is a large matrix product, which gains nothing from blocks.
     pub is_compute_bound: bool,
-    /// The waits for messages that each of its members depends on.
+    /// What [`GraphWaits::phases`] gives for each of its members.
     pub waits: WaitSet,
     depth: u32,
 }
@@ -82,7 +82,7 @@ struct Grouper<'a> {
     overwriter: Vec<Option<u32>>,
     is_output: Vec<bool>,
     is_cheap: Vec<bool>,
-    waits: GraphWaits,
+    phases: Vec<WaitSet>,
 }
 
 /// The groups, each after all that it depends on, with members in the graph's order.
@@ -99,7 +99,7 @@ pub fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
         overwriter: vec![None; graph.value_count()],
         is_output: vec![false; graph.value_count()],
         is_cheap: fusion::cheap_to_repeat(graph),
-        waits: GraphWaits::of(graph),
+        phases: GraphWaits::phases(graph),
     };
     graph.outputs.iter().for_each(|output| grouper.is_output[output.index()] = true);
     for (index, node) in graph.nodes().iter().enumerate().rev() {
@@ -213,7 +213,7 @@ impl Grouper<'_> {
             size: space.map_or(0, |space| fusion::size(graph, node, &space)),
             roots: vec![Root { node: id, follow }],
             is_compute_bound: fusion::is_large_product(graph, node),
-            waits: self.waits.of_node[id.index()],
+            waits: self.phases[id.index()],
             depth,
         });
     }
@@ -315,7 +315,7 @@ impl Grouper<'_> {
     fn plan_join(&self, node: &Node, readers: &[Use], is_root: bool) -> Option<Join> {
         let (graph, index) = (self.graph, readers[0].group);
         let group = &self.groups[index];
-        if group.waits != self.waits.of_value(graph, node.result()) {
+        if group.waits != self.phases[graph.producer_id(node.result()).index()] {
             return None;
         }
         let space = self.program.space(node).filter(|_| group.members.len() < MAX_MEMBERS)?;
