@@ -53,6 +53,11 @@ pub fn prepare(
 }
 
 impl Prepared {
+    /// Whether the kernel runs as machine code that was generated for it.
+    pub fn is_generated(&self) -> bool {
+        matches!(&self.0, Form::Map(map) if map.is_generated())
+    }
+
     /// Runs the kernel on the calling thread.
     ///
     /// # Safety

@@ -133,6 +133,10 @@ fn is_addressable(layout: &Layout) -> bool {
 }
 
 impl PreparedMap {
+    pub fn is_generated(&self) -> bool {
+        !matches!(self.engine, Engine::Nothing | Engine::Copy | Engine::Interpreter(_))
+    }
+
     /// # Safety
     /// As for [`crate::Prepared::run`].
     pub unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {

@@ -9,7 +9,7 @@ use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, binary, exact, guarded, ternary, unary};
 use crate::map::Simd;
 use crate::map::body::Signs;
-use crate::map::maths::{self, Cook, Recipe};
+use crate::map::maths::{self, Follower, Recipe};
 
 pub const COPY: Loop = loops::copy;
 
@@ -72,7 +72,7 @@ pub fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
 /// Makes a recipe into a loop over `T`.
 struct Looped<T>(Simd, PhantomData<T>);
 
-impl<T: Float> Cook for Looped<T> {
+impl<T: Float> Follower for Looped<T> {
     type Output = Loop;
 
     fn follow<R: Recipe>(self) -> Loop {

@@ -36,14 +36,14 @@ pub trait Recipe {
     fn apply<R: Real>(a: R, b: R) -> Attempt<R>;
 }
 
-/// Something that makes use of a recipe: a loop of the interpreter, or generated code.
-pub trait Cook {
+/// What follows a recipe: a loop of the interpreter, or generated code.
+pub trait Follower {
     type Output;
     fn follow<T: Recipe>(self) -> Self::Output;
 }
 
-/// Hands `cook` the recipe for `func` on floats, if there is one.
-pub fn with_recipe<C: Cook>(func: Func, cook: C) -> Option<C::Output> {
+/// Hands `follower` the recipe for `func` on floats, if there is one.
+pub fn with_recipe<C: Follower>(func: Func, follower: C) -> Option<C::Output> {
     use self::{arithmetic as a, exponential as e, logarithm as l, trigonometry as t};
     macro_rules! recipe {
         ($function:path) => {
@@ -60,7 +60,7 @@ pub fn with_recipe<C: Cook>(func: Func, cook: C) -> Option<C::Output> {
                     $value.into()
                 }
             }
-            Some(cook.follow::<This>())
+            Some(follower.follow::<This>())
         }};
     }
     match func {

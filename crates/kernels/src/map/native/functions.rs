@@ -4,7 +4,7 @@ use partita_base::{BinaryFn, DType, Func, UnaryFn};
 
 use super::lane::{Flags, Lane, Predicate, Writer};
 use super::opcodes::{self as x86, Width};
-use crate::map::maths::{self, Attempt, Cook, Real as _, Recipe};
+use crate::map::maths::{self, Attempt, Follower, Real as _, Recipe};
 
 /// A vector of any type.
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ pub fn apply<'a>(
 /// Follows a recipe on these arguments.
 struct Inline<'a>(Lane<'a>, Lane<'a>);
 
-impl<'a> Cook for Inline<'a> {
+impl<'a> Follower for Inline<'a> {
     type Output = Attempt<Lane<'a>>;
 
     fn follow<R: Recipe>(self) -> Self::Output {

@@ -192,10 +192,9 @@ impl<'a> Pass<'a> {
             Typed::Number(lane) => (lane.value(), Some(lane.width)),
         };
         let source = self.writer.0.borrow().instructions[value].clone();
-        let value = match source.op {
-            Op::Load(_, Access::Lanes(_)) => self.writer.push(Op::Hold, &[value], source.bytes),
-            _ => value,
-        };
+        let in_place = matches!(source.op, Op::Load(_, Access::Lanes(_)));
+        let value =
+            if in_place { self.writer.push(Op::Hold, &[value], source.bytes) } else { value };
         let op =
             Op::Store(self.element(output.operand), lanes.map_or(Access::Bytes, Access::Lanes));
         Some((op, [value].into_iter().chain(self.mask(lanes)).collect()))

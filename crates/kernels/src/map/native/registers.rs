@@ -94,11 +94,11 @@ impl<'a> Registers<'a> {
         }
         registers.pin(schedule);
         for value in schedule.all() {
-            registers.states[value].home = match listing.instructions[value].op {
-                Op::Constant(at) => Some(Address::Code(at * size_of::<Slot>())),
-                _ if registers.states[value].escapes => Some(Address::Frame(registers.new_slot())),
-                _ => None,
-            };
+            if let Op::Constant(at) = listing.instructions[value].op {
+                registers.states[value].home = Some(Address::Code(at * size_of::<Slot>()));
+            } else if registers.states[value].escapes {
+                registers.states[value].home = Some(Address::Frame(registers.new_slot()));
+            }
         }
         registers
     }

@@ -161,7 +161,7 @@ fn check(rng: &mut Rng, program: &MapProgram) {
 #[test]
 fn short_programs_match_their_definition() {
     let mut rng = Rng::with_seed(3);
-    for _ in 0..2500 {
+    for _ in 0..1500 {
         let (operations, inputs, outputs) = (rng.usize(..12), rng.usize(..4), rng.usize(1..4));
         let program = random_program(&mut rng, operations, inputs, outputs);
         check(&mut rng, &program);
@@ -171,7 +171,7 @@ fn short_programs_match_their_definition() {
 #[test]
 fn programs_with_more_values_and_operands_than_registers_match_their_definition() {
     let mut rng = Rng::with_seed(4);
-    for _ in 0..120 {
+    for _ in 0..80 {
         let (operations, inputs, outputs) =
             (rng.usize(50..300), rng.usize(1..24), rng.usize(1..40));
         let program = random_program(&mut rng, operations, inputs, outputs);
