@@ -1,5 +1,6 @@
 //! Turns a graph into a checked plan: rewrite, tile, place, split, check. It does no I/O.
 
+mod budget;
 mod compiled;
 mod explain;
 mod options;
@@ -14,7 +15,7 @@ use partita_ir::Graph;
 use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 
 pub use compiled::Compiled;
-pub use options::{Options, Rewrites, Scheduler};
+pub use options::{Files, Options, Rewrites, Scheduler};
 
 /// Why there is no plan.
 #[derive(Debug, thiserror::Error)]
@@ -45,10 +46,10 @@ pub fn compile(
     boundary: &Boundary,
     options: &Options,
 ) -> Result<Compiled, CompileError> {
-    validate((graph.inputs().len(), graph.outputs.len()), topology, boundary, options)?;
+    validate(options.files.arity(graph)?, topology, boundary, options)?;
     let graph = rewrite::rewrite(graph, options.rewrites);
-    let grouped = tile::Grouped::new(&graph, options.rewrites, options.tile);
-    place::plan(&|tiling| Ok(grouped.tile(tiling)?), topology, boundary, options)
+    let grouped = tile::Grouped::new(&graph, options.rewrites, options.tile, &options.files);
+    budget::plan(&grouped, topology, boundary, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use partita_ir::Graph;
 use serde::{Deserialize, Serialize};
 
 use crate::CompileError;
@@ -19,6 +20,37 @@ pub struct Options {
     pub rewrites: Rewrites,
     /// Rules for the order of each rank's instructions, earlier over later.
     pub order: Vec<Rule>,
+    /// The most bytes that a rank may allocate.
+    pub memory: Option<usize>,
+    pub files: Files,
+}
+
+/// Which of a graph's inputs and outputs lie in files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Files {
+    /// The positions of the inputs that do, ascending.
+    pub loaded: Vec<usize>,
+    /// How many of the last outputs do. They are not outputs of the plan or its boundary.
+    pub saved: usize,
+}
+
+impl Files {
+    pub fn is_empty(&self) -> bool {
+        self.loaded.is_empty() && self.saved == 0
+    }
+
+    pub(crate) fn loads(&self, input: usize) -> bool {
+        self.loaded.binary_search(&input).is_ok()
+    }
+
+    /// How many inputs and outputs the plan of `graph` has.
+    pub(crate) fn arity(&self, graph: &Graph) -> Result<(usize, usize), CompileError> {
+        let inputs = graph.inputs().len();
+        let ascends = self.loaded.iter().chain([&inputs]).is_sorted_by(|a, b| a < b);
+        let outputs = graph.outputs.len().checked_sub(self.saved).filter(|_| ascends);
+        let unsuited = || CompileError::Option(format!("{self:?} does not suit the graph"));
+        Ok((inputs, outputs.ok_or_else(unsuited)?))
+    }
 }
 
 /// How tasks get their machines.
@@ -29,6 +61,8 @@ pub enum Scheduler {
     Auto,
     /// Heterogeneous earliest finish time, on every machine.
     Heft,
+    /// Gives each rank one stretch of tiles, in the tasks' own order, which needs least memory.
+    InOrder,
     /// Deals tasks out to the ranks in turn, whatever that costs.
     RoundRobin,
     /// Machines and order drawn from this seed, for tests. Its name is `random:SEED`.
@@ -48,7 +82,7 @@ pub enum Rewrites {
 }
 
 impl Scheduler {
-    const NAMED: [Scheduler; 3] = [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin];
+    const NAMED: [Scheduler; 4] = [Scheduler::Auto, Scheduler::Heft, Scheduler::InOrder, Scheduler::RoundRobin];
 }
 
 impl fmt::Display for Scheduler {
@@ -56,6 +90,7 @@ impl fmt::Display for Scheduler {
         match self {
             Scheduler::Auto => f.write_str("auto"),
             Scheduler::Heft => f.write_str("heft"),
+Scheduler::InOrder => f.write_str("in-order"),
             Scheduler::RoundRobin => f.write_str("round-robin"),
             Scheduler::Random(seed) => write!(f, "random:{seed}"),
         }

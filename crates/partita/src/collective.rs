@@ -5,16 +5,17 @@
 //! lacks the right plan does rank 0 make and send one in between. Any rank's error, at any stage,
 //! goes into the next exchange, so all ranks leave the call at the same point.
 
+use std::hash::Hash;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use partita_comm::{Communicator, Watch};
 use partita_plan::Boundary;
-use partita_runtime::{Call, Executor, Reserved, RunError};
+use partita_runtime::{Call, Executor, NewFile, Reserved, RunError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::function::{Outcome, Planned};
 use crate::spmd::Checks;
@@ -44,6 +45,8 @@ pub(crate) struct Opening {
     needed: Vec<usize>,
     /// The plan for which it has reserved memory.
     ready: Option<u128>,
+/// A hash of the paths that it saves to.
+saves: u128,
 }
 
 impl Opening {
@@ -62,6 +65,8 @@ enum Holding {
     Absent,
     Trusted,
     Hashed(u128),
+/// It lies in a file, with this identity unless that is trusted.
+File(Option<u128>),
 }
 
 impl Group {
@@ -96,21 +101,26 @@ impl Group {
         });
         let opening = self.opening(function, arguments, ready.as_ref().map(|ready| &**ready.0));
         let openings = self.agree(opening, &self.arrival_watch(arguments.interrupted))?;
-        let boundary = common_boundary(function, &openings)?;
-        if let Some((planned, reserved)) = ready
-            && openings.iter().all(|opening| opening.ready == openings[0].ready)
-            && planned.compiled.plan().boundary == boundary
-        {
-            return self.finish(reserved, &watch);
+        let (boundary, saves) = (common_boundary(function, &openings)?, arguments.files.saves);
+        let is_file = |&input: &usize| matches!(openings[0].inputs[input], Holding::File(_));
+        let loaded: Vec<_> = (0..boundary.replicated.len()).filter(is_file).collect();
+        let settle = |outcome| self.settle_saves(function, saves, outcome, &watch);
+        if let Err(error) = self.create_saves(function, saves, &watch) {
+            return settle(Err(error));
         }
+        if let Some((planned, reserved)) = ready && openings.iter().all(|opening| opening.ready == openings[0].ready) && planned.suits(&boundary, &loaded) { return settle(self.finish(reserved, &watch)); }
+        let planned = self.share_plan(function, &boundary, &loaded, &watch);
+        settle(planned.and_then(|planned| self.run_new(&planned, &mut executor, call, &watch)))
+    }
 
-        let planned = self.share_plan(function, &boundary, &watch)?;
+    /// Runs a plan for which some rank was not ready.
+    fn run_new(&self, planned: &Result<Arc<Planned>>, executor: &mut Executor, call: Call, watch: &Watch) -> Result<Outcome> {
+        let rank = self.communicator.rank();
         let reserved = planned.as_ref().map_err(Error::copy);
         let reserved =
             reserved.and_then(|planned| Ok(executor.reserve(planned.executable(rank)?, call)?));
         let (reserved, status) = split(reserved, |_| ());
-        self.agree(status, &watch)?;
-        self.finish(reserved.expect("no rank has failed"), &watch)
+        self.agree(status, watch)?; self.finish(reserved.expect("no rank has failed"), watch)
     }
 
     pub fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
@@ -146,19 +156,21 @@ impl Group {
         ready: Option<&Planned>,
     ) -> Result<Opening> {
         function.check_count(arguments.inputs.len())?;
-        let holding =
-            |(input, &captured): (&Option<&[u8]>, &bool)| match (input, function.options.inputs) {
-                (None, _) => Holding::Absent,
-                (Some(bytes), Inputs::Auto) if !captured && self.communicator.size() > 1 => {
-                    Holding::Hashed(xxh3_128(bytes))
-                }
-                (Some(_), _) => Holding::Trusted,
-            };
+        let holding = |input: usize| {
+            let is_compared = function.options.inputs == Inputs::Auto && !function.roles.captured[input] && self.communicator.size() > 1;
+            match (arguments.files.load(input), arguments.inputs[input]) {
+                (Some(file), _) => Holding::File(is_compared.then(|| digest(file.identity()))),
+                (None, Some(bytes)) if is_compared => Holding::Hashed(xxh3_128(bytes)),
+                (None, Some(_)) => Holding::Trusted,
+                (None, None) => Holding::Absent,
+            }
+        };
         let (graph, options) = function.fingerprint();
         Ok(Opening {
             graph,
             options,
-            inputs: arguments.inputs.iter().zip(&function.roles.captured).map(holding).collect(),
+            inputs: (0..arguments.inputs.len()).map(holding).collect(),
+saves: digest(arguments.files.saves.iter().map(NewFile::path).collect::<Vec<_>>()),
             needed: function.roles.written.clone(),
             ready: ready.map(Planned::id).transpose()?,
         })
@@ -168,11 +180,10 @@ impl Group {
     fn share_plan(
         &self,
         function: &Function,
-        boundary: &Boundary,
-        watch: &Watch,
+        boundary: &Boundary, loaded: &[usize], watch: &Watch,
     ) -> Result<Result<Arc<Planned>>> {
         let is_root = self.communicator.rank() == 0;
-        let encode = || Ok(postcard::to_stdvec(&function.planned_for(boundary)?.compiled)?);
+        let encode = || Ok(postcard::to_stdvec(&function.planned_for(boundary, loaded)?.compiled)?);
         let (bytes, status) = split(if is_root { encode() } else { Ok(Vec::new()) }, |_| ());
         self.agree(status, watch)?;
         let bytes = self.communicator.broadcast(0, bytes.unwrap_or_default(), watch)?;
@@ -238,6 +249,12 @@ pub(crate) fn split<T, S>(
     }
 }
 
+fn digest(value: impl Hash) -> u128 {
+let mut hasher = Xxh3::new();
+value.hash(&mut hasher);
+hasher.digest128()
+}
+
 /// Where inputs start and outputs end, if the ranks agree on the call.
 fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary> {
     let root = &openings[0];
@@ -251,20 +268,24 @@ fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary
     if let Some(rank) = openings.iter().position(|opening| opening.options != root.options) {
         return refuse(format!("ranks 0 and {rank} made the same call with different options"));
     }
-    let mut everywhere = Vec::with_capacity(root.inputs.len());
+    if let Some(rank) = openings.iter().position(|opening| opening.saves != root.saves) {
+return refuse(format!("ranks 0 and {rank} save to different paths. {SHARDS}"));
+}
+let mut everywhere = Vec::with_capacity(root.inputs.len());
     for (input, &own) in root.inputs.iter().enumerate() {
         if own == Holding::Absent {
             return Err(function.lacks_values(input));
         }
         let mut holdings = openings.iter().map(|opening| opening.inputs[input]);
-        everywhere.push(holdings.clone().all(|holding| holding != Holding::Absent));
-        let differs =
-            |holding| matches!((own, holding), (Holding::Hashed(a), Holding::Hashed(b)) if a != b);
+        let is_file = |holding| matches!(holding, Holding::File(_));
+        everywhere.push(holdings.clone().all(|holding| holding != Holding::Absent && is_file(holding) == is_file(own)));
+        let is_compared = |holding| matches!(holding, Holding::Hashed(_) | Holding::File(Some(_)));
+        let differs = |holding| is_compared(own) && is_compared(holding) && holding != own;
         if let Some(rank) = holdings.position(differs) {
             let name = &function.roles.names[input];
-            return refuse(format!(
-                "ranks 0 and {rank} passed different values for {name}. {SHARDS}"
-            ));
+            let has_file = is_file(own) || is_file(openings[rank].inputs[input]);
+ let what = if has_file { "files" } else { "values" };
+ return refuse(format!("ranks 0 and {rank} passed different {what} for {name}. {SHARDS}"));
         }
     }
     let needed = openings[1..].iter().flat_map(|opening| &opening.needed);

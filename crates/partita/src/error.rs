@@ -5,7 +5,7 @@ use std::fmt;
 use partita_base::Failure;
 use partita_compile::CompileError;
 use partita_plan::TaskId;
-use partita_runtime::{HostError, RunError};
+use partita_runtime::{FileError, FileProblem, HostError, RunError};
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,7 +17,11 @@ pub enum ErrorKind {
     Data(Failure),
     /// The host program raised; this is [`HostException::encoded`], or empty.
     Host(Vec<u8>),
-    /// The function could not be traced.
+    /// A file could not be read or written, or changed meanwhile. This is the system's `errno`.
+File(Option<i32>),
+/// A file holds no array that can be used.
+Format,
+/// The function could not be traced.
     Trace,
     /// An option or a cluster is not valid.
     Option,
@@ -170,7 +174,8 @@ impl From<RunError> for Error {
                 Error::new(ErrorKind::Data(failure.clone()), failure).in_task(task, line)
             }
             RunError::Host { error, task, line } => Error::from_host(error).in_task(task, line),
-            RunError::BadCall(_) => Error::new(ErrorKind::Argument, error),
+            RunError::File(error) => error.into(),
+RunError::BadCall(_) => Error::new(ErrorKind::Argument, error),
             RunError::OutOfMemory(_) => Error::new(ErrorKind::OutOfMemory, error),
             RunError::Interrupted => Error::new(ErrorKind::Interrupted, error),
             RunError::PeerFailed(_) => {
@@ -181,6 +186,17 @@ impl From<RunError> for Error {
             RunError::Transfer(_) => Error::new(ErrorKind::Communication, error),
             RunError::Internal(_) => Error::new(ErrorKind::Internal, error),
         }
+    }
+}
+
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Error {
+        let kind = match &error.problem {
+            FileProblem::Io(cause) => ErrorKind::File(cause.raw_os_error()),
+            FileProblem::Changed => ErrorKind::File(None),
+            FileProblem::Format(_) => ErrorKind::Format,
+        };
+        Error::new(kind, error)
     }
 }
 

@@ -5,14 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
-use partita_compile::Compiled;
+use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
-use partita_plan::{Boundary, Outline};
-use partita_runtime::{Call, Executable, Finished, HostFunction, RunError, Timing, Values};
+use partita_plan::{Boundary, Outline, Role};
+use partita_runtime::{Call, CallFiles, Executable, Finished, HostFunction, RunError, Timing, Values};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
-use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, spmd};
+use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, saving, spmd};
 
 /// Asked now and then on the calling thread, during a call. `true` stops it.
 pub type Interrupt<'a> = Option<&'a (dyn Fn() -> bool + Sync)>;
@@ -29,6 +29,10 @@ pub struct Roles {
     /// The outputs that only repeat an argument, for ranks that lack rank 0's. When all ranks
     /// have every argument they are not computed, and a call gives `None` for them.
     pub echoes: Vec<usize>,
+    /// The inputs that are expected to lie in files, ascending. A call may say otherwise.
+    pub loaded: Vec<usize>,
+    /// How many of the last outputs go to files. A call does not give them.
+    pub saved: usize,
 }
 
 /// What one call is given.
@@ -36,14 +40,15 @@ pub struct Roles {
 pub struct Arguments<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
-    pub host_functions: &'a [HostFunction],
+    /// An input that has a file here is `None` above.
+pub files: CallFiles<'a>,
+pub host_functions: &'a [HostFunction],
     pub interrupted: Interrupt<'a>,
 }
 
 impl<'a> Arguments<'a> {
     pub(crate) fn call(&self) -> Call<'a> {
-        let Arguments { inputs, host_functions, interrupted } = *self;
-        Call { inputs, host_functions, interrupted, communicator: None, shuffle: None }
+        let Arguments { inputs, files, host_functions, interrupted } = *self; Call { inputs, files, host_functions, interrupted, communicator: None, shuffle: None }
     }
 }
 
@@ -65,7 +70,9 @@ pub(crate) type Outcome = (Vec<Option<Values>>, Run);
 /// A plan, with what running it needs.
 pub(crate) struct Planned {
     pub compiled: Arc<Compiled>,
-    id: OnceLock<u128>,
+    /// The inputs that it reads from files.
+loaded: Vec<usize>,
+id: OnceLock<u128>,
     outline: OnceLock<(Outline, u128)>,
     executables: Vec<OnceLock<Arc<Executable>>>,
 }
@@ -73,15 +80,22 @@ pub(crate) struct Planned {
 impl Planned {
     pub fn new(compiled: Compiled, id: Option<u128>) -> Planned {
         let executables = compiled.plan().programs.iter().map(|_| OnceLock::new()).collect();
-        Planned {
-            compiled: Arc::new(compiled),
+        let loaded = compiled.plan().graph.arrays.iter().filter_map(|array| match array.role {
+            Role::Loaded(input) => Some(input as usize),
+            _ => None,
+        });
+        Planned { loaded: loaded.collect(), compiled: Arc::new(compiled),
             id: id.map(OnceLock::from).unwrap_or_default(),
             outline: OnceLock::new(),
             executables,
         }
     }
 
-    /// The hash of its serial form, by which ranks know that they hold the same plan.
+    pub fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
+self.compiled.plan().boundary == *boundary && self.loaded == loaded
+}
+
+/// The hash of its serial form, by which ranks know that they hold the same plan.
     pub fn id(&self) -> Result<u128> {
         get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
     }
@@ -114,8 +128,9 @@ impl Function {
         let inputs = graph.inputs().len();
         roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
         roles.captured.resize(inputs, false);
-        roles.written.retain(|&output| output < graph.outputs.len());
-        roles.echoes.retain(|&output| output < graph.outputs.len());
+        roles.saved = roles.saved.min(graph.outputs.len());
+let returned = graph.outputs.len() - roles.saved;
+roles.written.retain(|&output| output < returned); roles.echoes.retain(|&output| output < returned);
         roles.echoes.sort_unstable();
         roles.echoes.dedup();
         let (fingerprint, planned, last_run) = Default::default();
@@ -134,7 +149,12 @@ impl Function {
         &self.graph
     }
 
-    pub fn cluster(&self) -> &Cluster {
+    /// How many of the graph's outputs a call gives.
+pub(crate) fn returned(&self) -> usize {
+self.graph.outputs.len() - self.roles.saved
+}
+
+pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
@@ -151,26 +171,32 @@ impl Function {
     /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every
     /// rank must make the call.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
-        let (mut outputs, run) = match (&self.options.peers, self.cluster.ranks()) {
-            (Some(peers), _) => spmd::run(self, peers, arguments)?,
-            (None, Ranks::Mpi(group)) => group.run(self, arguments)?,
+        let saves = arguments.files.saves;
+        let (mut outputs, run) = if self.options.peers.is_none() && self.cluster.is_collective() {
+            self.run_on_cluster(arguments)?
+        } else {
+            let created = saving::create(self, saves).map_err(|error| self.abstain(error));
+            let outcome = created.and_then(|_| self.run_on_cluster(arguments));
+            saving::settle(saves, outcome.is_ok()).and(outcome)?
+        };
+        if outputs.len() < self.returned() {
+            self.roles.echoes.iter().for_each(|&echo| outputs.insert(echo, None));
+        }
+        *lock(&self.last_run) = Some(Arc::new(run));
+        Ok(outputs)
+    }
+
+    fn run_on_cluster(&self, arguments: &Arguments) -> Result<Outcome> {
+        match (&self.options.peers, self.cluster.ranks()) { (Some(peers), _) => spmd::run(self, peers, arguments), (None, Ranks::Mpi(group)) => group.run(self, arguments),
             (None, Ranks::Local(shelf)) => self.run_here(arguments, |planned| {
                 let executable = planned.executable(0)?;
                 let mut executor = shelf.take().unwrap_or_default();
                 let finished =
                     executor.reserve(executable, arguments.call()).and_then(|run| run.run());
                 shelf.put(executor);
-                Ok(vec![finished?])
-            })?,
+                Ok(vec![finished?]) }),
             (None, Ranks::Simulated(simulation)) => {
-                self.run_here(arguments, |planned| simulation.run(planned, arguments))?
-            }
-        };
-        if outputs.len() < self.graph.outputs.len() {
-            self.roles.echoes.iter().for_each(|&echo| outputs.insert(echo, None));
-        }
-        *lock(&self.last_run) = Some(Arc::new(run));
-        Ok(outputs)
+                self.run_here(arguments, |planned| simulation.run(planned, arguments)) } }
     }
 
     /// A call in which this process runs every rank.
@@ -196,10 +222,9 @@ impl Function {
     /// The plan of a call that is given every input.
     pub(crate) fn planned_for_call(&self, arguments: &Arguments) -> Result<Arc<Planned>> {
         self.check_count(arguments.inputs.len())?;
-        match arguments.inputs.iter().position(Option::is_none) {
-            Some(input) => Err(self.lacks_values(input)),
-            None => self.planned(),
-        }
+        let Arguments { inputs, files, .. } = arguments;
+        let is_absent = |&input: &usize| inputs[input].is_none() && files.load(input).is_none();
+        match (0..inputs.len()).find(is_absent) { Some(input) => Err(self.lacks_values(input)), None => self.planned_loading(&files.loaded()), }
     }
 
     /// Takes this rank's turn in a call that it cannot make. See [`Cluster::abstain`].
@@ -211,24 +236,29 @@ impl Function {
     }
 
     fn planned(&self) -> Result<Arc<Planned>> {
-        let usual = || self.planned_for(&self.boundary(|_| true, &self.roles.written));
-        self.current().map_or_else(usual, Ok)
+        self.current().map_or_else(|| self.planned_loading(&self.roles.loaded), Ok)
+    }
+
+    fn planned_loading(&self, loaded: &[usize]) -> Result<Arc<Planned>> {
+        let usual = || self.planned_for(&self.boundary(|_| true, &self.roles.written), loaded);
+        self.current().filter(|held| held.loaded == loaded).map_or_else(usual, Ok)
     }
 
     pub(crate) fn current(&self) -> Option<Arc<Planned>> {
         lock(&self.planned).clone()
     }
 
-    pub(crate) fn planned_for(&self, boundary: &Boundary) -> Result<Arc<Planned>> {
-        if let Some(held) = self.current().filter(|held| held.compiled.plan().boundary == *boundary)
+    pub(crate) fn planned_for(&self, boundary: &Boundary, loaded: &[usize]) -> Result<Arc<Planned>> {
+        if let Some(held) = self.current().filter(|held| held.suits(boundary, loaded))
         {
             return Ok(held);
         }
         let own = self.options.peers.as_ref().map(|_| spmd::own_topology(&self.cluster));
         let topology = own.as_ref().unwrap_or(self.cluster.topology());
-        let options = self.options.for_compiler();
+        let files = Files { loaded: loaded.to_vec(), saved: self.roles.saved };
+let options = self.options.for_compiler(&self.cluster, files);
         let mut graph = Cow::Borrowed(&*self.graph);
-        if boundary.outputs.len() < graph.outputs.len() {
+        if boundary.outputs.len() < self.returned() {
             self.remove_echoes(&mut graph.to_mut().outputs);
         }
         let compile = || partita_compile::compile(&graph, topology, boundary, &options);
@@ -252,7 +282,7 @@ impl Function {
             Outputs::All => partita_plan::Outputs::All,
             Outputs::Root => partita_plan::Outputs::Root,
         };
-        let mut outputs = vec![usual; self.graph.outputs.len()];
+        let mut outputs = vec![usual; self.returned()];
         for &output in needed {
             outputs[output] = partita_plan::Outputs::All;
         }
@@ -280,8 +310,7 @@ impl Function {
                 rewrites,
                 inputs,
                 outputs,
-                order,
-            } = &self.options;
+                order, memory, } = &self.options;
             let mut hasher = Xxh3::new();
             (
                 scheduler,
@@ -291,7 +320,7 @@ impl Function {
                 inputs,
                 outputs,
                 order,
-                &self.roles.captured,
+                (memory, self.roles.saved), &self.roles.captured,
                 &self.roles.echoes,
             )
                 .hash(&mut hasher);

@@ -3,8 +3,9 @@
 use std::str::FromStr;
 
 use partita_compile::order::Rule;
-use partita_compile::{Rewrites, Scheduler};
+use partita_compile::{Files, Rewrites, Scheduler};
 
+use crate::memory::default_budget;
 use crate::{Cluster, Error, ErrorKind, Peers};
 
 /// How to plan and run a function.
@@ -17,7 +18,9 @@ pub struct Options {
     pub tile: Option<usize>,
     /// The longest side of the blocks that a task streams through, for tests.
     pub block: Option<usize>,
-    pub rewrites: Rewrites,
+    /// The most bytes that each rank may allocate. `None` is its share of the machine's memory.
+pub memory: Option<usize>,
+pub rewrites: Rewrites,
     pub inputs: Inputs,
     pub outputs: Outputs,
     /// Rules for the order of each rank's instructions, earlier over later.
@@ -27,9 +30,10 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn for_compiler(&self) -> partita_compile::Options {
+    pub(crate) fn for_compiler(&self, cluster: &Cluster, files: Files) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, .. } = *self;
-        partita_compile::Options { scheduler, tile, block, rewrites, order: self.order.clone() }
+let memory = self.memory.or_else(|| default_budget(cluster));
+partita_compile::Options { scheduler, tile, block, rewrites, order: self.order.clone(), memory, files }
     }
 }
 

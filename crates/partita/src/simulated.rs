@@ -75,7 +75,8 @@ impl Simulation {
         let reserved = executors.iter_mut().enumerate().map(|(rank, executor)| {
             let call = Call {
                 inputs: if rank == 0 { arguments.inputs } else { &shared },
-                host_functions: arguments.host_functions,
+                files: arguments.files,
+host_functions: arguments.host_functions,
                 communicator: Some(&communicators[rank]),
                 interrupted: Some(if rank == 0 { &lead } else { &follow }),
                 shuffle: self.shuffle.map(|seed| seed.wrapping_add(rank as u64)),

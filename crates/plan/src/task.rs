@@ -53,6 +53,16 @@ pub enum Role {
     Constant(Arc<[u8]>),
     Temporary,
     Output(u32),
+    /// The input at this position, in a file. Steps only copy it into scratch.
+    Loaded(u32),
+    /// The file at this position among those that a call saves. Steps only copy into it.
+    Saved(u32),
+}
+
+impl Role {
+    pub fn is_file(&self) -> bool {
+        matches!(self, Role::Loaded(_) | Role::Saved(_))
+    }
 }
 
 /// What the scheduler places: some operations over one tile.

@@ -76,6 +76,8 @@ impl Display for Role {
             Role::Constant(_) => f.write_str("constant"),
             Role::Temporary => f.write_str("temporary"),
             Role::Output(output) => write!(f, "output {output}"),
+            Role::Loaded(input) => write!(f, "the file of input {input}"),
+            Role::Saved(save) => write!(f, "saved file {save}"),
         }
     }
 }

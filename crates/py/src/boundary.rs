@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use partita::{Error, ErrorKind, Failure, HostError, HostException, Interrupt};
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -26,7 +27,10 @@ pub fn detached<T: Send>(
 }
 
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
-    let build = || {
+    if let ErrorKind::File(Some(number)) = error.kind() {
+return PyOSError::new_err((*number, error.to_string()));
+}
+let build = || {
         let errors = py.import(ERRORS)?;
         let ErrorKind::Host(encoded) = error.kind() else {
             return errors
@@ -50,7 +54,8 @@ fn class_name(kind: &ErrorKind) -> &'static str {
             Failure::IndexOutOfRange { .. } => "IndexError",
             Failure::BadValue(_) => "ValueError",
         },
-        ErrorKind::Option | ErrorKind::Trace => "ValueError",
+        ErrorKind::Option | ErrorKind::Trace | ErrorKind::Format => "ValueError",
+ErrorKind::File(_) => "OSError",
         ErrorKind::Argument => "ArgumentError",
         ErrorKind::Infeasible => "InfeasibleError",
         ErrorKind::Disagreement => "DisagreementError",

@@ -60,7 +60,7 @@ impl Function {
         echoes: Vec<usize>,
     ) -> PyResult<Function> {
         let options = partita::Options { cluster: Some(cluster.0.clone()), ..options.0.clone() };
-        let roles = Roles { names, captured, written, echoes };
+        let roles = Roles { names, captured, written, echoes, ..Roles::default() };
         let function = partita::Function::new(graph.get().inner.clone(), &options, roles);
         function.map(Function).map_err(|error| exception(graph.py(), &error))
     }
@@ -89,7 +89,7 @@ impl Function {
         let inputs = &inputs.collect::<PyResult<Vec<_>>>()?;
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
-            self.0.run(&Arguments { inputs, host_functions, interrupted })
+            self.0.run(&Arguments { inputs, host_functions, interrupted, ..Arguments::default() })
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {

@@ -3,13 +3,14 @@
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
-    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role,
+    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role, Step, Task,
     TaskId,
 };
 use rustc_hash::FxHashMap;
 
 use crate::RunError;
 use crate::buffer::Block;
+use crate::file::{FileId, FileStep};
 use crate::executable::{
     Address, Base, Bound, BoundLoop, BoundStep, Compute, Executable, External, HostRoutine,
     Routine, Transfer,
@@ -59,6 +60,8 @@ struct Binder<'a> {
     calls: Vec<usize>,
     /// Those of the step being bound.
     layouts: Vec<Layout>,
+/// By position among the bound steps. Each gets a routine of its own.
+file_steps: Vec<(usize, FileStep)>,
 }
 
 impl<'a> Binder<'a> {
@@ -72,7 +75,9 @@ impl<'a> Binder<'a> {
         for buffer in &program.buffers {
             let (base, offset) = match buffer.home {
                 Home::Arena { offset } => (0, offset as i64),
-                Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
+                // No step takes an address in a file.
+Home::External if plan.graph.arrays[buffer.array.index()].role.is_file() => (0, 0),
+Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
                 Home::External => {
                     let external = external(plan, buffer.array, &mut bound.results)?;
                     bound.externals.push(external);
@@ -82,8 +87,8 @@ impl<'a> Binder<'a> {
             };
             origins.push(Address { base: Base::Table(base), offset, advance: 0 });
         }
-        let (uses, uses_by_kernel, calls, layouts) = Default::default();
-        Ok(Binder { plan, program, bound, origins, uses, uses_by_kernel, calls, layouts })
+        let (uses, uses_by_kernel, calls, layouts, file_steps) = Default::default();
+        Ok(Binder { plan, program, bound, origins, uses, uses_by_kernel, calls, layouts, file_steps })
     }
 
     fn bind_all(mut self) -> Result<(), RunError> {
@@ -137,6 +142,7 @@ impl<'a> Binder<'a> {
         for body in &task.body {
             let first_step = self.bound.steps.len();
             for step in &body.steps {
+if self.file_step(task, step, buffers) { continue; }
                 for operand in &step.operands {
                     let (address, layout) = self.operand(operand, buffers);
                     self.push_operand(address, layout);
@@ -147,6 +153,29 @@ impl<'a> Binder<'a> {
             self.bound.loops.push(BoundLoop { count: body.count, steps });
         }
         Bound::Compute(Compute { task: Some(id), loops: first_loop..self.bound.loops.len() })
+    }
+
+    /// Binds `step` if it copies from or to a file.
+    fn file_step(&mut self, task: &Task, step: &Step, buffers: &[BufferId]) -> bool {
+        let [from, to] = &step.operands[..] else { return false };
+        for (end, memory) in [(from, to), (to, from)] {
+            let Operand::Array { access, view, advance } = end else { continue };
+            let file = match self.plan.graph.arrays[task.accesses[*access as usize].array.index()].role {
+                Role::Loaded(input) => FileId::Loaded(input as usize),
+                Role::Saved(save) => FileId::Saved(save as usize),
+                _ => continue,
+            };
+            let (address, Layout { dtype, strides, .. }) = self.operand(memory, buffers);
+            let (view, advance) = (view.clone(), advance.clone());
+            self.file_steps.push((self.bound.steps.len(), FileStep { file, view, advance, dtype, strides }));
+            let first = self.bound.addresses.len() as u32;
+            self.bound.addresses.push(address);
+            let (addresses, source) = (first..first + 1, step.source.0);
+            self.bound.steps.push(BoundStep { routine: 0, addresses, source });
+            self.bound.most_operands = self.bound.most_operands.max(1);
+            return true;
+        }
+        false
     }
 
     fn copy(&mut self, from: BufferId, to: BufferId, region: &Region) -> Bound {
@@ -237,6 +266,16 @@ impl<'a> Binder<'a> {
             };
             self.bound.routines.push(routine);
         }
+        for (position, step) in self.file_steps {
+            match step.file {
+                FileId::Loaded(input) => self.bound.loads.push(input),
+                FileId::Saved(save) => self.bound.saves = self.bound.saves.max(save + 1),
+            }
+            self.bound.steps[position].routine = self.bound.routines.len() as u32;
+            self.bound.routines.push(Routine::File(step));
+        }
+        self.bound.loads.sort_unstable();
+        self.bound.loads.dedup();
         Ok(())
     }
 }
@@ -261,7 +300,7 @@ fn external(
             results[*index as usize] = Some(info.ty.clone());
             Ok(External::Result(*index as usize))
         }
-        Role::Temporary => Err(RunError::Internal(format!("{array} lies outside the arena"))),
+        Role::Temporary | Role::Loaded(_) | Role::Saved(_) => Err(RunError::Internal(format!("{array} lies outside the arena"))),
     }
 }
 

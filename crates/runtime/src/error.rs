@@ -13,7 +13,9 @@ pub enum RunError {
     Data { failure: Failure, task: TaskId, line: String },
     #[error("{error} (at {line})")]
     Host { error: HostError, task: TaskId, line: String },
-    /// The caller's arrays or functions do not suit the plan.
+    #[error(transparent)]
+File(#[from] crate::FileError),
+/// The caller's arrays or functions do not suit the plan.
     #[error("{0}")]
     BadCall(String),
     #[error("could not allocate {0} bytes")]

@@ -7,6 +7,7 @@ use partita_kernels::Prepared;
 use partita_plan::TaskId;
 
 use crate::buffer::Block;
+use crate::file::FileStep;
 
 /// What an offset counts from.
 #[derive(Clone, Copy)]
@@ -36,6 +37,7 @@ pub(crate) enum External {
 pub(crate) enum Routine {
     Kernel(Prepared),
     Host(HostRoutine),
+File(FileStep),
 }
 
 /// A host function sees arrays of its own, which are copied from and to its operands.
@@ -101,6 +103,9 @@ pub struct Executable {
     pub(crate) cores: usize,
     pub(crate) most_operands: usize,
     pub(crate) host_functions: usize,
+/// The inputs whose files this rank reads, ascending.
+pub(crate) loads: Vec<usize>,
+pub(crate) saves: usize,
     /// Where the cores' scratch begins in the arena, after the program's buffers.
     pub(crate) scratch_offset: usize,
     /// For each core.

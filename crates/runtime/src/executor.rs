@@ -10,7 +10,7 @@ use crate::buffer::{Block, Frame};
 use crate::dataflow::Dataflow;
 use crate::executable::{Bound, External};
 use crate::workers::Workers;
-use crate::{Executable, HostError, RunError, Values};
+use crate::{CallFiles, Executable, HostError, RunError, Values};
 
 /// A function of the host program: it takes its inputs and fills its outputs.
 pub type HostFunction =
@@ -21,7 +21,8 @@ pub type HostFunction =
 pub struct Call<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
-    pub host_functions: &'a [HostFunction],
+    pub files: CallFiles<'a>,
+pub host_functions: &'a [HostFunction],
     /// Needed if the program has transfers.
     pub communicator: Option<&'a Communicator>,
     /// Asked now and then on the calling thread. Once it says yes, nothing more is computed.
@@ -113,6 +114,18 @@ fn check_call(executable: &Executable, call: &Call) -> Result<(), RunError> {
             return refuse(format!("input {index} has no values on this rank, which needs them"));
         }
     }
+    for (index, ty) in executable.inputs.iter().enumerate().take(call.files.loads.len()) {
+        if let Some(file) = call.files.load(index).filter(|file| file.ty() != ty) {
+            let path = file.path().display();
+            return refuse(format!("{path} holds {}, but the plan is for {ty}", file.ty()));
+        }
+    }
+    if let Some(index) = executable.loads.iter().find(|&&index| call.files.load(index).is_none()) {
+        return refuse(format!("input {index} has no file on this rank, which reads it"));
+    }
+    if call.files.saves.len() < executable.saves {
+        return refuse(format!("the plan saves {} files", executable.saves));
+    }
     if call.host_functions.len() < executable.host_functions {
         return refuse(format!("the plan calls {} host functions", executable.host_functions));
     }
@@ -148,8 +161,9 @@ impl Reserved<'_> {
                 run.work(0, workspace, Some(&mut watch));
                 run.outcome()
             })
-        }?;
-        drop(frame);
+        };
+ drop(frame);
+ let timings = call.files.conclude(timings)?;
         let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
         for (result, &given) in results.iter_mut().zip(&executable.given) {
             result.take_if(|_| !given);

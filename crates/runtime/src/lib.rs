@@ -12,9 +12,11 @@ mod dataflow;
 mod error;
 mod executable;
 mod executor;
+mod file;
 mod workers;
 
 pub use buffer::{Element, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
 pub use executor::{Call, Executor, Finished, HostFunction, Reserved, Timing};
+pub use file::{CallFiles, FileError, FileProblem, NewFile, StoredArray};

@@ -17,7 +17,9 @@ pub(crate) enum Method {
     Heft,
     /// Each rank takes one stretch of every operation's tiles.
     OwnerComputes,
-    RoundRobin,
+/// The same stretches, in program order.
+OwnersInOrder,
+RoundRobin,
     Random(u64),
 }
 
@@ -27,7 +29,8 @@ impl fmt::Display for Method {
             Method::ProgramOrder => "in program order",
             Method::Heft => "by HEFT",
             Method::OwnerComputes => "in one block for each rank",
-            Method::RoundRobin => "round-robin",
+            Method::OwnersInOrder => "in one block for each rank, in program order",
+Method::RoundRobin => "round-robin",
             Method::Random(_) => "at random",
         })
     }
@@ -39,7 +42,7 @@ impl Method {
             fastrand::Rng::with_seed(if let Method::Random(seed) = self { seed } else { 0 });
         let ranks: Vec<usize> = match self {
             Method::ProgramOrder | Method::Heft => Vec::new(),
-            Method::OwnerComputes => owners(work, scope),
+            Method::OwnerComputes | Method::OwnersInOrder => owners(work, scope),
             Method::RoundRobin => (0..scope.ranks).cycle().take(work.graph.tasks.len()).collect(),
             Method::Random(_) => work.tasks().map(|_| random.usize(..scope.ranks)).collect(),
         };
@@ -48,7 +51,7 @@ impl Method {
         let problem = &posed.problem;
         let schedule = match self {
             Method::Heft | Method::OwnerComputes => heft(problem),
-            Method::ProgramOrder | Method::RoundRobin => {
+            Method::ProgramOrder | Method::OwnersInOrder | Method::RoundRobin => {
                 list_schedule(problem, &vec![0.0; problem.tasks()])
             }
             Method::Random(_) => {

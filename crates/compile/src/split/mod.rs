@@ -82,7 +82,7 @@ impl Job<'_> {
     fn holds_whole(&self, rank: usize, array: ArrayId) -> bool {
         match self.graph.arrays[array.index()].role {
             Role::Input(input) => rank == 0 || self.boundary.replicated[input as usize],
-            Role::Constant(_) => true,
+            Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
             Role::Temporary => false,
             Role::Output(output) => {
                 rank == 0 || self.boundary.outputs[output as usize] == Outputs::All

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use partita_base::{ArrayType, IndexMap, Kernel, Region, Span, Strides};
 use partita_ir::{Graph, Op, SourceId, ValueId};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, Work,
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::cost;
+use super::files::FileArrays;
+use super::{Room, cost};
 
 pub struct Builder<'a> {
     graph: &'a Graph,
     pub tasks: TaskGraph,
+pub room: Room,
+pub files: FileArrays,
     array_of: Vec<Option<ArrayId>>,
     kernel_ids: FxHashMap<Kernel, KernelId>,
     names: FxHashMap<Vec<&'a str>, Arc<[String]>>,
@@ -59,17 +62,16 @@ pub fn array_box(array: ArrayId, region: &Region) -> Operand {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(graph: &'a Graph) -> Builder<'a> {
+    pub fn new(graph: &'a Graph, room: Room) -> Builder<'a> {
         let tasks = TaskGraph { sources: graph.sources().to_vec(), ..TaskGraph::default() };
         let array_of = vec![None; graph.value_count()];
-        let (kernel_ids, names) = Default::default();
-        let mut builder = Builder { graph, tasks, array_of, kernel_ids, names };
+        let (files, kernel_ids, names) = Default::default();
+        let mut builder = Builder { graph, tasks, room, files, array_of, kernel_ids, names };
         builder.tasks.inputs = graph.inputs().iter().map(|&input| builder.array(input)).collect();
         builder
     }
 
-    pub fn finish(mut self) -> TaskGraph {
-        for (index, &output) in self.graph.outputs.iter().enumerate() {
+    pub fn finish(mut self, outputs: &[ValueId]) -> TaskGraph { for (index, &output) in outputs.iter().enumerate() {
             let array = self.array(output);
             self.tasks.arrays[array.index()].role = Role::Output(index as u32);
             self.tasks.outputs.push(array);
@@ -92,7 +94,11 @@ impl<'a> Builder<'a> {
         *self.array_of[value.index()].insert(array)
     }
 
-    /// Gives `result` the array of the operand that it overwrites.
+    pub fn assign(&mut self, value: ValueId, array: ArrayId) {
+self.array_of[value.index()] = Some(array);
+}
+
+/// Gives `result` the array of the operand that it overwrites.
     pub fn overwrite(&mut self, operand: ValueId, result: ValueId) {
         self.array_of[result.index()] = Some(self.array(operand));
     }
@@ -131,10 +137,11 @@ impl<'a> Builder<'a> {
 
     /// Finds what `body` touches and what it costs.
     pub fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
-        let define = |(array, region)| Access { array, region, mode: Mode::Write };
+        let mut work = self.files.stage(&self.tasks, &mut body);
+let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
         let mut is_written: SmallVec<[bool; 4]> = smallvec::smallvec![false; accesses.len()];
-        let mut work = Work::default();
+        
         for Loop { count, steps } in &mut body.loops {
             for step in steps {
                 let kernel = &self.tasks.kernels[step.kernel.index()];

@@ -7,7 +7,9 @@ mod block;
 mod builder;
 mod cost;
 mod demand;
+mod depth_first;
 mod factor;
+mod files;
 mod follow;
 mod fusion;
 mod grid;
@@ -26,13 +28,15 @@ mod whole;
 
 use partita_base::Region;
 use partita_ir::{Graph, Node, Op};
-use partita_plan::TaskGraph;
+use partita_plan::{ArrayId, Role, TaskGraph};
 
 use self::builder::Builder;
 use self::demand::Demand;
 use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
-use crate::Rewrites;
+use crate::{Files, Rewrites};
+
+pub(crate) use self::files::pin_to_root;
 
 /// A shorter task does not repay handing it to another core.
 const MIN_TASK_SECONDS: f64 = 50e-6;
@@ -49,6 +53,16 @@ pub struct Tiling {
     pub tile: Option<usize>,
     /// The longest side of a block, in place of one chosen by cost.
     pub block: Option<usize>,
+}
+
+/// How much memory tasks may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// The scratch of one core.
+    pub scratch_bytes: usize,
+    /// Set if memory is short: the most that a task should touch of any one temporary. Tiles then
+    /// have lifetimes of their own, and are listed depth first.
+    pub tile_bytes: Option<usize>,
 }
 
 impl Tiling {
@@ -97,26 +111,35 @@ pub struct Grouped {
     groups: Vec<Group>,
     handovers: recycle::Handovers,
     merges_tasks: bool,
+    files: Files,
 }
 
 impl Grouped {
-    pub fn new(graph: &Graph, rewrites: Rewrites, tile: Option<usize>) -> Grouped {
-        let graph = ownership::insert_copies(graph);
+    pub fn new(graph: &Graph, rewrites: Rewrites, tile: Option<usize>, files: &Files) -> Grouped {
+        let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
+        let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
         let program =
             Analysed { demand: Demand::of(&graph), graph, may_round: rewrites == Rewrites::Fast };
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile));
         let handovers = recycle::handovers(&program, &groups);
-        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none() }
+        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none(), files: files.clone() }
     }
 
-    pub fn tile(&self, tiling: &Tiling) -> Result<TaskGraph, TileError> {
+    pub fn tile(&self, tiling: &Tiling, room: Room) -> Result<TaskGraph, TileError> {
         let graph = &self.program.graph;
-        let mut builder = Builder::new(graph);
+        let mut builder = Builder::new(graph, room);
+ files::declare(graph, &mut builder, &self.files);
+ let (returned, saved) = graph.outputs.split_at(graph.outputs.len() - self.files.saved);
         let mut waits = Vec::new();
         for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
-            handovers.iter().for_each(|&(old, new)| builder.overwrite(old, new));
+            for &(old, new) in handovers {
+                let may_recycle = room.tile_bytes.is_none() && !saved.contains(&new);
+                if may_recycle || overwritten_arg(graph, graph.producer(new)).is_some() {
+                    builder.overwrite(old, new);
+                }
+            }
             match group.kind {
                 Kind::Stream | Kind::InPlace => {
                     stream::emit(&self.program, &mut builder, group, tiling)?
@@ -125,9 +148,13 @@ impl Grouped {
             }
             waits.resize(builder.tasks.tasks.len(), group.waits);
         }
-        let mut tasks = builder.finish();
-        if self.merges_tasks {
-            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits);
+        let mut tasks = builder.finish(returned);
+        if room.tile_bytes.is_some() {
+            depth_first::reorder(&mut tasks);
+        } else if self.merges_tasks {
+            // Merging takes hulls of boxes, but each box of a saved file has just one writer.
+            let may_merge = |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
+            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits, &may_merge);
         }
         Ok(tasks)
     }

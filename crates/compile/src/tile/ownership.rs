@@ -98,7 +98,7 @@ pub fn insert_copies(graph: &Graph) -> Graph {
     result
 }
 
-fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
+pub fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
     let (cast, source) = (Func::Cast(graph.dtype(value)), graph.producer(value).source);
     graph.value(Op::Map(cast), &[value], source).expect("any value can be cast")
 }

@@ -1,7 +1,7 @@
 //! Chooses a group's tile and block shapes by the cost of lowering trial boxes.
 
 use partita_base::{Region, Shape};
-use partita_plan::{Operand, Speed, Task};
+use partita_plan::{Operand, Role, Speed, Task};
 
 use super::builder::Builder;
 use super::group::Group;
@@ -22,7 +22,8 @@ pub fn choose<'a>(
     tiling: &Tiling,
 ) -> (Shape, Shape) {
     let whole = streamer.domain.shape();
-    if tiling.tile.is_none() && (whole.is_empty() || group.size <= SINGLE_BLOCK_ELEMENTS) {
+    let is_small = group.size <= SINGLE_BLOCK_ELEMENTS && builder.room.tile_bytes.is_none();
+    if tiling.tile.is_none() && (whole.is_empty() || is_small) {
         return (whole.clone(), whole);
     }
     let mut chooser = Chooser { streamer, builder };
@@ -30,7 +31,8 @@ pub fn choose<'a>(
         Some(side) => whole.iter().map(|&len| len.min(side)).collect(),
         None => chooser.tile(group, tiling),
     };
-    let block = match tiling.block {
+    let tile = chooser.within_room(tile);
+let block = match tiling.block {
         Some(side) => tile.iter().map(|&len| len.min(side)).collect(),
         None => chooser.block(&tile),
     };
@@ -92,6 +94,48 @@ impl Chooser<'_, '_> {
         shape_of(&parts)
     }
 
+    /// Halves a tile until it touches little enough of each large temporary. Its cuts then fall on
+    /// powers of two, so that the tiles of successive groups nest instead of chaining into one buffer.
+    fn within_room(&mut self, tile: Shape) -> Shape {
+        let Some(limit) = self.builder.room.tile_bytes else { return tile };
+        let whole = self.streamer.domain.shape();
+        let task = self.trial(&whole);
+        if self.bytes_over(&task, limit) == 0 {
+            return tile;
+        }
+        let nested = |(&len, &all): (&usize, &usize)| if len < all { 1 << len.ilog2() } else { len };
+        let mut shape: Shape = tile.iter().zip(&whole).map(nested).collect();
+        loop {
+            let task = self.trial(&shape);
+            let excess = self.bytes_over(&task, limit);
+            let mut best: Option<(f64, Shape)> = None;
+            for axis in (0..shape.len()).filter(|&axis| excess > 0 && shape[axis] > 1) {
+                let mut finer = shape.clone();
+                finer[axis] = 1 << (shape[axis] - 1).ilog2();
+                let task = self.trial(&finer);
+                let weight = if self.streamer.reduces_along(axis) { 4.0 } else { 1.0 };
+                let kept = finer[axis] as f64 / shape[axis] as f64;
+                let helps = self.bytes_over(&task, limit) as f64 <= excess as f64 * (4.0 + kept) / 5.0;
+                let bytes = self.touched_bytes(&task, weight) / kept;
+                if helps && best.as_ref().is_none_or(|(least, _)| bytes < 0.9 * least) {
+                    best = Some((bytes, finer));
+                }
+            }
+            let Some((_, finer)) = best else { return shape };
+            shape = finer;
+        }
+    }
+
+    /// The bytes of the boxes, each larger than `limit`, that may need room in the arena.
+    fn bytes_over(&self, task: &Task, limit: usize) -> usize {
+        let bytes = |access: &partita_plan::Access| {
+            let info = &self.builder.tasks.arrays[access.array.index()];
+            let is_held = matches!(info.role, Role::Temporary | Role::Saved(_));
+            is_held.then(|| access.region.elements() * info.ty.dtype.size())
+        };
+        task.accesses.iter().filter_map(bytes).filter(|&bytes| bytes > limit).sum()
+    }
+
     /// Halves the tile again and again, and keeps the shape with the least time per element.
     fn block(&mut self, tile: &Shape) -> Shape {
         let task = self.trial(tile);
@@ -102,29 +146,29 @@ impl Chooser<'_, '_> {
         let mut best = (time, tile.clone());
         let mut parts: Shape = smallvec::smallvec![1; tile.len()];
         let mut shape = tile.clone();
-        while resident > CACHE_BYTES / 4.0 {
+        let (mut scratch, room) = (task.scratch_bytes, self.builder.room.scratch_bytes);
+        while resident > CACHE_BYTES / 4.0 || scratch > room {
             // Far from the cache's size, larger strides save trials.
-            let factor = if resident > 64.0 * CACHE_BYTES { 4 } else { 2 };
-            let mut step: Option<(f64, f64, usize, Shape)> = None;
+            let factor = if resident > 64.0 * CACHE_BYTES  { 4 } else { 2 };
+            let mut step: Option<(f64, f64, usize, Shape, usize)> = None;
             for axis in (0..tile.len()).filter(|&axis| shape[axis] > 1) {
                 let mut finer = shape.clone();
                 finer[axis] = grid::part_length(tile[axis], parts[axis] * factor);
                 let task = self.trial(&finer);
                 let (time, resident) = self.judge(&task, &finer, tile);
-                if step.as_ref().is_none_or(|(least, ..)| time < *least) {
-                    step = Some((time, resident, axis, finer));
+                let helps = scratch <= room || task.scratch_bytes < scratch - scratch / 8;
+                if helps && step.as_ref().is_none_or(|(least, ..)| time < *least) {
+                    step = Some((time, resident, axis, finer, task.scratch_bytes));
                 }
             }
-            let Some((time, next_resident, axis, finer)) =
-                step.filter(|step| step.0 < 2.0 * best.0)
+            let Some((time, next_resident, axis, finer, next_scratch)) = step.filter(|step| step.0 < 2.0 * best.0 || scratch > room)
             else {
                 break;
             };
             parts[axis] *= factor;
             (shape, resident) = (finer, next_resident);
-            if time < best.0 {
-                best = (time, shape.clone());
-            }
+            if time < best.0 || scratch > room { best = (time, shape.clone()); }
+ scratch = next_scratch;
         }
         best.1
     }

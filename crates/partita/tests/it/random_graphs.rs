@@ -10,14 +10,14 @@ use partita_ir::{Tensor, interpret};
 
 use crate::generator::Generator;
 
-fn seeds(usual: Range<u64>) -> Range<u64> {
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("PARTITA_SEEDS") else { return usual };
     let (start, end) = text.split_once("..").expect("PARTITA_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
 
 /// A value that cancels to nothing is still only as exact as the terms that made it.
-fn agrees(found: &Tensor, expected: &Tensor) -> bool {
+pub fn agrees(found: &Tensor, expected: &Tensor) -> bool {
     let near = |(a, b): (f64, f64)| (a - b).abs() <= 1e-9;
     found.is_close_to(expected, 1e-9)
         || found.ty == expected.ty
@@ -48,7 +48,7 @@ fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) {
     }
 }
 
-fn rewrites(rng: &mut fastrand::Rng) -> Rewrites {
+pub fn rewrites(rng: &mut fastrand::Rng) -> Rewrites {
     [Rewrites::Fast, Rewrites::Fast, Rewrites::Exact, Rewrites::None][rng.usize(0..4)]
 }
 

@@ -76,7 +76,7 @@ fn check_array(graph: &TaskGraph, array: ArrayId, info: &ArrayInfo) -> Result<()
             let is_valid = info.ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1);
             require(is_valid, "holds a bool that is neither 0 nor 1")
         }
-        Role::Temporary => Ok(()),
+        Role::Temporary | Role::Loaded(_) | Role::Saved(_) => Ok(()),
     }
 }
 

@@ -4,6 +4,7 @@
 //!
 //! 1. `graph`, `operands`: the task graph is well formed, and tasks stay inside their accesses.
 //! 2. `programs`: so are the programs, every task runs once, and every start has one wait.
+//!    `files` adds that files are only copied, and that each saved element has one writer.
 //! 3. `messages`: sends and receives pair up, in an order that edges fix.
 //! 4. `races`: edges order all conflicting uses of memory, so all interleavings agree.
 //! 5. `progress`: there is an interleaving that finishes although no send buffers.
@@ -14,6 +15,7 @@
 
 mod budget;
 mod error;
+mod files;
 mod graph;
 mod messages;
 mod operands;
@@ -61,6 +63,7 @@ pub fn check(plan: Plan) -> Result<Checked, CheckError> {
     let budget = Budget::for_plan(&plan);
     let waits = programs::check(&plan, &budget)?;
     placed::check(&plan)?;
+    files::check(&plan)?;
     let partners = messages::pair(&plan, &budget)?;
     for (rank, waits) in waits.iter().enumerate() {
         races::check(&plan, rank, waits, &budget)?;
@@ -83,7 +86,7 @@ fn action(plan: &Plan, (rank, instruction): At) -> &Action {
 fn is_external(plan: &Plan, rank: usize, role: &Role) -> bool {
     match *role {
         Role::Temporary => false,
-        Role::Constant(_) => true,
+        Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
         Role::Input(input) => rank == 0 || plan.boundary.replicated[input as usize],
         Role::Output(output) => match plan.boundary.outputs[output as usize] {
             Outputs::All => true,

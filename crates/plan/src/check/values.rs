@@ -105,7 +105,7 @@ fn initial(array: &ArrayInfo) -> Contents {
         Role::Input(_) | Role::Constant(_) => {
             contents.push(Region::whole(&array.ty.shape), Origin::Caller);
         }
-        Role::Temporary | Role::Output(_) => {}
+        Role::Temporary | Role::Output(_) | Role::Loaded(_) | Role::Saved(_) => {}
     }
     contents
 }

@@ -17,12 +17,14 @@ use super::{Block, Values};
 use crate::executable::{
     Address, Base, BoundStep, Compute, External, HostRoutine, Routine, Transfer,
 };
-use crate::{Call, Executable, HostError, HostFunction, RunError};
+use crate::file::{FileId, FileStep};
+use crate::{Call, CallFiles, Executable, HostError, HostFunction, RunError};
 
 pub(crate) struct Frame<'a> {
     executable: &'a Executable,
     host_functions: &'a [HostFunction],
-    /// The arena, then each external array.
+    files: CallFiles<'a>,
+/// The arena, then each external array.
     bases: SmallVec<[*mut u8; 16]>,
     memory: PhantomData<&'a mut [u8]>,
 }
@@ -58,7 +60,7 @@ impl<'a> Frame<'a> {
                 }
             });
         }
-        Frame { executable, host_functions: call.host_functions, bases, memory: PhantomData }
+        Frame { executable, host_functions: call.host_functions, files: call.files, bases, memory: PhantomData }
     }
 
     /// Lets threads that outlive the frame use it until `scope` returns.
@@ -118,12 +120,30 @@ impl<'a> Frame<'a> {
                     match &executable.routines[step.routine as usize] {
                         Routine::Kernel(kernel) => run_kernel(kernel, operands, workspace),
                         Routine::Host(host) => self.run_host(host, operands, workspace),
+Routine::File(copy) => self.run_file(copy, round as isize, operands[0]),
                     }
                     .map_err(|stop| self.explain(stop, compute, step))?;
                 }
             }
         }
         Ok(())
+    }
+
+    fn run_file(&self, step: &FileStep, round: isize, memory: *mut u8) -> Result<(), Stop> {
+        let view = step.view_in(round);
+        let copied = match step.file {
+            FileId::Loaded(input) => {
+                let file = self.files.load(input).expect("the call was checked");
+                let bytes = view.elements() * file.ty().dtype.size();
+                // SAFETY: the operand is gapless scratch of this core, of the view's shape and type.
+                file.read(&view, unsafe { std::slice::from_raw_parts_mut(memory, bytes) })
+            }
+            FileId::Saved(save) => self.files.saves[save].write(&view, (step.dtype, &step.strides), |offset, bytes| {
+                // SAFETY: these are elements of the operand, which nothing writes meanwhile.
+                unsafe { std::slice::from_raw_parts(memory.wrapping_offset(offset), bytes) }
+            }),
+        };
+        copied.map_err(|error| Stop::Run(error.into()))
     }
 
     #[cold]

@@ -1,0 +1,123 @@
+//! Rust closures that load and save `.npy` files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use partita_array::{Array, Tracer};
+use partita_base::ArrayType;
+use partita_runtime::{CallFiles, NewFile, StoredArray};
+
+use crate::plan::read_only_inputs;
+use crate::{Argument, Error, ErrorKind, Function, Options, Plan, Result, Results, Roles};
+
+/// The files that a traced closure loads and saves. See [`compile_with_files`].
+pub struct Files {
+    tracer: Tracer,
+    paths: Paths,
+    saved: Vec<Array>,
+}
+
+/// What a plan remembers of its files.
+#[derive(Default)]
+pub(crate) struct Paths {
+    /// Each with whether its input is the file's transpose, as for one in Fortran order.
+    loads: Vec<(PathBuf, bool)>,
+    saves: Vec<PathBuf>,
+}
+
+impl Files {
+    /// The array in a `.npy` file. Only the header is read now; each call reads what it needs.
+    /// Writing to the array never changes the file.
+    #[track_caller]
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<Array> {
+        let path = path.as_ref();
+        if let Some(earlier) = self.paths.saves.iter().rposition(|saved| saved == path) {
+            return Ok(self.saved[earlier].copy()?);
+        }
+        let file = StoredArray::open(path)?;
+        let is_transposed = file.is_fortran_order();
+        let file = if is_transposed { file.transposed() } else { file };
+        let input = self.tracer.input(file.ty().dtype, &file.ty().shape)?;
+        self.paths.loads.push((path.into(), is_transposed));
+        Ok(if is_transposed { input.t() } else { input })
+    }
+
+    /// Makes each call write `array`, as it is now, to a `.npy` file, which appears only when the
+    /// whole call has succeeded.
+    #[track_caller]
+    pub fn save(&mut self, path: impl Into<PathBuf>, array: &Array) -> Result<()> {
+        self.saved.push(array.copy()?);
+        self.paths.saves.push(path.into());
+        Ok(())
+    }
+}
+
+/// As [`compile`](crate::compile), for a closure that also loads and saves files.
+///
+/// ```no_run
+/// use partita::{Options, Over};
+///
+/// let options = Options { memory: Some(256 << 20), ..Options::default() };
+/// let centre = |files: &mut partita::Files, []: [_; 0]| {
+///     let x = files.load("monday.npy")?;
+///     let means = x.mean(&Over::axis(0))?;
+///     files.save("monday-centred.npy", &(&x - &means)?)?;
+///     Ok([means])
+/// };
+/// let plan = partita::compile_with_files(centre, [], &options)?;
+/// let monday = plan.call(&[])?;
+/// let tuesday = plan.call_with_files(&[], &["tuesday.npy"], &["tuesday-centred.npy"])?;
+/// # Ok::<(), partita::Error>(())
+/// ```
+pub fn compile_with_files<const N: usize, Returned: AsRef<[Array]>>(
+    function: impl FnOnce(&mut Files, [Array; N]) -> Result<Returned>,
+    inputs: [ArrayType; N],
+    options: &Options,
+) -> Result<Plan> {
+    let mut files = Files { tracer: Tracer::new(), paths: Paths::default(), saved: Vec::new() };
+    let inputs = read_only_inputs(&files.tracer, &inputs)?;
+    let returned = function(&mut files, inputs)?;
+    let Files { tracer, paths, saved } = files;
+    let graph = tracer.finish(&[returned.as_ref(), &saved].concat())?;
+    let loaded = (N..N + paths.loads.len()).collect();
+    let roles = Roles { loaded, saved: saved.len(), ..Roles::default() };
+    Plan::of(Function::new(Arc::new(graph), options, roles)?, paths)
+}
+
+impl Paths {
+    /// Those that were traced.
+    pub fn traced(&self) -> (Vec<&Path>, Vec<&Path>) {
+        let loads = self.loads.iter().map(|(path, _)| path.as_path());
+        (loads.collect(), self.saves.iter().map(PathBuf::as_path).collect())
+    }
+
+    fn open(&self, paths: &[impl AsRef<Path>]) -> Result<Vec<StoredArray>> {
+        if paths.len() != self.loads.len() {
+            let (wanted, given) = (self.loads.len(), paths.len());
+            let message = format!("the function loads {wanted} files, but got {given} paths");
+            return Err(Error::new(ErrorKind::Argument, message));
+        }
+        let open = |(path, &(_, is_transposed))| {
+            let file = StoredArray::open(path)?;
+            Ok(if is_transposed { file.transposed() } else { file })
+        };
+        paths.iter().zip(&self.loads).map(open).collect()
+    }
+}
+
+impl Plan {
+    /// As [`Plan::call`], with other files in place of those that were traced, in the order of
+    /// their loads and saves. A loaded file must have the dtype and shape that the plan is for.
+    pub fn call_with_files(
+        &self,
+        arguments: &[&dyn Argument],
+        loads: &[impl AsRef<Path>],
+        saves: &[impl AsRef<Path>],
+    ) -> Result<Results> {
+        let opened = self.paths.open(loads).map_err(|error| self.function().abstain(error))?;
+        let in_memory = arguments.iter().map(|_| None).filter(|_| !opened.is_empty());
+        let loads: Vec<_> = in_memory.chain(opened.iter().map(Some)).collect();
+        let saves: Vec<_> = saves.iter().map(|path| NewFile::new(path.as_ref())).collect();
+        self.run(arguments, CallFiles { loads: &loads, saves: &saves })
+    }
+}

@@ -1,0 +1,74 @@
+//! The steps around a run that make its saved files appear whole or not at all.
+
+use partita_base::ArrayType;
+use partita_comm::Watch;
+use partita_runtime::NewFile;
+
+use crate::collective::Group;
+use crate::{Error, ErrorKind, Function, Result};
+
+/// The type of each array that `function` saves, with its file.
+fn typed<'a>(
+    function: &'a Function,
+    saves: &'a [NewFile],
+) -> Result<impl Iterator<Item = (&'a ArrayType, &'a NewFile)>> {
+    let (graph, wanted) = (function.graph(), function.roles.saved);
+    if saves.len() != wanted {
+        let message = format!("the function saves {wanted} files, but got {} paths", saves.len());
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    Ok(graph.outputs[function.returned()..].iter().map(|&value| graph.ty(value)).zip(saves))
+}
+
+/// Makes the hidden files, and gives their numbers.
+pub(crate) fn create(function: &Function, saves: &[NewFile]) -> Result<Vec<u64>> {
+    typed(function, saves)?.map(|(ty, file)| Ok(file.create(ty)?)).collect()
+}
+
+/// Publishes the files if the run has succeeded, and leaves no hidden one.
+pub(crate) fn settle(saves: &[NewFile], has_succeeded: bool) -> Result<()> {
+    let published = saves.iter().filter(|_| has_succeeded).try_for_each(NewFile::publish);
+    saves.iter().for_each(NewFile::discard);
+    Ok(published?)
+}
+
+impl Group {
+    /// Rank 0 makes the hidden files, and then the others open them.
+    pub(crate) fn create_saves(
+        &self,
+        function: &Function,
+        saves: &[NewFile],
+        watch: &Watch,
+    ) -> Result<()> {
+        if function.roles.saved == 0 {
+            return Ok(());
+        }
+        let is_root = self.communicator.rank() == 0;
+        let made = if is_root { create(function, saves) } else { Ok(Vec::new()) };
+        let numbers = self.agree(made, watch)?.swap_remove(0);
+        let join = || {
+            let mut files = typed(function, saves)?.zip(numbers).filter(|_| !is_root);
+            files.try_for_each(|((ty, file), number)| Ok(file.join(ty, number)?))
+        };
+        self.agree(join(), watch).map(drop)
+    }
+
+    /// No rank leaves the call before the files have appeared, or the hidden ones have gone.
+    pub(crate) fn settle_saves<T>(
+        &self,
+        function: &Function,
+        saves: &[NewFile],
+        outcome: Result<T>,
+        watch: &Watch,
+    ) -> Result<T> {
+        let settled = settle(saves, outcome.is_ok());
+        let is_cut_off = |error: &Error| {
+            matches!(error.kind(), ErrorKind::Communication | ErrorKind::Interrupted)
+        };
+        if function.roles.saved == 0 || outcome.as_ref().is_err_and(is_cut_off) {
+            return outcome;
+        }
+        let agreed = self.agree(settled, watch);
+        outcome.and_then(|value| agreed.map(|_| value))
+    }
+}

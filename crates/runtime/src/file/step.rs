@@ -1,0 +1,64 @@
+//! The steps of a task that copy between a file and memory.
+
+use partita_base::{DType, IndexMap, Strides};
+
+use super::{NewFile, StoredArray};
+use crate::RunError;
+
+/// One of a call's files.
+#[derive(Clone, Copy)]
+pub(crate) enum FileId {
+    /// The input at this position.
+    Loaded(usize),
+    Saved(usize),
+}
+
+/// Its only operand is its end in memory.
+pub(crate) struct FileStep {
+    pub file: FileId,
+    /// Its end in the file, in the first round.
+    pub view: IndexMap,
+    pub advance: Strides,
+pub dtype: DType,
+    /// Of its end in memory, in elements.
+    pub strides: Strides,
+}
+
+impl FileStep {
+    pub fn view_in(&self, round: isize) -> IndexMap {
+        let mut view = self.view.clone();
+        for (axis, advance) in view.axes.iter_mut().zip(&self.advance) {
+            axis.start = axis.start.wrapping_add_signed(advance * round);
+        }
+        view
+    }
+}
+
+/// The files of one run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallFiles<'a> {
+    /// For each input, its file if it lies in one. The list may stop after the last that does.
+    pub loads: &'a [Option<&'a StoredArray>],
+    /// One for each saved output. They are created before the run.
+    pub saves: &'a [NewFile],
+}
+
+impl<'a> CallFiles<'a> {
+    pub fn load(&self, input: usize) -> Option<&'a StoredArray> {
+        self.loads.get(input).copied().flatten()
+    }
+
+    /// The inputs that lie in files, ascending.
+    pub fn loaded(&self) -> Vec<usize> {
+        (0..self.loads.len()).filter(|&input| self.loads[input].is_some()).collect()
+    }
+
+    /// Fails if a loaded file has changed. That comes before `outcome`, which it may explain.
+    pub(crate) fn conclude<T>(&self, outcome: Result<T, RunError>) -> Result<T, RunError> {
+        if outcome.is_ok() {
+            self.saves.iter().try_for_each(NewFile::flush)?;
+        }
+        self.loads.iter().flatten().try_for_each(|file| file.check_unchanged())?;
+        outcome
+    }
+}

@@ -1,0 +1,178 @@
+//! An array in an open file, which tasks read from.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use partita_base::{ArrayType, DType, IndexMap, Strides, dense_strides};
+
+use super::{FileError, FileProblem, at_path, header, require_regular, runs};
+
+/// Runs that start at most this far apart are read together, gaps and all: copying a gap then
+/// costs less than another system call.
+const NEAR_BYTES: usize = 4096;
+/// The most bytes of such runs that one call reads.
+const BATCH_BYTES: usize = 64 << 10;
+
+/// An array that stays in its file. It keeps reading the file that it opened, even if another
+/// takes that one's name.
+#[derive(Debug)]
+pub struct StoredArray {
+    path: PathBuf,
+    file: File,
+    ty: ArrayType,
+    /// Of the first element, in bytes.
+    offset: u64,
+    /// In bytes.
+    strides: Strides,
+    swapped: bool,
+    /// The length and the time of the last change, when it was opened.
+    stamp: (u64, SystemTime),
+}
+
+impl StoredArray {
+    /// Opens a `.npy` file, and reads only its header.
+    pub fn open(path: impl AsRef<Path>) -> Result<StoredArray, FileError> {
+        let path = path.as_ref();
+        at_path(path, || {
+            let file = open_regular(path)?;
+            let stamp = stamp(&file)?;
+            let header::Header { ty, fortran_order, swapped, bytes } = header::read(&file)?;
+            let mut strides = match fortran_order {
+                true => dense_strides(&ty.shape.iter().rev().copied().collect::<Vec<_>>()),
+                false => dense_strides(&ty.shape),
+            };
+            if fortran_order {
+                strides.reverse();
+            }
+            strides.iter_mut().for_each(|stride| *stride *= ty.dtype.size() as isize);
+            let path = std::path::absolute(path)?;
+            StoredArray { path, file, ty, offset: bytes, strides, swapped, stamp }.inside_file()
+        })
+    }
+
+    /// Opens the elements that lie in any file from `offset` on, with `strides`, both in bytes.
+    /// The file must be the one numbered `inode`.
+    pub fn open_strided(
+        path: &Path,
+        inode: u64,
+        ty: ArrayType,
+        (offset, strides): (u64, Strides),
+        swapped: bool,
+    ) -> Result<StoredArray, FileError> {
+        at_path(path, || {
+            let file = open_regular(path)?;
+            if file.metadata()?.ino() != inode {
+                return Err(FileProblem::Changed);
+            }
+            let (path, stamp) = (std::path::absolute(path)?, stamp(&file)?);
+            StoredArray { path, file, ty, offset, strides, swapped, stamp }.inside_file()
+        })
+    }
+
+    fn inside_file(self) -> Result<StoredArray, FileProblem> {
+        let (mut start, mut end) = (i128::from(self.offset), i128::from(self.offset));
+        for (&len, &stride) in self.ty.shape.iter().zip(&self.strides) {
+            let reach = len.saturating_sub(1) as i128 * stride as i128;
+            (start, end) = (start.saturating_add(reach.min(0)), end.saturating_add(reach.max(0)));
+        }
+        let (end, len) = (end.saturating_add(self.ty.dtype.size() as i128), self.stamp.0);
+        if start < 0 || self.strides.len() != self.ty.shape.len() {
+            return Err(FileProblem::Format(format!("the strides do not suit {}", self.ty)));
+        }
+        if end > i128::from(len) && !self.ty.shape.contains(&0) {
+            let reason = format!("the file is truncated: {} needs {end} bytes, not {len}", self.ty);
+            return Err(FileProblem::Format(reason));
+        }
+        Ok(self)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn ty(&self) -> &ArrayType {
+        &self.ty
+    }
+
+    /// Whether the first axis varies fastest in the file, and that differs from C order.
+    pub fn is_fortran_order(&self) -> bool {
+        let mut long = self.strides.iter().zip(&self.ty.shape).filter(|(_, len)| **len > 1);
+        long.next().zip(long.next_back()).is_some_and(|(first, last)| first.0 < last.0)
+    }
+
+    /// The same elements with the axes reversed.
+    pub fn transposed(mut self) -> StoredArray {
+        self.ty.shape.reverse();
+        self.strides.reverse();
+        self
+    }
+
+    /// What is equal in processes that opened the same array.
+    pub fn identity(&self) -> impl std::hash::Hash {
+        (&self.path, self.offset, &self.strides, self.swapped, self.stamp.0)
+    }
+
+    /// Fails if the file has been written to since it was opened.
+    pub fn check_unchanged(&self) -> Result<(), FileError> {
+        at_path(&self.path, || match stamp(&self.file)? == self.stamp {
+            true => Ok(()),
+            false => Err(FileProblem::Changed),
+        })
+    }
+
+    /// Fills `target` with a non-empty view of the array, gapless and in C order.
+    pub(crate) fn read(&self, view: &IndexMap, target: &mut [u8]) -> Result<(), FileError> {
+        let (dtype, dense) = (self.ty.dtype, dense_strides(&view.shape));
+        let runs = runs::of_view(view, (self.offset, &self.strides), &dense, dtype.size());
+        let (row, bytes, spacing) = (runs.row, runs.bytes, runs.row.in_file as usize);
+        let is_close = row.len > 1 && spacing.max(bytes) <= NEAR_BYTES;
+        let together = if is_close { (BATCH_BYTES / spacing.max(1)).min(row.len) } else { 1 };
+        let mut batch = vec![0; if is_close { (together - 1) * spacing + bytes } else { 0 }];
+        for start in runs.rows() {
+            for first in (0..row.len).step_by(together) {
+                let (from, to) = row.step(start, first);
+                if !is_close {
+                    self.read_at(from, &mut target[to as usize..][..bytes])?;
+                    continue;
+                }
+                let count = together.min(row.len - first);
+                self.read_at(from, &mut batch[..(count - 1) * spacing + bytes])?;
+                for (from, to) in (0..count).map(|index| row.step((0, to), index)) {
+                    target[to as usize..][..bytes].copy_from_slice(&batch[from as usize..][..bytes]);
+                }
+            }
+        }
+        match dtype.real().size() {
+            _ if dtype == DType::Bool => target.iter_mut().for_each(|b| *b = u8::from(*b != 0)),
+            2 if self.swapped => swap_bytes::<2>(target),
+            4 if self.swapped => swap_bytes::<4>(target),
+            8 if self.swapped => swap_bytes::<8>(target),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_at(&self, offset: i64, target: &mut [u8]) -> Result<(), FileError> {
+        at_path(&self.path, || match self.file.read_exact_at(target, offset as u64) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(FileProblem::Changed),
+            result => Ok(result?),
+        })
+    }
+}
+
+fn open_regular(path: &Path) -> Result<File, FileProblem> {
+    require_regular(&path.metadata()?)?;
+    Ok(File::open(path)?)
+}
+
+fn stamp(file: &File) -> std::io::Result<(u64, SystemTime)> {
+    let metadata = file.metadata()?;
+    Ok((metadata.len(), metadata.modified()?))
+}
+
+fn swap_bytes<const WIDTH: usize>(bytes: &mut [u8]) {
+    bytes.as_chunks_mut::<WIDTH>().0.iter_mut().for_each(|number| number.reverse());
+}
