@@ -82,7 +82,8 @@ pub enum Rewrites {
 }
 
 impl Scheduler {
-    const NAMED: [Scheduler; 4] = [Scheduler::Auto, Scheduler::Heft, Scheduler::InOrder, Scheduler::RoundRobin];
+    const NAMED: [Scheduler; 4] =
+        [Scheduler::Auto, Scheduler::Heft, Scheduler::InOrder, Scheduler::RoundRobin];
 }
 
 impl fmt::Display for Scheduler {
@@ -90,7 +91,7 @@ impl fmt::Display for Scheduler {
         match self {
             Scheduler::Auto => f.write_str("auto"),
             Scheduler::Heft => f.write_str("heft"),
-Scheduler::InOrder => f.write_str("in-order"),
+            Scheduler::InOrder => f.write_str("in-order"),
             Scheduler::RoundRobin => f.write_str("round-robin"),
             Scheduler::Random(seed) => write!(f, "random:{seed}"),
         }

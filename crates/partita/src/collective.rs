@@ -45,8 +45,8 @@ pub(crate) struct Opening {
     needed: Vec<usize>,
     /// The plan for which it has reserved memory.
     ready: Option<u128>,
-/// A hash of the paths that it saves to.
-saves: u128,
+    /// A hash of the paths that it saves to.
+    saves: u128,
 }
 
 impl Opening {
@@ -65,8 +65,8 @@ enum Holding {
     Absent,
     Trusted,
     Hashed(u128),
-/// It lies in a file, with this identity unless that is trusted.
-File(Option<u128>),
+    /// It lies in a file, with this identity unless that is trusted.
+    File(Option<u128>),
 }
 
 impl Group {
@@ -108,19 +108,31 @@ impl Group {
         if let Err(error) = self.create_saves(function, saves, &watch) {
             return settle(Err(error));
         }
-        if let Some((planned, reserved)) = ready && openings.iter().all(|opening| opening.ready == openings[0].ready) && planned.suits(&boundary, &loaded) { return settle(self.finish(reserved, &watch)); }
+        if let Some((planned, reserved)) = ready
+            && openings.iter().all(|opening| opening.ready == openings[0].ready)
+            && planned.suits(&boundary, &loaded)
+        {
+            return settle(self.finish(reserved, &watch));
+        }
         let planned = self.share_plan(function, &boundary, &loaded, &watch);
         settle(planned.and_then(|planned| self.run_new(&planned, &mut executor, call, &watch)))
     }
 
     /// Runs a plan for which some rank was not ready.
-    fn run_new(&self, planned: &Result<Arc<Planned>>, executor: &mut Executor, call: Call, watch: &Watch) -> Result<Outcome> {
+    fn run_new(
+        &self,
+        planned: &Result<Arc<Planned>>,
+        executor: &mut Executor,
+        call: Call,
+        watch: &Watch,
+    ) -> Result<Outcome> {
         let rank = self.communicator.rank();
         let reserved = planned.as_ref().map_err(Error::copy);
         let reserved =
             reserved.and_then(|planned| Ok(executor.reserve(planned.executable(rank)?, call)?));
         let (reserved, status) = split(reserved, |_| ());
-        self.agree(status, watch)?; self.finish(reserved.expect("no rank has failed"), watch)
+        self.agree(status, watch)?;
+        self.finish(reserved.expect("no rank has failed"), watch)
     }
 
     pub fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
@@ -157,7 +169,9 @@ impl Group {
     ) -> Result<Opening> {
         function.check_count(arguments.inputs.len())?;
         let holding = |input: usize| {
-            let is_compared = function.options.inputs == Inputs::Auto && !function.roles.captured[input] && self.communicator.size() > 1;
+            let is_compared = function.options.inputs == Inputs::Auto
+                && !function.roles.captured[input]
+                && self.communicator.size() > 1;
             match (arguments.files.load(input), arguments.inputs[input]) {
                 (Some(file), _) => Holding::File(is_compared.then(|| digest(file.identity()))),
                 (None, Some(bytes)) if is_compared => Holding::Hashed(xxh3_128(bytes)),
@@ -170,7 +184,7 @@ impl Group {
             graph,
             options,
             inputs: (0..arguments.inputs.len()).map(holding).collect(),
-saves: digest(arguments.files.saves.iter().map(NewFile::path).collect::<Vec<_>>()),
+            saves: digest(arguments.files.saves.iter().map(NewFile::path).collect::<Vec<_>>()),
             needed: function.roles.written.clone(),
             ready: ready.map(Planned::id).transpose()?,
         })
@@ -180,7 +194,9 @@ saves: digest(arguments.files.saves.iter().map(NewFile::path).collect::<Vec<_>>(
     fn share_plan(
         &self,
         function: &Function,
-        boundary: &Boundary, loaded: &[usize], watch: &Watch,
+        boundary: &Boundary,
+        loaded: &[usize],
+        watch: &Watch,
     ) -> Result<Result<Arc<Planned>>> {
         let is_root = self.communicator.rank() == 0;
         let encode = || Ok(postcard::to_stdvec(&function.planned_for(boundary, loaded)?.compiled)?);
@@ -250,9 +266,9 @@ pub(crate) fn split<T, S>(
 }
 
 fn digest(value: impl Hash) -> u128 {
-let mut hasher = Xxh3::new();
-value.hash(&mut hasher);
-hasher.digest128()
+    let mut hasher = Xxh3::new();
+    value.hash(&mut hasher);
+    hasher.digest128()
 }
 
 /// Where inputs start and outputs end, if the ranks agree on the call.
@@ -269,23 +285,29 @@ fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary
         return refuse(format!("ranks 0 and {rank} made the same call with different options"));
     }
     if let Some(rank) = openings.iter().position(|opening| opening.saves != root.saves) {
-return refuse(format!("ranks 0 and {rank} save to different paths. {SHARDS}"));
-}
-let mut everywhere = Vec::with_capacity(root.inputs.len());
+        return refuse(format!("ranks 0 and {rank} save to different paths. {SHARDS}"));
+    }
+    let mut everywhere = Vec::with_capacity(root.inputs.len());
     for (input, &own) in root.inputs.iter().enumerate() {
         if own == Holding::Absent {
             return Err(function.lacks_values(input));
         }
         let mut holdings = openings.iter().map(|opening| opening.inputs[input]);
         let is_file = |holding| matches!(holding, Holding::File(_));
-        everywhere.push(holdings.clone().all(|holding| holding != Holding::Absent && is_file(holding) == is_file(own)));
+        everywhere.push(
+            holdings
+                .clone()
+                .all(|holding| holding != Holding::Absent && is_file(holding) == is_file(own)),
+        );
         let is_compared = |holding| matches!(holding, Holding::Hashed(_) | Holding::File(Some(_)));
         let differs = |holding| is_compared(own) && is_compared(holding) && holding != own;
         if let Some(rank) = holdings.position(differs) {
             let name = &function.roles.names[input];
             let has_file = is_file(own) || is_file(openings[rank].inputs[input]);
- let what = if has_file { "files" } else { "values" };
- return refuse(format!("ranks 0 and {rank} passed different {what} for {name}. {SHARDS}"));
+            let what = if has_file { "files" } else { "values" };
+            return refuse(format!(
+                "ranks 0 and {rank} passed different {what} for {name}. {SHARDS}"
+            ));
         }
     }
     let needed = openings[1..].iter().flat_map(|opening| &opening.needed);

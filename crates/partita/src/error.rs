@@ -18,10 +18,10 @@ pub enum ErrorKind {
     /// The host program raised; this is [`HostException::encoded`], or empty.
     Host(Vec<u8>),
     /// A file could not be read or written, or changed meanwhile. This is the system's `errno`.
-File(Option<i32>),
-/// A file holds no array that can be used.
-Format,
-/// The function could not be traced.
+    File(Option<i32>),
+    /// A file holds no array that can be used.
+    Format,
+    /// The function could not be traced.
     Trace,
     /// An option or a cluster is not valid.
     Option,
@@ -175,7 +175,7 @@ impl From<RunError> for Error {
             }
             RunError::Host { error, task, line } => Error::from_host(error).in_task(task, line),
             RunError::File(error) => error.into(),
-RunError::BadCall(_) => Error::new(ErrorKind::Argument, error),
+            RunError::BadCall(_) => Error::new(ErrorKind::Argument, error),
             RunError::OutOfMemory(_) => Error::new(ErrorKind::OutOfMemory, error),
             RunError::Interrupted => Error::new(ErrorKind::Interrupted, error),
             RunError::PeerFailed(_) => {

@@ -8,7 +8,9 @@ use std::time::Instant;
 use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
 use partita_plan::{Boundary, Outline, Role};
-use partita_runtime::{Call, CallFiles, Executable, Finished, HostFunction, RunError, Timing, Values};
+use partita_runtime::{
+    Call, CallFiles, Executable, Finished, HostFunction, RunError, Timing, Values,
+};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
@@ -41,14 +43,15 @@ pub struct Arguments<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
     /// An input that has a file here is `None` above.
-pub files: CallFiles<'a>,
-pub host_functions: &'a [HostFunction],
+    pub files: CallFiles<'a>,
+    pub host_functions: &'a [HostFunction],
     pub interrupted: Interrupt<'a>,
 }
 
 impl<'a> Arguments<'a> {
     pub(crate) fn call(&self) -> Call<'a> {
-        let Arguments { inputs, files, host_functions, interrupted } = *self; Call { inputs, files, host_functions, interrupted, communicator: None, shuffle: None }
+        let Arguments { inputs, files, host_functions, interrupted } = *self;
+        Call { inputs, files, host_functions, interrupted, communicator: None, shuffle: None }
     }
 }
 
@@ -71,8 +74,8 @@ pub(crate) type Outcome = (Vec<Option<Values>>, Run);
 pub(crate) struct Planned {
     pub compiled: Arc<Compiled>,
     /// The inputs that it reads from files.
-loaded: Vec<usize>,
-id: OnceLock<u128>,
+    loaded: Vec<usize>,
+    id: OnceLock<u128>,
     outline: OnceLock<(Outline, u128)>,
     executables: Vec<OnceLock<Arc<Executable>>>,
 }
@@ -84,7 +87,9 @@ impl Planned {
             Role::Loaded(input) => Some(input as usize),
             _ => None,
         });
-        Planned { loaded: loaded.collect(), compiled: Arc::new(compiled),
+        Planned {
+            loaded: loaded.collect(),
+            compiled: Arc::new(compiled),
             id: id.map(OnceLock::from).unwrap_or_default(),
             outline: OnceLock::new(),
             executables,
@@ -92,10 +97,10 @@ impl Planned {
     }
 
     pub fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
-self.compiled.plan().boundary == *boundary && self.loaded == loaded
-}
+        self.compiled.plan().boundary == *boundary && self.loaded == loaded
+    }
 
-/// The hash of its serial form, by which ranks know that they hold the same plan.
+    /// The hash of its serial form, by which ranks know that they hold the same plan.
     pub fn id(&self) -> Result<u128> {
         get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
     }
@@ -129,8 +134,9 @@ impl Function {
         roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
         roles.captured.resize(inputs, false);
         roles.saved = roles.saved.min(graph.outputs.len());
-let returned = graph.outputs.len() - roles.saved;
-roles.written.retain(|&output| output < returned); roles.echoes.retain(|&output| output < returned);
+        let returned = graph.outputs.len() - roles.saved;
+        roles.written.retain(|&output| output < returned);
+        roles.echoes.retain(|&output| output < returned);
         roles.echoes.sort_unstable();
         roles.echoes.dedup();
         let (fingerprint, planned, last_run) = Default::default();
@@ -150,11 +156,11 @@ roles.written.retain(|&output| output < returned); roles.echoes.retain(|&output|
     }
 
     /// How many of the graph's outputs a call gives.
-pub(crate) fn returned(&self) -> usize {
-self.graph.outputs.len() - self.roles.saved
-}
+    pub(crate) fn returned(&self) -> usize {
+        self.graph.outputs.len() - self.roles.saved
+    }
 
-pub fn cluster(&self) -> &Cluster {
+    pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
@@ -187,16 +193,21 @@ pub fn cluster(&self) -> &Cluster {
     }
 
     fn run_on_cluster(&self, arguments: &Arguments) -> Result<Outcome> {
-        match (&self.options.peers, self.cluster.ranks()) { (Some(peers), _) => spmd::run(self, peers, arguments), (None, Ranks::Mpi(group)) => group.run(self, arguments),
+        match (&self.options.peers, self.cluster.ranks()) {
+            (Some(peers), _) => spmd::run(self, peers, arguments),
+            (None, Ranks::Mpi(group)) => group.run(self, arguments),
             (None, Ranks::Local(shelf)) => self.run_here(arguments, |planned| {
                 let executable = planned.executable(0)?;
                 let mut executor = shelf.take().unwrap_or_default();
                 let finished =
                     executor.reserve(executable, arguments.call()).and_then(|run| run.run());
                 shelf.put(executor);
-                Ok(vec![finished?]) }),
+                Ok(vec![finished?])
+            }),
             (None, Ranks::Simulated(simulation)) => {
-                self.run_here(arguments, |planned| simulation.run(planned, arguments)) } }
+                self.run_here(arguments, |planned| simulation.run(planned, arguments))
+            }
+        }
     }
 
     /// A call in which this process runs every rank.
@@ -224,7 +235,10 @@ pub fn cluster(&self) -> &Cluster {
         self.check_count(arguments.inputs.len())?;
         let Arguments { inputs, files, .. } = arguments;
         let is_absent = |&input: &usize| inputs[input].is_none() && files.load(input).is_none();
-        match (0..inputs.len()).find(is_absent) { Some(input) => Err(self.lacks_values(input)), None => self.planned_loading(&files.loaded()), }
+        match (0..inputs.len()).find(is_absent) {
+            Some(input) => Err(self.lacks_values(input)),
+            None => self.planned_loading(&files.loaded()),
+        }
     }
 
     /// Takes this rank's turn in a call that it cannot make. See [`Cluster::abstain`].
@@ -248,15 +262,18 @@ pub fn cluster(&self) -> &Cluster {
         lock(&self.planned).clone()
     }
 
-    pub(crate) fn planned_for(&self, boundary: &Boundary, loaded: &[usize]) -> Result<Arc<Planned>> {
-        if let Some(held) = self.current().filter(|held| held.suits(boundary, loaded))
-        {
+    pub(crate) fn planned_for(
+        &self,
+        boundary: &Boundary,
+        loaded: &[usize],
+    ) -> Result<Arc<Planned>> {
+        if let Some(held) = self.current().filter(|held| held.suits(boundary, loaded)) {
             return Ok(held);
         }
         let own = self.options.peers.as_ref().map(|_| spmd::own_topology(&self.cluster));
         let topology = own.as_ref().unwrap_or(self.cluster.topology());
         let files = Files { loaded: loaded.to_vec(), saved: self.roles.saved };
-let options = self.options.for_compiler(&self.cluster, files);
+        let options = self.options.for_compiler(&self.cluster, files);
         let mut graph = Cow::Borrowed(&*self.graph);
         if boundary.outputs.len() < self.returned() {
             self.remove_echoes(&mut graph.to_mut().outputs);
@@ -310,7 +327,9 @@ let options = self.options.for_compiler(&self.cluster, files);
                 rewrites,
                 inputs,
                 outputs,
-                order, memory, } = &self.options;
+                order,
+                memory,
+            } = &self.options;
             let mut hasher = Xxh3::new();
             (
                 scheduler,
@@ -320,7 +339,8 @@ let options = self.options.for_compiler(&self.cluster, files);
                 inputs,
                 outputs,
                 order,
-                (memory, self.roles.saved), &self.roles.captured,
+                (memory, self.roles.saved),
+                &self.roles.captured,
                 &self.roles.echoes,
             )
                 .hash(&mut hasher);

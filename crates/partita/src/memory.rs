@@ -50,7 +50,10 @@ fn limit_under(root: &Path) -> Option<usize> {
         };
         for group in Path::new(group.trim_start_matches('/')).ancestors() {
             let limit = read_to_string(root.join(folder).join(group).join(file));
-            least = limit.ok().and_then(|text| text.trim().parse().ok()).map_or(least, |l| least.min(l));
+            least = limit
+                .ok()
+                .and_then(|text| text.trim().parse().ok())
+                .map_or(least, |l| least.min(l));
         }
     }
     Some(least)
@@ -62,7 +65,8 @@ mod tests {
 
     #[test]
     fn amounts_are_read_in_binary_and_decimal_units() {
-        let amounts = [("256 MiB", 256 << 20), ("1.5GB", 1_500_000_000), (" 2 kib ", 2048), ("7", 7)];
+        let amounts =
+            [("256 MiB", 256 << 20), ("1.5GB", 1_500_000_000), (" 2 kib ", 2048), ("7", 7)];
         for (text, bytes) in amounts {
             assert_eq!(parse_bytes(text).unwrap(), bytes);
         }

@@ -19,8 +19,8 @@ pub struct Options {
     /// The longest side of the blocks that a task streams through, for tests.
     pub block: Option<usize>,
     /// The most bytes that each rank may allocate. `None` is its share of the machine's memory.
-pub memory: Option<usize>,
-pub rewrites: Rewrites,
+    pub memory: Option<usize>,
+    pub rewrites: Rewrites,
     pub inputs: Inputs,
     pub outputs: Outputs,
     /// Rules for the order of each rank's instructions, earlier over later.
@@ -32,8 +32,16 @@ pub rewrites: Rewrites,
 impl Options {
     pub(crate) fn for_compiler(&self, cluster: &Cluster, files: Files) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, .. } = *self;
-let memory = self.memory.or_else(|| default_budget(cluster));
-partita_compile::Options { scheduler, tile, block, rewrites, order: self.order.clone(), memory, files }
+        let memory = self.memory.or_else(|| default_budget(cluster));
+        partita_compile::Options {
+            scheduler,
+            tile,
+            block,
+            rewrites,
+            order: self.order.clone(),
+            memory,
+            files,
+        }
     }
 }
 

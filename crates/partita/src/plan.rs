@@ -25,7 +25,10 @@ pub fn compile<const N: usize, Returned: AsRef<[Array]>>(
     Plan::new(tracer.finish(returned.as_ref())?, options)
 }
 
-pub(crate) fn read_only_inputs<const N: usize>(tracer: &Tracer, types: &[ArrayType; N]) -> Result<[Array; N]> {
+pub(crate) fn read_only_inputs<const N: usize>(
+    tracer: &Tracer,
+    types: &[ArrayType; N],
+) -> Result<[Array; N]> {
     let input = |ty: &ArrayType| tracer.input(ty.dtype, &ty.shape).map(Array::read_only);
     let arrays = types.iter().map(input).collect::<partita_array::Result<Vec<_>>>()?;
     Ok(std::array::from_fn(|index| arrays[index].clone()))
@@ -34,34 +37,37 @@ pub(crate) fn read_only_inputs<const N: usize>(tracer: &Tracer, types: &[ArrayTy
 /// A checked schedule of a function on a cluster, with what it is predicted to cost.
 pub struct Plan {
     function: Function,
-pub(crate) paths: Paths,
+    pub(crate) paths: Paths,
 }
 
 impl Plan {
     pub fn new(graph: Graph, options: &Options) -> Result<Plan> {
         Plan::of(Function::new(Arc::new(graph), options, Roles::default())?, Paths::default())
-}
+    }
 
-pub(crate) fn of(function: Function, paths: Paths) -> Result<Plan> {
-function.compiled()?;
-Ok(Plan { function, paths })
+    pub(crate) fn of(function: Function, paths: Paths) -> Result<Plan> {
+        function.compiled()?;
+        Ok(Plan { function, paths })
     }
 
     /// Runs the plan. On an MPI cluster every rank must make the call; ranks other than 0 may pass
     /// an [`ArrayType`] in place of an array, which then comes from rank 0.
     pub fn call(&self, arguments: &[&dyn Argument]) -> Result<Results> {
         let (loads, saves) = self.paths.traced();
-self.call_with_files(arguments, &loads, &saves)
-}
+        self.call_with_files(arguments, &loads, &saves)
+    }
 
-pub(crate) fn run(&self, arguments: &[&dyn Argument], files: CallFiles) -> Result<Results> {
-if let Err(error) = self.check_types(arguments) {
+    pub(crate) fn run(&self, arguments: &[&dyn Argument], files: CallFiles) -> Result<Results> {
+        if let Err(error) = self.check_types(arguments) {
             return Err(self.function.abstain(error));
         }
         let held: Vec<_> = arguments.iter().map(|argument| argument.elements()).collect();
-        let mut inputs: Vec<_> = held.iter().map(|held| held.as_deref().map(AsRef::as_ref)).collect();
-inputs.resize(inputs.len().max(files.loads.len()), None);
-        self.function.run(&Arguments { inputs: &inputs, files, ..Arguments::default() }).map(Results)
+        let mut inputs: Vec<_> =
+            held.iter().map(|held| held.as_deref().map(AsRef::as_ref)).collect();
+        inputs.resize(inputs.len().max(files.loads.len()), None);
+        self.function
+            .run(&Arguments { inputs: &inputs, files, ..Arguments::default() })
+            .map(Results)
     }
 
     fn check_types(&self, arguments: &[&dyn Argument]) -> Result<()> {

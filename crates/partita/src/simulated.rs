@@ -76,7 +76,7 @@ impl Simulation {
             let call = Call {
                 inputs: if rank == 0 { arguments.inputs } else { &shared },
                 files: arguments.files,
-host_functions: arguments.host_functions,
+                host_functions: arguments.host_functions,
                 communicator: Some(&communicators[rank]),
                 interrupted: Some(if rank == 0 { &lead } else { &follow }),
                 shuffle: self.shuffle.map(|seed| seed.wrapping_add(rank as u64)),

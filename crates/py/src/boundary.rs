@@ -28,9 +28,9 @@ pub fn detached<T: Send>(
 
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
     if let ErrorKind::File(Some(number)) = error.kind() {
-return PyOSError::new_err((*number, error.to_string()));
-}
-let build = || {
+        return PyOSError::new_err((*number, error.to_string()));
+    }
+    let build = || {
         let errors = py.import(ERRORS)?;
         let ErrorKind::Host(encoded) = error.kind() else {
             return errors
@@ -55,7 +55,7 @@ fn class_name(kind: &ErrorKind) -> &'static str {
             Failure::BadValue(_) => "ValueError",
         },
         ErrorKind::Option | ErrorKind::Trace | ErrorKind::Format => "ValueError",
-ErrorKind::File(_) => "OSError",
+        ErrorKind::File(_) => "OSError",
         ErrorKind::Argument => "ArgumentError",
         ErrorKind::Infeasible => "InfeasibleError",
         ErrorKind::Disagreement => "DisagreementError",

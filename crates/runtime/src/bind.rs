@@ -3,18 +3,18 @@
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
-    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role, Step, Task,
-    TaskId,
+    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role, Step,
+    Task, TaskId,
 };
 use rustc_hash::FxHashMap;
 
 use crate::RunError;
 use crate::buffer::Block;
-use crate::file::{FileId, FileStep};
 use crate::executable::{
     Address, Base, Bound, BoundLoop, BoundStep, Compute, Executable, External, HostRoutine,
     Routine, Transfer,
 };
+use crate::file::{FileId, FileStep};
 
 impl Executable {
     /// Binds the program of `rank`.
@@ -60,8 +60,8 @@ struct Binder<'a> {
     calls: Vec<usize>,
     /// Those of the step being bound.
     layouts: Vec<Layout>,
-/// By position among the bound steps. Each gets a routine of its own.
-file_steps: Vec<(usize, FileStep)>,
+    /// By position among the bound steps. Each gets a routine of its own.
+    file_steps: Vec<(usize, FileStep)>,
 }
 
 impl<'a> Binder<'a> {
@@ -76,8 +76,8 @@ impl<'a> Binder<'a> {
             let (base, offset) = match buffer.home {
                 Home::Arena { offset } => (0, offset as i64),
                 // No step takes an address in a file.
-Home::External if plan.graph.arrays[buffer.array.index()].role.is_file() => (0, 0),
-Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
+                Home::External if plan.graph.arrays[buffer.array.index()].role.is_file() => (0, 0),
+                Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
                 Home::External => {
                     let external = external(plan, buffer.array, &mut bound.results)?;
                     bound.externals.push(external);
@@ -88,7 +88,17 @@ Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0)
             origins.push(Address { base: Base::Table(base), offset, advance: 0 });
         }
         let (uses, uses_by_kernel, calls, layouts, file_steps) = Default::default();
-        Ok(Binder { plan, program, bound, origins, uses, uses_by_kernel, calls, layouts, file_steps })
+        Ok(Binder {
+            plan,
+            program,
+            bound,
+            origins,
+            uses,
+            uses_by_kernel,
+            calls,
+            layouts,
+            file_steps,
+        })
     }
 
     fn bind_all(mut self) -> Result<(), RunError> {
@@ -142,7 +152,9 @@ Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0)
         for body in &task.body {
             let first_step = self.bound.steps.len();
             for step in &body.steps {
-if self.file_step(task, step, buffers) { continue; }
+                if self.file_step(task, step, buffers) {
+                    continue;
+                }
                 for operand in &step.operands {
                     let (address, layout) = self.operand(operand, buffers);
                     self.push_operand(address, layout);
@@ -160,14 +172,16 @@ if self.file_step(task, step, buffers) { continue; }
         let [from, to] = &step.operands[..] else { return false };
         for (end, memory) in [(from, to), (to, from)] {
             let Operand::Array { access, view, advance } = end else { continue };
-            let file = match self.plan.graph.arrays[task.accesses[*access as usize].array.index()].role {
-                Role::Loaded(input) => FileId::Loaded(input as usize),
-                Role::Saved(save) => FileId::Saved(save as usize),
-                _ => continue,
-            };
+            let file =
+                match self.plan.graph.arrays[task.accesses[*access as usize].array.index()].role {
+                    Role::Loaded(input) => FileId::Loaded(input as usize),
+                    Role::Saved(save) => FileId::Saved(save as usize),
+                    _ => continue,
+                };
             let (address, Layout { dtype, strides, .. }) = self.operand(memory, buffers);
             let (view, advance) = (view.clone(), advance.clone());
-            self.file_steps.push((self.bound.steps.len(), FileStep { file, view, advance, dtype, strides }));
+            self.file_steps
+                .push((self.bound.steps.len(), FileStep { file, view, advance, dtype, strides }));
             let first = self.bound.addresses.len() as u32;
             self.bound.addresses.push(address);
             let (addresses, source) = (first..first + 1, step.source.0);
@@ -300,7 +314,9 @@ fn external(
             results[*index as usize] = Some(info.ty.clone());
             Ok(External::Result(*index as usize))
         }
-        Role::Temporary | Role::Loaded(_) | Role::Saved(_) => Err(RunError::Internal(format!("{array} lies outside the arena"))),
+        Role::Temporary | Role::Loaded(_) | Role::Saved(_) => {
+            Err(RunError::Internal(format!("{array} lies outside the arena")))
+        }
     }
 }
 

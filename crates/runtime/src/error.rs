@@ -14,8 +14,8 @@ pub enum RunError {
     #[error("{error} (at {line})")]
     Host { error: HostError, task: TaskId, line: String },
     #[error(transparent)]
-File(#[from] crate::FileError),
-/// The caller's arrays or functions do not suit the plan.
+    File(#[from] crate::FileError),
+    /// The caller's arrays or functions do not suit the plan.
     #[error("{0}")]
     BadCall(String),
     #[error("could not allocate {0} bytes")]

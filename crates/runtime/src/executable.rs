@@ -37,7 +37,7 @@ pub(crate) enum External {
 pub(crate) enum Routine {
     Kernel(Prepared),
     Host(HostRoutine),
-File(FileStep),
+    File(FileStep),
 }
 
 /// A host function sees arrays of its own, which are copied from and to its operands.
@@ -103,9 +103,9 @@ pub struct Executable {
     pub(crate) cores: usize,
     pub(crate) most_operands: usize,
     pub(crate) host_functions: usize,
-/// The inputs whose files this rank reads, ascending.
-pub(crate) loads: Vec<usize>,
-pub(crate) saves: usize,
+    /// The inputs whose files this rank reads, ascending.
+    pub(crate) loads: Vec<usize>,
+    pub(crate) saves: usize,
     /// Where the cores' scratch begins in the arena, after the program's buffers.
     pub(crate) scratch_offset: usize,
     /// For each core.

@@ -22,7 +22,7 @@ pub struct Call<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
     pub files: CallFiles<'a>,
-pub host_functions: &'a [HostFunction],
+    pub host_functions: &'a [HostFunction],
     /// Needed if the program has transfers.
     pub communicator: Option<&'a Communicator>,
     /// Asked now and then on the calling thread. Once it says yes, nothing more is computed.
@@ -162,8 +162,8 @@ impl Reserved<'_> {
                 run.outcome()
             })
         };
- drop(frame);
- let timings = call.files.conclude(timings)?;
+        drop(frame);
+        let timings = call.files.conclude(timings)?;
         let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
         for (result, &given) in results.iter_mut().zip(&executable.given) {
             result.take_if(|_| !given);

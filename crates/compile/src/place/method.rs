@@ -17,9 +17,9 @@ pub(crate) enum Method {
     Heft,
     /// Each rank takes one stretch of every operation's tiles.
     OwnerComputes,
-/// The same stretches, in program order.
-OwnersInOrder,
-RoundRobin,
+    /// The same stretches, in program order.
+    OwnersInOrder,
+    RoundRobin,
     Random(u64),
 }
 
@@ -30,7 +30,7 @@ impl fmt::Display for Method {
             Method::Heft => "by HEFT",
             Method::OwnerComputes => "in one block for each rank",
             Method::OwnersInOrder => "in one block for each rank, in program order",
-Method::RoundRobin => "round-robin",
+            Method::RoundRobin => "round-robin",
             Method::Random(_) => "at random",
         })
     }

@@ -124,7 +124,7 @@ fn methods(scheduler: Scheduler, ranks: usize, machines: usize) -> Vec<Method> {
         Scheduler::Auto if ranks == 1 => vec![Method::ProgramOrder, Method::Heft],
         Scheduler::Auto => vec![Method::OwnerComputes, Method::Heft],
         Scheduler::Heft => vec![Method::Heft],
-Scheduler::InOrder => vec![Method::OwnersInOrder],
+        Scheduler::InOrder => vec![Method::OwnersInOrder],
         Scheduler::RoundRobin => vec![Method::RoundRobin],
         Scheduler::Random(seed) => vec![Method::Random(seed)],
     }

@@ -16,8 +16,8 @@ use super::{Room, cost};
 pub struct Builder<'a> {
     graph: &'a Graph,
     pub tasks: TaskGraph,
-pub room: Room,
-pub files: FileArrays,
+    pub room: Room,
+    pub files: FileArrays,
     array_of: Vec<Option<ArrayId>>,
     kernel_ids: FxHashMap<Kernel, KernelId>,
     names: FxHashMap<Vec<&'a str>, Arc<[String]>>,
@@ -71,7 +71,8 @@ impl<'a> Builder<'a> {
         builder
     }
 
-    pub fn finish(mut self, outputs: &[ValueId]) -> TaskGraph { for (index, &output) in outputs.iter().enumerate() {
+    pub fn finish(mut self, outputs: &[ValueId]) -> TaskGraph {
+        for (index, &output) in outputs.iter().enumerate() {
             let array = self.array(output);
             self.tasks.arrays[array.index()].role = Role::Output(index as u32);
             self.tasks.outputs.push(array);
@@ -95,10 +96,10 @@ impl<'a> Builder<'a> {
     }
 
     pub fn assign(&mut self, value: ValueId, array: ArrayId) {
-self.array_of[value.index()] = Some(array);
-}
+        self.array_of[value.index()] = Some(array);
+    }
 
-/// Gives `result` the array of the operand that it overwrites.
+    /// Gives `result` the array of the operand that it overwrites.
     pub fn overwrite(&mut self, operand: ValueId, result: ValueId) {
         self.array_of[result.index()] = Some(self.array(operand));
     }
@@ -138,10 +139,10 @@ self.array_of[value.index()] = Some(array);
     /// Finds what `body` touches and what it costs.
     pub fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
         let mut work = self.files.stage(&self.tasks, &mut body);
-let define = |(array, region)| Access { array, region, mode: Mode::Write };
+        let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
         let mut is_written: SmallVec<[bool; 4]> = smallvec::smallvec![false; accesses.len()];
-        
+
         for Loop { count, steps } in &mut body.loops {
             for step in steps {
                 let kernel = &self.tasks.kernels[step.kernel.index()];

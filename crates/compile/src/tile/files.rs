@@ -191,7 +191,8 @@ impl Stager<'_> {
     }
 
     fn charge(&mut self, array: ArrayId, view: &IndexMap, rounds: usize) {
-        let (ty, writes) = (&self.graph.arrays[array.index()].ty, self.files.0[&array].twin.is_some());
+        let (ty, writes) =
+            (&self.graph.arrays[array.index()].ty, self.files.0[&array].twin.is_some());
         let (_, strides) = view.locate(&Region::whole(&ty.shape), &dense_strides(&ty.shape));
         let axes = strides.iter().map(|stride| stride.unsigned_abs()).zip(&view.shape);
         let mut axes: Vec<_> = axes.filter(|(_, len)| **len > 1).collect();
@@ -207,7 +208,9 @@ impl Stager<'_> {
         let runs = (view.elements() / run) as f64;
         let (bytes, steps) = match spacing <= NEAR_BYTES && !writes {
             true => (runs * spacing as f64, runs / 8.0),
-            false => (runs * (run * ty.dtype.size()) as f64, runs * CALL_STEPS[usize::from(writes)]),
+            false => {
+                (runs * (run * ty.dtype.size()) as f64, runs * CALL_STEPS[usize::from(writes)])
+            }
         };
         let memory_bytes = bytes * SLOWDOWN[usize::from(writes)];
         self.work.add(&Work { memory_bytes, steps, ..Work::default() }, rounds as f64);

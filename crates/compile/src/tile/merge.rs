@@ -16,11 +16,16 @@ const MAX_NAMES: usize = 12;
 
 /// The same work in the same order, with neighbours that are tiny joined, if they depend on the same
 /// `waits`.
-pub fn merge_tiny(tasks: Vec<Task>, waits: &[WaitSet], may_merge: &dyn Fn(ArrayId) -> bool) -> Vec<Task> {
+pub fn merge_tiny(
+    tasks: Vec<Task>,
+    waits: &[WaitSet],
+    may_merge: &dyn Fn(ArrayId) -> bool,
+) -> Vec<Task> {
     let is_tiny = |task: &Task| {
         cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0
             && task.ranks.is_none()
-            && task.message.is_none() && task.accesses.iter().all(|access| may_merge(access.array))
+            && task.message.is_none()
+            && task.accesses.iter().all(|access| may_merge(access.array))
     };
     let mut merged: Vec<Task> = Vec::new();
     // The accesses to each array of the last merged task, while that can still grow.

@@ -123,14 +123,20 @@ impl Grouped {
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile));
         let handovers = recycle::handovers(&program, &groups);
-        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none(), files: files.clone() }
+        Grouped {
+            program,
+            groups,
+            handovers,
+            merges_tasks: fuses && tile.is_none(),
+            files: files.clone(),
+        }
     }
 
     pub fn tile(&self, tiling: &Tiling, room: Room) -> Result<TaskGraph, TileError> {
         let graph = &self.program.graph;
         let mut builder = Builder::new(graph, room);
- files::declare(graph, &mut builder, &self.files);
- let (returned, saved) = graph.outputs.split_at(graph.outputs.len() - self.files.saved);
+        files::declare(graph, &mut builder, &self.files);
+        let (returned, saved) = graph.outputs.split_at(graph.outputs.len() - self.files.saved);
         let mut waits = Vec::new();
         for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
@@ -153,7 +159,8 @@ impl Grouped {
             depth_first::reorder(&mut tasks);
         } else if self.merges_tasks {
             // Merging takes hulls of boxes, but each box of a saved file has just one writer.
-            let may_merge = |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
+            let may_merge =
+                |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
             tasks.tasks = merge::merge_tiny(tasks.tasks, &waits, &may_merge);
         }
         Ok(tasks)

@@ -32,7 +32,7 @@ pub fn choose<'a>(
         None => chooser.tile(group, tiling),
     };
     let tile = chooser.within_room(tile);
-let block = match tiling.block {
+    let block = match tiling.block {
         Some(side) => tile.iter().map(|&len| len.min(side)).collect(),
         None => chooser.block(&tile),
     };
@@ -103,7 +103,8 @@ impl Chooser<'_, '_> {
         if self.bytes_over(&task, limit) == 0 {
             return tile;
         }
-        let nested = |(&len, &all): (&usize, &usize)| if len < all { 1 << len.ilog2() } else { len };
+        let nested =
+            |(&len, &all): (&usize, &usize)| if len < all { 1 << len.ilog2() } else { len };
         let mut shape: Shape = tile.iter().zip(&whole).map(nested).collect();
         loop {
             let task = self.trial(&shape);
@@ -115,7 +116,8 @@ impl Chooser<'_, '_> {
                 let task = self.trial(&finer);
                 let weight = if self.streamer.reduces_along(axis) { 4.0 } else { 1.0 };
                 let kept = finer[axis] as f64 / shape[axis] as f64;
-                let helps = self.bytes_over(&task, limit) as f64 <= excess as f64 * (4.0 + kept) / 5.0;
+                let helps =
+                    self.bytes_over(&task, limit) as f64 <= excess as f64 * (4.0 + kept) / 5.0;
                 let bytes = self.touched_bytes(&task, weight) / kept;
                 if helps && best.as_ref().is_none_or(|(least, _)| bytes < 0.9 * least) {
                     best = Some((bytes, finer));
@@ -149,7 +151,7 @@ impl Chooser<'_, '_> {
         let (mut scratch, room) = (task.scratch_bytes, self.builder.room.scratch_bytes);
         while resident > CACHE_BYTES / 4.0 || scratch > room {
             // Far from the cache's size, larger strides save trials.
-            let factor = if resident > 64.0 * CACHE_BYTES  { 4 } else { 2 };
+            let factor = if resident > 64.0 * CACHE_BYTES { 4 } else { 2 };
             let mut step: Option<(f64, f64, usize, Shape, usize)> = None;
             for axis in (0..tile.len()).filter(|&axis| shape[axis] > 1) {
                 let mut finer = shape.clone();
@@ -161,14 +163,17 @@ impl Chooser<'_, '_> {
                     step = Some((time, resident, axis, finer, task.scratch_bytes));
                 }
             }
-            let Some((time, next_resident, axis, finer, next_scratch)) = step.filter(|step| step.0 < 2.0 * best.0 || scratch > room)
+            let Some((time, next_resident, axis, finer, next_scratch)) =
+                step.filter(|step| step.0 < 2.0 * best.0 || scratch > room)
             else {
                 break;
             };
             parts[axis] *= factor;
             (shape, resident) = (finer, next_resident);
-            if time < best.0 || scratch > room { best = (time, shape.clone()); }
- scratch = next_scratch;
+            if time < best.0 || scratch > room {
+                best = (time, shape.clone());
+            }
+            scratch = next_scratch;
         }
         best.1
     }

@@ -32,6 +32,7 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
     partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
 }
 mod dict_and_pool;
+mod files;
 mod generator;
 mod random_graphs;
 mod savings;

@@ -28,9 +28,8 @@ pub fn check(plan: &Plan) -> Result<(), CheckError> {
             .map_err(|problem| CheckError::BadArray { array: ArrayId::new(index), problem })?;
     }
     for program in &plan.programs {
-        let is_file = |id: BufferId| {
-            graph.arrays[program.buffers[id.index()].array.index()].role.is_file()
-        };
+        let is_file =
+            |id: BufferId| graph.arrays[program.buffers[id.index()].array.index()].role.is_file();
         let mut homes = program.buffers.iter().zip((0..).map(BufferId));
         let is_held = homes.any(|(buffer, id)| is_file(id) && buffer.home != Home::External);
         let is_moved = program.instructions.iter().any(|instruction| match &instruction.action {
@@ -38,7 +37,8 @@ pub fn check(plan: &Plan) -> Result<(), CheckError> {
             Action::StartSend(message) | Action::StartReceive(message) => is_file(message.buffer),
             Action::Compute { .. } | Action::Wait(_) => false,
         });
-        require(!is_held && !is_moved, "it treats a file as memory").map_err(CheckError::BadPlan)?;
+        require(!is_held && !is_moved, "it treats a file as memory")
+            .map_err(CheckError::BadPlan)?;
     }
     Ok(())
 }

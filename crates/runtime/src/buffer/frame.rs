@@ -24,7 +24,7 @@ pub(crate) struct Frame<'a> {
     executable: &'a Executable,
     host_functions: &'a [HostFunction],
     files: CallFiles<'a>,
-/// The arena, then each external array.
+    /// The arena, then each external array.
     bases: SmallVec<[*mut u8; 16]>,
     memory: PhantomData<&'a mut [u8]>,
 }
@@ -60,7 +60,13 @@ impl<'a> Frame<'a> {
                 }
             });
         }
-        Frame { executable, host_functions: call.host_functions, files: call.files, bases, memory: PhantomData }
+        Frame {
+            executable,
+            host_functions: call.host_functions,
+            files: call.files,
+            bases,
+            memory: PhantomData,
+        }
     }
 
     /// Lets threads that outlive the frame use it until `scope` returns.
@@ -120,7 +126,7 @@ impl<'a> Frame<'a> {
                     match &executable.routines[step.routine as usize] {
                         Routine::Kernel(kernel) => run_kernel(kernel, operands, workspace),
                         Routine::Host(host) => self.run_host(host, operands, workspace),
-Routine::File(copy) => self.run_file(copy, round as isize, operands[0]),
+                        Routine::File(copy) => self.run_file(copy, round as isize, operands[0]),
                     }
                     .map_err(|stop| self.explain(stop, compute, step))?;
                 }
@@ -138,10 +144,12 @@ Routine::File(copy) => self.run_file(copy, round as isize, operands[0]),
                 // SAFETY: the operand is gapless scratch of this core, of the view's shape and type.
                 file.read(&view, unsafe { std::slice::from_raw_parts_mut(memory, bytes) })
             }
-            FileId::Saved(save) => self.files.saves[save].write(&view, (step.dtype, &step.strides), |offset, bytes| {
-                // SAFETY: these are elements of the operand, which nothing writes meanwhile.
-                unsafe { std::slice::from_raw_parts(memory.wrapping_offset(offset), bytes) }
-            }),
+            FileId::Saved(save) => {
+                self.files.saves[save].write(&view, (step.dtype, &step.strides), |offset, bytes| {
+                    // SAFETY: these are elements of the operand, which nothing writes meanwhile.
+                    unsafe { std::slice::from_raw_parts(memory.wrapping_offset(offset), bytes) }
+                })
+            }
         };
         copied.map_err(|error| Stop::Run(error.into()))
     }

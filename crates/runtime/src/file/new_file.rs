@@ -96,7 +96,8 @@ impl NewFile {
     pub(crate) fn write<'a>(
         &self,
         view: &IndexMap,
-        (dtype, strides): (DType, &[isize]), memory: impl Fn(isize, usize) -> &'a [u8],
+        (dtype, strides): (DType, &[isize]),
+        memory: impl Fn(isize, usize) -> &'a [u8],
     ) -> Result<(), FileError> {
         at_path(&self.path, || {
             let open = self.opened()?;

@@ -19,7 +19,7 @@ pub(crate) struct FileStep {
     /// Its end in the file, in the first round.
     pub view: IndexMap,
     pub advance: Strides,
-pub dtype: DType,
+    pub dtype: DType,
     /// Of its end in memory, in elements.
     pub strides: Strides,
 }

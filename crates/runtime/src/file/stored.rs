@@ -141,7 +141,8 @@ impl StoredArray {
                 let count = together.min(row.len - first);
                 self.read_at(from, &mut batch[..(count - 1) * spacing + bytes])?;
                 for (from, to) in (0..count).map(|index| row.step((0, to), index)) {
-                    target[to as usize..][..bytes].copy_from_slice(&batch[from as usize..][..bytes]);
+                    target[to as usize..][..bytes]
+                        .copy_from_slice(&batch[from as usize..][..bytes]);
                 }
             }
         }

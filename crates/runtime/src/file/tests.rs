@@ -71,7 +71,8 @@ fn boxes_are_written_and_any_view_is_read() {
         let (mut order, mut view) = ([0, 1, 2], IndexMap::identity(&ty.shape));
         random.shuffle(&mut order);
         for (axis, &len) in ty.shape.iter().enumerate() {
-            let (start, step) = (random.usize(..len), [1_isize, 1, 1, -1, 2, -7][random.usize(..6)]);
+            let (start, step) =
+                (random.usize(..len), [1_isize, 1, 1, -1, 2, -7][random.usize(..6)]);
             let room = if step > 0 { len - 1 - start } else { start } / step.unsigned_abs();
             view.shape[order[axis]] = 1 + random.usize(..=room);
             view.axes[axis] = AxisMap::along(order[axis], start, step);
