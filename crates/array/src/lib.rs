@@ -28,6 +28,7 @@ mod fft;
 mod index;
 mod layout;
 mod linalg;
+mod loops;
 mod mask;
 mod message;
 mod norm;

@@ -171,6 +171,12 @@ impl State {
         self.storage(id).written.as_ref()
     }
 
+    /// Whether one of the first `storages`, or an input, has been written to since `time`.
+    pub fn has_written_outside(&self, storages: usize, time: u64) -> bool {
+        let inputs = self.input_storages.iter().map(|&id| self.storage(id));
+        self.storages[..storages].iter().chain(inputs).any(|storage| storage.version > time)
+    }
+
     /// The storage that owns the memory.
     pub fn root(&self, id: StorageId) -> StorageId {
         self.lineage(id).pop().unwrap_or(id)

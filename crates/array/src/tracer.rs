@@ -11,7 +11,8 @@ use smallvec::SmallVec;
 use crate::concrete::Known;
 use crate::deferred::DeferredCheck;
 use crate::error::ensure;
-use crate::storage::Storage;
+use crate::loops::OpenLoop;
+use crate::storage::{Storage, StorageId};
 use crate::{Array, Over, Placed, Result};
 
 /// The most nodes that one trace may record.
@@ -28,6 +29,9 @@ pub(crate) struct State {
     /// For each value, whether it depends on no input.
     pub constant: Vec<bool>,
     pub known: Known,
+    /// The loops that are being recorded, innermost last.
+    pub loops: Vec<OpenLoop>,
+    pub input_storages: Vec<StorageId>,
     pub deferred: Vec<DeferredCheck>,
     /// Overlapping inputs, none of which has been written to.
     pub groups: Vec<Vec<Placed>>,
@@ -118,7 +122,9 @@ impl Tracer {
     pub fn input(&self, dtype: DType, shape: &[usize]) -> Result<Array> {
         self.note_caller();
         let index = self.state().graph.inputs().len() as u32;
-        self.emit(Op::Input { index, ty: ArrayType::new(dtype, shape) }, &[])
+        let input = self.emit(Op::Input { index, ty: ArrayType::new(dtype, shape) }, &[])?;
+        self.state().input_storages.push(input.storage);
+        Ok(input)
     }
 
     /// Ends the trace and gives the graph that computes `outputs`, as they are now.

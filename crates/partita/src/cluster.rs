@@ -21,6 +21,8 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     topology: Topology,
     ranks: Ranks,
+    /// For a simulated cluster's calls that run in stages, with the process that made them.
+    ends: Shelf<(Vec<Cluster>, u32)>,
 }
 
 pub(crate) enum Ranks {
@@ -125,7 +127,7 @@ impl Cluster {
     }
 
     fn new(topology: Topology, ranks: Ranks) -> Cluster {
-        Cluster(Arc::new(Shared { topology, ranks }))
+        Cluster(Arc::new(Shared { topology, ranks, ends: Shelf::default() }))
     }
 
     pub fn topology(&self) -> &Topology {
@@ -183,7 +185,27 @@ impl Cluster {
         &self.0.ranks
     }
 
-    fn group(&self) -> Option<&Group> {
+    /// The [`ends`](Cluster::ends) that were last put back, or else new ones.
+    pub(crate) fn take_ends(&self) -> Result<Vec<Cluster>> {
+        match self.0.ends.take() {
+            Some(ends) if ends.1 == std::process::id() => return Ok(ends.0),
+            // Their threads stayed behind in the parent of a fork.
+            inherited => std::mem::forget(inherited),
+        }
+        self.ends()
+    }
+
+    pub(crate) fn put_ends(&self, ends: Vec<Cluster>) {
+        self.0.ends.put(Box::new((ends, std::process::id())));
+    }
+
+    /// Whether calls on `other` can take the arrays that are spread over this cluster.
+    pub(crate) fn shares_arrays(&self, other: &Cluster) -> bool {
+        let are_here = !self.is_collective() && !other.is_collective();
+        Arc::ptr_eq(&self.0, &other.0) || (are_here && self.size() == other.size())
+    }
+
+    pub(crate) fn group(&self) -> Option<&Group> {
         match self.ranks() {
             Ranks::Mpi(group) => Some(group),
             Ranks::Local(_) | Ranks::Simulated(_) => None,

@@ -62,6 +62,8 @@ functions! { tracer;
 
     check(failed: Array, message: String) => tracer.check(&failed, Failure::BadValue(message));
     host(call: HostCall, args: Vec<Array>) => tracer.emit_all(Op::Host(call.into()), &args.iter().collect::<Vec<_>>());
+    enter_loop(control: Array, state: Vec<Array>) => tracer.enter_loop(&control, &state);
+    leave_loop(control: Array, state: Vec<Array>) => tracer.leave_loop(&control, &state);
     input(dtype: DType, shape: Vec<usize>) => tracer.input(dtype, &shape);
     with_strides(x: Array, strides: Vec<isize>) => x.with_strides(&strides);
     share_memory(members: Vec<Placed>) => tracer.share_memory(members);
