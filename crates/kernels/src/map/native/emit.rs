@@ -134,6 +134,9 @@ impl Registers<'_> {
         mask: Option<Register>,
     ) {
         let (evex, loads) = (self.code.evex, direction == Direction::Load);
+        let streams = !loads
+            && matches!(address, Address::Operand { operand, .. }
+            if self.listing.streamed.contains(&operand));
         let either = |load, store| if loads { load } else { store };
         let whole = |width| either(x86::LOAD.of(width), x86::STORE.of(width));
         let low = |width| either(x86::LOAD_LOW.of(width), x86::STORE_LOW.of(width));
@@ -141,6 +144,7 @@ impl Registers<'_> {
             (Access::Lanes(width), Some(_)) if !evex => {
                 (either(x86::AVX2_MASKED_LOAD.of(width), x86::AVX2_MASKED_STORE.of(width)), bytes)
             }
+            (Access::Lanes(width), None) if streams => (x86::STREAM.of(width), bytes),
             (Access::Lanes(width), _) => (whole(width), bytes),
             (Access::Bytes, Some(_)) if !evex => return self.byte_by_byte(direction, reg, address),
             (Access::Bytes, Some(_)) => {

@@ -192,6 +192,11 @@ impl Encoder {
         self.bytes.extend([0xC5, 0xF8, 0x77]);
     }
 
+    /// Orders streaming stores before whatever tells other threads that they are done.
+    pub fn store_fence(&mut self) {
+        self.bytes.extend([0x0F, 0xAE, 0xF8]);
+    }
+
     pub fn call_rax(&mut self) {
         self.bytes.extend([0xFF, 0xD0]);
     }

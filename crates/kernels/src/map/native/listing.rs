@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::opcodes::{Opcode, Width};
 use crate::map::Simd;
+use crate::map::axes::PerOperand;
 
 /// The result of the instruction at this position.
 pub type Value = usize;
@@ -114,6 +115,8 @@ pub struct Listing {
     /// The constant vectors.
     pub pool: Vec<[u8; 64]>,
     pub meanings: Vec<(Func, DType)>,
+    /// The outputs whose whole vectors are stored past the cache.
+    pub streamed: PerOperand<usize>,
     /// The part of instructions that depend on the current elements.
     pub current: Part,
     known: FxHashMap<Instruction, Value>,
@@ -121,9 +124,9 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(simd: Simd, lanes: usize) -> Listing {
-        let (instructions, pool, meanings, known) = Default::default();
+        let (instructions, pool, meanings, streamed, known) = Default::default();
         let current = Part::Partial;
-        Listing { simd, lanes, copies: 1, instructions, pool, meanings, current, known }
+        Listing { simd, lanes, copies: 1, instructions, pool, meanings, streamed, current, known }
     }
 
     /// Adds an instruction to `part`, unless the same one is already there.

@@ -12,6 +12,7 @@ use super::frame::{self, Frame, Slot};
 use super::listing::{Listing, MASK, Part, Schedule};
 use super::registers::{self, Registers, base};
 use crate::map::Simd;
+use crate::map::axes::PerOperand;
 use crate::map::body::Body;
 
 /// The System V calling convention.
@@ -20,7 +21,7 @@ const CALLEE_SAVED: [Register; 6] = [3, 5, 12, 13, 14, 15];
 const CALLER_SAVED: [Register; 8] = [1, 2, 6, 7, 8, 9, 10, 11];
 
 /// Rows of at least this many vectors start with a partial one, so that stores are aligned.
-const ALIGNED_FROM: usize = 24;
+pub const ALIGNED_FROM: usize = 24;
 
 pub struct Function {
     /// The constant vectors, then the code.
@@ -48,6 +49,16 @@ pub fn assemble(body: &Body, listing: &Listing, meanings: &[(Func, DType)]) -> F
     assembler.detours(meanings);
     let Registers { code, frame_bytes, .. } = assembler.registers;
     Function { bytes: code.bytes, entry, frame_bytes }
+}
+
+/// The widest outputs, of which the first is aligned in long rows.
+///
+/// A reduction's order must not depend on addresses, so a body that has one aligns nothing.
+pub fn aligned_outputs(body: &Body) -> PerOperand<usize> {
+    let operands = body.outputs.iter().map(|output| output.operand);
+    let widest = operands.clone().map(|at| body.element_steps[at]).fold(4, u8::max);
+    let reduces = body.outputs.iter().any(|output| output.reduce.is_some());
+    operands.filter(|&at| body.element_steps[at] == widest && !reduces).collect()
 }
 
 impl Assembler<'_> {
@@ -79,6 +90,9 @@ impl Assembler<'_> {
     }
 
     fn leave(&mut self) {
+        if !self.registers.listing.streamed.is_empty() {
+            self.code().store_fence();
+        }
         let code = self.code();
         code.zero_upper();
         CALLEE_SAVED.into_iter().rev().for_each(|register| code.pop(register));
@@ -131,15 +145,9 @@ impl Assembler<'_> {
     }
 
     /// Jumps, with a count in `RAX`, if that many elements come before an aligned store.
-    ///
-    /// A reduction's order must not depend on addresses, so bodies that have one are left alone.
     fn align(&mut self) -> Option<Jump> {
-        let (outputs, steps) = (&self.body.outputs, &self.body.element_steps);
-        let widest = outputs.iter().max_by_key(|output| steps[output.operand])?.operand;
-        let (size, lanes) = (steps[widest], self.registers.listing.lanes);
-        if size < 4 || outputs.iter().any(|output| output.reduce.is_some()) {
-            return None;
-        }
+        let widest = *aligned_outputs(self.body).first()?;
+        let (size, lanes) = (self.body.element_steps[widest], self.registers.listing.lanes);
         let code = self.code();
         code.immediate(Immediate::Compare, Place::Register(LEFT), ALIGNED_FROM * lanes);
         let short = code.jump_if(When::Below);

@@ -14,6 +14,7 @@ mod loops;
 mod lower;
 mod opcodes;
 mod registers;
+mod streaming;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
@@ -21,6 +22,7 @@ use memmap2::{Mmap, MmapMut};
 use partita_base::{DType, Func, Scalar};
 use rustc_hash::FxHashMap;
 
+use self::streaming::Streams;
 use super::body::Body;
 use super::nest::Nest;
 use super::tiles::Tile;
@@ -39,6 +41,7 @@ struct Key {
     simd: Simd,
     /// The most vectors that a row is long enough to work on at once.
     copies: usize,
+    streams: bool,
 }
 
 struct Code {
@@ -55,6 +58,8 @@ type Entry =
 
 pub struct Native {
     code: Arc<Code>,
+    /// The same code with streaming stores, for the tiles that suit them.
+    streaming: Option<Box<(Streams, Arc<Code>)>>,
     constants: Box<[u64]>,
 }
 
@@ -72,15 +77,18 @@ impl Native {
         if simd < Simd::Avx2 || work < WORTHWHILE_WORK || body.nodes.len() > MOST_NODES {
             return None;
         }
-        let vectors = nest.tile_len / lower::lanes(body, simd)?;
-        let copies = match vectors {
+        let lanes = lower::lanes(body, simd)?;
+        let copies = match nest.tile_len / lanes {
             0..2 => 1,
             2..4 => 2,
             4..32 => 4,
             32.. => 8,
         };
-        let code = cached(Key { body: body.clone(), simd, copies })?;
-        Some(Native { code, constants: constants.iter().copied().map(bits).collect() })
+        let variant = |streams| cached(Key { body: body.clone(), simd, copies, streams });
+        let code = variant(false)?;
+        let streaming = Streams::new(body, nest, lanes)
+            .and_then(|streams| Some(Box::new((streams, variant(true)?))));
+        Some(Native { code, streaming, constants: constants.iter().copied().map(bits).collect() })
     }
 
     /// # Safety
@@ -88,11 +96,15 @@ impl Native {
     #[inline]
     pub unsafe fn run(&self, tile: Tile, frame: &mut Scratch) {
         let Tile { pointers, steps, rows, len } = tile;
-        let frame = frame.reserve(self.code.frame_bytes);
+        let code = match self.streaming.as_deref() {
+            Some((streams, code)) if streams.suit(tile) => code,
+            _ => &self.code,
+        };
+        let frame = frame.reserve(code.frame_bytes);
         // SAFETY: a function of this type starts at `entry`, in instructions that the CPU has.
         // It touches only the tile's elements, the frame and the constants.
         unsafe {
-            let entry: Entry = std::mem::transmute(self.code.memory.as_ptr().add(self.code.entry));
+            let entry: Entry = std::mem::transmute(code.memory.as_ptr().add(code.entry));
             entry(pointers.as_ptr(), steps.as_ptr(), rows, len, frame, self.constants.as_ptr());
         }
     }
@@ -124,6 +136,9 @@ fn cached(key: Key) -> Option<Arc<Code>> {
 /// `None` also where the system refuses executable memory.
 fn compile(key: &Key) -> Option<Code> {
     let mut listing = lower::lower(&key.body, key.simd, key.copies)?;
+    if key.streams {
+        listing.streamed = loops::aligned_outputs(&key.body);
+    }
     let meanings: Box<[_]> = std::mem::take(&mut listing.meanings).into();
     let function = loops::assemble(&key.body, &listing, &meanings);
     let mut memory = MmapMut::map_anon(function.bytes.len()).ok()?;

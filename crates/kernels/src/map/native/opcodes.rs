@@ -60,6 +60,7 @@ const fn on_masks(code: u8) -> Opcode {
 
 pub const LOAD: Family = float(0x10);
 pub const STORE: Family = float(0x11);
+pub const STREAM: Family = float(0x2B);
 pub const MOVE: Family = float(0x28);
 pub const STORE_ONE: Family =
     Family(opcode(Prefix::XF3, 1, 0x11, false), opcode(Prefix::XF2, 1, 0x11, true));

@@ -1,6 +1,6 @@
 //! When machine code is generated, and what only it could get wrong.
 
-use partita_base::{BinaryFn, DType, Func, Kernel, ReduceOp, Scalar, UnaryFn};
+use partita_base::{BinaryFn, DType, Func, Kernel, MapOutput, ReduceOp, Reg, Scalar, UnaryFn};
 use partita_kernels::{Layout, Simd, Workspace, prepare};
 
 use super::harness::{Array, CALLS, dense, run, single};
@@ -38,6 +38,37 @@ fn sums_of_fused_products_take_in_each_element_once() {
             let mut arrays = [Array::vector(&values), Array::new(total, || values[0])];
             run(&program, &mut arrays, &[0, 0, 1], calls);
             assert_eq!(arrays[1].at(&[]).to_int(), 1 + len * (len + 1) * (2 * len + 1) / 6);
+        }
+    }
+}
+
+#[test]
+fn outputs_too_large_for_the_cache_are_right_at_any_alignment() {
+    let mut program = single(Func::Unary(UnaryFn::Neg), &[DType::F64], None);
+    program.outputs.push(MapOutput { value: Reg(0), fold: None });
+    let mut input: Vec<f64> = (0..1_300_000).map(f64::from).collect();
+    // Each case: the shape, the step between rows, and how far the second output follows the first.
+    for (shape, step, gap) in [
+        ([1, 1_200_003], 0, 0),
+        ([1200, 1001], 1003, 0),
+        ([1200, 1001], 1003, 3),
+        ([60_000, 20], 21, 0),
+    ] {
+        let layout = Layout { strides: [step as isize, 1][..].into(), ..dense(DType::F64, &shape) };
+        let prepared = prepare(&Kernel::Map(program.clone()), &vec![layout; 3], 1).unwrap();
+        let mut outputs = vec![0.5; 2 * input.len()];
+        let (first, second) = outputs[1..].split_at_mut(input.len() + gap);
+        let pointers = [&mut input[..], first, second].map(|values| values.as_mut_ptr().cast());
+        // SAFETY: each slice covers the layout.
+        unsafe { prepared.run(&pointers, &mut Workspace::default()) }.unwrap();
+        for (at, ((&x, &negated), &copied)) in input.iter().zip(&*first).zip(&*second).enumerate() {
+            let (row, column) = at.checked_div(step).map_or((0, at), |row| (row, at % step));
+            let inside = row < shape[0] && column < shape[1];
+            assert_eq!(
+                (negated, copied),
+                if inside { (-x, x) } else { (0.5, 0.5) },
+                "{shape:?} at {at}"
+            );
         }
     }
 }
