@@ -70,7 +70,23 @@ def measure(megabytes: float, milliseconds: float, repeats: int) -> None:
         cases = (0, True), (products, False), (products, True)
         rows[name] = [best(function, *case) for case in cases]
     if comm.rank == 0:
-        print(json.dumps(rows))
+        print(json.dumps(rows), flush=True)
+
+
+def times_from(command: list[str]) -> dict[str, list[float]]:
+    """What the job prints. MPICH over TCP may then hang in `MPI_Finalize`, so it is not awaited."""
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    limited = ["timeout", "-k", "5", "120", *command]
+    with subprocess.Popen(limited, env=environment, text=True, stdout=subprocess.PIPE) as job:
+        line = next((line for line in job.stdout or () if line.startswith("{")), None)
+        try:
+            job.wait(3)
+        except subprocess.TimeoutExpired:
+            print("the job did not finalise by itself, and is being ended", file=sys.stderr)
+            job.terminate()
+    if line is None:
+        sys.exit("the job gave no times")
+    return dict(json.loads(line))
 
 
 def main() -> None:
@@ -90,17 +106,15 @@ def main() -> None:
     if not families:
         sys.exit("neither mpiexec.openmpi nor mpiexec.mpich is installed")
     script = [sys.executable, __file__, "--as-rank", *sys.argv[1:]]
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     print_heading(["MPI", "Program", "Transfer", "Compute", "Both", f"Both / longer ({TARGET})"])
     try:
         with two_hosts("1gbit") as hosts:
             for family in families:
                 before = hosts.bytes_sent()[0]
-                command = ["timeout", "-k", "5", "120", *hosts.launcher(family, 2), *script]
-                output = subprocess.check_output(command, env=environment, text=True)
+                rows = times_from([*hosts.launcher(family, 2), *script])
                 if hosts.bytes_sent()[0] - before < 4 * options.repeats * options.megabytes * 1e6:
                     sys.exit(f"{family} did not use the shaped link")
-                for name, times in json.loads(output.splitlines()[-1]).items():
+                for name, times in rows.items():
                     ratio = times[2] / max(times[:2])
                     print_row([family, name, *map(shown, times), f"{ratio:.2f}"])
     except Unavailable as reason:
