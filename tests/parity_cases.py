@@ -78,6 +78,7 @@ np.pad(x, (2, 1), constant_values=c), np.pad(a, {1: (1, 2)})
 np.pad(a, (1, 2), "edge")
 np.pad(a, (2, 13), "wrap"), np.pad(a, (19, 1), "reflect"), np.pad(a, (11, 12), "symmetric")
 np.pad(a[:1], 3, "reflect")
+[v.flags.f_contiguous for v in (np.pad(a.T, 1), np.roll(a.T, 1, 0), np.sort(a.T), np.tril(a.T))]
 np.diff(a), np.diff(a, 2, 0), np.diff(m), np.diff(x, 9), np.diff(a, prepend=0, append=b)
 """
 
@@ -194,6 +195,7 @@ scipy.special.softmax(a.real, 1), scipy.special.log_softmax(a.real, 0)
 TRANSFORMS = """
 np.fft.fft(a), np.fft.fft(a, 7, 0, "ortho"), np.fft.ifft(a, 3)
 np.fft.ifft(t, axis=1, norm="forward")
+np.fft.fft(a.T).flags.f_contiguous, np.fft.rfft(a, axis=0).flags.c_contiguous
 np.fft.rfft(a), np.fft.rfft(a, 9, 0), np.fft.ihfft(x)
 np.fft.irfft(a), np.fft.irfft(q.T, 7, 0, "ortho"), np.fft.irfft(z, 90), np.fft.hfft(z, 9)
 np.fft.fft2(t), np.fft.ifft2(a, (4, 6)), np.fft.fftn(t), np.fft.ifftn(t, (3, -1), (0, 2))

@@ -81,6 +81,7 @@ def test_searchsorted_finds_every_place(length):
         lambda a: np.linalg.qr(a, "raw"),
         lambda a: np.sort(a, order="field"),
         lambda a: np.linalg.eig(a),
+        lambda a: np.roll(a, a.argmax()),
     ],
 )
 def test_an_unsupported_option_is_refused_at_its_line(call):

@@ -6,7 +6,7 @@ Values are small whole numbers, NaN or infinite, so that no order of operations 
 import os
 
 import numpy as np
-from hypothesis import HealthCheck, assume, given, note, seed, settings
+from hypothesis import HealthCheck, Phase, assume, given, note, seed, settings
 from hypothesis import strategies as st
 from parity_support import check
 
@@ -22,7 +22,7 @@ VIEWS = [
     "{x}.reshape({x}.shape[::-1])",
     "{x}.ravel()",
     "np.flip({x}, {axis})",
-    "np.einsum('ii...->i...', {x}[:2, :2])",
+    "np.einsum('ii...->i...', {x}[:{side}, :{side}])",
     "np.broadcast_to({x}, (2, *{x}.shape))",
 ]
 VALUES = [
@@ -107,6 +107,7 @@ def statement(draw, arrays):
     )
     fields = {"x": name, "y": draw(st.sampled_from(list(arrays))), "k": draw(st.integers(-2, 2))}
     fields["axis"] = draw(st.integers(0, max(x.ndim - 1, 0)))
+    fields["side"] = min(x.shape[:2], default=0)
     if "{key}" in template:
         fields["key"] = subscript(draw, x.shape)
         fields["part"] = fitting(draw, arrays, eval(f"x[{fields['key']}]"))
@@ -139,7 +140,13 @@ def programs(draw):
 
 
 @seed(2)
-@settings(max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=[*HealthCheck])
+@settings(
+    max_examples=EXAMPLES,
+    deadline=None,
+    database=None,
+    suppress_health_check=[*HealthCheck],
+    phases=[Phase.generate, Phase.shrink],
+)
 @given(programs(), st.integers(2, 4))
 def test_random_program_equals_numpy(program, tile):
     source, options = program

@@ -5,7 +5,7 @@ use partita_ir::Op;
 
 use crate::error::ensure;
 use crate::views::resolve_axis;
-use crate::{Array, Padding, Result, promote};
+use crate::{Array, Order, Padding, Result, promote};
 
 /// Which direction of a transform divides by its length: NumPy's `norm`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,12 +18,14 @@ pub enum Scaling {
 }
 
 impl Scaling {
-    fn apply(self, x: Array, len: usize, inverse: bool) -> Result<Array> {
-        match (self, inverse) {
+    /// The scaled transform `x` of `input`, whose layout it takes.
+    fn apply(self, x: Array, input: &Array, len: usize, inverse: bool) -> Result<Array> {
+        let scaled = match (self, inverse) {
             (Scaling::Backward, false) | (Scaling::Forward, true) => x.copy(),
             (Scaling::Backward, true) | (Scaling::Forward, false) => x * (1.0 / len as f64),
             (Scaling::Ortho, _) => x * (1.0 / (len as f64).sqrt()),
-        }
+        };
+        Ok(scaled?.laid_out(&input.axis_order(Order::Keep)))
     }
 }
 
@@ -58,14 +60,14 @@ impl Array {
     #[track_caller]
     pub fn fft(&self, len: Option<usize>, axis: isize, scaling: Scaling) -> Result<Array> {
         let (spectrum, len) = self.transform(len, axis, false)?;
-        scaling.apply(spectrum, len, false)
+        scaling.apply(spectrum, self, len, false)
     }
 
     /// The inverse of [`Array::fft`].
     #[track_caller]
     pub fn ifft(&self, len: Option<usize>, axis: isize, scaling: Scaling) -> Result<Array> {
         let (signal, len) = self.transform(len, axis, true)?;
-        scaling.apply(signal, len, true)
+        scaling.apply(signal, self, len, true)
     }
 
     /// The transform of real values, without its negative frequencies.
@@ -74,7 +76,7 @@ impl Array {
         ensure!(!self.dtype().is_complex(), Type, "rfft needs real values, not {}", self.dtype());
         let (spectrum, len) = self.transform(len, axis, false)?;
         let half = spectrum.span(resolve_axis(axis, self.ndim())?, 0, len / 2 + 1)?;
-        scaling.apply(half, len, false)
+        scaling.apply(half, self, len, false)
     }
 
     /// The inverse of [`Array::rfft`]. By default the result has an even length.
@@ -87,6 +89,6 @@ impl Array {
         let half = self.complex_points(along, len / 2 + 1)?;
         let negative = half.span(along, 1, len.div_ceil(2))?.flip(Some(&[axis]))?.conj()?;
         let signal = Array::concatenate(&[half, negative], axis)?.unscaled_transform(axis, true)?;
-        scaling.apply(signal.real()?, len, true)
+        scaling.apply(signal.real()?, self, len, true)
     }
 }

@@ -11,7 +11,7 @@ from partita._native import record
 from partita._trace.functions.creation import ones
 from partita._trace.functions.joins import along, as_array, broadcast_arrays
 from partita._trace.functions.shapes import concatenate
-from partita._trace.refusals import unsupported
+from partita._trace.refusals import current, unsupported
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
 
@@ -40,7 +40,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    moves = np.broadcast(shift, axis)
+    if not current().is_known(shift):
+        raise unsupported("np.roll by a shift that the data decides")
+    moves = np.broadcast(current().concrete(shift), axis)
     if moves.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     for places, moved in moves:
