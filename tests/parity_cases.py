@@ -88,7 +88,7 @@ a[i], a[:, i], a[i, i], t[1, i, ::2]
 a[i[0]], x[i[1]]
 np.where(m, a, 0).sum(), a[m].sum(), a[m].mean()
 np.take(a, i), a.take(i, 0), np.take(a, [1, -1], 1)
-np.take(a[:0], [99], 1)
+np.take(a[:0], [99], 1), np.take(z[0, ...], [0, -1], 0)
 np.take(x, i * 5 - 7, mode="wrap"), np.take(x, i * 5 - 7, mode="clip")
 np.take_along_axis(a, np.argsort(b.real, 1, stable=True), 1)
 np.put_along_axis(a, i[None], 7, 0)

@@ -16,7 +16,7 @@ def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
     a = current().as_array(a)
-    if axis is None:
+    if axis is None or a.ndim == 0:
         a = a.ravel()
     axis = normalize_axis_index(axis or 0, a.ndim)
     indices = current().as_array(current().lift_index(indices)).astype(np.intp, copy=False)
