@@ -43,7 +43,7 @@ a.fill(2), np.copyto(b, x, where=m)
 """
 
 SHAPES = """
-np.shape(a), np.ndim(a), np.size(a)
+np.shape(a), np.ndim(a), np.size(a), np.iterable(a), np.iterable(c)
 np.reshape(a, (4, -1)), a.reshape(2, -1, order="F"), np.ravel(a.T), a.ravel(), a.flatten("F")
 np.transpose(t, (1, 0, 2)), np.permute_dims(t), t.transpose(2, 0, 1), a.view()
 np.matrix_transpose(t), np.linalg.matrix_transpose(t)
