@@ -28,6 +28,48 @@ def test_across_two_hosts(launch_apart, two_hosts):
     assert min(two_hosts.bytes_sent()) > 4_000_000
 
 
+def test_without_threads_an_owner_that_waits_in_mpi4py_is_read(launch_apart):
+    launch_apart(
+        """
+        import mpi4py, numpy as np, partita, pytest
+
+        mpi4py.rc.threads = False
+        from mpi4py import MPI
+
+        world = MPI.COMM_WORLD
+        for size in (0, 3, 100_000):
+            with pytest.warns(partita.PerformanceWarning, match="MPI_THREAD_MULTIPLE"):
+                d = partita.ArrayDict.from_dict(
+                    {(world.rank, "pad"): np.ones(5), world.rank: np.arange(size) + world.rank}
+                )
+            if world.rank == 1:
+                assert np.array_equal(d[0], np.arange(size))
+            world.Barrier()
+        with partita.Pool() as pool:
+            assert pool.map(lambda key: d[key][-1], [0, 1]) in (None, [99_999, 100_000])
+        """,
+        env={"OMPI_MCA_osc": "sm,pt2pt"},
+    )
+
+
+def test_without_threads_or_mpi_windows_messages_serve(launch_apart):
+    launch_apart(
+        """
+        import warnings
+        import mpi4py, partita
+
+        mpi4py.rc.threads = False
+        from mpi4py import MPI
+        import dict_scenarios
+
+        warnings.simplefilter("ignore", partita.PerformanceWarning)
+        dict_scenarios.every_layout_and_dtype_comes_back()
+        dict_scenarios.a_failed_block_changes_nothing()
+        """,
+        env={"OMPI_MCA_osc": "sm"},
+    )
+
+
 def test_a_script_whose_master_never_closes_the_pool(launch):
     done = launch("""
         import sys

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::mpi::Attached;
 use crate::segment::Mapping;
 use crate::transport::{Context, Lane, Span};
 use crate::{Error, Result};
@@ -18,6 +19,11 @@ pub(crate) struct Receive {
     /// Without a place, a message of any size is welcome.
     pub into: Option<Span>,
     pub done: Callback,
+}
+
+pub(crate) struct Exposure {
+    pub mapping: Arc<Mapping>,
+    pub _attached: Option<Attached>,
 }
 
 pub(crate) enum Command {
@@ -41,7 +47,7 @@ pub(crate) enum Command {
         done: Callback,
     },
     /// Answers reads of these bytes until every rank has left the communicator.
-    Expose(Context, Arc<Mapping>),
+    Expose(Context, Exposure),
     /// Only runs the callback.
     Finish(Callback, Result<()>),
     Close(Context),

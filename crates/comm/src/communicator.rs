@@ -342,7 +342,7 @@ impl Communicator {
         self.engine().submit(Command::Abort(code));
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.0.group.engine
     }
 

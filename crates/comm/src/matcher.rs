@@ -4,8 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use crate::command::{Callback, Command, Receive, Source};
-use crate::segment::Mapping;
+use crate::command::{Callback, Command, Exposure, Receive, Source};
 use crate::transport::{
     Context, Event, Lane, Note, Part, READ_TAG, Span, Ticket, Traits, Transport,
 };
@@ -68,7 +67,7 @@ pub(crate) struct Matcher {
     leavers: HashMap<Context, HashSet<usize>>,
     closed: HashSet<Context>,
     gone: HashSet<usize>,
-    exposed: HashMap<Context, Arc<Mapping>>,
+    exposed: HashMap<Context, Exposure>,
     /// Why nothing more may start.
     ended: Option<Error>,
     stopping: bool,
@@ -340,7 +339,7 @@ impl Matcher {
                 self.assemblies.insert(peer, Assembly { lane, expected: parts, parts: Vec::new() });
             }
             Note::Read { context, offset, len } => {
-                let mapping = self.exposed[&context].clone();
+                let mapping = self.exposed[&context].mapping.clone();
                 let start = mapping.bytes()[offset..][..len].as_ptr().cast_mut();
                 let (lane, source) =
                     (Lane { context, tag: READ_TAG }, Source::Lent(Span { start, len }));

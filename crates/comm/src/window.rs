@@ -3,8 +3,9 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::command::Command;
+use crate::command::{Command, Exposure};
 use crate::communicator::{span, without_bytes};
+use crate::mpi::Rma;
 use crate::segment::{Mapping, address_of, map_at};
 use crate::{Communicator, Error, Result, Segment, Watch};
 
@@ -26,14 +27,18 @@ impl Deref for SharedBytes {
 /// One [`Segment`] from each rank. Its bytes never change, so readers need no lock.
 ///
 /// Ranks on one host map each other's segments. Other reads are answered by the owner's progress
-/// thread, even while the owner computes. No `MPI_Win` is used: libraries allow only a few, some
-/// cannot make one across hosts, and freeing one is collective. A window may be dropped at any
-/// time, since its owner goes on answering until every rank has dropped it or exited.
+/// thread, even while the owner computes. Only a group without such threads uses an `MPI_Win`:
+/// some libraries cannot make one across hosts, and over TCP it needs the owner's help too.
+///
+/// A window may be dropped at any time, since its owner goes on answering until every rank has
+/// dropped it or exited.
 pub struct Window {
     comm: Communicator,
     lens: Vec<usize>,
     mappings: Vec<Option<Arc<Mapping>>>,
     uses_messages: bool,
+    /// Where each segment is in the group's `MPI_Win`, or zero.
+    attached: Option<(Arc<Rma>, Vec<usize>)>,
 }
 
 impl Window {
@@ -61,19 +66,32 @@ impl Window {
                 address.and_then(|address| map_at(address, len)).map(Arc::new)
             });
         }
-        let unmapped = mappings.iter().map(|mapping| u8::from(mapping.is_none())).collect();
-        let unmapped = comm.all_gather(unmapped, watch)?;
+        let unmapped = mappings.iter().map(|mapping| u8::from(mapping.is_none()));
+        let reports = unmapped.chain([comm.has_progress_thread().into()]).collect();
+        let reports = comm.all_gather(reports, watch)?;
         drop(file);
 
         let comm = comm.duplicate();
-        if unmapped.iter().any(|theirs| theirs.get(comm.rank()) == Some(&1)) {
-            comm.engine().enqueue(Command::Expose(comm.context(), mine));
-        }
-        let uses_messages = unmapped.iter().any(|theirs| theirs.contains(&1));
+        let is_asked = |rank| reports.iter().any(|report| report.get(rank) == Some(&1));
+        let uses_messages = (0..comm.size()).any(is_asked);
+        let mut attached = None;
         if uses_messages {
-            comm.barrier(watch)?;
+            let no_threads = reports.iter().all(|report| report.last() == Some(&0));
+            let rma = if no_threads { Rma::of(&comm, watch)? } else { None };
+            let mut address = 0;
+            if is_asked(comm.rank()) {
+                // SAFETY: without a progress thread, only threads that may call MPI get through a
+                // collective step or drive the matcher, which drops this.
+                let _attached = rma.as_ref().and_then(|rma| unsafe { rma.attach(&mine) });
+                address = _attached.as_ref().map_or(0, |_| mine.bytes().as_ptr().addr());
+                let exposure = Exposure { mapping: mine, _attached };
+                comm.engine().enqueue(Command::Expose(comm.context(), exposure));
+            }
+            let addresses = comm.all_gather(address.to_le_bytes().into(), watch)?;
+            let parse = |bytes: Vec<u8>| bytes.try_into().map_or(0, usize::from_le_bytes);
+            attached = rma.map(|rma| (rma, addresses.into_iter().map(parse).collect()));
         }
-        Ok(Window { comm, lens, mappings, uses_messages })
+        Ok(Window { comm, lens, mappings, uses_messages, attached })
     }
 
     /// The length of each rank's segment.
@@ -81,12 +99,12 @@ impl Window {
         &self.lens
     }
 
-    /// Whether any rank must ask for some of its bytes. The owners then need progress threads.
+    /// Whether some rank cannot map some other's segment.
     pub fn uses_messages(&self) -> bool {
         self.uses_messages
     }
 
-    /// Whether some reads are answered only while their owner is waiting on a communicator.
+    /// Whether some reads are answered only while their owner is communicating.
     pub fn waits_for_owners(&self) -> bool {
         self.uses_messages && !self.comm.has_progress_thread()
     }
@@ -117,10 +135,18 @@ impl Window {
                 unsafe { into.start.copy_from_nonoverlapping(bytes.as_ptr(), into.len) };
                 Command::Finish(done, Ok(()))
             }
-            Ok(None) => {
-                let context = self.comm.context();
-                Command::Read { peer: rank, context, offset: range.start, into, done }
-            }
+            Ok(None) => match self.attachment(rank) {
+                Some((rma, address)) => {
+                    // SAFETY: `progress` checks the thread. The range is inside a segment that stays
+                    // attached while we have the window, and `into` is the caller's promise.
+                    let get = |()| unsafe { rma.get(rank, address + range.start, into) };
+                    Command::Finish(done, self.comm.progress().and_then(get))
+                }
+                None => {
+                    let context = self.comm.context();
+                    Command::Read { peer: rank, context, offset: range.start, into, done }
+                }
+            },
         });
     }
 
@@ -136,6 +162,11 @@ impl Window {
         let into = bytes.as_mut_ptr();
         // SAFETY: the callback owns the bytes, and nothing is written if the range is refused.
         unsafe { self.read_into(rank, range, into, move |result| done(result.map(|()| bytes))) }
+    }
+
+    fn attachment(&self, rank: usize) -> Option<(&Rma, usize)> {
+        let (rma, addresses) = self.attached.as_ref()?;
+        Some((rma, *addresses.get(rank).filter(|&&address| address != 0)?))
     }
 
     fn check(&self, rank: usize, range: &Range<usize>) -> Result<()> {

@@ -69,6 +69,13 @@ impl Argument for c_int {
     }
 }
 
+impl Argument for isize {
+    type Narrow = Self;
+    fn narrow(self) -> Self {
+        self
+    }
+}
+
 impl<T> Argument for *mut T {
     type Narrow = Self;
     fn narrow(self) -> Self {
@@ -134,6 +141,14 @@ functions! {
     mrecv = MPI_Mrecv(into: *mut u8, count: c_int, kind: Handle, message: *mut Handle, status: *mut Status);
     imrecv = MPI_Imrecv(into: *mut u8, count: c_int, kind: Handle, message: *mut Handle, request: *mut Handle);
     get_count = MPI_Get_count(status: *mut Status, kind: Handle, count: *mut c_int);
+    win_create_dynamic = MPI_Win_create_dynamic(info: Handle, comm: Handle, window: *mut Handle);
+    win_set_errhandler = MPI_Win_set_errhandler(window: Handle, handler: Handle);
+    win_free = MPI_Win_free(window: *mut Handle);
+    win_attach = MPI_Win_attach(window: Handle, start: *mut u8, len: isize);
+    win_detach = MPI_Win_detach(window: Handle, start: *mut u8);
+    win_lock = MPI_Win_lock(kind: c_int, rank: c_int, hints: c_int, window: Handle);
+    win_unlock = MPI_Win_unlock(rank: c_int, window: Handle);
+    get = MPI_Get(into: *mut u8, count: c_int, kind: Handle, rank: c_int, from: isize, their_count: c_int, their_kind: Handle, window: Handle);
     testsome = MPI_Testsome(count: c_int, requests: *mut c_void, done: *mut c_int, indices: *mut c_int, statuses: *mut Status);
 }
 
@@ -150,6 +165,7 @@ pub struct Api {
     pub world: Handle,
     pub this_process: Handle,
     pub no_comm: Handle,
+    pub no_info: Handle,
     pub byte: Handle,
     pub errors_return: Handle,
     pub any_source: c_int,
@@ -173,6 +189,7 @@ impl Api {
             world: handle("ompi_mpi_comm_world", 0x4400_0000)?,
             this_process: handle("ompi_mpi_comm_self", 0x4400_0001)?,
             no_comm: handle("ompi_mpi_comm_null", 0x0400_0000)?,
+            no_info: handle("ompi_mpi_info_null", 0x1c00_0000)?,
             byte: handle("ompi_mpi_byte", 0x4c00_010d)?,
             errors_return: handle("ompi_mpi_errors_return", 0x5400_0001)?,
             any_source: if is_open_mpi { -1 } else { -2 },

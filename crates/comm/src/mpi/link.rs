@@ -29,7 +29,7 @@ impl Purpose {
 /// Only the engine calls it: from one thread at a time, which may call MPI, before `MPI_Finalize`.
 pub struct Link {
     api: &'static Api,
-    comm: Handle,
+    pub comm: Handle,
     owns_comm: bool,
     pub rank: usize,
     pub size: usize,

@@ -7,10 +7,12 @@ mod launcher;
 mod library;
 mod link;
 mod plain;
+mod rma;
 mod session;
 mod wire;
 
 pub use launcher::{Family, Launcher, launcher};
+pub(crate) use rma::{Attached, Rma};
 pub use session::abort_job;
 
 use std::sync::{Mutex, OnceLock};

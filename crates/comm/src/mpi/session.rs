@@ -11,7 +11,7 @@ use libloading::os::unix::Library;
 
 use super::abi::{Api, Handle, THREAD_MULTIPLE, THREAD_SERIALIZED, address, answer};
 use super::link::Link;
-use super::{launcher, library};
+use super::{launcher, library, rma};
 use crate::command::Command;
 use crate::cores::Seat;
 use crate::engine::{Engine, Turn};
@@ -126,8 +126,9 @@ impl Session {
     pub unsafe fn connect(&self, parent: Handle) -> Result<Communicator> {
         // SAFETY: the caller's promise; `get` has checked the thread.
         let link = unsafe { Link::duplicating(self.api, parent)? };
-        let (rank, size) = (link.rank, link.size);
+        let (rank, size, handle) = (link.rank, link.size, link.comm);
         let comm = self.drive(rank, size, Box::new(link))?;
+        rma::offer(comm.engine(), self.api, handle);
         let seats = comm.all_gather(Seat::here().encode(), &Watch::default())?;
         let seats = seats.iter().map(|seat| Seat::decode(seat)).collect::<Option<_>>();
         let mixed = || Error::Invalid("the ranks seem to run different versions of Partita".into());
@@ -199,6 +200,8 @@ unsafe extern "C" fn never_copy(
 extern "C" fn before_finalize(_: usize, _: c_int, _: usize, _: usize) -> c_int {
     if let Some(session) = SESSION.get() {
         session.stop_engines(None);
+        // SAFETY: this thread is inside `MPI_Finalize`, and all our peers have said goodbye.
+        unsafe { rma::free_all() };
     }
     0
 }
