@@ -60,9 +60,10 @@ def test_without_threads_or_mpi_windows_messages_serve(launch_apart):
 
         mpi4py.rc.threads = False
         from mpi4py import MPI
-        import dict_scenarios
 
         warnings.simplefilter("ignore", partita.PerformanceWarning)
+        import dict_scenarios
+
         dict_scenarios.every_layout_and_dtype_comes_back()
         dict_scenarios.a_failed_block_changes_nothing()
         """,

@@ -7,7 +7,7 @@ use crate::communicator::{span, without_bytes};
 use crate::{Communicator, Error, Result, Segment, Watch};
 
 /// A chunk is still in the cache when it is combined.
-const REDUCTION_CHUNK_BYTES: usize = 512 << 10;
+const REDUCTION_CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 struct Progress {

@@ -11,7 +11,7 @@ use libloading::os::unix::Library;
 
 use super::abi::{Api, Handle, THREAD_MULTIPLE, THREAD_SERIALIZED, address, answer};
 use super::link::Link;
-use super::{launcher, library, rma};
+use super::{Family, launcher, library, rma};
 use crate::command::Command;
 use crate::cores::Seat;
 use crate::engine::{Engine, Turn};
@@ -26,6 +26,11 @@ const GRACE: Duration = Duration::from_secs(2);
 const FORWARDING: Duration = Duration::from_millis(200);
 
 static RANK_PROCESS: OnceLock<u32> = OnceLock::new();
+/// Over TCP, MPICH hangs in `MPI_Finalize` if a peer answers its closing handshake before starting
+/// its own, as one that still polls for our goodbye would. So all ranks first fall silent.
+const SILENCE: Duration = Duration::from_millis(150);
+
+static SPANS_HOSTS: AtomicBool = AtomicBool::new(false);
 static SESSION: OnceLock<Session> = OnceLock::new();
 static ABORTING: AtomicBool = AtomicBool::new(false);
 
@@ -134,7 +139,9 @@ impl Session {
         let mixed = || Error::Invalid("the ranks seem to run different versions of Partita".into());
         let name = comm.broadcast(0, fastrand::u64(..).to_le_bytes().into(), &Watch::default())?;
         let name = u64::from_le_bytes(name.try_into().map_err(|_| mixed())?);
-        Ok(comm.seated(seats.ok_or_else(mixed)?, name))
+        let comm = comm.seated(seats.ok_or_else(mixed)?, name);
+        SPANS_HOSTS.fetch_or((0..size).any(|rank| !comm.shares_host_with(rank)), SeqCst);
+        Ok(comm)
     }
 
     /// A communicator over `transport` that has yet to be seated, and stops before MPI does.
@@ -202,6 +209,9 @@ extern "C" fn before_finalize(_: usize, _: c_int, _: usize, _: usize) -> c_int {
         session.stop_engines(None);
         // SAFETY: this thread is inside `MPI_Finalize`, and all our peers have said goodbye.
         unsafe { rma::free_all() };
+        if session.api.family == Family::Mpich && SPANS_HOSTS.load(SeqCst) {
+            std::thread::sleep(SILENCE);
+        }
     }
     0
 }
