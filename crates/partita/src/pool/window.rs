@@ -62,7 +62,7 @@ impl<'a> Agreed<'a> {
         self,
         operand: Operand,
         item_bytes: usize,
-        combine: &mut dyn FnMut(&mut [u8], &[u8]) -> Result<()>,
+        mut combine: impl FnMut(&mut [u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut outcome = Ok(());
         self.0.comm.reduce(DATA_TAG, operand, item_bytes, &mut |left, right| {
@@ -107,7 +107,7 @@ impl<'a, T: Element + Pod, D: Dimension> PoolWindow<'a, T, D> {
         let bytes = bytemuck::cast_slice_mut(elements.expect("one of them is standard"));
         let is_master = self.comm.rank() == 0;
         let operand = if is_master { Operand::Target(bytes) } else { Operand::Source(bytes) };
-        agreed.accumulate(operand, size_of::<T>(), &mut |left, right| {
+        agreed.accumulate(operand, size_of::<T>(), |left, right| {
             let pairs = bytemuck::cast_slice_mut(left).iter_mut().zip(bytemuck::cast_slice(right));
             pairs.for_each(|(left, &right)| *left = op(*left, right));
             Ok(())

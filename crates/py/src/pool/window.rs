@@ -58,7 +58,7 @@ pub fn accumulate(pool: &Pool, what: String, array: &Array, op: &Bound<PyAny>) -
         false => Operand::Source(pinned.as_ref()),
     };
     detached(array.py(), |interrupted| {
-        pool.agree(Ok(what), interrupted)?.accumulate(operand, item_bytes, &mut |left, right| {
+        pool.agree(Ok(what), interrupted)?.accumulate(operand, item_bytes, |left, right| {
             Python::attach(|py| combine(py, left, right).map_err(|error| travelling(py, error)))
         })
     })
