@@ -17,6 +17,8 @@ use crate::{Error, Result};
 pub(crate) struct Mapping {
     start: NonNull<u8>,
     len: usize,
+    /// Set if the bytes are not mapped here, but belong to this.
+    holder: Option<Arc<dyn AsRef<[u8]> + Send + Sync>>,
 }
 
 // SAFETY: the pages are written only through a `Segment`, which holds them alone.
@@ -35,12 +37,19 @@ impl Mapping {
             libc::mmap(std::ptr::null_mut(), len.max(1), protection, flags, descriptor, 0)
         };
         match NonNull::new(start.cast()) {
-            Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len }),
+            Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len, holder: None }),
             _ => Err(io::Error::last_os_error()),
         }
     }
 
+    pub fn over(holder: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Mapping {
+        Mapping { start: NonNull::dangling(), len: 0, holder: Some(holder) }
+    }
+
     pub fn bytes(&self) -> &[u8] {
+        if let Some(holder) = &self.holder {
+            return (**holder).as_ref();
+        }
         // SAFETY: the pages are mapped and initialised, and nobody writes them while shared.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
@@ -48,6 +57,9 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        if self.holder.is_some() {
+            return;
+        }
         // SAFETY: this is the range that was mapped, and nothing borrows it.
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.len.max(1)) };
     }

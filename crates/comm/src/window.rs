@@ -94,6 +94,23 @@ impl Window {
         Ok(Window { comm, lens, mappings, uses_messages, attached })
     }
 
+    /// A window over bytes that stay with their `holder`, and that others read through messages.
+    ///
+    /// It sends nothing. `comm` must serve nothing else, `lens` must be those of all ranks' bytes,
+    /// and no rank may read before it knows that the owner has made this call.
+    pub fn offer(
+        comm: Communicator,
+        holder: Arc<dyn AsRef<[u8]> + Send + Sync>,
+        lens: Vec<usize>,
+    ) -> Window {
+        let mapping = Arc::new(Mapping::over(holder));
+        let mappings = (0..lens.len()).map(|rank| (rank == comm.rank()).then(|| mapping.clone()));
+        let mappings = mappings.collect();
+        let exposure = Exposure { mapping, _attached: None };
+        comm.engine().enqueue(Command::Expose(comm.context(), exposure));
+        Window { comm, lens, mappings, uses_messages: true, attached: None }
+    }
+
     /// The length of each rank's segment.
     pub fn lens(&self) -> &[usize] {
         &self.lens

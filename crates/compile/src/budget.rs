@@ -8,7 +8,7 @@ use partita_plan::{Action, Boundary, Home, Outputs, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
 use crate::explain::bytes;
-use crate::tile::{self, Grouped, Room, Tiling};
+use crate::tile::{self, Grouped, Room, Spread, Tiling};
 use crate::{CompileError, Compiled, Options, Scheduler, place};
 
 /// The share of a core's budget that its first tiles, and its scratch, may take.
@@ -29,11 +29,13 @@ pub(crate) fn plan(
 ) -> Result<Compiled, CompileError> {
     let budget = options.memory.unwrap_or(usize::MAX);
     let most_scratch = if options.files.is_empty() { usize::MAX } else { MAX_FILE_SCRATCH };
+    let spread = boundary.is_spread().then_some(Spread { ranks: topology.ranks.len(), boundary });
     let attempt = |topology: &Topology, options: &Options, share: usize, is_tight: bool| {
         let scratch_bytes = share.clamp(MIN_TILE_BYTES, most_scratch);
         let room = Room { scratch_bytes, tile_bytes: is_tight.then_some(share) };
         let tile = |tiling: &Tiling| {
-            let mut tasks = grouped.tile(tiling, room)?;
+            let mut tasks =
+                grouped.tile(tiling, room, spread.filter(|spread| spread.ranks == tiling.ranks))?;
             tile::pin_to_root(&mut tasks, &boundary.replicated);
             Ok(tasks)
         };
@@ -48,7 +50,8 @@ pub(crate) fn plan(
     let largest = arrays.iter().map(|info| info.ty.bytes()).max().unwrap_or(0);
     let smallest_tile = MIN_TILE_BYTES.max(largest / MAX_TILES);
     let results = arrays.iter().filter(|info| matches!(info.role, Role::Output(_)));
-    let has_hope = results.map(|info| info.ty.bytes()).sum::<usize>() <= budget;
+    let has_hope =
+        results.map(|info| leanest.plan().external_type(info, 0).bytes()).sum::<usize>() <= budget;
 
     let mut options = options.clone();
     if options.scheduler == Scheduler::Auto {
@@ -105,9 +108,13 @@ fn refusal(leanest: &Compiled, budget: usize) -> String {
 fn largest_holder(plan: &Plan, rank: usize) -> (usize, SourceId, String) {
     let (graph, program) = (&plan.graph, &plan.programs[rank]);
     let results = graph.outputs.iter().zip(&plan.boundary.outputs);
-    let results = results.filter(|(_, to)| rank == 0 || **to == Outputs::All).map(|(array, _)| {
+    let results = results.filter(|(_, to)| rank == 0 || **to != Outputs::Root).map(|(array, _)| {
         let info = &graph.arrays[array.index()];
-        (info.ty.bytes(), info.source, format!("the result {}, made", info.ty))
+        (
+            plan.external_type(info, rank).bytes(),
+            info.source,
+            format!("the result {}, made", info.ty),
+        )
     });
     // Tiles that take turns in the same bytes count once.
     let mut ranges: FxHashMap<SourceId, Vec<(usize, usize)>> = FxHashMap::default();

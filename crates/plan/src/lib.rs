@@ -2,6 +2,7 @@
 
 mod check;
 mod dependencies;
+mod layout;
 mod program;
 mod region_map;
 mod simulate;
@@ -12,6 +13,7 @@ mod topology;
 pub use check::{CheckError, Checked, Origin, Part, Site, check};
 pub use check::{End, MessageError, Outline, check_together};
 pub use dependencies::{Dependencies, Dependency};
+pub use layout::{block_of, piece, spread_axis};
 pub use program::{
     Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,
     Placement, Plan, Program, Slot,

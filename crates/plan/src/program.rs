@@ -39,6 +39,8 @@ pub enum Outputs {
     #[default]
     All,
     Root,
+    /// Each keeps its [`piece`](crate::piece).
+    Spread,
 }
 
 /// Where a call's inputs start and its outputs end.
@@ -62,7 +64,8 @@ pub struct Buffer {
 pub enum Home {
     /// In the rank's arena, at a multiple of 64 bytes.
     Arena { offset: usize },
-    /// The whole array, outside the arena: the caller's input, a constant, or a result.
+    /// Outside the arena: the caller's input, a constant, or a result. It is the whole array, or
+    /// the rank's piece of one that is spread.
     External,
 }
 

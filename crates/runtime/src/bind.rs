@@ -23,9 +23,9 @@ impl Executable {
         let Some(program) = plan.programs.get(rank) else {
             return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
         };
-        let ty = |array: &ArrayId| plan.graph.arrays[array.index()].ty.clone();
+        let ty = |array: &ArrayId| plan.external_type(&plan.graph.arrays[array.index()], rank);
         let given: Vec<bool> =
-            plan.boundary.outputs.iter().map(|&to| rank == 0 || to == Outputs::All).collect();
+            plan.boundary.outputs.iter().map(|&to| rank == 0 || to != Outputs::Root).collect();
         let results = plan.graph.outputs.iter().zip(&given);
         let mut bound = Executable {
             successors: vec![Vec::new(); program.instructions.len()],
@@ -311,7 +311,7 @@ fn external(
             Ok(External::Constant(block))
         }
         Role::Output(index) => {
-            results[*index as usize] = Some(info.ty.clone());
+            results[*index as usize].get_or_insert_with(|| info.ty.clone());
             Ok(External::Result(*index as usize))
         }
         Role::Temporary | Role::Loaded(_) | Role::Saved(_) => {

@@ -53,7 +53,8 @@ pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Time
     let mut drafter = Drafter {
         job,
         rank,
-        hulls: hulls(job, rank, events),
+        hulls: hulls(job, rank, events, transfers),
+        copied: FxHashMap::default(),
         named: FxHashMap::default(),
         staged: FxHashMap::default(),
         draft: Draft::default(),
@@ -78,6 +79,7 @@ pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Time
             }
         }
     }
+    drafter.copy_to_pieces();
     Draft { cores: cores.len().max(1), ..drafter.draft }
 }
 
@@ -85,54 +87,78 @@ fn task_at(job: Job<'_>, position: usize) -> &Task {
     &job.graph.tasks[job.placement.order[position].index()]
 }
 
-/// For each array in the arena, disjoint boxes such that every access lies inside one.
-fn hulls(job: Job<'_>, rank: usize, events: &[Event]) -> FxHashMap<ArrayId, RegionMap<()>> {
+/// For each array in the arena, disjoint boxes such that every access lies inside one, and so does
+/// every part of a spread output that arrives.
+fn hulls(
+    job: Job<'_>,
+    rank: usize,
+    events: &[Event],
+    transfers: &[Transfer],
+) -> FxHashMap<ArrayId, RegionMap<()>> {
     let mut hulls: FxHashMap<ArrayId, RegionMap<()>> = FxHashMap::default();
-    for event in events {
-        let &Event::Compute { position } = event else { continue };
-        for access in &task_at(job, position).accesses {
-            if job.holds_whole(rank, access.array) {
-                continue;
+    let mut cover = |array: ArrayId, region: &Region| {
+        if job.holds_whole(rank, array) || job.input_piece(rank, array, region).is_some() {
+            return;
+        }
+        let boxes = hulls.entry(array).or_default();
+        if boxes.overlapping(region).any(|(hull, ())| hull.contains(region)) {
+            return;
+        }
+        let mut hull = region.clone();
+        loop {
+            let merged = boxes.take_overlapping(&hull);
+            if merged.is_empty() {
+                break;
             }
-            let boxes = hulls.entry(access.array).or_default();
-            if boxes.overlapping(&access.region).any(|(hull, ())| hull.contains(&access.region)) {
-                continue;
+            hull = merged.iter().fold(hull, |hull, (other, ())| hull.hull(other));
+        }
+        boxes.push(hull, ());
+    };
+    for &event in events {
+        match event {
+            Event::Compute { position } => {
+                task_at(job, position).accesses.iter().for_each(|a| cover(a.array, &a.region));
             }
-            let mut hull = access.region.clone();
-            loop {
-                let merged = boxes.take_overlapping(&hull);
-                if merged.is_empty() {
-                    break;
-                }
-                hull = merged.iter().fold(hull, |hull, (other, ())| hull.hull(other));
+            Event::StartReceive(index) if transfers[index].consumer.is_none() => {
+                cover(transfers[index].array, &transfers[index].region);
             }
-            boxes.push(hull, ());
+            _ => {}
         }
     }
     hulls
 }
 
-struct Drafter<'a> {
-    job: Job<'a>,
-    rank: usize,
-    hulls: FxHashMap<ArrayId, RegionMap<()>>,
+pub struct Drafter<'a> {
+    pub(super) job: Job<'a>,
+    pub rank: usize,
+    pub hulls: FxHashMap<ArrayId, RegionMap<()>>,
+    /// What has been copied into the arena from the piece of each input.
+    pub copied: FxHashMap<ArrayId, RegionMap<()>>,
     /// The buffer of each hull or whole array that has been used so far.
     named: FxHashMap<(ArrayId, Region), BufferId>,
     /// The gapless copy of each parcel that has gaps in its buffer.
     staged: FxHashMap<usize, BufferId>,
-    draft: Draft,
+    pub draft: Draft,
 }
 
 impl Drafter<'_> {
     /// The buffer in which tasks find `region`.
-    fn buffer(&mut self, array: ArrayId, region: &Region) -> BufferId {
+    pub fn buffer(&mut self, array: ArrayId, region: &Region) -> BufferId {
         let (region, home) = if self.job.holds_whole(self.rank, array) {
             (Region::whole(&self.job.graph.arrays[array.index()].ty.shape), Home::External)
+        } else if let Some(piece) = self.job.input_piece(self.rank, array, region) {
+            (piece, Home::External)
         } else {
             let hull = self.hulls[&array].overlapping(region).next();
             let (hull, ()) = hull.expect("a rank moves only boxes that its tasks access");
-            (hull.clone(), Home::Arena { offset: 0 })
+            let piece = self.job.piece(self.rank, array).filter(|piece| piece.contains(hull));
+            piece.map_or((hull.clone(), Home::Arena { offset: 0 }), |piece| (piece, Home::External))
         };
+        self.name(array, region, home)
+    }
+
+    /// The one buffer for this box of an array.
+    pub fn name(&mut self, array: ArrayId, region: Region, home: Home) -> BufferId {
         let buffers = &mut self.draft.buffers;
         *self.named.entry((array, region)).or_insert_with_key(|(_, region)| {
             buffers.push(Buffer { array, region: region.clone(), home });
@@ -149,6 +175,9 @@ impl Drafter<'_> {
 
     fn compute(&mut self, position: usize) {
         let slot = self.job.slot(position);
+        for access in &task_at(self.job, position).accesses {
+            self.copy_from_piece(access.array, &access.region, slot.start);
+        }
         let (mut buffers, first_touch) = (Vec::new(), self.draft.touches.len());
         for access in &task_at(self.job, position).accesses {
             let buffer = self.buffer(access.array, &access.region);
@@ -173,7 +202,7 @@ impl Drafter<'_> {
         self.draft.steps.push(Step { action, lane: Lane::Core(slot.machine.core) });
     }
 
-    fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {
+    pub fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {
         self.touch(from, region, false, (time, time));
         self.touch(to, region, true, (time, time));
         let action = Action::Copy { from, to, region: region.clone() };

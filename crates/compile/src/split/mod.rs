@@ -9,6 +9,7 @@ mod arena;
 mod draft;
 mod edges;
 mod ordered;
+mod pieces;
 mod reorder;
 mod route;
 mod sequence;
@@ -80,7 +81,9 @@ impl Job<'_> {
 
     /// Whether `rank` has memory for all of `array` outside its arena.
     fn holds_whole(&self, rank: usize, array: ArrayId) -> bool {
-        match self.graph.arrays[array.index()].role {
+        let role = &self.graph.arrays[array.index()].role;
+        match *role {
+            _ if self.boundary.spreads(role) => false,
             Role::Input(input) => rank == 0 || self.boundary.replicated[input as usize],
             Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
             Role::Temporary => false,

@@ -61,13 +61,15 @@ pub fn route(job: Job<'_>) -> Vec<Transfer> {
             let array = access.array;
             let is_input = matches!(graph.arrays[array.index()].role, Role::Input(_));
             if is_input && !job.holds_whole(rank, array) {
-                router.deliver(array, access.region.clone(), None, rank, Some(position));
+                let keepers = job.keepers(array, &access.region);
+                for (keeper, part) in keepers.unwrap_or_else(|| vec![(0, access.region.clone())]) {
+                    router.deliver(array, part, None, (keeper, rank), Some(position));
+                }
             }
             for (written, writer) in writers[array.index()].overlapping(&access.region) {
-                if job.slot(*writer).machine.rank != rank
-                    && let Some(part) = written.intersect(&access.region)
-                {
-                    router.deliver(array, part, Some(*writer), rank, Some(position));
+                if let Some(part) = written.intersect(&access.region) {
+                    let owner = job.slot(*writer).machine.rank;
+                    router.deliver(array, part, Some(*writer), (owner, rank), Some(position));
                 }
             }
         }
@@ -86,29 +88,34 @@ pub fn route(job: Job<'_>) -> Vec<Transfer> {
         // Counting from the owner gives each owner's tree other inner nodes.
         let others = (owner + 1..ranks).chain(0..owner);
         for rank in others.filter(|&rank| job.holds_whole(rank, array)) {
-            router.deliver(array, part.clone(), Some(writer), rank, None);
+            router.deliver(array, part.clone(), Some(writer), (owner, rank), None);
+        }
+        for (keeper, part) in job.keepers(array, part).unwrap_or_default() {
+            router.deliver(array, part, Some(writer), (owner, keeper), None);
         }
     }
     router.transfers
 }
 
 impl Router<'_> {
-    /// Sends `to` whatever it still lacks of `region`.
+    /// Sends `to` whatever it still lacks of `region`, which `owner` has.
     fn deliver(
         &mut self,
         array: ArrayId,
         region: Region,
         producer: Producer,
-        to: usize,
+        (owner, to): (usize, usize),
         consumer: Option<usize>,
     ) {
+        if owner == to {
+            return;
+        }
         let held = self.delivered.entry((array, producer, to)).or_default();
         let missing = held.gaps(&region);
         for part in &missing {
             held.push(part.clone(), ());
         }
         let topology = self.job.topology;
-        let owner = producer.map_or(0, |position| self.job.slot(position).machine.rank);
         let element_bytes = self.job.graph.arrays[array.index()].ty.dtype.size();
         for region in missing {
             let bytes = (region.elements() * element_bytes) as f64;

@@ -15,12 +15,14 @@ const MAX_BOXES: usize = 4;
 const MAX_NAMES: usize = 12;
 
 /// The same work in the same order, with neighbours that are tiny joined, if they depend on the same
-/// `waits`.
+/// `waits` and lie in the same of several `bands` of positions.
 pub fn merge_tiny(
     tasks: Vec<Task>,
     waits: &[WaitSet],
     may_merge: &dyn Fn(ArrayId) -> bool,
+    bands: usize,
 ) -> Vec<Task> {
+    let band = |task: &Task| (task.position * bands as f32) as usize;
     let is_tiny = |task: &Task| {
         cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0
             && task.ranks.is_none()
@@ -31,7 +33,9 @@ pub fn merge_tiny(
     // The accesses to each array of the last merged task, while that can still grow.
     let mut open: Option<FxHashMap<ArrayId, SmallVec<[u32; MAX_BOXES]>>> = None;
     for (index, task) in tasks.into_iter().enumerate() {
-        open.take_if(|_| waits[index] != waits[index - 1]);
+        open.take_if(|_| {
+            waits[index] != waits[index - 1] || merged.last().map(band) != Some(band(&task))
+        });
         if !is_tiny(&task) {
             open = None;
             merged.push(task);

@@ -3,6 +3,7 @@
 //! Operations are fused into groups. A group is cut into tiles, one task each, and a task streams
 //! through its tile in blocks that fit the cache.
 
+mod bands;
 mod block;
 mod builder;
 mod cost;
@@ -36,6 +37,7 @@ use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
 use crate::{Files, Rewrites};
 
+pub use self::bands::Spread;
 pub(crate) use self::files::pin_to_root;
 
 /// A shorter task does not repay handing it to another core.
@@ -132,7 +134,12 @@ impl Grouped {
         }
     }
 
-    pub fn tile(&self, tiling: &Tiling, room: Room) -> Result<TaskGraph, TileError> {
+    pub fn tile(
+        &self,
+        tiling: &Tiling,
+        room: Room,
+        spread: Option<Spread>,
+    ) -> Result<TaskGraph, TileError> {
         let graph = &self.program.graph;
         let mut builder = Builder::new(graph, room);
         files::declare(graph, &mut builder, &self.files);
@@ -148,7 +155,7 @@ impl Grouped {
             }
             match group.kind {
                 Kind::Stream | Kind::InPlace => {
-                    stream::emit(&self.program, &mut builder, group, tiling)?
+                    stream::emit(&self.program, &mut builder, group, tiling, spread)?
                 }
                 Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling)?,
             }
@@ -161,7 +168,8 @@ impl Grouped {
             // Merging takes hulls of boxes, but each box of a saved file has just one writer.
             let may_merge =
                 |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
-            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits, &may_merge);
+            let bands = spread.map_or(1, |spread| spread.ranks);
+            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits, &may_merge, bands);
         }
         Ok(tasks)
     }

@@ -4,6 +4,7 @@ use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
 use partita_ir::{Node, Op};
 use partita_plan::{Loop, Task};
 
+use super::bands::{Bands, Spread};
 use super::block::{Block, Lowerer, Share};
 use super::builder::{Body, Builder, Label, array_box};
 use super::follow::{is_reduced, result_of};
@@ -40,14 +41,14 @@ pub fn emit<'a>(
     builder: &mut Builder<'a>,
     group: &Group,
     tiling: &Tiling,
+    spread: Option<Spread>,
 ) -> Result<(), TileError> {
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(()) };
     let (tile_shape, block_shape) = sizes::choose(&mut streamer, builder, group, tiling);
-    let domain = streamer.domain.clone();
-    let count = grid::count(&domain, &tile_shape);
-    super::check_task_count(builder, count)?;
+    let bands = Bands::new(&mut streamer, builder, spread, tile_shape, tiling.tile.is_none());
+    super::check_task_count(builder, bands.count())?;
     let mut partials = Partials::default();
-    for (index, tile) in grid::boxes(&domain, &tile_shape).enumerate() {
+    for (tile, position) in bands.tiles() {
         let mut shares = streamer.shares(builder, &tile);
         let mut unfinished = Vec::new();
         for (root, (cut, share)) in streamer.cuts.iter().zip(&mut shares).enumerate() {
@@ -61,11 +62,11 @@ pub fn emit<'a>(
         }
         if shares.iter().any(Option::is_some) {
             let body = streamer.body(builder, &tile, &block_shape, shares);
-            builder.push(body, &streamer.label, grid::position(index, count));
+            builder.push(body, &streamer.label, position);
         }
         for (root, total, partial, region) in unfinished {
             let fold = streamer.cuts[root].fold.expect("only a reduction is partial");
-            partials.add(builder, (total, region), fold, partial, grid::position(index, count));
+            partials.add(builder, (total, region), fold, partial, position);
         }
     }
     partials.finish(builder);

@@ -82,14 +82,15 @@ fn action(plan: &Plan, (rank, instruction): At) -> &Action {
     &plan.programs[rank].instructions[instruction.index()].action
 }
 
-/// Whether `rank` has a whole array of this role outside its arena.
+/// Whether `rank` has an array of this role, or its piece of one, outside its arena.
 fn is_external(plan: &Plan, rank: usize, role: &Role) -> bool {
     match *role {
         Role::Temporary => false,
+        Role::Input(_) if plan.boundary.spreads(role) => true,
         Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
         Role::Input(input) => rank == 0 || plan.boundary.replicated[input as usize],
         Role::Output(output) => match plan.boundary.outputs[output as usize] {
-            Outputs::All => true,
+            Outputs::All | Outputs::Spread => true,
             Outputs::Root => rank == 0,
         },
     }
@@ -108,7 +109,7 @@ fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
     outputs
         .filter(|array| is_external(plan, rank, &array.role))
         .try_fold(program.arena_bytes.checked_add(scratch)?, |sum, array| {
-            sum.checked_add(array.ty.bytes())
+            sum.checked_add(plan.external_type(array, rank).bytes())
         })
         .filter(|&bytes| bytes <= MAX_BYTES)
 }

@@ -65,8 +65,9 @@ fn check_buffer(
             require(bytes(plan, buffer) <= room, "leaves the arena")
         }
         Home::External => {
-            let is_held = is_external(plan, rank, &array.role) && buffer.region == whole;
-            require(is_held, "is external, but not a whole array that this rank holds")?;
+            let is_held = is_external(plan, rank, &array.role)
+                && buffer.region == plan.external_box(array, rank);
+            require(is_held, "is external, but not what this rank holds of its array")?;
             require(external.insert(buffer.array), "is the second external buffer of its array")
         }
     }

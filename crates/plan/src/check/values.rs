@@ -182,15 +182,16 @@ fn check_outputs(
             Err(CheckError::IncompleteOutput { rank, part: Part::boxed(*array, region), line })
         };
         let contents = results.get(array).copied().unwrap_or(&nothing);
-        let mut written = 0;
-        for (region, origin) in meaning.finals[array.index()].iter() {
-            if !holds(contents, region, *origin, budget)? {
-                return incomplete(region);
+        let (mut written, kept) = (0, plan.external_box(info, rank));
+        for (region, origin) in meaning.finals[array.index()].overlapping(&kept) {
+            let Some(region) = region.intersect(&kept) else { continue };
+            if !holds(contents, &region, *origin, budget)? {
+                return incomplete(&region);
             }
             written += region.elements();
         }
-        if written != info.ty.elements() {
-            return incomplete(&Region::whole(&info.ty.shape));
+        if written != kept.elements() {
+            return incomplete(&kept);
         }
     }
     Ok(())
