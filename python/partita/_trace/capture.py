@@ -46,7 +46,7 @@ class _Copy:
     shared: bool = False
 
 
-def _cell_value(cell: CellType) -> Any:
+def cell_value(cell: CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
@@ -73,7 +73,7 @@ def _is_local(value: Any) -> bool:
 
 
 def _is_array(value: Any, expected: None) -> bool:
-    return type(value) in (np.ndarray, np.memmap, Spec)
+    return type(value) in (np.ndarray, np.memmap) or isinstance(value, Spec)
 
 
 class Capture:
@@ -126,7 +126,8 @@ class Capture:
             return TracedNumber(self.tape, slot, name)
         if is_traced(value) or _is_local(value):
             return value
-        if isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype):
+        is_handle = isinstance(value, Spec) and value._as_input() is not None
+        if is_handle or (isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype)):
             self.tape.guard(slot, _is_array, None, name)
             return self._remember(slot, self.session.inputs.array(slot, name, captured=True))
         if isinstance(value, MethodType) and self._is_users(value.__func__):
@@ -314,7 +315,7 @@ class Capture:
 
     def _fill_cell(self, identity: int) -> None:
         cell_slot, cell, _, variable = self._cells[identity]
-        slot = self.tape.call(_cell_value, cell_slot)
+        slot = self.tape.call(cell_value, cell_slot)
         value = self.tape.values[slot]
         if value is MISSING or variable == "__class__":  # `super()` needs the real class.
             self.tape.pin(slot, variable)
@@ -324,14 +325,14 @@ class Capture:
             cell.cell_contents = value
         self._cells[identity] = cell_slot, cell, value, variable
 
-    def _all_changes(self) -> Iterable[Change]:
+    def all_changes(self) -> Iterable[Change]:
         for namespace in self._namespaces.values():
             for variable, value in namespace.assigned():
                 assign = functools.partial(_set_item, variable)
                 yield Change(assign, namespace.slot, value, variable)
         for slot, cell, before, variable in self._cells.values():
-            if _cell_value(cell) is not before:
-                yield Change(_set_cell, slot, _cell_value(cell), variable)
+            if cell_value(cell) is not before:
+                yield Change(_set_cell, slot, cell_value(cell), variable)
         for state in self.objects:
             for attribute, value in state.assigned():
                 yield Change(functools.partial(_set_attribute, attribute), state.slot, value)
@@ -347,7 +348,7 @@ class Capture:
     def changes(self) -> list[Change]:
         """What each call must do to Python objects. A mere tally happens once, here."""
         replayed = []
-        for change in list(self._all_changes()):
+        for change in list(self.all_changes()):
             name = change.variable
             if name is None or not name.isidentifier() or not self._is_tally(name, change.value):
                 replayed.append(change)

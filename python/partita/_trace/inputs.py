@@ -44,10 +44,10 @@ class ArrayInput:
             array = array[self.distinct]
         return array if self.axes is None else array.transpose(self.axes)
 
-    def fetch(self, values: list[Any]) -> NDArray | None:
+    def fetch(self, values: list[Any]) -> Any:
         array = values[self.slot]
-        if type(array) is Spec:
-            return None
+        if isinstance(array, Spec):
+            return array._as_input()
         ready = np.asarray(self.view(array), self.dtype, "C")
         return ready if ready.flags.aligned else ready.copy()
 
@@ -86,6 +86,8 @@ class Inputs:
 
     def __init__(self, tape: Tape, keep_layouts: bool) -> None:
         self.sources: list[ArrayInput | NumberInput] = []
+        #: The positions of those that are resident.
+        self.resident: list[int] = []
         self._tape = tape
         self._keep_layouts = keep_layouts
         self._arrays: list[_Placed] = []
@@ -98,7 +100,9 @@ class Inputs:
         dtype = value.dtype if value.dtype.isnative else value.dtype.newbyteorder("=")
         if isinstance(value, Spec):
             whole = self._add(ArrayInput(name, slot, dtype, captured), value.shape, None)
-            return TracedArray(whole)
+            if value.resident:
+                self.resident.append(len(self.sources) - 1)
+            return TracedArray(record("read_only", whole) if value.resident else whole)
         value = plain_array(value)
         axes = distinct = None
         if self._keep_layouts and not value.flags.c_contiguous:

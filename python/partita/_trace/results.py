@@ -29,7 +29,7 @@ Recipe = Callable[[list[Any], list[Any], dict[int, Any]], Any]
 def _output(index: int, form: str) -> Recipe:
     def build(outputs: list[Any], values: list[Any], built: dict[int, Any]) -> Any:
         array = outputs[index]
-        if array is None or form == "array":
+        if form == "array" or array is None or isinstance(array, Spec):
             return array
         return array[()] if form == "scalar" else array.item()
 
@@ -118,8 +118,10 @@ class Results:
         received = _output(index, value._form)
 
         def build(outputs: list[Any], values: list[Any], built: dict[int, Any]) -> Any:
-            lacks = type(values[slot]) is Spec or (follows and outputs[index] is not None)
-            return received(outputs, values, built) if lacks else values[slot]
+            is_overruled = follows and outputs[index] is not None
+            own = values[slot]
+            lacks = own._as_input() is None if isinstance(own, Spec) else is_overruled
+            return received(outputs, values, built) if lacks else own
 
         return build
 

@@ -89,7 +89,7 @@ def _describe(value: Any, arrays: list[Any] | None) -> Any:
         value = plain_array(value)
         if arrays is None:
             return value.dtype, value.shape, value.strides, value.tobytes()
-    elif kind is Spec:
+    elif isinstance(value, Spec):
         if arrays is None:
             raise TypeError("a static argument needs its values, so it cannot be a spec")
     elif is_container(value):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -11,18 +11,31 @@ from numpy.typing import DTypeLike
 
 @dataclass(frozen=True, slots=True)
 class Spec:
-    """Stands for a writable array in C order."""
+    """Stands for an array in C order, which is writable unless it is resident."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    resident: bool = field(default=False, kw_only=True)
+
+    def _as_input(self) -> Any:
+        """What the engine is given for it."""
+        return None
 
 
-def spec(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = "float64") -> Spec:
-    """Describes an array, to plan without data or to leave the data to another rank."""
+def spec(
+    shape: SupportsIndex | Iterable[SupportsIndex],
+    dtype: DTypeLike = "float64",
+    *,
+    resident: bool = False,
+) -> Spec:
+    """Describes an array, to plan without data or to leave the data to another rank.
+
+    With `resident`, a plan expects it to be spread over the ranks already, as a handle is.
+    """
     lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if any(length < 0 for length in lengths):
         raise ValueError(f"negative dimensions are not allowed: {lengths}")
-    return Spec(lengths, np.dtype(dtype))
+    return Spec(lengths, np.dtype(dtype), resident=bool(resident))
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:

@@ -44,6 +44,7 @@ class Traced:
         self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
         #: The outputs that go back into arguments or captured arrays.
         self.written_outputs = [index for index, _, _ in self._writes]
+        self.resident_inputs = session.inputs.resident
         self.standing = standing
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
@@ -62,7 +63,7 @@ class Traced:
 
     def _current_layouts(self, values: list[Any]) -> object:
         found = (values[source.slot] for source in self._arrays)
-        arrays = tuple(x if type(x) is Spec else plain_array(x) for x in found)
+        arrays = tuple(x if isinstance(x, Spec) else plain_array(x) for x in found)
         return layouts(arrays, Spec) if self._writes else [layouts((x,), Spec) for x in arrays]
 
     def stale_because(self, args: Args, kwargs: Kwargs) -> str | None:

@@ -31,7 +31,7 @@ impl Key {
 
 /// Bytes that are equal for two tuples of arrays when NumPy treats them alike: the same types,
 /// shapes, strides, writability and overlap. An instance of `spec` counts as a writable array in C
-/// order. Gives `None` if an item is anything else, a subclass included.
+/// order, unless it is resident. Gives `None` if an item is anything else, as a subclass of arrays is.
 #[pyfunction]
 pub fn layouts<'py>(
     items: &Bound<'py, PyTuple>,
@@ -42,11 +42,17 @@ pub fn layouts<'py>(
     let mut extents = Vec::with_capacity(items.len());
     for (position, item) in items.iter().enumerate() {
         let Ok(array) = item.cast_exact::<PyUntypedArray>() else {
-            if !item.is_exact_instance(spec) {
+            if !item.is_instance(spec)? {
                 return Ok(None);
             }
             let shape: Vec<usize> = item.getattr(intern!(py, "shape"))?.extract()?;
-            key.push_type(item.getattr(intern!(py, "dtype"))?.cast()?, &shape, [true; 2]);
+            let is_resident = item.getattr(intern!(py, "resident"))?.is_truthy()?;
+            key.push_type(
+                item.getattr(intern!(py, "dtype"))?.cast()?,
+                &shape,
+                [!is_resident, true],
+            );
+            key.0.extend(is_resident.then_some(u8::MAX));
             continue;
         };
         // SAFETY: `array` keeps the object alive, and the GIL keeps it unchanged.
