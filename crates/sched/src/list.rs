@@ -4,13 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::gaps::{Fit, Gaps};
-use crate::{Problem, Schedule, Slot};
+use crate::{Problem, Schedule, Slot, routes};
 
-/// A task was left with no machine that all its inputs can reach.
+/// Missing links leave a task no machine that its inputs can reach and its results can leave.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the inputs of task {task} can reach no machine that runs it")]
-pub struct Stranded {
+#[error(
+    "missing links cut task {name:?} off from its neighbours; {}",
+    if *proven { "it is proven that no schedule exists" } else { "a schedule may still exist" }
+)]
+pub struct Unroutable {
     pub task: usize,
+    pub name: String,
+    pub proven: bool,
 }
 
 /// Every task once: of those whose inputs have been listed, the one with the highest priority
@@ -39,7 +44,27 @@ pub(crate) fn place(
     problem: &Problem,
     order: &[usize],
     penalty: impl Fn(usize, usize) -> f64,
-) -> Result<Schedule, Stranded> {
+) -> Result<Schedule, Unroutable> {
+    if let Some(schedule) = place_greedily(problem, order, penalty) {
+        return Ok(schedule);
+    }
+    let sites = routes::sites(problem)?;
+    let penalty =
+        |task: usize, machine: usize| only_if(problem.machines()[machine].site == sites[task]);
+    Ok(place_greedily(problem, order, penalty).expect("the sites are linked"))
+}
+
+/// The penalty that forbids a machine unless `allowed`.
+pub(crate) fn only_if(allowed: bool) -> f64 {
+    if allowed { 0.0 } else { f64::INFINITY }
+}
+
+/// As [`place`], but gives up when earlier choices leave a task no machine.
+pub(crate) fn place_greedily(
+    problem: &Problem,
+    order: &[usize],
+    penalty: impl Fn(usize, usize) -> f64,
+) -> Option<Schedule> {
     let machines = problem.machines();
     let narrowest = problem.costs.iter().copied().fold(f64::INFINITY, f64::min);
     let mut idle = vec![Gaps::new(narrowest); machines.len()];
@@ -74,10 +99,10 @@ pub(crate) fn place(
                 }
             }
         }
-        let (_, machine, Some(fit)) = best else { return Err(Stranded { task }) };
+        let (machine, fit) = (best.1, best.2?);
         let end = fit.start + problem.cost(task, machine);
         idle[machine].occupy(fit, end);
         slots[task] = Slot { machine, start: fit.start, end };
     }
-    Ok(Schedule { slots })
+    Some(Schedule { slots })
 }

@@ -132,6 +132,25 @@ impl Problem {
         &self.order
     }
 
+    /// Each pair of tasks that no path of edges orders, once. It takes quadratic memory.
+    pub fn unordered_pairs(&self) -> Vec<(usize, usize)> {
+        let mut ancestors = vec![Vec::new(); self.tasks()];
+        let mut pairs = Vec::new();
+        for (index, &task) in self.order.iter().enumerate() {
+            let mut own = vec![false; self.tasks()];
+            for edge in self.inputs(task) {
+                own.iter_mut()
+                    .zip(&ancestors[edge.task()])
+                    .for_each(|(own, theirs)| *own |= theirs);
+                own[edge.task()] = true;
+            }
+            let others = self.order[..index].iter().filter(|&&other| !own[other]);
+            pairs.extend(others.map(|&other| (other, task)));
+            ancestors[task] = own;
+        }
+        pairs
+    }
+
     #[inline]
     pub(crate) fn network(&self, edge: &Edge) -> &Network {
         &self.networks[edge.network as usize]

@@ -42,6 +42,26 @@ impl Schedule {
         order
     }
 
+    /// Starts each task as early as it can, on its machine and after those listed before it there.
+    /// `placements` lists every task after all that it depends on.
+    pub(crate) fn replay(
+        &mut self,
+        problem: &Problem,
+        placements: impl Iterator<Item = (usize, usize)>,
+    ) {
+        self.slots.resize(problem.tasks(), Slot::default());
+        let mut free = vec![0.0f64; problem.machines().len()];
+        for (task, machine) in placements {
+            let arrivals = problem.inputs(task).iter().map(|edge| {
+                let source = &self.slots[edge.task()];
+                source.end + problem.transfer(edge, source.machine, machine)
+            });
+            let start = arrivals.fold(free[machine].max(problem.release(task)), f64::max);
+            free[machine] = start + problem.cost(task, machine);
+            self.slots[task] = Slot { machine, start, end: free[machine] };
+        }
+    }
+
     /// Finds the first rule of `problem` that this schedule breaks.
     pub fn validate(&self, problem: &Problem) -> Result<(), Violation> {
         let (slots, tasks) = (self.slots.len(), problem.tasks());
