@@ -6,6 +6,7 @@ mod explain;
 mod options;
 pub mod order;
 mod place;
+pub mod pricing;
 pub mod rewrite;
 pub mod split;
 pub mod tile;
@@ -26,7 +27,7 @@ pub enum CompileError {
     /// No placement meets the user's limits.
     #[error("{0}")]
     Infeasible(String),
-    /// One of the user's ordering rules failed.
+    /// One of the user's ordering rules or cost functions failed.
     #[error("{0}")]
     Rule(order::RuleError),
     #[error(transparent)]
@@ -72,6 +73,9 @@ fn validate(
     topology.validate().map_err(CompileError::Option)?;
     if options.tile == Some(0) || options.block == Some(0) {
         return Err(CompileError::Option("tile must be at least 1".into()));
+    }
+    if let Some(most) = options.pricing.max_makespan.filter(|most| most.is_nan() || *most < 0.0) {
+        return Err(CompileError::Option(format!("max_makespan cannot be {most}")));
     }
     let placed = (boundary.replicated.len(), boundary.outputs.len());
     if placed != arity {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::CompileError;
 use crate::order::Rule;
+use crate::pricing::Pricing;
 
 /// How to compile a graph.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Options {
     pub scheduler: Scheduler,
     /// The longest side of a tile, in elements. `None` chooses it by cost.
@@ -23,6 +24,7 @@ pub struct Options {
     /// The most bytes that a rank may allocate.
     pub memory: Option<usize>,
     pub files: Files,
+    pub pricing: Pricing,
 }
 
 /// Which of a graph's inputs and outputs lie in files.
@@ -63,6 +65,12 @@ pub enum Scheduler {
     Heft,
     /// Gives each rank one stretch of tiles, in the tasks' own order, which needs least memory.
     InOrder,
+    /// Predict earliest finish time, which looks one task ahead.
+    Peft,
+    /// Critical path on a processor.
+    Cpop,
+    /// Local search and then the exact solver, each for a fixed number of steps.
+    Exact,
     /// Deals tasks out to the ranks in turn, whatever that costs.
     RoundRobin,
     /// Machines and order drawn from this seed, for tests. Its name is `random:SEED`.
@@ -82,8 +90,15 @@ pub enum Rewrites {
 }
 
 impl Scheduler {
-    const NAMED: [Scheduler; 4] =
-        [Scheduler::Auto, Scheduler::Heft, Scheduler::InOrder, Scheduler::RoundRobin];
+    const NAMED: [Scheduler; 7] = [
+        Scheduler::Auto,
+        Scheduler::Heft,
+        Scheduler::Peft,
+        Scheduler::Cpop,
+        Scheduler::Exact,
+        Scheduler::InOrder,
+        Scheduler::RoundRobin,
+    ];
 }
 
 impl fmt::Display for Scheduler {
@@ -92,6 +107,9 @@ impl fmt::Display for Scheduler {
             Scheduler::Auto => f.write_str("auto"),
             Scheduler::Heft => f.write_str("heft"),
             Scheduler::InOrder => f.write_str("in-order"),
+            Scheduler::Peft => f.write_str("peft"),
+            Scheduler::Cpop => f.write_str("cpop"),
+            Scheduler::Exact => f.write_str("exact"),
             Scheduler::RoundRobin => f.write_str("round-robin"),
             Scheduler::Random(seed) => write!(f, "random:{seed}"),
         }

@@ -329,6 +329,7 @@ impl Function {
                 outputs,
                 order,
                 memory,
+                pricing,
             } = &self.options;
             let mut hasher = Xxh3::new();
             (
@@ -340,6 +341,7 @@ impl Function {
                 outputs,
                 order,
                 (memory, self.roles.saved),
+                pricing,
                 &self.roles.captured,
                 &self.roles.echoes,
             )

@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cli;
 mod cluster;
 mod collective;
 pub mod dict;
@@ -27,6 +28,7 @@ mod plan;
 pub mod pool;
 mod round;
 mod saving;
+pub mod schedule;
 mod simulated;
 mod spmd;
 mod world;
@@ -43,6 +45,7 @@ pub use partita_array as array;
 pub use partita_array::{Array, Over, Request, Tracer, at};
 pub use partita_base::{ArrayType, DType, Failure};
 pub use partita_comm as comm;
+pub use partita_compile::pricing;
 pub use partita_compile::{Compiled, Rewrites, Scheduler, order};
 pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot, Topology};

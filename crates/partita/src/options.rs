@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use partita_compile::order::Rule;
+use partita_compile::pricing::Pricing;
 use partita_compile::{Files, Rewrites, Scheduler};
 
 use crate::memory::default_budget;
@@ -25,6 +26,8 @@ pub struct Options {
     pub outputs: Outputs,
     /// Rules for the order of each rank's instructions, earlier over later.
     pub order: Vec<Rule>,
+    /// The user's own costs, and their limit on the plan's time.
+    pub pricing: Pricing,
     /// Set if each rank runs a function of its own, as with [`spmd`](crate::spmd).
     pub peers: Option<Peers>,
 }
@@ -41,6 +44,7 @@ impl Options {
             order: self.order.clone(),
             memory,
             files,
+            pricing: self.pricing.clone(),
         }
     }
 }

@@ -1,20 +1,29 @@
 //! The ways to place a task graph.
 
 use std::fmt;
+use std::num::NonZero;
 
 use partita_plan::{Placement, TaskId};
-use partita_sched::{heft, list_schedule};
+use partita_sched::{Algorithm, Options, SolveError, cpop, heft, list_schedule, peft, solve};
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
 use super::workload::{Purpose, Workload};
 use crate::CompileError;
 
+/// A few seconds' worth. Steps, unlike seconds, give the same plan every time.
+const EXACT_STEPS: u64 = 6_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Method {
     /// Tasks in the order in which they were made, which keeps values short-lived.
     ProgramOrder,
     Heft,
+    Peft,
+    Cpop,
+    /// Local search for this many steps.
+    Search(u64),
+    Exact,
     /// Each rank takes one stretch of every operation's tiles.
     OwnerComputes,
     /// The same stretches, in program order.
@@ -28,6 +37,10 @@ impl fmt::Display for Method {
         f.write_str(match self {
             Method::ProgramOrder => "in program order",
             Method::Heft => "by HEFT",
+            Method::Peft => "by PEFT",
+            Method::Cpop => "by CPOP",
+            Method::Search(_) => "by local search",
+            Method::Exact => "by local search and the exact solver",
             Method::OwnerComputes => "in one block for each rank",
             Method::OwnersInOrder => "in one block for each rank, in program order",
             Method::RoundRobin => "round-robin",
@@ -41,7 +54,12 @@ impl Method {
         let mut random =
             fastrand::Rng::with_seed(if let Method::Random(seed) = self { seed } else { 0 });
         let ranks: Vec<usize> = match self {
-            Method::ProgramOrder | Method::Heft => Vec::new(),
+            Method::ProgramOrder
+            | Method::Heft
+            | Method::Peft
+            | Method::Cpop
+            | Method::Search(_)
+            | Method::Exact => Vec::new(),
             Method::OwnerComputes | Method::OwnersInOrder => owners(work, scope),
             Method::RoundRobin => (0..scope.ranks).cycle().take(work.graph.tasks.len()).collect(),
             Method::Random(_) => work.tasks().map(|_| random.usize(..scope.ranks)).collect(),
@@ -49,17 +67,31 @@ impl Method {
         let wish = |task: TaskId| ranks.get(task.index()).copied();
         let posed = work.pose(scope, &wish, Purpose::Placing)?;
         let problem = &posed.problem;
-        let schedule = match self {
-            Method::Heft | Method::OwnerComputes => heft(problem),
-            Method::ProgramOrder | Method::OwnersInOrder | Method::RoundRobin => {
-                list_schedule(problem, &vec![0.0; problem.tasks()])
-            }
-            Method::Random(_) => {
-                let priority: Vec<_> = (0..problem.tasks()).map(|_| random.f64()).collect();
-                list_schedule(problem, &priority)
-            }
+        let search = |algorithm, steps| {
+            let (steps, threads) = (Some(steps), NonZero::new(1));
+            let options = Options { algorithm, steps, threads, ..Options::default() };
+            solve(problem, &options).map(|solution| solution.schedule)
         };
-        let schedule = schedule.map_err(|error| CompileError::Infeasible(error.to_string()))?;
+        let listed = |priority: &mut dyn FnMut(usize) -> f64| {
+            list_schedule(problem, &(0..problem.tasks()).map(priority).collect::<Vec<_>>())
+        };
+        let schedule = match self {
+            Method::Heft | Method::OwnerComputes => heft(problem).map_err(SolveError::from),
+            Method::Peft => peft(problem).map_err(SolveError::from),
+            Method::Cpop => cpop(problem).map_err(SolveError::from),
+            Method::Search(steps) => search(Algorithm::Auto, steps),
+            Method::Exact => search(Algorithm::Exact, EXACT_STEPS),
+            Method::ProgramOrder | Method::OwnersInOrder | Method::RoundRobin => {
+                listed(&mut |_| 0.0).map_err(SolveError::from)
+            }
+            Method::Random(_) => listed(&mut |_| random.f64()).map_err(SolveError::from),
+        };
+        let schedule = schedule.map_err(|error| match error {
+            SolveError::Unroutable(cut) => work.cut_off(cut.task),
+            SolveError::Option(_) | SolveError::TooSlow(_) => {
+                CompileError::Option(error.to_string())
+            }
+        })?;
         Ok(work.placement(&posed, &schedule))
     }
 }

@@ -18,12 +18,22 @@ use scope::Scope;
 use workload::Workload;
 
 use crate::compiled::Forecast;
+use crate::explain::seconds;
+use crate::pricing::Prices;
 use crate::split::{split, split_in_order};
 use crate::tile::Tiling;
 use crate::{CompileError, Compiled, Options, Scheduler};
 
 /// A candidate this close to its scope's bound is not worth trying to beat.
 const CLOSE_ENOUGH: f64 = 1.01;
+
+/// The steps of local search that a second of predicted time earns, and their limit. So the search
+/// costs a few percent of one call.
+const STEPS_PER_SECOND: f64 = 1e5;
+const MOST_STEPS: u64 = 300_000;
+
+/// Fewer steps than this for each task achieve little.
+const LEAST_STEPS_PER_TASK: u64 = 100;
 
 /// What the simulator made of one candidate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -64,12 +74,13 @@ pub(crate) fn plan(
     };
     let mut leader: Option<Leader> = None;
     let mut trials = Vec::new();
+    let mut refusal = None;
     for scope in scopes {
         let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| best.candidate.trial.makespan);
         let machines = scope.machines(topology).len();
         let Options { tile: side, block, .. } = *options;
         let graph = tile(&Tiling { machines, ranks: scope.ranks, tile: side, block })?;
-        let costs = ModelCosts { graph: &graph, topology };
+        let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {
             break;
         }
@@ -78,8 +89,13 @@ pub(crate) fn plan(
         if floor > to_beat * CLOSE_ENOUGH {
             continue;
         }
-        let methods = methods(options.scheduler, scope.ranks, machines);
-        let candidate = fastest(&work, scope, &methods, floor, &mut trials)?;
+        let candidate = match fastest(&work, scope, options.scheduler, floor, &mut trials) {
+            Err(error @ CompileError::Infeasible(_)) => {
+                refusal.get_or_insert(error);
+                continue;
+            }
+            other => other?,
+        };
         // Of two that tie, the one on fewer machines wins.
         if candidate.trial.makespan <= to_beat {
             let lower_bound =
@@ -92,19 +108,25 @@ pub(crate) fn plan(
             }
         }
     }
-    let Leader { candidate, graph, lower_bound } = leader.expect("the first scope has no rival");
+    let Some(Leader { candidate, graph, lower_bound }) = leader else {
+        return Err(
+            refusal.expect("the first scope has no rival, so only a refusal passes it over")
+        );
+    };
     let Candidate { mut trial, mut order, mut programs, mut simulation } = candidate;
     if !options.order.is_empty() {
         let placement = Placement { slots: simulation.slots, order };
         programs = split_in_order(&graph, &placement, topology, boundary, &options.order)
             .map_err(CompileError::Rule)?;
-        simulation =
-            simulate(&graph, topology, &programs, &ModelCosts { graph: &graph, topology })?;
+        let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
+        simulation = simulate(&graph, topology, &programs, &costs)?;
+        costs.confirm()?;
         (order, trial.makespan) = (placement.order, simulation.makespan);
     }
     let Simulation { makespan, slots, messages, bytes_sent, critical } = simulation;
     // The bound and the simulator add up the same times in different orders.
     debug_assert!(lower_bound <= makespan * (1.0 + 1e-6), "{lower_bound} > {makespan}");
+    check_limit(makespan, lower_bound, options.pricing.max_makespan)?;
     let forecast = Forecast {
         placement: Placement { slots, order },
         lower_bound: lower_bound.min(makespan),
@@ -118,38 +140,67 @@ pub(crate) fn plan(
     Ok(Compiled { checked: check(plan)?, forecast })
 }
 
+fn check_limit(makespan: f64, lower_bound: f64, limit: Option<f64>) -> Result<(), CompileError> {
+    let Some(limit) = limit.filter(|&limit| makespan > limit) else { return Ok(()) };
+    let verdict = match lower_bound > limit {
+        true => "it is proven that no schedule of its tasks meets that",
+        false => "a schedule that meets that may still exist",
+    };
+    let [makespan, lower_bound, limit] = [makespan, lower_bound, limit].map(seconds);
+    Err(CompileError::Infeasible(format!(
+        "the best plan found takes {makespan}, but max_makespan is {limit}; {verdict}, as the \
+         lower bound is {lower_bound}"
+    )))
+}
+
 fn methods(scheduler: Scheduler, ranks: usize, machines: usize) -> Vec<Method> {
     match scheduler {
         Scheduler::Auto if machines == 1 => vec![Method::ProgramOrder],
         Scheduler::Auto if ranks == 1 => vec![Method::ProgramOrder, Method::Heft],
-        Scheduler::Auto => vec![Method::OwnerComputes, Method::Heft],
+        Scheduler::Auto => vec![Method::OwnerComputes, Method::Heft, Method::Peft],
         Scheduler::Heft => vec![Method::Heft],
         Scheduler::InOrder => vec![Method::OwnersInOrder],
+        Scheduler::Peft => vec![Method::Peft],
+        Scheduler::Cpop => vec![Method::Cpop],
+        Scheduler::Exact => vec![Method::Exact],
         Scheduler::RoundRobin => vec![Method::RoundRobin],
         Scheduler::Random(seed) => vec![Method::Random(seed)],
     }
 }
 
-/// The fastest of `methods`, or the first that comes close to `floor`.
+/// The fastest of the scheduler's methods, or the first that comes close to `floor`.
 fn fastest(
     work: &Workload,
     scope: Scope,
-    methods: &[Method],
+    scheduler: Scheduler,
     floor: f64,
     trials: &mut Vec<Trial>,
 ) -> Result<Candidate, CompileError> {
+    let machines = scope.machines(work.topology).len();
+    let mut methods = methods(scheduler, scope.ranks, machines);
+    let steps = ((floor * STEPS_PER_SECOND) as u64).min(MOST_STEPS);
+    let repays = steps >= LEAST_STEPS_PER_TASK * work.graph.tasks.len() as u64;
+    methods.extend(
+        (scheduler == Scheduler::Auto && machines > 1 && repays).then_some(Method::Search(steps)),
+    );
+    let time = |outcome: &Result<Candidate, _>| {
+        outcome.as_ref().map_or(f64::INFINITY, |it| it.trial.makespan)
+    };
     let mut attempt = |method| attempt(work, scope, method).inspect(|new| trials.push(new.trial));
-    let mut best = attempt(methods[0])?;
+    let mut best = attempt(methods[0]);
+    // Where the user forbids links, one method may find a way that another misses.
+    let is_fatal =
+        |outcome: &Result<_, _>| !matches!(outcome, Ok(_) | Err(CompileError::Infeasible(_)));
     for &method in &methods[1..] {
-        if best.trial.makespan <= floor * CLOSE_ENOUGH {
+        if is_fatal(&best) || time(&best) <= floor * CLOSE_ENOUGH {
             break;
         }
-        let next = attempt(method)?;
-        if next.trial.makespan < best.trial.makespan {
+        let next = attempt(method);
+        if is_fatal(&next) || time(&next) < time(&best) {
             best = next;
         }
     }
-    Ok(best)
+    best
 }
 
 fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, CompileError> {
@@ -157,6 +208,12 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
     let placement = method.place(work, scope)?;
     let programs = split(graph, &placement, topology, boundary);
     let simulation = simulate(graph, topology, &programs, costs)?;
+    costs.confirm()?;
+    if simulation.makespan.is_infinite() {
+        return Err(CompileError::Infeasible(
+            "commtime forbids a transfer that the plan needs".into(),
+        ));
+    }
     let mut cores = vec![0; topology.ranks.len()];
     for Slot { machine, .. } in &simulation.slots {
         cores[machine.rank] = cores[machine.rank].max(machine.core + 1);

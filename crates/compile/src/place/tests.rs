@@ -195,7 +195,8 @@ fn more_ranks_are_never_predicted_slower() {
 fn every_scheduler_keeps_a_task_to_its_ranks() {
     let mut graph = sweeps(800, 8, 2, 1, lasting(1e-6));
     graph.tasks[3].ranks = Some(vec![4]);
-    for scheduler in [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(3)]
+    for scheduler in ["auto", "heft", "peft", "cpop", "exact", "round-robin", "random:3"]
+        .map(|name| name.parse().unwrap())
     {
         assert_eq!(ranks_of(&plan_with(&graph, &cluster(5, 2), scheduler))[3], 4);
     }
@@ -343,4 +344,14 @@ fn a_stored_plan_is_checked_again_when_read() {
     let mut unordered = compiled.plan().clone();
     unordered.programs[0].instructions.iter_mut().for_each(|instruction| instruction.after.clear());
     assert!(read(unordered).is_err());
+}
+
+#[test]
+fn search_beats_the_list_schedulers_when_the_run_is_long_enough_to_repay_it() {
+    let mut graph = sweeps(500, 5, 1, 0, lasting(2.0));
+    graph.tasks[..2].iter_mut().for_each(|task| task.work = lasting(3.0));
+    let time = |scheduler| plan_with(&graph, &cluster(1, 2), scheduler).makespan() - WAKE;
+    assert_close(time(Scheduler::Heft), 7.0);
+    assert_close(time(Scheduler::Auto), 6.0);
+    assert_close(time(Scheduler::Exact), 6.0);
 }

@@ -8,6 +8,7 @@ use partita_sched::{self as sched, Builder, Network, NetworkId, Problem, Schedul
 
 use super::scope::Scope;
 use crate::CompileError;
+use crate::pricing::Prices;
 
 /// The problem's task that stands for the inputs on rank 0. The graph's tasks follow it, and then
 /// those that stand for the outputs' arrival.
@@ -21,7 +22,7 @@ pub(super) struct Workload<'a> {
     pub graph: &'a TaskGraph,
     pub topology: &'a Topology,
     pub boundary: &'a Boundary,
-    pub costs: &'a dyn Costs,
+    pub costs: &'a Prices<'a>,
     dependencies: Dependencies,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Workload<'a> {
         graph: &'a TaskGraph,
         topology: &'a Topology,
         boundary: &'a Boundary,
-        costs: &'a dyn Costs,
+        costs: &'a Prices<'a>,
     ) -> Workload<'a> {
         Workload { graph, topology, boundary, costs, dependencies: Dependencies::new(graph) }
     }
@@ -119,7 +120,9 @@ impl<'a> Workload<'a> {
             wiring.connect(self.dependencies.of(task), number(task));
         }
         // Wherever a part of an output is made, it has to travel to rank 0 or to rank 1.
-        for rank in (0..ranks.min(2)).filter(|_| links.is_some()) {
+        // The user's transfer times may differ for every rank.
+        let receivers = if self.costs.has_own_transfers() { ranks } else { ranks.min(2) };
+        for rank in (0..receivers).filter(|_| links.is_some()) {
             let arrival = wiring.builder.task("", only_on(rank));
             for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
                 if rank == 0 || outputs == Outputs::All {
@@ -127,8 +130,19 @@ impl<'a> Workload<'a> {
                 }
             }
         }
+        self.costs.confirm()?;
         let problem = wiring.builder.build().map_err(|error| CompileError::Option(error.0))?;
         Ok(Posed { problem, machines })
+    }
+
+    /// The error for a problem's task that the links do not reach.
+    pub fn cut_off(&self, number: usize) -> CompileError {
+        let what = match number.checked_sub(1) {
+            None => "the inputs".into(),
+            Some(task) if task < self.graph.tasks.len() => describe(self.graph, TaskId::new(task)),
+            Some(_) => "the outputs".into(),
+        };
+        CompileError::Infeasible(format!("commtime forbids a transfer that is needed for {what}"))
     }
 
     /// The graph's part of a schedule of `posed`.
@@ -160,9 +174,9 @@ struct Wiring<'a> {
 }
 
 impl Wiring<'_> {
-    /// Adds one edge for each task that `to` depends on.
+    /// Adds the edges into `to`: with the topology's links, one for each task that it depends on.
     fn connect(&mut self, dependencies: &[Dependency], to: usize) {
-        let Workload { graph, topology, boundary, .. } = self.workload;
+        let Workload { graph, topology, boundary, costs, .. } = self.workload;
         let model = ModelCosts { graph, topology };
         self.merged.clear();
         for dependency in dependencies {
@@ -179,8 +193,15 @@ impl Wiring<'_> {
             if !binds {
                 continue;
             }
-            let bytes = dependency.data().map_or(0, |(array, region)| model.bytes(array, region));
-            self.merged.push((dependency.task().map_or(INPUTS, number), bytes));
+            let from = dependency.task().map_or(INPUTS, number);
+            match dependency.data() {
+                Some((array, region)) if self.links.is_some() && costs.has_own_transfers() => {
+                    self.builder
+                        .edge_with(from, to, |a, b| costs.transfer(array, region, a, b).latency);
+                }
+                Some((array, region)) => self.merged.push((from, model.bytes(array, region))),
+                None => self.merged.push((from, 0)),
+            }
         }
         self.merged.sort_unstable();
         for parts in self.merged.chunk_by(|a, b| a.0 == b.0) {

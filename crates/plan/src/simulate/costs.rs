@@ -32,6 +32,12 @@ pub struct TransferTime {
 pub trait Costs {
     fn task(&self, task: TaskId, rank: usize) -> CoreTime;
 
+    /// The time to copy a box within a rank, to pack or unpack a message.
+    fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime;
+
+    /// The seconds that a rank needs before it can use more than one core.
+    fn wake(&self, rank: usize) -> f64;
+
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime;
 }
 
@@ -46,15 +52,18 @@ impl ModelCosts<'_> {
     pub fn bytes(&self, array: ArrayId, region: &Region) -> usize {
         region.elements() * self.graph.arrays[array.index()].ty.dtype.size()
     }
-
-    /// The time to copy a box within a rank.
-    pub(super) fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
-        let memory_bytes = 2.0 * self.bytes(array, region) as f64;
-        self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })
-    }
 }
 
 impl Costs for ModelCosts<'_> {
+    fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
+        let memory_bytes = 2.0 * self.bytes(array, region) as f64;
+        self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })
+    }
+
+    fn wake(&self, rank: usize) -> f64 {
+        self.topology.ranks[rank].speed.wake_seconds
+    }
+
     fn task(&self, task: TaskId, rank: usize) -> CoreTime {
         let task = &self.graph.tasks[task.index()];
         match task.message {

@@ -117,11 +117,14 @@ impl<'a> Engine<'a> {
 
     pub fn run(mut self) -> Result<Simulation, Stalled> {
         for (rank, program) in self.programs.iter().enumerate() {
-            let wake = self.model.topology.ranks[rank].speed.wake_seconds;
+            let wake = self.costs.wake(rank);
             self.post(if program.cores > 1 { wake } else { 0.0 }, Event::Awake { rank });
         }
         while let Some(Reverse((time, event))) = self.events.pop() {
             self.now = f64::from_bits(time);
+            if self.now.is_infinite() {
+                return Ok(Simulation { makespan: self.now, ..self.result });
+            }
             self.handle(event);
             // Cores choose only once all that ends at this time has ended.
             if self.events.peek().is_none_or(|Reverse((next, _))| *next != time) {
@@ -251,7 +254,7 @@ impl<'a> Engine<'a> {
                 Action::Compute { task, .. } => (Some(task), self.costs.task(*task, rank)),
                 Action::Copy { from, region, .. } => {
                     let array = self.programs[rank].buffers[from.index()].array;
-                    (None, self.model.copy(array, region, rank))
+                    (None, self.costs.copy(array, region, rank))
                 }
                 Action::StartSend(_) | Action::StartReceive(_) | Action::Wait(_) => {
                     unreachable!("transfers occupy no core")
@@ -289,7 +292,7 @@ impl<'a> Engine<'a> {
                 Action::Compute { .. } | Action::Copy { .. } => {
                     let rank = self.nodes[node].rank;
                     let woke = cause.is_none() && self.programs[rank].cores > 1;
-                    let wake = self.model.topology.ranks[rank].speed.wake_seconds;
+                    let wake = self.costs.wake(rank);
                     let waking = if woke { wake } else { 0.0 };
                     spent.overhead += waking;
                     spent.memory += (rest - waking).max(0.0);

@@ -18,7 +18,7 @@ use crate::{InstructionId, Program, Slot, TaskGraph, Topology};
 /// A simulated run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Simulation {
-    /// When the last instruction ends.
+    /// When the last instruction ends: never, if the costs forbid one of them.
     pub makespan: f64,
     /// One for each task.
     pub slots: Vec<Slot>,

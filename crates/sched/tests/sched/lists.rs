@@ -1,11 +1,16 @@
 //! The list schedulers, the validator and the lower bound.
 
-use partita_sched::{Builder, Machine, Network, Schedule, heft, list_schedule, lower_bound};
+use partita_sched::{
+    Builder, Machine, Network, Schedule, cpop, heft, list_schedule, lower_bound, peft,
+};
 
-use crate::samples::{brute_force, heft_paper, random};
+use crate::samples::{brute_force, heft_paper, peft_paper, random};
 
 #[test]
-fn heft_matches_its_paper() {
+fn the_heuristics_match_their_papers() {
+    assert_eq!(cpop(&heft_paper()).unwrap().makespan(), 86.0);
+    assert_eq!(peft(&peft_paper()).unwrap().makespan(), 122.0);
+    assert_eq!(heft(&peft_paper()).unwrap().makespan(), 133.0);
     assert_eq!(heft(&heft_paper()).unwrap().makespan(), 80.0);
 }
 
@@ -14,7 +19,8 @@ fn list_schedules_are_valid_and_above_the_bound() {
     for seed in 0..200 {
         let problem = random(seed, seed as usize * 3, 1 + seed as usize % 7);
         let listed = list_schedule(&problem, &vec![0.0; problem.tasks()]);
-        for schedule in [heft(&problem).unwrap(), listed.unwrap()] {
+        for schedule in [heft(&problem), cpop(&problem), peft(&problem), listed].map(Result::unwrap)
+        {
             assert_eq!(schedule.validate(&problem), Ok(()), "seed {seed}");
             assert!(lower_bound(&problem) <= schedule.makespan() * (1.0 + 1e-12), "seed {seed}");
         }

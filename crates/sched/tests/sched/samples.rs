@@ -28,6 +28,18 @@ pub fn heft_paper() -> Problem {
     )
 }
 
+/// The worked example of Arabnejad and Barbosa (2014).
+#[rustfmt::skip]
+pub fn peft_paper() -> Problem {
+    from_paper(
+        &[[22, 21, 36], [22, 18, 18], [32, 27, 43], [7, 10, 4], [29, 27, 35],
+          [26, 17, 24], [14, 25, 30], [29, 23, 36], [15, 21, 8], [13, 16, 33]],
+        &[(1, 2, 17), (1, 3, 31), (1, 4, 29), (1, 5, 13), (1, 6, 7), (2, 8, 3), (2, 9, 30),
+          (3, 7, 16), (4, 8, 11), (4, 9, 7), (5, 9, 57), (6, 8, 5), (7, 10, 9), (8, 10, 42),
+          (9, 10, 7)],
+    )
+}
+
 /// A problem with every feature: shared kinds and sites, forbidden machines, tasks that take no
 /// time, release times and unequal links. Even seeds give whole numbers.
 pub fn random(seed: u64, tasks: usize, machines: usize) -> Problem {
