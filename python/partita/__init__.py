@@ -3,6 +3,7 @@
 from partita import compat, errors, order
 from partita._array_dict import ArrayDict
 from partita._cluster import Cluster
+from partita._costs import MachineInfo, TaskInfo, ValueInfo
 from partita._jit import Jitted, jit
 from partita._native import __version__
 from partita._options import Options
@@ -17,6 +18,7 @@ from partita._run_errors import (
     PerformanceWarning,
     RemoteError,
 )
+from partita._schedule import Schedule, Slot, schedule
 from partita._spmd import Spmd, SpmdOptions, spmd
 from partita._trace import Op, Spec, op, spec
 from partita._trace.messages import MessageError, Request, irecv, isend, recv, send
@@ -31,6 +33,7 @@ __all__ = [
     "InfeasibleError",
     "InternalError",
     "Jitted",
+    "MachineInfo",
     "MessageError",
     "Op",
     "Options",
@@ -40,10 +43,14 @@ __all__ = [
     "RemoteError",
     "Request",
     "Run",
+    "Schedule",
     "ScheduledTask",
+    "Slot",
     "Spec",
     "Spmd",
     "SpmdOptions",
+    "TaskInfo",
+    "ValueInfo",
     "World",
     "__version__",
     "compat",
@@ -55,6 +62,7 @@ __all__ = [
     "op",
     "order",
     "recv",
+    "schedule",
     "send",
     "spec",
     "spmd",

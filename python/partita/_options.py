@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from partita import _native, order
 from partita._cluster import Cluster, positive
+from partita._costs import CommTime, CompTime, native_commtime, native_comptime
 
 
 class Options(TypedDict, total=False):
@@ -15,7 +16,7 @@ class Options(TypedDict, total=False):
     cluster: Cluster | None
     """By default `Cluster.mpi()` under a launcher, and otherwise `Cluster.local()`."""
     scheduler: str
-    """`"auto"`, `"heft"`, or `"round-robin"`, which spreads tasks whatever that costs."""
+    """`"auto"`, `"heft"`, `"peft"`, `"cpop"`, `"exact"`, `"in-order"` or `"round-robin"`."""
     tile: int | None
     """The longest side of a tile, in elements. By default it is chosen by cost."""
     rewrites: str
@@ -26,6 +27,12 @@ class Options(TypedDict, total=False):
     """`"all"` gives every rank the results; `"root"` gives the others `None`."""
     order: Iterable[order.Rule]
     """Keys or comparators that order each rank's instructions; see `partita.order`."""
+    comptime: CompTime | None
+    """The seconds that a task takes on a machine, or infinity if it cannot run there."""
+    commtime: CommTime | None
+    """The seconds that a value takes from one machine to another, or infinity if it cannot go."""
+    max_makespan: float | None
+    """Refuses a plan that is predicted to take more seconds."""
     static: int | str | Iterable[int | str]
     """The names or positions of arguments whose values are fixed while tracing."""
 
@@ -51,6 +58,11 @@ class Settings:
             rewrites=options.get("rewrites", "fast"),
             inputs=options.get("inputs", "auto"),
             outputs=options.get("outputs", "all"),
+        )
+        self.native = self.native.with_pricing(
+            native_comptime(options.get("comptime")),
+            native_commtime(options.get("commtime")),
+            options.get("max_makespan"),
         )
         if "order" in options:
             if not isinstance(options["order"], Iterable):

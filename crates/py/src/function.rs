@@ -42,6 +42,18 @@ impl Options {
             ..partita::Options::default()
         }))
     }
+
+    fn with_pricing(
+        &self,
+        comptime: Option<Py<PyAny>>,
+        commtime: Option<Py<PyAny>>,
+        max_makespan: Option<f64>,
+    ) -> Options {
+        let comptime = comptime.map(crate::schedule::comptime);
+        let commtime = commtime.map(crate::schedule::commtime);
+        let pricing = partita::pricing::Pricing { comptime, commtime, max_makespan };
+        Options(partita::Options { pricing, ..self.0.clone() })
+    }
 }
 
 #[pyclass(frozen, module = "partita._native")]

@@ -8,6 +8,7 @@ mod function;
 mod memory;
 mod pool;
 mod ranks;
+mod schedule;
 mod trace;
 
 use pyo3::prelude::*;
@@ -27,5 +28,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;
     function::spmd::register(module)?;
+    schedule::register(module)?;
     trace::register(module)
 }

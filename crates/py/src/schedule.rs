@@ -1,0 +1,154 @@
+//! Task graphs without arrays, the user's cost functions, and the command.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use partita::pricing::{CommTime, CompTime, MachineInfo, TaskInfo, ValueInfo};
+use partita::schedule::{self, Machines, Options, Problem, SolveError};
+use partita::{Error, ErrorKind};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::boundary::{detached, portable};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Solution>()?;
+    module.add_function(wrap_pyfunction!(solve, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)
+}
+
+#[pyfunction]
+fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| partita::cli::run(args))
+}
+
+/// The keywords of `partita.schedule`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Request {
+    path: Option<PathBuf>,
+    text: String,
+    machines: Option<usize>,
+    latency: Option<f64>,
+    bandwidth: Option<f64>,
+    cluster: Option<PathBuf>,
+    algorithm: String,
+    time_limit: Option<f64>,
+    steps: Option<u64>,
+    seed: u64,
+    threads: Option<NonZero<usize>>,
+    max_makespan: Option<f64>,
+}
+
+fn invalid(reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Option, reason)
+}
+
+impl Request {
+    fn problem(&self) -> Result<Problem, Error> {
+        let Request { latency, bandwidth, .. } = *self;
+        let machines = match (self.machines, &self.cluster) {
+            (Some(_), Some(_)) => return Err(invalid("give machines or a cluster, not both")),
+            (Some(count), None) => Machines::Alike { count, latency, bandwidth },
+            _ if latency.or(bandwidth).is_some() => {
+                return Err(invalid("latency and bandwidth need a number of machines"));
+            }
+            (None, Some(path)) => Machines::File(path.clone()),
+            (None, None) => Machines::Listed,
+        };
+        match &self.path {
+            Some(path) => schedule::read_problem(path, &machines),
+            None => schedule::parse_problem(&self.text, &machines),
+        }
+        .map_err(invalid)
+    }
+
+    fn options(&self) -> Result<Options, Error> {
+        let Request { steps, seed, threads, max_makespan, .. } = *self;
+        let time_limit = self.time_limit.map(Duration::try_from_secs_f64).transpose();
+        let time_limit =
+            time_limit.map_err(|_| invalid("time_limit must be a number of seconds"))?;
+        let algorithm = self.algorithm.parse().map_err(invalid)?;
+        Ok(Options { algorithm, time_limit, steps, seed, threads, max_makespan })
+    }
+}
+
+#[pyfunction]
+fn solve(py: Python<'_>, request: Request) -> PyResult<Solution> {
+    detached(py, |interrupted| {
+        let (options, problem) = (request.options()?, request.problem()?);
+        let mut carry_on = |_| !interrupted.is_some_and(|interrupted| interrupted());
+        match schedule::solve_watched(&problem, &options, &mut carry_on) {
+            Ok(solution) => Ok(Solution { problem, solution }),
+            Err(error @ SolveError::Option(_)) => Err(invalid(error)),
+            Err(error) => Err(Error::new(ErrorKind::Infeasible, error)),
+        }
+    })
+}
+
+#[pyclass(frozen, module = "partita._native")]
+struct Solution {
+    problem: Problem,
+    solution: schedule::Solution,
+}
+
+#[pymethods]
+impl Solution {
+    fn json(&self) -> String {
+        schedule::json(&self.problem, &self.solution)
+    }
+
+    fn summary(&self) -> String {
+        schedule::summary(&self.problem, &self.solution)
+    }
+
+    fn gantt(&self) -> String {
+        schedule::gantt(&self.problem, &self.solution)
+    }
+
+    fn linear_program(&self) -> PyResult<String> {
+        schedule::linear_program(&self.problem).map_err(PyValueError::new_err)
+    }
+}
+
+fn fields(machine: MachineInfo<'_>) -> (&str, &str, &str, usize) {
+    (machine.name, machine.kind, machine.host, machine.rank)
+}
+
+/// `callable` takes the fields of a task and of a machine, as two tuples.
+pub fn comptime(callable: Py<PyAny>) -> CompTime {
+    Arc::new(move |task: &TaskInfo, machine| {
+        Python::attach(|py| {
+            let call = || {
+                let shapes = task.arrays.iter().map(|array| PyTuple::new(py, &array.shape));
+                let task = (
+                    PyTuple::new(py, task.operations)?,
+                    PyTuple::new(py, shapes.collect::<PyResult<Vec<_>>>()?)?,
+                    PyTuple::new(py, task.arrays.iter().map(|array| array.dtype.name()))?,
+                    task.flops,
+                    task.bytes,
+                    task.line.to_string(),
+                );
+                callable.bind(py).call1((task, fields(machine)))?.extract()
+            };
+            call().map_err(|error| portable(py, error))
+        })
+    })
+}
+
+/// `callable` takes the fields of a value and of two machines, as three tuples.
+pub fn commtime(callable: Py<PyAny>) -> CommTime {
+    Arc::new(move |value: &ValueInfo, source, target| {
+        Python::attach(|py| {
+            let call = || {
+                let value = (PyTuple::new(py, &value.shape)?, value.dtype.name(), value.bytes());
+                callable.bind(py).call1((value, fields(source), fields(target)))?.extract()
+            };
+            call().map_err(|error| portable(py, error))
+        })
+    })
+}

@@ -1,0 +1,138 @@
+"""Scheduling of task graphs that have no arrays."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partita import _native
+from partita._cluster import positive
+
+FilePath = str | os.PathLike[str]
+
+
+class Slot(NamedTuple):
+    """Where and when one task runs."""
+
+    id: str
+    machine: str
+    start: float
+    end: float
+
+
+class Schedule:
+    """A machine and a start for each task, and how far that can be from the best."""
+
+    makespan: float
+    lower_bound: float
+    gap: float
+    """The most that a better schedule could save, as a share of the makespan."""
+    optimal: bool
+    """Whether it is proven that no schedule is shorter."""
+    tasks: list[Slot]
+    """In the problem's order."""
+
+    def __init__(self, native: _native.Solution) -> None:
+        self._native = native
+        report = self.to_dict()
+        self.makespan, self.lower_bound = report["makespan"], report["lower_bound"]
+        self.gap, self.optimal = report["gap"], report["optimal"]
+        self.tasks = [Slot(**task) for task in report["tasks"]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `partita schedule --json` prints."""
+        report: dict[str, Any] = json.loads(self._native.json())
+        return report
+
+    def write_gantt(self, path: FilePath) -> None:
+        """Draws the schedule as SVG."""
+        Path(path).write_text(self._native.gantt(), encoding="utf-8")
+
+    def write_lp(self, path: FilePath) -> None:
+        """Writes the problem as a mixed-integer linear program, in LP format."""
+        Path(path).write_text(self._native.linear_program(), encoding="utf-8")
+
+    def __str__(self) -> str:
+        return self._native.summary()
+
+    def __repr__(self) -> str:
+        return f"<Schedule of {len(self.tasks)} tasks, makespan {self.makespan:g}>"
+
+    def _repr_svg_(self) -> str:
+        return self._native.gantt()
+
+
+def schedule(
+    problem: FilePath | Mapping[str, Any],
+    *,
+    machines: int | None = None,
+    latency: float | None = None,
+    bandwidth: float | None = None,
+    cluster: FilePath | None = None,
+    algorithm: str = "auto",
+    time_limit: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    max_makespan: float | None = None,
+) -> Schedule:
+    """Schedules a task graph, as the command `partita schedule` does.
+
+    `problem` is a file of JSON, DOT, STG or WfFormat, or a dictionary shaped like that JSON. In a
+    dictionary, a task's `cost` may be a function of a machine's name, and an edge's `time` a
+    function of two machines' names.
+
+    Raises `ValueError` for a bad problem, and `InfeasibleError` if no schedule meets the limits.
+    """
+    for name, value in (("steps", steps), ("seed", seed)):
+        if value is not None and not 0 <= value < 2**64:
+            raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {value}")
+    request = {
+        "path": None if isinstance(problem, Mapping) else os.fspath(problem),
+        "text": _as_json(problem) if isinstance(problem, Mapping) else "",
+        "machines": None if machines is None else positive("machines", machines),
+        "latency": latency,
+        "bandwidth": bandwidth,
+        "cluster": cluster,
+        "algorithm": algorithm,
+        "time_limit": time_limit,
+        "steps": steps,
+        "seed": seed,
+        "threads": None if threads is None else positive("threads", threads),
+        "max_makespan": max_makespan,
+    }
+    return Schedule(_native.solve(request))
+
+
+def _as_json(problem: Mapping[str, Any]) -> str:
+    def names() -> Any:
+        if "machines" not in problem:
+            raise ValueError("costs that are functions need the problem to list its machines")
+        return problem["machines"]
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        raise TypeError(f"a problem cannot hold {value!r}")
+
+    def tabulated(entry: Any) -> Any:
+        if not isinstance(entry, Mapping):
+            return entry
+        if callable(cost := entry.get("cost")):
+            return {**entry, "cost": [cost(machine) for machine in names()]}
+        if callable(time := entry.get("time")):
+            return {
+                **entry,
+                "time": [[0 if a == b else time(a, b) for b in names()] for a in names()],
+            }
+        return dict(entry)
+
+    lists = {
+        key: list(map(tabulated, problem[key])) for key in ("tasks", "edges") if key in problem
+    }
+    return json.dumps({**problem, **lists}, default=plain)
