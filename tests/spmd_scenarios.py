@@ -1,12 +1,13 @@
 """Hand-placed messages. Every rank runs each of these, as an MPI process or a simulated thread."""
 
+import itertools
 import random
 import sys
 
 import numpy as np
 import partita
 import pytest
-from partita import MessageError, irecv, isend, recv, send, spmd
+from partita import MessageError, irecv, isend, order, recv, send, spmd
 
 
 def place():
@@ -207,6 +208,9 @@ def refusals():
     assert "tags go from 0 to 32767" in refusal(lambda x: send(x, 1, 32768))
     assert "cannot use tag -1" in refusal(idle, lambda x: recv(4, "float64", 0, -1))
     assert "cannot use rank -2" in refusal(lambda x: send(x, -2, 0))
+    assert "byte order" in refusal(sends, lambda x: recv(4, x.dtype.newbyteorder(), 0, 1))
+    with pytest.raises(TypeError, match=r"scenarios.py:\d+: send needs an integer rank, not None"):
+        call([lambda x: send(x, None)], np.ones(1))
 
     def first(x):
         send(recv(4, "float64", 1, 0) + x, 1, 0)
@@ -270,6 +274,27 @@ def ordered_shared_plans():
         np.testing.assert_allclose(found, function(a, b))
 
 
+def instructions_are_listed_by_the_rules():
+    rank, size = place()
+
+    def shift(x):
+        alone = np.sin(x) @ x
+        send(x + rank, (rank + 1) % size, 7)
+        return alone + recv(x.shape, x.dtype, (rank - 1) % size, 7)
+
+    def listed(*rules):
+        x = np.random.default_rng(0).random((8, 8))
+        plan = spmd(shift, order=rules, tile=4).plan(x)
+        np.testing.assert_allclose(plan(x), np.sin(x) @ x + x + (rank - 1) % size)
+        return plan.instructions[0]
+
+    for first, second in itertools.pairwise(listed(order.key_to_comparator(str))):
+        assert str(first) <= str(second) or order.depends(second, first)
+    kinds = ["product" if "matmul" in step.operations else step.kind for step in listed()]
+    runs = [kind for kind, _ in itertools.groupby(kind for kind in kinds if kind != "compute")]
+    assert runs == ["start", "product", "wait"]
+
+
 ALL = [
     there_and_back,
     ring,
@@ -282,6 +307,7 @@ ALL = [
     a_new_plan_on_one_rank_is_checked_again,
     external_peers_on_both_sides,
     ordered_shared_plans,
+    instructions_are_listed_by_the_rules,
 ]
 
 

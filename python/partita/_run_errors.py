@@ -20,6 +20,10 @@ class DisagreementError(ValueError):
     """The ranks did not all make the same call."""
 
 
+class MessageError(ValueError):
+    """Hand-placed messages do not fit together."""
+
+
 class CommunicationError(RuntimeError):
     """MPI could not start, or another rank has exited or not arrived."""
 
@@ -36,7 +40,14 @@ class PerformanceWarning(UserWarning):
     """Results are right, but something makes them slower than they need be."""
 
 
-_OWN = (ArgumentError, InfeasibleError, DisagreementError, CommunicationError, InternalError)
+_OWN = (
+    ArgumentError,
+    InfeasibleError,
+    DisagreementError,
+    MessageError,
+    CommunicationError,
+    InternalError,
+)
 _BORROWED = (LinAlgError, IndexError, ValueError, MemoryError, KeyboardInterrupt)
 _BY_NAME: dict[str, type[BaseException]] = {kind.__name__: kind for kind in _OWN + _BORROWED}
 

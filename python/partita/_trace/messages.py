@@ -10,20 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from partita._native import record
-from partita._run_errors import _BY_NAME
+from partita._run_errors import MessageError
 from partita._trace.refusals import current, is_tracing
 from partita._trace.spec import spec
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
-
-
-class MessageError(ValueError):
-    """Hand-placed messages do not fit together."""
-
-    __module__ = "partita"
-
-
-_BY_NAME["MessageError"] = MessageError
 
 
 class Request:
@@ -50,11 +41,16 @@ def _address(name: str, peer: SupportsIndex, tag: SupportsIndex) -> tuple[int, i
     """The checker refuses the numbers that are too large for the cluster or for MPI."""
     if not is_tracing():
         raise RuntimeError(f"partita.{name} works only inside a function given to partita.spmd")
-    peer, tag = operator.index(peer), operator.index(tag)
-    for kind, number in (("rank", peer), ("tag", tag)):
-        if not 0 <= number < 2**32:
-            raise MessageError(f"{current().location()}: {name} cannot use {kind} {number}")
-    return peer, tag
+    return _number(name, "rank", peer), _number(name, "tag", tag)
+
+
+def _number(name: str, kind: str, given: object) -> int:
+    if not isinstance(given, SupportsIndex):
+        raise TypeError(f"{current().location()}: {name} needs an integer {kind}, not {given!r}")
+    number = operator.index(given)
+    if not 0 <= number < 2**32:
+        raise MessageError(f"{current().location()}: {name} cannot use {kind} {number}")
+    return number
 
 
 def isend(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Request:
@@ -67,6 +63,11 @@ def isend(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Request:
 def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIndex = 0) -> Request:
     """Starts receiving an array from rank `source`. Equal tags match in program order."""
     peer, tag = _address("recv", source, tag)
+    if not np.dtype(dtype).isnative:
+        raise MessageError(
+            f"{current().location()}: recv cannot use dtype {np.dtype(dtype)}, as messages are in "
+            "this machine's byte order"
+        )
     handle = record("irecv", spec(shape, dtype), peer, tag)
     return Request(handle, "receive", peer, tag, handle)
 
