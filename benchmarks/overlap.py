@@ -74,19 +74,13 @@ def measure(megabytes: float, milliseconds: float, repeats: int) -> None:
 
 
 def times_from(command: list[str]) -> dict[str, list[float]]:
-    """What the job prints. MPICH over TCP may then hang in `MPI_Finalize`, so it is not awaited."""
+    """The times that the job prints."""
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     limited = ["timeout", "-k", "5", "120", *command]
-    with subprocess.Popen(limited, env=environment, text=True, stdout=subprocess.PIPE) as job:
-        line = next((line for line in job.stdout or () if line.startswith("{")), None)
-        try:
-            job.wait(3)
-        except subprocess.TimeoutExpired:
-            print("the job did not finalise by itself, and is being ended", file=sys.stderr)
-            job.terminate()
-    if line is None:
-        sys.exit("the job gave no times")
-    return dict(json.loads(line))
+    job = subprocess.run(limited, env=environment, text=True, stdout=subprocess.PIPE, check=False)
+    if job.returncode != 0:
+        sys.exit(f"the job ended with status {job.returncode}")
+    return dict(json.loads(next(line for line in job.stdout.splitlines() if line.startswith("{"))))
 
 
 def main() -> None:

@@ -21,6 +21,16 @@ def test_mpi_ranks(launch, ranks, scenarios):
     assert sorted(map(int, re.findall(r"<(\d+)>", done.stdout))) == list(range(ranks))
 
 
+def test_ranks_on_two_hosts_exchange_and_exit_at_different_times(launch_apart):
+    script = """
+        import time
+        from spmd_scenarios import *
+        run(there_and_back, all_send_and_then_receive)
+        time.sleep(0.3 * place()[0])
+    """
+    assert sorted(re.findall(r"<(\d+)>", launch_apart(script).stdout)) == ["0", "1"]
+
+
 @pytest.mark.parametrize("threads", ["multiple", "funneled"])
 def test_an_exchange_with_a_rank_that_runs_only_mpi4py(launch, mpi4py_first, threads):
     script = f"""
