@@ -2,7 +2,8 @@
 
 A rule is a key function, `key(instruction)`, or a comparator, `compare(a, b)`, which gives a
 negative number if `a` should come first, a positive one if `b` should, and 0 if it does not care.
-Dependencies always win; then come the user's rules, earlier over later, and then `BUILT_IN`.
+Dependencies and the memory budget always win; then come the user's rules, earlier over later, and
+then `BUILT_IN`.
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 mod floor;
 mod method;
+mod ordering;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ use workload::Workload;
 use crate::compiled::Forecast;
 use crate::explain::seconds;
 use crate::pricing::Prices;
-use crate::split::{split, split_in_order};
+use crate::split::split;
 use crate::tile::Tiling;
 use crate::{CompileError, Compiled, Options, Scheduler};
 
@@ -114,10 +115,9 @@ pub(crate) fn plan(
         );
     };
     let Candidate { mut trial, mut order, mut programs, mut simulation } = candidate;
-    if !options.order.is_empty() {
+    if ordering::applies(&graph, options) {
         let placement = Placement { slots: simulation.slots, order };
-        programs = split_in_order(&graph, &placement, topology, boundary, &options.order)
-            .map_err(CompileError::Rule)?;
+        programs = ordering::reorder(&graph, &placement, topology, boundary, options, programs)?;
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         simulation = simulate(&graph, topology, &programs, &costs)?;
         costs.confirm()?;
