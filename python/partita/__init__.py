@@ -15,13 +15,14 @@ from partita._run_errors import (
     DisagreementError,
     InfeasibleError,
     InternalError,
+    MessageError,
     PerformanceWarning,
     RemoteError,
 )
 from partita._schedule import Schedule, Slot, schedule
 from partita._spmd import Spmd, SpmdOptions, spmd
 from partita._trace import Op, Spec, op, spec
-from partita._trace.messages import MessageError, Request, irecv, isend, recv, send
+from partita._trace.messages import Request, irecv, isend, recv, send
 from partita._world import World, join_launch, world
 
 __all__ = [
