@@ -8,10 +8,6 @@ use partita_plan::{Dependencies, Dependency, Mode, Role, Task, TaskGraph, TaskId
 /// The same tasks in another order with the same meaning. A task comes only when a final result
 /// needs it, unless it takes in more than it leaves behind: then it comes as soon as it can.
 pub fn reorder(graph: &mut TaskGraph) {
-    // The ranks' hand-placed messages fit together in the order that their user wrote.
-    if graph.tasks.iter().any(|task| task.message.is_some()) {
-        return;
-    }
     let (dependencies, count) = (Dependencies::new(graph), graph.tasks.len());
     let (mut before, mut after) = (Vec::with_capacity(count), vec![Vec::new(); count]);
     for task in 0..count {

@@ -2,7 +2,7 @@
 
 use partita::ndarray::{Array1, array};
 use partita::order::{Kind, Listing, Rule};
-use partita::{Argument, Array, Cluster, ErrorKind, Options, Plan};
+use partita::{Argument, Array, Cluster, ErrorKind, Options, Over, Plan, Rewrites};
 use partita_plan::{Action, CheckError, Message, check};
 
 type Traced = partita::array::Result<Vec<Array>>;
@@ -67,6 +67,73 @@ fn rules_order_a_shared_plan() {
             );
         }
     }
+}
+
+/// Sums eight shifted copies of a long array. The rules would make them all before any is summed.
+fn sums_within(memory: Option<usize>, order: &[Rule], cluster: &Cluster) -> Plan {
+    let sums = |[x]: [Array; 1]| {
+        let mut total = x.sum(&Over::all())?;
+        for shift in 1..=8 {
+            total = (&total + &(&x + f64::from(shift))?.sum(&Over::all())?)?;
+        }
+        Ok([total])
+    };
+    let (cluster, order, x) = (Some(cluster.clone()), order.to_vec(), Array1::<f64>::ones(10_000));
+    let options =
+        Options { cluster, order, memory, rewrites: Rewrites::None, ..Options::default() };
+    let plan = partita::compile(sums, [x.spec()], &options).unwrap();
+    assert_eq!(plan.call(&[&x]).unwrap().view::<f64>(0).unwrap().sum(), 450_000.0);
+    plan
+}
+
+#[test]
+fn rules_give_way_to_the_budget_only_as_far_as_they_must() {
+    let sums_last = [Rule::key(|step| step.operations.iter().any(|name| name == "sum"))];
+    let peak = |plan: &Plan| plan.peak_memory().into_iter().max().unwrap();
+    let tasks = |plan: &Plan| plan.compiled().plan().graph.tasks.len();
+    let one_core = Cluster::local(Some(1)).unwrap();
+    let [lean, wanted] =
+        [&[][..], &sums_last].map(|order| peak(&sums_within(None, order, &one_core)));
+    assert!(wanted > 7 * lean);
+    assert_eq!(peak(&sums_within(Some(wanted), &sums_last, &one_core)), wanted);
+    assert!(peak(&sums_within(Some(wanted - 1), &sums_last, &one_core)) > 2 * lean);
+
+    for cluster in [one_core, Cluster::shuffled(2, 2, 1).unwrap()] {
+        for budget in [wanted / 2, lean, lean / 8] {
+            let [usual, ordered] =
+                [&[][..], &sums_last].map(|order| sums_within(Some(budget), order, &cluster));
+            assert!(peak(&ordered) <= budget);
+            assert_eq!(tasks(&ordered), tasks(&usual), "the rules changed the tiles");
+        }
+    }
+}
+
+#[test]
+fn the_built_in_rules_give_way_to_the_budget() {
+    // They put what the sends need first, so each copy would live until the maxima are taken.
+    let function = |[x]: [Array; 1]| {
+        let mut results = Vec::new();
+        for tag in 0..8 {
+            let shifted = (&x + f64::from(tag))?;
+            let sum = shifted.sum(&Over::all())?;
+            sum.send(0, tag)?;
+            results.extend([
+                shifted.max(&Over::all())?,
+                x.tracer().recv(partita::ndarray::arr0(0.0).spec(), 0, tag)?,
+            ]);
+        }
+        Ok(results)
+    };
+    let peak = |memory| {
+        let (cluster, x) = (Some(Cluster::local(Some(1)).unwrap()), Array1::<f64>::ones(10_000));
+        let options = Options { cluster, memory, rewrites: Rewrites::None, ..Options::default() };
+        let plan = partita::spmd(function, [x.spec()], &options).unwrap();
+        let results = plan.call(&[&x]).unwrap();
+        assert_eq!([14, 15].map(|i| results.view::<f64>(i).unwrap().sum()), [8.0, 80_000.0]);
+        plan.peak_memory()[0]
+    };
+    let usual = peak(None);
+    assert!(usual > 8 * 80_000 && peak(Some(usual / 2)) <= usual / 2);
 }
 
 #[test]
