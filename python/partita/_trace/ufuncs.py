@@ -11,7 +11,7 @@ import numpy as np
 
 from partita import errors
 from partita._native import UFUNCS, Value, record
-from partita._trace import table
+from partita._trace import python_numbers, table
 from partita._trace.refusals import current, refusal, unsupported
 
 ARITHMETIC = {
@@ -62,8 +62,11 @@ def operate(name: str, operands: Sequence[Any]) -> Any:
     if name == "matmul":
         return record("matmul", *operands)
     if name in PAIRS:
-        return tuple(record("operator", part, operands) for part in PAIRS[name])
-    return record("operator", name, operands)
+        return tuple(operate(part, operands) for part in PAIRS[name])
+    result = record("operator", name, operands)
+    if result._form == "weak":
+        python_numbers.check(name, operands, result)
+    return result
 
 
 def store(out: Any, result: Any, where: Any = True, casting: str = "same_kind") -> Any:
