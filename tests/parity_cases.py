@@ -92,6 +92,8 @@ np.take(a[:0], [99], 1), np.take(z[0, ...], [0, -1], 0)
 np.take(x, i * 5 - 7, mode="wrap"), np.take(x, i * 5 - 7, mode="clip")
 np.take_along_axis(a, np.argsort(b.real, 1, stable=True), 1)
 np.put_along_axis(a, i[None], 7, 0)
+np.putmask(a, m, b), np.putmask(x, i > 2, 7), np.putmask(b, m, b[0, :3])
+g[np.diag_indices_from(g)], a[np.tril_indices_from(a, -1)], a[np.triu_indices_from(a, k=2)]
 """
 
 REDUCTIONS = """

@@ -58,3 +58,24 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
     arr = current().as_array(arr)
     arr[_along_axis(arr, indices, axis)] = values
+
+
+@implements("numpy.putmask")
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    a, mask, values = map(current().as_array, (a, mask, values))
+    if mask.size != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    if values.size:
+        values = np.resize(values, a.shape) if values.size > 1 else values.reshape(())
+        np.copyto(a, values, casting="unsafe", where=mask.astype(bool).reshape(a.shape))
+
+
+def _of_shape(function: Any) -> None:
+    @implements(f"numpy.{function.__name__}")
+    def indices_from(arr: Any, *args: Any, **kwargs: Any) -> Any:
+        like = np.broadcast_to(False, current().as_array(arr).shape)
+        return current().run_now(function, (like, *args), kwargs)
+
+
+for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    _of_shape(_function)
