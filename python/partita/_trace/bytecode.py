@@ -2,12 +2,14 @@
 
 import dis
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")
+_NAME_STORES = ("STORE_GLOBAL", "STORE_DEREF")
 _GROWERS = ("append", "extend")
 
 
@@ -61,6 +63,15 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
+@functools.lru_cache(maxsize=256)
+def compares_identity(code: CodeType) -> bool:
+    """Whether the code calls `id`, or uses `is` other than with a constant such as `None`."""
+    return "id" in code.co_names or any(
+        step.opname == "IS_OP" and before.opname != "LOAD_CONST"
+        for before, step in itertools.pairwise(instructions(code))
+    )
+
+
 def reads(code: CodeType, name: str) -> bool:
     """Whether the code uses a variable other than to count or log into it.
 
@@ -68,6 +79,9 @@ def reads(code: CodeType, name: str) -> bool:
     """
     steps = instructions(code)
     for position, step in enumerate(steps):
+        is_store = step.opname in _NAME_STORES and step.argval == name
+        if is_store and steps[position - 1].argrepr != "+=":
+            return True
         if step.argval != name or step.opname not in (*_NAME_LOADS, *_ATTRIBUTE_LOADS):
             continue
         if step.opname in _ATTRIBUTE_LOADS or position + 3 >= len(steps):
@@ -77,7 +91,9 @@ def reads(code: CodeType, name: str) -> bool:
         counts = (
             second.argrepr == "+=" and third.opname.startswith("STORE") and third.argval == name
         )
-        counts_item = second.opname == third.opname == "COPY"
+        counts_item = second.opname == third.opname == "COPY" and any(
+            later.argrepr == "+=" for later in steps[position + 6 : position + 7]
+        )
         if not (grows or counts or counts_item):
             return True
     return False

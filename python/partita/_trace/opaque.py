@@ -4,8 +4,9 @@ import array
 import contextlib
 import io
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from partita._trace.tape import PLAIN, Tape
 _COLLECTIONS = (list, tuple, set)
 _DECORATED = (property, classmethod)
 _DEPTH = 6
+_SETTINGS = (*_COLLECTIONS, Mapping, np.ndarray, np.generic, ModuleType, SimpleNamespace)
+#: Packages whose attributes nobody changes.
+_CONSTANT = ("numpy", "scipy", "math", "cmath", "partita")
 
 
 def _holds_data(value: Any, is_users: Callable[[type], bool]) -> bool:
@@ -32,6 +36,8 @@ def _snapshot(value: Any, is_users: Callable[[type], bool], depth: int = _DEPTH)
     """The data in an object, as a list that changes when it does."""
     if type(value) in PLAIN:
         return [repr(value)]
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return [value.shape, _snapshot(list(value.flat), is_users, depth)]
     if isinstance(value, np.ndarray | np.generic | array.array | bytearray | memoryview):
         return [np.shape(value), np.asarray(value).dtype, np.asarray(value).tobytes()]
     if depth == 0:
@@ -58,6 +64,7 @@ class Watcher:
     def __init__(self, tape: Tape, user: UserCode) -> None:
         self._tape, self._user = tape, user
         self._seen: set[int] = set()
+        self._modules: set[ModuleType] = set()
 
     def guard(self, slot: int, name: str) -> None:
         """Makes the trace depend on which object is in `slot`, and on the data that it holds."""
@@ -76,9 +83,25 @@ class Watcher:
         value = tape.values[slot]
         if type(value) in PLAIN or isinstance(value, np.generic):
             return
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _CONSTANT:
+            self._modules.add(value)
         if before := _snapshot(value, is_users):
             tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
         self.guard_code(value)
+
+    def guard_settings(self, codes: Iterable[CodeType]) -> None:
+        """Guards the data that `codes` may read from installed modules, such as `os.environ`."""
+        names = {name for code in codes for name in code.co_names}
+        done: set[ModuleType] = set()
+        while self._modules - done:
+            module = min(self._modules - done, key=lambda module: module.__name__)
+            done.add(module)
+            for name in sorted(names & vars(module).keys()):
+                value = vars(module)[name]
+                is_data = type(value) in PLAIN or isinstance(value, _SETTINGS)
+                if is_data and value is not sys.modules:
+                    slot = self._tape.attribute(self._tape.constant(module), name)
+                    self.guard(slot, f"{module.__name__}.{name}")
 
     def guard_code(self, value: Any) -> None:
         """Guards the globals and closures of the user's code that `value` may run uncloned."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from partita._trace.refusals import unsupported
 from partita._trace.tape import has_type
 
 if TYPE_CHECKING:
@@ -82,6 +83,18 @@ class State:
     def _bound(self, function: Any) -> Any:
         return MethodType(self.capture.function(function), self.proxy)
 
+    def _declared(self, name: str) -> Any:
+        """What the class holds under a name. If that runs in the trace, it must stay there."""
+        declared = _class_attribute(type(self.real), name)
+        if isinstance(declared, property) or self._is_users_descriptor(declared, "__get__"):
+            tape = self.capture.tape
+            slot = tape.call(_class_attribute, tape.constant(type(self.real)), tape.constant(name))
+            tape.pin(slot, f"{self.name}.{name}")
+        return declared
+
+    def _is_users_descriptor(self, declared: Any, hook: str) -> bool:
+        return hasattr(type(declared), hook) and is_users_class(self.capture, type(declared))
+
     def get(self, name: str) -> Any:
         if name == "__class__":
             return type(self.real)
@@ -94,9 +107,13 @@ class State:
             return self.written[name]
         if name in self._read:
             return self._read[name]
-        declared = _class_attribute(type(self.real), name)
+        declared = self._declared(name)
         if isinstance(declared, property) and declared.fget is not None:
             return self._bound(declared.fget)()
+        if self._is_users_descriptor(declared, "__get__") and (
+            hasattr(declared, "__set__") or name not in fields(self.real)
+        ):
+            return self.capture.function(declared).__get__(self.proxy, self.class_stand_in())
         if isinstance(declared, functools.cached_property) and name not in vars(self.real):
             return self.written.setdefault(name, self._bound(declared.func)())
         slot = tape.call(_stored_attribute, self.slot, tape.constant(name))
@@ -131,12 +148,14 @@ class State:
         return made.proxy
 
     def set(self, name: str, value: Any) -> None:
-        declared = _class_attribute(type(self.real), name)
+        declared = self._declared(name)
         hook = _class_attribute(type(self.real), "__setattr__")
         if isinstance(declared, property):
             if declared.fset is None:
                 raise AttributeError(f"property '{name}' has no setter")
             self._bound(declared.fset)(value)
+        elif self._is_users_descriptor(declared, "__set__"):
+            self.capture.function(declared).__set__(self.proxy, value)
         elif isinstance(hook, FunctionType):
             self._bound(hook)(name, value)
         else:
@@ -177,6 +196,9 @@ class _Proxy:
 
     def __setattr__(self, name: str, value: Any) -> None:
         _state(self).set(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise unsupported("deleting an attribute")
 
     def __copy__(self) -> Any:
         return _state(self).copy(lambda value: value)
