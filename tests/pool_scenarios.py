@@ -119,6 +119,9 @@ def errors_reach_the_master(pool):
     with raises(ZeroDivisionError) as caught:
         pool.map(invert, range(-300, 300))
     assert pool.map(invert, [1, 2]) == [1, 0.5]
+    with raises(RuntimeError, match="StopIteration") as stopped:
+        pool.map(lambda count: next(iter(range(count))), [1, 1, 0, 1])
+    assert isinstance(stopped.value.__cause__, StopIteration)
     with raises(KeyError):
         pool.map(abs, ({}[key] for key in "a"))
     with raises(RuntimeError, match="cannot direct the pool"):
@@ -183,7 +186,10 @@ def every_rank_drives_a_window(pool, window_type):
     cases = [((5, 7), "i2", op, function) for op, function in ops.items()]
     cases += [(shape, "f8", "sum", np.add) for shape in ((), (0, 3), (400, 401))]
     cases += [((3, 2), ">c16", "prod", np.multiply), ((4,), "?", "lor", np.logical_or)]
-    cases += [((300, 301), "f8", *[lambda a, b: np.where(a > 0, a, b)] * 2)]
+    # The larger one is long enough to go through shared memory within a host.
+    first_positive = [lambda a, b: np.where(a > 0, a, b)] * 2
+    cases += [(shape, "f8", *first_positive) for shape in ((300, 301), (700, 701))]
+    cases += [((600, 501), "c16", "sum", np.add)]
     for index, (shape, dtype, op, function) in enumerate(cases):
         array = np.zeros(shape, dtype, order="CF"[(index + RANK) % 2])
         pool.open_window(array, window_type)
@@ -194,6 +200,20 @@ def every_rank_drives_a_window(pool, window_type):
         parts = [part(rank, shape, dtype) for rank in range(SIZE)]
         same(array, parts[RANK] if RANK else np.array(functools.reduce(function, parts), dtype))
         pool.close_window()
+
+
+def a_slow_worker_is_accumulated(pool):
+    """From 4 ranks up, rank 2 keeps the master waiting, which then changes over to messages."""
+
+    def add(left, right):
+        time.sleep(0.005 if RANK else 0)
+        return left + right
+
+    array = np.arange(800_001.0)
+    pool.open_window(array)
+    pool.accumulate(add)
+    same(array, np.arange(800_001.0) * (1 if RANK else SIZE))
+    pool.close_window()
 
 
 def window_mistakes_raise_on_every_rank(pool):
@@ -246,6 +266,7 @@ def run_all(folder):
     with Pool() as pool:
         assert (pool.rank, pool.size, pool.is_master()) == (RANK, LAST, RANK == 0)
         every_rank_drives_a_window(pool, "sendrecv" if SIZE % 2 else "RMA")
+        a_slow_worker_is_accumulated(pool)
         window_mistakes_raise_on_every_rank(pool)
         if pool.is_master():
             maps_keep_order(pool)

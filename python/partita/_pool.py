@@ -262,7 +262,8 @@ class Pool(OnEveryRank):
     def _check_usable(self) -> None:
         self._check_not_in_task()
         if self._closed:
-            raise RuntimeError("the pool is closed")
+            why = ": a worker returns from map() or wait() only once the master has closed it"
+            raise RuntimeError("the pool is closed" + why * self.is_worker())
 
     def _check_not_in_task(self) -> None:
         if _running.pool is self:

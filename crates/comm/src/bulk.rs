@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
+use crate::belt::Belt;
+use crate::command::Source;
 use crate::communicator::{span, without_bytes};
 use crate::{Communicator, Error, Result, Segment, Watch};
 
 /// A chunk is still in the cache when it is combined.
-const REDUCTION_CHUNK_BYTES: usize = 1 << 20;
+const REDUCTION_CHUNK_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 struct Progress {
@@ -76,6 +78,14 @@ impl Communicator {
         flight.wait()
     }
 
+    /// For a few bytes, which need not wait for their receive. It wakes no other thread.
+    pub(crate) fn send_owned_and_wait(&self, peer: usize, tag: u32, bytes: Vec<u8>) -> Result<()> {
+        let flight = Flight::new(self)?;
+        let (source, done) = (Source::Owned(bytes.into()), without_bytes(flight.callback()));
+        self.engine().enqueue(self.checked(peer, tag, self.send_command(peer, tag, source, done)));
+        flight.wait()
+    }
+
     pub fn recv_and_wait(&self, peer: usize, tag: u32, into: &mut [u8]) -> Result<()> {
         let flight = Flight::new(self)?;
         let into = Some(span(into.as_mut_ptr(), into.len()));
@@ -88,6 +98,7 @@ impl Communicator {
     /// Folds all ranks' bytes into rank 0's, in order of rank, over a binomial tree. Collective.
     ///
     /// Chunks hold whole items and move up the tree independently, so its levels work at once.
+    /// Within a host, those of a long operand are combined straight from shared memory.
     /// `combine(left, right)` leaves its result in `left`.
     pub fn reduce(
         &self,
@@ -100,19 +111,42 @@ impl Communicator {
         let chunk = REDUCTION_CHUNK_BYTES.next_multiple_of(item_bytes.max(1));
         let reach = if rank == 0 { self.size() } else { 1 << rank.trailing_zeros() };
         let steps = (0..).map(|level| 1 << level).take_while(|&step| step < reach);
-        let children: Vec<_> = steps.map(|step| rank + step).filter(|&c| c < self.size()).collect();
+        let chunks = match &operand {
+            Operand::Target(bytes) => bytes.len(),
+            Operand::Source(bytes) => bytes.len(),
+        }
+        .div_ceil(chunk);
+        let belt = |peer| Belt { comm: self, peer, tag, chunk_bytes: chunk, chunks };
+        let sender = if rank > 0 { belt(rank - reach).sender()? } else { None };
+        let mut children = steps
+            .map(|step| rank + step)
+            .filter(|&child| child < self.size())
+            .map(|child| Ok((child, belt(child).receiver()?)))
+            .collect::<Result<Vec<_>>>()?;
+        let is_leaf = children.is_empty();
         let mut incoming = Segment::private(chunk)?;
         let mut fold_children = |own: &mut [u8]| {
-            children.iter().try_for_each(|&child| {
-                let incoming = &mut incoming[..own.len()];
-                self.recv_and_wait(child, tag, incoming).map(|()| combine(own, incoming))
+            children.iter_mut().try_for_each(|(child, receiver)| match receiver {
+                Some(receiver) if receiver.has_more() => {
+                    receiver.take(own.len(), |theirs| combine(own, theirs))
+                }
+                _ => {
+                    let incoming = &mut incoming[..own.len()];
+                    self.recv_and_wait(*child, tag, incoming).map(|()| combine(own, incoming))
+                }
             })
+        };
+        let operand = match (operand, sender) {
+            (Operand::Source(bytes), Some(sender)) => {
+                Operand::Source(sender.send(bytes, &mut fold_children)?)
+            }
+            (operand, _) => operand,
         };
         match operand {
             Operand::Target(bytes) if rank == 0 => {
                 bytes.chunks_mut(chunk).try_for_each(fold_children)
             }
-            Operand::Source(bytes) if rank > 0 && children.is_empty() => {
+            Operand::Source(bytes) if rank > 0 && is_leaf => {
                 let flight = Flight::new(self)?;
                 bytes.chunks(chunk).for_each(|piece| flight.send(rank - reach, tag, piece));
                 flight.wait()

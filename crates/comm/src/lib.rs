@@ -19,6 +19,7 @@
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
 
 mod bell;
+mod belt;
 mod bulk;
 mod collective;
 mod command;

@@ -53,6 +53,16 @@ impl Mapping {
         // SAFETY: the pages are mapped and initialised, and nobody writes them while shared.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
+
+    /// For pages whose other parts are being written.
+    ///
+    /// # Safety
+    /// Nobody may write this part while it is borrowed.
+    pub unsafe fn part(&self, offset: usize, len: usize) -> &[u8] {
+        assert!(offset <= self.len && len <= self.len - offset);
+        // SAFETY: the range is mapped and initialised; the rest is the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr().add(offset), len) }
+    }
 }
 
 impl Drop for Mapping {
@@ -101,6 +111,10 @@ impl Segment {
         Ok(())
     }
 
+    pub(crate) fn address(&self) -> Option<Address> {
+        self.file.as_ref().and_then(address_of)
+    }
+
     /// Ends all writing. Others can map the memory for as long as the file stays open.
     pub(crate) fn freeze(self) -> (Arc<Mapping>, Option<File>) {
         (Arc::new(self.mapping), self.file)
@@ -117,7 +131,7 @@ impl Deref for Segment {
 
 impl DerefMut for Segment {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the pages are writable, and nobody else has them yet.
+        // SAFETY: the pages are writable, and nobody else reads the part that is written.
         unsafe { std::slice::from_raw_parts_mut(self.mapping.start.as_ptr(), self.mapping.len) }
     }
 }

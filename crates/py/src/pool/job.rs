@@ -1,7 +1,7 @@
 //! One map, as the master sees it.
 
 use partita::pool::{self, Finished, Master, Role};
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
@@ -49,6 +49,31 @@ impl Job {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(usize, Bound<'py, PyAny>)>> {
+        self.next_results(py).map_err(|error| {
+            if !error.is_instance_of::<PyStopIteration>(py) {
+                return error;
+            }
+            // It would pass for the end of the results.
+            let wrapped = PyRuntimeError::new_err("a task raised StopIteration");
+            wrapped.set_cause(py, Some(error));
+            wrapped
+        })
+    }
+
+    fn end(&self, py: Python<'_>) {
+        // A pool that is closed has forgotten the job already.
+        let _ = with_master(self.pool.bind(py), |master| {
+            master.end(&self.job);
+            Ok(())
+        });
+    }
+}
+
+impl Job {
+    fn next_results<'py>(
+        &mut self,
+        py: Python<'py>,
+    ) -> PyResult<Option<(usize, Bound<'py, PyAny>)>> {
         let (pool, job) = (self.pool.bind(py), &mut self.job);
         let items = self.items.bind(py).clone();
         let mut items = items.map(|item| item.map(Bound::unbind).map_err(|e| travelling(py, e)));
@@ -68,13 +93,5 @@ impl Job {
                 return Ok(Some((start, unpack(py, results)?)));
             }
         }
-    }
-
-    fn end(&self, py: Python<'_>) {
-        // A pool that is closed has forgotten the job already.
-        let _ = with_master(self.pool.bind(py), |master| {
-            master.end(&self.job);
-            Ok(())
-        });
     }
 }
