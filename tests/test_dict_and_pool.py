@@ -106,6 +106,58 @@ def test_a_script_whose_master_never_closes_the_pool(launch):
     assert done.stdout == "refused\n"
 
 
+def test_a_scripts_classes_keep_their_identity(launch):
+    launch("""
+        import dataclasses, enum
+        import numpy as np, partita, pytest
+
+        rank = partita.world().rank
+        Spin = enum.Enum("Spin", "UP DOWN")
+
+        @dataclasses.dataclass(frozen=True)
+        class Fragment:
+            index: int
+
+        class Refusal(Exception):
+            pass
+
+        class Result:
+            def scale(self):
+                return scale
+
+        def local_key():
+            class Local(int):
+                pass
+
+            return Local(rank)
+
+        d = partita.ArrayDict.from_dict({(Fragment(rank), Spin.UP): np.array(rank)})
+        keys = [(Fragment(index), Spin.UP) for index in (0, 1)]
+        assert [d[key] for key in keys] == [0, 1]
+        with pytest.raises(TypeError, match="top level"), d:
+            d[local_key()] = None
+        with pytest.raises(Refusal), d:
+            if rank == 1:
+                raise Refusal
+        if rank == 0:
+            Lonely = enum.Enum("Lonely", "ONE")
+        with pytest.raises(AttributeError, match="Lonely"), d:
+            if rank == 0:
+                d[Lonely.ONE] = None
+        assert list(d) == keys
+
+        with partita.Pool() as pool:
+            if pool.is_master():
+                assert pool.map(d.__getitem__, keys) == [0, 1]
+                scale = 1
+                (result,) = pool.map(lambda _: Result(), [0])
+                scale = 2
+                assert isinstance(result, Result) and result.scale() == 2
+                assert pool.map(Result.scale, [result]) == [2]
+                assert pool.map(lambda _: Result().scale(), [0]) == [2]
+    """)
+
+
 def test_emcee_gives_the_same_chain(launch):
     done = launch(
         """

@@ -6,7 +6,9 @@ import io
 import marshal
 import pickle
 import traceback
-from collections.abc import Hashable
+import weakref
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from types import CodeType
 from typing import Any
 
@@ -22,6 +24,12 @@ _ATTACHMENT_BYTES = 32 << 10
 
 Packed = tuple[bytes, list[NDArray[np.uint8]]]
 
+# Classes that this rank has sent, and ones that it knows only from another rank's pickle.
+_own_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_received_classes: weakref.WeakSet[type] = weakref.WeakSet()
+# Every rank has its own definition of these, and a copy's instances would equal no key.
+_key_classes: weakref.WeakSet[type] = weakref.WeakSet()
+
 
 class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends what the script defines by value, since a worker may never reach its definition."""
@@ -35,7 +43,26 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj, 2),)
         if isinstance(obj, Jitted) and obj.__module__ == "__main__":
             return Jitted, (obj.__wrapped__, obj._settings.given)
+        if isinstance(obj, type):
+            return NotImplemented if obj in _key_classes else self._reduce_class(obj)
         return super().reducer_override(obj)
+
+    def _reduce_class(self, cls: type) -> Any:
+        reduced = super().reducer_override(cls)
+        if reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        if cls not in _received_classes:
+            _own_classes.add(cls)
+        make, arguments, state, _, _, fill = reduced
+        return make, arguments, (fill, state), None, None, _fill_class
+
+
+def _fill_class(cls: type, filling: tuple[Callable[[type, Any], object], Any]) -> None:
+    """A class that comes home keeps its methods, since their copies see stale globals."""
+    if cls not in _own_classes:
+        _received_classes.add(cls)
+        fill, state = filling
+        fill(cls, state)
 
 
 def pack(value: object) -> Packed:
@@ -68,8 +95,34 @@ def unpack(body: Any, attachments: list[Any]) -> Any:
     return pickle.loads(body, buffers=attachments)
 
 
+class _KeyPickler(pickle.Pickler):
+    """Sends classes by name, so that each rank's keys are instances of its own."""
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, type) and obj.__module__ == "__main__":
+            return _key_class, (pickle.dumps(obj),)
+        return NotImplemented
+
+
+def _key_class(name: bytes) -> type:
+    cls: type = pickle.loads(name)
+    _key_classes.add(cls)
+    return cls
+
+
+def _dumps(pickler: type[pickle.Pickler], value: object) -> bytes:
+    body = io.BytesIO()
+    pickler(body, protocol=5).dump(value)
+    return body.getvalue()
+
+
 def pack_keys(keys: list[Hashable]) -> bytes:
-    packed: bytes = cloudpickle.dumps(keys)
+    try:
+        packed = _dumps(_KeyPickler, keys)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise TypeError(
+            f"a key must be picklable, with its class at the top level of a module: {error}"
+        ) from None
     for key, copy in zip(keys, pickle.loads(packed), strict=True):
         if key != copy or hash(key) != hash(copy):
             raise ValueError(
@@ -84,9 +137,10 @@ def pack_error(error: BaseException) -> tuple[str, bytes]:
     frames = "".join(traceback.format_exception(error)).rstrip()
     # Another rank's `sys.exit(0)` must not pass for this one's.
     likeness = error if isinstance(error, Exception) else RemoteError(text)
-    try:
-        packed: bytes = cloudpickle.dumps((likeness, frames))
-        pickle.loads(packed)
-    except Exception:
-        packed = pickle.dumps((RemoteError(text), frames))
-    return text, packed
+    # By name if it can, so that `except` on another rank knows the class as its own.
+    for pickler in (pickle.Pickler, _ByValue):
+        with suppress(Exception):
+            packed = _dumps(pickler, (likeness, frames))
+            pickle.loads(packed)
+            return text, packed
+    return text, pickle.dumps((RemoteError(text), frames))
