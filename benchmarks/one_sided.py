@@ -158,10 +158,14 @@ class Races:
 
             return contestant
 
-        with partita.Pool() as pool:
-            pool.open_window(array)
-            peers = {"a send/recv tree": summing(tree), "`MPI_Reduce`": summing(reduce)}
-            self.report(f"Sum {array.nbytes / 1e6:.0f} MB", summing(pool.accumulate), peers)
+        def ours() -> float:
+            # An open pool polls MPI, which must not disturb the peers.
+            with partita.Pool() as pool:
+                pool.open_window(array)
+                return summing(pool.accumulate)()
+
+        peers = {"a send/recv tree": summing(tree), "`MPI_Reduce`": summing(reduce)}
+        self.report(f"Sum {array.nbytes / 1e6:.0f} MB", ours, peers)
 
 
 def main() -> None:
