@@ -4,6 +4,7 @@ from partita import compat, errors, order
 from partita._array_dict import ArrayDict
 from partita._cluster import Cluster
 from partita._costs import MachineInfo, TaskInfo, ValueInfo
+from partita._files import load, save
 from partita._jit import Jitted, jit
 from partita._native import __version__
 from partita._options import Options
@@ -60,9 +61,11 @@ __all__ = [
     "irecv",
     "isend",
     "jit",
+    "load",
     "op",
     "order",
     "recv",
+    "save",
     "schedule",
     "send",
     "spec",

@@ -58,11 +58,13 @@ class Runner:
         try:
             binding = self._bind(cluster, args, kwargs)
             inputs = binding.traced.inputs(args, kwargs)
+            saves = binding.traced.save_paths(args, kwargs) if binding.traced.saved else ()
         except Exception as error:
             cluster._native.abstain(error)
             raise
-        outputs = binding.engine.run(inputs, binding.ops)
-        if switches.verifying:
+        outputs = binding.engine.run(inputs, binding.ops, saves)
+        # Running the function again would change its files again.
+        if switches.verifying and not saves:
             return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
         return binding.traced.finish(outputs, args, kwargs)
 
@@ -88,5 +90,6 @@ class Runner:
             captured=[index in captured for index in range(len(traced.input_names))],
             written=traced.written_outputs,
             echoes=traced.echoed_outputs,
+            files=(traced.loaded_inputs, traced.saved),
         )
         return Binding(traced, engine)

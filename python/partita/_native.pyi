@@ -93,7 +93,13 @@ class Cluster:
 @final
 class Options:
     def __new__(
-        cls, scheduler: str, tile: int | None, rewrites: str, inputs: str, outputs: str
+        cls,
+        scheduler: str,
+        tile: int | None,
+        memory: int | None,
+        rewrites: str,
+        inputs: str,
+        outputs: str,
     ) -> Self: ...
     def with_pricing(
         self,
@@ -123,15 +129,38 @@ class Function:
         captured: Sequence[bool],
         written: Sequence[int],
         echoes: Sequence[int],
+        files: tuple[Sequence[int], int],
     ) -> Self: ...
     def computes(self, graph: Graph) -> bool: ...
     def compiled(self) -> Compiled: ...
     def last_run(self) -> tuple[float, int, list[int]] | None: ...
     def run(
         self,
-        inputs: Sequence[NDArray[Any] | None],
+        inputs: Sequence[NDArray[Any] | StoredArray | None],
         host_functions: Sequence[Callable[..., Sequence[NDArray[Any]]]],
+        saves: Sequence[str],
     ) -> list[NDArray[Any] | None]: ...
+
+@final
+class StoredArray:
+    def __new__(cls, path: str, transposed: bool) -> Self: ...
+    @staticmethod
+    def strided(
+        file: tuple[str, int],
+        dtype: str,
+        swapped: bool,
+        shape: Sequence[int],
+        offset: int,
+        strides: Sequence[int],
+    ) -> StoredArray: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def is_fortran_order(self) -> bool: ...
+
+def parse_bytes(text: str) -> int: ...
 
 @final
 class Compiled:

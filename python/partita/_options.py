@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import TypedDict
 
@@ -19,6 +20,8 @@ class Options(TypedDict, total=False):
     """`"auto"`, `"heft"`, `"peft"`, `"cpop"`, `"exact"`, `"in-order"` or `"round-robin"`."""
     tile: int | None
     """The longest side of a tile, in elements. By default it is chosen by cost."""
+    memory: int | str | None
+    """The most that each rank may allocate, in bytes or as `"8 GiB"`. By default, all there is."""
     rewrites: str
     """`"fast"` may round differently, `"exact"` changes no bit, `"none"` fuses nothing."""
     inputs: str
@@ -51,10 +54,13 @@ class Settings:
         static = options.get("static", ())
         self.static = (static,) if isinstance(static, int | str) else tuple(static)
         self.given: Options = {**options, "static": self.static}
-        tile = options.get("tile")
+        tile, memory = options.get("tile"), options.get("memory")
+        if isinstance(memory, str | float):
+            memory = _native.parse_bytes(str(memory))
         self.native = _native.Options(
             scheduler=options.get("scheduler", "auto"),
             tile=None if tile is None else positive("tile", tile),
+            memory=None if memory is None else min(positive("memory", memory), sys.maxsize),
             rewrites=options.get("rewrites", "fast"),
             inputs=options.get("inputs", "auto"),
             outputs=options.get("outputs", "all"),

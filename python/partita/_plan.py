@@ -71,6 +71,7 @@ class Plan(Runner):
             and traced.replicated_inputs == first.replicated_inputs
             and traced.written_outputs == first.written_outputs
             and traced.echoed_outputs == first.echoed_outputs
+            and traced.saved == first.saved
         ):
             change = first.stale_because(args, kwargs) if key == self._signature else None
             raise ArgumentError(

@@ -27,8 +27,10 @@ pub fn detached<T: Send>(
 }
 
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
-    if let ErrorKind::File(Some(number)) = error.kind() {
-        return PyOSError::new_err((*number, error.to_string()));
+    match error.kind() {
+        ErrorKind::File(Some(number)) => return PyOSError::new_err((*number, error.to_string())),
+        ErrorKind::File(None) => return PyOSError::new_err(error.to_string()),
+        _ => {}
     }
     let build = || {
         let errors = py.import(ERRORS)?;

@@ -2,11 +2,12 @@
 
 pub mod spmd;
 
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use partita::{Arguments, HostFunction, Roles, Values};
+use partita::{Arguments, CallFiles, HostFunction, NewFile, Roles, Values};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -14,6 +15,7 @@ use pyo3::types::{PyList, PyTuple};
 use crate::arrays::{bytes_of, into_array};
 use crate::boundary::{detached, exception, portable};
 use crate::cluster::Cluster;
+use crate::files::StoredArray;
 use crate::trace::{Graph, descriptor};
 
 /// Every option but the cluster, which a jitted function may choose anew for each call.
@@ -26,6 +28,7 @@ impl Options {
     fn new(
         scheduler: &str,
         tile: Option<usize>,
+        memory: Option<usize>,
         rewrites: &str,
         inputs: &str,
         outputs: &str,
@@ -36,6 +39,7 @@ impl Options {
         Ok(Options(partita::Options {
             scheduler: parse(scheduler)?,
             tile,
+            memory,
             rewrites: parse(rewrites)?,
             inputs: parse(inputs)?,
             outputs: parse(outputs)?,
@@ -61,7 +65,9 @@ pub struct Function(partita::Function);
 
 #[pymethods]
 impl Function {
+    /// `files` are the inputs that lie in files, and how many outputs do.
     #[new]
+    #[expect(clippy::too_many_arguments)]
     fn new(
         graph: &Bound<'_, Graph>,
         options: &Options,
@@ -70,9 +76,11 @@ impl Function {
         captured: Vec<bool>,
         written: Vec<usize>,
         echoes: Vec<usize>,
+        files: (Vec<usize>, usize),
     ) -> PyResult<Function> {
         let options = partita::Options { cluster: Some(cluster.0.clone()), ..options.0.clone() };
-        let roles = Roles { names, captured, written, echoes, ..Roles::default() };
+        let (loaded, saved) = files;
+        let roles = Roles { names, captured, written, echoes, loaded, saved };
         let function = partita::Function::new(graph.get().inner.clone(), &options, roles);
         function.map(Function).map_err(|error| exception(graph.py(), &error))
     }
@@ -90,18 +98,29 @@ impl Function {
         self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
     }
 
-    /// `inputs` are gapless arrays of the graph's input types, or `None`.
+    /// `inputs` are gapless arrays of the graph's input types, stored arrays, or `None`.
     fn run<'py>(
         &self,
         py: Python<'py>,
-        inputs: Vec<Option<Bound<'py, PyUntypedArray>>>,
+        inputs: Vec<Option<Bound<'py, PyAny>>>,
         host_functions: Vec<Py<PyAny>>,
+        saves: Vec<PathBuf>,
     ) -> PyResult<Bound<'py, PyList>> {
-        let inputs = inputs.iter().map(|input| input.as_ref().map(bytes_of).transpose());
+        let stored = inputs.iter().map(|input| input.as_ref()?.cast_exact::<StoredArray>().ok());
+        let loads: &Vec<_> = &stored.map(|file| Some(&file?.get().0)).collect();
+        let saves: &Vec<_> = &saves.into_iter().map(NewFile::new).collect();
+        let inputs = inputs.iter().zip(loads).map(|(input, file)| {
+            input
+                .as_ref()
+                .filter(|_| file.is_none())
+                .map(|array| bytes_of(array.cast()?))
+                .transpose()
+        });
         let inputs = &inputs.collect::<PyResult<Vec<_>>>()?;
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
-            self.0.run(&Arguments { inputs, host_functions, interrupted, ..Arguments::default() })
+            let files = CallFiles { loads, saves };
+            self.0.run(&Arguments { inputs, files, host_functions, interrupted })
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {

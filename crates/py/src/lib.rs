@@ -4,6 +4,7 @@ mod arrays;
 mod boundary;
 mod cluster;
 mod dict;
+mod files;
 mod function;
 mod memory;
 mod pool;
@@ -21,6 +22,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dict::ArrayDict>()?;
     module.add_class::<pool::Pool>()?;
     module.add_class::<pool::Job>()?;
+    module.add_class::<files::StoredArray>()?;
+    module.add_function(wrap_pyfunction!(files::parse_bytes, module)?)?;
     module.add_class::<function::Options>()?;
     module.add_class::<function::Function>()?;
     module.add_class::<function::Compiled>()?;

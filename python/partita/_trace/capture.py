@@ -17,6 +17,7 @@ from partita._trace.containers import builder, entries, is_container, leaves, ma
 from partita._trace.namespaces import MISSING, Namespace
 from partita._trace.number import TracedNumber
 from partita._trace.origins import is_jitted
+from partita._trace.paths import TracedPath, is_path
 from partita._trace.refusals import refusal
 from partita._trace.session import Session, holds_traced, is_traced
 from partita._trace.signature import RUNTIME_NUMBERS, plain_array, subclass_refusal
@@ -99,6 +100,8 @@ class Capture:
             return self._remember(slot, self.session.inputs.array(slot, name, captured=False))
         if type(value) in RUNTIME_NUMBERS:
             return TracedNumber(self.tape, slot, name)
+        if is_path(value):
+            return TracedPath(self, slot, name)
         if type(value) in PLAIN or isinstance(value, np.generic):
             return value
         if is_container(value):

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from partita._native import record
+from partita._native import StoredArray, record
 from partita._trace.array import TracedArray
+from partita._trace.files import FileInput
+from partita._trace.mappings import stored_array
 from partita._trace.signature import plain_array
 from partita._trace.spec import Spec
 from partita._trace.tape import Tape
@@ -44,7 +46,15 @@ class ArrayInput:
             array = array[self.distinct]
         return array if self.axes is None else array.transpose(self.axes)
 
+    def stored(self, values: list[Any]) -> StoredArray | None:
+        """The input in its file, if the caller's array maps one."""
+        array = values[self.slot]
+        return stored_array(self.view(array)) if type(array) is np.memmap else None
+
     def fetch(self, values: list[Any]) -> Any:
+        return self.stored(values) or self.elements(values)
+
+    def elements(self, values: list[Any]) -> Any:
         array = values[self.slot]
         if isinstance(array, Spec):
             return array._as_input()
@@ -85,7 +95,7 @@ class Inputs:
     """The inputs of one trace, in the graph's order."""
 
     def __init__(self, tape: Tape, keep_layouts: bool) -> None:
-        self.sources: list[ArrayInput | NumberInput] = []
+        self.sources: list[ArrayInput | NumberInput | FileInput] = []
         #: The positions of those that are resident.
         self.resident: list[int] = []
         self._tape = tape
@@ -174,7 +184,17 @@ class Inputs:
         self._vectors = {key: pair for key, pair in self._vectors.items() if pair[0] is not source}
         for slot in source.slots:
             self._tape.pin(slot, source.name)
-        record("fix_input", index, source.fetch(self._tape.values))
+        fetch = source.elements if isinstance(source, ArrayInput) else source.fetch
+        record("fix_input", index, fetch(self._tape.values))
+
+    def loaded(self) -> list[int]:
+        """The inputs that lie in files."""
+        return [
+            index
+            for index, source in enumerate(self.sources)
+            if isinstance(source, FileInput)
+            or (isinstance(source, ArrayInput) and source.stored(self._tape.values))
+        ]
 
     def release(self) -> None:
         for placed in self._arrays:

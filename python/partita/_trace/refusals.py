@@ -19,6 +19,7 @@ ERRORS: dict[str, type[Exception]] = {
     "Axis": np.exceptions.AxisError,
     "Overflow": OverflowError,
     "LinAlg": np.linalg.LinAlgError,
+    "OS": OSError,
 }
 
 _REFUSALS: dict[str, tuple[type[errors.TraceError], str]] = {

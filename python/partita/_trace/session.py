@@ -16,6 +16,7 @@ from partita._native import Recorder, record
 from partita._trace import refusals
 from partita._trace.array import TracedArray
 from partita._trace.containers import leaves, map_leaves
+from partita._trace.files import Files
 from partita._trace.handlers import would_catch
 from partita._trace.inputs import Inputs
 from partita._trace.number import TracedNumber
@@ -54,6 +55,7 @@ class Session:
         self.user = user
         self.tape = Tape(args, kwargs)
         self.inputs = Inputs(self.tape, keep_layouts)
+        self.files = Files(self)
         self.host_functions: list[Any] = []
         self.refusal: errors.TraceError | None = None
         self._constants: dict[tuple[Any, ...], TracedArray] = {}

@@ -9,6 +9,7 @@ import numpy as np
 from partita import errors
 from partita._native import layouts
 from partita._trace.containers import entries, is_container
+from partita._trace.paths import is_path
 from partita._trace.refusals import refusal
 from partita._trace.spec import Spec
 from partita._trace.tape import PLAIN
@@ -83,6 +84,8 @@ def _describe(value: Any, arrays: list[Any] | None) -> Any:
         return kind if arrays is not None else (kind, np.asarray(value).tobytes())
     if kind is slice:
         return kind, repr(value)
+    if arrays is not None and is_path(value):
+        return kind
     if kind in PLAIN:
         return kind, value
     if isinstance(value, np.ndarray):
@@ -99,4 +102,4 @@ def _describe(value: Any, arrays: list[Any] | None) -> Any:
     else:
         return (kind, value.tobytes()) if isinstance(value, np.generic) else kind
     arrays.append(value)
-    return Spec
+    return kind if kind is np.memmap else Spec

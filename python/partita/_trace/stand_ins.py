@@ -177,7 +177,8 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
         if function in _FILE_READERS:
             raise refusal(
                 errors.UnsupportedOperationError,
-                "a file read while tracing would not be read again; pass its array as an argument",
+                "a file read while tracing would not be read again; use partita.load, or pass its "
+                "array as an argument",
             )
         for argument in args:
             if type(argument) is Selection:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from partita._native import Graph, layouts, record
+from partita._native import Graph, StoredArray, layouts, record
 from partita._trace.capture import Capture
 from partita._trace.inputs import ArrayInput, NDArray
 from partita._trace.origins import UserCode
@@ -38,7 +38,13 @@ class Traced:
         self._sources = session.inputs.sources
         self._guards = tape.guards
 
-        self.graph: Graph = record("finish", [*results.outputs, *(part for _, _, part in written)])
+        saves = session.files.saves
+        outputs = [*results.outputs, *(part for _, _, part in written), *(x for _, x in saves)]
+        self.graph: Graph = record("finish", outputs)
+        #: The inputs that lie in files, and how many of the last outputs do.
+        self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
+        self._save_slots = [slot for slot, _ in saves]
+        self._for_saves = tape.replay(self._save_slots)
         self.input_names = [source.name for source in self._sources]
         #: The inputs that the function found in globals, closures and attributes.
         self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
@@ -84,7 +90,11 @@ class Traced:
         """Whether the graph is right for this call, which has the trace's signature."""
         return self.stale_because(args, kwargs) is None
 
-    def inputs(self, args: Args, kwargs: Kwargs) -> list[NDArray | None]:
+    def save_paths(self, args: Args, kwargs: Kwargs) -> list[str]:
+        values = self._for_saves(args, kwargs)
+        return [values[slot] for slot in self._save_slots]
+
+    def inputs(self, args: Args, kwargs: Kwargs) -> list[NDArray | StoredArray | None]:
         """The graph's inputs: gapless, in C order, native and aligned. A spec gives `None`."""
         values = self._for_inputs(args, kwargs)
         return [source.fetch(values) for source in self._sources]

@@ -1,0 +1,83 @@
+"""`.npy` files as operations of a graph."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from partita._trace import is_tracing
+from partita._trace.files import Expected
+from partita._trace.refusals import current
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def load(
+    path: Path,
+    dtype: DTypeLike | None = None,
+    shape: SupportsIndex | Iterable[SupportsIndex | None] | None = None,
+    mmap_mode: Literal["c"] | None = None,
+) -> NDArray[Any]:
+    """The array in a `.npy` file. Writing to it never changes the file.
+
+    In a jitted function nothing is read until the call, and then each task reads only its part.
+    Elsewhere it is read at once, or with `mmap_mode="c"` mapped.
+
+    A `dtype` or `shape` that the file lacks is a `TypeError` or a `ValueError`. `None` in a shape
+    stands for any length. With both given in full, a plan can be made before the file exists.
+    """
+    if mmap_mode not in (None, "c"):
+        raise ValueError(
+            f'mmap_mode must be None or "c", not {mmap_mode!r}: a loaded file is never changed, '
+            "so use partita.save to write one"
+        )
+    lengths = None
+    if shape is not None:
+        given = shape if isinstance(shape, Iterable) else [shape]
+        lengths = tuple(None if length is None else operator.index(length) for length in given)
+        if any(length is not None and length < 0 for length in lengths):
+            raise ValueError(f"a length in a shape is None or at least 0, unlike in {lengths}")
+    expected = Expected(None if dtype is None else np.dtype(dtype).newbyteorder("="), lengths)
+    if is_tracing():
+        return current().files.load(path, expected)  # type: ignore[return-value]
+    expected.open(os.fsdecode(path))
+    array: NDArray[Any] = np.load(os.fsdecode(path), mmap_mode)
+    return array
+
+
+def save(path: Path, array: ArrayLike) -> None:
+    """Writes an array to a `.npy` file at exactly `path`, which appears whole or not at all.
+
+    In a jitted function each task writes its own part, and the file takes its name once the whole
+    call has succeeded.
+    """
+    if is_tracing():
+        current().files.save(path, array)
+        return
+    target = os.path.realpath(os.fsdecode(path))
+    if os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target)):
+        raise ValueError(f"{target}: this is not a regular file")
+    hidden = os.path.join(os.path.dirname(target), f".partita-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(hidden, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, hidden)
+            # Given the file itself, NumPy writes through a buffer whose last error it ignores.
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(hidden, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fsdecode(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(hidden)

@@ -1,0 +1,102 @@
+"""Collective calls on files. Every rank of one launch runs all of these, in one folder."""
+
+import contextlib
+import os
+import resource
+
+import numpy as np
+import partita
+import pytest
+from call_support import SPREAD, assert_same
+from programs import correlation
+
+X = np.random.default_rng(5).standard_normal((4000, 40))
+
+
+def names(folder="."):
+    return sorted(os.listdir(folder))
+
+
+@contextlib.contextmanager
+def disk_full_after(size):
+    """Writes beyond `size` bytes of a file fail, as they do on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def on_root(action, *args):
+    partita.world().barrier()
+    if partita.world().rank == 0:
+        action(*args)
+    partita.world().barrier()
+
+
+def standardise(source, target):
+    x = partita.load(source)
+    partita.save(target, np.tanh(x - x.mean(axis=0)))
+    return correlation(x)
+
+
+def each_rank_reads_and_writes_its_own_tiles():
+    plan = partita.compile(standardise, "x.npy", "y.npy", memory="400 KiB", scheduler="in-order")
+    assert_same(plan("x.npy", "y.npy"), correlation(X))
+    assert_same(np.load("y.npy"), np.tanh(X - X.mean(axis=0)))
+    assert {task.rank for task in plan.schedule} == {0, 1}
+    assert max(plan.last_run.peak_memory) <= 400 << 10
+    assert plan.last_run.bytes_sent < X.nbytes / 4
+    before = np.load("y.npy")
+    assert_same(plan("y.npy", "y.npy"), correlation(before))
+    assert_same(np.load("y.npy"), np.tanh(before - before.mean(axis=0)))
+
+
+def failures_reach_every_rank_and_leave_the_older_file():
+    jitted, rank = partita.jit(standardise, **SPREAD), partita.world().rank
+    on_root(np.save, "small.npy", X[:30, :9])
+    older = np.load("y.npy")
+    with pytest.raises(FileNotFoundError, match=r"missing\.npy"):
+        jitted("missing.npy" if rank else "small.npy", "y.npy")
+    for full in (0, 1):
+        limit = disk_full_after(200) if rank == full else contextlib.nullcontext()
+        with limit, pytest.raises(OSError, match=r"y\.npy.*too large"):
+            jitted("small.npy", "y.npy")
+        assert names() == ["small.npy", "x.npy", "y.npy"]
+        partita.world().barrier()
+    with pytest.raises(partita.DisagreementError, match="save to different paths"):
+        jitted("small.npy", f"{rank}.npy")
+    with pytest.raises(partita.DisagreementError, match="different files for `source`"):
+        jitted("x.npy" if rank else "y.npy", "z.npy")
+
+    @partita.op(result=lambda x: x)
+    def cut_short(x):
+        os.truncate("small.npy", 500)
+        return x
+
+    def changed(source):
+        x = partita.load(source)
+        partita.save("y.npy", x + cut_short(x[0]))
+
+    with pytest.raises(OSError, match=r"small\.npy: the file changed"):
+        partita.jit(changed, **SPREAD)("small.npy")
+    with pytest.raises(ValueError, match=r"small\.npy: the file is truncated"):
+        jitted("small.npy", "y.npy")
+    assert names() == ["small.npy", "x.npy", "y.npy"]
+    assert_same(np.load("y.npy"), older)
+
+
+def a_memmap_may_be_on_rank_0_alone():
+    mapped = np.load("x.npy", mmap_mode="r")
+    sums = partita.jit(lambda x: x.sum(axis=0), scheduler="round-robin", tile=500)
+    for argument in (mapped, partita.spec(X.shape) if partita.world().rank else mapped, X):
+        assert_same(sums(argument), X.sum(axis=0))
+
+
+def run(folder):
+    os.chdir(folder)
+    on_root(np.save, "x.npy", X)
+    each_rank_reads_and_writes_its_own_tiles()
+    failures_reach_every_rank_and_leave_the_older_file()
+    a_memmap_may_be_on_rank_0_alone()

@@ -1,0 +1,100 @@
+"""The memory budget, and files under MPI."""
+
+import numpy as np
+import partita
+import pytest
+from call_support import assert_same
+from programs import correlation
+
+MIB = 1 << 20
+
+
+def statistics(a, b, target):
+    x = partita.load(a)[:, 100:]
+    partita.save(target, np.exp(x) + 1)
+    return x.mean(axis=0), correlation(x[:, ::7])
+
+
+def product(a, b, target):
+    partita.save(target, partita.load(a) @ partita.load(b))
+
+
+def product_then_map(a, b, target):
+    c = partita.load(a) @ partita.load(b).T
+    partita.save(target, np.tanh(c / 50))
+    return c.sum(axis=1)
+
+
+def sorted_rows(a, b, target):
+    x = np.sort(partita.load(a), axis=1)
+    partita.save(target, x[:, 1:] - np.cumsum(partita.load(b), axis=1)[:, 1:])
+
+
+@pytest.fixture(scope="module")
+def matrices(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("matrices"), np.random.default_rng(2)
+    for name in ("a.npy", "b.npy"):
+        np.save(folder / name, random.standard_normal((750, 750)))
+    return folder / "a.npy", folder / "b.npy"
+
+
+@pytest.mark.parametrize("program", [statistics, product, product_then_map, sorted_rows])
+@pytest.mark.parametrize(("ranks", "cores"), [(1, 1), (1, 2), (2, 1)])
+def test_files_of_four_times_the_budget(matrices, tmp_path, program, ranks, cores):
+    cluster, ours, numpys = partita.Cluster.simulated(ranks, cores), "ours.npy", "numpys.npy"
+    plan = partita.compile(program, *matrices, tmp_path / ours, cluster=cluster, memory=MIB)
+    found, expected = plan(*matrices, tmp_path / ours), program(*matrices, tmp_path / numpys)
+    if expected is not None:
+        assert_same(found, expected)
+    assert_same(np.load(tmp_path / ours), np.load(tmp_path / numpys))
+    assert max(plan.last_run.peak_memory) <= max(plan.peak_memory) <= MIB
+
+
+def test_the_peak_stays_flat_as_rows_double():
+    def peak(rows):
+        def program():
+            x = partita.load("absent.npy", "float64", (rows, 400))
+            partita.save("absent too.npy", x - x.mean(axis=0))
+            return correlation(x)
+
+        cluster = partita.Cluster.simulated(1, 2)
+        return partita.compile(program, cluster=cluster).peak_memory[0]
+
+    assert peak(8_000_000) <= 1.5 * peak(1_000_000) < 256 * MIB
+
+
+def test_temporaries_of_arrays_in_memory_are_streamed_too():
+    def program(a):
+        return np.abs(a @ a[::-1]).max()
+
+    a = np.random.default_rng(4).standard_normal((600, 600))
+    plan = partita.compile(program, a, memory="0.5 MiB")
+    assert_same(plan(a), program(a))
+    assert plan.peak_memory[0] <= MIB / 2 < partita.compile(program, a).peak_memory[0]
+
+
+def test_a_refusal_names_the_line_the_need_and_the_budget():
+    def program(a):
+        doubled = 2 * a[0]
+        return np.linalg.cholesky(a + 1).sum() + doubled
+
+    line = program.__code__.co_firstlineno + 2
+    said = rf"budget of 1(\.0+)? MiB.* needs [78]\.\d+ MiB.*test_memory\.py:{line}"
+    with pytest.raises(partita.InfeasibleError, match=said):
+        partita.compile(program, partita.spec((1000, 1000)), memory="1 MiB")
+
+
+def test_the_default_budget_is_the_machines_memory():
+    with pytest.raises(partita.InfeasibleError, match="the result float64"):
+        partita.compile(lambda x: x + 1, partita.spec((1 << 24, 1 << 24)))
+
+
+@pytest.mark.parametrize("memory", [0, -5, "lots", "8 G", float("nan"), [1]])
+def test_a_budget_must_be_an_amount(memory):
+    with pytest.raises((TypeError, ValueError), match="memory"):
+        partita.jit(np.sum, memory=memory)
+
+
+def test_files_on_two_ranks(launch, tmp_path):
+    (tmp_path / "data").mkdir()
+    launch(f"import file_scenarios; file_scenarios.run({str(tmp_path / 'data')!r})")
