@@ -39,7 +39,8 @@ pub fn func_cost(func: Func, arg: DType) -> f64 {
             U::Exp | U::Exp2 | U::Expm1 => 12.0,
             U::Log | U::Log2 | U::Log10 | U::Log1p | U::Sin | U::Cos | U::Tanh => 20.0,
             U::Tan | U::Asin | U::Acos | U::Atan | U::Sinh | U::Cosh | U::Erf => 35.0,
-            U::Cbrt | U::Asinh | U::Acosh | U::Atanh | U::Erfc | U::Mantissa | U::Exponent => 80.0,
+            U::Cbrt | U::Asinh | U::Acosh | U::Atanh | U::Erfc => 35.0,
+            U::Mantissa | U::Exponent => 80.0,
             U::LogGamma => 300.0,
         },
         Func::Binary(func) => match func {
@@ -62,8 +63,10 @@ pub fn func_cost(func: Func, arg: DType) -> f64 {
             | B::Le
             | B::Complex => 1.0,
             B::Div => 4.0,
+            B::Hypot | B::FloorDiv | B::Mod | B::Fmod if arg.is_float() => 15.0,
+            B::LogAddExp => 35.0,
             B::Pow | B::Atan2 | B::Hypot | B::FloorDiv | B::Mod | B::Fmod => 50.0,
-            B::NextAfter | B::Ldexp | B::LogAddExp | B::LogAddExp2 | B::Gcd | B::Lcm => 150.0,
+            B::NextAfter | B::Ldexp | B::LogAddExp2 | B::Gcd | B::Lcm => 150.0,
         },
     };
     if arg.is_complex() { SCALAR_COST * real } else { real }
