@@ -144,12 +144,16 @@ impl Combining for Indexed {
                         (picked.cast::<T>().wrapping_offset(position * at_stride), rest_strides[0]);
                     let table = (table.cast::<T>().wrapping_offset(offset), rest_strides[1]);
                     let (from, to) = if writes_table { (picked, table) } else { (table, picked) };
-                    for i in 0..rest_len as isize {
-                        // SAFETY: the indices were checked, so both elements are in their layouts.
-                        unsafe {
-                            let target = to.0.offset(i * to.1);
-                            *target = combine(*target, *from.0.offset(i * from.1));
-                        }
+                    // SAFETY: the indices were checked, so both elements are in their layouts.
+                    let move_one = |i: isize| unsafe {
+                        let target = to.0.offset(i * to.1);
+                        *target = combine(*target, *from.0.offset(i * from.1));
+                    };
+                    // Entering a vectorised loop costs more than one element does.
+                    if rest_len == 1 {
+                        move_one(0);
+                    } else {
+                        (0..rest_len as isize).for_each(move_one);
                     }
                 }
             })
