@@ -49,6 +49,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Rounds, algebra::solve_with_triangular_factor),
     (Class::Required, algebra::factorise_then_solve),
     (Class::Rounds, algebra::product_as_map),
+    (Class::Rounds, short_axes::unroll_tiny_products),
     (Class::Rounds, algebra::mirror_symmetric_product),
 ];
 

@@ -1,7 +1,7 @@
 //! Unrolls reductions over arrays with a short axis, such as x, y and z, so that vectors run along
 //! a long axis and the components stay in registers.
 
-use partita_base::{AxisMap, IndexMap, Shape};
+use partita_base::{AxisMap, BinaryFn, IndexMap, Shape};
 use partita_ir::{Op, ValueId};
 
 use super::{Args, Rewriter};
@@ -10,6 +10,9 @@ const SHORT_AXIS: usize = 4;
 
 /// On fewer elements, the extra operations cost more than they save.
 const MIN_ELEMENTS: usize = 1024;
+
+/// A matrix product with more multiplications is as fast in its own kernel.
+const MAX_PRODUCT_TERMS: usize = 27;
 
 /// How many maps deep a component is taken before its operands are.
 const MAX_DEPTH: usize = 8;
@@ -52,6 +55,32 @@ pub fn unroll_kept_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<V
     };
     let columns: Args = (0..len).map(column).collect();
     Some(r.emit(Op::Concat { axis: last - axes.len() }, &columns))
+}
+
+/// A long stack of tiny real matrix products is a sum of outer products, taken along the stack.
+pub fn unroll_tiny_products(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::MatMul = op else { return None };
+    let (batch, &[m, k]) = r.graph.shape(args[0]).split_last_chunk()?;
+    let (n, at) = (*r.graph.shape(args[1]).last()?, batch.len());
+    let pays = m.max(n).max(k) <= SHORT_AXIS
+        && m * n * k <= MAX_PRODUCT_TERMS
+        && batch.iter().product::<usize>() >= MIN_ELEMENTS
+        && r.graph.dtype(args[0]).is_float();
+    if !pays {
+        return None;
+    }
+    let result: Shape = batch.iter().copied().chain([m, n]).collect();
+    let mut total = None;
+    for index in 0..k {
+        let [column, row] = [0, 1].map(|side| {
+            let mut map = IndexMap::identity(&result);
+            map.axes[at + 1 - side] = AxisMap::fixed(index);
+            r.view(args[side], map)
+        });
+        let term = r.binary(BinaryFn::Mul, column, row);
+        total = Some(total.map_or(term, |total| r.binary(BinaryFn::Add, total, term)));
+    }
+    total
 }
 
 /// `value` at one index of `axis`, computed from the same component of its operands.
