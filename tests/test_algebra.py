@@ -80,3 +80,30 @@ def test_further_benchmark_programs_equal_numpy(name, where):
     args = workload.inputs(64 / workload.size)
     result = partita.jit(workload.function, **OPTIONS[where])(*args)
     check_equal(name, result, workload.function(*args))
+
+
+CANCELLATIONS = [
+    lambda a, b: np.sqrt(a * a - b * b),
+    lambda a, b: a * b[::-1] - b * a[::-1],
+    lambda a, b: np.sqrt(0.1 * a - (0.1 * a).min()),
+    lambda a, b: np.sqrt(0.1 * a + abs((0.1 * a).min())),
+    lambda a, b: np.sqrt((0.7 * a).max(1, keepdims=True) - 0.7 * a),
+    lambda a, b: np.sqrt((0.3 * a + 1) - (0.3 * a + 1).min() + 0 * (0.3 * a).max()),
+]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("rows", [5, 40_001])
+@pytest.mark.parametrize("program", CANCELLATIONS)
+def test_equal_products_cancel_exactly(program, rows, dtype):
+    a = np.random.default_rng(0).standard_normal((rows, 3)).astype(dtype)
+    found, expected = partita.jit(program)(a, a.copy()), program(a, a)
+    assert not np.isnan(found).any()
+    np.testing.assert_array_equal(found == 0, expected == 0)
+
+
+@pytest.mark.parametrize("sides", [(2, 2, 2), (3, 3, 1), (1, 4, 3), (3, 2, 4), (3, 3, 3)])
+def test_stacks_of_tiny_products_equal_numpy(sides):
+    (m, k, n), rng = sides, np.random.default_rng(0)
+    a, b = rng.standard_normal((3, 401, m, k)), rng.standard_normal((401, k, n))
+    check_equal("stack", partita.jit(lambda a, b: a @ b)(a, b), a @ b)

@@ -151,17 +151,21 @@ impl<'a> Emitter<'_, 'a> {
             };
             let read = |(index, &arg): (usize, &ValueId)| {
                 let needed = needed_region(self.graph, node, region, index);
-                (
-                    arg,
-                    IndexMap::window(
-                        &needed.unwrap_or_else(|| Region::whole(self.graph.shape(arg))),
-                    ),
-                )
+                (arg, IndexMap::window(&needed.unwrap_or_else(|| self.empty_table(node, region))))
             };
             let reads: Vec<Read> = node.args.iter().enumerate().map(read).collect();
             let kernel = self.builder.kernel(kernel);
             self.call(kernel, reads, [job.place(region)]);
         }
+    }
+
+    /// The box of a gather's table that has no rows. It still has to match the block's columns,
+    /// for the kernel to run and report the index.
+    fn empty_table(&self, gather: &Node, region: &Region) -> Region {
+        let mut table = Region::whole(self.graph.shape(gather.args[0]));
+        let picked_axes = self.graph.shape(gather.args[1]).len();
+        table[gather.args.len() - 1..].copy_from_slice(&region[picked_axes..]);
+        table
     }
 
     /// Settles what is computed of a stage and where it goes.
@@ -253,8 +257,7 @@ impl<'a> Emitter<'_, 'a> {
 
     fn expression(&mut self, sinks: Sinks) -> Rc<Expression> {
         let build = |(cluster, sinks): &(usize, Sinks)| {
-            let contract = self.program.may_round;
-            Rc::new(self.stages.expression(self.graph, self.builder, *cluster, sinks, contract))
+            Rc::new(self.stages.expression(self.program, self.builder, *cluster, sinks))
         };
         self.expressions.entry((self.cluster, sinks)).or_insert_with_key(build).clone()
     }

@@ -93,9 +93,20 @@ struct Analysed {
     graph: Graph,
     demand: Demand,
     may_round: bool,
+    /// How many operands and outputs are each value, or a view of it.
+    readers: Vec<u32>,
 }
 
 impl Analysed {
+    fn new(graph: Graph, may_round: bool) -> Analysed {
+        let mut readers = vec![0; graph.value_count()];
+        let operations = graph.nodes().iter().filter(|node| !matches!(node.op, Op::View(_)));
+        for &value in operations.flat_map(|node| &node.args).chain(&graph.outputs) {
+            readers[ownership::viewed(&graph, value).index()] += 1;
+        }
+        Analysed { demand: Demand::of(&graph), graph, may_round, readers }
+    }
+
     /// The needed part of the space that a streamed node iterates over. For an update in place,
     /// that is a box of the written value.
     fn space(&self, node: &Node) -> Option<Region> {
@@ -120,8 +131,7 @@ impl Grouped {
     pub fn new(graph: &Graph, rewrites: Rewrites, tile: Option<usize>, files: &Files) -> Grouped {
         let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
         let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
-        let program =
-            Analysed { demand: Demand::of(&graph), graph, may_round: rewrites == Rewrites::Fast };
+        let program = Analysed::new(graph, rewrites == Rewrites::Fast);
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile));
         let handovers = recycle::handovers(&program, &groups);

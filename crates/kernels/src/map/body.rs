@@ -22,16 +22,8 @@ pub enum Op {
     /// The constant at this position among the program's.
     Constant(usize),
     Apply(Func),
-    /// `±(a * b) ± c`, rounded once.
-    MulAdd(Signs),
-}
-
-/// Which term of a fused multiply-add is negated.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Signs {
-    Plain,
-    MinusProduct,
-    MinusAddend,
+    /// `a * b + c`, rounded once.
+    MulAdd,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -162,23 +154,21 @@ impl Body {
         }
     }
 
-    /// Fuses a sum or a difference with a product that nothing else reads.
+    /// Fuses a sum with a product that nothing else reads. Not a difference: `x * x - y * y` must
+    /// be zero for equal values, and a little below zero would make its root NaN.
     fn contract(&mut self, at: usize) {
         let nodes = &mut self.nodes[..];
         let Node { op, args: [left, right, _], dtype, stage, uses, .. } = nodes[at];
-        let signs = match op {
-            _ if uses == 0 || !dtype.is_float() => return,
-            Op::Apply(Func::Binary(BinaryFn::Add)) => [Signs::Plain; 2],
-            Op::Apply(Func::Binary(BinaryFn::Sub)) => [Signs::MinusProduct, Signs::MinusAddend],
-            Op::Load(_) | Op::Constant(_) | Op::Apply(_) | Op::MulAdd(_) => return,
-        };
-        for ((product, addend), signs) in [(right, left), (left, right)].into_iter().zip(signs) {
+        if uses == 0 || !dtype.is_float() || op != Op::Apply(Func::Binary(BinaryFn::Add)) {
+            return;
+        }
+        for (product, addend) in [(right, left), (left, right)] {
             let product = &mut nodes[product as usize];
             let multiplies = product.op == Op::Apply(Func::Binary(BinaryFn::Mul));
             if multiplies && product.uses == 1 && product.stage == stage {
                 product.uses = 0;
                 let args = [product.args[0], product.args[1], addend];
-                nodes[at] = Node { op: Op::MulAdd(signs), args, arity: 3, dtype, stage, uses };
+                nodes[at] = Node { op: Op::MulAdd, args, arity: 3, dtype, stage, uses };
                 return;
             }
         }

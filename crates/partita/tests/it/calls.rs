@@ -1,6 +1,12 @@
 //! Calls in which one process runs every rank.
 
-use partita::{Argument, Cluster, ErrorKind, Failure, Options, compile};
+use std::sync::Arc;
+
+use partita::{
+    Argument, Arguments, Cluster, ErrorKind, Failure, Function, Options, Roles, compile,
+};
+use partita_base::{ArrayType, DType};
+use partita_ir::{Graph, Op, SourceId};
 
 use crate::{assert_solved, solve, spread, system};
 
@@ -38,6 +44,19 @@ fn a_singular_matrix_names_its_line_and_the_next_call_is_right() {
         assert_eq!(error.rank().is_some(), plan.ranks() > 1);
         assert_solved(&plan.call(&[&a, &b]).unwrap());
     }
+}
+
+#[test]
+fn a_table_with_no_rows_has_no_index_in_any_tile() {
+    let (mut graph, line) = (Graph::default(), SourceId(0));
+    let table = graph.input(ArrayType::new(DType::F64, &[0, 7]), line).unwrap();
+    let indices = graph.value(Op::Iota(1), &[], line).unwrap();
+    graph.outputs = vec![graph.value(Op::Gather, &[table, indices], line).unwrap()];
+    let options = spread(Cluster::simulated(2, 1).unwrap());
+    let function = Function::new(Arc::new(graph), &options, Roles::default()).unwrap();
+    let inputs = [Some(partita_runtime::as_bytes::<u64>(&[]))];
+    let error = function.run(&Arguments { inputs: &inputs, ..Arguments::default() }).err().unwrap();
+    assert_eq!(*error.kind(), ErrorKind::Data(Failure::IndexOutOfRange { index: 0, size: 0 }));
 }
 
 #[test]

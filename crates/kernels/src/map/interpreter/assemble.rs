@@ -46,7 +46,7 @@ impl Interpreter {
             match node.op {
                 Op::Load(operand) => homes[at].slot = operand as u32,
                 Op::Constant(constant) => homes[at].slot = (operands + constant) as u32,
-                Op::Apply(_) | Op::MulAdd(_) => {}
+                Op::Apply(_) | Op::MulAdd => {}
             }
         }
         let first_block = operands + constants.len();
@@ -105,7 +105,7 @@ impl Assembler<'_> {
         let dtype = self.body.nodes[last].dtype;
         let (run, func) = match node.op {
             Op::Apply(func) => (table::apply(func, dtype, self.simd), func),
-            Op::MulAdd(signs) => (table::mul_add(signs, dtype, self.simd), Func::Cast(dtype)),
+            Op::MulAdd => (table::mul_add(dtype, self.simd), Func::Cast(dtype)),
             Op::Load(_) | Op::Constant(_) => return,
         };
         let single = node.stage != Stage::Element;

@@ -8,7 +8,6 @@ use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, binary, exact, guarded, ternary, unary};
 use crate::map::Simd;
-use crate::map::body::Signs;
 use crate::map::maths::{self, Follower, Recipe};
 
 pub const COPY: Loop = loops::copy;
@@ -87,15 +86,11 @@ impl<T: Float> Follower for Looped<T> {
     }
 }
 
-pub fn mul_add(signs: Signs, dtype: DType, simd: Simd) -> Loop {
-    fn of<T: Float>(signs: Signs, simd: Simd) -> Loop {
-        match signs {
-            Signs::Plain => ternary(simd, |a: T, b: T, c: T| a.mul_add(b, c)),
-            Signs::MinusProduct => ternary(simd, |a: T, b: T, c: T| (-a).mul_add(b, c)),
-            Signs::MinusAddend => ternary(simd, |a: T, b: T, c: T| a.mul_add(b, -c)),
-        }
+pub fn mul_add(dtype: DType, simd: Simd) -> Loop {
+    fn of<T: Float>(simd: Simd) -> Loop {
+        ternary(simd, |a: T, b: T, c: T| a.mul_add(b, c))
     }
-    if dtype == DType::F32 { of::<f32>(signs, simd) } else { of::<f64>(signs, simd) }
+    if dtype == DType::F32 { of::<f32>(simd) } else { of::<f64>(simd) }
 }
 
 pub fn spread(dtype: DType, simd: Simd) -> Loop {

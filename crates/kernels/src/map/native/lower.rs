@@ -12,7 +12,7 @@ use super::lane::{Flags, Lane, Writer};
 use super::listing::{Access, Address, Listing, Op, Part, Value};
 use super::opcodes::{self as x86, Width};
 use crate::map::Simd;
-use crate::map::body::{self, Body, Output, Signs, Stage};
+use crate::map::body::{self, Body, Output, Stage};
 use crate::map::maths::Real;
 
 /// How many elements one vector holds, if the body's types suit generated code.
@@ -101,13 +101,9 @@ impl<'a> Pass<'a> {
                 body::Op::Apply(func) => {
                     self.apply(func, self.body.nodes[node.args().last()?].dtype, node.stage, &args)?
                 }
-                body::Op::MulAdd(signs) => {
+                body::Op::MulAdd => {
                     let (a, b, c) = (args[0].number()?, args[1].number()?, args[2].number()?);
-                    Typed::Number(match signs {
-                        Signs::Plain => a.mul_add(b, c),
-                        Signs::MinusProduct => (-a).mul_add(b, c),
-                        Signs::MinusAddend => a.mul_add(b, -c),
-                    })
+                    Typed::Number(a.mul_add(b, c))
                 }
             });
             for output in self.body.outputs.iter().filter(|output| output.value == at) {
@@ -135,7 +131,7 @@ impl<'a> Pass<'a> {
     fn get(&self, at: usize) -> Option<Typed<'a>> {
         let node = &self.body.nodes[at];
         let (operand, offset) = match node.op {
-            body::Op::Apply(_) | body::Op::MulAdd(_) => return self.values[at],
+            body::Op::Apply(_) | body::Op::MulAdd => return self.values[at],
             body::Op::Load(operand) => (operand, 0),
             // The constants come after the last operand.
             body::Op::Constant(at) => (self.body.element_steps.len(), 8 * at as i32),

@@ -193,10 +193,10 @@ fn copies_and_fills_reach_every_element_and_no_other() {
 fn products_fuse_with_sums_only_when_allowed() {
     let near_one = 1.0 + 2f64.powi(-30);
     let fused = partita_kernels::Simd::chosen().unwrap() != partita_kernels::Simd::Scalar;
-    for (func, args, addend, sign) in [
-        (BinaryFn::Add, [Reg(2), Reg(1)], -near_one * near_one, 1.0),
-        (BinaryFn::Sub, [Reg(2), Reg(1)], near_one * near_one, 1.0),
-        (BinaryFn::Sub, [Reg(1), Reg(2)], near_one * near_one, -1.0),
+    for (func, args, addend, residue) in [
+        (BinaryFn::Add, [Reg(2), Reg(1)], -near_one * near_one, 2f64.powi(-60)),
+        (BinaryFn::Sub, [Reg(2), Reg(1)], near_one * near_one, 0.0),
+        (BinaryFn::Sub, [Reg(1), Reg(2)], near_one * near_one, 0.0),
     ] {
         for (contract, calls) in [false, true].into_iter().flat_map(|c| CALLS.map(|n| (c, n))) {
             let ops = vec![
@@ -210,7 +210,7 @@ fn products_fuse_with_sums_only_when_allowed() {
             let mut arrays = [near_one, addend, 7.0]
                 .map(|x| Array::vector(&[Scalar::from_f64(DType::F64, x); 50]));
             run(&program, &mut arrays, &[0, 1, 2], calls);
-            let expected = if contract && fused { sign * 2f64.powi(-60) } else { 0.0 };
+            let expected = if contract && fused { residue } else { 0.0 };
             assert_eq!(arrays[2].at(&[49]).to_f64(), expected);
         }
     }
