@@ -18,8 +18,8 @@ use tables::Tables;
 
 const STAGES: u64 = 32;
 
-/// A larger population pays once each member gets this many passes over the tasks.
-const PASSES_PER_MEMBER: u64 = 5000;
+/// A larger population pays once each member gets this many passes for each task.
+const PASSES_PER_TASK: u64 = 80;
 
 /// The share of the population that each stage replaces.
 const REPLACED_ONE_IN: usize = 6;
@@ -45,9 +45,12 @@ impl Budget {
 }
 
 /// The mood at a point from 0 to 1 of the annealing. Widths are in mean task times.
-fn mood(cooled: f32) -> Mood {
+fn mood(cooled: f32, tasks: usize) -> Mood {
     let between = |hot: f32, cold: f32| hot * (cold / hot).powf(cooled);
-    Mood { soft: SoftMax::new(between(1.5, 0.04)), heat: between(1.0, 0.6) }
+    // Every task's restlessness adds to the makespan, so more tasks need less heat.
+    let calm = 40.0 / tasks as f32;
+    let heat = between((4.0 * calm).clamp(0.5, 1.0), (calm * calm.sqrt()).clamp(0.02, 0.6));
+    Mood { soft: SoftMax::new(between(1.5, 0.05)), heat }
 }
 
 /// Offers `board` better schedules, starting from its best.
@@ -63,7 +66,7 @@ pub(crate) fn search(problem: &Problem, board: &Board, mut budget: Budget, seed:
 
     let passes = budget.left(pace) / tasks;
     let team = if budget.deadline.is_some() { budget.threads as u64 } else { 2 };
-    let members = (passes / PASSES_PER_MEMBER).clamp(1, 256).next_multiple_of(team);
+    let members = (passes / (PASSES_PER_TASK * tasks)).clamp(1, 256).next_multiple_of(team);
     let stages = (passes / members / 4).min(STAGES);
     // A short search could not rebuild what heat would melt.
     let first = (1.5 - ((passes / members) as f32).log10() / 2.0).clamp(0.0, 0.9);
@@ -112,7 +115,7 @@ impl Leg<'_> {
     /// Replaces `member` with the best schedule that the walk from it meets, once it has left it.
     fn anneal(&self, member: &mut Schedule, seed: u64) {
         let problem = self.tables.problem;
-        let mut walk = Walk::new(self.tables, member, mood(self.from).soft, seed);
+        let mut walk = Walk::new(self.tables, member, mood(self.from, problem.tasks()).soft, seed);
         let (mut current, mut best) = (Schedule::default(), f64::INFINITY);
         let between_checks = 1 + 4096 / problem.tasks() as u64;
         let simd = pulp::Arch::new();
@@ -121,7 +124,7 @@ impl Leg<'_> {
                 return;
             }
             let cooled = self.from + (self.to - self.from) * round as f32 / self.rounds as f32;
-            simd.dispatch(Round { walk: &mut walk, mood: mood(cooled) });
+            simd.dispatch(Round { walk: &mut walk, mood: mood(cooled, problem.tasks()) });
             if round >= self.rounds / 3 {
                 current.replay(problem, walk.placements());
                 if current.makespan() < best {
