@@ -32,9 +32,12 @@ test-python: $(VENV)/.dev system-packages
 test-install: $(VENV)/.dev
 	scripts/check-install
 
+# `make bench BENCHMARKS=workloads ARGS=heat` runs a part.
 # Pinning OpenBLAS to an older core type would slow the peers down.
-bench: release-build $(VENV)/.bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/workloads.py $(ARGS)
+BENCHMARKS ?= workloads parallel memory long_loops one_sided
+bench: release-build $(VENV)/.bench system-packages
+	set -e; for name in $(BENCHMARKS); do \
+		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/$$name.py $(ARGS); done
 
 release-build: $(VENV)/.build
 	maturin develop --release --locked
@@ -46,6 +49,7 @@ $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --upgrade 'pip>=25.1'
 
+.PRECIOUS: $(VENV)/.%
 $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/pip install --quiet --group $*
 	touch $@

@@ -27,6 +27,7 @@ from timing import (
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
 def serve(name: str) -> None:
@@ -75,7 +76,7 @@ def measure(name: str, launcher: list[str], repeats: int) -> dict[str, float]:
 
     command = [*launcher, "-n", "2", sys.executable, __file__, "--serve", name]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | ONE_THREAD, **pipes) as job:
+    with subprocess.Popen(command, env=os.environ | ONE_THREAD | AS_ROOT, **pipes) as job:
         assert job.stdin and job.stdout
         remote = json.loads(job.stdout.readline())
         best: dict[str, float] = {}

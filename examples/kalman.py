@@ -8,7 +8,6 @@ import time
 
 import numpy as np
 import numpy.typing as npt
-
 import partita
 
 Matrix = npt.NDArray[np.floating]

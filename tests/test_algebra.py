@@ -1,9 +1,8 @@
 """Rewritten algebra and tiled factorisations give NumPy's results."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 from more_programs import MORE_WORKLOADS
 from timing import check_equal
 
