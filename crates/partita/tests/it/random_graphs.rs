@@ -40,6 +40,8 @@ fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) {
     let results = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run))
         .unwrap_or_else(|_| panic!("{}", context()))
         .unwrap_or_else(|error| panic!("{error}\n{}", context()));
+    let apart = function.compiled().unwrap().checked().check_aliasing();
+    assert_eq!(apart, Ok(()), "{}", context());
     assert_eq!(results.len(), expected.len());
     for (index, (values, expected)) in results.iter().zip(&expected).enumerate() {
         let values = values.as_ref().unwrap();

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use partita_base::Region;
 
 use super::CheckError;
-use crate::{Plan, RegionMap};
+use crate::{Plan, RegionMap, TaskGraph};
 
 /// Steps that any plan may take, and further steps for each instruction, edge and access.
 const BASE_STEPS: usize = 1 << 22;
@@ -19,6 +19,16 @@ impl Budget {
         let instructions = plan.programs.iter().flat_map(|program| &program.instructions);
         let items = instructions.map(|instruction| 1 + instruction.after.len()).sum::<usize>()
             + plan.graph.tasks.iter().map(|task| task.accesses.len()).sum::<usize>();
+        Budget::for_items(items)
+    }
+
+    /// For comparing each step's operands.
+    pub fn for_operands(graph: &TaskGraph) -> Budget {
+        let steps = graph.tasks.iter().flat_map(|task| &task.body).flat_map(|run| &run.steps);
+        Budget::for_items(steps.map(|step| step.operands.len()).sum())
+    }
+
+    fn for_items(items: usize) -> Budget {
         Budget(Cell::new(items.saturating_mul(STEPS_PER_ITEM).saturating_add(BASE_STEPS)))
     }
 

@@ -13,6 +13,7 @@
 //! Hand-placed messages have their partners in other plans. `placed` checks this end of them, and
 //! [`check_together`] does stages 3 and 5 over all ranks' plans.
 
+mod aliasing;
 mod budget;
 mod error;
 mod files;
