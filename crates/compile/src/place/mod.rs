@@ -4,6 +4,7 @@ mod floor;
 mod method;
 mod ordering;
 mod scope;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -78,9 +79,13 @@ pub(crate) fn plan(
     let mut refusal = None;
     for scope in scopes {
         let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| best.candidate.trial.makespan);
-        let machines = scope.machines(topology).len();
+        let (machines, ranks) = match boundary.is_spread() {
+            // Arrays that stay on their ranks are cut evenly.
+            true => (scope.machines(topology).len(), scope.ranks),
+            false => shares::count(topology, scope),
+        };
         let Options { tile: side, block, .. } = *options;
-        let graph = tile(&Tiling { machines, ranks: scope.ranks, tile: side, block })?;
+        let graph = tile(&Tiling { machines, ranks, tile: side, block })?;
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {
             break;

@@ -1,0 +1,58 @@
+//! How finely to cut work so that unequal machines can take unequal shares of it.
+
+use partita_plan::{Topology, Work};
+
+use super::scope::Scope;
+
+/// Shares may leave this much of the cluster's speed unused.
+const TOLERANCE: f64 = 0.08;
+
+/// There are at most this many shares for each taker, on average.
+const FINEST: usize = 4;
+
+/// Some of every kind of work, by which cores are compared.
+const MIXTURE: Work =
+    Work { dense_flops: 4e9, map_ops: 1e9, memory_bytes: 1e9, steps: 0.0, fixed_seconds: 0.0 };
+
+/// How many equal shares the scope's cores need, and how many its ranks do. Alike ones need one each.
+pub(super) fn count(topology: &Topology, scope: Scope) -> (usize, usize) {
+    let speed = |rank: usize| 1.0 / topology.ranks[rank].speed.seconds(&MIXTURE);
+    let cores: Vec<_> = scope.machines(topology).iter().map(|core| speed(core.rank)).collect();
+    let of_rank = |rank| speed(rank) * scope.cores(topology, rank) as f64;
+    (fewest(&cores), fewest(&(0..scope.ranks).map(of_rank).collect::<Vec<_>>()))
+}
+
+/// The fewest shares that can be dealt out nearly in proportion to `speeds`, or else the best.
+fn fewest(speeds: &[f64]) -> usize {
+    let (total, fastest) = (speeds.iter().sum::<f64>(), speeds.iter().copied().fold(0.0, f64::max));
+    let mut best = (f64::INFINITY, speeds.len());
+    for most in 1..=2 * FINEST {
+        let shares = |speed: f64| (speed / fastest * most as f64).round();
+        let count: f64 = speeds.iter().map(|&speed| shares(speed)).sum();
+        let time = speeds.iter().map(|&speed| shares(speed) / speed).fold(0.0, f64::max);
+        let waste = time * total / count - 1.0;
+        if count as usize >= speeds.len() && count as usize <= FINEST * speeds.len() {
+            if waste <= TOLERANCE {
+                return count as usize;
+            }
+            if waste < best.0 {
+                best = (waste, count as usize);
+            }
+        }
+    }
+    best.1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fewest;
+
+    #[test]
+    fn shares_follow_the_ratio_of_speeds() {
+        assert_eq!(fewest(&[1.0; 7]), 7);
+        assert_eq!(fewest(&[1.0, 0.96]), 2);
+        assert_eq!(fewest(&[1.0, 0.5]), 3);
+        assert_eq!(fewest(&[3.0, 2.0, 2.0]), 7);
+        assert_eq!(fewest(&[1.0, 1e-6]), 2);
+    }
+}
