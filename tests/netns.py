@@ -52,6 +52,15 @@ class TwoHosts:
             mpiexec = ["mpiexec.openmpi", *flags.split(), self.shell]
         return [_tool("ip"), "netns", "exec", self.hub, *mpiexec, "-n", str(ranks)]
 
+    def cut(self):
+        """Makes the second host unreachable, as if its cable had been pulled."""
+        _run("ip", f"-n {self.hub} link set port1 nomaster")
+
+    def processes(self):
+        """The ids of the processes on the hosts and on the launcher's."""
+        spaces = (self.hub, *self.spaces)
+        return [int(id) for space in spaces for id in _run("ip", f"netns pids {space}").split()]
+
     def bytes_sent(self):
         """How many bytes each host has put on the link so far."""
         links = (_run("ip", f"-n {space} -json -stats link show eth0") for space in self.spaces)

@@ -2,6 +2,7 @@
 
 from partita import compat, errors, order
 from partita._array_dict import ArrayDict
+from partita._bundle import load_plan
 from partita._cluster import Cluster
 from partita._costs import MachineInfo, TaskInfo, ValueInfo
 from partita._files import load, save
@@ -62,6 +63,7 @@ __all__ = [
     "isend",
     "jit",
     "load",
+    "load_plan",
     "op",
     "order",
     "recv",

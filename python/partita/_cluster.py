@@ -30,7 +30,7 @@ class Cluster:
     _functions: dict[Any, Any]
 
     def __init__(self) -> None:
-        raise TypeError("use Cluster.local(), Cluster.simulated(ranks) or Cluster.mpi()")
+        raise TypeError("use Cluster.local(), .simulated(ranks), .mpi() or .from_file(path)")
 
     @staticmethod
     def local(cores: int | None = None) -> Cluster:
@@ -55,6 +55,21 @@ class Cluster:
         cluster = _wrap(_adopt(comm), None)
         cluster._comm = comm
         return _announce(cluster)
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str]) -> Cluster:
+        """The cluster in a TOML cluster file, or in a hostfile of Open MPI or MPICH.
+
+        Plans for it can be made anywhere, and run wherever the job has as many ranks.
+        """
+        native = _native.Cluster.described(os.fspath(path), is_working_alone())
+        return _announce(_wrap(native, (Cluster.from_file, (os.path.abspath(path),))))
+
+    @staticmethod
+    def from_slurm() -> Cluster:
+        """The nodes, tasks and memory of the Slurm job that this process is in."""
+        native = _native.Cluster.described(None, is_working_alone())
+        return _announce(_wrap(native, (Cluster.from_slurm, ())))
 
     def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> list[T]:
         """Calls `function` once for each simulated rank, on a thread each, and lists the results.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Unpack
 
@@ -10,6 +11,8 @@ from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
 from partita._options import Options, Settings
 from partita._run_errors import ArgumentError
+from partita._saving import Saver
+from partita._signatures import outline
 from partita._trace import signature
 
 #: How many signatures a plan remembers as suiting it.
@@ -57,6 +60,7 @@ class Plan(Runner):
         self._first = self._new_binding(cluster, args, kwargs)
         self._native = self._first.engine
         self._bindings: dict[Hashable, Binding] = {self._signature: self._first}
+        self._outlines = tuple(map(outline, args)), {k: outline(v) for k, v in kwargs.items()}
 
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         """Other arguments suit the plan if tracing them gives the same graph."""
@@ -130,6 +134,11 @@ class Plan(Runner):
     def explain(self) -> str:
         """The plan and the reasons for it, in words."""
         return self._native.compiled().explain()
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a bundle, which `load_plan` and `partita run` can run without the function."""
+        saver = Saver(self.__wrapped__, self._settings, self._cluster)
+        saver.save(os.fspath(folder), self._first, *self._outlines)
 
     def __repr__(self) -> str:
         name = getattr(self.__wrapped__, "__qualname__", self.__wrapped__)

@@ -1,5 +1,7 @@
 //! The machines that calls run on, with the threads and memory that they keep between calls.
 
+mod described;
+
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -9,7 +11,7 @@ use partita_runtime::Executor;
 
 use crate::collective::{Group, start_mpi};
 use crate::simulated::Simulation;
-use crate::{Error, ErrorKind, Interrupt, Result};
+use crate::{Error, ErrorKind, Interrupt, Result, pulse};
 
 /// More threads than this are surely a slip.
 const MOST_MACHINES: usize = 1 << 16;
@@ -54,7 +56,11 @@ impl Cluster {
     /// Every rank of the MPI job. The first call is collective; later ones give the same cluster.
     pub fn mpi() -> Result<Cluster> {
         static JOB: OnceLock<Cluster> = OnceLock::new();
-        once(&JOB, || Cluster::over(start_mpi()?))
+        once(&JOB, || {
+            let world = start_mpi()?;
+            pulse::start(&world)?;
+            Cluster::over(world)
+        })
     }
 
     /// The ranks of a communicator, which the cluster takes for its own. Each host's cores are
@@ -218,6 +224,9 @@ impl fmt::Debug for Cluster {
         let (size, cores) = (self.size(), self.topology().ranks[0].cores);
         match self.ranks() {
             Ranks::Local(_) => write!(f, "Cluster.local(cores={cores})"),
+            Ranks::Simulated(_) if !self.is_simulated() => {
+                write!(f, "<Cluster: {size} ranks elsewhere>")
+            }
             Ranks::Simulated(_) => write!(f, "Cluster.simulated({size}, cores={cores})"),
             Ranks::Mpi(_) if !self.uses_mpi() => {
                 write!(f, "<Cluster.simulated: rank {} of {size}>", self.rank())

@@ -80,6 +80,14 @@ impl Error {
         Error(Box::new(Details { kind, message, line: None, rank: None, precedence, cause: None }))
     }
 
+    pub(crate) fn at_path(path: &std::path::Path, cause: &std::io::Error) -> Error {
+        let kind = match cause.kind() {
+            std::io::ErrorKind::InvalidData => ErrorKind::Format,
+            _ => ErrorKind::File(cause.raw_os_error()),
+        };
+        Error::new(kind, format!("{}: {cause}", path.display()))
+    }
+
     /// An error that the host program raised.
     pub fn from_host(cause: HostError) -> Error {
         let message = cause.to_string();

@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod bundle;
 pub mod cli;
 mod cluster;
 mod collective;
@@ -22,17 +23,23 @@ pub mod dict;
 mod error;
 mod files;
 mod function;
+mod in_process;
+mod launch;
+pub mod measure;
 mod memory;
 mod options;
 mod plan;
 pub mod pool;
+mod pulse;
 mod round;
 mod saving;
 pub mod schedule;
 mod simulated;
+pub mod site;
 mod spmd;
 mod world;
 
+pub use bundle::{Bundle, load_plan};
 pub use cluster::Cluster;
 pub use dict::ArrayDict;
 pub use error::{Error, ErrorKind, HostException, Result};

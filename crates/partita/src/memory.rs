@@ -25,9 +25,15 @@ pub fn parse_bytes(text: &str) -> Result<usize> {
     }
 }
 
+/// The least memory that the cluster's description gives a rank, or else [`share_of_host`].
+pub(crate) fn default_budget(cluster: &Cluster) -> Option<usize> {
+    let described = cluster.topology().ranks.iter().filter_map(|rank| rank.memory).min();
+    described.or_else(|| share_of_host(cluster).filter(|_| cluster.check_reach().is_ok()))
+}
+
 /// Each rank's share of this host's memory, if that is known. Simulated ranks may stand for other
 /// machines, so each is given all of it.
-pub(crate) fn default_budget(cluster: &Cluster) -> Option<usize> {
+pub(crate) fn share_of_host(cluster: &Cluster) -> Option<usize> {
     static HOST: OnceLock<Option<usize>> = OnceLock::new();
     let host = (*HOST.get_or_init(|| limit_under(Path::new("/"))))?;
     let ranks = &cluster.topology().ranks;

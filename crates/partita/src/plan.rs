@@ -169,7 +169,7 @@ impl<T: Element> AsRef<[u8]> for InOrder<'_, T> {
 
 /// What a call returns. Dropping it lets later calls reuse the memory.
 #[derive(Debug)]
-pub struct Results(Vec<Option<Values>>);
+pub struct Results(pub(crate) Vec<Option<Values>>);
 
 impl Results {
     /// The result at `index`, whose elements must be `T`s.

@@ -12,6 +12,8 @@ use crate::{Arguments, Error, ErrorKind, Result};
 pub(crate) struct Simulation {
     ranks: Shelf<Ranks>,
     shuffle: Option<u64>,
+    /// Why nothing may run, if these ranks only describe real ones.
+    refusal: Option<Error>,
 }
 
 struct Ranks {
@@ -23,7 +25,21 @@ struct Ranks {
 impl Simulation {
     /// Starts no thread until the first run, so it may describe a large cluster.
     pub fn new(shuffle: Option<u64>) -> Simulation {
-        Simulation { ranks: Shelf::default(), shuffle }
+        Simulation { ranks: Shelf::default(), shuffle, refusal: None }
+    }
+
+    /// Ranks that can be planned for, but not run.
+    pub fn out_of_reach(reason: Error) -> Simulation {
+        Simulation { refusal: Some(reason), ..Simulation::new(None) }
+    }
+
+    /// One of the same kind, with threads of its own.
+    pub fn another(&self) -> Simulation {
+        Simulation { refusal: self.check_reach().err(), ..Simulation::new(self.shuffle) }
+    }
+
+    pub fn check_reach(&self) -> Result<()> {
+        self.refusal.as_ref().map_or(Ok(()), |reason| Err(reason.copy()))
     }
 
     /// Gives what each rank finished with.
@@ -37,6 +53,7 @@ impl Simulation {
     }
 
     pub fn communicators(&self, size: usize) -> Result<Vec<Communicator>> {
+        self.check_reach()?;
         Ok(match self.shuffle {
             Some(seed) => Communicator::shuffled_threads(size, seed)?,
             None => Communicator::threads(size)?,

@@ -71,13 +71,15 @@ pub struct Rank {
     pub speed: Speed,
     /// Bytes per second that all its cores together can move to or from main memory.
     pub memory_bandwidth: f64,
+    /// The bytes that it may allocate, if a description of the cluster says.
+    pub memory: Option<usize>,
 }
 
 impl Rank {
     /// A rank whose memory bandwidth grows with its cores as it typically does.
     pub fn new(host: impl Into<String>, cores: usize, speed: Speed) -> Rank {
         let memory_bandwidth = speed.memory_bandwidth * (cores as f64).powf(0.6);
-        Rank { host: host.into(), cores, speed, memory_bandwidth }
+        Rank { host: host.into(), cores, speed, memory_bandwidth, memory: None }
     }
 
     /// How many of its cores can use memory at full speed at once.

@@ -1,6 +1,9 @@
 //! Clusters, and the job that this process belongs to.
 
+use std::path::PathBuf;
+
 use partita::comm::{self, Communicator};
+use partita::site;
 use pyo3::prelude::*;
 
 use crate::boundary::{detached, portable};
@@ -38,6 +41,14 @@ impl Cluster {
     #[staticmethod]
     fn mpi(py: Python<'_>) -> PyResult<Cluster> {
         make(py, partita::Cluster::mpi)
+    }
+
+    /// The cluster of a file, or else of this Slurm job. One made `alone` involves no other rank.
+    #[staticmethod]
+    fn described(py: Python<'_>, path: Option<PathBuf>, alone: bool) -> PyResult<Cluster> {
+        let place =
+            if alone { partita::Cluster::described_alone } else { partita::Cluster::described };
+        make(py, || place(path.as_deref().map_or_else(site::of_slurm, site::read)?))
     }
 
     /// `handle` must come from a live mpi4py communicator.

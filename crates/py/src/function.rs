@@ -1,5 +1,6 @@
 //! Planning and calling a traced graph.
 
+pub mod bundle;
 pub mod spmd;
 
 use std::path::PathBuf;

@@ -27,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<function::Options>()?;
     module.add_class::<function::Function>()?;
     module.add_class::<function::Compiled>()?;
+    module.add_class::<function::bundle::Bundle>()?;
     module.add_function(wrap_pyfunction!(cluster::launcher, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;

@@ -52,6 +52,8 @@ class Traced:
         self.written_outputs = [index for index, _, _ in self._writes]
         self.resident_inputs = session.inputs.resident
         self.standing = standing
+        #: How many outputs the result is built from.
+        self.returned = first
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
 

@@ -1,5 +1,9 @@
 //! The `partita` command, which both the cargo binary and the Python package's script run.
 
+mod bundle;
+mod doctor;
+mod launch;
+mod measure;
 mod schedule;
 
 use std::ffi::OsString;
@@ -7,6 +11,8 @@ use std::io::Write;
 use std::path::Path;
 
 use clap::{Parser, Subcommand};
+
+use crate::{Error, ErrorKind};
 
 /// Plans array programs and task graphs for cores and clusters.
 #[derive(Parser)]
@@ -19,6 +25,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Schedule(schedule::Arguments),
+    Launch(launch::Arguments),
+    Measure(measure::Arguments),
+    Run(bundle::Run),
+    Check(bundle::Check),
+    Doctor(doctor::Arguments),
 }
 
 /// Why a command did not succeed, and its exit status.
@@ -39,10 +50,28 @@ impl Failure {
     }
 }
 
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        match error.kind() {
+            ErrorKind::File(_) | ErrorKind::Format | ErrorKind::Option | ErrorKind::Argument => {
+                Failure::bad_input(error)
+            }
+            _ => Failure::unmet(error),
+        }
+    }
+}
+
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Arguments::try_parse_from(args) {
-        Ok(Arguments { command: Command::Schedule(arguments) }) => schedule::run(&arguments),
+        Ok(Arguments { command }) => match &command {
+            Command::Schedule(arguments) => schedule::run(arguments),
+            Command::Launch(arguments) => launch::run(arguments),
+            Command::Measure(arguments) => measure::run(arguments),
+            Command::Run(arguments) => bundle::run(arguments),
+            Command::Check(arguments) => bundle::check(arguments),
+            Command::Doctor(arguments) => doctor::run(arguments),
+        },
         Err(usage) => {
             _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };

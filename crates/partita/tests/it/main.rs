@@ -1,5 +1,6 @@
 //! The public API, from a closure to its results.
 
+mod bundles;
 mod calls;
 mod collective;
 

@@ -8,6 +8,7 @@ mod step;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 use std::io;
 use std::path::{Path, PathBuf};

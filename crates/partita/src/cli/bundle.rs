@@ -1,0 +1,115 @@
+//! `partita run` and `partita check`.
+
+use std::path::{Path, PathBuf};
+
+use partita_runtime::{NewFile, StoredArray, Values};
+
+use super::{Failure, print};
+use crate::bundle::{Bundle, Venue};
+use crate::{Error, ErrorKind, Result, saving};
+
+/// Run a saved plan on .npy files, alone or under a launcher.
+#[derive(clap::Args)]
+pub(super) struct Run {
+    /// The bundle that `plan.save` wrote
+    folder: PathBuf,
+    /// The file of one input; `partita check` lists their names
+    #[arg(long, short, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    input: Vec<(String, PathBuf)>,
+    /// The folder in which rank 0 writes a .npy file for each result
+    #[arg(long, short, value_name = "DIR")]
+    output: PathBuf,
+    /// Run all of the plan's ranks as threads of this process
+    #[arg(long)]
+    simulate: bool,
+}
+
+/// Verify a saved plan, and say what it takes, gives and costs.
+#[derive(clap::Args)]
+pub(super) struct Check {
+    /// The bundle that `plan.save` wrote
+    folder: PathBuf,
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
+    Ok((name.into(), path.into()))
+}
+
+pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
+    let bundle = Bundle::open(folder, Venue::Alone)?;
+    bundle.check_kernels().map_err(Failure::bad_input)?;
+    let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
+    lines.push(format!("{:<12}{}", "Ranks", bundle.cluster().size()));
+    lines.extend(bundle.inputs().map(|(name, ty, _)| format!("{:<12}{name}: {ty}", "Input")));
+    lines.extend(bundle.outputs().map(|(name, ty)| format!("{:<12}{name}.npy: {ty}", "Output")));
+    print(&format!("{}\n{}", lines.join("\n"), bundle.compiled().explain()))
+}
+
+pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
+    let venue = if arguments.simulate { Venue::Threads } else { Venue::Job };
+    if arguments.simulate && partita_comm::launcher().is_some_and(|job| job.size != Some(1)) {
+        return Err(Failure::bad_input(
+            "--simulate runs every rank itself, so it needs no launcher",
+        ));
+    }
+    // If the bundle is unreadable on this rank alone, exiting must end the others.
+    partita_comm::preload_mpi().map_err(Error::from)?;
+    let bundle = Bundle::open(&arguments.folder, venue)?;
+    let cluster = bundle.cluster();
+    cluster
+        .check_reach()
+        .map_err(|error| Failure::bad_input(format!("{error}, or pass --simulate")))?;
+    let is_root = cluster.rank() == 0;
+    let prepare = || {
+        let inputs = read_inputs(&bundle, &arguments.input)?;
+        let made = if is_root { std::fs::create_dir_all(&arguments.output) } else { Ok(()) };
+        made.map(|()| inputs).map_err(|error| Error::at_path(&arguments.output, &error))
+    };
+    let outputs = prepare().map_err(|error| cluster.abstain(error, None)).and_then(|inputs| {
+        let given = bundle.inputs().zip(&inputs);
+        let given =
+            given.map(|((_, ty, _), values)| (ty.clone(), values.as_ref().map(Values::bytes)));
+        bundle.run(&given.collect::<Vec<_>>(), None)
+    })?;
+    if !is_root {
+        return Ok(());
+    }
+    write_outputs(&bundle, &outputs, &arguments.output)?;
+    let seconds = bundle.last_run().expect("the call has succeeded").seconds;
+    print(&format!("ran in {seconds:.3} s; {:.3} s was predicted", bundle.compiled().makespan()))
+}
+
+/// The inputs that this rank needs.
+fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Option<Values>>> {
+    let refuse = |message: String| Error::new(ErrorKind::Argument, message);
+    let names: Vec<_> = bundle.inputs().map(|input| input.0).collect();
+    if let Some((name, _)) = files.iter().find(|file| !names.contains(&file.0.as_str())) {
+        return Err(refuse(format!("the plan has no input `{name}`; its inputs are {names:?}")));
+    }
+    let read = |(name, ty, everywhere): (&str, &crate::ArrayType, bool)| {
+        let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
+            [(_, path)] => path,
+            _ => return Err(refuse(format!("give --input {name}=FILE.npy once, with a {ty}"))),
+        };
+        if !everywhere && bundle.cluster().rank() > 0 {
+            return Ok(None);
+        }
+        let file = StoredArray::open(path)?;
+        if file.ty() != ty {
+            let (path, found) = (path.display(), file.ty());
+            return Err(refuse(format!("`{name}` was planned as {ty}, but {path} holds {found}")));
+        }
+        Ok(Some(file.read_all()?))
+    };
+    bundle.inputs().map(read).collect()
+}
+
+fn write_outputs(bundle: &Bundle, outputs: &[Option<Values>], folder: &Path) -> Result<()> {
+    let file = |(name, _)| NewFile::new(folder.join(format!("{name}.npy")));
+    let files: Vec<_> = bundle.outputs().map(file).collect();
+    let mut pairs = files.iter().zip(outputs.iter().flatten());
+    let written = pairs.try_for_each(|(file, values)| file.write_all(values));
+    let settled = saving::settle(&files, written.is_ok());
+    written.map_err(Error::from).and(settled)
+}

@@ -1,0 +1,39 @@
+//! Running a plan whose ranks are all in this process.
+
+use std::time::Instant;
+
+use partita_runtime::{Executor, Finished};
+
+use crate::cluster::Shelf;
+use crate::function::{Outcome, Planned};
+use crate::{Arguments, Result, Run};
+
+/// Times `run`, which gives what each rank finished with.
+pub(crate) fn outcome_of(
+    planned: &Planned,
+    run: impl FnOnce(&Planned) -> Result<Vec<Finished>>,
+) -> Result<Outcome> {
+    let ranks = planned.compiled.plan().programs.len();
+    (0..ranks).try_for_each(|rank| planned.executable(rank).map(drop))?;
+    let began = Instant::now();
+    let mut ranks = run(planned)?;
+    let outputs = std::mem::take(&mut ranks[0].outputs);
+    let run = Run {
+        seconds: began.elapsed().as_secs_f64(),
+        bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),
+        peak_memory: ranks.iter().map(|rank| rank.memory).collect(),
+        timings: ranks.into_iter().map(|rank| rank.timings).collect(),
+    };
+    Ok((outputs, run))
+}
+
+impl Shelf<Executor> {
+    /// Runs a plan for one rank.
+    pub fn run(&self, planned: &Planned, arguments: &Arguments) -> Result<Vec<Finished>> {
+        let executable = planned.executable(0)?;
+        let mut executor = self.take().unwrap_or_default();
+        let finished = executor.reserve(executable, arguments.call()).and_then(|run| run.run());
+        self.put(executor);
+        Ok(vec![finished?])
+    }
+}

@@ -1,0 +1,204 @@
+//! The cluster file, in TOML: groups of alike nodes, and two kinds of link.
+
+use std::ops::Range;
+
+use partita_plan::{Link, Rank, Speed, Topology};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::units::Quantity;
+use super::{Mistake, Node, Roster, count, host_list, is_named, placeholder, unknown_key};
+use crate::parse_bytes;
+
+type Value<'a> = Spanned<DeValue<'a>>;
+type Figure = (&'static str, Quantity, fn(&mut Speed) -> &mut f64);
+
+/// The keys that describe one core.
+const FIGURES: [Figure; 6] = [
+    ("flops", Quantity::Flops, |speed| &mut speed.dense_flops),
+    ("elementwise", Quantity::Operations, |speed| &mut speed.map_ops),
+    ("core_bandwidth", Quantity::Bandwidth, |speed| &mut speed.memory_bandwidth),
+    ("kernel_overhead", Quantity::Time, |speed| &mut speed.step_seconds),
+    ("task_overhead", Quantity::Time, |speed| &mut speed.task_seconds),
+    ("wake_overhead", Quantity::Time, |speed| &mut speed.wake_seconds),
+];
+const GROUP_KEYS: [&str; 8] =
+    ["name", "count", "hosts", "cores", "ranks", "memory", "speed", "memory_bandwidth"];
+
+/// The file's text, by which a mistake finds its line.
+#[derive(Clone, Copy)]
+struct Reader<'a>(&'a str);
+
+pub(super) fn parse(text: &str) -> Result<Topology, Mistake> {
+    let reader = Reader(text);
+    let root = DeTable::parse(text)
+        .map_err(|error| reader.mistake(error.span().unwrap_or_default(), error.message()))?;
+    let root = root.get_ref();
+    reader.check_keys(root, &["nodes", "links"])?;
+    let groups = root.get("nodes").map_or(&[][..], items);
+    if groups.is_empty() {
+        return Err(reader.mistake(0..0, "the file needs at least one [[nodes]] table"));
+    }
+    let mut roster = Roster::default();
+    for (index, group) in groups.iter().enumerate() {
+        reader.group(index, group, &mut roster)?;
+    }
+    let mut topology = Topology::new(roster.ranks);
+    if let Some(links) = root.get("links") {
+        let links = reader.table("links", links, &["local", "network"])?;
+        reader.link(links, "local", &mut topology.local_link)?;
+        reader.link(links, "network", &mut topology.network_link)?;
+    }
+    Ok(topology)
+}
+
+/// An array's items, or a value that stands alone.
+fn items<'v, 'a>(value: &'v Value<'a>) -> &'v [Value<'a>] {
+    value.get_ref().as_array().map_or(std::slice::from_ref(value), |array| &array[..])
+}
+
+impl Reader<'_> {
+    fn mistake(self, span: Range<usize>, problem: impl Into<String>) -> Mistake {
+        let line = 1 + self.0.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        Mistake { line, problem: problem.into() }
+    }
+
+    fn check_keys(self, table: &DeTable, known: &[&str]) -> Result<(), Mistake> {
+        let unknown = table.keys().filter(|key| !known.contains(&key.get_ref().as_ref()));
+        match unknown.min_by_key(|key| key.span().start) {
+            Some(key) => Err(self.mistake(key.span(), unknown_key(key.get_ref(), known))),
+            None => Ok(()),
+        }
+    }
+
+    fn table<'v, 'a>(
+        self,
+        key: &str,
+        value: &'v Value<'a>,
+        known: &[&str],
+    ) -> Result<&'v DeTable<'a>, Mistake> {
+        let table = value.get_ref().as_table();
+        let table =
+            table.ok_or_else(|| self.mistake(value.span(), format!("{key} must be a table")))?;
+        self.check_keys(table, known).map(|()| table)
+    }
+
+    /// Reads the text of a string or a number, if the key is there.
+    fn get<T>(
+        self,
+        table: &DeTable,
+        key: &str,
+        read: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, Mistake> {
+        let Some(value) = table.get(key) else { return Ok(None) };
+        let read = match value.get_ref() {
+            DeValue::String(text) => read(text.trim()),
+            DeValue::Integer(_) | DeValue::Float(_) => read(&self.0[value.span()].replace('_', "")),
+            other => {
+                Err(format!("{key} must be a string or a number, not this {}", other.type_str()))
+            }
+        };
+        read.map(Some).map_err(|problem| self.mistake(value.span(), problem))
+    }
+
+    fn figure(self, table: &DeTable, key: &str, kind: Quantity) -> Result<Option<f64>, Mistake> {
+        self.get(table, key, |text| {
+            kind.parse(text).ok_or_else(|| format!("{key} must be {}, not {text:?}", kind.wanted()))
+        })
+    }
+
+    fn link(self, links: &DeTable, key: &str, link: &mut Link) -> Result<(), Mistake> {
+        let Some(value) = links.get(key) else { return Ok(()) };
+        let table = self.table(key, value, &["latency", "bandwidth"])?;
+        link.latency = self.figure(table, "latency", Quantity::Time)?.unwrap_or(link.latency);
+        let bandwidth = self.figure(table, "bandwidth", Quantity::Bandwidth)?;
+        link.bandwidth = bandwidth.unwrap_or(link.bandwidth);
+        Ok(())
+    }
+
+    fn group(self, index: usize, group: &Value, roster: &mut Roster) -> Result<(), Mistake> {
+        let keys = [&GROUP_KEYS[..], &FIGURES.map(|figure| figure.0)].concat();
+        let table = self.table("each of nodes", group, &keys)?;
+        let here = |problem: String| self.mistake(group.span(), problem);
+        let counted = |key| self.get(table, key, |text| count(key, text));
+        let cores = counted("cores")?.ok_or_else(|| here("these nodes need `cores`".into()))?;
+        let mut node = Node::typical(counted("ranks")?.unwrap_or(1), cores);
+        node.memory = self.get(table, "memory", |text| match text.parse::<f64>() {
+            Ok(_) => Err(format!("memory needs a unit, as in \"{text} GiB\"")),
+            Err(_) => parse_bytes(text).map_err(|error| error.to_string()),
+        })?;
+        for (key, kind, field) in FIGURES {
+            let figure = field(&mut node.speed);
+            *figure = self.figure(table, key, kind)?.unwrap_or(*figure);
+        }
+        node.memory_bandwidth = self.figure(table, "memory_bandwidth", Quantity::Bandwidth)?;
+        let factor = self.get(table, "speed", |text| {
+            let factor = text.parse::<f64>().ok().filter(|factor| (1e-6..=1e6).contains(factor));
+            factor.ok_or_else(|| format!("speed must be a factor such as 0.5, not {text:?}"))
+        })?;
+        if let Some(factor) = factor {
+            let speed = &mut node.speed;
+            let rates = [&mut speed.dense_flops, &mut speed.map_ops, &mut speed.memory_bandwidth];
+            rates.into_iter().chain(&mut node.memory_bandwidth).for_each(|rate| *rate *= factor);
+        }
+
+        let name = self.get(table, "name", |name| Ok(format!("{name}, ")))?.unwrap_or_default();
+        let name = format!("{name}group {}, node", index + 1);
+        let hosts = match (table.get("hosts"), counted("count")?) {
+            (None, count) => (0..count.unwrap_or(1)).map(|node| placeholder(&name, node)).collect(),
+            (Some(hosts), count) => self.hosts(hosts, count)?,
+        };
+        hosts.iter().try_for_each(|host| roster.add(host, &node)).map_err(here)
+    }
+
+    fn hosts(self, value: &Value, count: Option<usize>) -> Result<Vec<String>, Mistake> {
+        let here = |problem: String| self.mistake(value.span(), problem);
+        let lists: Option<Vec<_>> =
+            items(value).iter().map(|list| list.get_ref().as_str()).collect();
+        let lists = lists.ok_or_else(|| here("hosts must be names in quotes".into()))?;
+        let hosts = host_list::expand(&lists.join(",")).map_err(here)?;
+        match count.filter(|&count| count != hosts.len()) {
+            Some(count) => {
+                Err(here(format!("count is {count}, but there are {} hosts", hosts.len())))
+            }
+            None => Ok(hosts),
+        }
+    }
+}
+
+/// A cluster file that describes `topology`, to four digits.
+pub fn to_toml(topology: &Topology) -> String {
+    let figures = |rank: &Rank| (rank.speed, rank.memory_bandwidth, rank.memory);
+    let nodes = topology.ranks.chunk_by(|a, b| a.host == b.host && figures(a) == figures(b));
+    let nodes: Vec<_> = nodes.map(|ranks| (ranks[0].host.as_str(), node_keys(ranks))).collect();
+    let mut text = String::new();
+    for group in nodes.chunk_by(|a, b| a.1 == b.1) {
+        let hosts: Vec<_> = group.iter().map(|node| node.0).collect();
+        text += &match hosts.iter().all(|host| is_named(host)) {
+            true => format!("[[nodes]]\nhosts = {hosts:?}\n{}\n", group[0].1),
+            false => format!("[[nodes]]\ncount = {}\n{}\n", hosts.len(), group[0].1),
+        };
+    }
+    let link = |name, link: Link| {
+        let latency = Quantity::Time.show(link.latency);
+        let bandwidth = Quantity::Bandwidth.show(link.bandwidth);
+        format!("[links.{name}]\nlatency = \"{latency}\"\nbandwidth = \"{bandwidth}\"\n")
+    };
+    text + &link("local", topology.local_link) + "\n" + &link("network", topology.network_link)
+}
+
+fn node_keys(ranks: &[Rank]) -> String {
+    let Rank { mut speed, memory, memory_bandwidth, .. } = ranks[0];
+    let cores: usize = ranks.iter().map(|rank| rank.cores).sum();
+    let mut text = format!("cores = {cores}\nranks = {}\n", ranks.len());
+    if let Some(bytes) = memory {
+        text +=
+            &format!("memory = \"{} MiB\"\n", bytes.saturating_mul(ranks.len()).div_ceil(1 << 20));
+    }
+    let together = Quantity::Bandwidth.show(memory_bandwidth * ranks.len() as f64);
+    text += &format!("memory_bandwidth = \"{together}\"\n");
+    for (key, kind, field) in FIGURES {
+        text += &format!("{key} = \"{}\"\n", kind.show(*field(&mut speed)));
+    }
+    text
+}

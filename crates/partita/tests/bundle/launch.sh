@@ -1,0 +1,9 @@
+#!/bin/sh
+# Usage: sh launch.sh --input input0=FILE.npy --input input1=FILE.npy --output DIR
+#
+# By hand, that is one of:
+#   mpiexec -n 2 --bind-to none --oversubscribe partita run FOLDER ...
+#   mpiexec -n 2 -bind-to none partita run FOLDER ...
+#   srun -n 2 --cpu-bind=none --kill-on-bad-exit=1 --export=ALL --cpus-per-task=1 --ntasks-per-node=2 partita run FOLDER ...
+bundle=$(cd "$(dirname "$0")" && pwd)
+exec partita launch --cluster "$bundle/cluster.toml" partita run "$bundle" "$@"

@@ -1,0 +1,105 @@
+//! Saving plans, and calling saved ones.
+
+use std::path::PathBuf;
+
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use partita::bundle::{self, Interface, Venue};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::{Compiled, Function};
+use crate::arrays::{bytes_of, into_array};
+use crate::boundary::detached;
+use crate::cluster::Cluster;
+use crate::trace::descriptor;
+
+type Array<'py> = Bound<'py, PyUntypedArray>;
+
+#[pyclass(frozen, module = "partita._native")]
+pub struct Bundle(bundle::Bundle);
+
+#[pymethods]
+impl Bundle {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        folder: PathBuf,
+        cluster: Option<&Cluster>,
+        alone: bool,
+    ) -> PyResult<Bundle> {
+        let usual = if alone { Venue::Alone } else { Venue::Job };
+        let venue = cluster.map_or(usual, |cluster| Venue::Cluster(&cluster.0));
+        detached(py, |_| bundle::Bundle::open(&folder, venue)).map(Bundle)
+    }
+
+    /// `stored` are gapless arrays, one for each input without a name.
+    #[staticmethod]
+    fn write(
+        py: Python<'_>,
+        function: &Function,
+        folder: PathBuf,
+        inputs: Vec<Option<String>>,
+        stored: Vec<Array<'_>>,
+        outputs: Vec<String>,
+        signature: String,
+    ) -> PyResult<()> {
+        let stored = stored.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?;
+        detached(py, |_| {
+            function.0.save(&folder, Interface { inputs, outputs, signature }, &stored)
+        })
+    }
+
+    fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
+        detached(py, |_| self.0.save(&folder))
+    }
+
+    #[getter]
+    fn cluster(&self) -> Cluster {
+        Cluster(self.0.cluster().clone())
+    }
+
+    #[getter]
+    fn signature(&self) -> &str {
+        &self.0.interface().signature
+    }
+
+    /// The name, dtype and shape of each input that a call passes.
+    #[getter]
+    fn inputs<'py>(&self, py: Python<'py>) -> Vec<(&str, Bound<'py, PyAny>, Vec<usize>)> {
+        let inputs = self.0.inputs();
+        inputs
+            .map(|(name, ty, _)| (name, descriptor(py, ty.dtype).into_any(), ty.shape.to_vec()))
+            .collect()
+    }
+
+    fn compiled(&self) -> Compiled {
+        Compiled(self.0.compiled().clone())
+    }
+
+    /// Seconds, bytes sent and each rank's memory.
+    fn last_run(&self) -> Option<(f64, usize, Vec<usize>)> {
+        self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
+    }
+
+    /// `arrays` are gapless arrays of the inputs' types, or `None`.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        arrays: Vec<Option<Array<'py>>>,
+    ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
+        let mut given = Vec::new();
+        for ((name, ty, _), array) in self.0.inputs().zip(&arrays) {
+            let suits = |array: &Array| {
+                array.shape() == &ty.shape[..]
+                    && array.dtype().is_equiv_to(&descriptor(py, ty.dtype))
+            };
+            if !array.as_ref().is_none_or(suits) {
+                return Err(PyValueError::new_err(format!("`{name}` is not a {ty}")));
+            }
+            given.push((ty.clone(), array.as_ref().map(bytes_of).transpose()?));
+        }
+        let outputs = detached(py, |interrupted| self.0.run(&given, interrupted))?;
+        let array = |values| into_array(py, values).map(Bound::into_any);
+        outputs.into_iter().map(|output| output.map(array).transpose()).collect()
+    }
+}

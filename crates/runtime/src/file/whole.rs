@@ -1,0 +1,46 @@
+//! Arrays that go to or from memory in one piece.
+
+use partita_base::{ArrayType, DType, IndexMap, dense_strides};
+
+use super::{NewFile, StoredArray};
+use crate::{RunError, Values};
+
+impl Values {
+    /// A copy of `bytes`, which are the elements of an array of type `ty`.
+    pub fn from_bytes(ty: &ArrayType, bytes: &[u8]) -> Result<Values, RunError> {
+        if bytes.len() != ty.bytes() || ty.dtype == DType::Bool && bytes.iter().any(|&b| b > 1) {
+            return Err(RunError::BadCall(format!("these bytes are not those of a {ty}")));
+        }
+        let mut values = Values::new(ty)?;
+        values.bytes_mut().copy_from_slice(bytes);
+        Ok(values)
+    }
+}
+
+impl StoredArray {
+    pub fn read_all(&self) -> Result<Values, RunError> {
+        let mut values = Values::new(self.ty())?;
+        if self.ty().bytes() > 0 {
+            self.read(&IndexMap::identity(&self.ty().shape), values.bytes_mut())?;
+        }
+        self.check_unchanged()?;
+        Ok(values)
+    }
+}
+
+impl NewFile {
+    /// Creates the hidden file and fills it, so that it only remains to be published.
+    pub fn write_all(&self, values: &Values) -> Result<(), RunError> {
+        let ty = values.ty();
+        self.create(ty)?;
+        if ty.bytes() > 0 {
+            let memory = |from: isize, len: usize| &values.bytes()[from as usize..][..len];
+            self.write(
+                &IndexMap::identity(&ty.shape),
+                (ty.dtype, &dense_strides(&ty.shape)),
+                memory,
+            )?;
+        }
+        Ok(self.flush()?)
+    }
+}
