@@ -80,8 +80,11 @@ def _is_array(value: Any, expected: None) -> bool:
 class Capture:
     """The stand-ins of one trace. Each is made when the function first reaches its original."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, joins_arrays: bool) -> None:
         self.session = session
+        #: Whether an array has one stand-in, by however many routes the function reaches it.
+        self._joins_arrays = joins_arrays
+        self._array_slots: list[int] = []
         self.tape = session.tape
         #: For each stand-in with an identity, by its id: the slot of the original.
         self.origins: dict[int, int] = {}
@@ -97,7 +100,7 @@ class Capture:
         """The stand-in for an argument. The signature already covers its structure."""
         value = self.tape.values[slot]
         if isinstance(value, np.ndarray | Spec):
-            return self._remember(slot, self.session.inputs.array(slot, name, captured=False))
+            return self._array(slot, name, captured=False)
         if type(value) in RUNTIME_NUMBERS:
             return TracedNumber(self.tape, slot, name)
         if is_path(value):
@@ -132,7 +135,7 @@ class Capture:
         is_handle = isinstance(value, Spec) and value._as_input() is not None
         if is_handle or (isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype)):
             self.tape.guard(slot, _is_array, None, name)
-            return self._remember(slot, self.session.inputs.array(slot, name, captured=True))
+            return self._array(slot, name, captured=True)
         if isinstance(value, MethodType) and self._is_users(value.__func__):
             parts = [self.tape.attribute(slot, part) for part in ("__func__", "__self__")]
             owner = name.rpartition(".")[0] or name
@@ -168,7 +171,33 @@ class Capture:
             self._watcher.guard(slot, name)
         else:
             self.tape.guard(slot, operator.eq, value, name)
+            self._watcher.guard_code(value)
         return self._remember(slot, stand_in)
+
+    def _array(self, slot: int, name: str, captured: bool) -> Any:
+        is_real = isinstance(self.tape.values[slot], np.ndarray)
+        if is_real:
+            self._array_slots.append(slot)
+        once = is_real and self._joins_arrays
+        if once and (stand_in := self._again(slot, name)) is not MISSING:
+            return stand_in
+        return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
+
+    def _compares_identity(self) -> bool:
+        return any(map(bytecode.compares_identity, self._codes))
+
+    def may_have_misled(self) -> bool:
+        """Whether `a is b` may have been false for two stand-ins of one array."""
+        arrays = [self.tape.values[slot] for slot in self._array_slots]
+        has_twins = _count_distinct(*arrays) < len(arrays)
+        return has_twins and not self._joins_arrays and self._compares_identity()
+
+    def guard_the_rest(self) -> None:
+        """Adds the guards that depend on all the code that ran."""
+        self._watcher.guard_settings(self._codes)
+        if len(self._array_slots) > 1 and self._compares_identity():
+            distinct = self.tape.call(_count_distinct, *self._array_slots)
+            self.tape.pin(distinct, "an `is` between arrays")
 
     def original(self, value: Any) -> Any:
         """What code that runs after the trace must get for a stand-in or a local function."""
@@ -307,14 +336,21 @@ class Capture:
         variables = self.namespace(function.__globals__).globals
         clone = FunctionType(code, variables, function.__name__, None, cells)
         clone.__qualname__ = function.__qualname__
-        vars(clone).update(vars(function))
         self._remember(slot, clone, once=True)
+        clone.__dict__ = self._attributes(self.tape.attribute(slot, "__dict__"), f"{name}.__dict__")
         for identity in pending:
             self._fill_cell(identity)
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part) is not None:
                 setattr(clone, part, self.value(self.tape.attribute(slot, part), f"{name}.{part}"))
         return clone
+
+    def _attributes(self, slot: int, name: str) -> Any:
+        """The stand-in for a function's attributes. Most have none, which one guard can tell."""
+        if self.tape.values[slot]:
+            return self.value(slot, name)
+        self.tape.guard(slot, operator.eq, {}, name)
+        return self._container(slot, name, None)
 
     def _fill_cell(self, identity: int) -> None:
         cell_slot, cell, _, variable = self._cells[identity]
@@ -353,7 +389,7 @@ class Capture:
         replayed = []
         for change in list(self.all_changes()):
             name = change.variable
-            if name is None or not name.isidentifier() or not self._is_tally(name, change.value):
+            if name is None or not name.isidentifier() or not self._is_tally(name, change):
                 replayed.append(change)
                 continue
             change.apply(self.tape.values[change.target], change.value)
@@ -363,7 +399,11 @@ class Capture:
             self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
         return replayed
 
-    def _is_tally(self, variable: str, value: Any) -> bool:
+    def _is_tally(self, variable: str, change: Change) -> bool:
+        value = change.value
+        is_log = isinstance(value, list) and len(value) > len(self.tape.values[change.target])
+        if not is_log and any(type(leaf) is not int for leaf in leaves(value)):
+            return False
         if holds_traced(value) or any(id(leaf) in self.origins for leaf in leaves(value)):
             return False
         uses = [code for code in self._codes if variable in (*code.co_names, *code.co_freevars)]

@@ -7,7 +7,8 @@ code sees any change.
 import functools
 import math
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
@@ -81,6 +82,8 @@ def _new_stand_in(value: Any) -> Any:
         return value
     if isinstance(value, ModuleType):
         return _Module(value)
+    if value is np.errstate:
+        return _errstate
     if isinstance(value, type):
         return value
     if _is_random(value):
@@ -90,6 +93,23 @@ def _new_stand_in(value: Any) -> Any:
     if not callable(value) or not hasattr(value, "__name__"):
         return value
     return _math(value) if home == "math" else _function(value)
+
+
+def _errstate(**modes: Any) -> np.errstate:
+    warn_if_trapping(modes)
+    return np.errstate(**modes)
+
+
+def warn_if_trapping(modes: Mapping[str, Any]) -> None:
+    """Says that a plan ignores `np.errstate` and `np.seterr`, if these ask for exceptions."""
+    if "raise" in modes.values() and is_tracing():
+        file, _, line = current().location().rpartition(":")
+        warnings.warn_explicit(
+            "a jitted function never raises FloatingPointError; test its results with np.isfinite",
+            RuntimeWarning,
+            file,
+            int(line) if line.isdigit() else 0,
+        )
 
 
 def converts(value: Any) -> bool:
@@ -115,7 +135,8 @@ def for_callee(kind: Any, frame: FrameType) -> Any:
             return current().run_now(kind, args, {}) if is_tracing() else kind(*args)
         if isinstance(args[0], TracedNumber):
             return on_host(kind, *args)
-        return record("astype", *args, kind)[()]
+        is_array = type(args[0]) is TracedArray and args[0].ndim > 0
+        return args[0].astype(kind, copy=False) if is_array else record("astype", *args, kind)[()]
 
     return convert
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import pickle
 import sys
@@ -20,6 +21,7 @@ from partita._trace.results import Results, Standing
 from partita._trace.session import Session
 from partita._trace.signature import Static, plain_array, static_keys
 from partita._trace.spec import Spec
+from partita._trace.stand_ins import warn_if_trapping
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
@@ -176,29 +178,53 @@ def trace(
 
     Without `keep_layouts` every input is copied into C order, as a spec's would be.
     """
-    static = static_keys(function, static)
+    attempt = functools.partial(
+        _attempt, function, args, kwargs, static_keys(function, static), keep_layouts, standing
+    )
+    # Joined arrays tie the graph to which objects were passed, so they are the second choice.
+    traced = attempt(joins_arrays=False) or attempt(joins_arrays=True)
+    assert traced is not None
+    return traced
+
+
+def _attempt(
+    function: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
+    static: Static,
+    keep_layouts: bool,
+    standing: Standing,
+    joins_arrays: bool,
+) -> Traced | None:
+    """The trace, unless it could be wrong for want of `joins_arrays`."""
     session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts)
-    capture = session.capture = Capture(session)
+    capture = session.capture = Capture(session, joins_arrays)
 
     def stand_in(key: int | str, slot: int, name: str) -> Any:
         return capture.static(slot, name) if key in static else capture.argument(slot, name)
 
     random_state = _global_random_state()
     with session.recording(sys._getframe()):
+        warn_if_trapping(np.geterr())
         try:
             names = _parameter_names(function, len(args))
             traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
             traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
             result = inline(function, traced_args, traced_kwargs)
         except Exception as error:
+            if capture.may_have_misled():
+                return None
             # NumPy replaces some errors of its operands with vaguer ones of its own.
             if session.refusal is None or session.refusal is error:
                 raise
+        if capture.may_have_misled():
+            return None
         if session.refusal is not None:
             raise session.refusal
         if random_state is not None and _global_random_state() not in (None, random_state):
             raise random_refusal()
         session.ensure_views_held()
+        capture.guard_the_rest()
         return Traced(session, capture, result, standing)
 
 
