@@ -64,6 +64,16 @@ fn comments_quoting_and_case_make_no_difference() {
 }
 
 #[test]
+fn a_time_of_null_keeps_both_tasks_on_one_machine() {
+    for time in ["null", "[[0, null], [null, 0]]"] {
+        let text = JSON.replace(r#""size": 50"#, &format!(r#""time": {time}"#));
+        let problem = parse_problem(&text, &Machines::Listed).unwrap();
+        assert_eq!(outline(&problem), "a=3, b=9 <a:inf");
+        assert_eq!(solve(&problem, &Options::default()).unwrap().makespan, 12.0);
+    }
+}
+
+#[test]
 fn dot_has_defaults_chains_and_subgraphs() {
     let dot = "digraph { node [Weight=1] edge [Weight=2] a -> { node [Weight=5] b c } -> d }";
     assert_eq!(read(dot), "a=1, b=5 <a:2, c=5 <a:2, d=1 <b:2 <c:2");

@@ -1,7 +1,7 @@
 //! Partita's own JSON.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 
 use super::draft::{self, Draft, Place, Transfer};
 use super::json_values::{Name, Numbers, from_plain, normalise};
@@ -39,7 +39,13 @@ struct Edge {
     from: Name,
     to: Name,
     size: Option<Numbers>,
+    #[serde(default, deserialize_with = "present")]
     time: Option<Numbers>,
+}
+
+/// A time of `null` forbids the transfer, whereas a plain `Option` would take it as left out.
+fn present<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Numbers>, D::Error> {
+    Numbers::deserialize(from).map(Some)
 }
 
 #[derive(Deserialize)]
