@@ -67,6 +67,12 @@ def test_costs_may_be_functions():
     assert partita.schedule(problem).makespan == 7
 
 
+def test_a_mistake_in_a_dictionary_is_shown_with_its_surroundings():
+    tasks = [{"id": "a", "cost": [math.inf] * 50}, {"id": "b", "cots": 1}, {"id": "c"}]
+    with pytest.raises(ValueError, match=r'unknown field `cots`.*, near .*"b", "cots": 1},$'):
+        partita.schedule({"tasks": tasks}, machines=2)
+
+
 def test_refusals_are_exceptions():
     with pytest.raises(partita.InfeasibleError, match="proven that no schedule ends by 5"):
         partita.schedule(PIPELINE, max_makespan=5)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -92,9 +93,10 @@ def schedule(
     for name, value in (("steps", steps), ("seed", seed)):
         if value is not None and not 0 <= value < 2**64:
             raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {value}")
+    text = _as_json(problem) if isinstance(problem, Mapping) else ""
     request = {
         "path": None if isinstance(problem, Mapping) else os.fspath(problem),
-        "text": _as_json(problem) if isinstance(problem, Mapping) else "",
+        "text": text,
         "machines": None if machines is None else positive("machines", machines),
         "latency": latency,
         "bandwidth": bandwidth,
@@ -106,7 +108,15 @@ def schedule(
         "threads": None if threads is None else positive("threads", threads),
         "max_makespan": max_makespan,
     }
-    return Schedule(_native.solve(request))
+    try:
+        return Schedule(_native.solve(request))
+    except ValueError as error:
+        # The caller never saw the JSON made from a dictionary, so a line of it names no place.
+        if text and (found := re.fullmatch(r"(?s)(.*) at line (\d+) column \d+", str(error))):
+            reason, before = found[1], " ".join(text.split("\n")[: int(found[2])])
+            if cluster is None or not reason.startswith(os.fspath(cluster)):
+                raise ValueError(f"{reason}, near {before[-60:]}") from None
+        raise
 
 
 def _as_json(problem: Mapping[str, Any]) -> str:
@@ -135,4 +145,4 @@ def _as_json(problem: Mapping[str, Any]) -> str:
     lists = {
         key: list(map(tabulated, problem[key])) for key in ("tasks", "edges") if key in problem
     }
-    return json.dumps({**problem, **lists}, default=plain)
+    return json.dumps({**problem, **lists}, default=plain, separators=(",\n", ": "))
