@@ -1,8 +1,8 @@
 """Measures the scheduler against reference values, and HEFT's speed on large graphs.
 
 FOLDER holds `problems/*.json` and `reference.csv`, whose columns are `name`, `optimum`, `heft`,
-`peft` and `cpsat_10s`. A name says whether its problem is small, medium or large. If the folder
-has `check_schedule.py`, that checks every schedule.
+`peft` and `cpsat_10s`. A name says whether its problem is small, medium or large, and whether it is
+a paper's example. If the folder has `check_schedule.py`, that checks the schedules of `auto`.
 """
 
 from __future__ import annotations
@@ -24,12 +24,16 @@ Row = dict[str, str]
 Solve = Callable[[Row, float], tuple[partita.Schedule, float]]
 
 
+def problem_path(folder: Path, row: Row) -> Path:
+    return folder / "problems" / f"{row['name']}.json"
+
+
 def solver(folder: Path) -> Solve:
     checker = folder / "check_schedule.py"
     check = runpy.run_path(str(checker))["check"] if checker.exists() else None
 
     def solve(row: Row, time_limit: float) -> tuple[partita.Schedule, float]:
-        path = folder / "problems" / f"{row['name']}.json"
+        path = problem_path(folder, row)
         start = time.perf_counter()
         schedule = partita.schedule(path, time_limit=time_limit)
         seconds = time.perf_counter() - start
@@ -38,6 +42,15 @@ def solver(folder: Path) -> Solve:
         return schedule, seconds
 
     return solve
+
+
+def papers(rows: list[Row], folder: Path) -> None:
+    algorithms = ["heft", "cpop", "peft", "exact"]
+    print_heading(["A paper's example", *algorithms])
+    for row in rows:
+        path = problem_path(folder, row)
+        found = [partita.schedule(path, algorithm=name, time_limit=10) for name in algorithms]
+        print_row([row["name"], *(f"{schedule.makespan:g}" for schedule in found)])
 
 
 def proofs(rows: list[Row], solve: Solve) -> None:
@@ -104,6 +117,7 @@ def main() -> None:
         return [row for row in rows if f"-{size}-" in row["name"]]
 
     solve = solver(options.folder)
+    papers([row for row in rows if "paper" in row["name"]], options.folder)
     proofs(sized("small"), solve)
     quality(sized("medium"), solve, "cpsat_10s", options.time_limit)
     quality(sized("large"), solve, "heft", options.time_limit)
