@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use partita_base::{ArrayType, Kernel};
 use partita_compile::Compiled;
+use partita_ir::Op;
 use partita_plan::ArrayId;
 use partita_runtime::{RunError, Values};
 use serde::{Deserialize, Serialize};
@@ -190,14 +191,16 @@ fn check_portable(compiled: &Compiled, interface: &Interface) -> Result<(), Stri
     compiled.checked().check_aliasing().map_err(|error| error.to_string())
 }
 
+fn refuse(fault: String) -> Error {
+    Error::new(ErrorKind::Option, format!("this plan cannot be saved: {fault}"))
+}
+
 fn save(
     path: &Path,
     (compiled, cluster): (Arc<Compiled>, &Cluster),
     interface: Interface,
     stored: &[&[u8]],
 ) -> Result<()> {
-    let refuse =
-        |fault| Error::new(ErrorKind::Option, format!("this plan cannot be saved: {fault}"));
     check_portable(&compiled, &interface).map_err(refuse)?;
     let inputs = interface.inputs.iter().zip(types(&compiled, &compiled.plan().graph.inputs));
     let wanted = inputs.filter(|(name, _)| name.is_none()).map(|(_, ty)| ty.bytes());
@@ -240,6 +243,11 @@ impl Function {
     /// Writes a bundle, which appears whole or not at all. `stored` has the elements of the inputs
     /// that have no name. No other rank takes part.
     pub fn save(&self, folder: &Path, interface: Interface, stored: &[&[u8]]) -> Result<()> {
+        let graph = self.graph();
+        if let Some(node) = graph.nodes().iter().find(|node| matches!(node.op, Op::Loop(_))) {
+            let line = &graph.sources()[node.source.index()];
+            return Err(refuse(format!("the loop at {line} takes more than one plan to run")));
+        }
         save(folder, (self.compiled()?, self.cluster()), interface, stored)
     }
 }
