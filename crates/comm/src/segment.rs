@@ -37,7 +37,9 @@ impl Mapping {
             libc::mmap(std::ptr::null_mut(), len.max(1), protection, flags, descriptor, 0)
         };
         match NonNull::new(start.cast()) {
-            Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len, holder: None }),
+            Some(mapped) if start != libc::MAP_FAILED => {
+                Ok(Mapping { start: mapped, len, holder: None })
+            }
             _ => Err(io::Error::last_os_error()),
         }
     }
