@@ -7,10 +7,12 @@ from partita._cluster import Cluster
 from partita._costs import MachineInfo, TaskInfo, ValueInfo
 from partita._files import load, save
 from partita._jit import Jitted, jit
+from partita._loops import put, repeat, while_loop
 from partita._native import __version__
 from partita._options import Options
 from partita._plan import Plan, Run, ScheduledTask, compile
 from partita._pool import Pool
+from partita._resident import Resident
 from partita._run_errors import (
     ArgumentError,
     CommunicationError,
@@ -45,6 +47,7 @@ __all__ = [
     "Pool",
     "RemoteError",
     "Request",
+    "Resident",
     "Run",
     "Schedule",
     "ScheduledTask",
@@ -66,12 +69,15 @@ __all__ = [
     "load_plan",
     "op",
     "order",
+    "put",
     "recv",
+    "repeat",
     "save",
     "schedule",
     "send",
     "spec",
     "spmd",
+    "while_loop",
     "world",
 ]
 

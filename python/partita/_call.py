@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._cluster import Cluster, default_cluster, working_alone
 from partita._options import Settings
+from partita._resident import Resident
 from partita._switches import switches, verified
 from partita._trace import Traced, inline, is_tracing, static_keys, trace
 
@@ -63,6 +64,8 @@ class Runner:
             cluster._native.abstain(error)
             raise
         outputs = binding.engine.run(inputs, binding.ops, saves)
+        if self._settings.is_resident:
+            outputs = [Resident(x, cluster) if type(x) is _native.Resident else x for x in outputs]
         # Running the function again would change its files again.
         if switches.verifying and not saves:
             return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
@@ -90,6 +93,7 @@ class Runner:
             captured=[index in captured for index in range(len(traced.input_names))],
             written=traced.written_outputs,
             echoes=traced.echoed_outputs,
+            resident=traced.resident_inputs,
             files=(traced.loaded_inputs, traced.saved),
         )
         return Binding(traced, engine)

@@ -27,7 +27,7 @@ class Options(TypedDict, total=False):
     inputs: str
     """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
     outputs: str
-    """`"all"` gives every rank the results; `"root"` gives the others `None`."""
+    """`"all"` gives every rank arrays, `"root"` the others `None`, and `"resident"` handles."""
     order: Iterable[order.Rule]
     """Keys or comparators that order each rank's instructions; see `partita.order`."""
     comptime: CompTime | None
@@ -57,6 +57,7 @@ class Settings:
         tile, memory = options.get("tile"), options.get("memory")
         if isinstance(memory, str | float):
             memory = _native.parse_bytes(str(memory))
+        self.is_resident = options.get("outputs") == "resident"
         self.native = _native.Options(
             scheduler=options.get("scheduler", "auto"),
             tile=None if tile is None else positive("tile", tile),

@@ -90,18 +90,18 @@ class Plan(Runner):
 
     @property
     def makespan(self) -> float:
-        """The predicted seconds of one call."""
-        return self._native.compiled().makespan
+        """The predicted seconds of one call, with one round of each loop."""
+        return self._native.forecast()[0]
 
     @property
     def lower_bound(self) -> float:
         """Seconds that no schedule of these tasks on this cluster can beat."""
-        return self._native.compiled().lower_bound
+        return self._native.forecast()[1]
 
     @property
     def peak_memory(self) -> tuple[int, ...]:
         """The most bytes that each rank allocates."""
-        return tuple(self._native.compiled().peak_memory)
+        return tuple(self._native.forecast()[2])
 
     @property
     def ranks(self) -> int:
@@ -110,7 +110,7 @@ class Plan(Runner):
 
     @property
     def schedule(self) -> list[ScheduledTask]:
-        """Every task, by planned start."""
+        """Every task, by planned start. With loops, those of the longest body."""
         tasks = enumerate(self._native.compiled().schedule())
         entries = (ScheduledTask(task, tuple(entry[0]), *entry[1:]) for task, entry in tasks)
         return sorted(entries, key=lambda entry: entry.start)
@@ -133,7 +133,7 @@ class Plan(Runner):
 
     def explain(self) -> str:
         """The plan and the reasons for it, in words."""
-        return self._native.compiled().explain()
+        return self._native.explain()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a bundle, which `load_plan` and `partita run` can run without the function."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from partita._native import Resident
 from partita._trace import Spec, Traced
 from partita._trace.containers import entries, is_container
 from partita._trace.proxies import fields, is_plain_class
@@ -41,8 +42,11 @@ def verified(
     """Runs `function` in NumPy, in place of a run's write-back, and compares the two.
 
     A rank that lacks some of the inputs or outputs has nothing to compare, and leaves it to rank 0.
+    A call that takes or gives resident arrays is not compared.
     """
-    if traced.standing == "follower" or any(array is None for array in (*inputs, *outputs)):
+    if traced.standing == "follower" or any(
+        array is None or isinstance(array, Resident | Spec) for array in (*inputs, *outputs)
+    ):
         return traced.finish(outputs, args, kwargs)
     found, arrays = traced.preview(outputs, args, kwargs)
     switches.disabled = True

@@ -55,6 +55,11 @@ impl Opening {
         Opening { graph, ready: Some(plan), ..Opening::default() }
     }
 
+    /// The inputs that lie in files, ascending.
+    pub fn loaded(&self) -> Vec<usize> {
+        (0..self.inputs.len()).filter(|&at| matches!(self.inputs[at], Holding::File(_))).collect()
+    }
+
     pub fn plan(&self) -> Option<u128> {
         self.ready
     }
@@ -67,6 +72,8 @@ enum Holding {
     Hashed(u128),
     /// It lies in a file, with this identity unless that is trusted.
     File(Option<u128>),
+    /// It is the spread array with this identity.
+    Spread(u64),
 }
 
 impl Group {
@@ -102,8 +109,7 @@ impl Group {
         let opening = self.opening(function, arguments, ready.as_ref().map(|ready| &**ready.0));
         let openings = self.agree(opening, &self.arrival_watch(arguments.interrupted))?;
         let (boundary, saves) = (common_boundary(function, &openings)?, arguments.files.saves);
-        let is_file = |&input: &usize| matches!(openings[0].inputs[input], Holding::File(_));
-        let loaded: Vec<_> = (0..boundary.replicated.len()).filter(is_file).collect();
+        let loaded = openings[0].loaded();
         let settle = |outcome| self.settle_saves(function, saves, outcome, &watch);
         if let Err(error) = self.create_saves(function, saves, &watch) {
             return settle(Err(error));
@@ -190,8 +196,21 @@ impl Group {
         })
     }
 
+    /// For a call in stages: with the identities of its `spread` inputs, and of the plans at hand.
+    pub fn staged_opening(
+        &self,
+        function: &Function,
+        arguments: &Arguments,
+        spread: &[(usize, u64)],
+        ready: Option<u128>,
+    ) -> Result<Opening> {
+        let mut opening = self.opening(function, arguments, None)?;
+        spread.iter().for_each(|&(input, id)| opening.inputs[input] = Holding::Spread(id));
+        Ok(Opening { ready, ..opening })
+    }
+
     /// Gives every rank the plan of rank 0. The inner error is this rank's alone, so far.
-    fn share_plan(
+    pub fn share_plan(
         &self,
         function: &Function,
         boundary: &Boundary,
@@ -272,7 +291,7 @@ fn digest(value: impl Hash) -> u128 {
 }
 
 /// Where inputs start and outputs end, if the ranks agree on the call.
-fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary> {
+pub(crate) fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary> {
     let root = &openings[0];
     let refuse = |message: String| Err(Error::new(ErrorKind::Disagreement, message));
     if let Some(rank) = openings.iter().position(|opening| opening.graph != root.graph) {
@@ -293,6 +312,14 @@ fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary
             return Err(function.lacks_values(input));
         }
         let mut holdings = openings.iter().map(|opening| opening.inputs[input]);
+        let is_spread = |holding| matches!(holding, Holding::Spread(_));
+        let is_other = |holding| holding != own && (is_spread(own) || is_spread(holding));
+        if let Some(rank) = holdings.clone().position(is_other) {
+            let name = &function.roles.names[input];
+            return refuse(format!(
+                "ranks 0 and {rank} did not pass the same resident array for {name}"
+            ));
+        }
         let is_file = |holding| matches!(holding, Holding::File(_));
         everywhere.push(
             holdings

@@ -9,11 +9,12 @@ use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
 use partita_plan::{Boundary, Outline, Role};
 use partita_runtime::{
-    Call, CallFiles, Executable, Finished, HostFunction, RunError, Timing, Values,
+    Call, CallFiles, Executable, Finished, HostFunction, NewFile, RunError, Timing, Values,
 };
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
+use crate::resident::Staging;
 use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, saving, spmd};
 
 /// Asked now and then on the calling thread, during a call. `true` stops it.
@@ -35,6 +36,8 @@ pub struct Roles {
     pub loaded: Vec<usize>,
     /// How many of the last outputs go to files. A call does not give them.
     pub saved: usize,
+    /// The inputs that are expected to be resident, ascending. A call may say otherwise.
+    pub resident: Vec<usize>,
 }
 
 /// What one call is given.
@@ -121,6 +124,7 @@ pub struct Function {
     cluster: Cluster,
     pub(crate) options: Options,
     pub(crate) roles: Roles,
+    pub(crate) staging: Staging,
     fingerprint: OnceLock<(u128, u64)>,
     planned: Mutex<Option<Arc<Planned>>>,
     last_run: Mutex<Option<Arc<Run>>>,
@@ -141,6 +145,7 @@ impl Function {
         roles.echoes.dedup();
         let (fingerprint, planned, last_run) = Default::default();
         Ok(Function {
+            staging: Staging::new(&graph, options, cluster.size())?,
             graph,
             cluster,
             options: options.clone(),
@@ -165,24 +170,35 @@ impl Function {
     }
 
     /// The plan of the latest call, or else one for ranks that all pass every argument.
-    /// It involves no other rank.
+    /// It involves no other rank. With loops, it is the plan of the longest body.
     pub fn compiled(&self) -> Result<Arc<Compiled>> {
-        Ok(self.planned()?.compiled.clone())
+        match self.sequence()? {
+            Some(sequence) => sequence.compiled(),
+            None => Ok(self.planned()?.compiled.clone()),
+        }
     }
 
     pub fn last_run(&self) -> Option<Arc<Run>> {
         lock(&self.last_run).clone()
     }
 
-    /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every
-    /// rank must make the call.
+    /// As [`Function::call`], with no resident inputs. Resident outputs give `None`.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
-        let saves = arguments.files.saves;
+        let outputs = self.call(arguments, &[])?;
+        Ok(outputs.into_iter().map(|output| output?.into_values()).collect())
+    }
+
+    /// Does what comes before and after `run` in every call.
+    pub(crate) fn perform<T>(
+        &self,
+        saves: &[NewFile],
+        run: impl FnOnce() -> Result<(Vec<Option<T>>, Run)>,
+    ) -> Result<Vec<Option<T>>> {
         let (mut outputs, run) = if self.options.peers.is_none() && self.cluster.is_collective() {
-            self.run_on_cluster(arguments)?
+            run()?
         } else {
             let created = saving::create(self, saves).map_err(|error| self.abstain(error));
-            let outcome = created.and_then(|_| self.run_on_cluster(arguments));
+            let outcome = created.and_then(|_| run());
             saving::settle(saves, outcome.is_ok()).and(outcome)?
         };
         if outputs.len() < self.returned() {
@@ -192,7 +208,7 @@ impl Function {
         Ok(outputs)
     }
 
-    fn run_on_cluster(&self, arguments: &Arguments) -> Result<Outcome> {
+    pub(crate) fn run_on_cluster(&self, arguments: &Arguments) -> Result<Outcome> {
         match (&self.options.peers, self.cluster.ranks()) {
             (Some(peers), _) => spmd::run(self, peers, arguments),
             (None, Ranks::Mpi(group)) => group.run(self, arguments),
@@ -232,13 +248,15 @@ impl Function {
 
     /// The plan of a call that is given every input.
     pub(crate) fn planned_for_call(&self, arguments: &Arguments) -> Result<Arc<Planned>> {
+        self.check_present(arguments)?;
+        self.planned_loading(&arguments.files.loaded())
+    }
+
+    pub(crate) fn check_present(&self, arguments: &Arguments) -> Result<()> {
         self.check_count(arguments.inputs.len())?;
         let Arguments { inputs, files, .. } = arguments;
         let is_absent = |&input: &usize| inputs[input].is_none() && files.load(input).is_none();
-        match (0..inputs.len()).find(is_absent) {
-            Some(input) => Err(self.lacks_values(input)),
-            None => self.planned_loading(&files.loaded()),
-        }
+        (0..inputs.len()).find(is_absent).map_or(Ok(()), |input| Err(self.lacks_values(input)))
     }
 
     /// Takes this rank's turn in a call that it cannot make. See [`Cluster::abstain`].
@@ -296,7 +314,7 @@ impl Function {
         let replicated: Vec<_> =
             (0..self.graph.inputs().len()).map(|i| counts(i) && everywhere(i)).collect();
         let usual = match self.options.outputs {
-            Outputs::All => partita_plan::Outputs::All,
+            Outputs::All | Outputs::Resident => partita_plan::Outputs::All,
             Outputs::Root => partita_plan::Outputs::Root,
         };
         let mut outputs = vec![usual; self.returned()];
@@ -306,7 +324,7 @@ impl Function {
         if !replicated.contains(&false) {
             self.remove_echoes(&mut outputs);
         }
-        Boundary { replicated, outputs }
+        Boundary { replicated, spread: Vec::new(), outputs }
     }
 
     fn remove_echoes<T>(&self, outputs: &mut Vec<T>) {

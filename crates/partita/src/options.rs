@@ -68,6 +68,8 @@ pub enum Outputs {
     #[default]
     All,
     Root,
+    /// They stay spread over the ranks, as [`Resident`](crate::Resident) arrays.
+    Resident,
 }
 
 impl FromStr for Inputs {
@@ -90,7 +92,8 @@ impl FromStr for Outputs {
         match name {
             "all" => Ok(Outputs::All),
             "root" => Ok(Outputs::Root),
-            _ => Err(unknown("outputs", r#""all", "root""#, name)),
+            "resident" => Ok(Outputs::Resident),
+            _ => Err(unknown("outputs", r#""all", "root", "resident""#, name)),
         }
     }
 }

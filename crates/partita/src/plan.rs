@@ -11,7 +11,9 @@ use partita_plan::{Program, Slot};
 use partita_runtime::{Element, Values, as_bytes};
 
 use crate::files::Paths;
-use crate::{Arguments, CallFiles, Error, ErrorKind, Function, Options, Result, Roles, Run};
+use crate::{
+    Arguments, CallFiles, Error, ErrorKind, Function, Options, Output, Resident, Result, Roles, Run,
+};
 
 /// Traces `function` on read-only arrays of the `inputs` types, and plans it. No other rank is
 /// involved until the plan is called.
@@ -65,9 +67,10 @@ impl Plan {
         let mut inputs: Vec<_> =
             held.iter().map(|held| held.as_deref().map(AsRef::as_ref)).collect();
         inputs.resize(inputs.len().max(files.loads.len()), None);
-        self.function
-            .run(&Arguments { inputs: &inputs, files, ..Arguments::default() })
-            .map(Results)
+        let residents =
+            arguments.iter().enumerate().filter_map(|(at, x)| Some((at, x.resident()?)));
+        let arguments = Arguments { inputs: &inputs, files, ..Arguments::default() };
+        self.function.call(&arguments, &residents.collect::<Vec<_>>()).map(Results)
     }
 
     fn check_types(&self, arguments: &[&dyn Argument]) -> Result<()> {
@@ -87,24 +90,28 @@ impl Plan {
         &self.function
     }
 
-    /// The task graph, the programs and the forecast.
+    /// The task graph, the programs and the forecast. With loops, those of the longest body.
     pub fn compiled(&self) -> Arc<Compiled> {
         self.function.compiled().expect("it was planned when it was made")
     }
 
-    /// The predicted seconds of one call.
+    fn forecast(&self) -> crate::Forecast {
+        self.function.forecast().expect("it was planned when it was made")
+    }
+
+    /// The predicted seconds of one call, with one round of each loop.
     pub fn makespan(&self) -> f64 {
-        self.compiled().makespan()
+        self.forecast().makespan
     }
 
     /// Seconds that no schedule of these tasks on this cluster can beat.
     pub fn lower_bound(&self) -> f64 {
-        self.compiled().lower_bound()
+        self.forecast().lower_bound
     }
 
     /// The most bytes that each rank allocates.
     pub fn peak_memory(&self) -> Vec<usize> {
-        self.compiled().checked().peak_memory().to_vec()
+        self.forecast().peak_memory
     }
 
     pub fn ranks(&self) -> usize {
@@ -123,7 +130,7 @@ impl Plan {
 
     /// The plan and the reasons for it, in words.
     pub fn explain(&self) -> String {
-        self.compiled().explain()
+        self.function.explain().expect("it was planned when it was made")
     }
 
     pub fn last_run(&self) -> Option<Arc<Run>> {
@@ -131,12 +138,30 @@ impl Plan {
     }
 }
 
-/// What a call accepts: an `ndarray` array in any layout, or only its [`ArrayType`].
+/// What a call accepts: an `ndarray` array in any layout, a [`Resident`], or only an [`ArrayType`].
 pub trait Argument {
     fn spec(&self) -> ArrayType;
 
     /// The elements in C order, aligned.
     fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>>;
+
+    fn resident(&self) -> Option<&Resident> {
+        None
+    }
+}
+
+impl Argument for Resident {
+    fn spec(&self) -> ArrayType {
+        self.ty().clone()
+    }
+
+    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
+        None
+    }
+
+    fn resident(&self) -> Option<&Resident> {
+        Some(self)
+    }
 }
 
 impl Argument for ArrayType {
@@ -169,23 +194,39 @@ impl<T: Element> AsRef<[u8]> for InOrder<'_, T> {
 
 /// What a call returns. Dropping it lets later calls reuse the memory.
 #[derive(Debug)]
-pub struct Results(pub(crate) Vec<Option<Values>>);
+pub struct Results(pub(crate) Vec<Option<Output>>);
 
 impl Results {
     /// The result at `index`, whose elements must be `T`s.
     pub fn view<T: Element>(&self, index: usize) -> Result<ArrayViewD<'_, T>> {
-        let refuse =
-            |reason: String| Error::new(ErrorKind::Argument, format!("result {index} {reason}"));
-        let values = self.0.get(index).ok_or_else(|| refuse("does not exist".into()))?;
-        let values = values.as_ref().ok_or_else(|| refuse("went only to rank 0".into()))?;
-        let ty = values.ty();
+        let Output::Values(values) = self.output(index)? else {
+            return Err(refusal(index, "is resident"));
+        };
+        let (ty, elements) = (values.ty(), values.as_slice());
         let elements =
-            values.as_slice().ok_or_else(|| refuse(format!("is {ty}, not {}", T::DTYPE)))?;
-        ArrayViewD::from_shape(&ty.shape[..], elements).map_err(|error| refuse(error.to_string()))
+            elements.ok_or_else(|| refusal(index, format!("is {ty}, not {}", T::DTYPE)))?;
+        ArrayViewD::from_shape(&ty.shape[..], elements).map_err(|error| refusal(index, error))
     }
 
-    /// Each result, or `None` for those that went only to rank 0.
-    pub fn into_values(self) -> Vec<Option<Values>> {
-        self.0
+    /// The result at `index` of a call with [`Outputs::Resident`](crate::Outputs::Resident).
+    pub fn resident(&self, index: usize) -> Result<Resident> {
+        match self.output(index)? {
+            Output::Resident(array) => Ok(array.clone()),
+            Output::Values(_) => Err(refusal(index, "is not resident")),
+        }
     }
+
+    fn output(&self, index: usize) -> Result<&Output> {
+        let output = self.0.get(index).ok_or_else(|| refusal(index, "does not exist"))?;
+        output.as_ref().ok_or_else(|| refusal(index, "went only to rank 0"))
+    }
+
+    /// Each result, or `None` for those that went only to rank 0 or are resident.
+    pub fn into_values(self) -> Vec<Option<Values>> {
+        self.0.into_iter().map(|output| output?.into_values()).collect()
+    }
+}
+
+fn refusal(index: usize, reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Argument, format!("result {index} {reason}"))
 }

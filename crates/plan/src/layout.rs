@@ -39,6 +39,7 @@ impl Boundary {
     /// Whether each rank has only its [`piece`] of an array of this role.
     pub fn spreads(&self, role: &Role) -> bool {
         match role {
+            Role::Input(input) => self.spread.contains(&(*input as usize)),
             Role::Output(output) => self.outputs[*output as usize] == Outputs::Spread,
             _ => false,
         }
@@ -46,7 +47,7 @@ impl Boundary {
 
     /// Whether any input or output is spread.
     pub fn is_spread(&self) -> bool {
-        self.outputs.contains(&Outputs::Spread)
+        !self.spread.is_empty() || self.outputs.contains(&Outputs::Spread)
     }
 }
 

@@ -48,6 +48,8 @@ pub enum Outputs {
 pub struct Boundary {
     /// For each input, whether every rank holds it; otherwise rank 0 alone does.
     pub replicated: Vec<bool>,
+    /// The inputs of which each rank holds just its [`piece`](crate::piece), whatever is said above.
+    pub spread: Vec<usize>,
     /// One for each output.
     pub outputs: Vec<Outputs>,
 }

@@ -17,6 +17,7 @@ use crate::arrays::{bytes_of, into_array};
 use crate::boundary::{detached, exception, portable};
 use crate::cluster::Cluster;
 use crate::files::StoredArray;
+use crate::resident::{Resident, into_object};
 use crate::trace::{Graph, descriptor};
 
 /// Every option but the cluster, which a jitted function may choose anew for each call.
@@ -77,11 +78,12 @@ impl Function {
         captured: Vec<bool>,
         written: Vec<usize>,
         echoes: Vec<usize>,
+        resident: Vec<usize>,
         files: (Vec<usize>, usize),
     ) -> PyResult<Function> {
         let options = partita::Options { cluster: Some(cluster.0.clone()), ..options.0.clone() };
         let (loaded, saved) = files;
-        let roles = Roles { names, captured, written, echoes, loaded, saved };
+        let roles = Roles { names, captured, written, echoes, resident, loaded, saved };
         let function = partita::Function::new(graph.get().inner.clone(), &options, roles);
         function.map(Function).map_err(|error| exception(graph.py(), &error))
     }
@@ -94,12 +96,22 @@ impl Function {
         detached(py, |_| self.0.compiled()).map(Compiled)
     }
 
+    /// The makespan, its lower bound and each rank's memory.
+    fn forecast(&self, py: Python<'_>) -> PyResult<(f64, f64, Vec<usize>)> {
+        let forecast = detached(py, |_| self.0.forecast())?;
+        Ok((forecast.makespan, forecast.lower_bound, forecast.peak_memory))
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, |_| self.0.explain())
+    }
+
     /// Seconds, bytes sent and each rank's memory.
     fn last_run(&self) -> Option<(f64, usize, Vec<usize>)> {
         self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
     }
 
-    /// `inputs` are gapless arrays of the graph's input types, stored arrays, or `None`.
+    /// `inputs` are gapless arrays of the graph's input types, stored or resident arrays, or `None`.
     fn run<'py>(
         &self,
         py: Python<'py>,
@@ -110,10 +122,14 @@ impl Function {
         let stored = inputs.iter().map(|input| input.as_ref()?.cast_exact::<StoredArray>().ok());
         let loads: &Vec<_> = &stored.map(|file| Some(&file?.get().0)).collect();
         let saves: &Vec<_> = &saves.into_iter().map(NewFile::new).collect();
+        let residents = inputs.iter().enumerate().filter_map(|(position, input)| {
+            Some((position, &input.as_ref()?.cast_exact::<Resident>().ok()?.get().0))
+        });
+        let residents = &residents.collect::<Vec<_>>();
         let inputs = inputs.iter().zip(loads).map(|(input, file)| {
             input
                 .as_ref()
-                .filter(|_| file.is_none())
+                .filter(|input| file.is_none() && !input.is_exact_instance_of::<Resident>())
                 .map(|array| bytes_of(array.cast()?))
                 .transpose()
         });
@@ -121,11 +137,11 @@ impl Function {
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
             let files = CallFiles { loads, saves };
-            self.0.run(&Arguments { inputs, files, host_functions, interrupted })
+            self.0.call(&Arguments { inputs, files, host_functions, interrupted }, residents)
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {
-            arrays.append(output.map(|values| into_array(py, values)).transpose()?)?;
+            arrays.append(output.map(|output| into_object(py, output)).transpose()?)?;
         }
         Ok(arrays)
     }

@@ -10,6 +10,7 @@ mod memory;
 mod pool;
 mod ranks;
 mod schedule;
+mod resident;
 mod trace;
 
 use pyo3::prelude::*;
@@ -28,6 +29,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<function::Function>()?;
     module.add_class::<function::Compiled>()?;
     module.add_class::<function::bundle::Bundle>()?;
+    module.add_class::<resident::Resident>()?;
     module.add_function(wrap_pyfunction!(cluster::launcher, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;

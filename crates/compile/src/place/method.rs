@@ -96,9 +96,13 @@ impl Method {
     }
 }
 
-/// The rank whose stretch of positions holds each task. A faster rank gets a longer stretch.
+/// The rank whose stretch of positions holds each task. A faster rank gets a longer stretch,
+/// unless the tasks must follow the even blocks of resident arrays.
 fn owners(work: &Workload, scope: Scope) -> Vec<usize> {
     let capacity = |rank: usize| {
+        if work.boundary.is_spread() {
+            return 1.0;
+        }
         let seconds = |rank| work.tasks().map(move |task| work.seconds(task, rank));
         let (count, total) = seconds(rank)
             .filter(|seconds| seconds.is_finite())

@@ -125,7 +125,7 @@ impl<'a> Workload<'a> {
         for rank in (0..receivers).filter(|_| links.is_some()) {
             let arrival = wiring.builder.task("", only_on(rank));
             for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
-                if rank == 0 || outputs == Outputs::All {
+                if outputs == Outputs::All || (rank == 0 && outputs == Outputs::Root) {
                     wiring.connect(self.dependencies.of_output(output), arrival);
                 }
             }
@@ -183,7 +183,7 @@ impl Wiring<'_> {
             let binds = match dependency {
                 Dependency::Input { array, .. } => !matches!(
                     graph.arrays[array.index()].role,
-                    Role::Input(input) if boundary.replicated[input as usize]
+                    Role::Input(input) if boundary.replicated[input as usize] || boundary.spread.contains(&(input as usize))
                 ),
                 Dependency::Data { .. } => true,
                 Dependency::Order(_) => {

@@ -3,6 +3,7 @@
 mod bundles;
 mod calls;
 mod collective;
+mod resident;
 
 use partita::Array;
 use partita::ndarray::Array2;

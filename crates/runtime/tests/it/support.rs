@@ -91,8 +91,11 @@ pub struct Job {
 
 impl Job {
     pub fn new(graph: &TaskGraph, ranks: usize, cores: usize, seed: u64) -> Job {
-        let boundary =
-            Boundary { replicated: vec![seed.is_multiple_of(2)], outputs: vec![Outputs::All] };
+        let boundary = Boundary {
+            replicated: vec![seed.is_multiple_of(2)],
+            spread: Vec::new(),
+            outputs: vec![Outputs::All],
+        };
         let options = Options { scheduler: Scheduler::Random(seed), ..Options::default() };
         let topology = Topology::uniform(ranks, cores);
         let compiled = compile_tasks(graph, &topology, &boundary, &options).unwrap();

@@ -1,0 +1,210 @@
+//! A call that runs as a sequence of stages, on each kind of cluster.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use partita_comm::Watch;
+use partita_plan::{Boundary, Outputs};
+use partita_runtime::{Executor, Values};
+
+use super::drive::{Driver, Held, Tally};
+use super::sequence::Sequence;
+use super::{Output, Resident};
+use crate::cluster::Ranks;
+use crate::collective::{Group, common_boundary, split};
+use crate::round::watch;
+use crate::{Arguments, Cluster, Error, ErrorKind, Function, Result, Run};
+
+pub(crate) type Outcome = (Vec<Option<Output>>, Run);
+
+/// One rank's part of each output.
+type Parts = Vec<Option<Arc<Values>>>;
+
+pub(super) struct Staged<'a> {
+    pub function: &'a Function,
+    /// A spread input has no bytes here.
+    pub arguments: Arguments<'a>,
+    /// The inputs that are spread, by position.
+    pub spread: Vec<(usize, &'a Resident)>,
+}
+
+impl<'a> Staged<'a> {
+    pub fn run(&self) -> Result<Outcome> {
+        let function = self.function;
+        if let Some(group) = function.cluster().group() {
+            return self.run_together(group);
+        }
+        function.check_present(&self.arguments)?;
+        let boundary = self.placed(function.boundary(|_| true, &function.roles.written));
+        let sequence = function.sequence_for(boundary, self.arguments.files.loaded())?;
+        let (plans, began) = (sequence.plans()?, Instant::now());
+        let drive = |rank: usize, group: Option<&Group>, executor: &mut _| {
+            let interrupted = self.arguments.interrupted.filter(|_| rank == 0);
+            let (arguments, watch) =
+                (Arguments { interrupted, ..self.arguments }, &Watch::default());
+            let driver =
+                Driver { script: &sequence.script, plans: &plans, group, arguments, watch };
+            driver.drive(executor, self.inputs(&sequence, rank), |parts| parts)
+        };
+        let (mut parts, mut tallies): (Vec<Parts>, Vec<Tally>) = Default::default();
+        let ranks = if let Ranks::Local(shelf) = function.cluster().ranks() {
+            let mut executor = shelf.take().unwrap_or_default();
+            let finished = drive(0, None, &mut executor);
+            shelf.put(executor);
+            vec![finished?]
+        } else {
+            on_each_rank(function.cluster(), |group| {
+                drive(group.communicator.rank(), Some(group), &mut *group.turn()?)
+            })?
+        };
+        for (rank, (own, mut all)) in ranks.into_iter().enumerate() {
+            parts.push(own);
+            tallies.push(all.swap_remove(rank));
+        }
+        let output = |(index, &slot): (usize, &usize)| {
+            let slot = &sequence.script.slots[slot];
+            let mut pieces: Vec<_> = parts.iter_mut().filter_map(|own| own[index].take()).collect();
+            if slot.place != Outputs::Spread {
+                return pieces.drain(..).next().map(Kept::Whole);
+            }
+            Some(Kept::Spread(Resident::here(slot.ty.clone(), function.cluster().clone(), pieces)))
+        };
+        let outputs = sequence.script.results.iter().enumerate().map(output).collect();
+        conclude(outputs, tallies, sequence.main_stage(&plans), began)
+    }
+
+    fn run_together(&self, group: &Group) -> Result<Outcome> {
+        let Staged { function, arguments, .. } = self;
+        let mut executor = group.turn()?;
+        let ready = function.latest_sequence().and_then(|sequence| sequence.shared.get().copied());
+        let identities = self.spread.iter().map(|&(input, array)| (input, array.identity()));
+        let opening =
+            group.staged_opening(function, arguments, &identities.collect::<Vec<_>>(), ready);
+        let openings = group.agree(opening, &group.arrival_watch(arguments.interrupted))?;
+        let boundary = self.placed(common_boundary(function, &openings)?);
+        let (loaded, watch) = (openings[0].loaded(), &watch(arguments.interrupted));
+        let is_ready = openings.iter().all(|opening| ready.is_some() && opening.plan() == ready)
+            && function.latest_sequence().is_some_and(|latest| latest.suits(&boundary, &loaded));
+        let sequence = function.sequence_for(boundary, loaded);
+        let sequence = if is_ready {
+            sequence?
+        } else {
+            let (sequence, status) = split(sequence, |_| ());
+            group.agree(status, watch)?;
+            let sequence = sequence.expect("no rank has failed");
+            sequence.share(group, watch)?;
+            sequence
+        };
+        let saves = arguments.files.saves;
+        let created = group.create_saves(function, saves, watch);
+        let outcome =
+            created.and_then(|()| self.run_shared(&sequence, group, &mut executor, watch));
+        group.settle_saves(function, saves, outcome, watch)
+    }
+
+    fn run_shared(
+        &self,
+        sequence: &Sequence,
+        group: &Group,
+        executor: &mut Executor,
+        watch: &Watch,
+    ) -> Result<Outcome> {
+        let Staged { function, arguments, .. } = self;
+        let script = &sequence.script;
+        // Every rank makes these, whether or not it gets as far as using them.
+        let channel = |&slot: &usize| {
+            let is_spread = script.slots[slot].place == Outputs::Spread;
+            is_spread.then(|| group.communicator.duplicate_for("resident"))
+        };
+        let channels: Vec<_> = script.results.iter().map(channel).collect();
+        // Pieces are on offer before the closing agreement lets any rank ask for one.
+        let offer = |parts: Parts| {
+            let outputs = parts.into_iter().zip(channels).zip(&script.results);
+            let kept = outputs.map(|((part, channel), &slot)| match channel {
+                None => part.map(Kept::Whole),
+                Some(channel) => {
+                    let (ty, cluster) = (script.slots[slot].ty.clone(), function.cluster().clone());
+                    Some(Kept::Spread(Resident::apart(ty, cluster, part?, channel)))
+                }
+            });
+            kept.collect()
+        };
+        let (plans, began) = (sequence.plans()?, Instant::now());
+        let driver =
+            Driver { script, plans: &plans, group: Some(group), arguments: *arguments, watch };
+        let inputs = self.inputs(sequence, group.communicator.rank());
+        let (outputs, tallies) = driver.drive(executor, inputs, offer)?;
+        conclude(outputs, tallies, sequence.main_stage(&plans), began)
+    }
+
+    fn placed(&self, boundary: Boundary) -> Boundary {
+        self.function
+            .with_residents(boundary, self.spread.iter().map(|&(input, _)| input).collect())
+    }
+
+    fn inputs(&self, sequence: &Sequence, rank: usize) -> Vec<Option<Held<'a>>> {
+        let given = self.arguments.inputs.iter().zip(&sequence.boundary.replicated);
+        let held = given.map(|(input, &all)| input.filter(|_| all || rank == 0).map(Held::Lent));
+        let mut held: Vec<_> = held.collect();
+        for &(input, array) in &self.spread {
+            held[input] = Some(Held::Made(array.piece(rank).clone()));
+        }
+        held
+    }
+}
+
+enum Kept {
+    /// Other outputs and handles may share it.
+    Whole(Arc<Values>),
+    Spread(Resident),
+}
+
+fn conclude(
+    outputs: Vec<Option<Kept>>,
+    mut tallies: Vec<Tally>,
+    main_stage: usize,
+    began: Instant,
+) -> Result<Outcome> {
+    let timings = |tally: &mut Tally| tally.timings.get_mut(main_stage).map(std::mem::take);
+    let run = Run {
+        seconds: began.elapsed().as_secs_f64(),
+        bytes_sent: tallies.iter().map(|tally| tally.bytes_sent).sum(),
+        peak_memory: tallies.iter().map(|tally| tally.memory).collect(),
+        timings: tallies.iter_mut().map(|tally| timings(tally).unwrap_or_default()).collect(),
+    };
+    let output = |kept| match kept {
+        Kept::Spread(array) => Ok(Output::Resident(array)),
+        Kept::Whole(values) => Arc::try_unwrap(values)
+            .or_else(|shared| Values::copy_of(shared.ty(), shared.bytes()))
+            .map(Output::Values),
+    };
+    let outputs = outputs.into_iter().map(|kept| kept.map(output).transpose());
+    Ok((outputs.collect::<Result<_, _>>()?, run))
+}
+
+/// Calls `body` for each rank of a simulated cluster: rank 0 here, and the others on threads.
+fn on_each_rank<T: Send>(
+    cluster: &Cluster,
+    body: impl Fn(&Group) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let ends = cluster.take_ends()?;
+    let groups: Vec<_> = ends.iter().filter_map(Cluster::group).collect();
+    let results: Result<Vec<T>> = std::thread::scope(|scope| {
+        let spawn = |rank: usize| {
+            let (body, group) = (&body, groups[rank]);
+            let builder = std::thread::Builder::new().stack_size(8 << 20);
+            builder.spawn_scoped(scope, move || body(group)).map_err(|error| {
+                groups[0].communicator.abort(1);
+                Error::new(ErrorKind::Communication, format!("cannot start a thread: {error}"))
+            })
+        };
+        let threads: Vec<_> = (1..groups.len()).map(spawn).collect();
+        let first = body(groups[0]);
+        let others = threads.into_iter().map(|thread| thread?.join().expect("runs do not panic"));
+        std::iter::once(first).chain(others.collect::<Vec<_>>()).collect()
+    });
+    if !results.as_ref().is_err_and(|error| *error.kind() == ErrorKind::Communication) {
+        cluster.put_ends(ends);
+    }
+    results
+}

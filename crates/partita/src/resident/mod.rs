@@ -1,0 +1,218 @@
+//! Arrays that stay on their ranks, and loops.
+//!
+//! Both rest on one layout, [`partita_plan::piece`]. A graph is cut at its loops into stages, each
+//! planned once with resident inputs and outputs, and every rank walks through them by itself.
+
+mod call;
+mod cut;
+mod drive;
+mod handle;
+mod script;
+mod sequence;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use handle::Resident;
+use partita_compile::Files;
+use partita_ir::{Graph, Op};
+use partita_plan::{Boundary, spread_axis};
+use partita_runtime::Values;
+pub use sequence::Forecast;
+
+use self::call::Staged;
+use self::sequence::Sequence;
+use crate::{Argument, Arguments, Error, ErrorKind, Function, Options, Outputs, Result, compile};
+
+/// For how many placements of its arguments a function keeps plans.
+const SEQUENCES: usize = 4;
+
+/// One result of a call.
+#[derive(Debug)]
+pub enum Output {
+    Values(Values),
+    Resident(Resident),
+}
+
+impl Output {
+    /// The elements, unless they stay resident.
+    pub fn into_values(self) -> Option<Values> {
+        match self {
+            Output::Values(values) => Some(values),
+            Output::Resident(_) => None,
+        }
+    }
+}
+
+/// Places an array on the cluster of `options`, once. On an MPI cluster every rank must call this.
+pub fn put(array: &dyn Argument, options: &Options) -> Result<Resident> {
+    let options = Options { outputs: Outputs::Resident, ..options.clone() };
+    compile(|[x]| Ok([x]), [array.spec()], &options)?.call(&[array])?.resident(0)
+}
+
+/// What a function needs for calls that run in stages.
+pub(crate) struct Staging {
+    /// Whether all of its calls do.
+    is_needed: bool,
+    /// The latest to be used comes first.
+    sequences: Mutex<Vec<Arc<Sequence>>>,
+}
+
+impl Staging {
+    pub fn new(graph: &Graph, options: &Options, ranks: usize) -> Result<Staging> {
+        let has_loops = graph.nodes().iter().any(|node| matches!(node.op, Op::Loop(_)));
+        let is_resident = options.outputs == Outputs::Resident;
+        if options.peers.is_some() && (has_loops || is_resident) {
+            let message = "an spmd function can have neither loops nor resident outputs";
+            return Err(Error::new(ErrorKind::Option, message));
+        }
+        let spreads = |&output: &_| spread_axis(graph.ty(output), ranks).is_some();
+        let is_needed = has_loops || (is_resident && graph.outputs.iter().any(spreads));
+        Ok(Staging { is_needed, sequences: Mutex::default() })
+    }
+
+    fn sequences(&self) -> MutexGuard<'_, Vec<Arc<Sequence>>> {
+        self.sequences.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Function {
+    /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every rank
+    /// must make the call. `residents` stand in for the inputs at their positions.
+    pub fn call(
+        &self,
+        arguments: &Arguments,
+        residents: &[(usize, &Resident)],
+    ) -> Result<Vec<Option<Output>>> {
+        let mut inputs = std::borrow::Cow::Borrowed(arguments.inputs);
+        for &(input, array) in residents {
+            self.check_resident(input, array, inputs.len()).map_err(|error| self.abstain(error))?;
+            inputs.to_mut()[input] =
+                Some(if array.is_spread() { &[] } else { array.piece(0).bytes() });
+        }
+        let arguments = Arguments { inputs: &inputs, ..*arguments };
+        let spread: Vec<_> = residents.iter().copied().filter(|(_, x)| x.is_spread()).collect();
+        let mut outputs = self.perform(arguments.files.saves, || {
+            if self.staging.is_needed || !spread.is_empty() {
+                return Staged { function: self, arguments, spread }.run();
+            }
+            let (outputs, run) = self.run_on_cluster(&arguments)?;
+            Ok((outputs.into_iter().map(|output| output.map(Output::Values)).collect(), run))
+        })?;
+        if self.options.outputs == Outputs::Resident {
+            for (_, output) in
+                outputs.iter_mut().enumerate().filter(|&(index, _)| self.keeps(index))
+            {
+                *output = output.take().map(|output| Output::Resident(self.handle(output)));
+            }
+        }
+        Ok(outputs)
+    }
+
+    /// What a call is predicted to cost. It involves no other rank.
+    pub fn forecast(&self) -> Result<Forecast> {
+        match self.sequence()? {
+            Some(sequence) => sequence.forecast(),
+            None => Ok(Forecast::of(&*self.compiled()?)),
+        }
+    }
+
+    /// The plan of each stage and the reasons for it, in words.
+    pub fn explain(&self) -> Result<String> {
+        match self.sequence()? {
+            Some(sequence) => sequence.explain(),
+            None => Ok(self.compiled()?.explain()),
+        }
+    }
+
+    fn handle(&self, output: Output) -> Resident {
+        match output {
+            Output::Resident(array) => array,
+            Output::Values(all) => {
+                Resident::here(all.ty().clone(), self.cluster().clone(), vec![Arc::new(all)])
+            }
+        }
+    }
+
+    /// Whether an output may stay resident, since the caller's own arrays do not depend on it.
+    fn keeps(&self, output: usize) -> bool {
+        !self.roles.written.contains(&output) && !self.roles.echoes.contains(&output)
+    }
+
+    fn check_resident(&self, input: usize, array: &Resident, given: usize) -> Result<()> {
+        self.check_count(given)?;
+        let refuse = |message| Err(Error::new(ErrorKind::Argument, message));
+        let (graph, home) = (self.graph(), array.cluster());
+        if graph.inputs().get(input).is_none_or(|&value| graph.ty(value) != array.ty()) {
+            return refuse(format!("the function takes no {} as input {input}", array.ty()));
+        }
+        if array.is_spread()
+            && (self.options.peers.is_some() || !home.shares_arrays(self.cluster()))
+        {
+            return refuse(format!(
+                "{} is spread over {home:?}, and this call does not share its work among those \
+                 ranks: pass that cluster as an option, or pass a copy of the values",
+                self.roles.names[input]
+            ));
+        }
+        Ok(())
+    }
+
+    /// `boundary`, with these inputs spread, and the outputs too if they stay resident.
+    fn with_residents(&self, mut boundary: Boundary, spread: Vec<usize>) -> Boundary {
+        spread.iter().for_each(|&input| boundary.replicated[input] = true);
+        for (index, place) in self.computed_outputs(&boundary).zip(&mut boundary.outputs) {
+            if self.options.outputs == Outputs::Resident && self.keeps(index) {
+                let ty = self.graph().ty(self.graph().outputs[index]);
+                *place = cut::resident_place(ty, self.cluster().size());
+            }
+        }
+        Boundary { spread, ..boundary }
+    }
+
+    /// The outputs of the graph that `boundary` places.
+    fn computed_outputs(&self, boundary: &Boundary) -> impl Iterator<Item = usize> + use<'_> {
+        let count = self.returned();
+        let has_echoes = boundary.outputs.len() == count;
+        (0..count).filter(move |output| has_echoes || !self.roles.echoes.contains(output))
+    }
+
+    /// The stages of the latest call that had any, or else of one whose arguments are as declared.
+    pub(crate) fn sequence(&self) -> Result<Option<Arc<Sequence>>> {
+        if let Some(latest) = self.latest_sequence() {
+            return Ok(Some(latest));
+        }
+        let (graph, ranks) = (self.graph(), self.cluster().size());
+        let spreads = |&input: &usize| {
+            graph.inputs().get(input).is_some_and(|&x| spread_axis(graph.ty(x), ranks).is_some())
+        };
+        let spread: Vec<_> = self.roles.resident.iter().copied().filter(spreads).collect();
+        if self.options.peers.is_some() || !self.staging.is_needed && spread.is_empty() {
+            return Ok(None);
+        }
+        let boundary = self.boundary(|_| true, &self.roles.written);
+        self.sequence_for(self.with_residents(boundary, spread), self.roles.loaded.clone())
+            .map(Some)
+    }
+
+    fn latest_sequence(&self) -> Option<Arc<Sequence>> {
+        self.staging.sequences().first().cloned()
+    }
+
+    fn sequence_for(&self, boundary: Boundary, loaded: Vec<usize>) -> Result<Arc<Sequence>> {
+        let mut sequences = self.staging.sequences();
+        let sequence = match sequences.iter().position(|known| known.suits(&boundary, &loaded)) {
+            Some(position) => sequences.remove(position),
+            None => {
+                let graph = self.graph();
+                let outputs: Vec<_> =
+                    self.computed_outputs(&boundary).map(|i| graph.outputs[i]).collect();
+                let files = Files { loaded, saved: self.roles.saved };
+                let script = cut::cut(graph, &outputs, &boundary, &files, self.cluster().size())?;
+                Arc::new(Sequence::new(self, (boundary, files.loaded), script)?)
+            }
+        };
+        sequences.insert(0, sequence.clone());
+        sequences.truncate(SEQUENCES);
+        Ok(sequence)
+    }
+}

@@ -1,0 +1,149 @@
+//! A script whose stages have plans, and what it is predicted to cost.
+
+use std::fmt::Write;
+use std::sync::{Arc, OnceLock};
+
+use partita_comm::Watch;
+use partita_compile::Compiled;
+use partita_plan::Boundary;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::script::{Script, Stage};
+use crate::collective::{Group, split};
+use crate::function::Planned;
+use crate::memory::default_budget;
+use crate::{Error, ErrorKind, Function, Options, Outputs, Result, Roles};
+
+/// What a call is predicted to cost. A loop counts as one round.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    pub makespan: f64,
+    pub lower_bound: f64,
+    /// For each rank.
+    pub peak_memory: Vec<usize>,
+}
+
+impl Forecast {
+    pub(crate) fn of(compiled: &Compiled) -> Forecast {
+        let peak_memory = compiled.checked().peak_memory().to_vec();
+        Forecast { makespan: compiled.makespan(), lower_bound: compiled.lower_bound(), peak_memory }
+    }
+}
+
+pub(crate) struct Sequence {
+    pub(super) boundary: Boundary,
+    pub(super) loaded: Vec<usize>,
+    pub(super) script: Script,
+    /// One for each stage.
+    stages: Vec<Function>,
+    /// Once all ranks have been given the same plans, their hash.
+    pub(super) shared: OnceLock<u128>,
+}
+
+impl Sequence {
+    pub(super) fn new(
+        function: &Function,
+        (boundary, loaded): (Boundary, Vec<usize>),
+        script: Script,
+    ) -> Result<Sequence> {
+        let cluster = function.cluster();
+        let budget = function.options.memory.or_else(|| default_budget(cluster));
+        let stage = |stage: &Stage| {
+            let kept = stage.kept.iter().copied().max().unwrap_or(0);
+            if let Some(budget) = budget.filter(|&budget| budget <= kept) {
+                let line =
+                    stage.within.map(|line| format!(" at {}", stage.graph.sources()[line.index()]));
+                return Err(Error::new(
+                    ErrorKind::Infeasible,
+                    format!(
+                        "no plan fits in the memory budget of {budget} bytes for each rank: the state \
+                     of the loop{} and the values that outlast it take {kept}",
+                        line.unwrap_or_default()
+                    ),
+                ));
+            }
+            let (cluster, memory) = (Some(cluster.clone()), budget.map(|budget| budget - kept));
+            let options =
+                Options { cluster, memory, outputs: Outputs::All, ..function.options.clone() };
+            let roles = Roles { saved: stage.files.saved, ..Roles::default() };
+            Function::new(stage.graph.clone(), &options, roles)
+        };
+        let stages = script.stages.iter().map(stage).collect::<Result<_>>()?;
+        Ok(Sequence { boundary, loaded, script, stages, shared: OnceLock::new() })
+    }
+
+    pub(super) fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
+        self.boundary == *boundary && self.loaded == loaded
+    }
+
+    /// The plan of each stage, made here if need be.
+    pub(super) fn plans(&self) -> Result<Vec<Arc<Planned>>> {
+        let plan = |(function, stage): (&Function, &Stage)| match function.current() {
+            Some(planned) => Ok(planned),
+            None => function.planned_for(&self.script.boundary(stage), &stage.files.loaded),
+        };
+        self.stages.iter().zip(&self.script.stages).map(plan).collect()
+    }
+
+    /// Gives every rank the plans of rank 0.
+    pub(super) fn share(&self, group: &Group, watch: &Watch) -> Result<()> {
+        let mut ids = Vec::new();
+        for (function, stage) in self.stages.iter().zip(&self.script.stages) {
+            let planned = group.share_plan(
+                function,
+                &self.script.boundary(stage),
+                &stage.files.loaded,
+                watch,
+            )?;
+            let (id, status) = split(planned.and_then(|planned| planned.id()), |_| ());
+            group.agree(status, watch)?;
+            ids.extend(id.expect("no rank has failed").to_le_bytes());
+        }
+        ids.extend(postcard::to_stdvec(&(&self.boundary, &self.loaded))?);
+        self.shared.get_or_init(|| xxh3_128(&ids));
+        Ok(())
+    }
+
+    /// The stage that matters most: the longest one in a loop, if there is a loop.
+    pub(super) fn main_stage(&self, plans: &[Arc<Planned>]) -> usize {
+        let weight = |&stage: &usize| {
+            (self.script.stages[stage].within.is_some(), plans[stage].compiled.makespan().to_bits())
+        };
+        (0..plans.len()).max_by_key(weight).expect("a script has a stage")
+    }
+
+    pub fn compiled(&self) -> Result<Arc<Compiled>> {
+        let plans = self.plans()?;
+        Ok(plans[self.main_stage(&plans)].compiled.clone())
+    }
+
+    pub fn forecast(&self) -> Result<Forecast> {
+        let peak_memory = vec![0; self.script.stages[0].kept.len()];
+        let mut total = Forecast { makespan: 0.0, lower_bound: 0.0, peak_memory };
+        for (planned, stage) in self.plans()?.iter().zip(&self.script.stages) {
+            let own = Forecast::of(&planned.compiled);
+            total.makespan += own.makespan;
+            total.lower_bound += own.lower_bound;
+            for (rank, peak) in total.peak_memory.iter_mut().enumerate() {
+                *peak = (*peak).max(own.peak_memory[rank] + stage.kept[rank]);
+            }
+        }
+        Ok(total)
+    }
+
+    pub fn explain(&self) -> Result<String> {
+        let plans = self.plans()?;
+        let mut text = String::new();
+        for (number, (planned, stage)) in plans.iter().zip(&self.script.stages).rev().enumerate() {
+            if plans.len() > 1 || stage.within.is_some() {
+                let line = stage.within.map(|line| &stage.graph.sources()[line.index()]);
+                let when = line
+                    .map_or("once".into(), |line| format!("in each round of the loop at {line}"));
+                let gap = if number == 0 { "" } else { "\n\n" };
+                let _ = writeln!(text, "{gap}Stage {} of {} runs {when}.", number + 1, plans.len());
+            }
+            text.push_str(planned.compiled.explain().trim_end());
+        }
+        Ok(text + "\n")
+    }
+}
