@@ -44,10 +44,15 @@ def _loop(control: Body, body: Body, state: Any, functions: tuple[Body, ...]) ->
         if not callable(function):
             raise TypeError(f"a loop needs a function of its state, not {function!r}")
     state = _first(state)
-    before = list(_bindings(functions))
+    before, saves = list(_bindings(functions)), len(current().files.saves)
     inside = record("enter_loop", control(state), list(leaves(state)))
     found = list(_matched(state, body(_filled(state, inside)), "the state"))
     last = record("leave_loop", control(_filled(state, found)), found)
+    if len(current().files.saves) != saves:
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "a loop cannot save a file in each round; save its last state after it",
+        )
     after = list(_bindings(functions))
     if len(after) != len(before) or any(a is not b for a, b in zip(after, before, strict=True)):
         raise refusal(

@@ -24,7 +24,8 @@ impl Bundle {
         let held: Vec<_> = arguments.iter().map(|argument| argument.elements()).collect();
         let bytes = held.iter().map(|held| held.as_deref().map(AsRef::as_ref));
         let given: Vec<_> = arguments.iter().map(|argument| argument.spec()).zip(bytes).collect();
-        self.run(&given, None).map(Results)
+        let outputs = self.run(&given, None)?.into_iter();
+        Ok(Results(outputs.map(|values| values.map(crate::Output::Values)).collect()))
     }
 
     /// As [`Bundle::call`], with elements that are gapless, in C order and aligned.

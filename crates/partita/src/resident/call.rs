@@ -34,6 +34,7 @@ impl<'a> Staged<'a> {
         if let Some(group) = function.cluster().group() {
             return self.run_together(group);
         }
+        function.cluster().check_reach()?;
         function.check_present(&self.arguments)?;
         let boundary = self.placed(function.boundary(|_| true, &function.roles.written));
         let sequence = function.sequence_for(boundary, self.arguments.files.loaded())?;
@@ -175,7 +176,7 @@ fn conclude(
     let output = |kept| match kept {
         Kept::Spread(array) => Ok(Output::Resident(array)),
         Kept::Whole(values) => Arc::try_unwrap(values)
-            .or_else(|shared| Values::copy_of(shared.ty(), shared.bytes()))
+            .or_else(|shared| Values::from_bytes(shared.ty(), shared.bytes()))
             .map(Output::Values),
     };
     let outputs = outputs.into_iter().map(|kept| kept.map(output).transpose());

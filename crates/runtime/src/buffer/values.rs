@@ -47,13 +47,6 @@ impl Values {
         Ok(Values { block: Block::new(ty.bytes())?, ty: ty.clone() })
     }
 
-    /// Panics unless `bytes` are as many as `ty` has.
-    pub fn copy_of(ty: &ArrayType, bytes: &[u8]) -> Result<Values, RunError> {
-        let mut values = Values::new(ty)?;
-        values.block.copy_from_slice(bytes);
-        Ok(values)
-    }
-
     pub fn ty(&self) -> &ArrayType {
         &self.ty
     }
