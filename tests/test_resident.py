@@ -208,7 +208,7 @@ def test_a_round_cannot_save_and_a_loop_cannot_be_bundled(tmp_path):
     with pytest.raises(UnsupportedOperationError, match="cannot save a file"):
         partita.repeat(2, step, np.ones(3))
     plan = partita.compile(lambda x: partita.repeat(2, np.cos, x), np.ones(3))
-    with pytest.raises(ValueError, match="cannot be saved.*loop"):
+    with pytest.raises(ValueError, match=r"cannot be saved.*loop"):
         plan.save(tmp_path / "plan")
 
 

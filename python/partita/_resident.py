@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from partita import _native
 from partita._cluster import Cluster
+from partita._native import Resident as NativeResident
 from partita._trace import Spec
 
 
@@ -23,10 +23,10 @@ class Resident(Spec):
     """
 
     __slots__ = ("__weakref__", "_native", "cluster")
-    _native: _native.Resident
+    _native: NativeResident
     cluster: Cluster
 
-    def __init__(self, native: _native.Resident, cluster: Cluster) -> None:
+    def __init__(self, native: NativeResident, cluster: Cluster) -> None:
         super().__init__(native.shape, native.dtype, resident=True)
         object.__setattr__(self, "_native", native)
         object.__setattr__(self, "cluster", cluster)
