@@ -9,8 +9,8 @@ mod function;
 mod memory;
 mod pool;
 mod ranks;
-mod schedule;
 mod resident;
+mod schedule;
 mod trace;
 
 use pyo3::prelude::*;

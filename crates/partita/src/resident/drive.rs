@@ -99,7 +99,9 @@ impl<'a> Driver<'a> {
     fn results(&self, slots: Vec<Option<Held>>) -> Result<Vec<Option<Arc<Values>>>> {
         let own = |slot: usize, held: &Held| match held {
             Held::Made(values) => Ok(values.clone()),
-            Held::Lent(bytes) => Ok(Arc::new(Values::from_bytes(&self.script.slots[slot].ty, bytes)?)),
+            Held::Lent(bytes) => {
+                Ok(Arc::new(Values::from_bytes(&self.script.slots[slot].ty, bytes)?))
+            }
         };
         let result = |&slot: &usize| slots[slot].as_ref().map(|held| own(slot, held)).transpose();
         self.script.results.iter().map(result).collect()
