@@ -37,6 +37,9 @@ const MOST_STEPS: u64 = 300_000;
 /// Fewer steps than this for each task achieve little.
 const LEAST_STEPS_PER_TASK: u64 = 100;
 
+/// List schedulers try each task on each machine. Beyond this many pairs, one method must do.
+const MOST_PAIRS: usize = 30_000_000;
+
 /// What the simulator made of one candidate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Trial {
@@ -188,6 +191,10 @@ fn fastest(
     methods.extend(
         (scheduler == Scheduler::Auto && machines > 1 && repays).then_some(Method::Search(steps)),
     );
+    let pairs = machines.saturating_mul(work.graph.tasks.len());
+    if pairs > MOST_PAIRS && !work.costs.has_own_transfers() {
+        methods.truncate(1);
+    }
     let time = |outcome: &Result<Candidate, _>| {
         outcome.as_ref().map_or(f64::INFINITY, |it| it.trial.makespan)
     };

@@ -12,6 +12,9 @@ use super::{Analysed, TileError, Tiling, grid};
 const SUBTRACT_PRODUCT: Kernel =
     Kernel::MatMul { negate: true, accumulate: true, lower_only: false };
 
+/// Along one side of a Cholesky factor, unless it is huge. Planning takes time as the cube of this.
+const MOST_TILES: f64 = 80.0;
+
 /// Appends the tasks of `node` and gives true, if it is a factorisation worth tiling.
 pub fn emit<'a>(
     program: &'a Analysed,
@@ -26,7 +29,7 @@ pub fn emit<'a>(
     let side = tiling.tile.unwrap_or_else(|| {
         let side = match kind {
             Linalg::Lu => (order as f64 / (4.0 * machines)).clamp(128.0, 512.0),
-            _ => (order as f64 / (5.0 * machines.sqrt())).clamp(192.0, 2048.0),
+            _ => (order as f64 / (5.0 * machines.sqrt()).min(MOST_TILES)).clamp(192.0, 2048.0),
         };
         if tiling.machines == 1 { order } else { (side as usize).next_multiple_of(32) }
     });
