@@ -55,6 +55,7 @@ def test_every_workload_survives_the_trip(name, tmp_path):
     loaded = partita.load_plan(tmp_path / "plan")
     np.testing.assert_equal(loaded(*args), plan(*args))
     assert (loaded.makespan, loaded.programs, loaded.ranks) == (plan.makespan, plan.programs, 2)
+    assert (loaded.explain(), loaded.peak_memory) == (plan.explain(), plan.peak_memory)
     assert loaded.last_run.bytes_sent == plan.last_run.bytes_sent
 
 
@@ -128,11 +129,14 @@ def in_place(x):
     [
         (lambda x: partita.op(np.copy, result=partita.spec(X.shape, "float64"))(x), X, "is code"),
         (in_place, X.copy(), "changes"),
+        (lambda x: partita.repeat(5, lambda y: y + 1, x), X, "the loop at"),
+        (lambda x: x + 1, partita.spec((400, 400), resident=True), "stay on their ranks"),
         (lambda x: x["a"] + 1, {"a": X}, "`x` is not an array"),
         (lambda x: {1: x + 1}, X, "returns a dict"),
     ],
 )
 def test_what_a_bundle_cannot_carry_is_refused(function, argument, words, tmp_path):
     with pytest.raises(ValueError, match=f"cannot be saved: .*{words}"):
-        partita.compile(function, argument).save(tmp_path / "plan")
+        plan = partita.compile(function, argument, cluster=partita.Cluster.simulated(2))
+        plan.save(tmp_path / "plan")
     assert not list(tmp_path.iterdir())

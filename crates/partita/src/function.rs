@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Instant;
 
 use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
@@ -14,6 +13,7 @@ use partita_runtime::{
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
+use crate::in_process::outcome_of;
 use crate::resident::Staging;
 use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, saving, spmd};
 
@@ -212,14 +212,9 @@ impl Function {
         match (&self.options.peers, self.cluster.ranks()) {
             (Some(peers), _) => spmd::run(self, peers, arguments),
             (None, Ranks::Mpi(group)) => group.run(self, arguments),
-            (None, Ranks::Local(shelf)) => self.run_here(arguments, |planned| {
-                let executable = planned.executable(0)?;
-                let mut executor = shelf.take().unwrap_or_default();
-                let finished =
-                    executor.reserve(executable, arguments.call()).and_then(|run| run.run());
-                shelf.put(executor);
-                Ok(vec![finished?])
-            }),
+            (None, Ranks::Local(shelf)) => {
+                self.run_here(arguments, |planned| shelf.run(planned, arguments))
+            }
             (None, Ranks::Simulated(simulation)) => {
                 self.run_here(arguments, |planned| simulation.run(planned, arguments))
             }
@@ -232,18 +227,7 @@ impl Function {
         arguments: &Arguments,
         run: impl FnOnce(&Planned) -> Result<Vec<Finished>>,
     ) -> Result<Outcome> {
-        let planned = self.planned_for_call(arguments)?;
-        (0..planned.executables.len()).try_for_each(|rank| planned.executable(rank).map(drop))?;
-        let began = Instant::now();
-        let mut ranks = run(&planned)?;
-        let outputs = std::mem::take(&mut ranks[0].outputs);
-        let run = Run {
-            seconds: began.elapsed().as_secs_f64(),
-            bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),
-            peak_memory: ranks.iter().map(|rank| rank.memory).collect(),
-            timings: ranks.into_iter().map(|rank| rank.timings).collect(),
-        };
-        Ok((outputs, run))
+        outcome_of(&*self.planned_for_call(arguments)?, run)
     }
 
     /// The plan of a call that is given every input.

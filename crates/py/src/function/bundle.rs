@@ -76,6 +76,16 @@ impl Bundle {
         Compiled(self.0.compiled().clone())
     }
 
+    /// The makespan, its lower bound and each rank's memory.
+    fn forecast(&self) -> (f64, f64, Vec<usize>) {
+        let compiled = self.0.compiled();
+        (compiled.makespan(), compiled.lower_bound(), compiled.checked().peak_memory().to_vec())
+    }
+
+    fn explain(&self) -> String {
+        self.0.compiled().explain()
+    }
+
     /// Seconds, bytes sent and each rank's memory.
     fn last_run(&self) -> Option<(f64, usize, Vec<usize>)> {
         self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
