@@ -20,7 +20,7 @@ fn smoothed(steps: usize) -> ArrayD<f64> {
     let mut u = grid();
     for _ in 0..steps {
         let inner = 0.5 * (&u.slice(s![..-2, ..]) + &u.slice(s![2.., ..]));
-        u.slice_mut(s![1..-1, ..]).assign(&inner);
+        u.slice_mut(s![1..999, ..]).assign(&inner);
     }
     u.into_dyn()
 }
