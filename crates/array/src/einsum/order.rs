@@ -54,7 +54,8 @@ fn first_of_cheapest_order(
     [subset.trailing_zeros() as usize, subset.ilog2() as usize]
 }
 
-/// The pair whose product is smallest beside its operands. Outer products come last.
+/// The pair whose product is smallest beside its operands, and of those the cheapest.
+/// Outer products come last.
 fn most_shrinking(
     terms: &[LabelSet],
     output: LabelSet,
@@ -64,11 +65,13 @@ fn most_shrinking(
         let others = (0..terms.len()).filter(|&k| k != i && k != j);
         let kept = others.fold(output, |kept, k| kept | terms[k]);
         let (a, b) = (terms[i], terms[j]);
-        (a & b == 0, elements((a | b) & kept) - elements(a) - elements(b), [i, j])
+        (a & b == 0, elements((a | b) & kept) - elements(a) - elements(b), elements(a | b), [i, j])
     };
     let pairs = (0..terms.len()).flat_map(|j| (0..j).map(move |i| [i, j]));
-    let best = pairs.map(score).min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    best.map_or([0, 1], |(_, _, pair)| pair)
+    let best = pairs
+        .map(score)
+        .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2)));
+    best.map_or([0, 1], |(.., pair)| pair)
 }
 
 #[cfg(test)]
