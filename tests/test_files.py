@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -200,6 +201,63 @@ def test_a_write_that_fails_in_mid_run_leaves_nothing(run_script, tmp_path):
     """
     run_script(script)
     assert not [name for name in names(tmp_path) if name.endswith((".npy", ".tmp"))]
+
+
+@pytest.mark.parametrize("save", [partita.save, partita.jit(lambda *args: partita.save(*args))])
+def test_a_folders_name_is_not_taken_for_a_files(tmp_path, save):
+    path = stored(tmp_path, X[0])
+    for name in (f"{path}/", f"{path}/.", f"{tmp_path}/results/"):
+        with pytest.raises(IsADirectoryError, match="names a folder"):
+            save(name, X)
+    assert_same(np.load(path), X[0])
+    assert names(tmp_path) == ["x.npy"]
+
+
+def test_a_protected_file_is_not_replaced(run_script):
+    script = """
+        import os, tempfile, numpy as np, partita, pytest
+        jitted = partita.jit(lambda *args: partita.save(*args))
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"{folder}/x.npy"
+            jitted(path, np.zeros(3))
+            os.chmod(folder, 0o777)
+            os.chmod(path, 0o444)
+            user = os.geteuid()
+            os.seteuid(user or 65534)  # Root may write to anything.
+            for save in (partita.save, jitted):
+                with pytest.raises(PermissionError, match="x.npy"):
+                    save(path, np.ones(3))
+            os.seteuid(user)
+            assert os.listdir(folder) == ["x.npy"] and not np.load(path).any()
+    """
+    run_script(script)
+
+
+@pytest.mark.parametrize("way", ["jitted", "plain"])
+def test_a_kill_in_mid_save_leaves_the_older_file_whole(run_script, tmp_path, way):
+    path = Path(stored(tmp_path, X))
+    older = path.read_bytes()
+    script = f"""
+        import ctypes, resource, signal, numpy as np, partita
+
+        @partita.op(result=lambda x: x)
+        def die_after_4_kib(x):
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+            # Python ignores this signal, and only its main thread may use `signal.signal`.
+            ctypes.CDLL(None).signal(signal.SIGXFSZ, None)
+            return x
+
+        def plain(x):
+            partita.save({str(path)!r}, die_after_4_kib(x))
+
+        jitted = partita.jit(plain)
+        {way}(np.full(10_000, 7.0))
+    """
+    assert run_script(script, check=False).returncode == -signal.SIGXFSZ
+    assert path.read_bytes() == older
+    [hidden] = tmp_path.glob(".partita-*.tmp")
+    assert np.float64(7).tobytes() * 400 in hidden.read_bytes()[:4096]
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Resident arrays and loops."""
 
+import functools
 import pickle
 import re
 import signal
+import types
 
 import numpy as np
 import partita
@@ -172,6 +174,60 @@ def test_effects_that_would_not_repeat_are_refused():
     for function in (writes_outside, writes_captured, rebinds, appends):
         with pytest.raises(UnsupportedOperationError, match="part of the state"):
             partita.jit(function)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "way", ["iterator", "generator", "set", "namespace", "method", "alias", "partial", "default"]
+)
+def test_a_body_cannot_keep_a_count_outside_its_state(way):
+    def program(x):
+        class Clock:
+            def __init__(self):
+                self.t = 0
+
+            def step(self, s):
+                self.t += 1
+                return s + self.t
+
+        items, squares = iter([1, 2, 3]), (i * i for i in range(3))
+        seen, clock, push = set(), types.SimpleNamespace(t=0), [].append
+        bodies = {
+            "iterator": lambda s: s + next(items),
+            "generator": lambda s: s + next(squares),
+            "set": lambda s: seen.add(len(seen)) or s + len(seen),
+            "namespace": lambda s: Clock.step(clock, s),
+            "method": Clock().step,
+            "alias": lambda s: push(1) or s,
+            "partial": functools.partial(Clock.step, Clock()),
+            "default": lambda s, log=[]: log.append(1) or s + len(log),
+        }
+        return partita.repeat(3, bodies[way], x)
+
+    with pytest.raises(UnsupportedOperationError, match="part of the state"):
+        partita.jit(program)(np.ones(3))
+
+
+def test_a_body_may_be_a_method_or_a_partial_that_changes_nothing():
+    class Model:
+        def __init__(self):
+            self.rate, self.names = 2.0, {"a"}
+
+        def step(self, s, shift=0.0):
+            return s * self.rate + shift + len(self.names)
+
+    def program(x, model):
+        x = partita.repeat(2, Model().step, partita.repeat(1, model.step, x))
+        return partita.repeat(1, functools.partial(model.step, shift=1.0), x)
+
+    assert partita.jit(program)(np.ones(2), Model()).tolist() == [32, 32]
+
+
+def test_an_integer_handle_is_an_index():
+    assert list(range(partita.put(3))) == [0, 1, 2]
+    assert partita.put(np.arange(5) * 2)[partita.put(3)] == 6
+    assert np.arange(5)[partita.put([1, 3])].tolist() == [1, 3]
+    with pytest.raises(TypeError, match="not an integer"):
+        range(partita.put(3.0))
 
 
 def test_an_op_runs_in_every_round():

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from partita._trace import is_tracing
-from partita._trace.files import Expected
+from partita._trace.files import Expected, save_target
 from partita._trace.refusals import current
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -63,11 +63,14 @@ def save(path: Path, array: ArrayLike) -> None:
     if is_tracing():
         current().files.save(path, array)
         return
-    target = os.path.realpath(os.fsdecode(path))
+    target = save_target(os.fsdecode(path))
     if os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target)):
         raise ValueError(f"{target}: this is not a regular file")
     hidden = os.path.join(os.path.dirname(target), f".partita-{secrets.token_hex(8)}.tmp")
     try:
+        # Renaming would replace even a file that is protected from writing.
+        with contextlib.suppress(FileNotFoundError):
+            os.close(os.open(target, os.O_WRONLY))
         with open(hidden, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(target, hidden)

@@ -100,6 +100,11 @@ class Resident(Spec):
     def __int__(self) -> int:
         return int(self._scalar())
 
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"{self!r} is not an integer")
+        return int(self)
+
     def __complex__(self) -> complex:
         return complex(self._scalar())
 

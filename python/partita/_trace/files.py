@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import operator
 import os
 from dataclasses import dataclass
@@ -71,6 +72,14 @@ class FileInput:
         return self.expected.open(values[self.slot], self.transposed)
 
 
+def save_target(path: str) -> str:
+    """The file that saving to `path` replaces, with links followed."""
+    if os.path.basename(path) in ("", ".", ".."):
+        # `realpath` would turn "results/" into the name of a file.
+        raise IsADirectoryError(errno.EISDIR, "this names a folder, not a file", path)
+    return os.path.realpath(path)
+
+
 def _last_match(path: str, *others: str) -> int | None:
     return max((index for index, other in enumerate(others) if other == path), default=None)
 
@@ -112,4 +121,4 @@ class Files:
         slot, _ = self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
         contents = record("copy", self._session.as_array(array), "C")
-        self.saves.append((self._tape.call(os.path.realpath, slot), contents))
+        self.saves.append((self._tape.call(save_target, slot), contents))

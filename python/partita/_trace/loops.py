@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from functools import partial
+from io import IOBase
+from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,14 +129,34 @@ def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
         if id(value) in seen:
             continue
         seen.add(id(value))
+        kind = type(value)
         if isinstance(value, FunctionType):
-            is_own = capture.session.user.wrote(value.__code__)
-            cells = value.__closure__ or () if is_own else ()
-            items = [cell_value(cell) for cell in cells]
+            if not capture.session.user.wrote(value.__code__):
+                continue
+            items = [cell_value(cell) for cell in value.__closure__ or ()]
+            items += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        elif kind is MethodType:
+            items = [value.__self__, value.__func__]
+        elif kind is BuiltinMethodType:
+            items = [value.__self__]
+        elif kind is partial:
+            items = [value.func, *value.args, *value.keywords.values()]
+        elif kind in (set, bytearray):
+            items = list(value)
         elif is_container(value):
             items = [item for _, item in entries(value)]
-        elif state_of(value) is None and is_users_class(capture, type(value)):
+        elif state_of(value) is not None:
+            continue
+        elif kind is SimpleNamespace or is_users_class(capture, kind):
             items = list(getattr(value, "__dict__", {}).values())
+        elif issubclass(kind, Iterator) and not issubclass(kind, IOBase):
+            # There is no general way to see whether an iterator has moved.
+            raise refusal(
+                errors.UnsupportedOperationError,
+                f"a loop's body or condition refers to an iterator ({kind.__name__}), which would "
+                "advance once and not in every round; put its items in an array, and make the "
+                "index part of the state",
+            )
         else:
             continue
         yield from items
