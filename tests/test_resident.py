@@ -1,6 +1,7 @@
 """Resident arrays and loops."""
 
 import functools
+import itertools
 import pickle
 import re
 import signal
@@ -205,6 +206,26 @@ def test_a_body_cannot_keep_a_count_outside_its_state(way):
 
     with pytest.raises(UnsupportedOperationError, match="part of the state"):
         partita.jit(program)(np.ones(3))
+
+
+TICKS = itertools.count()
+
+
+def tick():
+    return next(TICKS)
+
+
+def test_only_an_op_may_advance_a_global_iterator():
+    for body in (lambda s: s + next(TICKS), lambda s: s + tick()):
+        with pytest.raises(UnsupportedOperationError, match=r"an iterator \(count\)"):
+            partita.repeat(3, body, 0)
+
+    @partita.op(result=lambda x: x)
+    def add_tick(x):
+        return x + tick()
+
+    first = tick() + 1
+    assert partita.repeat(3, lambda s: add_tick(s), np.zeros(1)) == 3 * first + 3
 
 
 def test_a_body_may_be_a_method_or_a_partial_that_changes_nothing():

@@ -12,8 +12,10 @@ import numpy as np
 
 from partita import errors
 from partita._native import record
+from partita._trace import bytecode
 from partita._trace.capture import cell_value
 from partita._trace.containers import builder, entries, is_container, leaves, map_leaves
+from partita._trace.namespaces import Namespace
 from partita._trace.proxies import is_users_class, state_of
 from partita._trace.refusals import current, refusal
 
@@ -135,6 +137,7 @@ def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
                 continue
             items = [cell_value(cell) for cell in value.__closure__ or ()]
             items += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+            pending += _unwatched_globals(value)
         elif kind is MethodType:
             items = [value.__self__, value.__func__]
         elif kind is BuiltinMethodType:
@@ -161,3 +164,15 @@ def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
             continue
         yield from items
         pending += items
+
+
+def _unwatched_globals(function: FunctionType) -> Iterator[Any]:
+    """The globals that a function names whose changes the trace would not record."""
+    variables, space = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+    if isinstance(space, Namespace):
+        variables = current().tape.values[space.slot]
+    for code in bytecode.nested(function.__code__):
+        for step in bytecode.instructions(code):
+            value = variables.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
+            if issubclass(type(value), Iterator | FunctionType | set | bytearray):
+                yield value
