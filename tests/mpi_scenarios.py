@@ -76,6 +76,29 @@ def whose_inputs_count():
         jitted(a, stand_in if rank == 0 else b)
 
 
+def inputs_start_and_outputs_end_on_named_ranks():
+    last, stand_in = size - 1, partita.spec(b.shape, b.dtype)
+
+    def both(a, b):
+        return solve(a, b), b, a * 2
+
+    for options in [{}, SPREAD]:
+        jitted = partita.jit(both, starts={"b": last}, ends=[1, None], **options)
+        for other in [stand_in, b + 1, stand_in]:
+            solved, *rest = jitted(a, b if rank == last else other)
+            assert_same(tuple(rest), (b, a * 2))
+            if rank == 1:
+                assert_same(solved, solve(a, b))
+            else:
+                assert solved is None
+        with pytest.raises(partita.ArgumentError, match=f"`b` is a spec.* other than {last}"):
+            jitted(a, stand_in if rank == last else b)
+    with pytest.raises(partita.DisagreementError, match="different options"):
+        partita.jit(solve, ends=rank)(a, b)
+    with pytest.raises(ValueError, match=f"ends names rank {size}"):
+        partita.jit(solve, ends=size)(a, b)
+
+
 def a_returned_argument_holds_the_values_that_counted():
     table = np.arange(3.0)
 
@@ -161,6 +184,7 @@ ALL = [
     large_messages,
     the_call_after_a_failure_or_a_miss_is_right,
     whose_inputs_count,
+    inputs_start_and_outputs_end_on_named_ranks,
     a_returned_argument_holds_the_values_that_counted,
     results_for_the_root_alone_still_change_every_ranks_arguments,
     a_forked_process_works_alone,

@@ -79,6 +79,7 @@ class Runner:
         if not cluster._native.is_collective:
             return run(keep_layouts=keep_layouts)
         follows = cluster._native.rank > 0 and self._settings.given.get("inputs") == "root"
+        follows = follows or bool(self._settings.places.starts)
         # Ranks must reach one graph, though some pass specs, which are in C order.
         return run(keep_layouts=False, standing="follower" if follows else "peer")
 
@@ -87,7 +88,7 @@ class Runner:
         captured = set(traced.replicated_inputs)
         engine = _native.Function(
             traced.graph,
-            self._settings.native,
+            self._settings.native.with_places(*self._settings.places.of(traced)),
             cluster._native,
             names=[f"`{name}`" for name in traced.input_names],
             captured=[index in captured for index in range(len(traced.input_names))],

@@ -103,6 +103,7 @@ class Options:
         inputs: str,
         outputs: str,
     ) -> Self: ...
+    def with_places(self, starts: dict[int, int], ends: dict[int, int]) -> Options: ...
     def with_pricing(
         self,
         comptime: Callable[..., float] | None,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
 from partita import _native, order
 from partita._cluster import Cluster, positive
 from partita._costs import CommTime, CompTime, native_commtime, native_comptime
+from partita._places import Places
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +29,10 @@ class Options(TypedDict, total=False):
     """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
     outputs: str
     """`"all"` gives every rank arrays, `"root"` the others `None`, and `"resident"` handles."""
+    starts: Mapping[str, int] | None
+    """For arguments by name, the rank whose values count. The other ranks may pass a spec."""
+    ends: int | Sequence[int | None] | None
+    """The rank that alone gets the results, or a rank or `None` for each returned array."""
     order: Iterable[order.Rule]
     """Keys or comparators that order each rank's instructions; see `partita.order`."""
     comptime: CompTime | None
@@ -58,6 +63,7 @@ class Settings:
         if isinstance(memory, str | float):
             memory = _native.parse_bytes(str(memory))
         self.is_resident = options.get("outputs") == "resident"
+        self.places = Places(options.get("starts"), options.get("ends"))
         self.native = _native.Options(
             scheduler=options.get("scheduler", "auto"),
             tile=None if tile is None else positive("tile", tile),

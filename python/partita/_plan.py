@@ -76,6 +76,7 @@ class Plan(Runner):
             and traced.written_outputs == first.written_outputs
             and traced.echoed_outputs == first.echoed_outputs
             and traced.saved == first.saved
+            and self._settings.places.of(traced) == self._settings.places.of(first)
         ):
             change = first.stale_because(args, kwargs) if key == self._signature else None
             raise ArgumentError(

@@ -63,6 +63,8 @@ class Spmd(Jitted):
         for name in ("inputs", "outputs"):
             if name in options:
                 raise TypeError(f"spmd has no option {name!r}: each rank has its own {name}")
+        if "starts" in options or "ends" in options:
+            raise TypeError("spmd has no starts or ends: each rank has its own inputs and outputs")
         self._in_process: dict[Any, Any] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

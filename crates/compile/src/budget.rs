@@ -4,7 +4,7 @@
 //! first, and then the same on fewer cores. The checker's figure decides whether one fits.
 
 use partita_ir::SourceId;
-use partita_plan::{Action, Boundary, Home, Outputs, Plan, Role, Topology};
+use partita_plan::{Action, Boundary, Home, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
 use crate::explain::bytes;
@@ -108,7 +108,7 @@ fn refusal(leanest: &Compiled, budget: usize) -> String {
 fn largest_holder(plan: &Plan, rank: usize) -> (usize, SourceId, String) {
     let (graph, program) = (&plan.graph, &plan.programs[rank]);
     let results = graph.outputs.iter().zip(&plan.boundary.outputs);
-    let results = results.filter(|(_, to)| rank == 0 || **to != Outputs::Root).map(|(array, _)| {
+    let results = results.filter(|(_, to)| to.includes(rank)).map(|(array, _)| {
         let info = &graph.arrays[array.index()];
         (
             plan.external_type(info, rank).bytes(),

@@ -77,6 +77,9 @@ fn validate(
     if let Some(most) = options.pricing.max_makespan.filter(|most| most.is_nan() || *most < 0.0) {
         return Err(CompileError::Option(format!("max_makespan cannot be {most}")));
     }
+    if let Some(rank) = boundary.named_ranks().find(|&rank| rank >= topology.ranks.len()) {
+        return Err(CompileError::Option(format!("the cluster has no rank {rank}")));
+    }
     let placed = (boundary.replicated.len(), boundary.outputs.len());
     if placed != arity {
         return Err(CompileError::Option(format!(

@@ -177,6 +177,7 @@ impl Group {
         let holding = |input: usize| {
             let is_compared = function.options.inputs == Inputs::Auto
                 && !function.roles.captured[input]
+                && !function.options.starts.contains_key(&input)
                 && self.communicator.size() > 1;
             match (arguments.files.load(input), arguments.inputs[input]) {
                 (Some(file), _) => Holding::File(is_compared.then(|| digest(file.identity()))),
@@ -308,7 +309,7 @@ pub(crate) fn common_boundary(function: &Function, openings: &[Opening]) -> Resu
     }
     let mut everywhere = Vec::with_capacity(root.inputs.len());
     for (input, &own) in root.inputs.iter().enumerate() {
-        if own == Holding::Absent {
+        if openings[function.home(input)].inputs[input] == Holding::Absent {
             return Err(function.lacks_values(input));
         }
         let mut holdings = openings.iter().map(|opening| opening.inputs[input]);

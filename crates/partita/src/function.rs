@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use crate::cluster::Ranks;
 use crate::in_process::outcome_of;
 use crate::resident::Staging;
-use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, saving, spmd};
+use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, places, saving, spmd};
 
 /// Asked now and then on the calling thread, during a call. `true` stops it.
 pub type Interrupt<'a> = Option<&'a (dyn Fn() -> bool + Sync)>;
@@ -143,6 +143,7 @@ impl Function {
         roles.echoes.retain(|&output| output < returned);
         roles.echoes.sort_unstable();
         roles.echoes.dedup();
+        places::check(&graph, options, &roles, cluster.size())?;
         let (fingerprint, planned, last_run) = Default::default();
         Ok(Function {
             staging: Staging::new(&graph, options, cluster.size())?,
@@ -295,20 +296,31 @@ impl Function {
         needed: impl IntoIterator<Item = &'a usize>,
     ) -> Boundary {
         let counts = |input| self.roles.captured[input] || self.options.inputs != Inputs::Root;
-        let replicated: Vec<_> =
-            (0..self.graph.inputs().len()).map(|i| counts(i) && everywhere(i)).collect();
+        let Options { starts, ends, .. } = &self.options;
+        let is_replicated = |i| counts(i) && everywhere(i) && !starts.contains_key(&i);
+        let replicated: Vec<_> = (0..self.graph.inputs().len()).map(is_replicated).collect();
+        let elsewhere = starts.iter().filter(|&(_, &rank)| rank > 0);
+        let placed = elsewhere.map(|(&input, &rank)| (input, partita_plan::Outputs::on(rank)));
         let usual = match self.options.outputs {
             Outputs::All | Outputs::Resident => partita_plan::Outputs::All,
             Outputs::Root => partita_plan::Outputs::Root,
         };
         let mut outputs = vec![usual; self.returned()];
+        for (&output, &rank) in ends {
+            outputs[output] = partita_plan::Outputs::on(rank);
+        }
         for &output in needed {
             outputs[output] = partita_plan::Outputs::All;
         }
         if !replicated.contains(&false) {
             self.remove_echoes(&mut outputs);
         }
-        Boundary { replicated, spread: Vec::new(), outputs }
+        Boundary { replicated, placed: placed.collect(), outputs }
+    }
+
+    /// The rank that must have the values of `input`.
+    pub(crate) fn home(&self, input: usize) -> usize {
+        self.options.starts.get(&input).copied().unwrap_or(0)
     }
 
     fn remove_echoes<T>(&self, outputs: &mut Vec<T>) {
@@ -329,6 +341,8 @@ impl Function {
                 rewrites,
                 inputs,
                 outputs,
+                starts,
+                ends,
                 order,
                 memory,
                 pricing,
@@ -340,7 +354,7 @@ impl Function {
                 block,
                 rewrites,
                 inputs,
-                outputs,
+                (outputs, starts, ends),
                 order,
                 (memory, self.roles.saved),
                 pricing,
@@ -363,9 +377,9 @@ impl Function {
     }
 
     pub(crate) fn lacks_values(&self, input: usize) -> Error {
-        let name = &self.roles.names[input];
+        let (name, home) = (&self.roles.names[input], self.home(input));
         let message = format!(
-            "{name} is a spec, which has no values: in a call, only MPI ranks other than 0 may \
+            "{name} is a spec, which has no values: in a call, only MPI ranks other than {home} may \
              pass one"
         );
         Error::new(ErrorKind::Argument, message)

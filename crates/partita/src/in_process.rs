@@ -17,7 +17,10 @@ pub(crate) fn outcome_of(
     (0..ranks).try_for_each(|rank| planned.executable(rank).map(drop))?;
     let began = Instant::now();
     let mut ranks = run(planned)?;
-    let outputs = std::mem::take(&mut ranks[0].outputs);
+    // The one caller gets each result, whichever rank it ended on.
+    let outputs = (0..ranks[0].outputs.len())
+        .map(|output| ranks.iter_mut().find_map(|rank| rank.outputs[output].take()))
+        .collect();
     let run = Run {
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),

@@ -28,6 +28,7 @@ mod launch;
 pub mod measure;
 mod memory;
 mod options;
+mod places;
 mod plan;
 pub mod pool;
 mod pulse;

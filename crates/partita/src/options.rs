@@ -1,5 +1,6 @@
 //! What a caller can choose.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use partita_compile::order::Rule;
@@ -24,6 +25,10 @@ pub struct Options {
     pub rewrites: Rewrites,
     pub inputs: Inputs,
     pub outputs: Outputs,
+    /// By position, the inputs that start on one rank, and that rank. This overrides `inputs`.
+    pub starts: BTreeMap<usize, usize>,
+    /// By position, the outputs that end on one rank, and that rank. This overrides `outputs`.
+    pub ends: BTreeMap<usize, usize>,
     /// Rules for the order of each rank's instructions, earlier over later.
     pub order: Vec<Rule>,
     /// The user's own costs, and their limit on the plan's time.

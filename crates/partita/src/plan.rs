@@ -218,10 +218,10 @@ impl Results {
 
     fn output(&self, index: usize) -> Result<&Output> {
         let output = self.0.get(index).ok_or_else(|| refusal(index, "does not exist"))?;
-        output.as_ref().ok_or_else(|| refusal(index, "went only to rank 0"))
+        output.as_ref().ok_or_else(|| refusal(index, "went only to another rank"))
     }
 
-    /// Each result, or `None` for those that went only to rank 0 or are resident.
+    /// Each result, or `None` for those that went only to another rank or are resident.
     pub fn into_values(self) -> Vec<Option<Values>> {
         self.0.into_iter().map(|output| output?.into_values()).collect()
     }

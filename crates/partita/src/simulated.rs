@@ -78,10 +78,12 @@ impl Simulation {
         planned: &Planned,
         arguments: &Arguments,
     ) -> Result<Vec<Finished>> {
-        let replicated = &planned.compiled.plan().boundary.replicated;
-        let shared =
-            arguments.inputs.iter().zip(replicated).map(|(input, &all)| input.filter(|_| all));
-        let shared: Vec<_> = shared.collect();
+        let boundary = &planned.compiled.plan().boundary;
+        let held_by = |rank| -> Vec<_> {
+            let inputs = arguments.inputs.iter().enumerate();
+            inputs.map(|(at, input)| input.filter(|_| boundary.start(at).includes(rank))).collect()
+        };
+        let held: Vec<_> = (0..ranks.executors.len()).map(held_by).collect();
         let stop = AtomicBool::new(false);
         let follow = || stop.load(Ordering::Relaxed);
         let lead = || {
@@ -91,7 +93,7 @@ impl Simulation {
         let Ranks { communicators, executors, .. } = ranks;
         let reserved = executors.iter_mut().enumerate().map(|(rank, executor)| {
             let call = Call {
-                inputs: if rank == 0 { arguments.inputs } else { &shared },
+                inputs: &held[rank],
                 files: arguments.files,
                 host_functions: arguments.host_functions,
                 communicator: Some(&communicators[rank]),

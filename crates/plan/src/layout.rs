@@ -35,11 +35,50 @@ pub fn piece(ty: &ArrayType, rank: usize, ranks: usize) -> Region {
     region
 }
 
+impl Outputs {
+    /// The place that is `rank` alone.
+    pub fn on(rank: usize) -> Outputs {
+        if rank == 0 { Outputs::Root } else { Outputs::Rank(rank) }
+    }
+
+    /// The rank that has the array, if no other has any of it.
+    pub fn only_rank(self) -> Option<usize> {
+        match self {
+            Outputs::All | Outputs::Spread => None,
+            Outputs::Root => Some(0),
+            Outputs::Rank(rank) => Some(rank),
+        }
+    }
+
+    /// Whether `rank` has the array, or its piece of it.
+    pub fn includes(self, rank: usize) -> bool {
+        self.only_rank().is_none_or(|only| only == rank)
+    }
+}
+
 impl Boundary {
+    /// Which ranks begin a call with `input`.
+    pub fn start(&self, input: usize) -> Outputs {
+        match self.placed.iter().find(|placed| placed.0 == input) {
+            Some(&(_, place)) => place,
+            None if self.replicated[input] => Outputs::All,
+            None => Outputs::Root,
+        }
+    }
+
+    /// The ranks other than 0 on which alone an input starts or an output ends, with repeats.
+    pub fn named_ranks(&self) -> impl Iterator<Item = usize> {
+        self.places().filter_map(Outputs::only_rank).filter(|&rank| rank > 0)
+    }
+
+    fn places(&self) -> impl Iterator<Item = Outputs> {
+        self.placed.iter().map(|placed| placed.1).chain(self.outputs.iter().copied())
+    }
+
     /// Whether each rank has only its [`piece`] of an array of this role.
     pub fn spreads(&self, role: &Role) -> bool {
         match role {
-            Role::Input(input) => self.spread.contains(&(*input as usize)),
+            Role::Input(input) => self.placed.contains(&(*input as usize, Outputs::Spread)),
             Role::Output(output) => self.outputs[*output as usize] == Outputs::Spread,
             _ => false,
         }
@@ -47,7 +86,7 @@ impl Boundary {
 
     /// Whether any input or output is spread.
     pub fn is_spread(&self) -> bool {
-        !self.spread.is_empty() || self.outputs.contains(&Outputs::Spread)
+        self.places().any(|place| place == Outputs::Spread)
     }
 }
 

@@ -41,6 +41,8 @@ pub enum Outputs {
     Root,
     /// Each keeps its [`piece`](crate::piece).
     Spread,
+    /// This one alone, which is not rank 0.
+    Rank(usize),
 }
 
 /// Where a call's inputs start and its outputs end.
@@ -48,8 +50,8 @@ pub enum Outputs {
 pub struct Boundary {
     /// For each input, whether every rank holds it; otherwise rank 0 alone does.
     pub replicated: Vec<bool>,
-    /// The inputs of which each rank holds just its [`piece`](crate::piece), whatever is said above.
-    pub spread: Vec<usize>,
+    /// The inputs that are spread, or on a rank other than 0, whatever is said above.
+    pub placed: Vec<(usize, Outputs)>,
     /// One for each output.
     pub outputs: Vec<Outputs>,
 }

@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod spmd;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -47,6 +48,10 @@ impl Options {
             outputs: parse(outputs)?,
             ..partita::Options::default()
         }))
+    }
+
+    fn with_places(&self, starts: BTreeMap<usize, usize>, ends: BTreeMap<usize, usize>) -> Options {
+        Options(partita::Options { starts, ends, ..self.0.clone() })
     }
 
     fn with_pricing(

@@ -3,8 +3,8 @@
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
-    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Outputs, Plan, Program, Role, Step,
-    Task, TaskId,
+    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Plan, Program, Role, Step, Task,
+    TaskId,
 };
 use rustc_hash::FxHashMap;
 
@@ -24,8 +24,7 @@ impl Executable {
             return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
         };
         let ty = |array: &ArrayId| plan.external_type(&plan.graph.arrays[array.index()], rank);
-        let given: Vec<bool> =
-            plan.boundary.outputs.iter().map(|&to| rank == 0 || to != Outputs::Root).collect();
+        let given: Vec<bool> = plan.boundary.outputs.iter().map(|to| to.includes(rank)).collect();
         let results = plan.graph.outputs.iter().zip(&given);
         let mut bound = Executable {
             successors: vec![Vec::new(); program.instructions.len()],

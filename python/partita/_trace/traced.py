@@ -33,6 +33,8 @@ class Traced:
     def __init__(self, session: Session, capture: Capture, result: Any, standing: Standing) -> None:
         tape, results = session.tape, Results(capture, standing)
         self._result = results.recipe(result)
+        #: The outputs that the function computes and returns.
+        self.computed_outputs = sorted({*range(len(results.outputs))} - {*results.echoes})
         self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in capture.changes()]
         written = session.inputs.written()
         first = len(results.outputs)

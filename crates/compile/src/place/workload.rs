@@ -1,5 +1,7 @@
 //! A task graph on a cluster, and the scheduling problems that it poses.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use partita_plan::{
     Boundary, Costs, Dependencies, Dependency, Machine, ModelCosts, Outputs, Placement, Role, Slot,
     TaskGraph, TaskId, Topology,
@@ -11,7 +13,7 @@ use crate::CompileError;
 use crate::pricing::Prices;
 
 /// The problem's task that stands for the inputs on rank 0. The graph's tasks follow it, and then
-/// those that stand for the outputs' arrival.
+/// those that stand for the inputs on other ranks and for the outputs' arrival.
 const INPUTS: usize = 0;
 
 fn number(task: TaskId) -> usize {
@@ -88,6 +90,8 @@ impl<'a> Workload<'a> {
             .collect();
         // One idle rank beyond the scope is enough to price outputs that must reach every rank.
         let mut ranks = (scope.ranks + 1).min(self.topology.ranks.len());
+        let named: BTreeSet<usize> = self.boundary.named_ranks().collect();
+        ranks = named.last().map_or(ranks, |last| ranks.max(last + 1));
         for task in self.tasks().filter(|task| !granted[task.index()]) {
             ranks = self.able_ranks(task)?.into_iter().fold(ranks, |most, rank| most.max(rank + 1));
         }
@@ -108,6 +112,9 @@ impl<'a> Workload<'a> {
             });
         }
 
+        let mut sources = BTreeMap::from([(0, INPUTS)]);
+        sources.extend(named.iter().map(|&rank| (rank, builder.task("", only_on(rank)))));
+
         let free = builder.network(Network::free(ranks));
         let links = builder.network(Network::from_fn(ranks, |from, to| {
             let link = self.topology.link(from, to);
@@ -115,17 +122,18 @@ impl<'a> Workload<'a> {
         }));
         let links = (purpose == Purpose::Placing && ranks > 1).then_some(links);
         let mut wiring =
-            Wiring { workload: self, purpose, builder, free, links, merged: Vec::new() };
+            Wiring { workload: self, purpose, builder, sources, free, links, merged: Vec::new() };
         for task in self.tasks() {
             wiring.connect(self.dependencies.of(task), number(task));
         }
-        // Wherever a part of an output is made, it has to travel to rank 0 or to rank 1.
+        // Wherever a part of an output is made, it has to travel to rank 0, 1 or a named one.
         // The user's transfer times may differ for every rank.
         let receivers = if self.costs.has_own_transfers() { ranks } else { ranks.min(2) };
-        for rank in (0..receivers).filter(|_| links.is_some()) {
+        let receivers = (0..receivers).chain(named.range(receivers..).copied());
+        for rank in receivers.filter(|_| links.is_some()) {
             let arrival = wiring.builder.task("", only_on(rank));
             for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
-                if outputs == Outputs::All || (rank == 0 && outputs == Outputs::Root) {
+                if outputs == Outputs::All || outputs.only_rank() == Some(rank) {
                     wiring.connect(self.dependencies.of_output(output), arrival);
                 }
             }
@@ -168,6 +176,8 @@ struct Wiring<'a> {
     workload: &'a Workload<'a>,
     purpose: Purpose,
     builder: Builder,
+    /// The task that stands for the inputs on each rank where some start.
+    sources: BTreeMap<usize, usize>,
     free: NetworkId,
     links: Option<NetworkId>,
     merged: Vec<(usize, usize)>,
@@ -180,11 +190,16 @@ impl Wiring<'_> {
         let model = ModelCosts { graph, topology };
         self.merged.clear();
         for dependency in dependencies {
+            let mut source = INPUTS;
             let binds = match dependency {
-                Dependency::Input { array, .. } => !matches!(
-                    graph.arrays[array.index()].role,
-                    Role::Input(input) if boundary.replicated[input as usize] || boundary.spread.contains(&(input as usize))
-                ),
+                Dependency::Input { array, .. } => match graph.arrays[array.index()].role {
+                    Role::Input(input) => {
+                        let home = boundary.start(input as usize).only_rank();
+                        source = home.map_or(INPUTS, |rank| self.sources[&rank]);
+                        home.is_some()
+                    }
+                    _ => true,
+                },
                 Dependency::Data { .. } => true,
                 Dependency::Order(_) => {
                     self.purpose == Purpose::Placing || topology.ranks.len() == 1
@@ -193,7 +208,7 @@ impl Wiring<'_> {
             if !binds {
                 continue;
             }
-            let from = dependency.task().map_or(INPUTS, number);
+            let from = dependency.task().map_or(source, number);
             match dependency.data() {
                 Some((array, region)) if self.links.is_some() && costs.has_own_transfers() => {
                     self.builder

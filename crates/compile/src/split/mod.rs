@@ -17,7 +17,7 @@ mod sequence;
 mod tests;
 
 use partita_plan::{
-    ArrayId, Boundary, Instruction, Outputs, Placement, Program, Role, Slot, TaskGraph, Topology,
+    ArrayId, Boundary, Instruction, Placement, Program, Role, Slot, TaskGraph, Topology,
 };
 
 use crate::order::{Rule, RuleError};
@@ -84,12 +84,10 @@ impl Job<'_> {
         let role = &self.graph.arrays[array.index()].role;
         match *role {
             _ if self.boundary.spreads(role) => false,
-            Role::Input(input) => rank == 0 || self.boundary.replicated[input as usize],
+            Role::Input(input) => self.boundary.start(input as usize).includes(rank),
             Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
             Role::Temporary => false,
-            Role::Output(output) => {
-                rank == 0 || self.boundary.outputs[output as usize] == Outputs::All
-            }
+            Role::Output(output) => self.boundary.outputs[output as usize].includes(rank),
         }
     }
 }

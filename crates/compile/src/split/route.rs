@@ -59,10 +59,13 @@ pub fn route(job: Job<'_>) -> Vec<Transfer> {
         let accesses = &graph.tasks[task.index()].accesses;
         for access in accesses.iter().filter(|access| access.mode.reads()) {
             let array = access.array;
-            let is_input = matches!(graph.arrays[array.index()].role, Role::Input(_));
-            if is_input && !job.holds_whole(rank, array) {
-                let keepers = job.keepers(array, &access.region);
-                for (keeper, part) in keepers.unwrap_or_else(|| vec![(0, access.region.clone())]) {
+            if let Role::Input(input) = graph.arrays[array.index()].role
+                && !job.holds_whole(rank, array)
+            {
+                let home = job.boundary.start(input as usize).only_rank();
+                let whole = home.map(|home| vec![(home, access.region.clone())]);
+                let keepers = whole.or_else(|| job.keepers(array, &access.region));
+                for (keeper, part) in keepers.unwrap_or_default() {
                     router.deliver(array, part, None, (keeper, rank), Some(position));
                 }
             }

@@ -168,6 +168,9 @@ fn check_portable(compiled: &Compiled, interface: &Interface) -> Result<(), Stri
     if plan.graph.arrays.iter().any(|array| array.role.is_file()) {
         return Err("it loads or saves files; take and return arrays instead".into());
     }
+    if let Some(rank) = plan.boundary.named_ranks().next() {
+        return Err(format!("starts or ends names rank {rank}, and a bundle can name only rank 0"));
+    }
     if plan.boundary.is_spread() {
         return Err("it has arrays that stay on their ranks".into());
     }

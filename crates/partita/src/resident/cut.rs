@@ -42,11 +42,7 @@ pub fn cut(
 ) -> Result<Script> {
     let input = |(index, &value): (usize, &ValueId)| Slot {
         ty: graph.ty(value).clone(),
-        place: match boundary.replicated[index] {
-            _ if boundary.spread.contains(&index) => Outputs::Spread,
-            true => Outputs::All,
-            false => Outputs::Root,
-        },
+        place: boundary.start(index),
         is_loaded: files.loaded.contains(&index),
     };
     let slots = graph.inputs().iter().enumerate().map(input).collect();

@@ -76,13 +76,16 @@ impl Staging {
 }
 
 impl Function {
-    /// Gives each output, or `None` for those that go only to rank 0. On an MPI cluster every rank
+    /// Gives each output, or `None` for those that go only to another rank. On an MPI cluster every rank
     /// must make the call. `residents` stand in for the inputs at their positions.
     pub fn call(
         &self,
         arguments: &Arguments,
         residents: &[(usize, &Resident)],
     ) -> Result<Vec<Option<Output>>> {
+        let has_files = || !arguments.files.loaded().is_empty();
+        crate::places::check_kinds(&self.options, !residents.is_empty(), has_files)
+            .map_err(|error| self.abstain(error))?;
         let mut inputs = std::borrow::Cow::Borrowed(arguments.inputs);
         for &(input, array) in residents {
             self.check_resident(input, array, inputs.len()).map_err(|error| self.abstain(error))?;
@@ -166,7 +169,8 @@ impl Function {
                 *place = cut::resident_place(ty, self.cluster().size());
             }
         }
-        Boundary { spread, ..boundary }
+        let placed = spread.into_iter().map(|input| (input, partita_plan::Outputs::Spread));
+        Boundary { placed: placed.collect(), ..boundary }
     }
 
     /// The outputs of the graph that `boundary` places.

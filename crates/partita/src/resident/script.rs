@@ -79,7 +79,7 @@ impl Script {
         let spread = inputs().enumerate().filter(|&(_, place)| place == Outputs::Spread);
         Boundary {
             replicated: inputs().map(|place| place == Outputs::All).collect(),
-            spread: spread.map(|(input, _)| input).collect(),
+            placed: spread.collect(),
             outputs: stage.outputs.iter().map(place).collect(),
         }
     }
@@ -146,8 +146,8 @@ impl Script {
         let Slot { ty, place, .. } = &self.slots[slot];
         match place {
             Outputs::Spread => piece(ty, rank, self.ranks).elements() * ty.dtype.size(),
-            Outputs::Root if rank > 0 => 0,
-            Outputs::Root | Outputs::All => ty.bytes(),
+            place if place.includes(rank) => ty.bytes(),
+            _ => 0,
         }
     }
 }

@@ -49,6 +49,10 @@ fn check_tables(plan: &Plan) -> Result<(), &'static str> {
             && boundary.outputs.len() == graph.outputs.len(),
         "its boundary needs one entry for each input and each output",
     )?;
+    require(
+        boundary.named_ranks().all(|rank| rank < programs.len()),
+        "its boundary names a rank that it lacks",
+    )?;
     let mut sizes = [graph.arrays.len(), graph.kernels.len(), graph.tasks.len()]
         .into_iter()
         .chain(programs.iter().map(|p| p.buffers.len().max(p.instructions.len())));

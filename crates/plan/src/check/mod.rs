@@ -31,7 +31,7 @@ mod values;
 pub use error::{CheckError, Origin, Part, Site};
 pub use peers::{End, MessageError, Outline, check_together};
 
-use crate::{Action, InstructionId, Outputs, Plan, Role};
+use crate::{Action, InstructionId, Plan, Role};
 use budget::Budget;
 
 /// Arena offsets and each core's scratch are multiples of this many bytes.
@@ -87,13 +87,9 @@ fn action(plan: &Plan, (rank, instruction): At) -> &Action {
 fn is_external(plan: &Plan, rank: usize, role: &Role) -> bool {
     match *role {
         Role::Temporary => false,
-        Role::Input(_) if plan.boundary.spreads(role) => true,
         Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
-        Role::Input(input) => rank == 0 || plan.boundary.replicated[input as usize],
-        Role::Output(output) => match plan.boundary.outputs[output as usize] {
-            Outputs::All | Outputs::Spread => true,
-            Outputs::Root => rank == 0,
-        },
+        Role::Input(input) => plan.boundary.start(input as usize).includes(rank),
+        Role::Output(output) => plan.boundary.outputs[output as usize].includes(rank),
     }
 }
 

@@ -93,7 +93,7 @@ impl Job {
     pub fn new(graph: &TaskGraph, ranks: usize, cores: usize, seed: u64) -> Job {
         let boundary = Boundary {
             replicated: vec![seed.is_multiple_of(2)],
-            spread: Vec::new(),
+            placed: Vec::new(),
             outputs: vec![Outputs::All],
         };
         let options = Options { scheduler: Scheduler::Random(seed), ..Options::default() };
