@@ -56,7 +56,7 @@ def serve(name: str) -> None:
         if not (request := COMM.bcast(request)):
             return
         COMM.Barrier()
-        seconds = seconds_of(calls[request])
+        seconds = min(seconds_of(calls[request]) for _ in range(2))
         if COMM.rank == 0:
             print(seconds, flush=True)
 
@@ -108,7 +108,9 @@ def main() -> None:
     columns = ["one core", "threads", "ranks", "mpi4py", "dask"]
     print_heading(["workload", *columns, "threads over one core", "ranks over threads"])
     shares = []
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
         for name in options.names:
             best = measure(name, options.launcher.split(), options.repeats)
             shares.append(best["threads"] / best["ranks"])

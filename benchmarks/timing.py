@@ -24,18 +24,20 @@ def seconds_of(call: Callable[[], Any], times: int = 1) -> float:
     return (time.perf_counter() - start) / times
 
 
+def best_of_two(call: Callable[[], Any]) -> float:
+    """The second sample reuses the pages that the first freed. A virtual machine may take seconds
+    to hand out memory that has lain idle, which would count against whoever allocates most."""
+    first = seconds_of(call)
+    return min(first, seconds_of(call, math.ceil(SAMPLE_SECONDS / first)))
+
+
 def best_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """The best time of each call, which has been warmed up, over alternating repeats."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(repeats):
         for name, call in calls.items():
             time.sleep(SETTLE_SECONDS)
-            if best[name] == math.inf:
-                best[name] = seconds_of(call)
-            else:
-                best[name] = min(
-                    best[name], seconds_of(call, math.ceil(SAMPLE_SECONDS / best[name]))
-                )
+            best[name] = min(best[name], best_of_two(call))
     return best
 
 
