@@ -64,11 +64,12 @@ impl Compiled {
     }
 
     fn bottleneck(&self) -> Option<String> {
-        let Breakdown { arithmetic, memory, messages, overhead } = self.forecast.critical;
+        let Breakdown { arithmetic, memory, messages, overhead, bus } = self.forecast.critical;
         let causes = [
             ("arithmetic", arithmetic),
             ("memory bandwidth", memory),
             ("messages between ranks", messages),
+            ("transfers to and from devices", bus),
             ("the overhead of starting tasks and kernels", overhead),
         ];
         let (cause, spent) = causes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -10,8 +10,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use partita_ir::{Direction, Envelope, Source};
-use partita_plan::{Action, Buffer, InstructionId, Message, Plan, TaskGraph};
+use partita_plan::{Action, Buffer, BusCopy, InstructionId, Message, Plan, TaskGraph};
 use rustc_hash::FxHashSet;
+
+/// Transfers over a bus are ordered as if they had this tag, which is above that of any message.
+const BUS_TAG: u32 = u32::MAX - 1;
 
 /// What a rule may fail with.
 pub type RuleError = Box<dyn std::error::Error + Send + Sync>;
@@ -35,7 +38,7 @@ pub struct Instruction {
     /// Its place in the listing. Rules get the planned order.
     pub position: usize,
     pub kind: Kind,
-    /// What it starts or waits for.
+    /// The message that it starts or waits for. A transfer to or from a device has none.
     pub message: Option<Envelope>,
     pub operations: Arc<[String]>,
     pub line: Source,
@@ -126,7 +129,22 @@ fn describe(
         let described = plain(Kind::Start, source, format!("start {envelope}"));
         Instruction { message: Some(envelope), feeds: Some(tag), ..described }
     };
+    let cross = |verb: &str, towards: &str, BusCopy { device, region, .. }: &BusCopy| {
+        let Buffer { array, home, .. } = buffers[device.index()];
+        let device = home.device().unwrap_or_default();
+        let text = format!("start {verb} of {array}{region} {towards} device {device}");
+        let described = plain(Kind::Start, graph.arrays[array.index()].source, text);
+        Instruction { feeds: Some(BUS_TAG), ..described }
+    };
     match action {
+        Action::Launch { task: id, device, .. } => {
+            let task = &graph.tasks[id.index()];
+            let text = format!("compute {task} as {id} on device {device}");
+            let described = plain(Kind::Compute, task.source, text);
+            Instruction { operations: task.operations.clone(), ..described }
+        }
+        Action::StartUpload(copy) => cross("upload", "to", copy),
+        Action::StartDownload(copy) => cross("download", "from", copy),
         Action::Compute { task: id, .. } => {
             let task = &graph.tasks[id.index()];
             let described = plain(Kind::Compute, task.source, format!("compute {task} as {id}"));

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use partita_base::{ArrayType, Region};
 use partita_ir::Source;
-use partita_plan::{Access, ArrayId, CoreTime, Costs, ModelCosts, TaskId, TransferTime};
+use partita_plan::{Access, ArrayId, CoreTime, Costs, ModelCosts, TaskId, TransferTime, Way};
 use rustc_hash::FxHashMap;
 
 use crate::CompileError;
 use crate::order::RuleError;
+use crate::split::device_bytes;
 
 /// What [`CompTime`] is shown of a task.
 #[derive(Clone, Debug)]
@@ -23,6 +24,8 @@ pub struct TaskInfo<'a> {
     /// Of those tiles together.
     pub bytes: usize,
     pub line: &'a Source,
+    /// Whether some device of the cluster has the kernels and the memory for it.
+    pub fits_device: bool,
 }
 
 /// What [`CommTime`] is shown of a tile that would be sent.
@@ -32,6 +35,7 @@ pub type ValueInfo = ArrayType;
 #[derive(Clone, Copy, Debug)]
 pub struct MachineInfo<'a> {
     pub name: &'a str,
+    /// `"cpu"` or `"device"`.
     pub kind: &'a str,
     pub host: &'a str,
     pub rank: usize,
@@ -40,7 +44,8 @@ pub struct MachineInfo<'a> {
 /// The seconds that a task takes on a machine, or infinity if it cannot run there.
 pub type CompTime = Arc<dyn Fn(&TaskInfo, MachineInfo) -> Result<f64, RuleError> + Send + Sync>;
 
-/// The seconds that a value takes from one machine to another, or infinity if it cannot go.
+/// The seconds that a value takes from one machine to another, or infinity if it cannot go. A device
+/// exchanges values only with its own rank's cores.
 pub type CommTime =
     Arc<dyn Fn(&ValueInfo, MachineInfo, MachineInfo) -> Result<f64, RuleError> + Send + Sync>;
 
@@ -76,8 +81,15 @@ impl Hash for Pricing {
 pub(crate) struct Prices<'a> {
     model: ModelCosts<'a>,
     pricing: &'a Pricing,
-    names: Vec<String>,
-    /// By task and rank, if the user gave them.
+    /// The name and the rank of each *site*: first every rank's cores, and then every device.
+    sites: Vec<(String, usize)>,
+    /// The site of each rank's first device.
+    first_devices: Vec<usize>,
+    /// By task and device, whether the one can run on the other.
+    fits: Vec<bool>,
+    /// Whether some device lacks only the memory for some task.
+    pub is_cramped: bool,
+    /// By task and site, if the user gave them.
     tasks: Vec<f64>,
     transfers: RefCell<FxHashMap<(ValueInfo, usize, usize), f64>>,
     /// The first failure of `commtime`, which is asked where no error can be returned.
@@ -99,12 +111,42 @@ fn checked(
 
 impl<'a> Prices<'a> {
     pub fn new(model: ModelCosts<'a>, pricing: &'a Pricing) -> Result<Prices<'a>, CompileError> {
-        let ranks = 0..model.topology.ranks.len();
-        let names = ranks.clone().map(|rank| format!("rank {rank}")).collect();
+        let ModelCosts { graph, topology } = model;
+        let ranks = topology.ranks.len();
+        let mut sites: Vec<_> = (0..ranks).map(|rank| (format!("rank {rank}"), rank)).collect();
+        let mut first_devices = Vec::with_capacity(ranks);
+        for (rank, owner) in topology.ranks.iter().enumerate() {
+            first_devices.push(sites.len());
+            let name = |device| (format!("device {device} of rank {rank}"), rank);
+            sites.extend((0..owner.devices.len()).map(name));
+        }
+        let devices: Vec<_> = topology.devices().map(|(_, device)| device).collect();
+        let (mut fits, mut is_cramped) = (Vec::new(), false);
+        for task in graph.tasks.iter().take_while(|_| !devices.is_empty()) {
+            let (bytes, mut is_able) = (device_bytes(graph, task), false);
+            for (index, device) in devices.iter().enumerate() {
+                if index == 0 || device.abilities != devices[index - 1].abilities {
+                    is_able = device.abilities.suffice_for(graph, task);
+                }
+                fits.push(is_able && bytes <= device.budget());
+                is_cramped |= is_able && bytes > device.budget();
+            }
+        }
         let (tasks, transfers, failure) = Default::default();
-        let mut prices = Prices { model, pricing, names, tasks, transfers, failure };
+        let mut prices = Prices {
+            model,
+            pricing,
+            sites,
+            first_devices,
+            fits,
+            is_cramped,
+            tasks,
+            transfers,
+            failure,
+        };
         let Some(comptime) = &pricing.comptime else { return Ok(prices) };
-        for task in &model.graph.tasks {
+        for (index, task) in graph.tasks.iter().enumerate() {
+            let fits = &prices.fits[index * devices.len()..][..devices.len()];
             let tile = |access: &Access| prices.value(access.array, &access.region);
             let arrays: Vec<_> = task.accesses.iter().map(tile).collect();
             let info = TaskInfo {
@@ -113,10 +155,15 @@ impl<'a> Prices<'a> {
                 bytes: arrays.iter().map(ArrayType::bytes).sum(),
                 arrays,
                 line: &model.graph.sources[task.source.index()],
+                fits_device: fits.contains(&true),
             };
-            for rank in ranks.clone() {
-                let question = || format!("comptime of the task at {} on rank {rank}", info.line);
-                prices.tasks.push(checked(comptime(&info, prices.machine(rank)), question)?);
+            for (site, (name, _)) in prices.sites.iter().enumerate() {
+                let question = || format!("comptime of the task at {} on {name}", info.line);
+                let seconds = match site < ranks || fits[site - ranks] {
+                    true => checked(comptime(&info, prices.machine(site)), question)?,
+                    false => f64::INFINITY,
+                };
+                prices.tasks.push(seconds);
             }
         }
         Ok(prices)
@@ -135,18 +182,65 @@ impl<'a> Prices<'a> {
         ArrayType::new(self.model.graph.arrays[array.index()].ty.dtype, &region.shape())
     }
 
-    fn machine(&self, rank: usize) -> MachineInfo<'_> {
-        let host = &self.model.topology.ranks[rank].host;
-        MachineInfo { name: &self.names[rank], kind: "cpu", host, rank }
+    fn machine(&self, site: usize) -> MachineInfo<'_> {
+        let (&(ref name, rank), ranks) = (&self.sites[site], &self.model.topology.ranks);
+        let kind = if site < ranks.len() { "cpu" } else { "device" };
+        MachineInfo { name, kind, host: &ranks[rank].host, rank }
+    }
+
+    fn own_time(&self, task: TaskId, site: usize) -> Option<CoreTime> {
+        let &arithmetic = self.tasks.get(task.index() * self.sites.len() + site)?;
+        Some(CoreTime { arithmetic, ..CoreTime::default() })
+    }
+
+    fn own_transfer(
+        &self,
+        array: ArrayId,
+        region: &Region,
+        from: usize,
+        to: usize,
+    ) -> Option<TransferTime> {
+        let commtime = self.pricing.commtime.as_ref()?;
+        let ask = |(value, ..): &(ValueInfo, usize, usize)| {
+            let mut failure = self.failure.borrow_mut();
+            if failure.is_some() {
+                return 0.0;
+            }
+            let (from, to) = (self.machine(from), self.machine(to));
+            let question = || format!("commtime of {value} from {} to {}", from.name, to.name);
+            let answer = checked(commtime(value, from, to), question);
+            answer.map_err(|error| *failure = Some(error)).unwrap_or(0.0)
+        };
+        let key = (self.value(array, region), from, to);
+        let latency = *self.transfers.borrow_mut().entry(key).or_insert_with_key(ask);
+        Some(TransferTime { latency, occupancy: 0.0 })
     }
 }
 
 impl Costs for Prices<'_> {
     fn task(&self, task: TaskId, rank: usize) -> CoreTime {
-        match self.tasks.get(task.index() * self.names.len() + rank) {
-            Some(&arithmetic) => CoreTime { arithmetic, ..CoreTime::default() },
-            None => self.model.task(task, rank),
+        self.own_time(task, rank).unwrap_or_else(|| self.model.task(task, rank))
+    }
+
+    fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime {
+        let (site, ranks) = (self.first_devices[rank] + device, self.first_devices.len());
+        if !self.fits[task.index() * (self.sites.len() - ranks) + site - ranks] {
+            return CoreTime { arithmetic: f64::INFINITY, ..CoreTime::default() };
         }
+        self.own_time(task, site).unwrap_or_else(|| self.model.launch(task, rank, device))
+    }
+
+    fn bus(
+        &self,
+        array: ArrayId,
+        region: &Region,
+        (rank, device): (usize, usize),
+        way: Way,
+    ) -> TransferTime {
+        let site = self.first_devices[rank] + device;
+        let (from, to) = if way == Way::Up { (rank, site) } else { (site, rank) };
+        let own = self.own_transfer(array, region, from, to);
+        own.unwrap_or_else(|| self.model.bus(array, region, (rank, device), way))
     }
 
     fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
@@ -162,20 +256,7 @@ impl Costs for Prices<'_> {
     }
 
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime {
-        let Some(commtime) = &self.pricing.commtime else {
-            return self.model.transfer(array, region, from, to);
-        };
-        let ask = |(value, ..): &(ValueInfo, usize, usize)| {
-            let mut failure = self.failure.borrow_mut();
-            if failure.is_some() {
-                return 0.0;
-            }
-            let answer = commtime(value, self.machine(from), self.machine(to));
-            let question = || format!("commtime of {value} from rank {from} to rank {to}");
-            checked(answer, question).map_err(|error| *failure = Some(error)).unwrap_or(0.0)
-        };
-        let key = (self.value(array, region), from, to);
-        let latency = *self.transfers.borrow_mut().entry(key).or_insert_with_key(ask);
-        TransferTime { latency, occupancy: 0.0 }
+        let own = self.own_transfer(array, region, from, to);
+        own.unwrap_or_else(|| self.model.transfer(array, region, from, to))
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod dependencies;
+mod device;
 mod layout;
 mod program;
 mod region_map;
@@ -13,17 +14,18 @@ mod topology;
 pub use check::{CheckError, Checked, Origin, Part, Site, check};
 pub use check::{End, MessageError, Outline, check_together};
 pub use dependencies::{Dependencies, Dependency};
+pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way};
 pub use layout::{block_of, piece, spread_axis};
 pub use program::{
-    Action, Boundary, Buffer, BufferId, Home, Instruction, InstructionId, Message, Outputs,
-    Placement, Plan, Program, Slot,
+    Action, Boundary, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, Message,
+    Outputs, Placement, Plan, Program, Slot,
 };
 pub use region_map::RegionMap;
 pub use simulate::{
     Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, TransferTime, simulate,
 };
 pub use task::{
-    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph, TaskId,
-    Work,
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Lowering, Mode, Operand, Role, Step, Task,
+    TaskGraph, TaskId, Work,
 };
 pub use topology::{Link, Machine, Rank, Speed, Topology};

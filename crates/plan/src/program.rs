@@ -3,7 +3,7 @@
 use partita_base::{Region, define_id};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayId, Machine, TaskGraph, TaskId, Topology};
+use crate::{ArrayId, Machine, TaskGraph, TaskId, Topology, Way};
 
 define_id!(
     /// A buffer of one rank's [`Program`].
@@ -71,6 +71,27 @@ pub enum Home {
     /// Outside the arena: the caller's input, a constant, or a result. It is the whole array, or
     /// the rank's piece of one that is spread.
     External,
+    /// In the arena of one of the rank's devices, at a multiple of
+    /// [`DEVICE_ALIGNMENT`](crate::DEVICE_ALIGNMENT).
+    Device { device: usize, offset: usize },
+}
+
+impl Home {
+    /// The device whose memory this is.
+    pub fn device(self) -> Option<usize> {
+        match self {
+            Home::Device { device, .. } => Some(device),
+            Home::Arena { .. } | Home::External => None,
+        }
+    }
+}
+
+/// A box that crosses a bus, between two buffers of one array. It may have gaps in both.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BusCopy {
+    pub host: BufferId,
+    pub device: BufferId,
+    pub region: Region,
 }
 
 /// One end of a transfer. Its box is one gapless run of the buffer.
@@ -103,9 +124,27 @@ pub enum Action {
     StartReceive(Message),
     /// Ends when the transfer that this instruction started has. It occupies no core.
     Wait(InstructionId),
+    /// Runs a task on one of the rank's devices, which holds all its buffers. It occupies no core.
+    Launch {
+        task: TaskId,
+        device: usize,
+        buffers: Vec<BufferId>,
+    },
+    /// Begins a transfer to or from a device, which uses both boxes until the wait for it ends.
+    StartUpload(BusCopy),
+    StartDownload(BusCopy),
 }
 
 impl Action {
+    /// Which way the transfer that this starts crosses a bus, and what it carries.
+    pub fn bus_copy(&self) -> Option<(Way, &BusCopy)> {
+        match self {
+            Action::StartUpload(copy) => Some((Way::Up, copy)),
+            Action::StartDownload(copy) => Some((Way::Down, copy)),
+            _ => None,
+        }
+    }
+
     /// The task of the hand-placed message that this starts.
     pub fn placed_message(&self) -> Option<TaskId> {
         let (Action::StartSend(message) | Action::StartReceive(message)) = self else {
@@ -130,6 +169,8 @@ pub struct Program {
     pub arena_bytes: usize,
     /// How many cores run it. Each has its own scratch, as large as the largest task needs.
     pub cores: usize,
+    /// The bytes of the arena on each of the rank's devices.
+    pub device_arenas: Vec<usize>,
 }
 
 /// A complete plan, not yet checked.

@@ -70,7 +70,7 @@ impl Role {
 pub struct Task {
     pub accesses: Vec<Access>,
     pub body: Vec<Loop>,
-    /// Bytes of the core's own memory, aligned to 64, that the body uses.
+    /// Bytes of the machine's own memory, aligned to 64, that the body uses.
     pub scratch_bytes: usize,
     pub work: Work,
     /// The names of the main operations.
@@ -84,6 +84,17 @@ pub struct Task {
     /// Set if the task is a hand-placed message, which has no body and occupies no core. Its first
     /// access is the array that it moves. Messages on one channel depend on each other.
     pub message: Option<Arc<Envelope>>,
+    /// What replaces the body if the task goes to a device. No task of a finished plan has one.
+    #[serde(skip)]
+    pub on_device: Option<Box<Lowering>>,
+}
+
+/// Other steps that do a task's work within the same accesses.
+#[derive(Clone, Debug)]
+pub struct Lowering {
+    pub body: Vec<Loop>,
+    pub scratch_bytes: usize,
+    pub work: Work,
 }
 
 /// A non-empty box of an array that a task touches. A task's accesses may overlap.

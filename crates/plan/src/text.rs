@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use partita_base::{Kernel, MapProgram, Reg, ScalarOp};
 
 use crate::{
-    Access, Action, ArrayId, Buffer, BufferId, Home, Instruction, InstructionId, KernelId, Message,
-    Mode, Operand, Program, Role, Step, Task, TaskGraph, TaskId,
+    Access, Action, ArrayId, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, KernelId,
+    Message, Mode, Operand, Program, Role, Step, Task, TaskGraph, TaskId,
 };
 
 /// Items with commas between them.
@@ -125,6 +125,9 @@ impl Display for Operand {
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "cores {}, arena {} bytes", self.cores, self.arena_bytes)?;
+        for (device, bytes) in self.device_arenas.iter().enumerate() {
+            writeln!(f, "device {device}, arena {bytes} bytes")?;
+        }
         for (index, buffer) in self.buffers.iter().enumerate() {
             writeln!(f, "{} = {buffer}", BufferId::new(index))?;
         }
@@ -141,6 +144,7 @@ impl Display for Buffer {
         match self.home {
             Home::Arena { offset } => write!(f, " at {offset}"),
             Home::External => f.write_str(" external"),
+            Home::Device { device, offset } => write!(f, " on device {device} at {offset}"),
         }
     }
 }
@@ -166,6 +170,15 @@ impl Display for Action {
                 write!(f, "receive {buffer}{region} from rank {peer} tag {tag}")
             }
             Action::Wait(start) => write!(f, "wait {start}"),
+            Action::Launch { task, device, buffers } => {
+                write!(f, "launch {task}({}) on device {device}", List(buffers.iter()))
+            }
+            Action::StartUpload(BusCopy { host, device, region }) => {
+                write!(f, "upload {host}{region} to {device}")
+            }
+            Action::StartDownload(BusCopy { host, device, region }) => {
+                write!(f, "download {device}{region} to {host}")
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CoreTime, Work};
+use crate::{CoreTime, Device, Work};
 
 /// How fast one core is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,13 +73,21 @@ pub struct Rank {
     pub memory_bandwidth: f64,
     /// The bytes that it may allocate, if a description of the cluster says.
     pub memory: Option<usize>,
+    pub devices: Vec<Device>,
 }
 
 impl Rank {
     /// A rank whose memory bandwidth grows with its cores as it typically does.
     pub fn new(host: impl Into<String>, cores: usize, speed: Speed) -> Rank {
         let memory_bandwidth = speed.memory_bandwidth * (cores as f64).powf(0.6);
-        Rank { host: host.into(), cores, speed, memory_bandwidth, memory: None }
+        Rank {
+            host: host.into(),
+            cores,
+            speed,
+            memory_bandwidth,
+            memory: None,
+            devices: Vec::new(),
+        }
     }
 
     /// How many of its cores can use memory at full speed at once.
@@ -101,7 +109,10 @@ pub struct Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Machine {
     pub rank: usize,
+    /// 0 on a device.
     pub core: usize,
+    /// Which of the rank's devices it is, unless it is a core.
+    pub device: Option<usize>,
 }
 
 /// The machines that a plan may use.
@@ -142,6 +153,16 @@ impl Topology {
         if self.ranks.is_empty() {
             return Err("a cluster needs at least one rank".into());
         }
+        for (Machine { rank, .. }, Device { speed, upload, download, .. }) in self.devices() {
+            rate("dense_flops", speed.dense_flops)
+                .and(rate("map_ops", speed.map_ops))
+                .and(rate("memory_bandwidth", speed.memory_bandwidth))
+                .and(delay("step_seconds", speed.step_seconds))
+                .and(delay("task_seconds", speed.task_seconds))
+                .and(delay("latency", upload.latency).and(delay("latency", download.latency)))
+                .and(rate("bandwidth", upload.bandwidth).and(rate("bandwidth", download.bandwidth)))
+                .map_err(|fault| format!("a device of rank {rank}: {fault}"))?;
+        }
         for (index, Rank { cores, speed, memory_bandwidth, .. }) in self.ranks.iter().enumerate() {
             rate("cores", *cores as f64)
                 .and(rate("memory_bandwidth", *memory_bandwidth))
@@ -159,10 +180,10 @@ impl Topology {
         Ok(())
     }
 
-    /// Every machine, rank by rank.
+    /// Every core, rank by rank.
     pub fn machines(&self) -> Vec<Machine> {
         let cores =
-            |(rank, r): (usize, &Rank)| (0..r.cores).map(move |core| Machine { rank, core });
+            |(rank, r): (usize, &Rank)| (0..r.cores).map(move |core| Machine::core(rank, core));
         self.ranks.iter().enumerate().flat_map(cores).collect()
     }
 

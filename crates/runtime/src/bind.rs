@@ -74,6 +74,7 @@ impl<'a> Binder<'a> {
         for buffer in &program.buffers {
             let (base, offset) = match buffer.home {
                 Home::Arena { offset } => (0, offset as i64),
+                Home::Device { .. } => (0, 0),
                 // No step takes an address in a file.
                 Home::External if plan.graph.arrays[buffer.array.index()].role.is_file() => (0, 0),
                 Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
@@ -113,6 +114,9 @@ impl<'a> Binder<'a> {
                 Action::Copy { from, to, region } => self.copy(*from, *to, region),
                 Action::StartSend(message) => self.transfer(message, true),
                 Action::StartReceive(message) => self.transfer(message, false),
+                Action::Launch { .. } | Action::StartUpload(_) | Action::StartDownload(_) => {
+                    return Err(RunError::BadCall("this build cannot run tasks on devices".into()));
+                }
                 Action::Wait(start) => {
                     match self.bound.instructions.get_mut(start.index()) {
                         Some(Bound::Start(transfer)) if transfer.wait == UNAWAITED => {

@@ -28,7 +28,7 @@ impl Scope {
     }
 
     pub fn machines(self, topology: &Topology) -> Vec<Machine> {
-        let of = |rank| (0..self.cores(topology, rank)).map(move |core| Machine { rank, core });
+        let of = |rank| (0..self.cores(topology, rank)).map(move |core| Machine::core(rank, core));
         (0..self.ranks).flat_map(of).collect()
     }
 }

@@ -31,6 +31,7 @@ fn task(accesses: Vec<Access>, work: Work, position: f32) -> Task {
         position,
         ranks: None,
         message: None,
+        on_device: None,
     }
 }
 

@@ -1,16 +1,17 @@
-//! Gives each buffer of a rank its offset in the arena.
+//! Gives each buffer of a rank its offset in the arena of the host or of a device.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use partita_plan::{Buffer, BufferId, Home, InstructionId, TaskGraph};
+use partita_plan::{Buffer, BufferId, DEVICE_ALIGNMENT, Home, InstructionId, TaskGraph};
 
 use super::draft::{Draft, Touch};
 
 const ALIGNMENT: usize = 64;
 
 pub struct Arena {
-    pub bytes: usize,
+    /// Of the host's arena, and then of each device's.
+    pub bytes: Vec<usize>,
     /// For each buffer, those that used its bytes just before it.
     pub previous_tenants: Vec<Vec<BufferId>>,
 }
@@ -25,11 +26,37 @@ pub struct Lifetime {
     pub end: f64,
 }
 
+impl Arena {
+    /// Lays out each of the rank's memories with `lay_out`, which gives the bytes that it took.
+    pub fn of(
+        draft: &mut Draft,
+        mut lay_out: impl FnMut(&mut Draft, Option<usize>, &mut [Vec<BufferId>]) -> usize,
+    ) -> Arena {
+        let mut previous_tenants = vec![Vec::new(); draft.buffers.len()];
+        let memories = std::iter::once(None).chain((0..draft.devices).map(Some));
+        let bytes = memories.map(|device| lay_out(draft, device, &mut previous_tenants)).collect();
+        Arena { bytes, previous_tenants }
+    }
+}
+
+/// The place at `offset` in the arena of `device`, or else of the host.
+pub fn home(device: Option<usize>, offset: usize) -> Home {
+    device.map_or(Home::Arena { offset }, |device| Home::Device { device, offset })
+}
+
+pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
+    Arena::of(draft, |draft, device, tenants| lay_out_memory(graph, draft, device, tenants))
+}
+
 /// Bytes are reused only once their last user is both earlier in the list and planned to have
 /// ended, so that the edges for reuse hold no core up.
-pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
-    let lifetimes = lifetimes(draft);
-    let mut previous_tenants = vec![Vec::new(); draft.buffers.len()];
+fn lay_out_memory(
+    graph: &TaskGraph,
+    draft: &mut Draft,
+    device: Option<usize>,
+    previous_tenants: &mut [Vec<BufferId>],
+) -> usize {
+    let lifetimes = lifetimes(draft, device);
     let mut space = Space::default();
     // A buffer leaves the first queue after its last instruction, and the second at its time.
     let mut in_use: BinaryHeap<Reverse<(InstructionId, usize)>> = BinaryHeap::new();
@@ -52,18 +79,19 @@ pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
         let buffer = &mut draft.buffers[life.buffer.index()];
         let bytes = bytes_of(graph, buffer);
         let offset = space.claim(bytes);
-        buffer.home = Home::Arena { offset };
+        buffer.home = home(device, offset);
         previous_tenants[life.buffer.index()] = space.move_in(life.buffer, offset, offset + bytes);
         blocks.push((offset, bytes));
         in_use.push(Reverse((life.last, index)));
     }
-    Arena { bytes: space.top, previous_tenants }
+    space.top
 }
 
 /// The bytes that `buffer` takes in the arena.
 pub fn bytes_of(graph: &TaskGraph, buffer: &Buffer) -> usize {
     let element_bytes = graph.arrays[buffer.array.index()].ty.dtype.size();
-    (buffer.region.elements() * element_bytes).next_multiple_of(ALIGNMENT)
+    let alignment = if buffer.home.device().is_some() { DEVICE_ALIGNMENT } else { ALIGNMENT };
+    (buffer.region.elements() * element_bytes).next_multiple_of(alignment)
 }
 
 /// Whole nanoseconds, which can be ordered and which hide the rounding of sums of seconds.
@@ -71,15 +99,18 @@ pub fn ticks(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
 }
 
-/// The arena's buffers by first instruction, with starts brought forward so that they ascend too.
-pub fn lifetimes(draft: &Draft) -> Vec<Lifetime> {
+/// One arena's buffers by first instruction, with starts brought forward so that they ascend too.
+pub fn lifetimes(draft: &Draft, device: Option<usize>) -> Vec<Lifetime> {
     let mut lifetimes: Vec<Lifetime> = Vec::new();
     let mut places = vec![None; draft.buffers.len()];
     for touch in &draft.touches {
         let Touch { buffer, first, last, start, end, .. } = *touch;
-        if draft.buffers[buffer.index()].home == Home::External {
+        let home = draft.buffers[buffer.index()].home;
+        if home == Home::External || home.device() != device {
             continue;
         }
+        let (start, end) =
+            if draft.is_cramped && device.is_some() { (0.0, 0.0) } else { (start, end) };
         let place = *places[buffer.index()].get_or_insert_with(|| {
             lifetimes.push(Lifetime { buffer, first, last, start, end });
             lifetimes.len() - 1

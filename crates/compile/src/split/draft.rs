@@ -2,11 +2,12 @@
 
 use partita_base::Region;
 use partita_plan::{
-    Action, ArrayId, Buffer, BufferId, Home, InstructionId, Message, RegionMap, Task,
+    Action, ArrayId, Buffer, BufferId, BusCopy, Home, InstructionId, Message, RegionMap, Task, Way,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Job;
+use super::bus::{self, Crossing, Stay, Thrift, Traffic};
 use super::route::Transfer;
 use super::sequence::{Event, Timetable};
 use crate::waits::WaitSet;
@@ -17,6 +18,8 @@ pub enum Lane {
     Core(usize),
     Copies,
     Network,
+    Device(usize),
+    Bus,
     /// Instructions that depend on the same waits, on one core or on none.
     Behind(WaitSet, Option<usize>),
 }
@@ -46,24 +49,53 @@ pub struct Draft {
     /// In the order of their first instructions.
     pub touches: Vec<Touch>,
     pub cores: usize,
+    pub devices: usize,
+    /// Whether devices must reuse their bytes at once, whatever that holds up.
+    pub is_cramped: bool,
 }
 
-pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Timetable) -> Draft {
-    let events = &timetable.events[rank];
+pub fn draft(
+    job: Job<'_>,
+    rank: usize,
+    transfers: &[Transfer],
+    timetable: &Timetable,
+    thrift: Thrift,
+) -> Draft {
+    let (events, devices) = (&timetable.events[rank], job.topology.ranks[rank].devices.len());
+    let with_bus = (devices > 0).then(|| bus::traffic(job, rank, events, transfers, thrift));
+    let no_traffic = Traffic::default();
+    let (traffic, events) = with_bus.as_ref().map_or((&no_traffic, events), |it| (&it.0, &it.1));
     let mut drafter = Drafter {
         job,
         rank,
-        hulls: hulls(job, rank, events, transfers),
+        hulls: hulls(job, rank, events, transfers, traffic),
         copied: FxHashMap::default(),
         named: FxHashMap::default(),
         staged: FxHashMap::default(),
         draft: Draft::default(),
     };
+    // So a stay and its buffer have the same index.
+    drafter.draft.buffers.extend(traffic.stays.iter().map(
+        |&Stay { device, array, ref region, .. }| Buffer {
+            array,
+            region: region.clone(),
+            home: Home::Device { device, offset: 0 },
+        },
+    ));
+    let mut crossing_touches = vec![0; traffic.crossings.len()];
     let mut cores = FxHashSet::default();
     // The touch of each transfer that has started and not been awaited.
     let mut in_flight: FxHashMap<usize, usize> = FxHashMap::default();
     for &event in events {
         match event {
+            Event::Compute { position } if job.slot(position).machine.device.is_some() => {
+                drafter.launch(position, &traffic.launches[&position]);
+            }
+            Event::StartCrossing(index) => {
+                crossing_touches[index] = drafter.draft.touches.len();
+                drafter.start_crossing(&traffic.crossings[index]);
+            }
+            Event::WaitCrossing(index) => drafter.wait_for_crossing(crossing_touches[index]),
             Event::Compute { position } => {
                 if task_at(job, position).message.is_none() {
                     cores.insert(job.slot(position).machine.core);
@@ -80,10 +112,15 @@ pub fn draft(job: Job<'_>, rank: usize, transfers: &[Transfer], timetable: &Time
         }
     }
     drafter.copy_to_pieces();
-    Draft { cores: cores.len().max(1), ..drafter.draft }
+    Draft {
+        cores: cores.len().max(1),
+        devices,
+        is_cramped: thrift != Thrift::Roomy,
+        ..drafter.draft
+    }
 }
 
-fn task_at(job: Job<'_>, position: usize) -> &Task {
+pub fn task_at(job: Job<'_>, position: usize) -> &Task {
     &job.graph.tasks[job.placement.order[position].index()]
 }
 
@@ -94,38 +131,51 @@ fn hulls(
     rank: usize,
     events: &[Event],
     transfers: &[Transfer],
+    traffic: &Traffic,
 ) -> FxHashMap<ArrayId, RegionMap<()>> {
     let mut hulls: FxHashMap<ArrayId, RegionMap<()>> = FxHashMap::default();
     let mut cover = |array: ArrayId, region: &Region| {
         if job.holds_whole(rank, array) || job.input_piece(rank, array, region).is_some() {
             return;
         }
-        let boxes = hulls.entry(array).or_default();
-        if boxes.overlapping(region).any(|(hull, ())| hull.contains(region)) {
-            return;
-        }
-        let mut hull = region.clone();
-        loop {
-            let merged = boxes.take_overlapping(&hull);
-            if merged.is_empty() {
-                break;
-            }
-            hull = merged.iter().fold(hull, |hull, (other, ())| hull.hull(other));
-        }
-        boxes.push(hull, ());
+        cover(hulls.entry(array).or_default(), region);
     };
     for &event in events {
         match event {
-            Event::Compute { position } => {
+            Event::Compute { position } if job.slot(position).machine.device.is_none() => {
                 task_at(job, position).accesses.iter().for_each(|a| cover(a.array, &a.region));
             }
             Event::StartReceive(index) if transfers[index].consumer.is_none() => {
                 cover(transfers[index].array, &transfers[index].region);
             }
+            // What a device makes or needs passes through its host.
+            Event::StartSend(index) | Event::StartReceive(index) if !traffic.stays.is_empty() => {
+                cover(transfers[index].array, &transfers[index].region);
+            }
+            Event::StartCrossing(index) => {
+                let Crossing { stay, ref region, .. } = traffic.crossings[index];
+                cover(traffic.stays[stay].array, region);
+            }
             _ => {}
         }
     }
     hulls
+}
+
+/// Grows and joins disjoint `boxes` until one of them holds `region`.
+pub fn cover(boxes: &mut RegionMap<()>, region: &Region) {
+    if boxes.overlapping(region).any(|(hull, ())| hull.contains(region)) {
+        return;
+    }
+    let mut hull = region.clone();
+    loop {
+        let merged = boxes.take_overlapping(&hull);
+        if merged.is_empty() {
+            break;
+        }
+        hull = merged.iter().fold(hull, |hull, (other, ())| hull.hull(other));
+    }
+    boxes.push(hull, ());
 }
 
 pub struct Drafter<'a> {
@@ -200,6 +250,35 @@ impl Drafter<'_> {
         }
         let action = Action::Compute { task, buffers };
         self.draft.steps.push(Step { action, lane: Lane::Core(slot.machine.core) });
+    }
+
+    fn launch(&mut self, position: usize, stays: &[usize]) {
+        let slot = self.job.slot(position);
+        let device = slot.machine.device.expect("only a device's task is launched");
+        let buffers: Vec<BufferId> = stays.iter().map(|&stay| BufferId::new(stay)).collect();
+        for (access, &buffer) in task_at(self.job, position).accesses.iter().zip(&buffers) {
+            self.touch(buffer, &access.region, access.mode.writes(), (slot.start, slot.end));
+        }
+        let action = Action::Launch { task: self.job.placement.order[position], device, buffers };
+        self.draft.steps.push(Step { action, lane: Lane::Device(device) });
+    }
+
+    fn start_crossing(&mut self, &Crossing { way, stay, ref region, start, end }: &Crossing) {
+        let device = BufferId::new(stay);
+        let host = self.buffer(self.draft.buffers[stay].array, region);
+        let times = (start.time.max(0.0), end.time.max(start.time).max(0.0));
+        self.touch(host, region, way == Way::Down, times);
+        self.touch(device, region, way == Way::Up, times);
+        let start = if way == Way::Up { Action::StartUpload } else { Action::StartDownload };
+        let action = start(BusCopy { host, device, region: region.clone() });
+        self.draft.steps.push(Step { action, lane: Lane::Bus });
+    }
+
+    fn wait_for_crossing(&mut self, first_touch: usize) {
+        let wait = InstructionId::new(self.draft.steps.len());
+        let touches = &mut self.draft.touches[first_touch..][..2];
+        touches.iter_mut().for_each(|touch| touch.last = wait);
+        self.draft.steps.push(Step { action: Action::Wait(touches[0].first), lane: Lane::Bus });
     }
 
     pub fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {

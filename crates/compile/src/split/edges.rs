@@ -31,7 +31,11 @@ pub fn edges(draft: &Draft, previous_tenants: &[Vec<BufferId>]) -> Vec<Vec<Instr
     for (index, (step, after)) in draft.steps.iter().zip(&mut edges).enumerate() {
         let id = InstructionId::new(index);
         match &step.action {
-            Action::Compute { .. } | Action::Copy { .. } => {}
+            Action::Compute { .. }
+            | Action::Copy { .. }
+            | Action::Launch { .. }
+            | Action::StartUpload(_)
+            | Action::StartDownload(_) => {}
             Action::StartSend(message) | Action::StartReceive(message) => {
                 let sends = matches!(step.action, Action::StartSend(_));
                 after.extend(last_start.insert((sends, message.peer, message.tag), id));

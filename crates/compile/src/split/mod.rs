@@ -4,8 +4,12 @@
 //! transfer precede both of its waits and all edges point backwards. The first unfinished
 //! instruction of that sequence can always run, so nothing deadlocks even if sends never buffer.
 //! Planned times only steer the reuse of memory: wrong ones cost speed or bytes, never an answer.
+//!
+//! A device's tasks are instructions of its rank. Transfers over its bus need no other rank, so
+//! they cannot deadlock, and each rank adds its own.
 
 mod arena;
+mod bus;
 mod draft;
 mod edges;
 mod ordered;
@@ -17,10 +21,16 @@ mod sequence;
 mod tests;
 
 use partita_plan::{
-    ArrayId, Boundary, Instruction, Placement, Program, Role, Slot, TaskGraph, Topology,
+    Action, ArrayId, Boundary, Instruction, Placement, Program, Rank, Role, Slot, Task, TaskGraph,
+    Topology,
 };
 
+use self::bus::Thrift;
 use crate::order::{Rule, RuleError};
+
+/// The shares of a device's memory that are filled in turn, if its values do not all fit. Scratch
+/// and the holes between buffers take some of the rest.
+const EVICTING_SHARES: [f64; 4] = [0.9, 0.6, 0.3, 0.0];
 
 /// One program for each rank of `topology`.
 pub fn split(
@@ -44,8 +54,8 @@ pub fn split_in_order(
     let job = Job { graph, placement, topology, boundary };
     let transfers = route::route(job);
     let timetable = sequence::sequence(job, &transfers);
-    let program = |rank| {
-        let mut draft = draft::draft(job, rank, &transfers, &timetable);
+    let program = |rank, thrift| -> Result<Program, RuleError> {
+        let mut draft = draft::draft(job, rank, &transfers, &timetable, thrift);
         let (arena, edges) = if is_ordered {
             ordered::finish(graph, rank, &mut draft, rules)?
         } else {
@@ -58,11 +68,50 @@ pub fn split_in_order(
         Ok(Program {
             buffers: draft.buffers,
             instructions: draft.steps.into_iter().zip(edges).map(instruction).collect(),
-            arena_bytes: arena.bytes,
+            arena_bytes: arena.bytes[0],
             cores: draft.cores,
+            device_arenas: arena.bytes[1..].to_vec(),
         })
     };
-    (0..topology.ranks.len()).map(program).collect()
+    let fitting = |rank: usize| {
+        let mut made = program(rank, Thrift::Roomy)?;
+        for share in EVICTING_SHARES {
+            if overflow(graph, &topology.ranks[rank], &made).is_none() {
+                break;
+            }
+            made = program(rank, Thrift::Evicting(share))?;
+        }
+        Ok(made)
+    };
+    (0..topology.ranks.len()).map(fitting).collect()
+}
+
+/// The first of a rank's devices that `program` asks too much of, and the bytes that it asks.
+pub(crate) fn overflow(
+    graph: &TaskGraph,
+    rank: &Rank,
+    program: &Program,
+) -> Option<(usize, usize)> {
+    if rank.devices.is_empty() {
+        return None;
+    }
+    let mut scratch = vec![0; rank.devices.len()];
+    for instruction in &program.instructions {
+        if let Action::Launch { task, device, .. } = instruction.action {
+            scratch[device] = scratch[device].max(device_scratch(&graph.tasks[task.index()]));
+        }
+    }
+    let needs = program.device_arenas.iter().zip(scratch).map(|(arena, scratch)| arena + scratch);
+    needs.enumerate().find(|&(device, need)| need > rank.devices[device].budget())
+}
+
+/// The least bytes in which a device can run `task`.
+pub(crate) fn device_bytes(graph: &TaskGraph, task: &Task) -> usize {
+    bus::footprint(graph, task).saturating_add(device_scratch(task))
+}
+
+fn device_scratch(task: &Task) -> usize {
+    task.on_device.as_ref().map_or(task.scratch_bytes, |lowered| lowered.scratch_bytes)
 }
 
 /// What is being split. A *position* is an index into the placement's order.

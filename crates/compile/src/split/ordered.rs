@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use partita_plan::{Action, BufferId, Home, InstructionId, TaskGraph};
+use partita_plan::{Action, BufferId, InstructionId, TaskGraph};
 
-use super::arena::{Arena, Lifetime, bytes_of, lifetimes, ticks};
+use super::arena::{Arena, Lifetime, bytes_of, home, lifetimes, ticks};
 use super::draft::{Draft, Lane};
 use super::edges::edges;
 use super::reorder::reorder;
@@ -32,12 +32,16 @@ pub fn finish(
     let (mut sets, mut waits) = (WaitSets::default(), Vec::<WaitSet>::new());
     for (after, step) in edges(draft, &no_tenants).iter().zip(&mut draft.steps) {
         let set = sets.union(after.iter().map(|earlier| waits[earlier.index()]));
-        let set = if let Action::Wait(_) = step.action { sets.with_new_wait(set) } else { set };
+        // A transfer over a bus ends whatever other ranks do.
+        let awaits_peer = matches!(step.action, Action::Wait(_)) && step.lane != Lane::Bus;
+        let set = if awaits_peer { sets.with_new_wait(set) } else { set };
         let core = if let Lane::Core(core) = step.lane { Some(core) } else { None };
         step.lane = Lane::Behind(set, core);
         waits.push(set);
     }
-    let arena = lay_out(graph, draft, &mut sets, &waits);
+    let arena = Arena::of(draft, |draft, device, tenants| {
+        lay_out(graph, draft, (device, tenants), &mut sets, &waits)
+    });
     let mut edges = edges(draft, &arena.previous_tenants);
 
     // A start needs no core, so only an edge keeps it behind the compute that is listed before it.
@@ -47,13 +51,16 @@ pub fn finish(
             let id = InstructionId::new(index);
             match step.action {
                 Action::Compute { .. } | Action::Copy { .. } => last_compute = Some(id),
-                Action::StartSend(_) | Action::StartReceive(_) => {
+                Action::StartSend(_)
+                | Action::StartReceive(_)
+                | Action::StartUpload(_)
+                | Action::StartDownload(_) => {
                     let adds_no_wait =
                         |id: &InstructionId| sets.covers(waits[index], waits[id.index()]);
                     let new = last_compute.filter(|id| adds_no_wait(id) && !after.contains(id));
                     after.extend(new);
                 }
-                Action::Wait(_) => {}
+                Action::Launch { .. } | Action::Wait(_) => {}
             }
         }
     }
@@ -67,7 +74,13 @@ struct Vacancy {
     tenant: Lifetime,
 }
 
-fn lay_out(graph: &TaskGraph, draft: &mut Draft, sets: &mut WaitSets, waits: &[WaitSet]) -> Arena {
+fn lay_out(
+    graph: &TaskGraph,
+    draft: &mut Draft,
+    (device, previous_tenants): (Option<usize>, &mut [Vec<BufferId>]),
+    sets: &mut WaitSets,
+    waits: &[WaitSet],
+) -> usize {
     // For each buffer, what its earliest users wait for, and what all its users together do.
     let mut entries = vec![Vec::<WaitSet>::new(); draft.buffers.len()];
     let mut exits = vec![WaitSet::default(); draft.buffers.len()];
@@ -79,12 +92,12 @@ fn lay_out(graph: &TaskGraph, draft: &mut Draft, sets: &mut WaitSets, waits: &[W
         exits[buffer] = sets.union([exits[buffer], waits[touch.last.index()]]);
     }
 
-    let mut arena = Arena { bytes: 0, previous_tenants: vec![Vec::new(); draft.buffers.len()] };
+    let mut top = 0;
     let mut in_use: BTreeMap<(InstructionId, BufferId), (usize, Vacancy)> = BTreeMap::new();
     // By size, and then the latest first, since those are the likeliest to suit.
     let mut vacant: BTreeMap<(usize, usize), Vacancy> = BTreeMap::new();
     let mut turn = usize::MAX;
-    for life in lifetimes(draft) {
+    for life in lifetimes(draft, device) {
         while let Some(entry) = in_use.first_entry().filter(|entry| entry.key().0 < life.first) {
             let (bytes, vacancy) = entry.remove();
             turn -= 1;
@@ -92,7 +105,7 @@ fn lay_out(graph: &TaskGraph, draft: &mut Draft, sets: &mut WaitSets, waits: &[W
         }
         let suits = |Vacancy { tenant, .. }: &Vacancy| {
             let exit = exits[tenant.buffer.index()];
-            (draft.cores == 1 || ticks(tenant.end) <= ticks(life.start))
+            ((draft.cores == 1 && device.is_none()) || ticks(tenant.end) <= ticks(life.start))
                 && entries[life.buffer.index()].iter().all(|&entry| sets.covers(entry, exit))
         };
         let bytes = bytes_of(graph, &draft.buffers[life.buffer.index()]);
@@ -105,14 +118,14 @@ fn lay_out(graph: &TaskGraph, draft: &mut Draft, sets: &mut WaitSets, waits: &[W
                     Vacancy { offset: vacancy.offset + bytes, ..vacancy },
                 );
             }
-            arena.previous_tenants[life.buffer.index()].push(vacancy.tenant.buffer);
+            previous_tenants[life.buffer.index()].push(vacancy.tenant.buffer);
             vacancy.offset
         } else {
-            arena.bytes += bytes;
-            arena.bytes - bytes
+            top += bytes;
+            top - bytes
         };
-        draft.buffers[life.buffer.index()].home = Home::Arena { offset };
+        draft.buffers[life.buffer.index()].home = home(device, offset);
         in_use.insert((life.last, life.buffer), (bytes, Vacancy { offset, tenant: life }));
     }
-    arena
+    top
 }

@@ -9,16 +9,21 @@ use super::route::Transfer;
 const TAGS: usize = 32_768;
 
 /// Transfers are given this many times their predicted duration before memory depends on them.
-const CAUTION: f64 = 2.0;
+pub const CAUTION: f64 = 2.0;
 
 /// Something that a rank does. All but `Compute` name a transfer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Event {
-    Compute { position: usize },
+    Compute {
+        position: usize,
+    },
     StartSend(usize),
     StartReceive(usize),
     WaitSend(usize),
     WaitReceive(usize),
+    /// These name a transfer over a bus, and are added later.
+    StartCrossing(usize),
+    WaitCrossing(usize),
 }
 
 /// When a transfer is planned to pass each of its stages, in seconds.

@@ -182,6 +182,7 @@ impl<'a> Builder<'a> {
             position,
             ranks: None,
             message: None,
+            on_device: None,
         }
     }
 }

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::builder::is_compact;
 use super::{MIN_TASK_SECONDS, cost};
-use crate::waits::WaitSet;
 
 /// Past this many separate boxes of one array, a merged task takes their hull.
 const MAX_BOXES: usize = 4;
@@ -18,7 +17,7 @@ const MAX_NAMES: usize = 12;
 /// `waits` and lie in the same of several `bands` of positions.
 pub fn merge_tiny(
     tasks: Vec<Task>,
-    waits: &[WaitSet],
+    waits: &[impl PartialEq],
     may_merge: &dyn Fn(ArrayId) -> bool,
     bands: usize,
 ) -> Vec<Task> {
@@ -51,6 +50,7 @@ pub fn merge_tiny(
                 operations,
                 ranks: None,
                 message: None,
+                on_device: None,
                 ..task
             });
             FxHashMap::default()

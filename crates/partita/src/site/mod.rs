@@ -105,6 +105,7 @@ impl Roster {
             speed: Speed { memory_bandwidth: alone, ..node.speed },
             memory_bandwidth,
             memory: node.memory.map(|bytes| bytes / node.ranks),
+            devices: Vec::new(),
         }));
         Ok(())
     }

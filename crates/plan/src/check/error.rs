@@ -59,6 +59,8 @@ pub enum CheckError {
     IncompleteOutput { rank: usize, part: Box<Part>, line: Source },
     #[error("rank {rank} needs more memory than can be addressed")]
     TooLarge { rank: usize },
+    #[error("device {device} of rank {rank} is given {wanted} bytes, but has {available}")]
+    DeviceFull { rank: usize, device: usize, wanted: usize, available: usize },
     #[error("the proof takes too many steps for a plan of this size")]
     TooIntricate,
 }
@@ -85,12 +87,15 @@ impl Site {
             Some(graph.arrays.get(program.buffers.get(buffer.index())?.array.index())?.source)
         };
         let source = match served {
-            Action::Compute { task, .. } => graph.tasks.get(task.index()).map(|task| task.source),
+            Action::Compute { task, .. } | Action::Launch { task, .. } => {
+                graph.tasks.get(task.index()).map(|task| task.source)
+            }
             Action::Copy { from, .. } => of_buffer(*from),
             Action::StartSend(message) | Action::StartReceive(message) => match message.task {
                 Some(task) => graph.tasks.get(task.index()).map(|task| task.source),
                 None => of_buffer(message.buffer),
             },
+            Action::StartUpload(copy) | Action::StartDownload(copy) => of_buffer(copy.host),
             Action::Wait(_) => None,
         };
         let line = source.and_then(|source| graph.sources.get(source.index())).cloned();

@@ -35,7 +35,8 @@ pub fn check(plan: &Plan) -> Result<(), CheckError> {
         let is_moved = program.instructions.iter().any(|instruction| match &instruction.action {
             Action::Copy { from, .. } => is_file(*from),
             Action::StartSend(message) | Action::StartReceive(message) => is_file(message.buffer),
-            Action::Compute { .. } | Action::Wait(_) => false,
+            Action::StartUpload(copy) | Action::StartDownload(copy) => is_file(copy.host),
+            Action::Compute { .. } | Action::Launch { .. } | Action::Wait(_) => false,
         });
         require(!is_held && !is_moved, "it treats a file as memory")
             .map_err(CheckError::BadPlan)?;

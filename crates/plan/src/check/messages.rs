@@ -61,7 +61,12 @@ fn ends<'a>(plan: &'a Plan, budget: &Budget) -> Result<[Vec<End<'a>>; 2], CheckE
                 Action::StartReceive(receive) => {
                     (receive, (receive.peer, rank, receive.tag), &mut receives)
                 }
-                Action::Compute { .. } | Action::Copy { .. } | Action::Wait(_) => continue,
+                Action::Compute { .. }
+                | Action::Copy { .. }
+                | Action::Wait(_)
+                | Action::Launch { .. }
+                | Action::StartUpload(_)
+                | Action::StartDownload(_) => continue,
             };
             let id = InstructionId::new(index);
             let key = (channel, matches!(instruction.action, Action::StartSend(_)));

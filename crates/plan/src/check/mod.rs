@@ -5,6 +5,8 @@
 //! 1. `graph`, `operands`: the task graph is well formed, and tasks stay inside their accesses.
 //! 2. `programs`: so are the programs, every task runs once, and every start has one wait.
 //!    `files` adds that files are only copied, and that each saved element has one writer.
+//!    `devices` adds that each buffer is used only from its own side of a bus, and that devices
+//!    have the kernels and the memory for their tasks.
 //! 3. `messages`: sends and receives pair up, in an order that edges fix.
 //! 4. `races`: edges order all conflicting uses of memory, so all interleavings agree.
 //! 5. `progress`: there is an interleaving that finishes although no send buffers.
@@ -15,6 +17,7 @@
 
 mod aliasing;
 mod budget;
+mod devices;
 mod error;
 mod files;
 mod graph;
@@ -63,6 +66,7 @@ pub fn check(plan: Plan) -> Result<Checked, CheckError> {
     graph::check(&plan)?;
     let budget = Budget::for_plan(&plan);
     let waits = programs::check(&plan, &budget)?;
+    devices::check(&plan)?;
     placed::check(&plan)?;
     files::check(&plan)?;
     let partners = messages::pair(&plan, &budget)?;

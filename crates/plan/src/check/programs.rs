@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::graph::{is_part_of, require};
 use super::{ALIGNMENT, At, Budget, CheckError, Site, is_external};
 use crate::{
-    Action, ArrayId, Buffer, BufferId, Home, Instruction, InstructionId, Message, Plan, Program,
-    RegionMap, Role, Task, TaskId,
+    Action, ArrayId, Buffer, BufferId, BusCopy, DEVICE_ALIGNMENT, Home, Instruction, InstructionId,
+    Message, Plan, Program, RegionMap, Role, Task, TaskId,
 };
 
 pub const MAX_TAG: u32 = 32_767;
@@ -64,6 +64,12 @@ fn check_buffer(
             let room = plan.programs[rank].arena_bytes.saturating_sub(offset);
             require(bytes(plan, buffer) <= room, "leaves the arena")
         }
+        Home::Device { device, offset } => {
+            require(offset.is_multiple_of(DEVICE_ALIGNMENT), "is not aligned")?;
+            let arena = plan.programs[rank].device_arenas.get(device);
+            let room = arena.ok_or("is on a device that its rank lacks")?.saturating_sub(offset);
+            require(bytes(plan, buffer) <= room, "leaves its device's arena")
+        }
         Home::External => {
             let is_held = is_external(plan, rank, &array.role)
                 && buffer.region == plan.external_box(array, rank);
@@ -94,7 +100,7 @@ fn check_instructions(
         };
         instruction.action.placed_message().map_or(Ok(()), &mut run)?;
         match &instruction.action {
-            Action::Compute { task, buffers } => {
+            Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
                 run(*task)?;
                 let task = &plan.graph.tasks[task.index()];
                 if task.ranks.as_ref().is_some_and(|allowed| !allowed.contains(&rank)) {
@@ -109,7 +115,11 @@ fn check_instructions(
                     return Err(CheckError::AwaitedTwice { first: site(first), second: site(id) });
                 }
             }
-            Action::Copy { .. } | Action::StartSend(_) | Action::StartReceive(_) => {}
+            Action::Copy { .. }
+            | Action::StartSend(_)
+            | Action::StartReceive(_)
+            | Action::StartUpload(_)
+            | Action::StartDownload(_) => {}
         }
     }
     let is_forgotten =
@@ -122,6 +132,7 @@ fn check_instructions(
 
 fn is_start(instruction: &Instruction) -> bool {
     matches!(instruction.action, Action::StartSend(_) | Action::StartReceive(_))
+        || instruction.action.bus_copy().is_some()
 }
 
 fn check_instruction(
@@ -133,7 +144,7 @@ fn check_instruction(
     let looks_back = instruction.after.iter().all(|&other| other < id);
     require(looks_back, "waits for an instruction that is not listed before it")?;
     match &instruction.action {
-        Action::Compute { task, buffers } => {
+        Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
             let task = plan.graph.tasks.get(task.index()).ok_or("runs an unknown task")?;
             require(buffers.len() == task.accesses.len(), "needs one buffer for each access")?;
             task.accesses.iter().zip(buffers).try_for_each(|(access, &buffer)| {
@@ -141,7 +152,9 @@ fn check_instruction(
                 require(array == access.array, "gives an access a buffer of another array")
             })
         }
-        Action::Copy { from, to, region } => {
+        Action::Copy { from, to, region }
+        | Action::StartUpload(BusCopy { host: from, device: to, region })
+        | Action::StartDownload(BusCopy { device: from, host: to, region }) => {
             require(from != to, "copies a buffer onto itself")?;
             let (from, to) = (holder(program, *from, region)?, holder(program, *to, region)?);
             require(from.array == to.array, "copies between buffers of different arrays")?;

@@ -10,7 +10,7 @@ use partita_base::Region;
 use super::precedence::Precedence;
 use super::programs::{Waits, bytes};
 use super::{Budget, CheckError, Part, Site};
-use crate::{Action, BufferId, Home, InstructionId, Plan, Program, RegionMap};
+use crate::{Action, BufferId, BusCopy, Home, InstructionId, Plan, Program, RegionMap};
 
 pub fn check(plan: &Plan, rank: usize, waits: &Waits, budget: &Budget) -> Result<(), CheckError> {
     let program = &plan.programs[rank];
@@ -21,13 +21,13 @@ pub fn check(plan: &Plan, rank: usize, waits: &Waits, budget: &Budget) -> Result
         budget,
         precedence: Precedence::new(program, budget),
         states: program.buffers.iter().map(|_| State::default()).collect(),
-        owners: BTreeMap::new(),
+        owners: vec![BTreeMap::new(); 1 + program.device_arenas.len()],
     };
     for (index, instruction) in program.instructions.iter().enumerate() {
         let id = InstructionId::new(index);
         memory.precedence.focus(id);
         match &instruction.action {
-            Action::Compute { task, buffers } => {
+            Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
                 let accesses = &plan.graph.tasks[task.index()].accesses;
                 for (access, &buffer) in accesses.iter().zip(buffers) {
                     memory.access(id, id, buffer, &access.region, access.mode.writes())?;
@@ -42,6 +42,11 @@ pub fn check(plan: &Plan, rank: usize, waits: &Waits, budget: &Budget) -> Result
             }
             Action::StartReceive(receive) => {
                 memory.access(id, waits[&id], receive.buffer, &receive.region, true)?;
+            }
+            Action::StartUpload(BusCopy { host: from, device: to, region })
+            | Action::StartDownload(BusCopy { device: from, host: to, region }) => {
+                memory.access(id, waits[&id], *from, region, false)?;
+                memory.access(id, waits[&id], *to, region, true)?;
             }
             Action::Wait(_) => {}
         }
@@ -75,8 +80,9 @@ struct Memory<'a> {
     budget: &'a Budget,
     precedence: Precedence<'a>,
     states: Vec<State<'a>>,
-    /// For each stretch of the arena by its end, its start and the buffer that had it last.
-    owners: BTreeMap<usize, (usize, BufferId)>,
+    /// For each stretch of an arena by its end, its start and the buffer that had it last. The
+    /// host's arena comes first, and then those of its devices.
+    owners: Vec<BTreeMap<usize, (usize, BufferId)>>,
 }
 
 impl<'a> Memory<'a> {
@@ -196,17 +202,21 @@ impl<'a> Memory<'a> {
     /// Gives `buffer` its bytes at its first use, and lists the buffers that lose them.
     fn take_bytes(&mut self, id: InstructionId, buffer: BufferId) -> Vec<BufferId> {
         let described = &self.program.buffers[buffer.index()];
-        let Home::Arena { offset: start } = described.home else { return Vec::new() };
+        let (owners, start) = match described.home {
+            Home::Arena { offset } => (&mut self.owners[0], offset),
+            Home::Device { device, offset } => (&mut self.owners[1 + device], offset),
+            Home::External => return Vec::new(),
+        };
         let end = start + bytes(self.plan, described);
-        let beyond_start = self.owners.range(start + 1..).map(|(&until, &owner)| (until, owner));
+        let beyond_start = owners.range(start + 1..).map(|(&until, &owner)| (until, owner));
         let overlapped: Vec<_> = beyond_start.take_while(|&(_, (from, _))| from < end).collect();
         for &(until, (from, old)) in &overlapped {
-            self.owners.remove(&until);
+            owners.remove(&until);
             let remnants = [(from, start), (end, until)].into_iter().filter(|(a, b)| a < b);
-            self.owners.extend(remnants.map(|(from, until)| (until, (from, old))));
+            owners.extend(remnants.map(|(from, until)| (until, (from, old))));
             self.states[old.index()].displaced_by.get_or_insert((buffer, id));
         }
-        self.owners.insert(end, (start, buffer));
+        owners.insert(end, (start, buffer));
         overlapped.into_iter().map(|(_, (_, old))| old).collect()
     }
 }

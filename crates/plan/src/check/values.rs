@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::messages::Partners;
 use super::{At, Budget, CheckError, Origin, Part, Site, action, is_external};
-use crate::{Action, ArrayId, ArrayInfo, Home, Plan, RegionMap, Role, TaskGraph, TaskId};
+use crate::{Action, ArrayId, ArrayInfo, BusCopy, Home, Plan, RegionMap, Role, TaskGraph, TaskId};
 
 /// Disjoint boxes. Elements that are in none have no value yet.
 type Contents = RegionMap<Origin>;
@@ -39,7 +39,7 @@ pub fn check(
     for program in &plan.programs {
         let buffers = program.buffers.iter().map(|buffer| match buffer.home {
             Home::External => initial(&graph.arrays[buffer.array.index()]),
-            Home::Arena { .. } => Contents::default(),
+            Home::Arena { .. } | Home::Device { .. } => Contents::default(),
         });
         memories.push(buffers.collect());
     }
@@ -50,7 +50,9 @@ pub fn check(
         let memory = &mut memories[rank];
         // A hand-placed message acts as its task when it starts: nothing can tell before its wait.
         let task = match action(plan, at) {
-            Action::Compute { task, buffers } => Some((task, &buffers[..])),
+            Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
+                Some((task, &buffers[..]))
+            }
             Action::StartSend(message) | Action::StartReceive(message) => {
                 message.task.as_ref().map(|task| (task, std::slice::from_ref(&message.buffer)))
             }
@@ -74,7 +76,10 @@ pub fn check(
             continue;
         }
         match action(plan, at) {
-            Action::Copy { from, to, region } => {
+            // Nothing else may use what crosses a bus before its wait, so it can arrive at once.
+            Action::Copy { from, to, region }
+            | Action::StartUpload(BusCopy { host: from, device: to, region })
+            | Action::StartDownload(BusCopy { device: from, host: to, region }) => {
                 let parts = budget.look(&memory[from.index()], region)?;
                 replace(&mut memory[to.index()], region, parts, budget)?;
             }
@@ -82,7 +87,7 @@ pub fn check(
                 let parts = budget.look(&memory[send.buffer.index()], &send.region)?;
                 in_flight.insert(partners[&at], parts);
             }
-            Action::Compute { .. } | Action::StartReceive(_) => {}
+            Action::Compute { .. } | Action::Launch { .. } | Action::StartReceive(_) => {}
             Action::Wait(start) => {
                 if let Action::StartReceive(receive) = action(plan, (rank, *start))
                     && receive.task.is_none()

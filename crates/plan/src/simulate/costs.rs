@@ -2,7 +2,7 @@
 
 use partita_base::Region;
 
-use crate::{ArrayId, Link, TaskGraph, TaskId, Topology, Work};
+use crate::{ArrayId, Link, TaskGraph, TaskId, Topology, Way, Work};
 
 /// Seconds on one core of an otherwise idle rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,6 +39,17 @@ pub trait Costs {
     fn wake(&self, rank: usize) -> f64;
 
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime;
+
+    /// The time of a task on a device, whether or not the device has the kernels for it.
+    fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime;
+
+    fn bus(
+        &self,
+        array: ArrayId,
+        region: &Region,
+        device: (usize, usize),
+        way: Way,
+    ) -> TransferTime;
 }
 
 /// The costs that a topology's speeds and links give.
@@ -55,6 +66,26 @@ impl ModelCosts<'_> {
 }
 
 impl Costs for ModelCosts<'_> {
+    fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime {
+        let task = &self.graph.tasks[task.index()];
+        let lowered = task.on_device.as_ref().map(|it| (it.work, it.scratch_bytes));
+        let (mut work, scratch_bytes) = lowered.unwrap_or((task.work, task.scratch_bytes));
+        // No cache holds a device's scratch, which is written and read again.
+        work.memory_bytes += 2.0 * scratch_bytes as f64;
+        self.topology.ranks[rank].devices[device].speed.time(&work)
+    }
+
+    fn bus(
+        &self,
+        array: ArrayId,
+        region: &Region,
+        (rank, device): (usize, usize),
+        way: Way,
+    ) -> TransferTime {
+        let Link { latency, bandwidth } = self.topology.ranks[rank].devices[device].bus(way);
+        TransferTime { latency, occupancy: self.bytes(array, region) as f64 / bandwidth }
+    }
+
     fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
         let memory_bytes = 2.0 * self.bytes(array, region) as f64;
         self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })

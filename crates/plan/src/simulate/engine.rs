@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cores::Cores;
+use super::devices::DeviceState;
 use super::links::Links;
 use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled};
-use crate::{Action, InstructionId, Machine, Message, Program, Slot, TaskId};
+use crate::{Action, BusCopy, InstructionId, Machine, Message, Program, Slot, TaskId, Way};
 
 /// An instruction. Those of all ranks are numbered together, rank by rank.
 #[derive(Clone, Default)]
@@ -39,11 +40,17 @@ enum Event {
     Check {
         rank: usize,
     },
+    /// A device's task ends.
+    Done {
+        node: usize,
+        device: usize,
+    },
 }
 
 struct RankState {
     first: usize,
     cores: Cores,
+    devices: Vec<DeviceState>,
     ready: BinaryHeap<Reverse<usize>>,
     last_ended: Option<usize>,
     next_check: Option<f64>,
@@ -94,9 +101,17 @@ impl<'a> Engine<'a> {
             }
             let cores = Cores::new(&model.topology.ranks[rank], program.cores);
             let ready = BinaryHeap::new();
-            ranks.push(RankState { first, cores, ready, last_ended: None, next_check: None });
+            let devices = vec![DeviceState::default(); program.device_arenas.len()];
+            ranks.push(RankState {
+                first,
+                cores,
+                devices,
+                ready,
+                last_ended: None,
+                next_check: None,
+            });
         }
-        let unplaced = Slot { machine: Machine { rank: 0, core: 0 }, start: 0.0, end: 0.0 };
+        let unplaced = Slot { machine: Machine::core(0, 0), start: 0.0, end: 0.0 };
         let slots = vec![unplaced; model.graph.tasks.len()];
         Engine {
             model,
@@ -164,6 +179,10 @@ impl<'a> Engine<'a> {
             }
             Event::Arrival { wait, cause } => self.satisfy(wait, cause),
             Event::Check { rank } => self.ranks[rank].cores.finish(self.now, &mut self.ended),
+            Event::Done { node, device } => {
+                self.ranks[self.nodes[node].rank].devices[device].is_busy = false;
+                self.ended.push(node);
+            }
         }
         let mut next = 0;
         while let Some(&node) = self.ended.get(next) {
@@ -181,7 +200,7 @@ impl<'a> Engine<'a> {
         if self.stirred.last() != Some(&rank) {
             self.stirred.push(rank);
         }
-        if let Action::Compute { task, .. } = self.action(node) {
+        if let Action::Compute { task, .. } | Action::Launch { task, .. } = self.action(node) {
             self.result.slots[task.index()].end = self.now;
         }
         for follower in std::mem::take(&mut self.nodes[node].followers) {
@@ -205,6 +224,11 @@ impl<'a> Engine<'a> {
             }
             Action::StartSend(message) => self.meet(node, message, rank, message.peer),
             Action::StartReceive(message) => self.meet(node, message, message.peer, rank),
+            Action::Launch { device, .. } => {
+                return self.ranks[rank].devices[*device].ready.push(Reverse(node));
+            }
+            Action::StartUpload(copy) => self.cross(node, copy, Way::Up),
+            Action::StartDownload(copy) => self.cross(node, copy, Way::Down),
             Action::Wait(_) => {}
         }
         self.ended.push(node);
@@ -245,8 +269,35 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Hands ready instructions to a rank's idle cores.
+    /// Starts a transfer over a bus.
+    fn cross(&mut self, node: usize, copy: &BusCopy, way: Way) {
+        let rank = self.nodes[node].rank;
+        let buffer = &self.programs[rank].buffers[copy.device.index()];
+        let Some((device, wait)) = buffer.home.device().zip(self.nodes[node].wait) else { return };
+        let time = self.costs.bus(buffer.array, &copy.region, (rank, device), way);
+        let arrival = self.ranks[rank].devices[device].carry(way, time, self.now);
+        self.post(arrival, Event::Arrival { wait, cause: node });
+    }
+
+    /// Hands ready instructions to a rank's idle devices.
+    fn launch(&mut self, rank: usize) {
+        for device in 0..self.ranks[rank].devices.len() {
+            let Some(node) = self.ranks[rank].devices[device].take() else { continue };
+            let Action::Launch { task, .. } = *self.action(node) else {
+                unreachable!("only launches wait for a device")
+            };
+            let time = self.costs.launch(task, rank, device);
+            self.nodes[node].time = time;
+            self.nodes[node].cause = self.ranks[rank].last_ended;
+            let machine = Machine::device(rank, device);
+            self.result.slots[task.index()] = Slot { machine, start: self.now, end: self.now };
+            self.post(self.now + time.total(), Event::Done { node, device });
+        }
+    }
+
+    /// Hands ready instructions to a rank's idle machines.
     fn dispatch(&mut self, rank: usize) {
+        self.launch(rank);
         while self.ranks[rank].cores.has_idle()
             && let Some(Reverse(node)) = self.ranks[rank].ready.pop()
         {
@@ -256,15 +307,20 @@ impl<'a> Engine<'a> {
                     let array = self.programs[rank].buffers[from.index()].array;
                     (None, self.costs.copy(array, region, rank))
                 }
-                Action::StartSend(_) | Action::StartReceive(_) | Action::Wait(_) => {
-                    unreachable!("transfers occupy no core")
+                Action::StartSend(_)
+                | Action::StartReceive(_)
+                | Action::Wait(_)
+                | Action::Launch { .. }
+                | Action::StartUpload(_)
+                | Action::StartDownload(_) => {
+                    unreachable!("transfers and launches occupy no core")
                 }
             };
             let core = self.ranks[rank].cores.start(node, time, self.now);
             self.nodes[node].time = time;
             self.nodes[node].cause = self.ranks[rank].last_ended;
             if let Some(task) = task {
-                let machine = Machine { rank, core };
+                let machine = Machine::core(rank, core);
                 self.result.slots[task.index()] = Slot { machine, start: self.now, end: self.now };
             }
         }
@@ -287,8 +343,18 @@ impl<'a> Engine<'a> {
             spent.memory += time.memory;
             spent.overhead += time.overhead;
             match self.action(node) {
-                Action::Wait(_) => spent.messages += rest,
-                Action::StartSend(_) | Action::StartReceive(_) => spent.overhead += rest,
+                Action::Wait(start) => {
+                    let first = self.ranks[self.nodes[node].rank].first;
+                    match self.action(first + start.index()).bus_copy() {
+                        Some(_) => spent.bus += rest,
+                        None => spent.messages += rest,
+                    }
+                }
+                Action::StartSend(_)
+                | Action::StartReceive(_)
+                | Action::Launch { .. }
+                | Action::StartUpload(_)
+                | Action::StartDownload(_) => spent.overhead += rest,
                 Action::Compute { .. } | Action::Copy { .. } => {
                     let rank = self.nodes[node].rank;
                     let woke = cause.is_none() && self.programs[rank].cores > 1;

@@ -2,10 +2,12 @@
 //!
 //! Idle cores of a rank take the next ready instruction in listed order, and share the rank's
 //! memory bandwidth. A message moves once both its ends have started, and occupies no core. A rank
-//! that uses several cores first pays to wake them.
+//! that uses several cores first pays to wake them. A device takes its tasks in the same way, and
+//! its bus carries one box at a time in each direction.
 
 mod cores;
 mod costs;
+mod devices;
 mod engine;
 mod links;
 
@@ -35,6 +37,8 @@ pub struct Breakdown {
     pub messages: f64,
     /// Waking cores, starting tasks and calling kernels.
     pub overhead: f64,
+    /// Transfers to and from devices.
+    pub bus: f64,
 }
 
 /// An instruction that never ends. No checked plan has one.

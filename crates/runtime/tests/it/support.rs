@@ -51,6 +51,7 @@ pub fn push_task(graph: &mut TaskGraph, accesses: Vec<Access>, body: Loop) {
         position: 0.0,
         ranks: None,
         message: None,
+        on_device: None,
     });
 }
 

@@ -9,8 +9,8 @@ use partita_plan::{Action, ArrayId, BufferId, Home, Message, Outputs, Plan, Role
 /// An array, an index into it, and the task that wrote it, if any did.
 type Element = (ArrayId, Vec<usize>, Option<TaskId>);
 
-/// A rank, an external array or else the arena, and a byte offset.
-type Address = (usize, Option<ArrayId>, usize);
+/// A rank, an external array or else the arena of its host or a device, and a byte offset.
+type Address = (usize, Result<ArrayId, Option<usize>>, usize);
 
 /// A rank and the position of an instruction.
 type At = (usize, usize);
@@ -30,8 +30,9 @@ fn address(plan: &Plan, rank: usize, buffer: BufferId, index: &[usize]) -> Addre
     let element = spans.fold(0, |sum, (span, i)| sum * span.len() + i - span.start);
     let byte = element * plan.graph.arrays[buffer.array.index()].ty.dtype.size();
     match buffer.home {
-        Home::Arena { offset } => (rank, None, offset + byte),
-        Home::External => (rank, Some(buffer.array), byte),
+        Home::Arena { offset } => (rank, Err(None), offset + byte),
+        Home::Device { device, offset } => (rank, Err(Some(device)), offset + byte),
+        Home::External => (rank, Ok(buffer.array), byte),
     }
 }
 
@@ -89,6 +90,7 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
     let mut delivered: Vec<At> = Vec::new();
     let mut sends: Vec<(At, &Message)> = Vec::new();
     let mut receives = sends.clone();
+    let mut crossings: Vec<(At, [BufferId; 2], &Region)> = Vec::new();
     while !pending.is_empty() {
         let is_ready = |&(rank, position): &At| {
             let instruction = &plan.programs[rank].instructions[position];
@@ -100,6 +102,12 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
         };
         rng.shuffle(&mut pending);
         let ready = pending.iter().position(is_ready);
+        if !crossings.is_empty() && (ready.is_none() || rng.u8(..8) == 0) {
+            let (at, ends, region) = crossings.swap_remove(rng.usize(..crossings.len()));
+            copy(&mut memory, ends.map(|buffer| (at.0, buffer)), region);
+            delivered.push(at);
+            continue;
+        }
         let matched = sends.iter().enumerate().find_map(|(i, &((from, _), send))| {
             let is_partner = |&((to, _), receive): &(At, &Message)| {
                 (send.peer, receive.peer, send.tag) == (to, from, receive.tag)
@@ -115,7 +123,7 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
         let at @ (rank, position) = pending.swap_remove(ready.expect("no deadlock"));
         done.push(at);
         match &plan.programs[rank].instructions[position].action {
-            Action::Compute { task, buffers } => {
+            Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
                 for (access, element) in &expected[task.index()] {
                     let found = &memory[&address(plan, rank, buffers[*access], &element.1)];
                     assert_eq!(found.as_ref(), Some(element), "in {task}");
@@ -133,6 +141,8 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
             }
             Action::StartSend(message) => sends.push((at, message)),
             Action::StartReceive(message) => receives.push((at, message)),
+            Action::StartUpload(bus) => crossings.push((at, [bus.host, bus.device], &bus.region)),
+            Action::StartDownload(bus) => crossings.push((at, [bus.device, bus.host], &bus.region)),
             Action::Wait(_) => {}
         }
     }
@@ -143,7 +153,7 @@ pub fn run(plan: &Plan, rng: &mut Rng) {
         for (element, index) in indices(&Region::whole(&ty.shape)).into_iter().enumerate() {
             let expected = Some((array, index.clone(), Some(writers[&(array, index)])));
             for rank in 0..holders {
-                assert_eq!(memory[&(rank, Some(array), element * ty.dtype.size())], expected);
+                assert_eq!(memory[&(rank, Ok(array), element * ty.dtype.size())], expected);
             }
         }
     }

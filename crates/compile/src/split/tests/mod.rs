@@ -81,7 +81,7 @@ impl Builder {
         let steps = accesses.iter().zip(0..).filter(|(access, _)| access.mode.writes()).map(fill);
         self.placement.order.push(TaskId::new(self.graph.tasks.len()));
         let (start, end) = (start as f64, start as f64 + 1.0);
-        self.placement.slots.push(Slot { machine: Machine { rank, core }, start, end });
+        self.placement.slots.push(Slot { machine: Machine::core(rank, core), start, end });
         self.graph.tasks.push(Task {
             body: vec![Loop { count: 1, steps: steps.collect() }],
             accesses,
@@ -92,6 +92,7 @@ impl Builder {
             position: 0.0,
             ranks: None,
             message: None,
+            on_device: None,
         });
     }
 

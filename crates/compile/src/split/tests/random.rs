@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use partita_base::{DType, Region, Span};
-use partita_plan::{Access, ArrayId, Mode, Operand, Outputs, Plan, Role, Task, TaskId, check};
+use partita_plan::{
+    Access, ArrayId, Device, Machine, Mode, Operand, Outputs, Plan, Role, Slot, Task, TaskId, check,
+};
 
 use super::{Builder, machine};
 
@@ -23,6 +25,22 @@ fn conflict(a: &Task, b: &Task) -> bool {
         x.array == y.array && (x.mode.writes() || y.mode.writes()) && x.region.overlaps(&y.region)
     };
     a.accesses.iter().any(|x| b.accesses.iter().any(|y| clash(x, y)))
+}
+
+/// Gives ranks devices, some with room for only a few buffers, and moves tasks onto them.
+fn use_devices(builder: &mut Builder, rng: &mut Rng) {
+    for rank in &mut builder.topology.ranks {
+        for _ in 0..rng.usize(..3) {
+            let memory = if rng.bool() { 4000 } else { 1 << 20 };
+            rank.devices.push(Device { memory, ..Device::typical("", 0) });
+        }
+    }
+    for Slot { machine, .. } in &mut builder.placement.slots {
+        let devices = builder.topology.ranks[machine.rank].devices.len();
+        if devices > 0 && rng.u8(..3) > 0 {
+            *machine = Machine::device(machine.rank, rng.usize(..devices));
+        }
+    }
 }
 
 pub fn random_plan(rng: &mut Rng) -> Plan {
@@ -69,6 +87,10 @@ pub fn random_plan(rng: &mut Rng) -> Plan {
         builder.task((rng.usize(..ranks), rng.usize(..cores)), 0, accesses);
     }
 
+    if rng.bool() {
+        use_devices(&mut builder, rng);
+    }
+
     // Any order that respects the dependencies will do, and any times, even absurd ones.
     let (tasks, placement) = (&builder.graph.tasks, &mut builder.placement);
     let mut left: Vec<TaskId> = std::mem::take(&mut placement.order);
@@ -91,7 +113,7 @@ pub fn random_plan(rng: &mut Rng) -> Plan {
 
 #[test]
 fn random_plans_pass_the_checker_and_run_right() {
-    for seed in 0..600 {
+    for seed in 0..1200 {
         let rng = &mut Rng::with_seed(seed);
         let checked = check(random_plan(rng)).unwrap_or_else(|e| panic!("seed {seed}: {e}"));
         machine::run(checked.plan(), rng);
