@@ -36,10 +36,10 @@ pub fn func_cost(func: Func, arg: DType) -> f64 {
             | U::IsFinite
             | U::SignBit => 1.0,
             U::Sqrt | U::BitCount => 6.0,
-            U::Exp | U::Exp2 | U::Expm1 => 12.0,
-            U::Log | U::Log2 | U::Log10 | U::Log1p | U::Sin | U::Cos | U::Tanh => 20.0,
-            U::Tan | U::Asin | U::Acos | U::Atan | U::Sinh | U::Cosh | U::Erf => 35.0,
-            U::Cbrt | U::Asinh | U::Acosh | U::Atanh | U::Erfc => 35.0,
+            U::Exp | U::Exp2 | U::Expm1 => 24.0,
+            U::Log | U::Log2 | U::Log10 | U::Log1p | U::Sin | U::Cos | U::Tanh => 32.0,
+            U::Tan | U::Asin | U::Acos | U::Atan | U::Sinh | U::Cosh | U::Erf => 45.0,
+            U::Cbrt | U::Asinh | U::Acosh | U::Atanh | U::Erfc => 45.0,
             U::Mantissa | U::Exponent => 80.0,
             U::LogGamma => 300.0,
         },
@@ -64,7 +64,7 @@ pub fn func_cost(func: Func, arg: DType) -> f64 {
             | B::Complex => 1.0,
             B::Div => 4.0,
             B::Hypot | B::FloorDiv | B::Mod | B::Fmod if arg.is_float() => 15.0,
-            B::LogAddExp => 35.0,
+            B::LogAddExp => 60.0,
             B::Pow | B::Atan2 | B::Hypot | B::FloorDiv | B::Mod | B::Fmod => 50.0,
             B::NextAfter | B::Ldexp | B::LogAddExp2 | B::Gcd | B::Lcm => 150.0,
         },
@@ -110,8 +110,9 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
         Kernel::MatMul { lower_only, .. } => {
             let share = if *lower_only { 0.55 } else { 1.0 };
             let is_vector = from_end(2, 0).min(from_end(2, 1)) == 1.0;
-            let packing = if is_vector { 0.0 } else { 3.0 * (count(0) + count(1)) };
-            (2.0 * share * count(2) * from_end(0, 0), packing + count(2))
+            // A product with a vector packs nothing, but waits for a load in each multiplication.
+            let fetching = if is_vector { 1.5 } else { 3.0 } * (count(0) + count(1));
+            (2.0 * share * count(2) * from_end(0, 0), fetching + count(2))
         }
         Kernel::Iota => (0.0, count(1)),
         Kernel::ArgReduce { .. } => (0.0, 4.0 * count(0)),

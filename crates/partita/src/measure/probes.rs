@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ndarray::Array2;
-use partita_plan::{Action, Rank, Speed, Work};
+use ndarray::ArrayView2;
+use partita_plan::{Rank, Speed, Work};
 
-use crate::{Argument, Array, Cluster, Options, Over, Result, Scheduler, at, compile};
+use crate::{Argument, Array, Cluster, Options, Over, Plan, Result, Scheduler, at, compile};
 
 type Program = fn(&Array) -> partita_array::Result<Array>;
 
@@ -13,35 +13,56 @@ type Program = fn(&Array) -> partita_array::Result<Array>;
 enum Input {
     /// Symmetric and positive definite.
     Square,
-    /// Too large for any cache.
-    Tall,
+    /// Too large for any cache, in long rows.
+    Wide,
+    /// As large, in rows shorter than a page, which processors fetch less well.
+    Narrow,
 }
 
-const STREAM: Program = |x| x * 2.0;
-const PROBES: [(&str, Input, Program); 8] = [
+const WIDE: usize = 1200;
+const NARROW: usize = 120;
+
+const READ: Program = |x| x.sum(&Over::axis(0));
+const PROBES: [(&str, Input, Program); 9] = [
     ("matrix products", Input::Square, |a| a.matmul(a)),
     ("solves", Input::Square, |a| a.solve(a)),
-    ("factorisations", Input::Square, Array::cholesky),
-    ("elementwise functions", Input::Tall, |x| (x.log()? * x.tanh()? + x.sqrt()?)?.exp()),
-    ("elementwise arithmetic", Input::Tall, |x| {
-        let step = |y: Array, _| ((&y * x)? + 0.5)? / (&y + 2.0)?;
+    ("thin products", Input::Narrow, |x| {
+        let rows = x.get(at![..x.shape()[0] as isize / 2])?;
+        rows.matmul(&x.get(at![.., ..48])?.get(at![..NARROW as isize])?)?.max(&Over::axis(1))
+    }),
+    ("elementwise functions", Input::Wide, |x| {
+        let x = outer(x)?;
+        (x.log()? * x.tanh()? + x.sqrt()?)?.sum(&Over::axis(1))
+    }),
+    ("exponentials", Input::Wide, |x| outer(x)?.exp()?.sum(&Over::axis(1))),
+    ("elementwise arithmetic", Input::Wide, |x| {
+        let x = outer(x)?;
+        let step = |y: Array, _| ((&y * &x)? + 0.5)? / (&y + 2.0)?;
         (0..4).try_fold(x.clone(), step)?.sum(&Over::axis(1))
     }),
-    ("stencils", Input::Tall, |x| {
+    ("stencils", Input::Wide, |x| {
         let smooth = |u: Array, _| {
             let rows = (u.get(at![..-2, 1..-1])? + u.get(at![2.., 1..-1])?)?;
             (rows + u.get(at![1..-1, ..-2])? + u.get(at![1..-1, 2..])?)? * 0.25
         };
         (0..6).try_fold(x.clone(), smooth)
     }),
-    ("matrix-vector products", Input::Tall, |x| x.matmul(&x.get(at![0])?)),
-    ("memory", Input::Tall, STREAM),
+    ("matrix-vector products", Input::Narrow, |x| x.matmul(&x.get(at![0])?)),
+    ("reads from memory", Input::Wide, READ),
 ];
 
-pub(super) const STEPS: usize = PROBES.len() + 1;
+/// As many elements as `x` has, made in cache from one column and one row.
+fn outer(x: &Array) -> partita_array::Result<Array> {
+    x.get(at![.., ..1])? * x.get(at![0])?
+}
 
-/// Each probe repeats for this long, so that a throttled or shared core shows as one.
-const PROBE_TIME: Duration = Duration::from_millis(600);
+/// The probes take turns, so that a spell in which the machine is slow meets them all alike.
+const ROUNDS: usize = 10;
+
+pub(super) const STEPS: usize = ROUNDS * (PROBES.len() + 1);
+
+/// A turn lasts many time slices, so that a throttled or shared core shows as one.
+const TURN: Duration = Duration::from_millis(60);
 
 /// The work of a plan, and the seconds that its cores together spent on it.
 struct Sample {
@@ -54,59 +75,92 @@ struct Sample {
 /// unless it fails itself.
 pub(super) fn fit(rank: Rank, begin: &dyn Fn(&str) -> Result<()>) -> Result<Rank> {
     let cores = rank.cores;
-    let order = (1200.0 * (cores as f64).cbrt()) as usize;
-    let square = Array2::from_shape_fn((order, order), |(i, j)| 0.5 / (1 + i.abs_diff(j)) as f64);
-    let square = square + Array2::<f64>::eye(order) * 8.0;
+    let order = (1100.0 * (cores as f64).cbrt()) as usize / 16 * 16;
+    let square = square(order);
     let bytes = ((128 << 20) * cores.isqrt().min(8)).min(rank.memory.unwrap_or(usize::MAX) / 8);
-    let row = ndarray::Array1::linspace(0.5, 1.5, 1024);
-    let rows = (bytes / (8 * row.len())).max(16);
-    let tall = row.broadcast((rows, row.len())).expect("the rows have its length").to_owned();
-
-    let mut samples = Vec::new();
-    for (name, input, program) in PROBES {
-        begin(name)?;
-        let input = match input {
-            Input::Square => &square,
-            Input::Tall => &tall,
+    let row: Vec<f64> = (0..WIDE).map(|at| 0.5 + at as f64 / WIDE as f64).collect();
+    let large = row.repeat((bytes / (8 * WIDE)).max(16));
+    let view = |input: Input| {
+        let (values, columns) = match input {
+            Input::Square => (&square, order),
+            Input::Wide => (&large, WIDE),
+            Input::Narrow => (&large, NARROW),
         };
-        samples.push(sample(program, input, cores));
+        ArrayView2::from_shape((values.len() / columns, columns), values).expect("rows are whole")
+    };
+
+    // Plans on one cluster share their memory.
+    let (all, one) = (Cluster::local(Some(cores))?, Cluster::local(Some(1))?);
+    let probe = |(name, input, program)| (name, Probe::new(program, view(input), &all));
+    let mut probes = Vec::from(PROBES.map(probe));
+    probes.push(("reads by one core", Probe::new(READ, view(Input::Wide), &one)));
+    for _ in 0..ROUNDS {
+        for (name, probe) in &mut probes {
+            begin(name)?;
+            if let Ok(Err(error)) = probe.as_mut().map(Probe::take_turn) {
+                *probe = Err(error);
+            }
+        }
     }
-    begin("memory from one core")?;
-    let samples = samples.into_iter().collect::<Result<Vec<_>>>()?;
+    let samples = probes.into_iter().map(|(_, probe)| probe.map(Probe::sample));
+    let mut samples = samples.collect::<Result<Vec<_>>>()?;
+    let alone = samples.pop().expect("the last probe has one core").busy;
+    let shared = samples.last().expect("the one before does the same on all").busy;
     let together = speeds(&samples, rank.speed);
-    let shared = samples.last().expect("the last probe streams").busy;
-    let gain = if cores > 1 { shared / sample(STREAM, &tall, 1)?.busy } else { 1.0 };
-    let alone = together.memory_bandwidth * gain.clamp(1.0, cores as f64);
+    let gain = (shared / alone).clamp(1.0, cores as f64);
     Ok(Rank {
-        speed: Speed { memory_bandwidth: alone, ..together },
+        speed: Speed { memory_bandwidth: together.memory_bandwidth * gain, ..together },
         memory_bandwidth: together.memory_bandwidth * cores as f64,
         ..rank
     })
 }
 
-fn sample(program: Program, input: &Array2<f64>, cores: usize) -> Result<Sample> {
-    let cluster = Some(Cluster::local(Some(cores))?);
-    let options = Options { cluster, scheduler: Scheduler::Heft, ..Options::default() };
-    let plan = compile(|[x]| Ok([program(&x)?]), [input.spec()], &options)?;
-    let compiled = plan.compiled();
-    let (tasks, program) = (&compiled.plan().graph.tasks, &compiled.plan().programs[0]);
-    // The first call pays for its pages.
-    plan.call(&[input])?;
-    let (began, mut times) = (Instant::now(), Vec::new());
-    while times.is_empty() || began.elapsed() < PROBE_TIME {
-        plan.call(&[input])?;
-        let run = plan.last_run().expect("a call has succeeded");
-        let timed = program.instructions.iter().zip(&run.timings[0]);
-        let computes = timed.filter(|(it, _)| matches!(it.action, Action::Compute { .. }));
-        times.push(computes.map(|(_, timing)| timing.end - timing.start).sum::<f64>());
+/// A symmetric matrix whose diagonal dominates.
+fn square(order: usize) -> Vec<f64> {
+    let entry = |at: usize| if at == order { 8.5 } else { 0.5 / (1 + at.abs_diff(order)) as f64 };
+    let band: Vec<f64> = (0..2 * order).map(entry).collect();
+    (0..order).map(|row| &band[order - row..][..order]).collect::<Vec<_>>().concat()
+}
+
+struct Probe<'a> {
+    plan: Plan,
+    input: ArrayView2<'a, f64>,
+    /// For each turn, the mean seconds that the cores together spent on a call.
+    turns: Vec<f64>,
+}
+
+impl<'a> Probe<'a> {
+    fn new(program: Program, input: ArrayView2<'a, f64>, cluster: &Cluster) -> Result<Probe<'a>> {
+        let cluster = Some(cluster.clone());
+        let options = Options { cluster, scheduler: Scheduler::Heft, ..Options::default() };
+        let plan = compile(|[x]| Ok([program(&x)?]), [input.spec()], &options)?;
+        // The first call pays for its pages.
+        plan.call(&[&input])?;
+        Ok(Probe { plan, input, turns: Vec::new() })
     }
-    // The slowest quarter may have met something else that ran.
-    times.sort_by(f64::total_cmp);
-    times.truncate(times.len() - times.len() / 4);
-    let mut work = Work::default();
-    tasks.iter().for_each(|task| work.add(&task.work, 1.0));
-    let busy = (times.iter().sum::<f64>() / times.len() as f64).max(1e-9);
-    Ok(Sample { work, tasks: tasks.len() as f64, busy })
+
+    fn take_turn(&mut self) -> Result<()> {
+        let (began, mut calls, mut busy) = (Instant::now(), 0.0, 0.0);
+        while calls == 0.0 || began.elapsed() < TURN {
+            self.plan.call(&[&self.input])?;
+            let run = self.plan.last_run().expect("a call has succeeded");
+            let on_cores = run.timings[0].iter().filter(|timing| timing.core.is_some());
+            busy += on_cores.map(|timing| timing.end - timing.start).sum::<f64>();
+            calls += 1.0;
+        }
+        self.turns.push(busy / calls);
+        Ok(())
+    }
+
+    fn sample(mut self) -> Sample {
+        let compiled = self.plan.compiled();
+        let (tasks, mut work) = (&compiled.plan().graph.tasks, Work::default());
+        tasks.iter().for_each(|task| work.add(&task.work, 1.0));
+        self.turns.sort_by(f64::total_cmp);
+        let usual = &self.turns[ROUNDS / 4..ROUNDS - ROUNDS / 4];
+        let busy = (usual.iter().sum::<f64>() / usual.len() as f64).max(1e-9);
+        Sample { work, tasks: tasks.len() as f64, busy }
+    }
 }
 
 /// The rates with the least squared relative error, and the overheads of `typical`.
