@@ -14,18 +14,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import partita
+from more_programs import MORE_WORKLOADS
 from programs import WORKLOADS
-from timing import print_heading, print_row, shown
+from timing import geometric_mean, print_heading, print_row, seconds_of, shown
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import netns
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
+EVERY = WORKLOADS | MORE_WORKLOADS
+# The best times of one plan in two turns may differ by this factor.
+NOISE = 1.1
 PARTS = ["threads", "ranks", "gigabit", "slow-link", "unequal", "simulated"]
 SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -35,30 +40,67 @@ SETTINGS = {
 Row = dict[str, Any]
 
 
+class Contestant:
+    """One workload, planned in one way. A rank that takes no part has no cluster and no plan."""
+
+    def __init__(self, name: str, args: Any, cluster: partita.Cluster | None, options: Row) -> None:
+        self.args, self.plan = args, None
+        self.row: Row = {"runs": [], "calls": [], "sent": 0}
+        if cluster is None:
+            return
+        options = {"cluster": cluster, "inputs": "replicated", "outputs": "root", **options}
+        self.plan = partita.compile(EVERY[name].function, *args, **options)
+        if options.get("scheduler") == "heft" and ranks_used(self.plan) < cluster.ranks:
+            # This gives every rank a share, whatever that costs.
+            options["scheduler"] = "in-order"
+            self.plan = partita.compile(EVERY[name].function, *args, **options)
+        self.row |= {"predicted": self.plan.makespan, "ranks": ranks_used(self.plan)}
+
+    def take_turn(self) -> None:
+        partita.world().barrier()
+        if self.plan:
+            self.row["calls"].append(seconds_of(partial(self.plan, *self.args)))
+            assert self.plan.last_run
+            self.row["runs"].append(self.plan.last_run.seconds)
+            self.row["sent"] += self.plan.last_run.bytes_sent
+
+
+def ranks_used(plan: partita.Plan) -> int:
+    return len({task.rank for task in plan.schedule})
+
+
+def cluster_of(file: str | None) -> partita.Cluster | None:
+    """With no file, rank 0 works alone on its own cores."""
+    if file:
+        return partita.Cluster.from_file(file)
+    cores = partita.Cluster.mpi().cores[0]
+    return partita.Cluster.local(cores) if partita.world().rank == 0 else None
+
+
 def serve(request: Row) -> None:
-    """On every rank: plans and runs each workload in each way, and reports on rank 0."""
+    """On every rank: plans all workloads in each way before any runs, and reports on rank 0."""
+    ways = {label: (cluster_of(file), opts) for label, (file, opts) in request["ways"].items()}
+    field = {}
     for name in request["names"]:
-        args = WORKLOADS[name].inputs(request["scale"])
-        row: Row = {"name": name}
-        for label, (file, options) in request["ways"].items():
-            cluster = partita.Cluster.from_file(file) if file else partita.Cluster.local(1)
-            if not file and partita.world().rank > 0:
-                continue
-            options = {"inputs": "replicated", "outputs": "root", **options}
-            plan = partita.compile(WORKLOADS[name].function, *args, cluster=cluster, **options)
-            predicted, times = plan.makespan, []
-            for _ in range(request["repeats"] + 1):
-                plan(*args)
-                assert plan.last_run
-                times.append(plan.last_run.seconds)
-            row[label] = {
-                "predicted": predicted,
-                "seconds": statistics.median(times[1:]),
-                "ranks": len({task.rank for task in plan.schedule}),
-                "sent": plan.last_run.bytes_sent * len(times),
-            }
-        if partita.world().rank == 0:
-            print(json.dumps(row), flush=True)
+        args = EVERY[name].inputs(request["scale"])
+        field[name] = {label: Contestant(name, args, *way) for label, way in ways.items()}
+    # In rounds, so that a spell in which the machine is slow does not fall on one workload.
+    for _ in range(request["rounds"]):
+        for contestants in field.values():
+            for contestant in contestants.values():
+                contestant.take_turn()
+    partita.world().barrier()
+    for name, contestants in field.items() if partita.world().rank == 0 else ():
+        print(json.dumps({"name": name, **{label: it.row for label, it in contestants.items()}}))
+
+
+def typical(times: list[float]) -> float:
+    """The first call pays for its pages and its machine code, and is left out."""
+    return statistics.median(times[1:])
+
+
+def verdict(finding: str, target: str, is_met: bool) -> None:
+    print(f"{finding} (target: {target}): {'met' if is_met else 'MISSED'}", flush=True)
 
 
 def run(words: list[str]) -> str:
@@ -71,55 +113,62 @@ class Bench:
         self.options, self.file = options, str(folder / "cluster.toml")
 
     def measure(self, launcher: list[str]) -> None:
-        began = time.perf_counter()
-        run([*launcher, sys.executable, "-m", "partita", "measure", "--output", self.file])
-        print(f"\nmeasured in {time.perf_counter() - began:.0f} s")
+        words = [*launcher, sys.executable, "-m", "partita", "measure", "--output", self.file]
+        seconds = seconds_of(partial(run, words))
+        verdict(f"\n`partita measure` took {seconds:.0f} s", "under 30 s", seconds < 30)
 
-    def rows(self, launcher: list[str], ways: Row, names: list[str], repeats: int) -> list[Row]:
-        names = [name for name in names if name in self.options.names]
-        request = {"names": names, "ways": ways, "scale": self.options.scale, "repeats": repeats}
+    def rows(self, launcher: list[str], ways: Row, rounds: int, usual: list[str]) -> list[Row]:
+        names = self.options.names or usual
+        request = {"names": names, "ways": ways, "scale": self.options.scale, "rounds": rounds}
         lines = run([*launcher, sys.executable, __file__, "--serve", json.dumps(request)])
         return [json.loads(line) for line in lines.splitlines()]
 
-    def predict(self, title: str, launcher: list[str], options: Row, repeats: int) -> int:
-        """Gives the bytes that the plans sent."""
-        rows = self.rows(launcher, {"plan": (self.file, options)}, LARGE, repeats)
+    def predict(self, title: str, launcher: list[str], options: Row, rounds: int) -> list[Row]:
+        rows = self.rows(launcher, {"plan": (self.file, options)}, rounds, LARGE)
         print_heading([title, "ranks used", "predicted", "measured", "error"])
         errors = []
         for row in rows:
-            predicted, seconds = row["plan"]["predicted"], row["plan"]["seconds"]
+            predicted, seconds = row["plan"]["predicted"], typical(row["plan"]["runs"])
             errors.append(predicted / seconds - 1)
             cells = [str(row["plan"]["ranks"]), shown(predicted), shown(seconds)]
             print_row([row["name"], *cells, f"{errors[-1]:+.0%}"])
-        print(f"\nmedian error {statistics.median(map(abs, errors)):.0%}")
-        return sum(row["plan"]["sent"] for row in rows)
+        median = statistics.median(map(abs, errors))
+        verdict(f"\nmedian error {median:.1%}", "at most 15%", median <= 0.15)
+        return [row["plan"] for row in rows]
 
-    def compare(self, title: str, launcher: list[str], ways: Row, names: list[str]) -> None:
+    def compare(self, title: str, launcher: list[str], ways: Row, usual: list[str]) -> list[float]:
+        """The best time of a whole call in the first way, over that in the second."""
         first, second = ways
-        print_heading([title, first, "ranks used", second, f"{second} over {first}"])
-        for row in self.rows(launcher, ways, names, 2):
-            ours, other = row[first]["seconds"], row[second]["seconds"]
-            cells = [shown(ours), str(row[first]["ranks"]), shown(other), f"{other / ours:.2f}"]
+        print_heading([title, first, "ranks used", second, f"{first} over {second}"])
+        ratios = []
+        for row in self.rows(launcher, ways, 3, usual):
+            ours, other = (min(row[label]["calls"]) for label in ways)
+            ratios.append(ours / other)
+            cells = [shown(ours), str(row[first]["ranks"]), shown(other), f"{ratios[-1]:.2f}"]
             print_row([row["name"], *cells])
+        return ratios
 
     def threads(self) -> None:
         self.measure([])
-        self.predict("threads", [], {}, 3)
+        self.predict("threads", [], {}, 6)
 
     def ranks(self) -> None:
         launcher = [sys.executable, "-m", "partita", "launch", "-n", "2"]
         self.measure(launcher)
-        self.predict("2 ranks", launcher, {"scheduler": "heft"}, 3)
+        self.predict("2 ranks", launcher, {"scheduler": "heft"}, 6)
 
     def gigabit(self) -> None:
         with netns.two_hosts("1gbit") as hosts:
             launcher = hosts.launcher("openmpi", 2)
             self.measure(launcher)
             before = sum(hosts.bytes_sent())
-            planned = self.predict("1 Gbit/s", launcher, {"scheduler": "heft"}, 1)
+            plans = self.predict("1 Gbit/s", launcher, {"scheduler": "heft"}, 4)
             counted = sum(hosts.bytes_sent()) - before
-        print(
-            f"the plans sent {planned / 1e6:.0f} MB; the interfaces counted {counted / 1e6:.0f} MB"
+        sent = sum(plan["sent"] for plan in plans)
+        verdict(
+            f"the plans sent {sent / 1e6:.0f} MB, and the interfaces counted {counted / 1e6:.0f} MB",
+            "every plan on both ranks, and all its bytes on the link",
+            counted >= sent and all(plan["ranks"] == 2 and plan["sent"] for plan in plans),
         )
 
     def slow_link(self) -> None:
@@ -127,7 +176,8 @@ class Bench:
             launcher = hosts.launcher("openmpi", 2)
             self.measure(launcher)
             ways = {"auto": (self.file, {}), "one rank": (None, {})}
-            self.compare("100 Mbit/s", launcher, ways, LARGE)
+            worst = max(self.compare("100 Mbit/s", launcher, ways, LARGE))
+        verdict(f"\nworst ratio {worst:.2f}", f"1, or {NOISE} with noise", worst <= NOISE)
 
     def unequal(self) -> None:
         """Each rank has a core, and rank 1 shares its own with a busy loop."""
@@ -136,29 +186,40 @@ class Bench:
             f'[ "$OMPI_COMM_WORLD_RANK" = 0 ] && cpu={first} || cpu={second}; taskset -c $cpu "$@"'
         )
         launcher = ["mpiexec.openmpi", "--bind-to", "none", "--oversubscribe", "-n", "2"]
+        launcher += ["sh", "-c", pin, "sh"]
         node = '[[nodes]]\nhosts = "localhost"\ncores = 1\nspeed = {}\n'
         ways = {}
         for label, speed in [("by speed", 0.5), ("even", 1)]:
             file = Path(self.file).with_name(f"{speed}.toml")
             file.write_text(node.format(1) + node.format(speed))
             ways[label] = (str(file), {})
-        names = ["solve_products", "kmeans", "gravity", "heat"]
+        names = ["solve_products", "logistic", "kmeans", "correlation", "heat"]
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
             try:
                 os.sched_setaffinity(rival.pid, {second})
-                self.compare("one slow rank", [*launcher, "sh", "-c", pin, "sh"], ways, names)
+                mean = geometric_mean(self.compare("one slow rank", launcher, ways, names))
             finally:
                 rival.kill()
+        verdict(f"\ngeometric mean {mean:.2f}", "below 1; 0.67 is ideal", mean < 1)
 
     def simulated(self) -> None:
-        print_heading(["simulated", "planning", "memory", "predicted", "over lower bound"])
+        print_heading(
+            ["simulated", "planning", "of CPU", "memory", "predicted", "over lower bound"]
+        )
+        are_met = []
         for name, ranks in [("cholesky", 64), ("heat step", 256)]:
             Path(self.file).write_text(
                 f'[[nodes]]\ncount = {ranks}\ncores = 16\n[links.network]\nlatency = "2 us"\n'
                 'bandwidth = "100 Gbit/s"\n'
             )
             order = str(int(100_000 * self.options.scale))
-            print(run([sys.executable, __file__, "--plan", name, order, self.file]), end="")
+            found = run([sys.executable, __file__, "--plan", name, order, self.file])
+            wall, cpu, memory, predicted, bound = json.loads(found)
+            cells = [f"{wall:.1f} s", f"{cpu:.1f} s", f"{memory / 1e9:.2f} GB", shown(predicted)]
+            print_row([f"{name} on {ranks} ranks", *cells, f"{predicted / bound:.2f}"])
+            are_met.append(cpu < 30 and memory < 4e9 and predicted <= 1.6 * bound)
+        target = "each under 30 s of CPU and 4 GB, and within 1.6 of its bound"
+        verdict("\nboth passed the checker", target, all(are_met))
 
 
 def heat_step(u: Any) -> Any:
@@ -169,22 +230,27 @@ def heat_step(u: Any) -> Any:
 
 def plan_large(name: str, order: str, file: str) -> None:
     function = heat_step if name == "heat step" else np.linalg.cholesky
-    cluster, began = partita.Cluster.from_file(file), time.perf_counter()
+    cluster = partita.Cluster.from_file(file)
     matrix = partita.spec((int(order), int(order)), "float64", resident=True)
+    wall, cpu = time.perf_counter(), time.process_time()
     plan = partita.compile(function, matrix, cluster=cluster, outputs="resident")
-    seconds, usage = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
-    cells = [f"{seconds:.1f} s", f"{usage.ru_maxrss / 1e6:.2f} GB", shown(plan.makespan)]
-    print_row([f"{name} on {plan.ranks} ranks", *cells, f"{plan.makespan / plan.lower_bound:.2f}"])
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(json.dumps([wall, cpu, memory, plan.makespan, plan.lower_bound]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=LARGE)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="workloads, in place of the usual")
+    parser.add_argument("--more", action="store_true", help="those of more_programs.py")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scale", type=float, default=1.0, help="of the leading size")
     parser.add_argument("--serve", type=json.loads, help=argparse.SUPPRESS)
     parser.add_argument("--plan", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.names += list(MORE_WORKLOADS) if options.more else []
+    if unknown := set(options.names) - set(EVERY):
+        parser.error(f"no workload is called {unknown.pop()}; there are {', '.join(EVERY)}")
     if options.serve:
         serve(options.serve)
     elif options.plan:
@@ -192,7 +258,10 @@ def main() -> None:
     else:
         with tempfile.TemporaryDirectory() as folder:
             for part in options.parts:
-                getattr(Bench(options, Path(folder)), part.replace("-", "_"))()
+                try:
+                    getattr(Bench(options, Path(folder)), part.replace("-", "_"))()
+                except netns.Unavailable as reason:
+                    print(f"\nNOT RUN: {part}, because {reason}")
 
 
 if __name__ == "__main__":
