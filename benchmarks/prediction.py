@@ -166,7 +166,7 @@ class Bench:
             counted = sum(hosts.bytes_sent()) - before
         sent = sum(plan["sent"] for plan in plans)
         verdict(
-            f"the plans sent {sent / 1e6:.0f} MB, and the interfaces counted {counted / 1e6:.0f} MB",
+            f"the plans sent {sent / 1e6:.0f} MB; the interfaces counted {counted / 1e6:.0f} MB",
             "every plan on both ranks, and all its bytes on the link",
             counted >= sent and all(plan["ranks"] == 2 and plan["sent"] for plan in plans),
         )

@@ -3,6 +3,7 @@
 mod check;
 mod dependencies;
 mod device;
+mod groups;
 mod layout;
 mod program;
 mod region_map;
@@ -15,6 +16,7 @@ pub use check::{CheckError, Checked, Origin, Part, Site, check};
 pub use check::{End, MessageError, Outline, check_together};
 pub use dependencies::{Dependencies, Dependency};
 pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way};
+pub use groups::Groups;
 pub use layout::{block_of, piece, spread_axis};
 pub use program::{
     Action, Boundary, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, Message,

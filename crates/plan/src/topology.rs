@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CoreTime, Device, Work};
+use crate::{CoreTime, Device, Groups, Work};
 
 /// How fast one core is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,8 +121,9 @@ pub struct Topology {
     pub ranks: Vec<Rank>,
     /// Between ranks on one host.
     pub local_link: Link,
-    /// Between hosts.
+    /// Between hosts whose groups have no link of their own.
     pub network_link: Link,
+    pub groups: Groups,
 }
 
 impl Topology {
@@ -137,6 +138,7 @@ impl Topology {
             ranks,
             local_link: Link { latency: 20e-6, bandwidth: 5e9 },
             network_link: Link { latency: 100e-6, bandwidth: 1.25e9 },
+            groups: Groups::default(),
         }
     }
 
@@ -174,7 +176,11 @@ impl Topology {
                 .and(delay("wake_seconds", speed.wake_seconds))
                 .map_err(|fault| format!("rank {index}: {fault}"))?;
         }
-        for link in [self.local_link, self.network_link] {
+        if !self.groups.are_named() {
+            return Err("a rank or a link belongs to a group that does not exist".into());
+        }
+        let of_groups = self.groups.links().map(|(_, link)| link);
+        for link in of_groups.chain([self.local_link, self.network_link]) {
             delay("latency", link.latency).and(rate("bandwidth", link.bandwidth))?;
         }
         Ok(())
@@ -192,7 +198,7 @@ impl Topology {
         if self.ranks[from].host == self.ranks[to].host {
             self.local_link
         } else {
-            self.network_link
+            self.groups.link(from, to).unwrap_or(self.network_link)
         }
     }
 }

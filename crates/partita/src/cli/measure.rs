@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 
 use super::{Failure, print, write_file};
-use crate::measure::{STEPS, measure};
+use crate::measure::{measure, steps};
 use crate::{Cluster, site};
 
 /// Time this machine, or every rank under a launcher, and describe it in a cluster file.
@@ -14,18 +14,23 @@ pub(super) struct Arguments {
     /// Where to write the cluster file [default: print it]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// A cluster file of these ranks: each pair of the groups that it names gets its own link
+    #[arg(long, value_name = "FILE")]
+    cluster: Option<PathBuf>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let cluster = Cluster::of_launch()?;
+    let cluster = arguments.cluster.as_ref().map_or_else(Cluster::of_launch, Cluster::from_file)?;
+    cluster.check_reach()?;
     let is_root = cluster.rank() == 0;
     cluster
         .warnings()
         .iter()
         .filter(|_| is_root)
         .for_each(|it| eprintln!("partita: warning: {it}"));
+    let steps = steps(&cluster) as u64;
     // The bar draws itself only on a terminal.
-    let bar = if is_root { ProgressBar::new(STEPS as u64) } else { ProgressBar::hidden() };
+    let bar = if is_root { ProgressBar::new(steps) } else { ProgressBar::hidden() };
     let style = indicatif::ProgressStyle::with_template("{bar:30} {elapsed}  {msg}");
     bar.set_style(style.expect("the template is valid"));
     let measured = measure(&cluster, &|step| {

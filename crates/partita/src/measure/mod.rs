@@ -10,7 +10,9 @@ use crate::cluster::Ranks;
 use crate::{Cluster, Error, ErrorKind, Result, memory, site};
 
 /// How often [`measure`] reports progress.
-pub const STEPS: usize = probes::STEPS + 2;
+pub fn steps(cluster: &Cluster) -> usize {
+    probes::STEPS + links::kinds(cluster.topology()).len()
+}
 
 /// Nodes whose speeds differ by less than this factor count as alike.
 const ALIKE: f64 = 1.15;
@@ -29,17 +31,10 @@ pub fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
     });
     let mut topology = Topology::new(gather(cluster, own)?);
     level(&mut topology);
-    let pairs = || (1..topology.ranks.len()).map(|rank| (rank - 1, rank));
-    let shares_host = |&(a, b): &(usize, usize)| topology.ranks[a].host == topology.ranks[b].host;
-    let (local, network) = (pairs().find(shares_host), pairs().find(|pair| !shares_host(pair)));
-    for (name, pair, link) in [
-        ("messages within a host", local, &mut topology.local_link),
-        ("messages between hosts", network, &mut topology.network_link),
-    ] {
-        progress(name);
-        if let Some(pair) = pair {
-            *link = links::fit(cluster, pair)?;
-        }
+    topology.groups = cluster.topology().groups.clone();
+    for (kind, pair) in links::kinds(&topology) {
+        progress(&kind.describe(&topology.groups));
+        kind.set(&mut topology, links::fit(cluster, pair)?);
     }
     Ok(topology)
 }

@@ -1,8 +1,8 @@
-//! The cluster file, in TOML: groups of alike nodes, and two kinds of link.
+//! The cluster file, in TOML: groups of alike nodes, and the links between them.
 
 use std::ops::Range;
 
-use partita_plan::{Link, Rank, Speed, Topology};
+use partita_plan::{Groups, Link, Rank, Speed, Topology};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -39,15 +39,21 @@ pub(super) fn parse(text: &str) -> Result<Topology, Mistake> {
     if groups.is_empty() {
         return Err(reader.mistake(0..0, "the file needs at least one [[nodes]] table"));
     }
-    let mut roster = Roster::default();
+    let (mut roster, mut named) = (Roster::default(), Groups::default());
     for (index, group) in groups.iter().enumerate() {
-        reader.group(index, group, &mut roster)?;
+        let first = roster.ranks.len();
+        if let Some(name) = reader.group(index, group, &mut roster)? {
+            named.add(&name, first..roster.ranks.len());
+        }
     }
-    let mut topology = Topology::new(roster.ranks);
+    let mut topology = Topology { groups: named, ..Topology::new(roster.ranks) };
     if let Some(links) = root.get("links") {
-        let links = reader.table("links", links, &["local", "network"])?;
+        let links = reader.table("links", links, &["local", "network", "between"])?;
         reader.link(links, "local", &mut topology.local_link)?;
         reader.link(links, "network", &mut topology.network_link)?;
+        for link in links.get("between").map_or(&[][..], items) {
+            reader.link_between(link, &mut topology)?;
+        }
     }
     Ok(topology)
 }
@@ -109,14 +115,50 @@ impl Reader<'_> {
 
     fn link(self, links: &DeTable, key: &str, link: &mut Link) -> Result<(), Mistake> {
         let Some(value) = links.get(key) else { return Ok(()) };
-        let table = self.table(key, value, &["latency", "bandwidth"])?;
+        self.link_figures(self.table(key, value, &["latency", "bandwidth"])?, link)
+    }
+
+    fn link_between(self, value: &Value, topology: &mut Topology) -> Result<(), Mistake> {
+        let table = self.table("each of between", value, &["groups", "latency", "bandwidth"])?;
+        let names = table.get("groups");
+        let names = names.ok_or_else(|| self.mistake(value.span(), "this link needs `groups`"))?;
+        let here = |problem: String| self.mistake(names.span(), problem);
+        let groups = &mut topology.groups;
+        let find = |name: &Value| {
+            let name = name.get_ref().as_str().ok_or("groups must be names in quotes")?.trim();
+            groups.find(name).ok_or_else(|| match groups.names() {
+                [] => format!("no nodes are named `{name}`: give a [[nodes]] table that `name`"),
+                known => format!("no nodes are named `{name}`; the names are {}", known.join(", ")),
+            })
+        };
+        let found: Result<Vec<_>, String> = items(names).iter().map(find).collect();
+        let pair = match found.map_err(here)?[..] {
+            [only] => [only, only],
+            [first, second] => [first, second],
+            _ => return Err(here("groups must be two names, or one".into())),
+        };
+        let mut link = topology.network_link;
+        self.link_figures(table, &mut link)?;
+        match groups.join(pair, link) {
+            Some(_) => Err(here("these groups already have a link".into())),
+            None => Ok(()),
+        }
+    }
+
+    fn link_figures(self, table: &DeTable, link: &mut Link) -> Result<(), Mistake> {
         link.latency = self.figure(table, "latency", Quantity::Time)?.unwrap_or(link.latency);
         let bandwidth = self.figure(table, "bandwidth", Quantity::Bandwidth)?;
         link.bandwidth = bandwidth.unwrap_or(link.bandwidth);
         Ok(())
     }
 
-    fn group(self, index: usize, group: &Value, roster: &mut Roster) -> Result<(), Mistake> {
+    /// Adds the group's ranks, and gives its name.
+    fn group(
+        self,
+        index: usize,
+        group: &Value,
+        roster: &mut Roster,
+    ) -> Result<Option<String>, Mistake> {
         let keys = [&GROUP_KEYS[..], &FIGURES.map(|figure| figure.0)].concat();
         let table = self.table("each of nodes", group, &keys)?;
         let here = |problem: String| self.mistake(group.span(), problem);
@@ -142,13 +184,15 @@ impl Reader<'_> {
             rates.into_iter().chain(&mut node.memory_bandwidth).for_each(|rate| *rate *= factor);
         }
 
-        let name = self.get(table, "name", |name| Ok(format!("{name}, ")))?.unwrap_or_default();
+        let given = self.get(table, "name", |name| Ok(name.to_owned()))?;
+        let name = given.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
         let name = format!("{name}group {}, node", index + 1);
         let hosts = match (table.get("hosts"), counted("count")?) {
             (None, count) => (0..count.unwrap_or(1)).map(|node| placeholder(&name, node)).collect(),
             (Some(hosts), count) => self.hosts(hosts, count)?,
         };
-        hosts.iter().try_for_each(|host| roster.add(host, &node)).map_err(here)
+        hosts.iter().try_for_each(|host| roster.add(host, &node)).map_err(here)?;
+        Ok(given)
     }
 
     fn hosts(self, value: &Value, count: Option<usize>) -> Result<Vec<String>, Mistake> {
@@ -169,8 +213,16 @@ impl Reader<'_> {
 /// A cluster file that describes `topology`, to four digits.
 pub fn to_toml(topology: &Topology) -> String {
     let figures = |rank: &Rank| (rank.speed, rank.memory_bandwidth, rank.memory);
-    let nodes = topology.ranks.chunk_by(|a, b| a.host == b.host && figures(a) == figures(b));
-    let nodes: Vec<_> = nodes.map(|ranks| (ranks[0].host.as_str(), node_keys(ranks))).collect();
+    let Topology { ranks, groups, .. } = topology;
+    let name = |group: usize| quoted(&groups.names()[group]);
+    let kind = |at: usize| (&ranks[at].host, figures(&ranks[at]), groups.of_rank(at));
+    let node = |run: &[usize]| {
+        let named = groups.of_rank(run[0]).map(|group| format!("name = {}\n", name(group)));
+        let ranks = &ranks[run[0]..][..run.len()];
+        (ranks[0].host.as_str(), named.unwrap_or_default() + &node_keys(ranks))
+    };
+    let numbers: Vec<_> = (0..ranks.len()).collect();
+    let nodes: Vec<_> = numbers.chunk_by(|&a, &b| kind(a) == kind(b)).map(node).collect();
     let mut text = String::new();
     for group in nodes.chunk_by(|a, b| a.1 == b.1) {
         let hosts: Vec<_> = group.iter().map(|node| node.0).collect();
@@ -179,12 +231,28 @@ pub fn to_toml(topology: &Topology) -> String {
             false => format!("[[nodes]]\ncount = {}\n{}\n", hosts.len(), group[0].1),
         };
     }
-    let link = |name, link: Link| {
-        let latency = Quantity::Time.show(link.latency);
-        let bandwidth = Quantity::Bandwidth.show(link.bandwidth);
-        format!("[links.{name}]\nlatency = \"{latency}\"\nbandwidth = \"{bandwidth}\"\n")
+    text += &format!("[links.local]\n{}", link_keys(topology.local_link));
+    text += &format!("\n[links.network]\n{}", link_keys(topology.network_link));
+    for (pair, link) in groups.links() {
+        let [first, second] = pair.map(name);
+        text += &format!("\n[[links.between]]\ngroups = [{first}, {second}]\n{}", link_keys(link));
+    }
+    text
+}
+
+fn link_keys(link: Link) -> String {
+    let latency = Quantity::Time.show(link.latency);
+    let bandwidth = Quantity::Bandwidth.show(link.bandwidth);
+    format!("latency = \"{latency}\"\nbandwidth = \"{bandwidth}\"\n")
+}
+
+/// `text` as a TOML string.
+fn quoted(text: &str) -> String {
+    let escaped = |c: char| match c.is_control() || matches!(c, '"' | '\\') {
+        true => format!("\\u{:04X}", u32::from(c)),
+        false => c.to_string(),
     };
-    text + &link("local", topology.local_link) + "\n" + &link("network", topology.network_link)
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }
 
 fn node_keys(ranks: &[Rank]) -> String {

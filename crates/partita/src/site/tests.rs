@@ -67,6 +67,47 @@ fn a_mistake_names_its_line() {
     }
 }
 
+const SITES: &str = r#"
+nodes = [
+    { name = "here", count = 2, cores = 2, ranks = 2 },
+    { name = 'the "far" one', count = 2, cores = 1 },
+    { cores = 1 },
+    { name = "here", cores = 4 },
+]
+links.network = { latency = "7 us", bandwidth = "1 GB/s" }
+
+[[links.between]]
+groups = "here"
+bandwidth = "10 GB/s"
+
+[[links.between]]
+groups = ['the "far" one', "here"]
+latency = "5 ms"
+bandwidth = "0.1 GB/s"
+"#;
+
+#[test]
+fn named_groups_have_links_of_their_own() {
+    let read = cluster_file::parse(SITES).unwrap();
+    for topology in [cluster_file::parse(&to_toml(&read)).unwrap(), read] {
+        let pairs = [(0, 1), (0, 2), (7, 3), (0, 4), (5, 7), (4, 5), (0, 6)];
+        let rates = pairs.map(|(from, to)| topology.link(from, to).bandwidth);
+        assert_eq!(rates, [5e9, 10e9, 10e9, 0.1e9, 0.1e9, 1e9, 1e9]);
+        assert_eq!(topology.link(0, 2).latency, topology.network_link.latency);
+        assert!((topology.link(4, 0).latency - 5e-3).abs() < 1e-12);
+    }
+    for (wrong, line, words) in [
+        ("groups = 'hear'", 11, "no nodes are named `hear`; the names are here, the"),
+        ("groups = []", 11, "two names"),
+        ("groups = [1, 2]", 11, "in quotes"),
+        ("", 10, "needs `groups`"),
+        ("groups = ['here', 'the \"far\" one']", 15, "already have a link"),
+    ] {
+        let mistake = cluster_file::parse(&SITES.replace("groups = \"here\"", wrong)).unwrap_err();
+        assert!(mistake.line == line && mistake.problem.contains(words), "{wrong}: {mistake:?}");
+    }
+}
+
 #[test]
 fn bits_are_told_from_bytes() {
     for text in ["8 Gbit/s", "8Gbps", "8 Gb/s", "8gbit", "1 GB/s", "1e3 MB/s", "1 GByte/s"] {
