@@ -1,0 +1,146 @@
+//! From a kernel description and its operands' layouts to commands that need only offsets.
+
+use std::sync::Arc;
+
+use partita_base::{DType, Kernel, Shape, Strides};
+use rustc_hash::FxHashMap;
+
+use crate::generate::{Recipe, View};
+use crate::{Buffer, Device, DeviceError, Launch, Matrix, Product, Program, Queue};
+
+/// How one operand lies in memory, relative to its first element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub dtype: DType,
+    pub shape: Shape,
+    pub strides: Strides,
+    /// An `I64` that is in no memory: its offset is its value.
+    pub counter: bool,
+}
+
+/// What an offset counts from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Operand(usize),
+    Temporary,
+    Zero,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub origin: Origin,
+    pub offset: i64,
+}
+
+/// A [`Matrix`] whose place is not yet known.
+#[derive(Clone, Copy)]
+pub(crate) struct Factor {
+    pub place: Place,
+    pub pitch: usize,
+    pub transposed: bool,
+}
+
+pub(crate) enum Command {
+    Launch { program: Arc<Program>, table: Arc<Buffer>, places: Vec<Place>, groups: [usize; 2] },
+    Multiply { dtype: DType, sides: [usize; 3], scale: f32, factors: [Factor; 3], lower_only: bool },
+}
+
+/// Prepares kernels for one device, whose operands lie in one buffer.
+pub struct Compiler {
+    pub(crate) device: Arc<dyn Device>,
+    pub(crate) memory_bytes: usize,
+    tables: FxHashMap<Vec<i64>, Arc<Buffer>>,
+}
+
+impl Compiler {
+    /// Operands will lie in the first `memory_bytes` of their buffer.
+    pub fn new(device: Arc<dyn Device>, memory_bytes: usize) -> Compiler {
+        Compiler { device, memory_bytes, tables: FxHashMap::default() }
+    }
+
+    /// Binds `kernel` to `operands`, and builds the programs that it needs.
+    pub fn prepare(
+        &mut self,
+        kernel: &Kernel,
+        operands: &[Layout],
+    ) -> Result<Prepared, DeviceError> {
+        let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype).collect();
+        if let Some(what) = self.device.info().capabilities.lacks(kernel, &dtypes) {
+            return Err(self.unsupported(what));
+        }
+        let Some(views) = View::of_operands(kernel, operands) else {
+            return Err(self.unsupported(format!("{kernel:?} on {operands:?}")));
+        };
+        let mut recipe = Recipe::new(self);
+        recipe.kernel(kernel, &views)?;
+        Ok(recipe.prepared)
+    }
+
+    pub(crate) fn unsupported(&self, what: String) -> DeviceError {
+        DeviceError::Unsupported { device: self.device.info().to_string(), what }
+    }
+
+    pub(crate) fn table(&mut self, values: Vec<i64>) -> Result<Arc<Buffer>, DeviceError> {
+        if let Some(table) = self.tables.get(&values) {
+            return Ok(table.clone());
+        }
+        let table = Arc::new(self.device.table(&values)?);
+        self.tables.insert(values, table.clone());
+        Ok(table)
+    }
+}
+
+/// A kernel bound to the layouts of its operands.
+#[derive(Default)]
+pub struct Prepared {
+    pub(crate) commands: Vec<Command>,
+    pub(crate) temporary_bytes: usize,
+}
+
+impl Prepared {
+    /// The memory that it needs for partial results and packed operands.
+    pub fn temporary_bytes(&self) -> usize {
+        self.temporary_bytes
+    }
+
+    /// Starts the kernel on operands whose first elements lie `offsets` bytes into `memory`.
+    ///
+    /// # Safety
+    /// Every element of each layout is aligned and inside `memory`. Until the queue has finished,
+    /// no other queue writes an operand or uses an output or `temporary`.
+    pub unsafe fn enqueue(
+        &self,
+        queue: &mut dyn Queue,
+        memory: &Buffer,
+        offsets: &[i64],
+        temporary: &Buffer,
+    ) -> Result<(), DeviceError> {
+        assert!(temporary.bytes() >= self.temporary_bytes);
+        let locate = |place: &Place| match place.origin {
+            Origin::Operand(position) => (memory, offsets[position] + place.offset),
+            Origin::Temporary => (temporary, place.offset),
+            Origin::Zero => (memory, place.offset),
+        };
+        for command in &self.commands {
+            match *command {
+                Command::Launch { ref program, ref table, ref places, groups } => {
+                    let operands = &places.iter().map(locate).collect::<Vec<_>>();
+                    // SAFETY: the program touches only its operands, for which the caller vouches.
+                    unsafe { queue.launch(&Launch { program, table, operands, groups }) }?;
+                }
+                Command::Multiply { dtype, sides, scale, factors, lower_only } => {
+                    let [a, b, c] = factors.map(|Factor { place, pitch, transposed }| {
+                        let (buffer, offset) = locate(&place);
+                        Matrix { buffer, offset: offset as usize / dtype.size(), pitch, transposed }
+                    });
+                    let symmetric = lower_only
+                        && std::ptr::eq(a.buffer, b.buffer)
+                        && (a.offset, a.pitch, a.transposed) == (b.offset, b.pitch, !b.transposed);
+                    let b = (!symmetric).then_some(b);
+                    queue.multiply(&Product { dtype, sides, scale, a, b, c })?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,237 @@
+//! The OpenCL C of one pass of a map, and the table that it reads.
+
+use partita_base::{BinaryFn, DType, Func, MapProgram, ReduceOp, Reg, ScalarOp};
+
+use super::functions::{self, c_type};
+use super::nest::{Nest, count};
+use crate::seam::LARGEST_GROUP;
+
+/// How many elements each work-item takes where nothing is reduced.
+pub const ELEMENTS_PER_ITEM: usize = 4;
+
+/// The entries at the head of a table. Each axis follows, and then each constant.
+const HEAD: [&str; 5] = ["results", "terms", "lanes", "lane_step", "slot_step"];
+
+pub struct Source<'a> {
+    pub program: &'a MapProgram,
+    pub nest: &'a Nest,
+    /// For each operand, whether it is a counter.
+    pub counters: &'a [bool],
+    /// For each output, whether it reduces.
+    pub reduces: &'a [bool],
+}
+
+/// The opening of a kernel whose operands are `b0, o0, b1, o1, ...`.
+pub fn opening(dtypes: &[DType], operands: usize) -> String {
+    let mut text = String::from("#pragma OPENCL FP_CONTRACT OFF\n");
+    if dtypes.contains(&DType::F64) {
+        text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+    }
+    text += "__kernel void run(__global const long *restrict table";
+    text.extend((0..operands).map(|at| format!(", __global uchar *b{at}, long o{at}")));
+    text + ") {\n"
+}
+
+impl Source<'_> {
+    pub fn table(program: &MapProgram, nest: &Nest, lanes: usize, group_size: usize) -> Vec<i64> {
+        let (lane_step, slot_step) =
+            if nest.reduces_inner { (1, lanes) } else { (group_size / lanes, 1) };
+        let head = [count(&nest.kept), count(&nest.reduced), lanes, lane_step, slot_step];
+        let mut table = head.map(|value| value as i64).to_vec();
+        for axis in nest.kept.iter().chain(&nest.reduced) {
+            table.push(axis.len as i64);
+            table.extend(axis.strides.iter().map(|&stride| stride as i64));
+        }
+        for op in &program.ops {
+            if let ScalarOp::Constant(value) = op {
+                table.push(functions::bits(*value));
+            }
+        }
+        table
+    }
+
+    pub fn text(&self) -> String {
+        let types = self.program.types().expect("the program was checked");
+        let mut text = opening(&types, self.counters.len()) + &self.declarations(&types);
+        let kept = self.walk("kept", 0..self.nest.kept.len());
+        let body = self.body(&types);
+        if self.nest.reduced.is_empty() {
+            text += &format!(
+                "index kept = get_group_id(0) * get_local_size(0) * {ELEMENTS_PER_ITEM} + get_local_id(0);
+                for (int turn = 0; turn < {ELEMENTS_PER_ITEM} && kept < results; turn++, kept += get_local_size(0)) {{
+                {kept}{body}}}\n"
+            );
+            return text + "}\n";
+        }
+        let first = self.nest.kept.len();
+        let term = self.walk("term", first..first + self.nest.reduced.len());
+        let (starts, ends): (String, String) = self.totals(&types).unzip();
+        text += &format!(
+            "__local ulong pooled[{LARGEST_GROUP}];
+            const uint item = get_local_id(0), slots = get_local_size(0) / lanes;
+            const uint lane = item / lane_step % lanes, parts = get_num_groups(1);
+            const index kept = (index)get_group_id(0) * slots + item / slot_step % slots;
+            const index end = kept < results ? terms : 0;
+            {kept}{starts}
+            for (index term = get_group_id(1) * lanes + lane; term < end; term += parts * lanes) {{
+            {term}{body}}}
+            {ends}"
+        );
+        text + "}\n"
+    }
+
+    fn declarations(&self, types: &[DType]) -> String {
+        // GPUs divide 32-bit numbers much faster.
+        let is_small = count(&self.nest.kept).max(count(&self.nest.reduced)) < 1 << 31;
+        let mut text = format!("typedef {} index;\n", if is_small { "uint" } else { "ulong" });
+        let mut entries = (0..).map(|at| format!("table[{at}]"));
+        let mut entry = || entries.next().expect("they never end");
+        for name in HEAD {
+            text += &format!("const index {name} = {};\n", entry());
+        }
+        for axis in 0..self.nest.kept.len() + self.nest.reduced.len() {
+            text += &format!("const index n{axis} = {};\n", entry());
+            for operand in 0..self.counters.len() {
+                text += &format!("const long s{axis}_{operand} = {};\n", entry());
+            }
+        }
+        for (at, op) in self.program.ops.iter().enumerate() {
+            if let ScalarOp::Constant(_) = op {
+                let value = functions::from_bits(types[at], &entry());
+                text += &format!("const {} r{at} = {value};\n", c_type(types[at]));
+            }
+        }
+        text
+    }
+
+    /// Splits the number `position` into an index along each of `axes`.
+    fn walk(&self, position: &str, axes: std::ops::Range<usize>) -> String {
+        let mut text = format!("index q{} = {position};\n", axes.start);
+        for (axis, next) in axes.clone().zip(axes.start + 1..) {
+            text += &if next == axes.end {
+                format!("const long i{axis} = q{axis};\n")
+            } else {
+                format!(
+                    "index q{next} = q{axis} / n{axis}; const long i{axis} = q{axis} - q{next} * n{axis};\n"
+                )
+            };
+        }
+        text
+    }
+
+    /// The element of `operand` at the current index along the first `axes`, and `beyond` more.
+    fn element(&self, operand: usize, dtype: DType, axes: usize, beyond: &str) -> String {
+        let terms: Vec<_> = (0..axes).map(|axis| format!("i{axis} * s{axis}_{operand}")).collect();
+        let offset = terms.join(" + ") + beyond;
+        if self.counters[operand] {
+            return format!("o{operand} + {offset}");
+        }
+        format!("((__global {} *)(b{operand} + o{operand}))[{offset}]", c_type(dtype))
+    }
+
+    /// The work on one element. Every load precedes every store.
+    fn body(&self, types: &[DType]) -> String {
+        let axes = self.nest.kept.len() + self.nest.reduced.len();
+        let uses = self.uses();
+        let mut text = String::new();
+        for (at, op) in self.program.ops.iter().enumerate() {
+            let (result, dtype) = (format!("r{at}"), types[at]);
+            let declared = format!("{} {result}", c_type(dtype));
+            text += &match op {
+                ScalarOp::Load(input) => {
+                    format!("{declared} = {};\n", self.element(*input as usize, dtype, axes, ""))
+                }
+                ScalarOp::Constant(_) => continue,
+                ScalarOp::Apply(func, args) => match self.fused(*func, args, &uses) {
+                    Some([a, b, c]) if dtype.is_float() => {
+                        format!("{declared} = fma({a}, {b}, {c});\n")
+                    }
+                    _ => {
+                        let args: Vec<_> =
+                            args.iter().map(|arg| (arg.to_string(), types[arg.index()])).collect();
+                        format!("{declared}; {}", functions::assign(&result, *func, &args))
+                    }
+                },
+            };
+        }
+        for (at, output) in self.program.outputs.iter().enumerate() {
+            let (value, dtype) = (output.value.to_string(), types[output.value.index()]);
+            let target = self.element(self.program.inputs.len() + at, dtype, axes, "");
+            text += &match output.fold {
+                None => format!("{target} = {value};\n"),
+                Some(op) if !self.reduces[at] => fold(&target, op, &value, dtype),
+                // What each addition rounds away is kept apart, and added at the end.
+                Some(ReduceOp::Sum) if dtype == DType::F32 => format!(
+                    "{{ float sum = total{at} + {value}, taken = sum - total{at};
+                    lost{at} += (total{at} - (sum - taken)) + ({value} - taken); total{at} = sum; }}\n"
+                ),
+                Some(op) => fold(&format!("total{at}"), op, &value, dtype),
+            };
+        }
+        text
+    }
+
+    fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.program.ops.len()];
+        for op in &self.program.ops {
+            if let ScalarOp::Apply(_, args) = op {
+                args.iter().for_each(|arg| uses[arg.index()] += 1);
+            }
+        }
+        self.program.outputs.iter().for_each(|output| uses[output.value.index()] += 1);
+        uses
+    }
+
+    /// As on the CPU, a sum may fuse with a product that nothing else reads, and a difference not.
+    fn fused(&self, func: Func, args: &[Reg], uses: &[usize]) -> Option<[Reg; 3]> {
+        if !self.program.contract || func != Func::Binary(BinaryFn::Add) {
+            return None;
+        }
+        [(args[1], args[0]), (args[0], args[1])].into_iter().find_map(|(product, addend)| {
+            match &self.program.ops[product.index()] {
+                ScalarOp::Apply(Func::Binary(BinaryFn::Mul), by) if uses[product.index()] == 1 => {
+                    Some([by[0], by[1], addend])
+                }
+                _ => None,
+            }
+        })
+    }
+
+    /// For each output that reduces, the code before the loop over terms and the code after it.
+    fn totals(&self, types: &[DType]) -> impl Iterator<Item = (String, String)> {
+        let outputs = self.program.outputs.iter().enumerate();
+        outputs.filter(|&(at, _)| self.reduces[at]).map(|(at, output)| {
+            let (op, dtype) = (output.fold.expect("it reduces"), types[output.value.index()]);
+            let (ty, total) = (c_type(dtype), format!("total{at}"));
+            let identity = format!("{}UL", functions::bits(op.identity(dtype)) as u64);
+            let mut start = format!("{ty} {total} = {};\n", functions::from_bits(dtype, &identity));
+            let mut end = String::new();
+            if (op, dtype) == (ReduceOp::Sum, DType::F32) {
+                start += &format!("float lost{at} = 0;\n");
+                end += &format!("if (isfinite(lost{at})) {total} += lost{at};\n");
+            }
+            let (operand, axes) = (self.program.inputs.len() + at, self.nest.kept.len());
+            let target = self.element(operand, dtype, axes, " + (long)get_group_id(1) * results");
+            let combine = fold("pool[item]", op, "pool[item + gap * lane_step]", dtype);
+            let finish = fold(&target, op, "pool[item]", dtype);
+            end += &format!(
+                "{{ __local {ty} *pool = (__local {ty} *)pooled;
+                pool[item] = {total};
+                for (uint gap = lanes / 2; gap > 0; gap /= 2) {{
+                    barrier(CLK_LOCAL_MEM_FENCE);
+                    if (lane < gap) {combine}
+                }}
+                if (lane == 0 && kept < results) {{
+                    if (parts > 1) {target} = pool[item]; else {finish}
+                }}
+                barrier(CLK_LOCAL_MEM_FENCE); }}\n"
+            );
+            (start, end)
+        })
+    }
+}
+
+fn fold(target: &str, op: ReduceOp, value: &str, dtype: DType) -> String {
+    let args = [(target.to_owned(), dtype), (value.to_owned(), dtype)];
+    functions::assign(target, Func::Binary(op.combine()), &args)
+}

@@ -1,0 +1,119 @@
+//! Strided views of a kernel's operands and temporaries.
+
+use std::ops::Range;
+
+use partita_base::{DType, Kernel, Shape, Strides};
+
+use crate::Layout;
+use crate::compiler::{Origin, Place};
+
+#[derive(Clone)]
+pub struct View {
+    pub place: Place,
+    pub dtype: DType,
+    pub shape: Shape,
+    pub strides: Strides,
+    /// Each element is its own offset, in no memory.
+    pub counter: bool,
+}
+
+impl View {
+    /// The operands, if they suit the kernel.
+    pub fn of_operands(kernel: &Kernel, operands: &[Layout]) -> Option<Vec<View>> {
+        let view = |(position, layout): (usize, &Layout)| {
+            let Layout { dtype, shape, strides, counter } = layout.clone();
+            let place = Place { origin: Origin::Operand(position), offset: 0 };
+            let may_count = dtype == DType::I64 && position < kernel.inputs(operands.len());
+            (shape.len() == strides.len() && (may_count || !counter)).then_some(View {
+                place,
+                dtype,
+                shape,
+                strides,
+                counter,
+            })
+        };
+        let views: Vec<View> = operands.iter().enumerate().map(view).collect::<Option<_>>()?;
+        suits(kernel, &views)?.then_some(views)
+    }
+
+    /// The index along the last axis of `shape`.
+    pub fn positions(shape: &[usize]) -> View {
+        let strides = (1..=shape.len()).map(|axis| isize::from(axis == shape.len())).collect();
+        let place = Place { origin: Origin::Zero, offset: 0 };
+        View { place, dtype: DType::I64, shape: shape.into(), strides, counter: true }
+    }
+
+    /// The lengths of the last two axes.
+    pub fn sides(&self) -> [usize; 2] {
+        *self.shape.last_chunk().expect("the operands were checked")
+    }
+
+    /// With a new axis at `axis`, along which nothing changes.
+    pub fn repeated(&self, axis: usize, len: usize) -> View {
+        let mut view = self.clone();
+        view.shape.insert(axis, len);
+        view.strides.insert(axis, 0);
+        view
+    }
+
+    pub fn sliced(&self, axis: usize, range: Range<usize>) -> View {
+        let mut view = self.clone();
+        view.place.offset += (range.start * self.dtype.size()) as i64 * self.strides[axis] as i64;
+        view.shape[axis] = range.len();
+        view
+    }
+
+    pub fn flipped(&self, axis: usize) -> View {
+        let len = self.shape[axis];
+        let mut view = self.sliced(axis, len - 1..len);
+        (view.shape[axis], view.strides[axis]) = (len, -self.strides[axis]);
+        view
+    }
+
+    /// The element at `index` of the first axis.
+    pub fn at(&self, index: usize) -> View {
+        let mut view = self.sliced(0, index..index + 1);
+        view.shape.remove(0);
+        view.strides.remove(0);
+        view
+    }
+
+    /// With the last two axes swapped.
+    pub fn transposed(&self) -> View {
+        let (mut view, rank) = (self.clone(), self.shape.len());
+        view.shape.swap(rank - 2, rank - 1);
+        view.strides.swap(rank - 2, rank - 1);
+        view
+    }
+}
+
+fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
+    fn matrices(view: &View) -> Option<((DType, &[usize]), [usize; 2])> {
+        view.shape.split_last_chunk().map(|(batch, &sides)| ((view.dtype, batch), sides))
+    }
+    Some(match (kernel, views) {
+        (Kernel::Map(program), _) => {
+            let types = program.types()?;
+            let results = program.outputs.iter().map(|output| &types[output.value.index()]);
+            program.inputs.iter().chain(results).eq(views.iter().map(|view| &view.dtype))
+                && views.iter().all(|view| view.shape == views[0].shape)
+        }
+        (Kernel::Iota, [start, out]) => {
+            [start.dtype, out.dtype] == [DType::I64; 2]
+                && [start.shape.len(), out.shape.len()] == [0, 1]
+        }
+        (Kernel::ArgReduce { .. }, [values, index]) => {
+            index.dtype == DType::I64 && values.shape.split_last()?.1 == &index.shape[..]
+        }
+        (Kernel::MatMul { lower_only, .. }, [a, b, c]) => {
+            let ((stack, [m, k]), (_, [_, n])) = (matrices(a)?, matrices(b)?);
+            (matrices(b)?, matrices(c)?) == ((stack, [k, n]), (stack, [m, n]))
+                && (m == n || !lower_only)
+        }
+        (Kernel::TriangularSolve { .. }, [a, b]) => {
+            let (stack, [n, _]) = matrices(b)?;
+            matrices(a)? == (stack, [n, n])
+        }
+        _ => false,
+    })
+}

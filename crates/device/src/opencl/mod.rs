@@ -1,0 +1,98 @@
+//! The OpenCL 1.2 back end. Its libraries are loaded when devices are first asked for.
+
+mod clblast;
+mod device;
+mod queue;
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
+use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
+use opencl3::platform::{Platform, get_platforms};
+
+use self::device::OpenClDevice;
+use crate::{Capabilities, Device, DeviceError, DeviceInfo, DeviceKind};
+
+struct Found {
+    handle: opencl3::device::Device,
+    info: DeviceInfo,
+    opened: Mutex<Option<Arc<dyn Device>>>,
+}
+
+pub fn devices() -> Result<Vec<DeviceInfo>, DeviceError> {
+    Ok(found()?.iter().map(|device| device.info.clone()).collect())
+}
+
+pub fn open(index: usize) -> Result<Arc<dyn Device>, DeviceError> {
+    let Found { handle, info, opened } = &found()?[index];
+    let mut opened = opened.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(match &*opened {
+        Some(device) => device.clone(),
+        None => opened.insert(Arc::new(OpenClDevice::new(*handle, info)?)).clone(),
+    })
+}
+
+fn found() -> Result<&'static [Found], DeviceError> {
+    static FOUND: OnceLock<(u32, Result<Vec<Found>, DeviceError>)> = OnceLock::new();
+    match FOUND.get_or_init(|| (std::process::id(), search())) {
+        (_, Err(error)) => Err(error.clone()),
+        // The driver's threads are gone, so any command would hang.
+        (process, _) if *process != std::process::id() => Err(DeviceError::Forked),
+        (_, Ok(found)) => Ok(found),
+    }
+}
+
+fn search() -> Result<Vec<Found>, DeviceError> {
+    let platforms = get_platforms().map_err(|error| match error.0 {
+        DLOPEN_RUNTIME_LOAD_FAILED => DeviceError::NoDriver("libOpenCL.so.1 could not be loaded"),
+        _ => DeviceError::NoDriver("the loader found no platform"),
+    })?;
+    let mut found = Vec::new();
+    // One broken driver must not hide the others' devices.
+    for platform in platforms {
+        for id in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default() {
+            let handle = opencl3::device::Device::new(id);
+            if let Ok(Some(info)) = describe(&platform, &handle, found.len()) {
+                found.push(Found { handle, info, opened: Mutex::default() });
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(DeviceError::NoDriver("no platform has a usable device"));
+    }
+    Ok(found)
+}
+
+/// `None` for a device that cannot build kernels, or that stores numbers unlike the host.
+fn describe(
+    platform: &Platform,
+    device: &opencl3::device::Device,
+    index: usize,
+) -> opencl3::Result<Option<DeviceInfo>> {
+    let same_order = device.endian_little()? == cfg!(target_endian = "little");
+    if !(device.available()? && device.compiler_available()? && same_order) {
+        return Ok(None);
+    }
+    // A simulator may claim every type at once.
+    let kind = match device.dev_type()? {
+        types if types & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+        types if types & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+        _ => DeviceKind::Accelerator,
+    };
+    // The rest is left for packed operands, partial results and other programs.
+    let memory = device.max_mem_alloc_size()?.min(device.global_mem_size()? / 4 * 3);
+    Ok(Some(DeviceInfo {
+        index,
+        name: device.name()?.trim().to_owned(),
+        vendor: device.vendor()?.trim().to_owned(),
+        driver: format!("{} {}", platform.name()?.trim(), device.driver_version()?.trim()),
+        kind,
+        units: device.max_compute_units()? as usize,
+        megahertz: device.max_clock_frequency()? as usize,
+        capabilities: Capabilities {
+            double: device.extensions()?.split(' ').any(|name| name == "cl_khr_fp64"),
+            products: clblast::library().is_some(),
+            memory: usize::try_from(memory).unwrap_or(usize::MAX),
+        },
+    }))
+}

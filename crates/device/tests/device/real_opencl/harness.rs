@@ -1,0 +1,133 @@
+//! Arrays in one block of bytes, on which a kernel runs both on a device and element by element.
+
+use std::sync::Arc;
+
+use partita_base::{DType, Func, Kernel, MapProgram, Reg, Scalar, ScalarOp, dense_strides};
+use partita_device::{BoxCopy, Compiler, Device, Direction, Layout, Selection};
+
+/// The first device whose name contains `PARTITA_TEST_DEVICE`.
+pub fn device() -> Arc<dyn Device> {
+    let name = std::env::var("PARTITA_TEST_DEVICE").unwrap_or_default();
+    let found = partita_device::discover(&Selection::Named(name)).unwrap();
+    partita_device::open(found[0].index).unwrap()
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub layout: Layout,
+    pub offset: i64,
+}
+
+impl Array {
+    pub fn viewed(&self, first: usize, shape: &[usize], strides: &[isize]) -> Array {
+        let layout = Layout { shape: shape.into(), strides: strides.into(), ..self.layout };
+        Array { layout, offset: self.offset + (first * self.layout.dtype.size()) as i64 }
+    }
+
+    fn locate(&self, index: &[usize]) -> usize {
+        let steps = index.iter().zip(&self.layout.strides).map(|(&i, stride)| i as isize * stride);
+        (self.offset as isize + steps.sum::<isize>() * self.layout.dtype.size() as isize) as usize
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Memory(pub Vec<u8>);
+
+impl Memory {
+    pub fn array(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        mut value: impl FnMut(usize) -> Scalar,
+    ) -> Array {
+        self.0.resize(self.0.len().next_multiple_of(8) + 8, 0xa5);
+        let offset = self.0.len() as i64;
+        for at in 0..shape.iter().product() {
+            self.0.extend(value(at).cast(dtype).as_bytes());
+        }
+        let strides = dense_strides(shape);
+        Array { layout: Layout { dtype, shape: shape.into(), strides, counter: false }, offset }
+    }
+
+    /// Small whole numbers, whose sums are exact in any order.
+    pub fn random(&mut self, dtype: DType, shape: &[usize], random: &mut fastrand::Rng) -> Array {
+        self.array(dtype, shape, |_| Scalar::from_int(dtype, random.i128(-4..5)))
+    }
+
+    pub fn get(&self, array: &Array, index: &[usize]) -> Scalar {
+        Scalar::from_bytes(array.layout.dtype, &self.0[array.locate(index)..])
+    }
+
+    pub fn set(&mut self, array: &Array, index: &[usize], value: Scalar) {
+        let value = value.cast(array.layout.dtype);
+        self.0[array.locate(index)..][..value.as_bytes().len()].copy_from_slice(value.as_bytes());
+    }
+
+    pub fn after_device(&self, kernel: &Kernel, operands: &[Array]) -> Memory {
+        self.after_device_of(self.0.len(), kernel, operands)
+    }
+
+    /// As if the buffer had `claimed` bytes.
+    pub fn after_device_of(&self, claimed: usize, kernel: &Kernel, operands: &[Array]) -> Memory {
+        let (device, mut after) = (device(), self.clone());
+        let layouts: Vec<_> = operands.iter().map(|array| array.layout.clone()).collect();
+        let offsets: Vec<_> = operands.iter().map(|array| array.offset).collect();
+        let prepared = Compiler::new(device.clone(), claimed).prepare(kernel, &layouts);
+        let prepared = prepared.unwrap_or_else(|error| panic!("{error}"));
+        let (whole, host) = ([after.0.len()], after.0.as_mut_ptr());
+        let memory = device.allocate(whole[0]).unwrap();
+        let temporary = device.allocate(prepared.temporary_bytes()).unwrap();
+        let (copy, queue) =
+            (BoxCopy::new(1, &whole, &whole, &whole), &mut *device.queue().unwrap());
+        // SAFETY: the tests' views lie inside the memory, which is left alone until `finish`.
+        unsafe {
+            copy.enqueue(queue, Direction::Upload, host, &memory, 0).unwrap();
+            prepared.enqueue(queue, &memory, &offsets, &temporary).unwrap();
+            copy.enqueue(queue, Direction::Download, host, &memory, 0).unwrap();
+        }
+        queue.finish().unwrap();
+        after
+    }
+
+    pub fn after_evaluator(&self, program: &MapProgram, operands: &[Array]) -> Memory {
+        let mut after = self.clone();
+        for index in indices(&operands[0].layout.shape) {
+            let mut values: Vec<Scalar> = Vec::new();
+            for op in &program.ops {
+                values.push(match op {
+                    ScalarOp::Load(input) => self.get(&operands[*input as usize], &index),
+                    ScalarOp::Constant(value) => *value,
+                    ScalarOp::Apply(func, args) => {
+                        func.apply(&args.iter().map(|arg| values[arg.index()]).collect::<Vec<_>>())
+                    }
+                });
+            }
+            for (output, array) in program.outputs.iter().zip(&operands[program.inputs.len()..]) {
+                let (held, value) = (after.get(array, &index), values[output.value.index()]);
+                let folded = output.fold.map(|op| Func::Binary(op.combine()).apply(&[held, value]));
+                after.set(array, &index, folded.unwrap_or(value));
+            }
+        }
+        after
+    }
+}
+
+/// In C order.
+pub fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    let strides = dense_strides(shape);
+    (0..shape.iter().product()).map(move |at: usize| {
+        shape.iter().zip(&strides).map(|(len, &stride)| at / stride as usize % len).collect()
+    })
+}
+
+pub fn apply(func: Func, args: &[u32]) -> ScalarOp {
+    ScalarOp::Apply(func, args.iter().copied().map(Reg).collect())
+}
+
+pub fn float(value: f64) -> Scalar {
+    Scalar::from_f64(DType::F64, value)
+}
+
+pub fn real_dtypes() -> impl Iterator<Item = DType> {
+    DType::ALL.into_iter().filter(|dtype| !dtype.is_complex())
+}
