@@ -9,6 +9,10 @@ use crate::seam::LARGEST_GROUP;
 /// How many elements each work-item takes where nothing is reduced.
 pub const ELEMENTS_PER_ITEM: usize = 4;
 
+/// Lanes combine in a tree of two levels. A binary tree needs barriers in a loop, which some
+/// compilers take minutes over.
+const FAN_IN: usize = LARGEST_GROUP.isqrt();
+
 /// The entries at the head of a table. Each axis follows, and then each constant.
 const HEAD: [&str; 5] = ["results", "terms", "lanes", "lane_step", "slot_step"];
 
@@ -212,17 +216,20 @@ impl Source<'_> {
             }
             let (operand, axes) = (self.program.inputs.len() + at, self.nest.kept.len());
             let target = self.element(operand, dtype, axes, " + (long)get_group_id(1) * results");
-            let combine = fold("pool[item]", op, "pool[item + gap * lane_step]", dtype);
-            let finish = fold(&target, op, "pool[item]", dtype);
+            let combine = fold(&total, op, "pool[item + gap * lane_step]", dtype);
+            let finish = fold(&target, op, &total, dtype);
             end += &format!(
                 "{{ __local {ty} *pool = (__local {ty} *)pooled;
                 pool[item] = {total};
-                for (uint gap = lanes / 2; gap > 0; gap /= 2) {{
-                    barrier(CLK_LOCAL_MEM_FENCE);
-                    if (lane < gap) {combine}
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (lane < {FAN_IN}) {{
+                    for (uint gap = {FAN_IN}; gap < lanes; gap += {FAN_IN}) {combine}
+                    pool[item] = {total};
                 }}
+                barrier(CLK_LOCAL_MEM_FENCE);
                 if (lane == 0 && kept < results) {{
-                    if (parts > 1) {target} = pool[item]; else {finish}
+                    for (uint gap = 1; gap < lanes && gap < {FAN_IN}; gap++) {combine}
+                    if (parts > 1) {target} = {total}; else {finish}
                 }}
                 barrier(CLK_LOCAL_MEM_FENCE); }}\n"
             );
