@@ -43,6 +43,10 @@ a.fill(2), np.copyto(b, x, where=m)
 """
 
 SHAPES = """
+np.lib.stride_tricks.sliding_window_view(x, 3) * 2, np.lib.stride_tricks.sliding_window_view(z, 38)
+np.lib.stride_tricks.sliding_window_view(t, (2, 7, 1, 0), (1, -1, 2, 0)).sum(-1)
+np.lib.stride_tricks.sliding_window_view(a, (4, 2)) + 1
+a[np.nonzero(m)].sum(), b[m.nonzero()].sum(), a.ravel()[np.flatnonzero(m)].sum()
 np.shape(a), np.ndim(a), np.size(a), np.iterable(a), np.iterable(c)
 np.reshape(a, (4, -1)), a.reshape(2, -1, order="F"), np.ravel(a.T), a.ravel(), a.flatten("F")
 np.transpose(t, (1, 0, 2)), np.permute_dims(t), t.transpose(2, 0, 1), a.view()

@@ -1,10 +1,12 @@
 """Compares jitted calls with NumPy's, on one rank and spread over several."""
 
 import builtins
+import itertools
 import warnings
 
 import numpy as np
 import partita
+from partita._trace.containers import leaves
 from trace_support import assert_same
 
 PLACES = {
@@ -29,11 +31,19 @@ def check(function, make_args, places=PLACES, tile=3):
             tiles = {"tile": tile} if "scheduler" in PLACES[place] else {}
             ours, jitted = make_args(), partita.jit(function, **PLACES[place], **tiles)
             if failure is None:
-                assert_same(jitted(*ours), expected)
+                assert_same(found := jitted(*ours), expected)
+                assert _sharing(found, ours) == _sharing(expected, theirs)
                 assert_same(list(ours), list(theirs))
             else:
                 _assert_raises_like(failure, jitted, ours)
     return failure is None
+
+
+def _sharing(result, args):
+    """Which results share memory with which arguments and other results."""
+    arrays = list(enumerate(leaves((args, result))))
+    pairs = itertools.combinations([(i, x) for i, x in arrays if isinstance(x, np.ndarray)], 2)
+    return [(i, j) for (i, x), (j, y) in pairs if np.shares_memory(x, y)]
 
 
 def _assert_raises_like(failure, jitted, args):

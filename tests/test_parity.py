@@ -86,7 +86,7 @@ def test_zero_length_axes(case):
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int16])
 @pytest.mark.parametrize("case", CASES)
 def test_other_dtypes_and_layouts(case, dtype):
-    run(case, ["one rank"], dtype=dtype, relaid=dtype is np.float32)
+    run(case, PLACES, dtype=dtype, relaid=dtype is np.float32)
 
 
 def test_every_function_and_method_has_a_case():

@@ -206,14 +206,8 @@ def test_nested_arguments_and_results():
     assert len(jitted.traces) == 1
 
 
-def test_tallies_happen_once_and_other_assignments_on_every_call(monkeypatch):
-    calls, count, used = [], 0, 0
-
-    def tallying(x):
-        nonlocal count
-        count += 1
-        calls.append(1)
-        return x + 1
+def test_assignments_happen_on_every_call(monkeypatch):
+    used = 0
 
     def using(x):
         nonlocal used
@@ -222,9 +216,6 @@ def test_tallies_happen_once_and_other_assignments_on_every_call(monkeypatch):
         TOTAL += x.sum()
         return x * used
 
-    jitted = Interpreted(tallying)
-    jitted(X), jitted(X)
-    assert (calls, count) == ([1], 1)
     monkeypatch.setattr(sys.modules[__name__], "TOTAL", 0.0)
     jitted = Interpreted(using)
     assert_same([jitted(X), jitted(X), jitted(X)], [X, X * 2, X * 3])

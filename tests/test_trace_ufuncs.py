@@ -16,7 +16,7 @@ NOT_ELEMENTWISE = ("matmul", "matvec", "vecmat", "vecdot", "isnat")
 UFUNCS = {u for u in vars(np).values() if isinstance(u, np.ufunc)}
 UFUNCS = sorted((u for u in UFUNCS if u.__name__ not in NOT_ELEMENTWISE), key=str)
 UNARY = [u for u in UFUNCS if u.nin == 1]
-UNARY += [getattr(scipy.special, name) for name in ("erf", "erfc", "expit", "gammaln")]
+UNARY += [getattr(scipy.special, name) for name in ("erf", "erfc", "expit", "gammaln", "cbrt")]
 BINARY = [u for u in UFUNCS if u.nin == 2]
 
 

@@ -18,7 +18,7 @@ class Interpreted:
         fitting = (t for k, t in self.traces if k == key and t.is_current(args, kwargs))
         traced = next(fitting, None)
         if traced is None:
-            traced = trace(self.function, args, kwargs, self.static)
+            traced = trace(self.function, args, kwargs, self.static, keep_views=True)
             self.traces.append((key, traced))
         return traced.finish(traced.graph.interpret(traced.inputs(args, kwargs)), args, kwargs)
 

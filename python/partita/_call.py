@@ -75,7 +75,9 @@ class Runner:
         raise NotImplementedError
 
     def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
-        run = functools.partial(trace, self.__wrapped__, args, kwargs, self._static)
+        run = functools.partial(
+            trace, self.__wrapped__, args, kwargs, self._static, keep_views=True
+        )
         if not cluster._native.is_collective:
             return run(keep_layouts=keep_layouts)
         follows = cluster._native.rank > 0 and self._settings.given.get("inputs") == "root"

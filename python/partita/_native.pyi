@@ -3,6 +3,7 @@ from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 __version__: str
 
@@ -262,6 +263,7 @@ class Graph:
     def __len__(self) -> int: ...
     def interpret(self, inputs: Sequence[Any]) -> list[NDArray[Any]]: ...
 
+@disjoint_base
 class Value:
     def __new__(cls, other: Value) -> Self: ...
     @property
@@ -281,7 +283,7 @@ class Value:
 
 @final
 class Recorder:
-    def __new__(cls, session: object, array_class: type[Value]) -> Self: ...
+    def __new__(cls, session: object, array_class: type[Value], max_nodes: int) -> Self: ...
     def __enter__(self) -> None: ...
     def __exit__(self, *_details: object) -> None: ...
 

@@ -37,7 +37,9 @@ class _OwnRunner(Runner):
             switches.disabled, switches.verifying = before
 
     def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
-        return trace(self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts)
+        return trace(
+            self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts, keep_views=True
+        )
 
 
 class _OwnPlan(_OwnRunner, Plan):

@@ -30,6 +30,9 @@ pub struct Array {
     pub(crate) map: IndexMap,
     dtype: DType,
     pub(crate) strides: Strides,
+    /// The storage of the new array that this one is a view of, and the bytes from its first element.
+    pub(crate) origin: StorageId,
+    pub(crate) offset: isize,
     pub(crate) form: Form,
     writable: bool,
 }
@@ -46,6 +49,8 @@ impl Array {
             map: IndexMap::identity(shape),
             dtype: *dtype,
             strides: packed_strides(shape, dtype.size(), &axes),
+            origin: storage,
+            offset: 0,
             form: Form::Array,
             writable: true,
         }
@@ -124,9 +129,9 @@ impl Array {
 
     /// The view through `map`, which must fit this array.
     pub(crate) fn view(&self, map: &IndexMap) -> Array {
-        let (_, strides) = map.locate(&Region::whole(self.shape()), &self.strides);
+        let (shift, strides) = map.locate(&Region::whole(self.shape()), &self.strides);
         let (tracer, map) = (self.tracer.clone(), self.map.compose(map));
-        Array { tracer, map, strides, form: Form::Array, ..*self }
+        Array { tracer, map, strides, offset: self.offset + shift, form: Form::Array, ..*self }
     }
 
     /// The view of another face of this array's elements, with NumPy's `strides` for it.
@@ -143,7 +148,11 @@ impl Array {
     /// NumPy's `real` or `imag`: a view, except for the read-only zeros that a real array gives.
     pub fn part(&self, imaginary: bool) -> Result<Array> {
         match (self.dtype.is_complex(), imaginary) {
-            (true, _) => self.faced(Face::Part { imaginary }, self.strides.clone()),
+            (true, _) => {
+                let mut part = self.faced(Face::Part { imaginary }, self.strides.clone())?;
+                part.offset += if imaginary { part.dtype.size() as isize } else { 0 };
+                Ok(part)
+            }
             (false, false) => Ok(self.clone()),
             (false, true) => {
                 Ok(Array { form: self.form, ..self.full_like(0, self.dtype)?.read_only() })

@@ -56,7 +56,8 @@ impl Picks {
     /// The view that integers select, which aliases the array although they are not known yet.
     fn aliasing_view(&self) -> Result<Array> {
         let indices = self.indices.iter().map(Array::read).collect::<Result<_>>()?;
-        self.view.faced(Face::Picked(indices), self.view.strides()[self.indices.len()..].into())
+        let (picked, kept) = self.view.strides().split_at(self.indices.len());
+        self.view.faced(Face::Picked { indices, strides: picked.into() }, kept.into())
     }
 }
 

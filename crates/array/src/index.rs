@@ -2,12 +2,12 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use partita_base::{AxisMap, IndexMap};
+use partita_base::{AxisMap, IndexMap, Kind};
 
 use crate::error::{ensure, error};
 use crate::fancy::settle;
 use crate::views::MAX_AXES;
-use crate::{Array, Form, Operand, Result};
+use crate::{Array, Casting, Form, Operand, Result};
 
 /// One entry of a subscript. Negative positions count from the end.
 #[derive(Clone, Debug)]
@@ -194,7 +194,7 @@ impl Array {
     #[track_caller]
     pub fn set(&self, key: &[Index], value: impl Into<Operand>) -> Result<()> {
         self.tracer().note_caller();
-        let value = value.into();
+        let value = self.as_stored(key, value.into())?;
         ensure!(self.form() == Form::Array, Type, "a scalar does not support item assignment");
         ensure!(self.is_writable(), Value, "assignment destination is read-only");
         if has_arrays(key) {
@@ -211,6 +211,27 @@ impl Array {
             "setting an array element with a sequence."
         );
         view.assign(value)
+    }
+
+    /// NumPy stores one of its scalars in a signed array by way of Python's `int`, so the value must
+    /// be finite and in range. It casts silently where the key has an array.
+    fn as_stored(&self, key: &[Index], value: Operand) -> Result<Operand> {
+        let is_basic = |entry: &Index| match entry {
+            Index::Array(index) => index.ndim() == 0 && index.dtype().is_integer(),
+            _ => true,
+        };
+        match &value {
+            Operand::Array(scalar)
+                if scalar.form() == Form::Scalar
+                    && self.dtype().kind() == Kind::Signed
+                    && !scalar.dtype().is_complex()
+                    && !Casting::Safe.allows(scalar.dtype(), self.dtype())
+                    && key.iter().all(is_basic) =>
+            {
+                scalar.item(Form::Weak).map(Operand::Array)
+            }
+            _ => Ok(value),
+        }
     }
 }
 

@@ -16,6 +16,7 @@
 //! # Ok::<(), partita_array::Error>(())
 //! ```
 
+mod address;
 mod array;
 mod concrete;
 mod create;
@@ -44,7 +45,9 @@ mod storage;
 mod tracer;
 mod ufunc;
 mod views;
+mod windows;
 
+pub use address::{Address, Pick};
 pub use array::{Array, Form};
 pub use error::{Error, ErrorKind, Result};
 pub use factor::{LeastSquares, Svd};

@@ -170,7 +170,9 @@ impl Operand {
         tracer.ensure_owns(array)?;
         let converted = array.cast(dtype)?;
         if self.is_weak() && dtype.is_integer() && !Casting::Safe.allows(array.dtype(), dtype) {
-            let failure = Failure::BadValue(format!("Python number out of bounds for {dtype}"));
+            let failure = Failure::BadValue(format!(
+                "a number is NaN, infinite or out of bounds for {dtype}"
+            ));
             tracer.check(&converted.ne(array.trunc()?)?, failure)?;
         }
         Ok(converted)

@@ -1,10 +1,11 @@
 //! NumPy's mutable memory, as a table from storages to the immutable values that they hold now.
 
-use partita_base::{BinaryFn, Func, IndexMap, Region, Shape, UnaryFn};
+use partita_base::{BinaryFn, Func, IndexMap, Region, Shape, Strides, UnaryFn};
 use partita_ir::{Op, ValueId};
 use smallvec::SmallVec;
 
 use crate::Result;
+use crate::error::error;
 use crate::tracer::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,8 +41,10 @@ pub(crate) struct Link {
 pub(crate) enum Face {
     /// The same elements under this shape.
     Reshaped(Shape),
-    /// The part at these traced positions along the leading axes.
-    Picked(Vec<ValueId>),
+    /// The part at these traced positions along the leading axes, which have these strides.
+    Picked { indices: Vec<ValueId>, strides: Strides },
+    /// Along a new first axis, the slices of `axis` that start at 0, 1 and so on. It is read-only.
+    Shifted { axis: usize, shifts: usize },
     /// The real or the imaginary part of each element.
     Part { imaginary: bool },
 }
@@ -96,11 +99,22 @@ impl State {
             .collect()
     }
 
+    /// The links from `id` up to the storage that owns the memory.
+    pub fn links(&self, id: StorageId) -> Vec<Link> {
+        self.lineage(id)
+            .iter()
+            .filter_map(|&id| self.storage(id).link.as_deref().cloned())
+            .collect()
+    }
+
     fn follow(&mut self, link: &Link) -> Result<ValueId> {
         let part = self.view(self.storage(link.parent).value, &link.map)?;
         match &link.face {
             Face::Reshaped(shape) => self.reshape(part, shape),
-            Face::Picked(indices) => self.value(Op::Gather, &[&[part], &indices[..]].concat()),
+            Face::Shifted { axis, shifts } => self.shifted(part, *axis, *shifts),
+            Face::Picked { indices, .. } => {
+                self.value(Op::Gather, &[&[part], &indices[..]].concat())
+            }
             Face::Part { imaginary } => self.part(part, *imaginary),
         }
     }
@@ -149,7 +163,8 @@ impl State {
             let Some(link) = storage.link.clone() else { break };
             value = match &link.face {
                 Face::Reshaped(_) => self.reshape(value, &link.map.shape)?,
-                Face::Picked(indices) => {
+                Face::Shifted { .. } => return Err(error!(Value, "windows are read-only")),
+                Face::Picked { indices, .. } => {
                     let part = self.view(self.storage(link.parent).value, &link.map)?;
                     let args = [&[part, value], &indices[..]].concat();
                     self.value(Op::Scatter { fold: None }, &args)?

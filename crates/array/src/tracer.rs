@@ -15,7 +15,7 @@ use crate::loops::OpenLoop;
 use crate::storage::{Storage, StorageId};
 use crate::{Array, Over, Placed, Result};
 
-/// The most nodes that one trace may record.
+/// The most nodes that one trace may record, unless [`Tracer::with_max_nodes`] makes it.
 pub const MAX_NODES: usize = 4_000_000;
 
 /// Records operations on its arrays into one graph. Clones share that graph.
@@ -45,6 +45,7 @@ pub(crate) struct State {
     foreign_sources: bool,
     /// Operations recorded since [`Tracer::take_fallible`] that may raise when they run.
     pub fallible: Vec<Op>,
+    max_nodes: Option<usize>,
     finished: bool,
 }
 
@@ -56,10 +57,11 @@ impl State {
 
     pub fn push(&mut self, op: Op, args: &[ValueId]) -> Result<NodeId> {
         self.ensure_open()?;
+        let most = self.max_nodes.unwrap_or(MAX_NODES);
         ensure!(
-            self.graph.nodes().len() < MAX_NODES,
+            self.graph.nodes().len() < most,
             TooLong,
-            "the program unrolls into more than {MAX_NODES} operations"
+            "the program unrolls into more than {most} nodes"
         );
         let constant = !op.is_opaque() && args.iter().all(|arg| self.constant[arg.index()]);
         let fallible = op.has_effect().then(|| op.clone());
@@ -111,6 +113,17 @@ impl State {
 impl Tracer {
     pub fn new() -> Tracer {
         Tracer::default()
+    }
+
+    /// A tracer that refuses to record more than this many nodes.
+    pub fn with_max_nodes(most: usize) -> Tracer {
+        Tracer(Arc::new(Mutex::new(State { max_nodes: Some(most), ..State::default() })))
+    }
+
+    /// How many nodes have been recorded, not counting numbers, of which each is recorded once.
+    pub fn operations(&self) -> usize {
+        let state = self.state();
+        state.graph.nodes().len() - state.scalars.len()
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

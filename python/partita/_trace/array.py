@@ -12,10 +12,9 @@ import numpy as np
 
 from partita import errors
 from partita._native import Value, record
-from partita._trace import selection, table, ufuncs
+from partita._trace import selection, subscripts, table, ufuncs
 from partita._trace.refusals import current, is_tracing, refusal, unsupported
 
-_BASIC = frozenset({int, slice, type(None), type(...)})
 _STATIC = "name the argument that it comes from in static="
 
 
@@ -99,16 +98,16 @@ class TracedArray(Value):
 
     def __getitem__(self, key: Any) -> Any:
         key = key if isinstance(key, tuple) else (key,)
-        if _BASIC.issuperset(map(type, key)):
+        if subscripts.BASIC.issuperset(map(type, key)):
             return record("get", self, key)
-        return selection.get(self, key)
+        return subscripts.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = key if isinstance(key, tuple) else (key,)
-        if _BASIC.issuperset(map(type, key)):
+        if subscripts.BASIC.issuperset(map(type, key)):
             record("set", self, key, value)
         else:
-            selection.assign(self, key, value)
+            subscripts.assign(self, key, value)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -204,12 +203,12 @@ class TracedArray(Value):
         return np.array(array, dtype, copy=copy or None)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if any(type(operand) is selection.Selection for operand in inputs):
+        if any(isinstance(operand, selection.Selection) for operand in inputs):
             return NotImplemented
         return ufuncs.dispatch(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if selection.Selection in types:
+        if any(issubclass(kind, selection.Selection) for kind in types):
             return NotImplemented
         return table.dispatch(function, args, kwargs)
 
@@ -259,7 +258,7 @@ def _defers_to(other: object) -> bool:
     kind = type(other)
     if kind is TracedArray or kind is float or kind is int:
         return False
-    return kind is selection.Selection or getattr(kind, "__array_ufunc__", 0) is None
+    return issubclass(kind, selection.Selection) or getattr(kind, "__array_ufunc__", 0) is None
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:

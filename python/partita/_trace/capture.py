@@ -5,46 +5,25 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from partita import errors
-from partita._trace import bytecode, opaque, proxies, stand_ins
-from partita._trace.containers import builder, entries, is_container, leaves, map_leaves, refill
+from partita._trace import bytecode, changes, opaque, proxies, stand_ins
+from partita._trace.array import TracedArray
+from partita._trace.changes import Change, Copy
+from partita._trace.containers import builder, entries, is_container, map_leaves, refill
 from partita._trace.namespaces import MISSING, Namespace
 from partita._trace.number import TracedNumber
 from partita._trace.origins import is_jitted
 from partita._trace.paths import TracedPath, is_path
 from partita._trace.refusals import refusal
-from partita._trace.session import Session, holds_traced, is_traced
+from partita._trace.session import Session, is_traced
 from partita._trace.signature import RUNTIME_NUMBERS, plain_array, subclass_refusal
 from partita._trace.spec import Spec, is_supported
 from partita._trace.tape import PLAIN, has_type, same
-
-
-@dataclass
-class Change:
-    """Something that the function did to a Python object: `apply(target, value)` does it again."""
-
-    apply: Callable[[Any, Any], object]
-    target: int
-    value: Any
-    #: The global or closure variable concerned, if the change may be a mere tally.
-    variable: str | None = None
-
-
-@dataclass
-class _Copy:
-    """A mutable container that the function got a copy of."""
-
-    slot: int
-    copy: Any
-    before: list[tuple[Any, Any]]
-    name: str
-    shared: bool = False
 
 
 def cell_value(cell: CellType) -> Any:
@@ -52,10 +31,6 @@ def cell_value(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return MISSING
-
-
-def _set_cell(cell: CellType, value: Any) -> None:
-    cell.cell_contents = value
 
 
 def _keys(container: Any) -> tuple[type, Any]:
@@ -88,13 +63,16 @@ class Capture:
         self.tape = session.tape
         #: For each stand-in with an identity, by its id: the slot of the original.
         self.origins: dict[int, int] = {}
+        #: The slot and the stand-in of each array and spec.
+        self.arrays: list[tuple[int, TracedArray]] = []
         self.objects: list[proxies.State] = []
         self._watcher = opaque.Watcher(self.tape, session.user)
         self._seen: dict[int, tuple[int, Any]] = {}
-        self._copies: dict[int, _Copy] = {}
+        self._copies: dict[int, Copy] = {}
         self._cells: dict[int, tuple[int, CellType, Any, str]] = {}
         self._namespaces: dict[int, Namespace] = {}
-        self._codes: set[CodeType] = set()
+        #: The user's code that the function has reached.
+        self.codes: set[CodeType] = set()
 
     def argument(self, slot: int, name: str) -> Any:
         """The stand-in for an argument. The signature already covers its structure."""
@@ -184,7 +162,7 @@ class Capture:
         return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
 
     def _compares_identity(self) -> bool:
-        return any(map(bytecode.compares_identity, self._codes))
+        return any(map(bytecode.compares_identity, self.codes))
 
     def may_have_misled(self) -> bool:
         """Whether `a is b` may have been false for two stand-ins of one array."""
@@ -194,7 +172,7 @@ class Capture:
 
     def guard_the_rest(self) -> None:
         """Adds the guards that depend on all the code that ran."""
-        self._watcher.guard_settings(self._codes)
+        self._watcher.guard_settings(self.codes)
         if len(self._array_slots) > 1 and self._compares_identity():
             distinct = self.tape.call(_count_distinct, *self._array_slots)
             self.tape.pin(distinct, "an `is` between arrays")
@@ -250,6 +228,8 @@ class Capture:
         if is_traced(stand_in) or once or stand_in is not self.tape.values[slot]:
             self.origins[id(stand_in)] = slot
             self.tape.constant(stand_in)  # Keeps its id from being reused.
+        if type(stand_in) is TracedArray:
+            self.arrays.append((slot, stand_in))
         if once:
             self._seen[id(self.tape.values[slot])] = slot, stand_in
         return stand_in
@@ -301,12 +281,16 @@ class Capture:
         # The copy exists before its items do, since one of them may lead back to it.
         copy = self._remember(slot, value.copy(), once=True)
         refill(copy, contents())
-        self._copies[id(value)] = _Copy(slot, copy, list(entries(copy)), name, is_argument)
+        self._copies[id(value)] = Copy(slot, copy, list(entries(copy)), name, is_argument)
         return copy
 
     def function(self, function: Callable[..., Any]) -> Any:
         """The stand-in for a function that the tracer itself holds."""
         return self.value(self.tape.constant(function), getattr(function, "__name__", "function"))
+
+    def library_attribute(self, module: ModuleType, name: str) -> None:
+        """Makes the trace depend on which object, if any, NumPy or its like has under `name`."""
+        self._watcher.guard_attribute(module, name)
 
     def namespace(self, variables: dict[str, Any]) -> Namespace:
         if id(variables) not in self._namespaces:
@@ -321,7 +305,7 @@ class Capture:
         self.tape.guard(slot, _same_code, (code, function.__globals__), name)
         closure = self.tape.attribute(slot, "__closure__")
         slots = [self.tape.item(closure, i) for i in range(len(code.co_freevars))]
-        self._codes.update(bytecode.nested(code))
+        self.codes.update(bytecode.nested(code))
         pending = []
         for cell_slot, variable in zip(slots, code.co_freevars, strict=True):
             identity = id(self.tape.values[cell_slot])
@@ -367,48 +351,24 @@ class Capture:
     def all_changes(self) -> Iterable[Change]:
         for namespace in self._namespaces.values():
             for variable, value in namespace.assigned():
-                assign = functools.partial(_set_item, variable)
+                assign = functools.partial(changes.set_item, variable)
                 yield Change(assign, namespace.slot, value, variable)
         for slot, cell, before, variable in self._cells.values():
             if cell_value(cell) is not before:
-                yield Change(_set_cell, slot, cell_value(cell), variable)
+                yield Change(changes.set_cell, slot, cell_value(cell), variable)
         for state in self.objects:
             for attribute, value in state.assigned():
-                yield Change(functools.partial(_set_attribute, attribute), state.slot, value)
+                yield Change(functools.partial(changes.set_attribute, attribute), state.slot, value)
         for held in self._copies.values():
-            after = list(entries(held.copy))
-            pairs = zip(held.before, after, strict=False)
-            kept = all(old[0] == new[0] and old[1] is new[1] for old, new in pairs)
-            if not kept or len(after) != len(held.before):
-                yield Change(
-                    refill, held.slot, held.copy.copy(), None if held.shared else held.name
-                )
+            yield from changes.of_copy(held)
 
-    def changes(self) -> list[Change]:
-        """What each call must do to Python objects. A mere tally happens once, here."""
-        replayed = []
-        for change in list(self.all_changes()):
-            name = change.variable
-            if name is None or not name.isidentifier() or not self._is_tally(name, change):
-                replayed.append(change)
-                continue
-            change.apply(self.tape.values[change.target], change.value)
-            self.tape.guards = [g for g in self.tape.guards if g.name.partition("[")[0] != name]
-        if replayed:  # A change would show through an object that the trace took for another.
-            mutable = [held.slot for held in self._copies.values()] + [s.slot for s in self.objects]
-            self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
-        return replayed
+    def copy_of(self, container: Any) -> Copy:
+        return self._copies[id(container)]
 
-    def _is_tally(self, variable: str, change: Change) -> bool:
-        value = change.value
-        is_log = isinstance(value, list) and len(value) > len(self.tape.values[change.target])
-        if not is_log and any(type(leaf) is not int for leaf in leaves(value)):
-            return False
-        if holds_traced(value) or any(id(leaf) in self.origins for leaf in leaves(value)):
-            return False
-        uses = [code for code in self._codes if variable in (*code.co_names, *code.co_freevars)]
-        is_read = any(guard.name == variable for guard in self.tape.guards)
-        return is_read and not any(bytecode.reads(code, variable) for code in uses)
+    def guard_distinct_objects(self) -> None:
+        """A change would show through an object that the trace took for another."""
+        mutable = [held.slot for held in self._copies.values()] + [s.slot for s in self.objects]
+        self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
 
 
 def _count_distinct(*objects: object) -> int:
@@ -418,12 +378,3 @@ def _count_distinct(*objects: object) -> int:
 def _same_code(function: Any, expected: tuple[CodeType, dict[str, Any]]) -> bool:
     is_function = type(function) is FunctionType
     return is_function and function.__code__ is expected[0] and function.__globals__ is expected[1]
-
-
-def _set_item(key: str, variables: dict[str, Any], value: Any) -> None:
-    variables[key] = value
-
-
-def _set_attribute(name: str, owner: Any, value: Any) -> None:
-    # The class's own `__setattr__` has already run, on the stand-in.
-    (setattr if isinstance(owner, type) else object.__setattr__)(owner, name, value)

@@ -107,7 +107,7 @@ class TracedNumber:
         return self.as_input().__array_ufunc__(ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if Selection in types:
+        if any(issubclass(kind, Selection) for kind in types):
             return NotImplemented
         return table.dispatch(function, args, kwargs)
 

@@ -19,7 +19,7 @@ _COLLECTIONS = (list, tuple, set)
 _DECORATED = (property, classmethod)
 _DEPTH = 6
 _SETTINGS = (*_COLLECTIONS, Mapping, np.ndarray, np.generic, ModuleType, SimpleNamespace)
-#: Packages whose attributes nobody changes.
+#: Packages whose attributes are guarded as they are read, or that nobody changes.
 _CONSTANT = ("numpy", "scipy", "math", "cmath", "partita")
 
 
@@ -58,6 +58,10 @@ def _never(value: object, expected: object) -> bool:
     return False
 
 
+def _still_holds(variables: dict[str, Any], read: dict[str, Any]) -> bool:
+    return all(map(operator.is_, map(variables.get, read), read.values()))
+
+
 class Watcher:
     """Guards the objects of one trace that it gets unchanged."""
 
@@ -65,6 +69,7 @@ class Watcher:
         self._tape, self._user = tape, user
         self._seen: set[int] = set()
         self._modules: set[ModuleType] = set()
+        self._attributes: dict[ModuleType, dict[str, Any]] = {}
 
     def guard(self, slot: int, name: str) -> None:
         """Makes the trace depend on which object is in `slot`, and on the data that it holds."""
@@ -88,6 +93,14 @@ class Watcher:
         if before := _snapshot(value, is_users):
             tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
         self.guard_code(value)
+
+    def guard_attribute(self, module: ModuleType, name: str) -> None:
+        """One guard serves all that is read from a module, since every call must test it."""
+        if module not in self._attributes:
+            read = self._attributes[module] = {}
+            slot = self._tape.constant(vars(module))
+            self._tape.guard(slot, _still_holds, read, f"an attribute of {module.__name__}")
+        self._attributes[module].setdefault(name, vars(module).get(name))
 
     def guard_settings(self, codes: Iterable[CodeType]) -> None:
         """Guards the data that `codes` may read from installed modules, such as `os.environ`."""

@@ -10,6 +10,7 @@ from typing import Any
 from partita._native import record
 from partita._trace import proxies
 from partita._trace.array import TracedArray, to_python
+from partita._trace.length import watched_range
 from partita._trace.number import TracedNumber, is_host_number, on_host
 from partita._trace.refusals import active
 from partita._trace.session import is_traced
@@ -93,6 +94,7 @@ CALLED: dict[str, Callable[..., Any]] = {
     "int": _conversion(int),
     "complex": _conversion(complex),
     "type": _type,
+    "range": watched_range,
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {

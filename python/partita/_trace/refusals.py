@@ -26,7 +26,11 @@ _REFUSALS: dict[str, tuple[type[errors.TraceError], str]] = {
     "Unsupported": (errors.UnsupportedOperationError, ""),
     "DynamicShape": (errors.DataDependentShapeError, ""),
     "Escaped": (errors.EscapedTracerError, "; return the array from the function instead"),
-    "TooLong": (errors.TraceTooLongError, "; vectorise its loops, or jit only the body of one"),
+    "TooLong": (
+        errors.TraceTooLongError,
+        "; run a loop with partita.repeat, which traces its body once, or vectorise it, or raise "
+        "the limit with PARTITA_MAX_NODES",
+    ),
 }
 
 

@@ -97,7 +97,7 @@ class Results:
             return self._composite(
                 functools.partial(_instance, kind, list(fields)), [*fields.values()]
             )
-        if type(value) is Selection:
+        if isinstance(value, Selection):
             return self.recipe(value.elements())
         is_clone = isinstance(value, FunctionType | MethodType)
         if (is_clone and self._capture.session.user.wrote(value.__code__)) or hasattr(

@@ -1,9 +1,9 @@
-"""Subscripts that hold arrays, and `x[mask]`, whose length is unknown while tracing."""
+"""`x[mask]`, whose length is unknown while tracing."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,53 +13,13 @@ from partita._trace import table, ufuncs
 from partita._trace.containers import map_leaves
 from partita._trace.refusals import current
 
+_PRODUCTS = frozenset(["dot", "matmul"])
 _ELEMENTWISE = frozenset(["clip", "round", "around", "astype", "copy", "real", "imag"])
 _LIKE = frozenset(["zeros_like", "ones_like", "empty_like", "full_like"])
 _WITH_WHERE = frozenset(["sum", "prod", "mean", "var", "std", "any", "all"])
 _EXTREMES = frozenset(["min", "max", "amin", "amax"])
 _ALONG_ROWS = frozenset(["norm", "argmin", "argmax", "count_nonzero"])
 _REDUCTIONS = _WITH_WHERE | _EXTREMES | _ALONG_ROWS
-
-
-def _is_mask(entry: object) -> bool:
-    return isinstance(entry, Value) and entry.dtype == bool
-
-
-def _lifted(key: Sequence[Any]) -> list[Any]:
-    def is_basic(entry: object) -> bool:
-        return entry is None or entry is ... or isinstance(entry, slice)
-
-    return [entry if is_basic(entry) else current().lift_index(entry) for entry in key]
-
-
-def _with_constant_masks(key: Sequence[Any]) -> list[Any]:
-    """The key with the values of those masks that are known."""
-    session = current()
-    return [
-        session.concrete(entry) if _is_mask(entry) and session.is_known(entry) else entry
-        for entry in key
-    ]
-
-
-def get(array: Any, key: tuple[Any, ...]) -> Any:
-    entries = _lifted(key)
-    if not any(map(_is_mask, entries)):
-        return record("get", array, entries)
-    if (masked := record("masked", array, entries)) is None:
-        return record("get", array, _with_constant_masks(entries))
-    view, mask, trailing = masked
-    return Selection(record("copy", view, "C"), record("copy", mask, "C"), trailing)
-
-
-def assign(array: Any, key: tuple[Any, ...], value: Any) -> None:
-    entries = _lifted(key)
-    if any(map(_is_mask, entries)):
-        if (masked := record("masked", array, entries)) is None:
-            entries = _with_constant_masks(entries)
-        elif isinstance(value, Selection) and value.is_under(masked[1], masked[2]):
-            record("assign_full", array, entries, value.full)
-            return
-    record("set", array, entries, value)
 
 
 class Selection:
@@ -113,6 +73,23 @@ class Selection:
             self._elements = rows[(*[slice(None)] * self._axis, found)]
         return self._elements
 
+    def _is_pending(self) -> bool:
+        return self._elements is None and not current().is_known(self._mask)
+
+    def _zeroed(self) -> Any:
+        """All rows along the selection's axis, with zeros in those that are not selected."""
+        zero = record("full", self.dtype, (), 0)
+        rows = record("select", self._where(), self.full, zero)
+        return rows.reshape(self._shape_with(self._mask.size))
+
+    @property
+    def T(self) -> Any:
+        if self.ndim == 1:
+            return self
+        if self._mask.ndim > 1 or not self._is_pending():
+            return self.elements().T
+        return Selection(record("read_only", self.full.T), self._mask, self._axis)
+
     def is_under(self, mask: Any, trailing: int) -> bool:
         """Whether this is still a selection by an equal mask, along the same axis from the end."""
         pending = self._elements is None and trailing == self._trailing
@@ -161,6 +138,8 @@ class Selection:
             return Selection(full, self._mask, self._trailing - gone)
         if name == "count_nonzero":
             return self.astype(bool).sum(axis, **options)
+        if name == "norm" and axis is None and not options and self._is_pending():
+            return function(self._zeroed())
         if name in _ALONG_ROWS:
             return function(self.elements(), axis=axis, **options)
         if name in _EXTREMES and "initial" not in options:
@@ -172,6 +151,8 @@ class Selection:
         return result.squeeze(masked)[(*[slice(None)] * self._axis, None)] if keepdims else result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if ufunc is np.matmul and method == "__call__" and not kwargs:
+            return _product(np.matmul, *inputs)
         if method != "__call__" or ufunc.signature is not None or "out" in kwargs:
             return _on_elements(getattr(ufunc, method), inputs, kwargs)
         return self._map(ufunc, inputs, kwargs)
@@ -183,6 +164,8 @@ class Selection:
         is_choice = name == "where" and len(args) == 3
         if (is_plain and is_choice) or (is_first and name in _ELEMENTWISE | _LIKE):
             return self._map(function, args, kwargs)
+        if name in _PRODUCTS and len(args) == 2 and not kwargs:
+            return _product(function, *args)
         if is_first and name in _REDUCTIONS and len(args) <= (1 if name == "norm" else 2):
             return self._reduce(function, *args[1:], **kwargs)
         return _on_elements(
@@ -194,7 +177,7 @@ class Selection:
             raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
         if name in ("real", "imag"):
             return getattr(np, name)(self)
-        if name in _ELEMENTWISE | _REDUCTIONS:
+        if name in _ELEMENTWISE | _REDUCTIONS or name == "dot":
             return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
         return getattr(self.elements(), name)
 
@@ -229,6 +212,34 @@ class Selection:
         return f"TracedArray(shape={self._shape_with('?')}, dtype={self.dtype})"
 
 
+class Positions(Selection):
+    """One of the arrays of `np.nonzero(mask)`. Together, they index as the mask does."""
+
+    def __init__(self, mask: Any, axis: int) -> None:
+        counted = record("arange", mask.shape[axis])[(..., *[None] * (mask.ndim - axis - 1))]
+        self._counted, self._along = record("broadcast_to", counted, mask.shape), axis
+        super().__init__(record("copy", self._counted, "C"), mask, 0)
+
+    def counts_along(self, mask: Any, axis: int) -> bool:
+        is_unchanged = record("is_same_computation", self.full, self._counted)
+        return axis == self._along and self.is_under(mask, 0) and is_unchanged
+
+
+def _product(function: Callable[..., Any], left: Any, right: Any) -> Any:
+    """A product of vectors or matrices that sums over the selected rows, or that keeps them."""
+    is_left = isinstance(left, Selection) and left._is_pending() and left.ndim <= 2
+    is_right = isinstance(right, Selection) and right._is_pending() and right.ndim <= 2
+    if is_left and is_right:
+        is_same_mask = record("is_same_computation", left._mask, right._mask)
+        if is_same_mask and left._trailing == 0 and right._axis == 0:
+            return function(left._zeroed(), right._zeroed())
+    elif is_left and left._trailing == 1 and not isinstance(right, Selection):
+        right = current().as_array(right)
+        if right.ndim in (1, 2):
+            return Selection(np.matmul(left.full, right), left._mask, right.ndim - 1)
+    return _on_elements(function, (left, right), {})
+
+
 def _on_elements(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     args, kwargs = map_leaves(
         lambda x: x.elements() if isinstance(x, Selection) else x, (args, kwargs)
@@ -241,7 +252,9 @@ def _operator(symbol: str, reflected: bool = False) -> Callable[..., Any]:
 
     def method(self: Selection, *other: Any) -> Any:
         operands = (*other, self) if reflected else (self, *other)
-        if symbol.endswith("matmul"):
+        if symbol == "matmul":
+            return _product(function, *operands)
+        if symbol == "imatmul":
             return _on_elements(function, operands, {})
         return self._map(function, operands, {})
 

@@ -19,6 +19,7 @@ from partita._trace.containers import leaves, map_leaves
 from partita._trace.files import Files
 from partita._trace.handlers import would_catch
 from partita._trace.inputs import Inputs
+from partita._trace.length import OpenLoop, max_nodes
 from partita._trace.number import TracedNumber
 from partita._trace.origins import UserCode
 from partita._trace.selection import Selection
@@ -58,6 +59,8 @@ class Session:
         self.files = Files(self)
         self.host_functions: list[Any] = []
         self.refusal: errors.TraceError | None = None
+        self.max_nodes = max_nodes()
+        self.open_loops: list[OpenLoop] = []
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
         self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
         self._root: FrameType | None = None
@@ -67,7 +70,7 @@ class Session:
         """Makes this the thread's trace. Only frames that `root` calls belong to it."""
         outer, refusals.active.session, self._root = refusals.active.session, self, root
         try:
-            with Recorder(self, TracedArray):
+            with Recorder(self, TracedArray, self.max_nodes):
                 yield
         finally:
             refusals.active.session, self._root = outer, None

@@ -5,7 +5,6 @@ code sees any change.
 """
 
 import functools
-import math
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -16,13 +15,14 @@ import numpy as np
 
 from partita import errors
 from partita._native import record
-from partita._trace import bytecode, table
-from partita._trace.array import TracedArray, to_python
+from partita._trace import bytecode, python_math, table
+from partita._trace.array import TracedArray
 from partita._trace.containers import leaves, map_leaves
-from partita._trace.number import TracedNumber, is_host_number, on_host
+from partita._trace.number import TracedNumber, on_host
 from partita._trace.refusals import current, is_tracing, random_refusal, refusal, unsupported
 from partita._trace.selection import Selection
 from partita._trace.session import holds_traced
+from partita._trace.tape import PLAIN
 
 # Modules and their functions keep one stand-in each, so that `f is np.mean` holds where it should.
 _kept: dict[int, tuple[Any, Any]] = {}
@@ -31,18 +31,6 @@ _LIBRARIES = ("numpy", "scipy", "math", "random")
 _SEQUENCES = (list, tuple, range)
 _FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
 _GRIDS = (np.mgrid, np.ogrid, np.r_, np.c_)
-
-# The ufunc for each function of `math`, beyond those that NumPy spells the same way.
-_MATH_UFUNCS = {
-    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-    "pow": "power",
-    "lgamma": "gammaln",
-}
-_MATH_SAME = (
-    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs hypot copysign "
-    "fmod erf erfc isnan isinf isfinite degrees radians floor ceil trunc"
-)
-_MATH_UFUNCS.update((name, name) for name in _MATH_SAME.split())
 
 
 def _home(value: object) -> str:
@@ -92,7 +80,7 @@ def _new_stand_in(value: Any) -> Any:
         return _Grid(value)
     if not callable(value) or not hasattr(value, "__name__"):
         return value
-    return _math(value) if home == "math" else _function(value)
+    return python_math.for_function(value) if home == "math" else _function(value)
 
 
 def _errstate(**modes: Any) -> np.errstate:
@@ -149,13 +137,36 @@ def _call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
     return ufunc(*args, **kwargs)
 
 
+def _is_foreign(value: Any) -> bool:
+    """Whether a library's attribute is data that may change, or code that the user put there."""
+    if type(value) in PLAIN or id(value) in _kept:
+        return False
+    return isinstance(value, np.ndarray) or _home(value).partition(".")[0] not in _LIBRARIES
+
+
 class _Module:
     def __init__(self, module: ModuleType) -> None:
         vars(self)["__wrapped__"] = module
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self.__wrapped__, name)
-        return for_callee(value, sys._getframe(1)) if converts(value) else for_library(value)
+        module = self.__wrapped__
+        try:
+            value = getattr(module, name)
+        finally:
+            if is_tracing():
+                current().capture.library_attribute(module, name)
+        if converts(value):
+            return for_callee(value, sys._getframe(1))
+        if is_tracing() and _is_foreign(value):
+            capture = current().capture
+            return capture.value(capture.tape.constant(value), f"{module.__name__}.{name}")
+        return for_library(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise refusal(
+            errors.UnsupportedOperationError,
+            f"this sets an attribute of {self.__name__}; do so outside the jitted function",
+        )
 
     @property
     def __name__(self) -> str:
@@ -202,7 +213,7 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
                 "array as an argument",
             )
         for argument in args:
-            if type(argument) is Selection:
+            if isinstance(argument, Selection):
                 return argument.__array_function__(function, (Selection,), args, kwargs)
         if entry is not None and (entry.creates or holds_traced((args, kwargs))):
             return table.call(entry.implementation, function, args, kwargs)
@@ -223,29 +234,3 @@ def _concrete_results(leaf: Any) -> Any:
         return current().concrete(result) if current().is_known(result) else result
 
     return callback
-
-
-def _math(function: Callable[..., Any]) -> Callable[..., Any]:
-    name = _MATH_UFUNCS.get(function.__name__)
-
-    @functools.wraps(function)
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or not holds_traced(args):
-            return function(*args, **kwargs)
-        if all(map(is_host_number, args)):
-            return on_host(function, *args)
-        scalars = [x for x in args if isinstance(x, TracedArray)]
-        arity = 2 if name in ("arctan2", "power", "hypot", "copysign", "fmod") else 1
-        traceable = name is not None and len(args) == arity and all(x.ndim == 0 for x in scalars)
-        if not traceable or all(record("is_constant", x) for x in scalars):
-            return function(*args)
-        operands = [record("astype", x, float) for x in args]
-        result = record("ufunc", name, operands, None)
-        if function in (math.floor, math.ceil, math.trunc):
-            return to_python(int, result)
-        if result.dtype != bool:
-            finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
-            record("check", finite & ~np.isfinite(result), "math domain or range error")
-        return record("item", result, True)
-
-    return stand_in

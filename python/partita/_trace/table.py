@@ -27,9 +27,7 @@ METHODS: dict[str, Callable[..., Any]] = {}
 _by_identity: dict[int, Entry] = {}
 _unresolved: dict[str, list[str]] = {}
 
-_DYNAMIC_SHAPES = frozenset(
-    ["nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "trim_zeros"]
-)
+_DYNAMIC_SHAPES = frozenset(["argwhere", "unique", "compress", "extract", "trim_zeros"])
 
 
 def implements(*names: str, method: bool | str = False, creates: bool = False) -> Callable[[F], F]:

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from partita._native import Graph, StoredArray, layouts, record
+from partita._trace.aliases import Aliases
 from partita._trace.capture import Capture
+from partita._trace.changes import repeatable
 from partita._trace.inputs import ArrayInput, NDArray
 from partita._trace.origins import UserCode
 from partita._trace.refusals import current, random_refusal
@@ -30,20 +32,31 @@ Kwargs = Mapping[str, Any]
 class Traced:
     """A graph, and how calls with the signature that it was traced for map onto it."""
 
-    def __init__(self, session: Session, capture: Capture, result: Any, standing: Standing) -> None:
+    def __init__(
+        self, session: Session, capture: Capture, result: Any, standing: Standing, keep_views: bool
+    ) -> None:
         tape, results = session.tape, Results(capture, standing)
         self._result = results.recipe(result)
         #: The outputs that the function computes and returns.
         self.computed_outputs = sorted({*range(len(results.outputs))} - {*results.echoes})
-        self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in capture.changes()]
+        self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in repeatable(capture)]
         written = session.inputs.written()
         first = len(results.outputs)
         self._writes = [(first + i, source, box) for i, (source, box, _) in enumerate(written)]
         self._sources = session.inputs.sources
         self._guards = tape.guards
 
+        fresh = {
+            i: x for i, x in enumerate(results.outputs) if keep_views and i not in results.echoes
+        }
+        # Another rank's values overrule a follower's own.
+        originals = [] if standing == "follower" else capture.arrays
+        aliases = Aliases(fresh, originals, first_pick=first + len(written))
+        self._aliases = aliases.steps
+
         saves = session.files.saves
-        outputs = [*results.outputs, *(part for _, _, part in written), *(x for _, x in saves)]
+        parts = [*(part for _, _, part in written), *aliases.picks]
+        outputs = [*results.outputs, *parts, *(x for _, x in saves)]
         self.graph: Graph = record("finish", outputs)
         #: The inputs that lie in files, and how many of the last outputs do.
         self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
@@ -52,8 +65,8 @@ class Traced:
         self.input_names = [source.name for source in self._sources]
         #: The inputs that the function found in globals, closures and attributes.
         self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
-        #: The outputs that go back into arguments or captured arrays.
-        self.written_outputs = [index for index, _, _ in self._writes]
+        #: The outputs that go back into arguments or captured arrays, or that place a view.
+        self.written_outputs = [*range(first, first + len(parts))]
         self.resident_inputs = session.inputs.resident
         self.standing = standing
         #: How many outputs the result is built from.
@@ -71,7 +84,7 @@ class Traced:
         )
         self._for_inputs = tape.replay(slot for source in self._sources for slot in source.slots)
         targets = [source.slot for _, source, _ in self._writes] + [c[1] for c in self._changes]
-        self._for_results = tape.replay([*results.slots, *targets])
+        self._for_results = tape.replay([*results.slots, *aliases.slots, *targets])
 
     def _current_layouts(self, values: list[Any]) -> object:
         found = (values[source.slot] for source in self._arrays)
@@ -111,6 +124,8 @@ class Traced:
         for index, source, box in self._writes:
             if outputs[index] is not None and type(target := values[source.slot]) is not Spec:
                 source.view(target)[box] = outputs[index]
+        for alias in self._aliases:
+            alias(outputs, values)
         built: dict[int, Any] = {}
         for apply, slot, recipe in self._changes:
             apply(values[slot], recipe(outputs, values, built))
@@ -174,14 +189,23 @@ def trace(
     static: Static = (),
     *,
     keep_layouts: bool = True,
+    keep_views: bool = False,
     standing: Standing = "alone",
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
-    Without `keep_layouts` every input is copied into C order, as a spec's would be.
+    Without `keep_layouts` every input is copied into C order, as a spec's would be. Without
+    `keep_views` every result that is not an argument has memory of its own.
     """
     attempt = functools.partial(
-        _attempt, function, args, kwargs, static_keys(function, static), keep_layouts, standing
+        _attempt,
+        function,
+        args,
+        kwargs,
+        static_keys(function, static),
+        keep_layouts,
+        keep_views,
+        standing,
     )
     # Joined arrays tie the graph to which objects were passed, so they are the second choice.
     traced = attempt(joins_arrays=False) or attempt(joins_arrays=True)
@@ -195,6 +219,7 @@ def _attempt(
     kwargs: Kwargs,
     static: Static,
     keep_layouts: bool,
+    keep_views: bool,
     standing: Standing,
     joins_arrays: bool,
 ) -> Traced | None:
@@ -227,7 +252,7 @@ def _attempt(
             raise random_refusal()
         session.ensure_views_held()
         capture.guard_the_rest()
-        return Traced(session, capture, result, standing)
+        return Traced(session, capture, result, standing, keep_views)
 
 
 def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:

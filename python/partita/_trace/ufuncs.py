@@ -47,7 +47,7 @@ PAIRS = {
     "frexp": ("frexp_mantissa", "frexp_exponent"),
 }
 _ELEMENTWISE = frozenset(UFUNCS)
-_trusted: set[np.ufunc] = set()
+_of_numpy = frozenset(value for value in vars(np).values() if isinstance(value, np.ufunc))
 
 # Ufuncs whose reduction is one operation of the graph, and the type that they force on it.
 _FOLDS: dict[str, tuple[str, type | None]] = {
@@ -99,7 +99,7 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mappin
     name = ufunc.__name__
     if method == "__call__" and (name not in _ELEMENTWISE and name not in PAIRS):
         return table.dispatch(ufunc, inputs, kwargs)
-    if method == "__call__" and not kwargs and name in _ELEMENTWISE and ufunc in _trusted:
+    if method == "__call__" and not kwargs and name in _ELEMENTWISE and ufunc in _of_numpy:
         return record("ufunc", name, inputs, None)
     original = ufunc if method == "__call__" else getattr(ufunc, method)
     implementation = _METHODS.get(method) if is_supported(ufunc) else None
@@ -110,12 +110,8 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mappin
 def is_supported(ufunc: np.ufunc) -> bool:
     """Whether the tracer knows the ufunc. Another library's may share a name with one it knows."""
     name = ufunc.__name__
-    homes = (np, sys.modules.get("scipy.special"))
-    if (name in _ELEMENTWISE or name in PAIRS) and any(
-        getattr(m, name, None) is ufunc for m in homes
-    ):
-        _trusted.add(ufunc)
-    return ufunc in _trusted
+    is_known = ufunc in _of_numpy or getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    return is_known and (name in _ELEMENTWISE or name in PAIRS)
 
 
 @functools.cache
@@ -134,6 +130,10 @@ def _call(
     subok: bool = True,
 ) -> Any:
     names = PAIRS.get(ufunc.__name__, (ufunc.__name__,))
+    if dtype is None and ufunc not in _of_numpy and ufunc.nin == 1:
+        # Which float SciPy picks for a small integer depends on its release.
+        given = record("result_type", inputs)
+        dtype = ufunc.resolve_dtypes((given, None))[1] if given.itemsize <= 2 else None
     if casting == "unsafe" and dtype is not None and np.dtype(dtype) != bool:
         inputs = tuple(record("astype", operand, dtype) for operand in inputs)
     elif casting not in ("same_kind", "unsafe"):

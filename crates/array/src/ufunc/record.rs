@@ -35,6 +35,7 @@ pub(super) fn record(
         Ufunc::LogicalNot => unary(UnaryFn::Not, x),
         Ufunc::Positive => unchanged(x),
         Ufunc::Square => binary(BinaryFn::Mul, x, x),
+        Ufunc::Reciprocal if dtype.is_integer() => integer_reciprocal(x),
         Ufunc::Reciprocal => (1.0 / x)?.cast(dtype),
         Ufunc::Fabs => unary(UnaryFn::Abs, x),
         Ufunc::Radians => x * (PI / 180.0),
@@ -48,6 +49,16 @@ pub(super) fn record(
         }
         Ufunc::Heaviside => Ok(tracer.select(x.eq(0)?, y()?, x.sign()?.maximum(0)?)?.into_result()),
     }
+}
+
+/// For zero, NumPy casts an infinity in C. This gives what that does on x86-64.
+fn integer_reciprocal(x: &Array) -> Result<Array> {
+    let of_zero = match x.dtype() {
+        DType::I32 => i32::MIN.into(),
+        DType::I64 => i64::MIN,
+        _ => 0,
+    };
+    Ok(x.tracer().select(x.eq(0)?, of_zero, (1.0 / x)?.cast(x.dtype())?)?.into_result())
 }
 
 fn unchanged(x: &Array) -> Result<Array> {

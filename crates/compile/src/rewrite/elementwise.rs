@@ -83,7 +83,8 @@ pub fn sum_in_double(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Valu
     Some(r.emit(Op::Map(Func::Cast(narrow)), &[sum]))
 }
 
-/// `x ** 3` is `x * x * x`, and `x ** -2` is `1 / (x * x)`.
+/// `x ** 3` is `x * x * x`, and `x ** -2` is `(1 / x) * (1 / x)`. Dividing last would give 0 for
+/// results too small to be normal, whose reciprocals overflow.
 pub fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Map(Func::Binary(BinaryFn::Pow)) = op else { return None };
     let exponent = r.constant(args[1]).filter(|value| !value.dtype().is_complex())?;
@@ -93,16 +94,17 @@ pub fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option
     {
         return None;
     }
-    let (count, mut result) = (power.abs() as u32, args[0]);
+    let mut base = args[0];
+    if power < 0.0 {
+        let one = r.filled_like(base, 1.0);
+        base = r.binary(BinaryFn::Div, one, base);
+    }
+    let (count, mut result) = (power.abs() as u32, base);
     for bit in (0..count.ilog2()).rev() {
         result = r.binary(BinaryFn::Mul, result, result);
         if count >> bit & 1 == 1 {
-            result = r.binary(BinaryFn::Mul, result, args[0]);
+            result = r.binary(BinaryFn::Mul, result, base);
         }
-    }
-    if power < 0.0 {
-        let one = r.filled_like(result, 1.0);
-        result = r.binary(BinaryFn::Div, one, result);
     }
     Some(result)
 }

@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use numpy::{Complex32, Complex64, PyArrayDescr, PyArrayDescrMethods, dtype};
 use partita_array::{
-    Array, Casting, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order, Over, Ufunc,
+    Address, Array, Casting, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order, Over,
+    Pick, Ufunc,
 };
 use partita_base::{ArrayType, DType, Kind, ReduceOp, Region};
 use partita_ir::{HostCall, Tensor};
@@ -247,6 +248,10 @@ outcomes! {
     Masked = |masked, context| {
         (masked.view.give(context)?, masked.mask.give(context)?, masked.trailing).into_bound_py_any(context.py)
     };
+    Address = |address, context| {
+        (address.origin, address.offset, address.picks.give(context)?).into_bound_py_any(context.py)
+    };
+    Pick = |pick, context| (pick.index.give(context)?, pick.len, pick.stride).into_bound_py_any(context.py);
     () = |_nothing, context| Ok(context.py.None().into_bound(context.py));
     bool = |truth, context| truth.into_bound_py_any(context.py);
     usize = |number, context| number.into_bound_py_any(context.py);

@@ -40,18 +40,19 @@ pub struct Context<'a, 'py> {
 pub struct Recorder {
     session: Py<PyAny>,
     array_class: Py<PyAny>,
+    max_nodes: usize,
 }
 
 #[pymethods]
 impl Recorder {
     #[new]
-    fn new(session: Py<PyAny>, array_class: Py<PyAny>) -> Recorder {
-        Recorder { session, array_class }
+    fn new(session: Py<PyAny>, array_class: Py<PyAny>, max_nodes: usize) -> Recorder {
+        Recorder { session, array_class, max_nodes }
     }
 
     fn __enter__(&self, py: Python<'_>) -> PyResult<()> {
         let active = Active {
-            tracer: Tracer::new(),
+            tracer: Tracer::with_max_nodes(self.max_nodes),
             session: self.session.clone_ref(py),
             array_class: self.array_class.clone_ref(py),
             get_frame: py.import("sys")?.getattr("_getframe")?.unbind(),

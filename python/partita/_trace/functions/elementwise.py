@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from partita._native import record
+from partita._trace.functions.indexing import nonzero
 from partita._trace.refusals import current
-from partita._trace.table import dynamic_shape, implements
+from partita._trace.table import implements
 from partita._trace.ufuncs import store
 
 
 @implements("numpy.where")
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
-        raise dynamic_shape("np.where(condition)")
+        return nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
     return record("select", condition, *choices)

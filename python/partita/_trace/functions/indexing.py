@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
 from partita._trace.refusals import current
+from partita._trace.selection import Positions
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
 
@@ -68,6 +69,22 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     if values.size:
         values = np.resize(values, a.shape) if values.size > 1 else values.reshape(())
         np.copyto(a, values, casting="unsafe", where=mask.astype(bool).reshape(a.shape))
+
+
+@implements("numpy.nonzero", method=True)
+def nonzero(a: Any) -> tuple[Any, ...]:
+    a = current().as_array(a)
+    if a.ndim == 0:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed")
+    if current().is_known(a):
+        return current().run_now(np.nonzero, (a,), {})  # type: ignore[no-any-return]
+    mask = a.astype(bool)
+    return tuple(Positions(mask, axis) for axis in range(a.ndim))
+
+
+@implements("numpy.flatnonzero")
+def flatnonzero(a: Any) -> Any:
+    return nonzero(current().as_array(a).ravel())[0]
 
 
 def _of_shape(function: Any) -> None:

@@ -1,5 +1,6 @@
 """Reductions and running totals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,9 @@ def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
         return store_exact(out, record("accumulate", total, a, axis, dtype))
 
 
-def _enter_extremes(name: str, ufunc: np.ufunc) -> None:
-    @implements(f"numpy.{name}", f"numpy.a{name}", method=True)
+def extreme_by(ufunc: np.ufunc) -> Callable[..., Any]:
+    """A function with the parameters of `np.min` that reduces by `ufunc`."""
+
     def extreme(
         a: Any,
         axis: Any = None,
@@ -39,6 +41,12 @@ def _enter_extremes(name: str, ufunc: np.ufunc) -> None:
         where: Any = True,
     ) -> Any:
         return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+    return extreme
+
+
+def _enter_extremes(name: str, ufunc: np.ufunc) -> None:
+    implements(f"numpy.{name}", f"numpy.a{name}", method=True)(extreme_by(ufunc))
 
     @implements(f"numpy.arg{name}", method=True)
     def position(

@@ -8,7 +8,6 @@ from partita._native import record
 from partita._trace.functions import reductions
 from partita._trace.functions.joins import as_array
 from partita._trace.table import implements
-from partita._trace.ufuncs import reduce
 
 
 def _without_nan(a: Any, neutral: Any) -> Any:
@@ -32,16 +31,7 @@ def _enter_moment(name: str) -> None:
 
 
 def _enter_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
-    @implements(f"numpy.nan{name}")
-    def extreme(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
-        return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+    implements(f"numpy.nan{name}")(reductions.extreme_by(ufunc))
 
     @implements(f"numpy.nanarg{name}")
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:

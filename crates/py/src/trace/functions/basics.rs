@@ -26,6 +26,7 @@ functions! { tracer;
     read_only(x: Array) => x.read_only();
     is_contiguous(x: Array, order: Order) => x.is_contiguous(order);
     allocation(x: Array) => x.allocation();
+    address(x: Array) => x.address();
 
     transpose(x: Array, axes: Option<Vec<isize>>) => axes.map_or_else(|| Ok(x.t()), |axes| x.transpose(&axes));
     swapaxes(x: Array, first: isize, second: isize) => x.swapaxes(first, second);
@@ -37,6 +38,7 @@ functions! { tracer;
     diagonal(x: Array, offset: isize, first: isize, second: isize) => x.diagonal(offset, first, second);
     diagonal_mut(x: Array, offset: isize, first: isize, second: isize) => x.diagonal_mut(offset, first, second);
     diag(x: Array, offset: isize) => x.diag(offset);
+    sliding_windows(x: Array, len: usize, axis: isize) => x.sliding_windows(len, axis);
     reshape(x: Array, shape: Vec<isize>, order: Order) => x.reshape_in(&shape, order);
     ravel(x: Array, order: Order) => x.ravel(order);
     concatenate(parts: Vec<Array>, axis: isize) => Array::concatenate(&parts, axis);
@@ -72,5 +74,6 @@ functions! { tracer;
     unfixed_inputs(x: Array) => x.unfixed_inputs();
     fix_input(index: usize, tensor: Tensor) => tracer.fix_input(index, tensor);
     evaluate(x: Array) => x.evaluate();
+    operations() => tracer.operations();
     finish(outputs: Vec<Array>) => tracer.finish(&outputs);
 }

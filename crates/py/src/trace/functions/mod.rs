@@ -25,6 +25,7 @@ macro_rules! functions {
             };
             match name {
                 $(stringify!($name) => {
+                    #[allow(unused_mut, reason = "an entry may take no argument")]
                     let mut entry = || {
                         $(let $argument = <$type as Argument>::take(context, &next()?)?;)*
                         Outcome::give($outcome, context)

@@ -1,0 +1,28 @@
+"""Sliding windows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from partita._native import record
+from partita._trace.refusals import current, unsupported
+from partita._trace.table import implements
+
+
+@implements("numpy.lib.stride_tricks.sliding_window_view")
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    if writeable:
+        raise unsupported("sliding_window_view with writeable=True")
+    x = current().as_array(x)
+    lengths = tuple(window_shape) if np.iterable(window_shape) else (window_shape,)
+    axes = normalize_axis_tuple(
+        range(x.ndim) if axis is None else axis, x.ndim, allow_duplicate=True
+    )
+    if len(lengths) != len(axes):
+        raise ValueError(f"window_shape has {len(lengths)} lengths, for {len(axes)} axes")
+    for length, along in zip(lengths, axes, strict=True):
+        x = record("sliding_windows", x, length, along)
+    return record("read_only", x)

@@ -1,0 +1,51 @@
+"""The functions of `math`, as cloned functions see them."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from partita._native import record
+from partita._trace.array import TracedArray, to_python
+from partita._trace.number import is_host_number, on_host
+from partita._trace.session import holds_traced
+
+# The ufunc for each function of `math`, beyond those that NumPy spells the same way.
+_MATH_UFUNCS = {
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    "pow": "power",
+    "lgamma": "gammaln",
+}
+_MATH_SAME = (
+    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs hypot copysign "
+    "fmod erf erfc isnan isinf isfinite degrees radians floor ceil trunc"
+)
+_MATH_UFUNCS.update((name, name) for name in _MATH_SAME.split())
+
+
+def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    name = _MATH_UFUNCS.get(function.__name__)
+
+    @functools.wraps(function)
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not holds_traced(args):
+            return function(*args, **kwargs)
+        if all(map(is_host_number, args)):
+            return on_host(function, *args)
+        scalars = [x for x in args if isinstance(x, TracedArray)]
+        arity = 2 if name in ("arctan2", "power", "hypot", "copysign", "fmod") else 1
+        traceable = name is not None and len(args) == arity and all(x.ndim == 0 for x in scalars)
+        if not traceable or all(record("is_constant", x) for x in scalars):
+            return function(*args)
+        operands = [record("astype", x, float) for x in args]
+        result = record("ufunc", name, operands, None)
+        if function in (math.floor, math.ceil, math.trunc):
+            return to_python(int, result)
+        if result.dtype != bool:
+            finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
+            record("check", finite & ~np.isfinite(result), "math domain or range error")
+        return record("item", result, True)
+
+    return stand_in
