@@ -1,14 +1,33 @@
-"""What Partita raises when a function has no static graph, or its graph is not NumPy's.
+"""Every error and warning of Partita's own.
 
 Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's exception types.
 """
 
+from partita._run_errors import (
+    ArgumentError,
+    CommunicationError,
+    DisagreementError,
+    InfeasibleError,
+    InternalError,
+    MessageError,
+    PerformanceWarning,
+    RemoteError,
+)
+
 __all__ = [
+    "ArgumentError",
     "ArraySubclassError",
+    "CommunicationError",
     "DataDependentShapeError",
+    "DisagreementError",
     "EscapedTracerError",
     "ExceptionHandlerError",
+    "InfeasibleError",
+    "InternalError",
+    "MessageError",
+    "PerformanceWarning",
     "RandomWhileTracingError",
+    "RemoteError",
     "TraceError",
     "TraceTooLongError",
     "TracedBranchError",

@@ -1,0 +1,36 @@
+"""The stub of the native module is true, and the public names are the intended ones."""
+
+import inspect
+import subprocess
+import sys
+
+import partita
+import pytest
+
+
+def test_the_stub_matches_the_native_module(tmp_path):
+    # PyO3 makes `__all__` itself, from every name.
+    (tmp_path / "allowed").write_text("partita._native.__all__\n")
+    (tmp_path / "mypy.ini").write_text("[mypy]\nignore_missing_imports = True\n")
+    options = ["--concise", "--allowlist", "allowed", "--mypy-config-file", "mypy.ini"]
+    command = [sys.executable, "-m", "mypy.stubtest", "partita._native", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("module", [partita, partita.errors, partita.order, partita.compat])
+def test_every_public_name_is_listed(module):
+    def is_own(value):
+        return getattr(value, "__module__", "") == module.__name__
+
+    found = vars(module).items()
+    defined = {name for name, value in found if module is partita or is_own(value)}
+    assert {name for name in defined if not name.startswith("_")} <= set(module.__all__)
+    assert all(hasattr(module, name) for name in module.__all__)
+
+
+def test_every_error_is_in_one_module():
+    for name in partita.__all__:
+        value = getattr(partita, name)
+        if inspect.isclass(value) and issubclass(value, Exception):
+            assert getattr(partita.errors, name) is value
