@@ -50,6 +50,10 @@ class Schedule:
         report: dict[str, Any] = json.loads(self._native.json())
         return report
 
+    def save(self, path: FilePath) -> None:
+        """Writes the schedule as JSON, which `schedule(problem, load=path)` reads back."""
+        Path(path).write_text(self._native.json() + "\n", encoding="utf-8")
+
     def write_gantt(self, path: FilePath) -> None:
         """Draws the schedule as SVG."""
         Path(path).write_text(self._native.gantt(), encoding="utf-8")
@@ -81,6 +85,7 @@ def schedule(
     seed: int = 0,
     threads: int | None = None,
     max_makespan: float | None = None,
+    load: FilePath | None = None,
 ) -> Schedule:
     """Schedules a task graph, as the command `partita schedule` does.
 
@@ -88,11 +93,16 @@ def schedule(
     dictionary, a task's `cost` may be a function of a machine's name, and an edge's `time` a
     function of two machines' names.
 
+    With `load`, there is no search: the schedule in that file is checked against the problem.
+
     Raises `ValueError` for a bad problem, and `InfeasibleError` if no schedule meets the limits.
     """
     for name, value in (("steps", steps), ("seed", seed)):
         if value is not None and not 0 <= value < 2**64:
             raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {value}")
+    limits = (time_limit, steps, threads, max_makespan)
+    if load is not None and (algorithm, seed, *limits) != ("auto", 0, None, None, None, None):
+        raise ValueError("load makes no search, so it takes no algorithm, seed or limits")
     text = _as_json(problem) if isinstance(problem, Mapping) else ""
     request = {
         "path": None if isinstance(problem, Mapping) else os.fspath(problem),
@@ -101,6 +111,7 @@ def schedule(
         "latency": latency,
         "bandwidth": bandwidth,
         "cluster": cluster,
+        "load": load,
         "algorithm": algorithm,
         "time_limit": time_limit,
         "steps": steps,
@@ -114,7 +125,7 @@ def schedule(
         # The caller never saw the JSON made from a dictionary, so a line of it names no place.
         if text and (found := re.fullmatch(r"(?s)(.*) at line (\d+) column \d+", str(error))):
             reason, before = found[1], " ".join(text.split("\n")[: int(found[2])])
-            if cluster is None or not reason.startswith(os.fspath(cluster)):
+            if not reason.startswith(tuple(os.fspath(file) for file in (cluster, load) if file)):
                 raise ValueError(f"{reason}, near {before[-60:]}") from None
         raise
 

@@ -15,4 +15,7 @@
 //! ```
 
 pub use partita_sched::*;
-pub use partita_sched_io::*;
+pub use partita_sched_io::{
+    Machines, ReadError, gantt, json, linear_program, parse_problem, parse_schedule, read_problem,
+    read_schedule, summary,
+};

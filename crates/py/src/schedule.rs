@@ -36,6 +36,7 @@ struct Request {
     latency: Option<f64>,
     bandwidth: Option<f64>,
     cluster: Option<PathBuf>,
+    load: Option<PathBuf>,
     algorithm: String,
     time_limit: Option<f64>,
     steps: Option<u64>,
@@ -81,6 +82,10 @@ impl Request {
 fn solve(py: Python<'_>, request: Request) -> PyResult<Solution> {
     detached(py, |interrupted| {
         let (options, problem) = (request.options()?, request.problem()?);
+        if let Some(path) = &request.load {
+            let solution = schedule::read_schedule(path, &problem).map_err(invalid)?;
+            return Ok(Solution { problem, solution });
+        }
         let mut carry_on = |_| !interrupted.is_some_and(|interrupted| interrupted());
         match schedule::solve_watched(&problem, &options, &mut carry_on) {
             Ok(solution) => Ok(Solution { problem, solution }),

@@ -5,5 +5,9 @@
 mod read;
 mod write;
 
-pub use read::{Machines, ReadError, parse_problem, read_problem};
+pub use read::text::read_text;
+pub use read::{Machines, ReadError, parse_problem, parse_schedule, read_problem, read_schedule};
 pub use write::{gantt, json, linear_program, summary};
+
+/// The version of the JSON of problems and of schedules. A file that gives none has version 1.
+const FORMAT: u64 = 1;

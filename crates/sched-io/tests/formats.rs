@@ -1,7 +1,7 @@
 //! Each format, in the ways that people write it and get it wrong.
 
 use partita_sched::{Options, Problem, solve};
-use partita_sched_io::{Machines, gantt, parse_problem, read_problem};
+use partita_sched_io::{Machines, gantt, json, parse_problem, parse_schedule, read_problem};
 
 const TWO: Machines = Machines::Alike { count: 2, latency: None, bandwidth: None };
 
@@ -166,4 +166,62 @@ fn the_chart_escapes_names() {
     let problem = parse_problem(r#"digraph { "a<b&c" [Weight=1] }"#, &TWO).unwrap();
     let chart = gantt(&problem, &solve(&problem, &Options::default()).unwrap());
     assert!(chart.contains("<title>a&lt;b&amp;c: 0 to 1</title>"));
+}
+
+#[test]
+fn small_files_make_no_great_work() {
+    // These would take minutes or gigabytes with a table for each edge, a search from each `/*`, or a
+    // copy of both ids for each edge.
+    let edges = (0..3000).map(|time| format!(r#"{{"from": 0, "to": 1, "time": {time}}}"#));
+    let tasks = r#""tasks": [{"id": 0, "cost": 1}, {"id": 1, "cost": 1}]"#;
+    let text = format!(r#"{{{tasks}, "edges": [{}]}}"#, edges.collect::<Vec<_>>().join(","));
+    let most = Machines::Alike { count: 1024, latency: Some(9.0), bandwidth: Some(9.0) };
+    let problem = parse_problem(&text, &most).unwrap();
+    let edge = &problem.inputs(1)[2999];
+    assert_eq!((problem.transfer(edge, 5, 1023), problem.transfer(edge, 5, 5)), (2999.0, 0.0));
+
+    assert_refused(&format!("{{{}", "/* ".repeat(2_000_000)), &TWO, "at line 1 column 2");
+
+    let (long, names) = ("x".repeat(5 << 20), (0..100_000).map(|task| format!("{task} ")));
+    let text = format!("digraph {{ node [size=1] {long} -> {{{}}} }}", names.collect::<String>());
+    assert_eq!(parse_problem(&text, &TWO).unwrap().edges(), 100_000);
+}
+
+#[test]
+fn depth_size_and_newer_formats_are_refused() {
+    let deep = format!(r#"{{"tasks": [{{"id": 1, "cost": {}"#, "[".repeat(100_000));
+    assert_refused(&deep, &TWO, "recursion limit exceeded at line 1");
+    assert_refused("5000001\n0 0 0\n", &TWO, "the limit is 5000000");
+    assert_refused(r#"{"format": 2, "jobs": []}"#, &TWO, "reads only format 1; upgrade");
+    assert_refused(
+        &JSON.replace(r#""size": 50"#, r#""time": -1"#),
+        &Machines::Listed,
+        "time is -1",
+    );
+
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("sparse");
+    std::fs::File::create(&path).unwrap().set_len((1 << 30) + 1).unwrap();
+    let error = read_problem(&path, &TWO).unwrap_err().to_string();
+    std::fs::remove_file(path).unwrap();
+    assert!(error.ends_with("sparse: it is larger than the limit of 1024 MiB"), "{error}");
+}
+
+#[test]
+fn a_schedule_reads_back_only_if_it_suits_the_problem() {
+    let problem = parse_problem(JSON, &Machines::Listed).unwrap();
+    let solution = solve(&problem, &Options::default()).unwrap();
+    let saved = json(&problem, &solution);
+    assert_eq!(parse_schedule(&saved, &problem), Ok(solution));
+    for (from, to, expected) in [
+        (r#""id":"b""#, r#""id":"c""#, r#"tasks[1]: the problem has no task "c""#),
+        (r#""id":"b""#, r#""id":"a""#, r#"tasks[1]: task "a" is listed twice"#),
+        ("gpu", "tpu", r#"tasks[1]: the problem has no machine "tpu""#),
+        (r#""start":9.0,"end":11.0"#, r#""start":8,"end":10"#, "reaches it at 9"),
+        (r#""start":9.0"#, r#""start":NaN"#, "runs from NaN"),
+        (r#""tasks":"#, r#""tasks":[],"old":"#, r#"task "a" is missing"#),
+        (r#""format":1"#, r#""format":2"#, "upgrade"),
+    ] {
+        let error = parse_schedule(&saved.replace(from, to), &problem).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }

@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind, Result};
 const MANIFEST: &str = "manifest.txt";
 const HEADING: &str = "partita bundle, format ";
 const FILES: [&str; 5] = ["plan.bin", "cluster.toml", "hostfile", "rankfile", "launch.sh"];
+/// The plan's file holds the captured arrays too.
+const MOST_PLAN_BYTES: u64 = 64 << 30;
+const MOST_TEXT_BYTES: u64 = 64 << 20;
 
 pub(super) fn damaged(folder: &Path, fault: &str) -> Error {
     Error::new(ErrorKind::Format, format!("the bundle {} is damaged: {fault}", folder.display()))
@@ -21,14 +24,27 @@ fn checksum(name: &str, bytes: &[u8]) -> String {
     format!("{:032x}  {name}", xxh3_128(bytes))
 }
 
+fn check_size(path: &Path, bytes: u64) -> Result<()> {
+    let most = if path.ends_with(FILES[0]) { MOST_PLAN_BYTES } else { MOST_TEXT_BYTES };
+    let message = || format!("{} is larger than the limit of {} MiB", path.display(), most >> 20);
+    if bytes > most { Err(Error::new(ErrorKind::Format, message())) } else { Ok(()) }
+}
+
 /// `None` if there is no regular file. Opening a pipe would block.
 fn contents(path: &Path) -> Result<Option<Vec<u8>>> {
-    let read = || match fs::metadata(path) {
-        Ok(found) => found.is_file().then(|| fs::read(path)).transpose(),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    };
-    read().map_err(|error| Error::at_path(path, &error))
+    let failed = |error| Error::at_path(path, &error);
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() => check_size(path, found.len())?,
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
+        _ => return Ok(None),
+    }
+    fs::read(path).map(Some).map_err(failed)
+}
+
+/// The manifest's lines, without what an editor may have added.
+fn lines_of(manifest: &str) -> impl Iterator<Item = &str> {
+    let lines = manifest.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    lines.map(str::trim).filter(|line| !line.is_empty())
 }
 
 /// The plan's file, if the version is ours and every file is intact.
@@ -39,7 +55,7 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let manifest =
         manifest.ok_or_else(|| refuse(format!("is not a bundle: it has no {MANIFEST}")))?;
     let manifest = String::from_utf8_lossy(&manifest);
-    let mut lines = manifest.lines();
+    let mut lines = lines_of(&manifest);
     let format = lines.next().and_then(|line| line.strip_prefix(HEADING)?.parse::<u32>().ok());
     let format = format.ok_or_else(|| damaged(folder, &format!("{MANIFEST} gives no version")))?;
     if format != FORMAT {
@@ -54,7 +70,8 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let mut read = |name: &str| {
         let bytes = contents(&folder.join(name))?;
         let bytes = bytes.ok_or_else(|| damaged(folder, &format!("{name} is missing")))?;
-        match lines.next() == Some(&checksum(name, &bytes)) {
+        let (listed, found) = (lines.next().unwrap_or_default(), checksum(name, &bytes));
+        match listed.split_whitespace().eq(found.split_whitespace()) {
             true => Ok(bytes),
             false => {
                 Err(damaged(folder, &format!("{name} does not have the checksum in {MANIFEST}")))
@@ -68,6 +85,7 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
 /// Fills a hidden folder and renames it. Only a bundle or an empty folder is replaced.
 pub(super) fn write(folder: &Path, plan: Vec<u8>, texts: [String; 4]) -> Result<()> {
     let failed = |error| Error::at_path(folder, &error);
+    check_size(&folder.join(FILES[0]), plan.len() as u64)?;
     let target =
         fs::canonicalize(folder).or_else(|_| std::path::absolute(folder)).map_err(failed)?;
     let entries = match fs::read_dir(&target) {

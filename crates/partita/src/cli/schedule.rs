@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{Failure, print, write_file};
 use crate::schedule::{
     Algorithm, Machines, Options, Problem, Solution, SolveError, gantt, json, linear_program,
-    read_problem, solve_watched, summary,
+    read_problem, read_schedule, solve_watched, summary,
 };
 
 /// Schedule a task graph on machines.
@@ -51,6 +51,9 @@ pub(super) struct Arguments {
     /// Fail unless the schedule ends by this time
     #[arg(long, value_name = "TIME")]
     max_makespan: Option<f64>,
+    /// Make no search, but check this schedule that --json printed, and use it
+    #[arg(long, value_name = "FILE", conflicts_with_all = SEARCH_OPTIONS)]
+    load: Option<PathBuf>,
     /// Print the whole schedule as JSON
     #[arg(long)]
     json: bool,
@@ -61,6 +64,9 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "OUT.lp")]
     lp: Option<PathBuf>,
 }
+
+const SEARCH_OPTIONS: [&str; 6] =
+    ["algorithm", "time_limit", "steps", "seed", "threads", "max_makespan"];
 
 fn algorithms() -> impl TypedValueParser<Value = Algorithm> {
     PossibleValuesParser::new(Algorithm::ALL.map(Algorithm::name)).try_map(|name| name.parse())
@@ -93,10 +99,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
         write_file(path, &linear_program(&problem).map_err(Failure::bad_input)?)?;
     }
     let options = Options { algorithm, time_limit, steps, seed, threads, max_makespan };
-    let solution = solve_with_bar(&problem, &options).map_err(|error| match error {
-        SolveError::Option(_) => Failure::bad_input(error),
-        SolveError::Unroutable(_) | SolveError::TooSlow(_) => Failure::unmet(error),
-    })?;
+    let solution = match &arguments.load {
+        Some(path) => read_schedule(path, &problem).map_err(Failure::bad_input)?,
+        None => solve_with_bar(&problem, &options).map_err(|error| match error {
+            SolveError::Option(_) => Failure::bad_input(error),
+            SolveError::Unroutable(_) | SolveError::TooSlow(_) => Failure::unmet(error),
+        })?,
+    };
     print(&if arguments.json { json(&problem, &solution) } else { summary(&problem, &solution) })?;
     arguments.gantt.as_ref().map_or(Ok(()), |path| write_file(path, &gantt(&problem, &solution)))
 }

@@ -10,6 +10,11 @@ use super::units::Quantity;
 use super::{Mistake, Node, Roster, count, host_list, is_named, placeholder, unknown_key};
 use crate::parse_bytes;
 
+/// The version of the format, and of a file that gives none.
+const FORMAT: &str = "1";
+/// Each of a group's ranks holds a copy of its name.
+const LONGEST_NAME: usize = 200;
+
 type Value<'a> = Spanned<DeValue<'a>>;
 type Figure = (&'static str, Quantity, fn(&mut Speed) -> &mut f64);
 
@@ -34,7 +39,11 @@ pub(super) fn parse(text: &str) -> Result<Topology, Mistake> {
     let root = DeTable::parse(text)
         .map_err(|error| reader.mistake(error.span().unwrap_or_default(), error.message()))?;
     let root = root.get_ref();
-    reader.check_keys(root, &["nodes", "links"])?;
+    reader.get(root, "format", |version| match version {
+        FORMAT => Ok(()),
+        _ => Err(format!("this Partita reads only format {FORMAT}; upgrade it to read {version}")),
+    })?;
+    reader.check_keys(root, &["format", "nodes", "links"])?;
     let groups = root.get("nodes").map_or(&[][..], items);
     if groups.is_empty() {
         return Err(reader.mistake(0..0, "the file needs at least one [[nodes]] table"));
@@ -162,6 +171,10 @@ impl Reader<'_> {
         let keys = [&GROUP_KEYS[..], &FIGURES.map(|figure| figure.0)].concat();
         let table = self.table("each of nodes", group, &keys)?;
         let here = |problem: String| self.mistake(group.span(), problem);
+        self.get(table, "name", |name| match name.chars().count() {
+            ..=LONGEST_NAME => Ok(()),
+            _ => Err(format!("a name may have at most {LONGEST_NAME} characters")),
+        })?;
         let counted = |key| self.get(table, key, |text| count(key, text));
         let cores = counted("cores")?.ok_or_else(|| here("these nodes need `cores`".into()))?;
         let mut node = Node::typical(counted("ranks")?.unwrap_or(1), cores);

@@ -9,7 +9,6 @@ mod tests;
 mod units;
 
 use std::fmt::Display;
-use std::io::Read;
 use std::path::Path;
 
 pub use cluster_file::to_toml;
@@ -31,14 +30,11 @@ struct Mistake {
 
 /// The cluster in a TOML cluster file, or in a hostfile of Open MPI or MPICH.
 pub fn read(path: &Path) -> Result<Topology> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_string(&mut text))
-        .map_err(|error| Error::at_path(path, &error))?;
-    if text.len() as u64 > MOST_BYTES {
-        return Err(invalid(format!("{} is too large to be a cluster file", path.display())));
-    }
-    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    let text =
+        &partita_sched_io::read_text(path, MOST_BYTES).map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => invalid(format!("{}: {error}", path.display())),
+            _ => Error::at_path(path, &error),
+        })?;
     let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
         || text.lines().any(|line| line.trim_start().starts_with('['));
     let read = if is_toml { cluster_file::parse(text) } else { hostfile::parse(text) };

@@ -39,3 +39,4 @@ mod generator;
 mod random_graphs;
 mod savings;
 mod spmd;
+mod stored;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::dot_tokens::{Token, Tokens};
-use super::draft::{Draft, Edge, MOST_EDGES, Place, Task, Transfer, check_limit};
+use super::draft::{Draft, Edge, End, MOST_EDGES, MOST_TASKS, Place, Task, Transfer, check_limit};
 use super::json_values::Numbers;
 use super::{Result, amount, fail_at};
 
@@ -158,7 +158,7 @@ impl Parser<'_> {
             for (&from, &to) in
                 pair[0].iter().flat_map(|from| pair[1].iter().map(move |to| (from, to)))
             {
-                let (from, to) = (self.nodes[from].id.clone(), self.nodes[to].id.clone());
+                let (from, to) = (End::Position(from), End::Position(to));
                 self.edges.push(Edge {
                     from,
                     to,
@@ -193,6 +193,7 @@ impl Parser<'_> {
                 });
                 self.nodes.len() - 1
             }));
+            check_limit("tasks", self.nodes.len(), MOST_TASKS)?;
             if !self.accept(",")? {
                 return Ok(nodes);
             }

@@ -1,13 +1,13 @@
 //! What every reader makes: tasks and edges by name, perhaps without machines.
 
-use partita_sched::{Builder, Problem};
+use partita_sched::{Builder, Network, Problem};
 use rustc_hash::FxHashMap;
 
 use super::json_values::Numbers;
 use super::platform::{Listing, Machines, Platform};
 use super::{ReadError, Result, fail};
 
-const MOST_TASKS: usize = 5_000_000;
+pub(super) const MOST_TASKS: usize = 5_000_000;
 pub(super) const MOST_EDGES: usize = 20_000_000;
 const MOST_TASKS_TIMES_MACHINES: usize = 1 << 27;
 
@@ -42,9 +42,25 @@ pub(super) enum Transfer {
     Times(Numbers),
 }
 
+/// The task at one end of an edge.
+pub(super) enum End {
+    Id(String),
+    /// Among the draft's tasks. One statement may make many edges, which must not each copy an id.
+    Position(usize),
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            End::Id(id) => write!(f, "{id:?}"),
+            End::Position(position) => write!(f, "{position}"),
+        }
+    }
+}
+
 pub(super) struct Edge {
-    pub from: String,
-    pub to: String,
+    pub from: End,
+    pub to: End,
     pub transfer: Transfer,
     pub place: Place,
 }
@@ -80,6 +96,8 @@ impl Draft {
         let mut builder = Builder::new(machines);
         let network = builder.network(network);
         let mut numbers = FxHashMap::default();
+        // An edge with one time needs no table of its own: it is a size on one of these.
+        let (mut timed, mut barred) = (None, None);
         for Task { id, cost, release, place } in tasks {
             let number = match cost {
                 Numbers::One(work) => builder.task(&id, |kind| work / speeds[kind]),
@@ -96,15 +114,28 @@ impl Draft {
             numbers.insert(id, (number, place));
         }
         for Edge { from, to, transfer, place } in edges {
-            let number = |id: &String| match numbers.get(id) {
-                Some(&(number, _)) => Ok(number),
-                None => fail(format!(
-                    "{place}: the edge {from:?} -> {to:?} names the unknown task {id:?}"
-                )),
+            let number = |end: &End| match end {
+                End::Position(number) => Ok(*number),
+                End::Id(id) => match numbers.get(id) {
+                    Some(&(number, _)) => Ok(number),
+                    None => fail(format!(
+                        "{place}: the edge {from} -> {to} names the unknown task {end}"
+                    )),
+                },
             };
             let (from, to) = (number(&from)?, number(&to)?);
             match transfer {
                 Transfer::Size(size) => builder.edge(from, to, size, network),
+                Transfer::Times(Numbers::One(time)) => {
+                    let (shared, latency, size) = match time {
+                        f64::INFINITY => (&mut barred, time, 0.0),
+                        0.0.. => (&mut timed, 0.0, time),
+                        _ => return fail(format!("{place}: time is {time}; it must be 0 or more")),
+                    };
+                    let add = || builder.network(Network::uniform(count, latency, 1.0));
+                    let network = *shared.get_or_insert_with(add);
+                    builder.edge(from, to, size, network);
+                }
                 Transfer::Times(times) => {
                     let times = times.matrix(count, "time").map_err(|error| error.within(place))?;
                     builder.edge_with(from, to, |source, target| times[source][target]);

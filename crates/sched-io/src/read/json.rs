@@ -3,8 +3,8 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::draft::{self, Draft, Place, Transfer};
-use super::json_values::{Name, Numbers, from_plain, normalise};
+use super::draft::{self, Draft, End, Place, Transfer};
+use super::json_values::{Format, Name, Numbers, from_plain, normalise};
 use super::platform::Listing;
 use super::{Result, fail, wfformat};
 
@@ -12,6 +12,8 @@ use super::{Result, fail, wfformat};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    #[serde(rename = "format")]
+    _format: Option<Format>,
     #[serde(rename = "name")]
     _name: Option<IgnoredAny>,
     #[serde(rename = "description", alias = "comment")]
@@ -76,7 +78,7 @@ pub(super) fn parse(text: &str) -> Result<Draft> {
             (None, Some(time)) => Transfer::Times(time),
             (Some(_), Some(_)) => return fail(format!("{place}: give a size or a time, not both")),
         };
-        Ok(draft::Edge { from: from.0, to: to.0, transfer, place })
+        Ok(draft::Edge { from: End::Id(from.0), to: End::Id(to.0), transfer, place })
     };
     Ok(Draft {
         tasks: tasks.into_iter().enumerate().map(task).collect::<Result<_>>()?,

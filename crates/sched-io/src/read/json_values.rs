@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::dot_tokens::{quoted_length, skip_blanks};
 use super::{ReadError, Result, fail};
+use crate::FORMAT;
 
 /// Blanks out comments, puts keys in lower case, and quotes `NaN` and `Infinity`, so that they are
 /// reported with their task. Lines keep their numbers.
@@ -31,6 +32,9 @@ pub(super) fn normalise(mut text: &str) -> String {
         } else if comment > 0 {
             plain.extend(rest[..comment].chars().map(|c| if c == '\n' { c } else { ' ' }));
             comment
+        } else if rest.starts_with("/*") {
+            // It never ends, which the parser reports. Searching on from each `/*` would be quadratic.
+            return plain + rest;
         } else {
             plain += &rest[..1];
             1
@@ -47,6 +51,20 @@ pub(super) fn from_plain<T: DeserializeOwned>(plain: &str) -> Result<T> {
 
 pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     from_plain(&normalise(text))
+}
+
+/// A version of the format that can be read.
+pub(super) struct Format;
+
+impl<'de> Deserialize<'de> for Format {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Format, D::Error> {
+        match Numbers::deserialize(deserializer)? {
+            Numbers::One(version) if version == FORMAT as f64 => Ok(Format),
+            _ => Err(D::Error::custom(format!(
+                "this Partita reads only format {FORMAT}; upgrade it to read the format"
+            ))),
+        }
+    }
 }
 
 /// A string, or a whole number that stands for its digits.

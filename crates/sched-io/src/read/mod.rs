@@ -6,15 +6,17 @@ mod draft;
 mod json;
 mod json_values;
 mod platform;
+mod schedule;
 mod stg;
+pub mod text;
 mod wfformat;
 
-use std::io::Read;
 use std::path::Path;
 
 use partita_sched::Problem;
 
 pub use platform::Machines;
+pub use schedule::{parse_schedule, read_schedule};
 
 const MOST_BYTES: u64 = 1 << 30;
 
@@ -56,25 +58,8 @@ pub fn parse_problem(text: &str, machines: &Machines) -> Result<Problem> {
     draft.build(machines)
 }
 
-/// Decodes UTF-8, or whatever a byte order mark announces.
 fn read_text(path: &Path) -> Result<String> {
-    let too_large = || fail(format!("it is larger than the limit of {} GiB", MOST_BYTES >> 30));
-    let cannot = |error: std::io::Error| ReadError(error.to_string());
-    let file = std::fs::File::open(path).map_err(cannot)?;
-    if file.metadata().map_err(cannot)?.len() > MOST_BYTES {
-        return too_large();
-    }
-    // A pipe tells its length only by being read.
-    let mut bytes = Vec::new();
-    if file.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(cannot)? as u64 > MOST_BYTES {
-        return too_large();
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
-        return fail_at(line.unwrap_or(0) + 1, "this is not UTF-8 text; save the file as UTF-8");
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    text::read_text(path, MOST_BYTES).map_err(|error| ReadError(error.to_string()))
 }
 
 /// A time or a size.

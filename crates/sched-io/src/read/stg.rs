@@ -4,7 +4,7 @@
 //! tasks precede it. In the variant with communication, each of those has a line of its own, with
 //! a transfer time. The count leaves out the two tasks that begin and end the graph.
 
-use super::draft::{Draft, Edge, Place, Task, Transfer};
+use super::draft::{Draft, Edge, End, MOST_TASKS, Place, Task, Transfer, check_limit};
 use super::json_values::Numbers;
 use super::{Result, amount, fail_at};
 
@@ -23,6 +23,7 @@ pub(super) fn parse(text: &str) -> Result<Draft> {
         return fail_at(first_line, "an STG file begins with the count of its tasks, alone");
     };
     let count = whole(count, "the count of tasks", first_line)?;
+    check_limit("tasks", count, MOST_TASKS)?;
     let mut draft = Draft::default();
     while let Some((line, fields)) = lines.next() {
         let [id, cost, inputs, ref listed @ ..] = fields[..] else {
@@ -35,7 +36,8 @@ pub(super) fn parse(text: &str) -> Result<Draft> {
         let cost = Numbers::One(amount(cost, format_args!("the cost of task {id}"), line)?);
         let inputs = whole(inputs, "the count of predecessors", line)?;
         let mut add = |from: &str, size, line| {
-            let (from, to) = (whole(from, "a predecessor", line)?.to_string(), id.clone());
+            let (from, to) =
+                (End::Id(whole(from, "a predecessor", line)?.to_string()), End::Id(id.clone()));
             draft.edges.push(Edge {
                 from,
                 to,

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::draft::{self, Draft, Place, Transfer};
+use super::draft::{self, Draft, End, Place, Transfer};
 use super::json_values::{Name, Numbers, from_plain};
 use super::{Result, fail};
 
@@ -120,7 +120,7 @@ pub(super) fn parse(plain: &str) -> Result<Draft> {
             None => fail(format!("{place}: the file {:?} has no sizeInBytes", file.0)),
         };
         let size = from.outputfiles.intersection(&to.inputfiles).map(size).sum::<Result<f64>>()?;
-        let (from, to) = (from.id.0.clone(), to.id.0.clone());
+        let (from, to) = (End::Position(parent), End::Position(child));
         draft.edges.push(draft::Edge { from, to, transfer: Transfer::Size(size), place });
     }
     Ok(draft)

@@ -20,6 +20,7 @@ pub fn json(problem: &Problem, solution: &Solution) -> String {
     }
     #[derive(Serialize)]
     struct Report<'a> {
+        format: u64,
         makespan: f64,
         lower_bound: f64,
         gap: f64,
@@ -33,8 +34,8 @@ pub fn json(problem: &Problem, solution: &Solution) -> String {
         start: slot.start,
         end: slot.end,
     });
-    let report =
-        Report { makespan, lower_bound, gap: solution.gap(), optimal, tasks: tasks.collect() };
+    let (gap, tasks) = (solution.gap(), tasks.collect());
+    let report = Report { format: crate::FORMAT, makespan, lower_bound, gap, optimal, tasks };
     serde_json::to_string(&report).expect("names and numbers have a JSON form")
 }
 
