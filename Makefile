@@ -11,9 +11,11 @@ demo: release-build
 
 test: lint test-rust test-python test-install
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev fuzz/Cargo.lock
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	ruff check .
 	ruff format --check .
 	mypy
@@ -41,6 +43,10 @@ bench: release-build $(VENV)/.bench system-packages
 
 release-build: $(VENV)/.build
 	maturin develop --release --locked
+
+# The fuzz targets use the versions that the workspace does.
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
 
 system-packages:
 	scripts/install-system-packages

@@ -1,0 +1,56 @@
+//! Cluster files, hostfiles and Slurm's variables.
+
+#![no_main]
+
+use partita::{Topology, site};
+use partita_fuzz::{file, seed};
+
+const SEEDS: [&str; 5] = [
+    include_str!("../../crates/partita/tests/stored/cluster.toml"),
+    include_str!("../../crates/partita/tests/stored/hostfile"),
+    "[[nodes]]\nname = 'a'\ncores = 2\n[[nodes]]\nname = 'b'\nhosts = 'r[1-2]n[08,10]'\ncores = 1\n\
+     [[links.between]]\ngroups = ['a', 'b']\nbandwidth = '1 GiB/s'\nlatency = '3 µs'\n",
+    "a cpu = 2 port=22\r\nb:1 ifhn=b-ib\r\n",
+    "r[1-2]n[09],x\n8(x2),4\n2,1(x2)\n4\n1024\n2",
+];
+
+/// Each takes one line of the input.
+const VARIABLES: [&str; 6] = [
+    "SLURM_JOB_NODELIST",
+    "SLURM_JOB_CPUS_PER_NODE",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_NTASKS",
+    "SLURM_MEM_PER_CPU",
+    "SLURM_MEM_PER_NODE",
+];
+
+fn of_slurm(text: &str) -> partita::Result<Topology> {
+    let mut lines = text.split(['\n', '\0']);
+    for name in VARIABLES {
+        // SAFETY: no other thread reads the environment.
+        unsafe {
+            match lines.next() {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
+    }
+    site::of_slurm()
+}
+
+fn cores(topology: &Topology) -> (usize, usize) {
+    (topology.ranks.len(), topology.ranks.iter().map(|rank| rank.cores).sum())
+}
+
+libfuzzer_sys::fuzz_target!(init: seed("site", SEEDS), |bytes: &[u8]| {
+    let read = [site::read(&file("site", bytes)), of_slurm(&String::from_utf8_lossy(bytes))];
+    for topology in read.iter().flatten().filter(|topology| topology.ranks.len() < 100) {
+        topology.validate().unwrap();
+        let written = file("written.toml", site::to_toml(topology).as_bytes());
+        // A `speed` may take a rate past what a file can state.
+        match site::read(&written) {
+            Ok(again) => assert_eq!(cores(&again), cores(topology)),
+            Err(error) => assert!(error.message().contains("must be a rate"), "{error}"),
+        }
+    }
+});

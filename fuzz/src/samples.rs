@@ -1,0 +1,66 @@
+//! Small plans that together call every kernel that a bundle can hold.
+
+use partita::array::{Index, Result, Scaling};
+use partita::{Array, ArrayType, Cluster, DType, Options, Over, Plan, Scheduler};
+use partita::{at, compile};
+use partita_base::{ReduceOp, Triangle};
+
+type Program = fn(Array) -> Result<Vec<Array>>;
+
+const PROGRAMS: [Program; 17] = [
+    |a| Ok(vec![(&a * 2.0 + &a.t())?.exp()?]),
+    |a| Ok(vec![(a.get(at![1.., ..])? - a.get(at![..-1, ..])?)?, a.sum(&Over::axis(0))?]),
+    // These two have enough work to be compiled to machine code.
+    |a| Ok(vec![differences(&a)?.sin()?.sum(&Over::axis(1))?]),
+    |a| Ok(vec![differences(&a)?.abs()?.maximum(1)?.max(&Over::axis(0))?]),
+    |a| Ok(vec![(a.eq(a.t())? * &a)?.cast(DType::U8)?]),
+    |a| Ok(vec![a.matmul(&a.t())?]),
+    |a| Ok(vec![a.broadcast_to(&[2, 5, 5])?.matmul(&a)?, a.matmul(&a.get(at![0])?)?]),
+    |a| Ok(vec![a.argmax(&Over::axis(1))?, (a.tracer().arange(5)? + &a)?]),
+    |a| Ok(vec![a.sort(0)?, a.accumulate(ReduceOp::Sum, Some(1), None)?]),
+    |a| Ok(vec![a.get(&[Index::Array(a.argsort(1)?)])?]),
+    |a| {
+        let (target, rows) = (a.copy()?, a.argmin(&Over::axis(0))?);
+        target.scatter(&[Index::Array(rows)], &a.into(), Some(ReduceOp::Sum))?;
+        Ok(vec![target])
+    },
+    |a| Ok(vec![a.fft(None, 0, Scaling::Backward)?]),
+    |a| Ok(vec![a.solve(&a.t())?]),
+    |a| Ok(vec![a.cholesky()?]),
+    |a| Ok(a.get(at![.., ..3])?.qr(false)?.into()),
+    |a| Ok(a.eigh(Triangle::Lower)?.into()),
+    |a| a.get(at![..3, ..])?.svd(true).map(|svd| vec![svd.u, svd.s, svd.vh]),
+];
+
+fn differences(a: &Array) -> Result<Array> {
+    let row = a.broadcast_to(&[6, 5, 5])?.reshape(&[-1])?;
+    row.expand_dims(&[1])? - &row
+}
+
+/// Each program on one core; in blocks on two; and in tiles that two ranks exchange.
+pub fn plans() -> Vec<Plan> {
+    let on = |cluster: partita::Result<_>| Options { cluster: cluster.ok(), ..Options::default() };
+    let whole = on(Cluster::local(Some(1)));
+    let blocked = Options { block: Some(2), ..on(Cluster::simulated(1, 2)) };
+    let spread =
+        Options { scheduler: Scheduler::RoundRobin, tile: Some(3), ..on(Cluster::simulated(2, 1)) };
+    let typed = [DType::F64, DType::F32, DType::C128, DType::I32].map(|dtype| (dtype, &whole));
+    let mut plans = Vec::new();
+    for (index, program) in PROGRAMS.into_iter().enumerate() {
+        let cut = [(DType::F64, &blocked), (DType::F64, &spread)].into_iter();
+        // Tiles of 3 would make thousands of tasks of the long programs.
+        for (dtype, options) in typed.into_iter().chain(cut.filter(|_| !matches!(index, 2 | 3))) {
+            plans.push(
+                compile(|[a]| program(a), [ArrayType::new(dtype, &[5, 5])], options).unwrap(),
+            );
+        }
+    }
+    plans
+}
+
+/// The bytes of a plausible element: large if it `dominates`, so that factorisations get far, and
+/// otherwise small, so that most indices are in range.
+pub fn element(dtype: DType, dominates: bool, rng: &mut fastrand::Rng) -> partita_base::Scalar {
+    let value = if dominates && dtype.is_inexact() { 1e3 } else { 2.0 * rng.f64() };
+    partita_base::Scalar::from_f64(dtype, value)
+}
