@@ -33,6 +33,7 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
     let scheduler = partita::Scheduler::RoundRobin;
     partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
 }
+mod damaged;
 mod dict_and_pool;
 mod files;
 mod generator;

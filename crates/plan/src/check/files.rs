@@ -51,10 +51,7 @@ fn check_task(
 ) -> Result<(), &'static str> {
     for access in &task.accesses {
         match graph.arrays[access.array.index()].role {
-            Role::Loaded(input) => {
-                require(access.mode == Mode::Read, "writes a file that is loaded")?;
-                require((input as usize) < graph.inputs.len(), "loads an unknown input")?;
-            }
+            Role::Loaded(_) => require(access.mode == Mode::Read, "writes a file that is loaded")?,
             Role::Saved(_) => {
                 let boxes = &mut written[access.array.index()];
                 let is_new = boxes.overlapping(&access.region).next().is_none();

@@ -80,7 +80,12 @@ fn check_array(graph: &TaskGraph, array: ArrayId, info: &ArrayInfo) -> Result<()
             let is_valid = info.ty.dtype != DType::Bool || bytes.iter().all(|&byte| byte <= 1);
             require(is_valid, "holds a bool that is neither 0 nor 1")
         }
-        Role::Temporary | Role::Loaded(_) | Role::Saved(_) => Ok(()),
+        // A call's file has the input's type, and its elements are read into scratch for this one's.
+        Role::Loaded(input) => {
+            let input = graph.inputs.get(*input as usize).ok_or("loads an unknown input")?;
+            require(graph.arrays[input.index()].ty == info.ty, "differs in type from its input")
+        }
+        Role::Temporary | Role::Saved(_) => Ok(()),
     }
 }
 
