@@ -36,8 +36,16 @@ struct Reader<'a>(&'a str);
 
 pub(super) fn parse(text: &str) -> Result<Topology, Mistake> {
     let reader = Reader(text);
-    let root = DeTable::parse(text)
-        .map_err(|error| reader.mistake(error.span().unwrap_or_default(), error.message()))?;
+    let root = DeTable::parse(text).map_err(|error| {
+        let mut mistake = reader.mistake(error.span().unwrap_or_default(), error.message());
+        // Text that was pasted from a page has spaces and quotes that only look right.
+        let line = text.lines().nth(mistake.line - 1).unwrap_or_default();
+        let is_alike = |c: &char| !c.is_ascii() && c.is_whitespace() || "“”‘’".contains(*c);
+        if let Some(c) = line.chars().find(is_alike) {
+            mistake.problem += &format!("; type a plain space or quote in place of {c:?}");
+        }
+        mistake
+    })?;
     let root = root.get_ref();
     reader.get(root, "format", |version| match version {
         FORMAT => Ok(()),
