@@ -128,7 +128,7 @@ fn is_transposed(graph: &Graph, matrix: ValueId) -> bool {
 }
 
 /// For each value, whether computing it again is cheaper than storing it and reading it back:
-/// a few simple operations on at most one full-sized input.
+/// a few simple operations, or a reshape, on at most one full-sized input.
 pub fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
     const MAX_COST: f64 = 8.0;
     let mut overwritten = vec![false; graph.value_count()];
@@ -140,9 +140,12 @@ pub fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
     // The arithmetic and the full-sized reads behind each value.
     let mut costs: Vec<Option<(f64, usize)>> = vec![None; graph.value_count()];
     for node in graph.nodes() {
-        let Op::Map(func) = node.op else { continue };
+        let own = match node.op {
+            Op::Map(func) => (cost::func_cost(func, graph.dtype(node.args[0])), 0),
+            Op::Reshape(_) => (1.0, 0),
+            _ => continue,
+        };
         let elements = graph.ty(node.result()).elements();
-        let own = (cost::func_cost(func, graph.dtype(node.args[0])), 0);
         let total = node.args.iter().try_fold(own, |(arithmetic, reads), &arg| {
             let source = viewed(graph, arg);
             let (more, more_reads) = match graph.producer(source).op {
