@@ -2,6 +2,9 @@
 
 Each case runs in a process of its own, with its files in the system's cache. At full size it needs
 7 GB of disk. For two ranks, add `--launcher "mpiexec -n 2"`.
+
+`--overlap` instead times one core on a file that is not cached, beside reading alone and computing
+alone. With perfect overlap, both together take as long as the longer of the two.
 """
 
 from __future__ import annotations
@@ -9,6 +12,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -37,10 +41,17 @@ CASES: dict[str, tuple[Callable[..., Any], list[str], bool]] = {
 }
 
 
-def make_files(folder: Path, scale: float) -> None:
+#: The parts of a file that `--overlap` reads: one long run, and a short one from each long row.
+OVERLAP_PARTS = {"whole rows": slice(None), "an eighth of each row": slice(0, 2048)}
+OVERLAP_SHAPE = 8000, 16_384
+
+
+def make_files(folder: Path, scale: float, names: set[str]) -> None:
     random, side = np.random.default_rng(0), round(SIDE * scale**0.5)
     shapes = {"x": (round(ROWS * scale), COLUMNS), "a": (side, side), "b": (side, side)}
-    for name, shape in shapes.items():
+    shapes["wide"] = round(OVERLAP_SHAPE[0] * scale), OVERLAP_SHAPE[1]
+    for name in sorted(names):
+        shape = shapes[name]
         array = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", np.float64, shape)
         random.random(out=array)
         array.flush()
@@ -116,6 +127,35 @@ def check(case: str, folder: Path) -> None:
         check_equal(case, found[rows], function(arrays[0][rows], *arrays[1:]))
 
 
+def evict(path: Path) -> None:
+    """Drops the file, and nothing else, from the system's cache."""
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def overlap(path: Path, part: str, repeats: int) -> None:
+    """Reading alone is a call that computes next to nothing. Computing alone is the real call with
+    the file cached, so it includes the copy from the cache to the core."""
+    columns, one_core = OVERLAP_PARTS[part], partita.Cluster.local(cores=1)
+
+    def work(x: Any) -> Any:
+        return np.tanh(np.sin(x)).sum()
+
+    light = partita.compile(lambda: partita.load(path)[:, columns].sum(), cluster=one_core)
+    heavy = partita.compile(lambda: work(partita.load(path)[:, columns]), cluster=one_core)
+    samples = []
+    for _ in range(repeats):
+        evict(path)
+        reading, computing = seconds_of(light), seconds_of(heavy)
+        evict(path)
+        samples.append((reading, computing, seconds_of(heavy)))
+    rows = np.array_split(np.load(path, mmap_mode="r")[:, columns], 100)
+    check_equal(part, heavy(), sum(map(work, rows)))
+    reading, computing, both = np.min(samples, axis=0)
+    ratios = [both / max(reading, computing), both / (reading + computing)]
+    print_row([part, *map(shown, (reading, computing, both)), *(f"{x:.2f}" for x in ratios)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
@@ -123,15 +163,23 @@ def main() -> None:
     parser.add_argument("--memory", default="256 MiB")
     parser.add_argument("--launcher", default="", help="the command that starts Partita's ranks")
     parser.add_argument("--folder", type=Path, help="where to put the files")
+    parser.add_argument("--overlap", action="store_true", help="time reads that miss the cache")
     parser.add_argument("--probe", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.probe:
         probe(options.probe, options.cases[0], options.folder, options.memory)
         return
+    if options.overlap:
+        print_heading(["part", "read alone", "compute alone", "both", "/ longer", "/ sum"])
+        with tempfile.TemporaryDirectory(dir=options.folder) as name:
+            make_files(Path(name), options.scale, {"wide"})
+            for part in OVERLAP_PARTS:
+                overlap(Path(name) / "wide.npy", part, repeats=3)
+        return
     print_heading(["case", "Partita", "MiB", "planned, MiB", "Dask", "MiB", "Dask / Partita"])
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
-        make_files(folder, options.scale)
+        make_files(folder, options.scale, {x for case in options.cases for x in CASES[case][1]})
 
         def measure(engine: str, case: str, launcher: str = "") -> list[list[float]]:
             settings = ["--probe", engine, "--folder", name, "--memory", options.memory]

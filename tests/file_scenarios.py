@@ -1,8 +1,10 @@
 """Collective calls on files. Every rank of one launch runs all of these, in one folder."""
 
 import contextlib
+import errno
 import os
 import resource
+from pathlib import Path
 
 import numpy as np
 import partita
@@ -92,6 +94,39 @@ def a_memmap_may_be_on_rank_0_alone():
     sums = partita.jit(lambda x: x.sum(axis=0), scheduler="round-robin", tile=500)
     for argument in (mapped, partita.spec(X.shape) if partita.world().rank else mapped, X):
         assert_same(sums(argument), X.sum(axis=0))
+
+
+def fill_the_disk(folder):
+    """On any number of ranks, in a folder with room for 1 MiB."""
+    os.chdir(folder)
+    on_root(np.save, "y.npy", X[:100])
+    free = os.statvfs(".").f_bavail
+
+    def double(x):
+        partita.save("first.npy", x[0])
+        partita.save("y.npy", 2 * x)
+
+    def assert_refused(function):
+        with pytest.raises(
+            OSError, match=r"No space left.*(y|first)\.npy|\.npy: No space"
+        ) as raised:
+            function(X)
+        assert raised.value.errno == errno.ENOSPC
+        partita.world().barrier()
+        assert_same(np.load("y.npy"), X[:100])
+
+    jitted = partita.jit(double, scheduler="round-robin", tile=500)
+    for function in (jitted, lambda x: partita.save("y.npy", x)):
+        assert_refused(function)
+        assert (names(), os.statvfs(".").f_bavail) == (["y.npy"], free)
+        partita.world().barrier()
+    # Now there is no room even for a header.
+    on_root(Path("filler").write_bytes, bytes(free * os.statvfs(".").f_bsize))
+    assert_refused(jitted)
+    on_root(os.remove, "filler")
+    assert names() == ["y.npy"]
+    jitted(X[:1500])
+    assert_same(np.load("y.npy"), 2 * X[:1500])
 
 
 def run(folder):

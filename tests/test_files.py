@@ -2,13 +2,16 @@
 
 import errno
 import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import partita
 import pytest
 from call_support import SPREAD, assert_same
+from conftest import Scripts, unavailable
 from file_scenarios import disk_full_after, names
 
 X = np.random.default_rng(3).standard_normal((23, 17))
@@ -256,8 +259,53 @@ def test_a_kill_in_mid_save_leaves_the_older_file_whole(run_script, tmp_path, wa
     """
     assert run_script(script, check=False).returncode == -signal.SIGXFSZ
     assert path.read_bytes() == older
-    [hidden] = tmp_path.glob(".partita-*.tmp")
-    assert np.float64(7).tobytes() * 400 in hidden.read_bytes()[:4096]
+    assert names(tmp_path) == ["script.py", "x.npy"]
+
+
+def test_the_next_save_clears_up_after_ranks_that_were_killed(launch, tmp_path):
+    path = Path(stored(tmp_path, X))
+    script = f"""
+        import os, signal, numpy as np, partita
+
+        @partita.op(result=lambda x: x)
+        def die(x):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        partita.jit(lambda x: partita.save({str(path)!r}, die(x)))(np.ones(999))
+    """
+    assert launch(script, check=False).returncode != 0
+    assert len(list(tmp_path.glob(".partita-*.tmp"))) == 1
+    launch(f"import partita; partita.save({str(tmp_path / 'y.npy')!r}, [1])", ranks=1)
+    assert names(tmp_path) == ["script.py", "x.npy", "y.npy"]
+    assert_same(np.load(path), X)
+
+
+@pytest.fixture
+def on_small_disk(tmp_path):
+    """Runs a scenario through `scripts`, in a folder with 1 MiB that only its processes can see."""
+    folder, mount = tmp_path / "disk", 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"'
+    folder.mkdir()
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    prefix = ["unshare", *as_root, "--mount", "sh", "-c", mount, str(folder)]
+    if shutil.which("unshare") is None:
+        unavailable("unshare is missing: install Debian's util-linux package")
+    if (probe := subprocess.run([*prefix, "true"], capture_output=True, text=True)).returncode:
+        unavailable(f"cannot mount a tmpfs in a namespace: {probe.stderr.strip()}")
+
+    def run(scripts):
+        confined = Scripts(tmp_path, lambda ranks: [*prefix, *scripts.launcher(ranks)])
+        confined(f"import file_scenarios; file_scenarios.fill_the_disk({str(folder)!r})")
+        assert names(folder) == []
+
+    return run
+
+
+def test_a_full_disk_on_one_rank(on_small_disk, run_script):
+    on_small_disk(run_script)
+
+
+def test_a_full_disk_on_two_ranks(on_small_disk, launch):
+    on_small_disk(launch)
 
 
 @pytest.fixture
@@ -294,3 +342,39 @@ def test_a_memmap_that_differs_from_its_file_keeps_its_own_values(large):
     assert_same(total(shared), array[1:].sum())
     partita.save(path, array + 1)
     assert_same(total(shared), array[1:].sum())
+
+
+@pytest.mark.parametrize("view", [lambda x: x, np.asarray, lambda x: x[:3, ::2]])
+def test_a_load_after_a_write_through_a_mapping_is_refused(large, view):
+    path, array = large
+    os.link(path, link := path + ".link.npy")
+    np.save(other := path + ".other.npy", array)
+
+    @partita.jit
+    def program(mapped, early, late):
+        before = partita.load(early)[0, 0]
+        mapped[0, 0] += 1
+        return before, partita.load(late)[0, 0]
+
+    first, shared = array[0, 0], view(np.load(path, mmap_mode="r+"))
+    assert_same(program(view(np.load(path, mmap_mode="c")), path, path), (first, first))
+    assert_same(program(shared, path, other), (first, first))
+    for name in (path, link):
+        with pytest.raises(NotImplementedError, match=r"test_files\.py:\d+: .*npy is loaded after"):
+            program(shared, other, name)
+    assert np.load(path)[0, 0] == first + 1
+
+
+def test_a_write_beside_a_second_mapping_of_its_bytes_is_refused(large):
+    path, array = large
+
+    @partita.jit
+    def program(target, source):
+        target[0] = 5
+        return source.sum()
+
+    first, second = np.load(path, mmap_mode="r+"), np.load(path, mmap_mode="r")
+    assert_same(program(first[:2], second[2:4]), array[2:4].sum())
+    with pytest.raises(NotImplementedError, match="`source` is a second mapping"):
+        program(first[:2], second[:2])
+    assert_same(program(first[4:6], first[4:6]), 5 * 900 + array[5].sum())

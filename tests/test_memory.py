@@ -30,6 +30,18 @@ def sorted_rows(a, b, target):
     partita.save(target, x[:, 1:] - np.cumsum(partita.load(b), axis=1)[:, 1:])
 
 
+def reshaped(a, b, target):
+    x = partita.load(a).reshape(-1, 30)
+    partita.save(target, x - x.mean(axis=0))
+    flat = partita.load(b).ravel()
+    return np.abs(flat - flat.mean()).max()
+
+
+def grouped_columns(a, b, target):
+    x = partita.load(a).reshape(750, 25, 30)
+    partita.save(target, (x / np.abs(x).max(axis=(0, 1))).reshape(750, 750))
+
+
 @pytest.fixture(scope="module")
 def matrices(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("matrices"), np.random.default_rng(2)
@@ -38,7 +50,9 @@ def matrices(tmp_path_factory):
     return folder / "a.npy", folder / "b.npy"
 
 
-@pytest.mark.parametrize("program", [statistics, product, product_then_map, sorted_rows])
+@pytest.mark.parametrize(
+    "program", [statistics, product, product_then_map, sorted_rows, reshaped, grouped_columns]
+)
 @pytest.mark.parametrize(("ranks", "cores"), [(1, 1), (1, 2), (2, 1)])
 def test_files_of_four_times_the_budget(matrices, tmp_path, program, ranks, cores):
     cluster, ours, numpys = partita.Cluster.simulated(ranks, cores), "ours.npy", "numpys.npy"
@@ -82,6 +96,39 @@ def test_a_refusal_names_the_line_the_need_and_the_budget():
     said = rf"budget of 1(\.0+)? MiB.* needs [78]\.\d+ MiB.*test_memory\.py:{line}"
     with pytest.raises(partita.InfeasibleError, match=said):
         partita.compile(program, partita.spec((1000, 1000)), memory="1 MiB")
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "f, shape = lambda x: np.linalg.qr(x)[1], (40_000, 60)",
+        "f, shape = lambda x: np.linalg.svd(x, full_matrices=False)[2], (60_000, 40)",
+        "f, shape = lambda x: np.linalg.lstsq(x[:, 1:], x[:, 0])[0], (60_000, 40)",
+        "f, shape = lambda x: np.linalg.eigh(x)[1][0], (900, 900)",
+        "f, shape = lambda x: np.argsort(x)[:9], 3_000_000",
+        "f, shape = lambda x: np.fft.fft(x)[:9], 500_009",
+    ],
+)
+def test_the_peak_covers_what_kernels_allocate(run_script, setup):
+    run_script(f"""
+        import pathlib, numpy as np, partita
+        from memory import status_bytes
+
+        {setup}
+        x = np.random.default_rng(0).random(shape)
+        partita.jit(f)(np.eye(99)[0] if x.ndim == 1 else x[:99, :99].copy())
+        plan = partita.compile(f, x)
+        pathlib.Path("/proc/self/clear_refs").write_text("5")
+        before = status_bytes("VmRSS")
+        plan(x), plan(x)
+        growth, [peak] = status_bytes("VmHWM") - before, plan.peak_memory
+        assert growth <= peak + {16 * MIB} and peak <= 1.5 * growth + {16 * MIB}, (growth, peak)
+    """)
+
+
+def test_a_workspace_that_does_not_fit_is_named():
+    with pytest.raises(partita.InfeasibleError, match=r"the workspace of .*sort at .*test_memory"):
+        partita.compile(lambda x: np.argsort(x)[0], partita.spec(MIB), memory="12 MiB")
 
 
 def test_the_default_budget_is_the_machines_memory():

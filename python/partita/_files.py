@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import os
-import secrets
-import shutil
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any, Literal, SupportsIndex
@@ -14,6 +11,7 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from partita._native import Draft
 from partita._trace import is_tracing
 from partita._trace.files import Expected, save_target
 from partita._trace.refusals import current
@@ -63,24 +61,18 @@ def save(path: Path, array: ArrayLike) -> None:
     if is_tracing():
         current().files.save(path, array)
         return
-    target = save_target(os.fsdecode(path))
-    if os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target)):
-        raise ValueError(f"{target}: this is not a regular file")
-    hidden = os.path.join(os.path.dirname(target), f".partita-{secrets.token_hex(8)}.tmp")
+    draft = Draft(save_target(os.fsdecode(path)))
     try:
-        # Renaming would replace even a file that is protected from writing.
-        with contextlib.suppress(FileNotFoundError):
-            os.close(os.open(target, os.O_WRONLY))
-        with open(hidden, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, hidden)
+        with open(draft.fileno(), "wb", closefd=False) as file:
             # Given the file itself, NumPy writes through a buffer whose last error it ignores.
             np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(hidden, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fsdecode(path)) from None
+    else:
+        draft.publish()
     finally:
-        with contextlib.suppress(OSError):
-            os.remove(hidden)
+        draft.discard()
+        # A traceback would keep the file open, and so its space taken.
+        del draft

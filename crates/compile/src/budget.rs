@@ -140,6 +140,10 @@ fn largest_holder(plan: &Plan, rank: usize) -> (usize, SourceId, String) {
         let what = format!("the blocks of {}", task.operations.join(", "));
         (task.scratch_bytes * program.cores, task.source, what)
     });
+    let workspace = plan.workspace(rank);
+    let workspace = workspace.largest.map(|task| &graph.tasks[task.index()]).map(|task| {
+        (workspace.bytes, task.source, format!("the workspace of {}", task.operations.join(", ")))
+    });
     let nothing = (0, SourceId(0), "nothing".to_owned());
-    results.chain(temporaries).chain(scratch).max().unwrap_or(nothing)
+    results.chain(temporaries).chain(scratch).chain(workspace).max().unwrap_or(nothing)
 }

@@ -58,7 +58,7 @@ pub use partita_compile::pricing;
 pub use partita_compile::{Compiled, Rewrites, Scheduler, order};
 pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot, Topology};
-pub use partita_runtime::{CallFiles, NewFile, StoredArray};
+pub use partita_runtime::{CallFiles, Draft, NewFile, StoredArray};
 pub use partita_runtime::{Element, HostError, HostFunction, Timing, Values, release_spare_memory};
 pub use plan::{Argument, Plan, Results, compile};
 pub use pool::Pool;

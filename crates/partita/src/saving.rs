@@ -20,9 +20,14 @@ fn typed<'a>(
     Ok(graph.outputs[function.returned()..].iter().map(|&value| graph.ty(value)).zip(saves))
 }
 
-/// Makes the hidden files, and gives their numbers.
-pub(crate) fn create(function: &Function, saves: &[NewFile]) -> Result<Vec<u64>> {
-    typed(function, saves)?.map(|(ty, file)| Ok(file.create(ty)?)).collect()
+/// Makes drafts that only this process writes.
+pub(crate) fn create(function: &Function, saves: &[NewFile]) -> Result<()> {
+    typed(function, saves)?.try_for_each(|(ty, file)| Ok(file.create(ty)?))
+}
+
+/// Makes hidden files that other processes can open, and gives their numbers.
+fn create_shared(function: &Function, saves: &[NewFile]) -> Result<Vec<u64>> {
+    typed(function, saves)?.map(|(ty, file)| Ok(file.create_shared(ty)?)).collect()
 }
 
 /// Publishes the files if the run has succeeded, and leaves no hidden one.
@@ -43,8 +48,11 @@ impl Group {
         if function.roles.saved == 0 {
             return Ok(());
         }
+        if self.communicator.size() == 1 {
+            return self.agree(create(function, saves), watch).map(drop);
+        }
         let is_root = self.communicator.rank() == 0;
-        let made = if is_root { create(function, saves) } else { Ok(Vec::new()) };
+        let made = if is_root { create_shared(function, saves) } else { Ok(Vec::new()) };
         let numbers = self.agree(made, watch)?.swap_remove(0);
         let join = || {
             let mut files = typed(function, saves)?.zip(numbers).filter(|_| !is_root);

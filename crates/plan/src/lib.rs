@@ -11,6 +11,7 @@ mod simulate;
 mod task;
 mod text;
 mod topology;
+mod workspace;
 
 pub use check::{CheckError, Checked, Origin, Part, Site, check};
 pub use check::{End, MessageError, Outline, check_together};
@@ -31,3 +32,4 @@ pub use task::{
     TaskGraph, TaskId, Work,
 };
 pub use topology::{Link, Machine, Rank, Speed, Topology};
+pub use workspace::{KernelMemory, RankWorkspace, Strided};

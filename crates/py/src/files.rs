@@ -1,5 +1,6 @@
 //! Arrays that stay in their files.
 
+use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
 
 use numpy::PyArrayDescr;
@@ -55,6 +56,30 @@ impl StoredArray {
     #[getter]
     fn is_fortran_order(&self) -> bool {
         self.0.is_fortran_order()
+    }
+}
+
+/// What will replace the file at a path, once it is whole.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Draft(partita::Draft);
+
+#[pymethods]
+impl Draft {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Draft> {
+        detached(py, |_| Ok(Draft(partita::Draft::new(&path)?)))
+    }
+
+    fn fileno(&self) -> RawFd {
+        self.0.file().as_raw_fd()
+    }
+
+    fn publish(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, |_| Ok(self.0.publish()?))
+    }
+
+    fn discard(&self) {
+        self.0.discard();
     }
 }
 

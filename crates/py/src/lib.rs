@@ -24,6 +24,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<pool::Pool>()?;
     module.add_class::<pool::Job>()?;
     module.add_class::<files::StoredArray>()?;
+    module.add_class::<files::Draft>()?;
     module.add_function(wrap_pyfunction!(files::parse_bytes, module)?)?;
     module.add_class::<function::Options>()?;
     module.add_class::<function::Function>()?;

@@ -3,8 +3,8 @@
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
-    Action, ArrayId, BufferId, Checked, Home, Message, Operand, Plan, Program, Role, Step, Task,
-    TaskId,
+    Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Operand, Plan, Program, Role,
+    Step, Strided, Task, TaskId,
 };
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ use crate::executable::{
     Address, Base, Bound, BoundLoop, BoundStep, Compute, Executable, External, HostRoutine,
     Routine, Transfer,
 };
-use crate::file::{FileId, FileStep};
+use crate::file::{FileId, FileStep, Reads};
 
 impl Executable {
     /// Binds the program of `rank`.
@@ -37,6 +37,7 @@ impl Executable {
             ..Executable::default()
         };
         RunError::catch(|| Binder::new(plan, program, &mut bound)?.bind_all())??;
+        bound.reads = Reads::survey(&mut bound);
         Ok(bound)
     }
 }
@@ -183,8 +184,10 @@ impl<'a> Binder<'a> {
                 };
             let (address, Layout { dtype, strides, .. }) = self.operand(memory, buffers);
             let (view, advance) = (view.clone(), advance.clone());
-            self.file_steps
-                .push((self.bound.steps.len(), FileStep { file, view, advance, dtype, strides }));
+            self.file_steps.push((
+                self.bound.steps.len(),
+                FileStep { file, view, advance, dtype, strides, reader: 0 },
+            ));
             let first = self.bound.addresses.len() as u32;
             self.bound.addresses.push(address);
             let (addresses, source) = (first..first + 1, step.source.0);
@@ -278,6 +281,8 @@ impl<'a> Binder<'a> {
             let routine = if let Kernel::Host { function, inputs } = *kernel {
                 self.bound.host_functions = self.bound.host_functions.max(function as usize + 1);
                 Routine::Host(host_routine(function, layouts, inputs as usize, calls)?)
+            } else if is_roomy(kernel, layouts) {
+                Routine::Roomy(prepare(kernel, layouts, calls)?)
             } else {
                 Routine::Kernel(prepare(kernel, layouts, calls)?)
             };
@@ -298,6 +303,17 @@ impl<'a> Binder<'a> {
 }
 
 const UNAWAITED: u32 = u32::MAX;
+
+/// The largest workspace that a core keeps between kernels, among its panels. A plan counts a
+/// workspace only while its task runs.
+const KEPT_WORKSPACE: usize = 2 << 20;
+
+fn is_roomy(kernel: &Kernel, layouts: &[Layout]) -> bool {
+    let strided = |Layout { dtype, shape, strides }| Strided { dtype, shape, strides };
+    let operands = || layouts.iter().cloned().map(strided).collect::<Vec<_>>();
+    !matches!(kernel, Kernel::Map(_))
+        && KernelMemory::of(kernel, &operands()).workspace > KEPT_WORKSPACE
+}
 
 fn external(
     plan: &Plan,

@@ -1,13 +1,14 @@
 //! One rank's program with every kernel prepared and every operand reduced to an offset.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use partita_base::ArrayType;
 use partita_kernels::Prepared;
 use partita_plan::TaskId;
 
 use crate::buffer::Block;
-use crate::file::FileStep;
+use crate::file::{FileStep, Reads};
 
 /// What an offset counts from.
 #[derive(Clone, Copy)]
@@ -36,6 +37,8 @@ pub(crate) enum External {
 
 pub(crate) enum Routine {
     Kernel(Prepared),
+    /// A kernel whose workspace is too large for its core to keep afterwards.
+    Roomy(Prepared),
     Host(HostRoutine),
     File(FileStep),
 }
@@ -105,6 +108,8 @@ pub struct Executable {
     pub(crate) host_functions: usize,
     /// The inputs whose files this rank reads, ascending.
     pub(crate) loads: Vec<usize>,
+    /// Present if there are any.
+    pub(crate) reads: Option<Arc<Reads>>,
     pub(crate) saves: usize,
     /// Where the cores' scratch begins in the arena, after the program's buffers.
     pub(crate) scratch_offset: usize,

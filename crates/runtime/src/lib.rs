@@ -19,4 +19,4 @@ pub use buffer::{Element, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
 pub use executor::{Call, Executor, Finished, HostFunction, Reserved, Timing};
-pub use file::{CallFiles, FileError, FileProblem, NewFile, StoredArray};
+pub use file::{CallFiles, Draft, FileError, FileProblem, NewFile, StoredArray};

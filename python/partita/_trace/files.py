@@ -107,6 +107,7 @@ class Files:
                 saved = self.saves[earlier][1]
                 expected.check(tape.values[slot], saved.dtype, saved.shape)
                 return record("copy", saved, "C")  # type: ignore[no-any-return]
+        self._session.inputs.refuse_load_after_write(slot)
         found = tape.call(expected.header, slot)
         tape.guard(found, operator.eq, tape.values[found], f"the header of {name}")
         if tape.values[found] is None:

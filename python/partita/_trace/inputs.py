@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from partita import errors
 from partita._native import StoredArray, record
 from partita._trace.array import TracedArray
 from partita._trace.files import FileInput
-from partita._trace.mappings import stored_array
+from partita._trace.mappings import reached_through_file, stored_array, writes_reach_file
+from partita._trace.refusals import refusal
 from partita._trace.signature import plain_array
 from partita._trace.spec import Spec
 from partita._trace.tape import Tape
@@ -207,7 +209,37 @@ class Inputs:
             if (spans := record("written", placed.whole)) is not None:
                 box = (*(slice(*span) for span in spans), ...)
                 changes.append((placed.source, box, placed.whole[box]))
+                self._refuse_second_mapping(placed)
         return changes
+
+    def refuse_load_after_write(self, path_slot: int) -> None:
+        """Refuses to load a file that the function has changed through a mapping.
+
+        Such writes reach the file only when the call ends.
+        """
+        for placed in self._arrays:
+            if placed.memory is None or record("written", placed.whole) is None:
+                continue
+            tape, name = self._tape, placed.source.name
+            if tape.pin(tape.call(writes_reach_file, placed.source.slot, path_slot), name):
+                raise refusal(
+                    errors.UnsupportedOperationError,
+                    f"{tape.values[path_slot]} is loaded after a write to `{name}`, which maps it "
+                    f"but changes it only when the call ends; read `{name}` instead",
+                )
+
+    def _refuse_second_mapping(self, written: _Placed) -> None:
+        others = [p.source for p in self._arrays if p is not written and p.memory is not None]
+        if written.memory is None or not others:
+            return
+        tape, name = self._tape, written.source.name
+        slot = tape.call(reached_through_file, written.source.slot, *(o.slot for o in others))
+        if (reached := tape.pin(slot, name)) is not None:
+            raise refusal(
+                errors.UnsupportedOperationError,
+                f"`{name}` is written to, and `{others[reached].name}` is a second mapping of the "
+                "same bytes of a file, which would not see the writes; pass views of one mapping",
+            )
 
 
 def _overlap(first: NDArray, second: NDArray | None) -> bool:

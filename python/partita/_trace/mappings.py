@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -14,21 +15,46 @@ from partita._native import StoredArray
 SMALLEST_BYTES = 1 << 20
 
 
-def stored_array(array: np.ndarray[Any, Any]) -> StoredArray | None:
-    """The array's elements in their file, if that is known to hold just what the array does.
+class Mapping(NamedTuple):
+    """A range of addresses that maps a file, as the system describes it."""
 
-    The system is asked, since `array.filename` may name another file by now.
-    """
-    if array.nbytes < SMALLEST_BYTES:
-        return None
+    path: str
+    device: int
+    inode: int
+    #: Whether writes reach the file.
+    is_shared: bool
+    #: The address that the file's first byte would have.
+    origin: int
+
+
+def _mapping_of(array: np.ndarray[Any, Any]) -> Mapping | None:
+    """The system is asked, since `array.filename` may name another file by now."""
     first = array.ctypes.data
     try:
         with open("/proc/self/maps", "rb") as maps:
-            fields = next(line for line in maps if first in _addresses(line)).split(maxsplit=5)
-        if len(fields) < 6 or (fields[1].endswith(b"p") and _has_own_pages(*byte_bounds(array))):
+            fields = next((line for line in maps if first in _addresses(line)), b"").split(None, 5)
+    except OSError:
+        return None
+    if len(fields) < 6:
+        return None
+    addresses, access, offset, device, inode, path = fields
+    return Mapping(
+        os.fsdecode(path.removesuffix(b"\n")),
+        os.makedev(*(int(part, 16) for part in device.split(b":"))),
+        int(inode),
+        access.endswith(b"s"),
+        _addresses(addresses).start - int(offset, 16),
+    )
+
+
+def stored_array(array: np.ndarray[Any, Any]) -> StoredArray | None:
+    """The array's elements in their file, if that is known to hold just what the array does."""
+    if array.nbytes < SMALLEST_BYTES or (mapping := _mapping_of(array)) is None:
+        return None
+    try:
+        if not mapping.is_shared and _has_own_pages(*byte_bounds(array)):
             return None
-        file = os.fsdecode(fields[5].removesuffix(b"\n")), int(fields[4])
-        offset = int(fields[2], 16) + first - _addresses(fields[0]).start
+        file, offset = (mapping.path, mapping.inode), array.ctypes.data - mapping.origin
         swapped = not array.dtype.isnative
         return StoredArray.strided(
             file, array.dtype.name, swapped, array.shape, offset, array.strides
@@ -36,6 +62,45 @@ def stored_array(array: np.ndarray[Any, Any]) -> StoredArray | None:
     except (OSError, ValueError):
         # The system does not say, or the file has lost its name.
         return None
+
+
+def _mapping_behind(value: Any) -> Mapping | None:
+    """As `_mapping_of`, for any value. Ordinary arrays are answered without asking the system."""
+    owner = value
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return _mapping_of(value) if isinstance(owner, mmap.mmap) and value.size else None
+
+
+def writes_reach_file(array: Any, path: str) -> bool:
+    """Whether a write to `array` changes the file at `path`."""
+    mapping = _mapping_behind(array)
+    if mapping is None or not mapping.is_shared:
+        return False
+    try:
+        file = os.stat(path)
+    except OSError:
+        return False
+    # Some file systems report one device for a mapping and another for its file.
+    is_same_place = file.st_dev == mapping.device or os.path.realpath(path) == mapping.path
+    return file.st_ino == mapping.inode and is_same_place
+
+
+def reached_through_file(array: Any, *others: Any) -> int | None:
+    """The position of one of `others` that maps, at other addresses, bytes which `array` writes."""
+    mapping = _mapping_behind(array)
+    if mapping is None or not mapping.is_shared:
+        return None
+    start, end = (address - mapping.origin for address in byte_bounds(array))
+    for position, other in enumerate(others):
+        theirs = _mapping_behind(other)
+        if theirs is None or theirs.origin == mapping.origin:
+            continue
+        low, high = (address - theirs.origin for address in byte_bounds(other))
+        is_same_file = (theirs.device, theirs.inode) == (mapping.device, mapping.inode)
+        if is_same_file and low < end and start < high:
+            return position
+    return None
 
 
 def _addresses(line: bytes) -> range:

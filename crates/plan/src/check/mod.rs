@@ -55,7 +55,8 @@ impl Checked {
         &self.plan
     }
 
-    /// The most bytes that each rank allocates: its arena, its cores' scratch and its results.
+    /// The most bytes that each rank allocates: its arena, its cores' scratch, its kernels'
+    /// workspace and its results.
     pub fn peak_memory(&self) -> &[usize] {
         &self.peak_memory
     }
@@ -106,6 +107,7 @@ fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
         }
     }
     let scratch = scratch.checked_next_multiple_of(ALIGNMENT)?.checked_mul(program.cores)?;
+    let scratch = scratch.checked_add(plan.workspace(rank).bytes)?;
     let outputs = plan.graph.outputs.iter().map(|array| &plan.graph.arrays[array.index()]);
     outputs
         .filter(|array| is_external(plan, rank, &array.role))

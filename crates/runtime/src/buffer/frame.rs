@@ -17,13 +17,15 @@ use super::{Block, Values};
 use crate::executable::{
     Address, Base, BoundStep, Compute, External, HostRoutine, Routine, Transfer,
 };
-use crate::file::{FileId, FileStep};
+use crate::file::{FileId, FileStep, Reader};
 use crate::{Call, CallFiles, Executable, HostError, HostFunction, RunError};
 
 pub(crate) struct Frame<'a> {
     executable: &'a Executable,
     host_functions: &'a [HostFunction],
     files: CallFiles<'a>,
+    /// Present if the program reads files.
+    reader: Option<Reader<'a>>,
     /// The arena, then each external array.
     bases: SmallVec<[*mut u8; 16]>,
     memory: PhantomData<&'a mut [u8]>,
@@ -64,6 +66,7 @@ impl<'a> Frame<'a> {
             executable,
             host_functions: call.host_functions,
             files: call.files,
+            reader: executable.reads.as_ref().map(|reads| Reader::new(reads, call.files)),
             bases,
             memory: PhantomData,
         }
@@ -125,6 +128,7 @@ impl<'a> Frame<'a> {
                     let operands = &pointers[..addresses.len()];
                     match &executable.routines[step.routine as usize] {
                         Routine::Kernel(kernel) => run_kernel(kernel, operands, workspace),
+                        Routine::Roomy(kernel) => run_in_own_workspace(kernel, operands),
                         Routine::Host(host) => self.run_host(host, operands, workspace),
                         Routine::File(copy) => self.run_file(copy, round as isize, operands[0]),
                     }
@@ -142,7 +146,9 @@ impl<'a> Frame<'a> {
                 let file = self.files.load(input).expect("the call was checked");
                 let bytes = view.elements() * file.ty().dtype.size();
                 // SAFETY: the operand is gapless scratch of this core, of the view's shape and type.
-                file.read(&view, unsafe { std::slice::from_raw_parts_mut(memory, bytes) })
+                let target = unsafe { std::slice::from_raw_parts_mut(memory, bytes) };
+                let reader = self.reader.as_ref().expect("the reads were surveyed");
+                reader.read(step, (file, &view), target)
             }
             FileId::Saved(save) => {
                 self.files.saves[save].write(&view, (step.dtype, &step.strides), |offset, bytes| {
@@ -223,6 +229,11 @@ fn run_kernel(
 ) -> Result<(), Stop> {
     // SAFETY: the kernel was prepared for these operands' layouts; see the module's rules.
     unsafe { kernel.run(operands, workspace) }.map_err(Stop::Data)
+}
+
+#[cold]
+fn run_in_own_workspace(kernel: &Prepared, operands: &[*mut u8]) -> Result<(), Stop> {
+    run_kernel(kernel, operands, &mut Workspace::default())
 }
 
 /// A frame on loan to other threads.

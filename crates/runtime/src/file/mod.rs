@@ -1,11 +1,16 @@
 //! Arrays in files, read and written a box at a time. Nothing is mapped, so no page of a file
 //! counts towards the process's memory.
 
+mod draft;
 mod header;
+mod hidden;
 mod new_file;
+mod read_ahead;
 mod runs;
 mod step;
 mod stored;
+#[allow(unsafe_code)]
+mod system;
 #[cfg(test)]
 mod tests;
 mod whole;
@@ -13,7 +18,9 @@ mod whole;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use draft::Draft;
 pub use new_file::NewFile;
+pub(crate) use read_ahead::{Reader, Reads};
 pub use step::CallFiles;
 pub(crate) use step::{FileId, FileStep};
 pub use stored::StoredArray;

@@ -1,5 +1,7 @@
 //! Breaks a copy between a file and memory into runs that are gapless on both sides.
 
+use std::ops::Range;
+
 use partita_base::{IndexMap, Region};
 use smallvec::SmallVec;
 
@@ -44,12 +46,33 @@ impl Runs {
     }
 
     /// Where each row starts, in the file and in memory.
-    pub fn rows(&self) -> impl Iterator<Item = (i64, isize)> {
-        (0..self.outer.iter().map(|axis| axis.len).product()).map(|mut number: usize| {
-            self.outer.iter().rev().fold(self.first, |start, axis| {
+    pub fn rows(&self) -> impl Iterator<Item = (i64, isize)> + use<> {
+        let (outer, first) = (self.outer.clone(), self.first);
+        (0..outer.iter().map(|axis| axis.len).product()).map(move |mut number: usize| {
+            outer.iter().rev().fold(first, |start, axis| {
                 let index = number % axis.len;
                 number /= axis.len;
                 axis.step(start, index)
+            })
+        })
+    }
+
+    /// Ranges of the file, of at most `most` bytes, that cover the runs and any gaps of up to
+    /// `near` bytes between those of a row. Each comes with the bytes of runs in it.
+    pub fn stretches(self, near: usize, most: usize) -> impl Iterator<Item = (Range<u64>, usize)> {
+        let (row, bytes, spacing) = (self.row, self.bytes, self.row.in_file as usize);
+        let is_close = spacing.saturating_sub(bytes) <= near && bytes < most;
+        let together = if is_close { 1 + (most - bytes) / spacing.max(1) } else { 1 };
+        let groups = self.rows().flat_map(move |start| {
+            let group = move |first| (row.step(start, first).0, together.min(row.len - first));
+            (0..row.len).step_by(together).map(group)
+        });
+        groups.flat_map(move |(start, count)| {
+            let (start, len) = (start as u64, (count - 1) * spacing + bytes);
+            (0..len).step_by(most).map(move |from| {
+                let part = most.min(len - from);
+                let worth = if count == 1 { part } else { count * bytes };
+                (start + from as u64..start + (from + part) as u64, worth)
             })
         })
     }

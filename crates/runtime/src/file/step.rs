@@ -14,6 +14,7 @@ pub(crate) enum FileId {
 }
 
 /// Its only operand is its end in memory.
+#[derive(Clone)]
 pub(crate) struct FileStep {
     pub file: FileId,
     /// Its end in the file, in the first round.
@@ -22,6 +23,8 @@ pub(crate) struct FileStep {
     pub dtype: DType,
     /// Of its end in memory, in elements.
     pub strides: Strides,
+    /// For a read, the position of its task among those that read files.
+    pub reader: usize,
 }
 
 impl FileStep {

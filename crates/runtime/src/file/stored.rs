@@ -2,26 +2,31 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use partita_base::{ArrayType, DType, IndexMap, Strides, dense_strides};
 
-use super::{FileError, FileProblem, at_path, header, require_regular, runs};
+use super::{FileError, FileProblem, at_path, header, require_regular, runs, system};
 
 /// Runs that start at most this far apart are read together, gaps and all: copying a gap then
 /// costs less than another system call.
-const NEAR_BYTES: usize = 4096;
+pub(super) const NEAR_BYTES: usize = 4096;
 /// The most bytes of such runs that one call reads.
 const BATCH_BYTES: usize = 64 << 10;
+/// The most bytes that are fetched at once. Linux cuts advice down to a device's read-ahead, which
+/// is this much by default.
+pub(super) const STRETCH_BYTES: usize = 128 << 10;
 
 /// An array that stays in its file. It keeps reading the file that it opened, even if another
 /// takes that one's name.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StoredArray {
     path: PathBuf,
-    file: File,
+    file: Arc<File>,
     ty: ArrayType,
     /// Of the first element, in bytes.
     offset: u64,
@@ -37,9 +42,9 @@ impl StoredArray {
     pub fn open(path: impl AsRef<Path>) -> Result<StoredArray, FileError> {
         let path = path.as_ref();
         at_path(path, || {
-            let file = open_regular(path)?;
+            let file = Arc::new(open_regular(path)?);
             let stamp = stamp(&file)?;
-            let header::Header { ty, fortran_order, swapped, bytes } = header::read(&file)?;
+            let header::Header { ty, fortran_order, swapped, bytes } = header::read(&*file)?;
             let mut strides = match fortran_order {
                 true => dense_strides(&ty.shape.iter().rev().copied().collect::<Vec<_>>()),
                 false => dense_strides(&ty.shape),
@@ -63,7 +68,7 @@ impl StoredArray {
         swapped: bool,
     ) -> Result<StoredArray, FileError> {
         at_path(path, || {
-            let file = open_regular(path)?;
+            let file = Arc::new(open_regular(path)?);
             if file.metadata()?.ino() != inode {
                 return Err(FileProblem::Changed);
             }
@@ -123,8 +128,14 @@ impl StoredArray {
         })
     }
 
-    /// Fills `target` with a non-empty view of the array, gapless and in C order.
-    pub(crate) fn read(&self, view: &IndexMap, target: &mut [u8]) -> Result<(), FileError> {
+    /// Fills `target` with a non-empty view of the array, gapless and in C order. Calls `on_miss`
+    /// before it waits for bytes that the system may not have cached.
+    pub(crate) fn read(
+        &self,
+        view: &IndexMap,
+        target: &mut [u8],
+        on_miss: Option<&dyn Fn()>,
+    ) -> Result<(), FileError> {
         let (dtype, dense) = (self.ty.dtype, dense_strides(&view.shape));
         let runs = runs::of_view(view, (self.offset, &self.strides), &dense, dtype.size());
         let (row, bytes, spacing) = (runs.row, runs.bytes, runs.row.in_file as usize);
@@ -135,11 +146,11 @@ impl StoredArray {
             for first in (0..row.len).step_by(together) {
                 let (from, to) = row.step(start, first);
                 if !is_close {
-                    self.read_at(from, &mut target[to as usize..][..bytes])?;
+                    self.read_at(from, &mut target[to as usize..][..bytes], on_miss)?;
                     continue;
                 }
                 let count = together.min(row.len - first);
-                self.read_at(from, &mut batch[..(count - 1) * spacing + bytes])?;
+                self.read_at(from, &mut batch[..(count - 1) * spacing + bytes], on_miss)?;
                 for (from, to) in (0..count).map(|index| row.step((0, to), index)) {
                     target[to as usize..][..bytes]
                         .copy_from_slice(&batch[from as usize..][..bytes]);
@@ -156,8 +167,41 @@ impl StoredArray {
         Ok(())
     }
 
-    fn read_at(&self, offset: i64, target: &mut [u8]) -> Result<(), FileError> {
-        at_path(&self.path, || match self.file.read_exact_at(target, offset as u64) {
+    /// The ranges of the file that reading `view` touches, in order, each with the number of the
+    /// view's bytes that it stands for.
+    pub(super) fn stretches(
+        &self,
+        view: &IndexMap,
+    ) -> impl Iterator<Item = (Range<u64>, usize)> + use<> {
+        let (size, dense) = (self.ty.dtype.size(), dense_strides(&view.shape));
+        let runs = runs::of_view(view, (self.offset, &self.strides), &dense, size);
+        runs.stretches(NEAR_BYTES, STRETCH_BYTES)
+    }
+
+    /// Brings these bytes into the system's cache. Advice does not wait, so it keeps many scattered
+    /// reads in flight. But Linux fills a long run at half the cost when it sees that being read.
+    pub(super) fn fetch(&self, bytes: Range<u64>, is_in_long_run: bool) {
+        let (start, len) = (bytes.start, (bytes.end - bytes.start) as usize);
+        if !(is_in_long_run && system::pass_over(&self.file, start, len)) {
+            system::advise_need(&self.file, start, len);
+        }
+    }
+
+    fn read_at(
+        &self,
+        offset: i64,
+        target: &mut [u8],
+        on_miss: Option<&dyn Fn()>,
+    ) -> Result<(), FileError> {
+        let mut cached = 0;
+        if let Some(on_miss) = on_miss {
+            cached = system::read_cached(&self.file, offset as u64, target);
+            if cached < target.len() {
+                on_miss();
+            }
+        }
+        let (offset, rest) = (offset as u64 + cached as u64, &mut target[cached..]);
+        at_path(&self.path, || match self.file.read_exact_at(rest, offset) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(FileProblem::Changed),
             result => Ok(result?),
         })

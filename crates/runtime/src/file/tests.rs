@@ -1,6 +1,6 @@
 use partita_base::{ArrayType, AxisMap, DType, IndexMap, Region, Span, dense_strides};
 
-use super::{NewFile, StoredArray, header};
+use super::{Draft, NewFile, StoredArray, header, hidden};
 use crate::as_bytes;
 
 fn with_text(text: &str) -> Vec<u8> {
@@ -84,7 +84,42 @@ fn boxes_are_written_and_any_view_is_read() {
             expected = expected.iter().flat_map(along).collect();
         }
         let mut found = vec![0; 4 * view.elements()];
-        stored.read(&view, &mut found).unwrap();
+        stored.read(&view, &mut found, None).unwrap();
         assert!(found == as_bytes(&expected), "{view:?}");
+
+        let (ranges, worths): (Vec<_>, Vec<usize>) = stored.stretches(&view).unzip();
+        assert_eq!(worths.iter().sum::<usize>(), found.len());
+        for byte in expected.iter().step_by(17).map(|&element| 128 + 4 * u64::from(element)) {
+            assert!(ranges.iter().any(|range| range.contains(&byte)), "{view:?}");
+        }
     }
+}
+
+#[test]
+fn a_sweep_removes_only_the_drafts_that_nobody_will_publish() {
+    let folder = std::env::temp_dir().join(format!("partita-sweep-{}", std::process::id()));
+    std::fs::create_dir(&folder).unwrap();
+    let target = folder.join("x.npy");
+    let live = Draft::shared(&target).unwrap();
+    let leave = |number: u64, idle: std::time::Duration| {
+        let name = hidden::name(&target, number);
+        let file = std::fs::File::create_new(&name).unwrap();
+        file.set_modified(std::time::SystemTime::now() - idle).unwrap();
+        name
+    };
+    let elsewhere = |serial: u64| !live.number() >> 32 << 32 | serial;
+    let dead = leave(live.number() ^ 1, std::time::Duration::ZERO);
+    let foreign = leave(elsewhere(1), hidden::ABANDONED_AFTER / 2);
+    let old_and_foreign = leave(elsewhere(2), hidden::ABANDONED_AFTER * 2);
+    let (users, link) =
+        (folder.join(".partita-notes.tmp"), hidden::name(&target, live.number() ^ 2));
+    std::fs::write(&users, "mine").unwrap();
+    std::os::unix::fs::symlink(&users, &link).unwrap();
+
+    hidden::sweep(&folder);
+    assert!(!dead.exists() && !old_and_foreign.exists());
+    assert!(foreign.exists() && users.exists() && link.exists());
+    live.publish().unwrap();
+    std::fs::File::open(&target).unwrap().try_lock().unwrap();
+    std::fs::remove_dir_all(folder).unwrap();
 }

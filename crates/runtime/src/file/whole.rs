@@ -21,7 +21,7 @@ impl StoredArray {
     pub fn read_all(&self) -> Result<Values, RunError> {
         let mut values = Values::new(self.ty())?;
         if self.ty().bytes() > 0 {
-            self.read(&IndexMap::identity(&self.ty().shape), values.bytes_mut())?;
+            self.read(&IndexMap::identity(&self.ty().shape), values.bytes_mut(), None)?;
         }
         self.check_unchanged()?;
         Ok(values)
@@ -29,7 +29,7 @@ impl StoredArray {
 }
 
 impl NewFile {
-    /// Creates the hidden file and fills it, so that it only remains to be published.
+    /// Creates the draft and fills it, so that it only remains to be published.
     pub fn write_all(&self, values: &Values) -> Result<(), RunError> {
         let ty = values.ty();
         self.create(ty)?;

@@ -4,3 +4,4 @@ mod failure;
 mod memory;
 mod order;
 mod support;
+mod workspace;

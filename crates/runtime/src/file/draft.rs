@@ -1,0 +1,144 @@
+//! A file that takes its name in one step, once it is whole.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::{FileError, FileProblem, at_path, hidden, require_regular, system};
+
+/// As many links as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// What will replace the file at a path. Dropping it unpublished leaves nothing behind.
+#[derive(Debug)]
+pub struct Draft {
+    path: PathBuf,
+    /// The path with its links followed.
+    target: PathBuf,
+    file: File,
+    /// That of its hidden name, which an unnamed file takes only for a moment.
+    number: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Unnamed,
+    Hidden,
+    /// It is published, discarded, or another process's to settle.
+    Settled,
+}
+
+impl Draft {
+    /// One that only this process writes. Where the system allows, it has no name, so that not
+    /// even a kill leaves it behind.
+    pub fn new(path: &Path) -> Result<Draft, FileError> {
+        Draft::create(path, system::unnamed_file)
+    }
+
+    /// One that other processes can [join](Draft::join), by its [number](Draft::number).
+    pub(super) fn shared(path: &Path) -> Result<Draft, FileError> {
+        Draft::create(path, |_| None)
+    }
+
+    fn create(path: &Path, unnamed: fn(&Path) -> Option<File>) -> Result<Draft, FileError> {
+        at_path(path, || {
+            let target = follow_links(path)?;
+            let older = older_permissions(&target)?;
+            let folder = target.parent().unwrap_or(&target);
+            hidden::sweep_if_due(folder);
+            let ((file, number), state) = match unnamed(folder) {
+                Some(file) => ((file, hidden::new_number()), State::Unnamed),
+                None => (hidden::create(&target)?, State::Hidden),
+            };
+            let draft = Draft { path: path.into(), target, file, number, state: state.into() };
+            older.map_or(Ok(()), |permissions| draft.file.set_permissions(permissions))?;
+            Ok(draft)
+        })
+    }
+
+    /// Opens the draft that another process has made, and will settle.
+    pub(super) fn join(path: &Path, number: u64) -> Result<Draft, FileError> {
+        at_path(path, || {
+            let target = follow_links(path)?;
+            let file = File::options().write(true).open(hidden::name(&target, number));
+            let file = file.map_err(|error| {
+                let advice = "all ranks must save to one folder, on a file system that they share";
+                io::Error::new(error.kind(), format!("{error}; {advice}"))
+            })?;
+            Ok(Draft { path: path.into(), target, file, number, state: State::Settled.into() })
+        })
+    }
+
+    pub(super) fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Gives the file its name, if this process created it.
+    pub fn publish(&self) -> Result<(), FileError> {
+        at_path(&self.path, || {
+            let name = hidden::name(&self.target, self.number);
+            match self.settle() {
+                State::Settled => return Ok(()),
+                State::Hidden => {}
+                // Only a rename replaces a file in one step, and that needs a name to start from.
+                State::Unnamed => {
+                    hidden::claim(&self.file);
+                    system::name_file(&self.file, &name)?;
+                }
+            }
+            let renamed = fs::rename(&name, &self.target);
+            // The claim is on a hidden file, and must not hold up those who lock the real one.
+            let _ = self.file.unlock();
+            Ok(renamed.inspect_err(|_| drop(fs::remove_file(&name)))?)
+        })
+    }
+
+    /// Gives the file up, if this process created it and has not published it.
+    pub fn discard(&self) {
+        if self.settle() == State::Hidden {
+            // The error that led here is the one to report.
+            let _ = fs::remove_file(hidden::name(&self.target, self.number));
+        }
+    }
+
+    fn settle(&self) -> State {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::replace(&mut state, State::Settled)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.discard();
+    }
+}
+
+/// Those of the file at `target`, if there is one. Fails unless we may write to that file, since
+/// renaming would replace even a protected one.
+fn older_permissions(target: &Path) -> Result<Option<fs::Permissions>, FileProblem> {
+    match target.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        older => require_regular(&older?)?,
+    }
+    match File::options().write(true).open(target) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        writable => Ok(Some(writable?.metadata()?.permissions())),
+    }
+}
+
+/// The name that writing to `path` would reach, which need not exist yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(next) = path.read_link() else { return Ok(path) };
+        path.pop();
+        path.push(next);
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
+}
