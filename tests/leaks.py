@@ -52,6 +52,8 @@ def handle_marks():
 
 def usage():
     gc.collect()
+    # It keeps up to 4,096 names that native code has looked up.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     partita.world().barrier()
     with open("/proc/self/statm") as pages, open("/proc/self/maps") as maps:
         return handle_marks() | {
