@@ -11,11 +11,13 @@ use crate::Layout;
 
 /// How many indices are turned into offsets at once.
 const CHUNK: usize = 256;
+/// The longest run of `rest` that is not worth a loop of its own.
+const SHORT_RUN: usize = 6;
 
 pub fn gather(operands: &[Layout]) -> Option<Body> {
     let (table, rest) = operands.split_first()?;
     let (picked, indices) = rest.split_last()?;
-    bind_store(Indexed::new(table, indices, picked, false)?, table.dtype)
+    bind_store(Reading(Indexed::new(table, indices, picked, false)?), table.dtype)
 }
 
 pub fn scatter(operands: &[Layout], fold: Option<ReduceOp>) -> Option<Body> {
@@ -29,6 +31,7 @@ pub fn scatter(operands: &[Layout], fold: Option<ReduceOp>) -> Option<Body> {
 }
 
 /// One indexed axis of the table.
+#[derive(Clone, Copy)]
 struct Axis {
     len: usize,
     stride: isize,
@@ -39,6 +42,8 @@ struct Axis {
 /// Moves elements between `table[d1..dk, rest]` and `picked[at, rest]`. Strides count elements.
 struct Indexed {
     writes_table: bool,
+    /// Whether each index picks one element of a vector.
+    is_plain: bool,
     axes: Vec<Axis>,
     /// All but the last axis of `at`, through `picked` and then each array of indices.
     outer_at: Walk,
@@ -54,6 +59,10 @@ struct Indexed {
 
 /// Moves a run of `rest` for each offset into the table, given where `picked` and `table` start.
 type Mover<'a> = &'a dyn Fn(&[isize], *mut u8, *mut u8);
+
+/// Moves one element for each index on a line of `at`, given where `picked`, the one array of
+/// indices and `table` start.
+type LineMover<'a> = &'a dyn Fn(*mut u8, *const i64, *mut u8) -> Result<(), Failure>;
 
 impl Indexed {
     fn new(
@@ -75,6 +84,7 @@ impl Indexed {
         let at_stride = last(&picked.strides[..at.len()]);
         Some(Indexed {
             writes_table,
+            is_plain: indices.len() == 1 && rest.iter().all(|&len| len == 1),
             axes: indices.iter().enumerate().map(axis).collect(),
             outer_at: Walk::new(&outer(at), [picked].into_iter().chain(indices).map(|x| (x, 0))),
             outer_rest: Walk::new(&outer(rest), [(picked, at.len()), (table, indices.len())]),
@@ -86,12 +96,22 @@ impl Indexed {
         })
     }
 
-    fn run(&self, addresses: Addresses<'_>, mover: Mover<'_>) -> Result<(), Failure> {
+    fn run(
+        &self,
+        addresses: Addresses<'_>,
+        mover: Mover<'_>,
+        line_mover: LineMover<'_>,
+    ) -> Result<(), Failure> {
         let mut starts: SmallVec<[*mut u8; 4]> = addresses.0[..self.axes.len() + 2].into();
         if !self.writes_table {
             starts.swap(0, self.axes.len() + 1);
         }
         let (table, starts) = (starts[self.axes.len() + 1], &starts[..=self.axes.len()]);
+        if self.is_plain {
+            return self
+                .outer_at
+                .run(starts, &mut |line| line_mover(line[0], line[1].cast(), table));
+        }
         let mut offsets = [0; CHUNK];
         self.outer_at.run(starts, &mut |line| {
             for start in (0..self.at_len).step_by(CHUNK) {
@@ -113,22 +133,26 @@ impl Indexed {
 }
 
 impl Axis {
+    #[inline(always)]
+    fn offset(self, index: i64) -> Result<isize, Failure> {
+        let wrapped = if index < 0 { index + self.len as i64 } else { index };
+        if wrapped as u64 >= self.len as u64 {
+            return Err(Failure::IndexOutOfRange { index, size: self.len });
+        }
+        Ok(wrapped as isize * self.stride)
+    }
+
     /// # Safety
     /// One index for each offset is valid to read, from position `start` of `indices` on.
     unsafe fn add_offsets(
-        &self,
+        self,
         indices: *const i64,
         start: usize,
         offsets: &mut [isize],
     ) -> Result<(), Failure> {
         for (position, offset) in (start as isize..).zip(offsets) {
             // SAFETY: the caller vouches for this position.
-            let index = unsafe { *indices.offset(position * self.index_stride) };
-            let wrapped = if index < 0 { index + self.len as i64 } else { index };
-            if wrapped as u64 >= self.len as u64 {
-                return Err(Failure::IndexOutOfRange { index, size: self.len });
-            }
-            *offset += wrapped as isize * self.stride;
+            *offset += self.offset(unsafe { *indices.offset(position * self.index_stride) })?;
         }
         Ok(())
     }
@@ -136,27 +160,57 @@ impl Axis {
 
 impl Combining for Indexed {
     fn bind<T: Number>(self, combine: impl Combine<T>) -> Option<Body> {
-        Some(Box::new(move |addresses, _| {
-            let Indexed { writes_table, at_stride, rest_len, rest_strides, .. } = self;
-            self.run(addresses, &|offsets, picked, table| {
-                for (position, &offset) in (0..).zip(offsets) {
-                    let picked =
-                        (picked.cast::<T>().wrapping_offset(position * at_stride), rest_strides[0]);
-                    let table = (table.cast::<T>().wrapping_offset(offset), rest_strides[1]);
-                    let (from, to) = if writes_table { (picked, table) } else { (table, picked) };
-                    // SAFETY: the indices were checked, so both elements are in their layouts.
-                    let move_one = |i: isize| unsafe {
-                        let target = to.0.offset(i * to.1);
-                        *target = combine(*target, *from.0.offset(i * from.1));
-                    };
-                    // Entering a vectorised loop costs more than one element does.
-                    if rest_len == 1 {
-                        move_one(0);
-                    } else {
-                        (0..rest_len as isize).for_each(move_one);
-                    }
-                }
-            })
-        }))
+        self.bind_towards::<T, true>(combine)
+    }
+}
+
+/// Reading needs no way of combining, so it is compiled only once for each type.
+struct Reading(Indexed);
+
+impl Combining for Reading {
+    fn bind<T: Number>(self, combine: impl Combine<T>) -> Option<Body> {
+        self.0.bind_towards::<T, false>(combine)
+    }
+}
+
+impl Indexed {
+    fn bind_towards<T: Number, const TABLE: bool>(self, combine: impl Combine<T>) -> Option<Body> {
+        let move_one = move |picked: *mut T, table: *mut T| {
+            let (from, to) = if TABLE { (picked, table) } else { (table, picked) };
+            // SAFETY: the indices were checked, so both elements are in their layouts.
+            unsafe { *to = combine(*to, *from) };
+        };
+        let Indexed { at_len, at_stride, rest_len, rest_strides, .. } = self;
+        let axis = self.axes[0];
+        // Entering a vectorised loop costs more than a short run does, and a run across the
+        // table's memory would use one element of each cache line.
+        let rest_is_outer = rest_len <= SHORT_RUN
+            || self.axes.iter().all(|axis| axis.stride.abs() < rest_strides[1].abs());
+        let mover = move |offsets: &[isize], picked: *mut u8, table: *mut u8| {
+            let (at_stride, [picked_stride, table_stride]) = (at_stride, rest_strides);
+            let move_at = |position: isize, offset: isize, i: isize| {
+                let picked = picked.cast::<T>().wrapping_offset(position * at_stride);
+                let table = table.cast::<T>().wrapping_offset(offset + i * table_stride);
+                move_one(picked.wrapping_offset(i * picked_stride), table);
+            };
+            let (rest, places) = (0..rest_len as isize, (0..).zip(offsets));
+            if rest_is_outer {
+                rest.for_each(|i| places.clone().for_each(|(at, &offset)| move_at(at, offset, i)));
+            } else {
+                places.for_each(|(at, &offset)| rest.clone().for_each(|i| move_at(at, offset, i)));
+            }
+        };
+        let line_mover = move |picked: *mut u8, indices: *const i64, table: *mut u8| {
+            let (axis, at_stride) = (axis, at_stride);
+            for position in 0..at_len as isize {
+                // SAFETY: the position is on the last axis of the array of indices.
+                let offset =
+                    axis.offset(unsafe { *indices.offset(position * axis.index_stride) })?;
+                let picked = picked.cast::<T>().wrapping_offset(position * at_stride);
+                move_one(picked, table.cast::<T>().wrapping_offset(offset));
+            }
+            Ok(())
+        };
+        Some(Box::new(move |addresses, _| self.run(addresses, &mover, &line_mover)))
     }
 }

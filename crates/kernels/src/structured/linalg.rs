@@ -5,7 +5,7 @@ use partita_dense::{Dense, Matrix, Product, Triangular};
 
 use super::number::{Number, with_bits, with_inexact};
 use super::stack::{Operand, as_column, for_each_matrix, sides};
-use super::{Body, Workspace, require};
+use super::{Body, Workspace, integer_products, require, small_products};
 use crate::Layout;
 
 /// Checks that each operand is a stack of matrices of this type and these sides.
@@ -25,7 +25,10 @@ pub fn matmul([a, b, c]: &[Layout; 3], how: Product) -> Option<Body> {
     require(m == n || !how.lower_only)?;
     if a.dtype == DType::Bool {
         require(!how.negate)?;
-        return plain_matmul([a, b, c], how, 1u8, |sum, term| sum | term);
+        return integer_products::of_bools([a, b, c], how);
+    }
+    if let Some(body) = small_products::bind([a, b, c], how) {
+        return Some(body);
     }
     with_inexact!(a.dtype, T => {
         let matmul = T::routines().matmul;
@@ -34,30 +37,8 @@ pub fn matmul([a, b, c]: &[Layout; 3], how: Product) -> Option<Body> {
             Ok(())
         })
     }, with_bits!(a.dtype, T => {
-        plain_matmul([a, b, c], how, if how.negate { T::MAX } else { 1 }, T::plus)
+        integer_products::of_integers([a, b, c], how, if how.negate { T::MAX } else { 1 })
     }, None))
-}
-
-fn plain_matmul<T: Number>(
-    layouts: [&Layout; 3],
-    how: Product,
-    sign: T,
-    add: impl Fn(T, T) -> T + Send + Sync + 'static,
-) -> Option<Body> {
-    for_each_matrix(layouts, move |[a, b, c], _| {
-        let (a, b, c) = (a.view::<T>(), b.view::<T>(), c.view::<T>());
-        if !how.accumulate {
-            c.fill_with(|_, _| T::default());
-        }
-        for i in 0..c.rows() {
-            let row = c.row_range(i..i + 1);
-            for k in 0..a.columns() {
-                let (factor, terms) = (a.get(i, k).times(sign), b.block(k..k + 1, 0..c.columns()));
-                row.fill_with(|_, j| add(row.get(0, j), factor.times(terms.get(0, j))));
-            }
-        }
-        Ok(())
-    })
 }
 
 pub fn lu([a, pivots]: &[Layout; 2], first_row: usize) -> Option<Body> {

@@ -2,9 +2,13 @@
 
 mod combine;
 mod indexed;
+mod integer_products;
 mod linalg;
 mod number;
 mod rows;
+mod small_products;
+mod sort;
+mod sort_words;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -19,7 +23,8 @@ pub struct Workspace {
     dense: partita_dense::Workspace,
     pivots: Vec<usize>,
     spectrum: Vec<f64>,
-    sort: rows::SortKeys,
+    sort: sort::SortKeys,
+    packed: Vec<u64>,
 }
 
 /// The operands' addresses. Only [`PreparedStructured::run`] makes one, under its contract.
@@ -64,7 +69,7 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         }
         Kernel::ArgReduce { max } => rows::arg_reduce(exactly(operands)?, max),
         Kernel::Scan(op) => rows::scan(exactly(operands)?, op),
-        Kernel::Sort { indices } => rows::sort(exactly(operands)?, indices),
+        Kernel::Sort { indices } => sort::sort(exactly(operands)?, indices),
         Kernel::Fft { inverse } => rows::fft(exactly(operands)?, inverse),
         Kernel::Gather => indexed::gather(operands),
         Kernel::Scatter { fold } => indexed::scatter(operands, fold),

@@ -1,17 +1,16 @@
 //! Kernels that work along the last axis.
 
-use num_complex::{Complex32, Complex64};
 use partita_base::{DType, ReduceOp};
-use partita_dense::{Dense, Element, Fft, Matrix};
+use partita_dense::{Dense, Fft};
 
 use super::combine::{Combine, Combining, beats, bind_fold};
-use super::number::{Keyed, Number, with_inexact, with_integer, with_type};
+use super::number::{Number, with_inexact, with_integer, with_type};
 use super::stack::{as_column, as_rows, for_each_matrix};
 use super::{Body, require};
 use crate::Layout;
 
 /// Both as stacks of rows, if they have one shape and the output has this type.
-fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {
+pub fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {
     require(x.shape == out.shape && out.dtype == dtype)?;
     Some([as_rows(x)?, as_rows(out)?])
 }
@@ -82,91 +81,6 @@ impl Combining for Scan {
             Ok(())
         })
     }
-}
-
-/// Scratch for sorts. Every type is sorted as one of these, which keeps the compiled code small.
-#[derive(Default)]
-pub struct SortKeys {
-    plain: Vec<u64>,
-    /// A key above a position.
-    placed: Vec<u128>,
-    /// Which parts are NaN, the keys of both parts, and a position.
-    complex: Vec<[u64; 4]>,
-}
-
-pub fn sort(operands: &[Layout; 2], indices: bool) -> Option<Body> {
-    let dtype = operands[0].dtype;
-    let layouts = row_pair(operands, if indices { DType::I64 } else { dtype })?;
-    let layouts = layouts.each_ref();
-    match dtype {
-        DType::F32 => sort_real::<f32>(layouts, indices),
-        DType::F64 => sort_real::<f64>(layouts, indices),
-        DType::C64 => sort_complex::<Complex32>(layouts, indices),
-        DType::C128 => sort_complex::<Complex64>(layouts, indices),
-        _ => with_integer!(dtype, T => sort_real::<T>(layouts, indices), None),
-    }
-}
-
-fn each_row<T: Copy>(x: Matrix<'_, T>) -> impl Iterator<Item = Matrix<'_, T>> {
-    (0..x.rows()).map(move |row| x.row_range(row..row + 1))
-}
-
-fn elements<T: Copy>(row: Matrix<'_, T>) -> impl Iterator<Item = T> {
-    (0..row.columns()).map(move |i| row.get(0, i))
-}
-
-fn sort_real<T: Keyed>(layouts: [&Layout; 2], indices: bool) -> Option<Body> {
-    for_each_matrix(layouts, move |[x, out], workspace| {
-        let SortKeys { plain, placed, .. } = &mut workspace.sort;
-        if indices {
-            for (x, out) in each_row(x.view::<T>()).zip(each_row(out.view::<i64>())) {
-                placed.clear();
-                placed.extend(elements(x).zip(0..).map(|(x, i)| u128::from(x.key()) << 64 | i));
-                placed.sort_unstable();
-                out.fill_with(|_, i| placed[i] as i64);
-            }
-        } else {
-            for (x, out) in each_row(x.view::<T>()).zip(each_row(out.view::<T>())) {
-                sort_values(x, out, plain);
-            }
-        }
-        Ok(())
-    })
-}
-
-fn sort_values<T: Keyed>(x: Matrix<'_, T>, out: Matrix<'_, T>, keys: &mut Vec<u64>) {
-    keys.clear();
-    keys.extend(elements(x).map(T::key));
-    keys.sort_unstable();
-    out.fill_with(|_, i| T::from_key(keys[i]));
-    // Zeros and NaNs differ in bits that their keys lack, so they are copied in their first order.
-    let mut next_zero = keys.partition_point(|&key| key < T::default().key());
-    let mut next_nan = keys.partition_point(|&key| key < u64::MAX);
-    for value in elements(x).filter(|&value| value.has_nan() || value == T::default()) {
-        let next = if value.has_nan() { &mut next_nan } else { &mut next_zero };
-        out.set(0, *next, value);
-        *next += 1;
-    }
-}
-
-fn sort_complex<T: Number + Element>(layouts: [&Layout; 2], indices: bool) -> Option<Body> {
-    for_each_matrix(layouts, move |[x, out], workspace| {
-        let keys = &mut workspace.sort.complex;
-        for (row, x) in each_row(x.view::<T>()).enumerate() {
-            keys.clear();
-            keys.extend(elements(x).map(T::widen).zip(0..).map(|(Complex64 { re, im }, i)| {
-                [2 * u64::from(re.is_nan()) + u64::from(im.is_nan()), re.key(), im.key(), i]
-            }));
-            keys.sort_unstable();
-            for (i, &[.., position]) in keys.iter().enumerate() {
-                match indices {
-                    true => out.view().set(row, i, position as i64),
-                    false => out.view().set(row, i, x.get(0, position as usize)),
-                }
-            }
-        }
-        Ok(())
-    })
 }
 
 pub fn fft(operands: &[Layout; 2], inverse: bool) -> Option<Body> {

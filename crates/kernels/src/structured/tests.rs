@@ -155,6 +155,25 @@ fn products() {
 }
 
 #[test]
+fn products_with_one_long_side() {
+    let rng = &mut Rng::with_seed(4);
+    for dtype in
+        [DType::Bool, DType::I8, DType::U16, DType::I32, DType::I64, DType::F32, DType::F64]
+    {
+        for round in 0..12 {
+            let mut sides = [(); 3].map(|()| rng.usize(1..5));
+            sides[round % 3] = if dtype == DType::Bool { rng.usize(60..1100) } else { 600 };
+            let [m, k, n] = sides;
+            let (mut a, b) = (random(dtype, &[m, k], rng), random(dtype, &[k, n], rng));
+            if dtype == DType::Bool {
+                a = Tensor::from_fn(a.ty, |_| Scalar::from_bool(rng.usize(0..k) == 0));
+            }
+            agrees(STORE, Op::MatMul, &[&a, &b], rng);
+        }
+    }
+}
+
+#[test]
 fn rows() {
     each_case(&DType::ALL, |dtype, batch, rng| {
         let x = special(dtype, &[batch, &[rng.usize(0..30)]].concat(), rng);

@@ -331,10 +331,15 @@ fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
             #[inline(always)]
             |a: Pair<T>, ()| complex_exp(a),
         ),
-        Sign | Not | BitCount | Sqrt | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin
-        | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor
-        | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc | LogGamma
-        | Mantissa | Exponent => return None,
+        Sqrt => guarded(
+            simd,
+            #[inline(always)]
+            |a: Pair<T>, ()| complex_sqrt(a),
+        ),
+        Sign | Not | BitCount | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin | Cos
+        | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor | Ceil
+        | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc | LogGamma | Mantissa
+        | Exponent => return None,
     })
 }
 
@@ -389,4 +394,15 @@ fn complex_exp<T: Float>(a: Pair<T>) -> (Pair<T>, bool) {
     let (size, cos, sin) = (maths::exp(re), maths::cos(im), maths::sin(im));
     let ordinary = (re.abs() < 700.0) & !im.is_nan() & (sin.wrong != Some(true));
     (convert(Pair::new(size * cos.value, size * sin.value)), !ordinary)
+}
+
+/// The value, and whether it is wrong.
+#[inline(always)]
+fn complex_sqrt<T: Float>(a: Pair<T>) -> (Pair<T>, bool) {
+    let Pair { re, im } = convert::<T, f64>(a);
+    let square = re.mul_add(re, im * im);
+    let large = ((re.abs() + square.sqrt()) / 2.0).sqrt();
+    let small = im / (2.0 * large);
+    let (re, im) = if re >= 0.0 { (large, small) } else { (small.abs(), large.copysign(im)) };
+    (convert(Pair::new(re, im)), !(1e-290..1e290).contains(&square))
 }
