@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use crate::RunError;
 
@@ -12,6 +12,8 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Blocks of this size and above are mapped from the system, in multiples of it.
 const LARGE: usize = 128 << 10;
 const SPARE_BLOCKS: usize = 32;
+/// This much is kept outright. Beyond it, pages are kept only until the system needs them, or until
+/// a block of another size is asked for.
 const SPARE_BYTES: usize = 1 << 30;
 
 /// Oldest first. It is only ever tried, so a lock that a fork left held stops nobody.
@@ -58,20 +60,48 @@ impl Mapping {
 
     fn spare(len: usize) -> Option<Mapping> {
         let mut spare = SPARE.try_lock().ok()?;
-        let newest = spare.iter().rposition(|mapping| mapping.len == len)?;
+        let Some(newest) = spare.iter().rposition(|mapping| mapping.len == len) else {
+            trim(&mut spare, SPARE_BYTES);
+            return None;
+        };
         spare.remove(newest)
     }
 
     fn recycle(self) {
         let Ok(mut spare) = SPARE.try_lock() else { return };
-        if self.len <= SPARE_BYTES {
+        let most = SPARE_BYTES.max(physical_bytes() / 4);
+        let is_firm = total_bytes(&spare) + self.len <= SPARE_BYTES;
+        if is_firm || self.len <= most && self.offer_to_system() {
             spare.push_back(self);
-        }
-        while spare.len() > SPARE_BLOCKS || spare.iter().map(|m| m.len).sum::<usize>() > SPARE_BYTES
-        {
-            spare.pop_front();
+            trim(&mut spare, most);
         }
     }
+
+    /// Lets the system take the pages when it is short of memory. Writing to a page keeps it again.
+    fn offer_to_system(&self) -> bool {
+        // SAFETY: the range lies inside the mapping, and nobody needs its contents.
+        unsafe { libc::madvise(self.start.as_ptr().cast(), self.len, libc::MADV_FREE) == 0 }
+    }
+}
+
+fn total_bytes(spare: &VecDeque<Mapping>) -> usize {
+    spare.iter().map(|mapping| mapping.len).sum()
+}
+
+fn trim(spare: &mut VecDeque<Mapping>, bytes: usize) {
+    while spare.len() > SPARE_BLOCKS || total_bytes(spare) > bytes {
+        spare.pop_front();
+    }
+}
+
+/// The machine's memory, or 0 if that is unknown.
+fn physical_bytes() -> usize {
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        // SAFETY: these only ask the system.
+        let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
+        ask(libc::_SC_PHYS_PAGES).saturating_mul(ask(libc::_SC_PAGESIZE))
+    });
+    *BYTES
 }
 
 impl Drop for Mapping {
