@@ -46,7 +46,7 @@ def check_equal(name: str, found: Any, expected: Any) -> None:
     for result, reference in zip(as_tuple(found), as_tuple(expected), strict=True):
         result, reference = np.asarray(result), np.asarray(reference)
         tolerance = 1e-4 if reference.dtype == np.float32 else 1e-9
-        atol = tolerance * np.abs(reference).max()
+        atol = tolerance * float(np.abs(reference).max())
         np.testing.assert_allclose(result, reference, rtol=0, atol=atol, err_msg=name, strict=True)
 
 

@@ -12,6 +12,7 @@ from limits import Limits, measure_limits
 from more_programs import MORE_WORKLOADS
 from peers import ENGINES
 from programs import WORKLOADS, Workload
+from science_programs import SCIENCE_WORKLOADS
 from timing import (
     best_seconds,
     check_equal,
@@ -76,7 +77,7 @@ def print_table(
 
 
 def main() -> None:
-    known = [*WORKLOADS, *MORE_WORKLOADS]
+    known = [*WORKLOADS, *MORE_WORKLOADS, *SCIENCE_WORKLOADS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(known)}")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
@@ -92,6 +93,7 @@ def main() -> None:
     # PyTensor and Dask would need these programs rewritten.
     unchanged = [peer for peer in options.peers if peer in ("numpy", "jax")] or ["numpy"]
     print_table(MORE_WORKLOADS, unchanged, limits, options)
+    print_table(SCIENCE_WORKLOADS, ["numpy"], limits, options)
 
 
 if __name__ == "__main__":
