@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import partita
@@ -78,7 +79,7 @@ def test_the_examples_layout_does_not_matter(tmp_path):
 def test_run_under_a_launcher(bundle, launch):
     done = command(*run_words(bundle), launcher=launch.launcher(2))
     assert (done.returncode, done.stderr) == (0, "")
-    found = {path.stem: np.load(path) for path in (bundle.parent / "out").iterdir()}
+    found = {path.stem: np.load(path) for path in (bundle.parent / "out").glob("*.npy")}
     assert_weighed(found | {"unit": "m"})
     done = command(*run_words(bundle), launcher=launch.launcher(3))
     assert done.returncode != 0 and "for 2 ranks, but the launcher started 3" in done.stderr
@@ -120,8 +121,142 @@ def test_saving_replaces_only_a_bundle(bundle):
     assert (bundle / "notes.txt").exists()
 
 
+def centre(source, target, weights):
+    x = partita.load(source) * partita.load("scale.npy") * weights
+    partita.save(target, x - x.mean(axis=0))
+    partita.save("sums.npy", x.sum(axis=1))
+    return x.max()
+
+
+@pytest.fixture
+def filing(tmp_path, monkeypatch):
+    """A bundle of `centre`, whose source was traced in Fortran order."""
+    monkeypatch.chdir(tmp_path)
+    for name, array in ("monday", np.asfortranarray(X)), ("tuesday", X + 5), ("scale", TABLE):
+        np.save(f"{name}.npy", array)
+    cluster = partita.Cluster.simulated(2)
+    plan = partita.compile(centre, "monday.npy", Path("m.npy"), X, cluster=cluster, **SPREAD)
+    plan.save("plan")
+    assert not Path("m.npy").exists()
+    np.save("weights.npy", X)
+
+
+def assert_centred(x, target, sums):
+    x = x * TABLE * X
+    np.testing.assert_allclose(np.load(target), x - x.mean(axis=0), atol=1e-9)
+    np.testing.assert_equal(np.load(sums), x.sum(axis=1))
+
+
+def test_a_loaded_plan_loads_and_saves_files(filing):
+    plan = partita.load_plan("plan")
+    assert plan("monday.npy", Path("m.npy"), X) == (X * TABLE * X).max()
+    assert_centred(X, "m.npy", "sums.npy")
+    plan(Path("tuesday.npy"), "t.npy", X)
+    assert_centred(X + 5, "t.npy", "sums.npy")
+    before = set(Path().iterdir())
+    with pytest.raises(partita.ArgumentError, match=r"`source` was planned as .* scale\.npy holds"):
+        plan("scale.npy", "new.npy", X)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        plan("absent.npy", "new.npy", X)
+    assert set(Path().iterdir()) == before
+
+
+def test_run_loads_and_saves_files_under_a_launcher(filing, launch):
+    assert 'traced as "scale.npy"' in command("check", "plan").stdout
+    words = ["run", "plan", "-i", "weights=weights.npy", "-o", "out"]
+    done = command(*words, "-i", "source=tuesday.npy", launcher=launch.launcher(2))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert_centred(X + 5, "out/target.npy", "out/sums.npy")
+    assert command(*words, "--save", "target=here.npy").returncode == 0
+    assert_centred(X, "here.npy", "out/sums.npy")
+    assert "no saved file `other`" in command(*words, "--save", "other=x.npy").stderr
+    assert not Path("sums.npy").exists() and not Path("m.npy").exists()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda path: partita.load(path) * len(path),
+        lambda path: partita.load(path) + partita.load(path.replace("mon", "tues")),
+        lambda path: partita.load(path.removeprefix("./")) + 1,
+        lambda path: (partita.save("new.npy", X), partita.load(path) + 1)[1],
+    ],
+)
+def test_a_path_that_matters_in_other_ways_is_fixed(function, filing):
+    partita.compile(function, "monday.npy").save("other")
+    plan = partita.load_plan("other")
+    np.testing.assert_equal(plan("monday.npy"), function("monday.npy"))
+    with pytest.raises(partita.ArgumentError, match="`path` was fixed"):
+        plan("tuesday.npy")
+
+
+def relax(u, rounds):
+    def sweep(v):
+        return (v + np.roll(v, 1, axis=0) + partita.load("floor.npy")) / 3
+
+    def halve(state):
+        return partita.repeat(2, lambda v: v * 0.9, state[0]), state[1] + 1
+
+    v = partita.repeat(rounds, sweep, u + 1)
+    v, count = partita.while_loop(lambda state: state[0].max() > 0.5, halve, (v, np.array(0)))
+    partita.save("relaxed.npy", v)
+    return {"v": v, "count": count}
+
+
+def test_loops_survive_the_trip(tmp_path, monkeypatch, launch):
+    monkeypatch.chdir(tmp_path)
+    u = np.random.default_rng(0).random((200, 100))
+    for name, array in ("u", u), ("floor", u * 2), ("rounds", 3):
+        np.save(f"{name}.npy", array)
+    plan = partita.compile(relax, u, np.array(5), cluster=partita.Cluster.simulated(2))
+    plan.save("plan")
+    loaded = partita.load_plan("plan")
+    assert (loaded.explain(), loaded.peak_memory) == (plan.explain(), plan.peak_memory)
+    for rounds in np.array(0), np.array(3):
+        found, expected = loaded(u, rounds), relax(u, rounds)
+        np.testing.assert_allclose(found["v"], expected["v"])
+        assert found["count"] == expected["count"] > 1
+    words = ["run", "plan", "-i", "u=u.npy", "-i", "rounds=rounds.npy", "-o", "out"]
+    done = command(*words, launcher=launch.launcher(2))
+    assert (done.returncode, done.stderr) == (0, "")
+    for name in "v", "relaxed":
+        np.testing.assert_allclose(np.load(f"out/{name}.npy"), expected["v"])
+
+
+def advance(state, layers):
+    state["u"][1:-1] += state["step"] * layers[0][1:-1] @ layers[1]
+    return state["u"].sum()
+
+
+def test_containers_and_changed_arguments_survive_the_trip(tmp_path):
+    def arguments():
+        return {"u": np.asfortranarray(X), "step": 0.5}, [X + 1, np.eye(6) * 2]
+
+    cluster = partita.Cluster.simulated(2)
+    partita.compile(advance, *arguments(), cluster=cluster, **SPREAD).save(tmp_path / "plan")
+    plan, ours, theirs = partita.load_plan(tmp_path / "plan"), arguments(), arguments()
+    assert plan(*ours) == advance(*theirs)
+    np.testing.assert_equal(ours, theirs)
+    state, layers = arguments()
+    for wrong, words in [
+        ((state, layers[:1]), "list of length 2"),
+        (({"u": X}, layers), "dict with the keys"),
+        ((state | {"step": 1.0}, layers), "was fixed at 0.5"),
+        ((state, [state["u"], layers[1]]), "cannot overlap"),
+        ((state | {"u": np.broadcast_to(0.0, X.shape)}, layers), "writable"),
+    ]:
+        with pytest.raises(partita.ArgumentError, match=words):
+            plan(*wrong)
+    inputs = {"state_u": X, "layers_0": layers[0], "layers_1": layers[1]}
+    for name, array in inputs.items():
+        np.save(tmp_path / name, array)
+    words = [f"--input={name}={tmp_path / name}.npy" for name in inputs]
+    assert command("run", tmp_path / "plan", *words, "-o", tmp_path / "out").returncode == 0
+    np.testing.assert_equal(np.load(tmp_path / "out/state_u.npy"), theirs[0]["u"])
+
+
 def in_place(x):
-    x += 1
+    TABLE[:] += x[0]
 
 
 @pytest.mark.parametrize(
@@ -129,9 +264,9 @@ def in_place(x):
     [
         (lambda x: partita.op(np.copy, result=partita.spec(X.shape, "float64"))(x), X, "is code"),
         (in_place, X.copy(), "changes"),
-        (lambda x: partita.repeat(5, lambda y: y + 1, x), X, "the loop at"),
+        (lambda x: x.append(x[0] + 1), [X], "changes"),
         (lambda x: x + 1, partita.spec((400, 400), resident=True), "stay on their ranks"),
-        (lambda x: x["a"] + 1, {"a": X}, "`x` is not an array"),
+        (lambda x: x[1] + 1, {1: X}, "`x` is not an array"),
         (lambda x: {1: x + 1}, X, "returns a dict"),
     ],
 )

@@ -182,3 +182,19 @@ def test_faulty_cost_functions_are_reported(option):
         plan(**{option: lambda *_: -1})
     with pytest.raises(TypeError, match=f"{option} must return seconds"):
         plan(**{option: lambda *_: None})
+
+
+def test_the_machines_may_be_a_cluster_file_s_cores(tmp_path):
+    graph, cluster = tmp_path / "fan.dot", tmp_path / "cluster.toml"
+    nodes = "[[nodes]]\ncores = 2\n[[nodes]]\ncores = 1\nspeed = 0.5\n"
+    cluster.write_text(nodes + '[links.network]\nlatency = "1 s"\nbandwidth = "1 GB/s"')
+    graph.write_text("digraph { node [Weight=4]; a -> {b c} [Weight=1000000000] }")
+    assert partita.schedule(graph, cluster=cluster).makespan == 8
+    # The slow node gets its data at 6 s and needs 8 s, while the fast cores could end at 16 s.
+    graph.write_text("digraph { node [Weight=4]; a -> {b c d e f} [Weight=1000000000] }")
+    words = [sys.executable, "-m", "partita", "schedule", graph, "--cluster", cluster, "--json"]
+    printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    assert json.loads(printed)["makespan"] == 14 and "rank1.0" in printed
+    cluster.write_text("[[nodes]]\ncoers = 2")
+    with pytest.raises(ValueError, match=r"line 2: .*did you mean `cores`"):
+        partita.schedule(graph, cluster=cluster)

@@ -62,6 +62,9 @@ fn is_small(bundle: &Bundle) -> bool {
     loops.sum::<f64>() < 3e5
         && plan.programs.iter().map(|program| program.cores).sum::<usize>() <= 8
         && bundle.compiled().checked().peak_memory().iter().all(|&peak| peak < GUARDED_BYTES)
+        // A bundle names the files that it saves, and its loops may never end.
+        && bundle.loads().chain(bundle.saves()).next().is_none()
+        && !bundle.explain().starts_with("Stage")
         && bundle.inputs().all(|(_, ty, _)| ty.bytes() < GUARDED_BYTES)
 }
 
@@ -78,7 +81,7 @@ libfuzzer_sys::fuzz_target!(init: prepare(), |bytes: &[u8]| {
     let mut rng = fastrand::Rng::with_seed(xxh3_128(bytes) as u64);
     guard::watch_end(rng.bool());
     let Ok(bundle) = open(bytes) else { return };
-    bundle.compiled().explain();
+    bundle.explain();
     let kernels = &bundle.compiled().plan().graph.kernels;
     if is_small(&bundle) {
         let inputs: Vec<_> = bundle.inputs().map(|(_, ty, _)| input(ty, &mut rng)).collect();

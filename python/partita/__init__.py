@@ -12,6 +12,7 @@ from partita._native import __version__
 from partita._options import Options
 from partita._plan import Plan, Run, ScheduledTask, compile
 from partita._pool import Pool
+from partita._report import Report
 from partita._resident import Resident
 from partita._run_errors import (
     ArgumentError,
@@ -46,6 +47,7 @@ __all__ = [
     "Plan",
     "Pool",
     "RemoteError",
+    "Report",
     "Request",
     "Resident",
     "Run",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Unpack
@@ -10,6 +11,7 @@ from partita import _native
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
 from partita._options import Options, Settings
+from partita._report import Report
 from partita._run_errors import ArgumentError
 from partita._saving import Saver
 from partita._signatures import outline
@@ -135,6 +137,27 @@ class Plan(Runner):
     def explain(self) -> str:
         """The plan and the reasons for it, in words."""
         return self._native.explain()
+
+    def report(
+        self, path: str | os.PathLike[str] | None = None, *, all_ranks: bool = True
+    ) -> Report:
+        """The plan beside its latest call. It shows in a notebook, and is saved to `path` if given.
+
+        After a call under MPI every rank must ask for it, and rank 0 saves it. Without `all_ranks`
+        no other rank takes part, and only this one's times are shown.
+        """
+        native = self._native.report(all_ranks)
+        native.annotate(self._title, self._source_line)
+        if path is not None and native.leads:
+            native.save(os.fspath(path))
+        return Report(native)
+
+    @property
+    def _title(self) -> str:
+        return str(getattr(self.__wrapped__, "__name__", "Plan"))
+
+    def _source_line(self, file: str, line: int) -> str:
+        return linecache.getline(file, line)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a bundle, which `load_plan` and `partita run` can run without the function."""

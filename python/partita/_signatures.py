@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from partita._trace import Spec, spec
 
 #: Stands for an argument that a bundle cannot describe.
 _UNSUITED = object()
+_DEEPEST = 32
 _CONSTANTS = (type(None), bool, int, float, str)
 
 
@@ -19,20 +22,26 @@ def refusal(reason: str) -> ValueError:
     return ValueError(f"this plan cannot be saved: {reason}")
 
 
-def outline(argument: Any) -> Any:
+def outline(argument: Any, around: tuple[int, ...] = ()) -> Any:
     """What saving needs to know of an argument. It keeps no array alive."""
     if isinstance(argument, np.ndarray | Spec):
         resident = isinstance(argument, Spec) and argument.resident
         return spec(argument.shape, argument.dtype.newbyteorder("="), resident=resident)
-    items = argument if type(argument) is tuple else [argument]
-    is_fixed = all(type(x) in (*_CONSTANTS, complex) or isinstance(x, np.generic) for x in items)
+    kind, inner = type(argument), (*around, id(argument))
+    if id(argument) in around or len(around) > _DEEPEST:
+        return _UNSUITED
+    if kind in (tuple, list):
+        return kind([outline(item, inner) for item in argument])
+    if kind is dict and all(type(key) is str for key in argument):
+        return {key: outline(item, inner) for key, item in argument.items()}
+    is_fixed = kind in (*_CONSTANTS, complex) or isinstance(argument, np.generic | PurePath)
     return argument if is_fixed else _UNSUITED
 
 
 def parameters(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> list[tuple[str, str | None]]:
-    """Each outlined argument's name and, unless it is an array, the text of its fixed value."""
+) -> list[tuple[str, Any]]:
+    """Each outlined argument, with its name."""
     try:
         known = inspect.signature(function).parameters.values()
         names = [it.name for it in known if it.kind <= it.POSITIONAL_OR_KEYWORD][: len(args)]
@@ -40,10 +49,45 @@ def parameters(
         names = []
     names += [f"input{index}" for index in range(len(names), len(args))]
     named = [*zip(names, args, strict=True), *kwargs.items()]
-    for name, value in named:
-        if value is _UNSUITED:
-            raise refusal(f"`{name}` is not an array, a number or a string: pass its parts singly")
-    return [(name, None if isinstance(value, Spec) else repr(value)) for name, value in named]
+    for name, leaf in leaves(dict(named)):
+        if leaf is _UNSUITED:
+            raise refusal(
+                f"`{name}` is not an array, a number, a string or a path, nor a tuple, a list or a "
+                "dict of them with strings for keys: pass its parts singly"
+            )
+    return named
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """What an outlined argument holds, with names that join the keys that lead there."""
+    if type(value) not in (tuple, list, dict):
+        yield name, value
+        return
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        yield from leaves(item, f"{name}_{key}" if name else str(key))
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, tagged: bool = False) -> Any:
+    """A copy with other leaves. If it is `tagged`, each container follows the name of its type."""
+    items: Any
+    if type(value) is dict:
+        items = {key: map_leaves(function, item, tagged) for key, item in value.items()}
+    elif type(value) in (tuple, list):
+        items = type(value)([map_leaves(function, item, tagged) for item in value])
+    else:
+        return function(value)
+    return [type(value).__name__, items] if tagged else items
+
+
+def fresh_name(wanted: str, taken: list[str]) -> str:
+    """A name that can be a file's and differs from those `taken`, which it joins."""
+    stem = name = re.sub(r"\W", "_", wanted)[:40] or "_"
+    lower, number = {other.lower() for other in taken}, 1
+    while name.lower() in lower:
+        number += 1
+        name = f"{stem}_{number}"
+    taken.append(name)
+    return name
 
 
 class Output:

@@ -1,6 +1,6 @@
 //! The compiler's result.
 
-use partita_plan::{Breakdown, Checked, Placement, Plan, check};
+use partita_plan::{Breakdown, Checked, Placement, Plan, Timing, check};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::place::Trial;
@@ -17,6 +17,7 @@ pub struct Compiled {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Forecast {
     pub placement: Placement,
+    pub timings: Vec<Vec<Timing>>,
     pub lower_bound: f64,
     pub messages: usize,
     pub bytes_sent: usize,
@@ -38,6 +39,11 @@ impl Compiled {
     /// Where and when each task runs in the simulation, and the order that was planned.
     pub fn placement(&self) -> &Placement {
         &self.forecast.placement
+    }
+
+    /// For each rank, when each instruction runs in the simulation.
+    pub fn timings(&self) -> &[Vec<Timing>] {
+        &self.forecast.timings
     }
 
     /// The simulated seconds of one call.
@@ -65,7 +71,10 @@ impl Serialize for Compiled {
 impl<'de> Deserialize<'de> for Compiled {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Compiled, D::Error> {
         let (plan, forecast) = <(Plan, Forecast)>::deserialize(deserializer)?;
-        if forecast.placement.slots.len() != plan.graph.tasks.len() {
+        let instructions = plan.programs.iter().map(|program| program.instructions.len());
+        if forecast.placement.slots.len() != plan.graph.tasks.len()
+            || !instructions.eq(forecast.timings.iter().map(Vec::len))
+        {
             return Err(serde::de::Error::custom("the schedule is not that of the plan's tasks"));
         }
         let checked = check(plan).map_err(serde::de::Error::custom)?;

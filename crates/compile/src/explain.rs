@@ -6,22 +6,31 @@ use partita_plan::Breakdown;
 
 use crate::Compiled;
 use crate::place::Trial;
+use crate::tile::FILE_SLOWDOWN;
 
 impl Compiled {
     /// What a call will cost, where the time goes and what limits it.
     pub fn explain(&self) -> String {
+        let lines =
+            self.explanation().into_iter().map(|(label, text)| format!("{label:<12}{text}"));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The lines of [`Compiled::explain`], each as a label and a text.
+    pub fn explanation(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![
             ("Time", self.time()),
             ("Machines", self.machines()),
             ("Memory", self.memory()),
             ("Traffic", self.traffic()),
         ];
-        lines.extend(self.bottleneck().map(|text| ("Bottleneck", text)));
+        if let Some((cause, remedy)) = self.bottleneck() {
+            lines.extend([("Bottleneck", cause), ("Remedy", remedy.into())]);
+        }
         lines.extend(self.restraint().map(|text| ("Note", text)));
         let costliest = self.costliest_lines().into_iter().enumerate();
         lines.extend(costliest.map(|(i, text)| (if i == 0 { "Costliest" } else { "" }, text)));
-        let lines = lines.iter().map(|(label, text)| format!("{label:<12}{text}"));
-        lines.collect::<Vec<_>>().join("\n")
+        lines
     }
 
     fn time(&self) -> String {
@@ -63,23 +72,65 @@ impl Compiled {
         self.placement().slots.iter().map(|slot| slot.end - slot.start).sum()
     }
 
-    fn bottleneck(&self) -> Option<String> {
-        let Breakdown { arithmetic, memory, messages, overhead, bus } = self.forecast.critical;
-        let causes = [
-            ("arithmetic", arithmetic),
-            ("memory bandwidth", memory),
-            ("messages between ranks", messages),
-            ("transfers to and from devices", bus),
-            ("the overhead of starting tasks and kernels", overhead),
-        ];
-        let (cause, spent) = causes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    /// What most of the time goes to, and what would shorten it.
+    fn bottleneck(&self) -> Option<(String, &'static str)> {
+        let Breakdown { arithmetic, memory, messages, bus, overhead } = self.forecast.critical;
         let (makespan, cores) = (self.makespan(), self.forecast.chosen.cores);
-        let mut text = format!("{cause}, {} of the time", percent(spent / makespan));
         let idle = 1.0 - self.busy_seconds() / (makespan * cores as f64);
+        let computing = match cores > 1 && idle > 0.5 {
+            true => ("arithmetic in tasks that need each other", "faster cores; more would idle"),
+            false if self.restraint().is_some() => ("arithmetic", "faster cores"),
+            false => ("arithmetic", "more or faster cores"),
+        };
+        let moving = match self.is_mostly_files() {
+            true => ("reading and writing files", "fewer passes over them, or a narrower dtype"),
+            false => ("memory bandwidth", "more hosts, or a narrower dtype; not more cores"),
+        };
+        let sending = match self.is_mostly_latency() {
+            true => {
+                ("the latency of messages between ranks", "fewer ranks, or more work in a call")
+            }
+            false => (
+                "the size of messages between ranks",
+                "a faster link, or inputs and results that stay on their ranks",
+            ),
+        };
+        let starting = ("the overhead of starting tasks and kernels", "more work in a call");
+        let crossing = ("copies to and from devices", "more work on the device for each byte");
+        let causes = [
+            (computing, arithmetic),
+            (moving, memory),
+            (sending, messages),
+            (crossing, bus),
+            (starting, overhead),
+        ];
+        let ((cause, remedy), spent) = causes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let mut text = format!("{cause}, {} of the time", percent(spent / makespan));
         if cores > 1 && idle > 0.25 {
             text += &format!("; cores wait for one another {} of the time", percent(idle));
         }
-        (spent > 0.0).then_some(text)
+        (spent > 0.0).then_some((text, remedy))
+    }
+
+    /// Whether files, which are priced as slow memory, account for most of the memory's time.
+    fn is_mostly_files(&self) -> bool {
+        let graph = &self.plan().graph;
+        let priced = graph.tasks.iter().flat_map(|task| &task.accesses).map(|access| {
+            let array = &graph.arrays[access.array.index()];
+            let bytes = access.region.elements() as f64 * array.ty.dtype.size() as f64;
+            let slowdown = FILE_SLOWDOWN[usize::from(access.mode.writes())];
+            if array.role.is_file() { bytes * slowdown } else { 0.0 }
+        });
+        2.0 * priced.sum::<f64>() > graph.tasks.iter().map(|task| task.work.memory_bytes).sum()
+    }
+
+    /// Whether a message of the mean size takes longer to set out than to cross the slowest link.
+    fn is_mostly_latency(&self) -> bool {
+        let topology = &self.plan().topology;
+        let links = (0..topology.ranks.len()).map(|rank| topology.link(0, rank));
+        let mean = self.bytes_sent() as f64 / self.forecast.messages.max(1) as f64;
+        let slowest = links.min_by(|a, b| a.bandwidth.total_cmp(&b.bandwidth));
+        slowest.is_some_and(|link| link.latency > mean / link.bandwidth)
     }
 
     /// Why the plan leaves cores or ranks unused.
@@ -154,10 +205,12 @@ fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
-pub(crate) fn seconds(seconds: f64) -> String {
+/// A time in three digits, with its unit.
+pub fn seconds(seconds: f64) -> String {
     scaled(seconds * 1e9, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
-pub(crate) fn bytes(bytes: usize) -> String {
+/// A size in three digits, with its unit.
+pub fn bytes(bytes: usize) -> String {
     scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }

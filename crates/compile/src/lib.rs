@@ -16,6 +16,7 @@ use partita_ir::Graph;
 use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 
 pub use compiled::Compiled;
+pub use explain::{bytes, seconds};
 pub use options::{Files, Options, Rewrites, Scheduler};
 
 /// Why there is no plan.

@@ -244,7 +244,13 @@ impl Group {
         let peak_memory = all.iter().map(|&(_, memory)| memory).collect();
         Ok((
             finished.outputs,
-            Run { seconds: began.elapsed().as_secs_f64(), bytes_sent, peak_memory, timings },
+            Run {
+                seconds: began.elapsed().as_secs_f64(),
+                bytes_sent,
+                peak_memory,
+                timings,
+                stages: Vec::new(),
+            },
         ))
     }
 

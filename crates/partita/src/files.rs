@@ -21,8 +21,8 @@ pub struct Files {
 #[derive(Default)]
 pub(crate) struct Paths {
     /// Each with whether its input is the file's transpose, as for one in Fortran order.
-    loads: Vec<(PathBuf, bool)>,
-    saves: Vec<PathBuf>,
+    pub loads: Vec<(PathBuf, bool)>,
+    pub saves: Vec<PathBuf>,
 }
 
 impl Files {

@@ -8,8 +8,10 @@ use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
 use partita_plan::{Boundary, Outline, Role};
 use partita_runtime::{
-    Call, CallFiles, Executable, Finished, HostFunction, NewFile, RunError, Timing, Values,
+    Call, CallFiles, Executable, Finished, HostFunction, NewFile, Progress, RunError, Timing,
+    Values,
 };
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::cluster::Ranks;
@@ -49,12 +51,22 @@ pub struct Arguments<'a> {
     pub files: CallFiles<'a>,
     pub host_functions: &'a [HostFunction],
     pub interrupted: Interrupt<'a>,
+    /// Told now and then how far the call has come. By default a terminal shows that.
+    pub progress: Option<&'a (dyn Fn(Progress) + Sync)>,
 }
 
 impl<'a> Arguments<'a> {
     pub(crate) fn call(&self) -> Call<'a> {
-        let Arguments { inputs, files, host_functions, interrupted } = *self;
-        Call { inputs, files, host_functions, interrupted, communicator: None, shuffle: None }
+        let Arguments { inputs, files, host_functions, interrupted, progress } = *self;
+        Call {
+            inputs,
+            files,
+            host_functions,
+            interrupted,
+            progress,
+            communicator: None,
+            shuffle: None,
+        }
     }
 }
 
@@ -69,6 +81,19 @@ pub struct Run {
     pub peak_memory: Vec<usize>,
     /// For each rank, one for each instruction. Those of other processes are empty.
     pub timings: Vec<Vec<Timing>>,
+    /// For a call that ran in stages, each of them in order. `timings` is then the main one's.
+    pub stages: Vec<StageRun>,
+}
+
+/// What was measured of one stage of a call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StageRun {
+    /// How often it ran.
+    pub rounds: usize,
+    /// Of all its rounds together.
+    pub seconds: f64,
+    /// Of its last round, as in [`Run::timings`].
+    pub timings: Vec<Vec<Timing>>,
 }
 
 pub(crate) type Outcome = (Vec<Option<Values>>, Run);
@@ -77,7 +102,7 @@ pub(crate) type Outcome = (Vec<Option<Values>>, Run);
 pub(crate) struct Planned {
     pub compiled: Arc<Compiled>,
     /// The inputs that it reads from files.
-    loaded: Vec<usize>,
+    pub loaded: Vec<usize>,
     id: OnceLock<u128>,
     outline: OnceLock<(Outline, u128)>,
     executables: Vec<OnceLock<Arc<Executable>>>,
@@ -252,7 +277,7 @@ impl Function {
         }
     }
 
-    fn planned(&self) -> Result<Arc<Planned>> {
+    pub(crate) fn planned(&self) -> Result<Arc<Planned>> {
         self.current().map_or_else(|| self.planned_loading(&self.roles.loaded), Ok)
     }
 

@@ -16,6 +16,38 @@
 
 pub use partita_sched::*;
 pub use partita_sched_io::{
-    Machines, ReadError, gantt, json, linear_program, parse_problem, parse_schedule, read_problem,
-    read_schedule, summary,
+    Machines, ReadError, Site, gantt, json, linear_program, parse_problem, parse_schedule,
+    read_problem, read_schedule, summary,
 };
+
+use crate::{Error, ErrorKind, Result, site};
+
+/// More ranks than this have too many cores for a problem, and too many links to list.
+const MOST_RANKS: usize = 1024;
+
+/// The machines in a file: a cluster file if its name ends in `.toml`, and otherwise a JSON list.
+///
+/// Each core of a cluster is a machine. The fastest has speed 1, and links take seconds and bytes.
+pub fn machines_in(path: &std::path::Path) -> Result<Machines> {
+    if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
+        return Ok(Machines::File(path.into()));
+    }
+    let topology = site::read(path)?;
+    let ranks = &topology.ranks;
+    if ranks.len() > MOST_RANKS {
+        let message =
+            format!("{} has {} ranks; the limit is {MOST_RANKS}", path.display(), ranks.len());
+        return Err(Error::new(ErrorKind::Option, message));
+    }
+    let fastest = ranks.iter().map(|rank| rank.speed.dense_flops).fold(0.0, f64::max);
+    let sites = ranks.iter().enumerate().map(|(index, rank)| Site {
+        name: format!("rank{index}"),
+        machines: rank.cores,
+        speed: rank.speed.dense_flops / fastest,
+    });
+    let network = Network::from_fn(ranks.len(), |from, to| {
+        let link = topology.link(from, to);
+        (link.latency, link.bandwidth)
+    });
+    Ok(Machines::Sites(sites.collect(), network))
+}

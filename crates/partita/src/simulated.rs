@@ -98,6 +98,7 @@ impl Simulation {
                 host_functions: arguments.host_functions,
                 communicator: Some(&communicators[rank]),
                 interrupted: Some(if rank == 0 { &lead } else { &follow }),
+                progress: arguments.progress.filter(|_| rank == 0),
                 shuffle: self.shuffle.map(|seed| seed.wrapping_add(rank as u64)),
             };
             Ok(executor.reserve(planned.executable(rank)?, call)?)

@@ -25,7 +25,7 @@ pub use program::{
 };
 pub use region_map::RegionMap;
 pub use simulate::{
-    Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, TransferTime, simulate,
+    Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, Timing, TransferTime, simulate,
 };
 pub use task::{
     Access, ArrayId, ArrayInfo, KernelId, Loop, Lowering, Mode, Operand, Role, Step, Task,

@@ -1,6 +1,7 @@
 //! Planning and calling a traced graph.
 
 pub mod bundle;
+pub mod report;
 pub mod spmd;
 
 use std::collections::BTreeMap;
@@ -111,6 +112,11 @@ impl Function {
         detached(py, |_| self.0.explain())
     }
 
+    fn report(&self, py: Python<'_>, all_ranks: bool) -> PyResult<report::Report> {
+        let coverage = report::coverage(all_ranks);
+        detached(py, |interrupted| self.0.report(coverage, interrupted)).map(report::Report)
+    }
+
     /// Seconds, bytes sent and each rank's memory.
     fn last_run(&self) -> Option<(f64, usize, Vec<usize>)> {
         self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
@@ -142,7 +148,9 @@ impl Function {
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
             let files = CallFiles { loads, saves };
-            self.0.call(&Arguments { inputs, files, host_functions, interrupted }, residents)
+            let arguments =
+                Arguments { inputs, files, host_functions, interrupted, progress: None };
+            self.0.call(&arguments, residents)
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {

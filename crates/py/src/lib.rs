@@ -30,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<function::Function>()?;
     module.add_class::<function::Compiled>()?;
     module.add_class::<function::bundle::Bundle>()?;
+    module.add_class::<function::report::Report>()?;
     module.add_class::<resident::Resident>()?;
     module.add_function(wrap_pyfunction!(cluster::launcher, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;

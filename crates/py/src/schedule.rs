@@ -58,7 +58,7 @@ impl Request {
             _ if latency.or(bandwidth).is_some() => {
                 return Err(invalid("latency and bandwidth need a number of machines"));
             }
-            (None, Some(path)) => Machines::File(path.clone()),
+            (None, Some(path)) => schedule::machines_in(path)?,
             (None, None) => Machines::Listed,
         };
         match &self.path {

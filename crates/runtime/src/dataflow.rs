@@ -121,6 +121,7 @@ impl Dataflow {
     ) {
         let mut state = self.lock();
         while state.unfinished > 0 {
+            watch.iter_mut().for_each(|watch| watch.unfinished = state.unfinished);
             let Some(Reverse((_, index))) = state.ready.pop() else {
                 state = self.idle(state, watch.as_deref_mut());
                 continue;

@@ -10,7 +10,7 @@ use crate::buffer::{Block, Frame};
 use crate::dataflow::Dataflow;
 use crate::executable::{Bound, External};
 use crate::workers::Workers;
-use crate::{CallFiles, Executable, HostError, RunError, Values};
+use crate::{CallFiles, Executable, HostError, RunError, Timing, Values};
 
 /// A function of the host program: it takes its inputs and fills its outputs.
 pub type HostFunction =
@@ -27,17 +27,20 @@ pub struct Call<'a> {
     pub communicator: Option<&'a Communicator>,
     /// Asked now and then on the calling thread. Once it says yes, nothing more is computed.
     pub interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
+    /// Told as often how far the run has come.
+    pub progress: Option<&'a (dyn Fn(Progress) + Sync)>,
     /// For tests: takes ready instructions in an order drawn from this seed.
     pub shuffle: Option<u64>,
 }
 
-/// When one instruction ran, in seconds since the run began. A wait spans its whole transfer.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Timing {
-    /// `None` for starts and waits, which occupy no core.
-    pub core: Option<u32>,
-    pub start: f64,
-    pub end: f64,
+/// How much of a call is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub done: usize,
+    /// `None` if the values decide when it ends.
+    pub total: Option<usize>,
+    /// What is counted, in the plural.
+    pub unit: &'static str,
 }
 
 /// What a successful run gives.
@@ -150,7 +153,7 @@ impl Reserved<'_> {
     pub fn run(self) -> Result<Finished, RunError> {
         let Reserved { executable, call, arena, mut results, workspace, workers } = self;
         let frame = Frame::new(executable, &call, arena, &mut results);
-        let mut watch = Watch { interrupted: call.interrupted, asked: 0.0 };
+        let mut watch = Watch::new(&call, executable);
         let timings = if executable.cores == 1 && !executable.transfers && call.shuffle.is_none() {
             RunError::catch(|| run_in_order(executable, &frame, workspace, &mut watch))?
         } else {
@@ -189,6 +192,7 @@ fn run_in_order(
     let mut start = 0.0;
     let mut failed: Option<RunError> = None;
     for instruction in &executable.instructions {
+        watch.unfinished = executable.instructions.len() - timings.len();
         watch.check(start)?;
         // A task that is listed earlier than a failed one may fail too, and then takes its place.
         if let Bound::Compute(compute) = instruction
@@ -207,11 +211,20 @@ fn run_in_order(
 /// Asks the caller whether to stop, but seldom, since asking may mean taking a lock.
 pub(crate) struct Watch<'a> {
     interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
+    progress: Option<&'a (dyn Fn(Progress) + Sync)>,
     asked: f64,
+    instructions: usize,
+    pub unfinished: usize,
 }
 
-impl Watch<'_> {
+impl<'a> Watch<'a> {
     pub const PERIOD: Duration = Duration::from_millis(50);
+
+    fn new(call: &Call<'a>, executable: &Executable) -> Watch<'a> {
+        let (Call { interrupted, progress, .. }, instructions) =
+            (*call, executable.instructions.len());
+        Watch { interrupted, progress, asked: 0.0, instructions, unfinished: instructions }
+    }
 
     /// `now` is in seconds since the run began.
     pub fn check(&mut self, now: f64) -> Result<(), RunError> {
@@ -219,6 +232,10 @@ impl Watch<'_> {
             return Ok(());
         }
         self.asked = now;
+        if let Some(progress) = self.progress {
+            let (done, total) = (self.instructions - self.unfinished, Some(self.instructions));
+            RunError::catch(|| progress(Progress { done, total, unit: "steps" }))?;
+        }
         let stop = RunError::catch(|| self.interrupted.take_if(|interrupted| interrupted()))?;
         stop.map_or(Ok(()), |_| Err(RunError::Interrupted))
     }

@@ -18,5 +18,6 @@ mod workers;
 pub use buffer::{Element, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
-pub use executor::{Call, Executor, Finished, HostFunction, Reserved, Timing};
+pub use executor::{Call, Executor, Finished, HostFunction, Progress, Reserved};
 pub use file::{CallFiles, Draft, FileError, FileProblem, NewFile, StoredArray};
+pub use partita_plan::Timing;

@@ -6,7 +6,9 @@ mod read;
 mod write;
 
 pub use read::text::read_text;
-pub use read::{Machines, ReadError, parse_problem, parse_schedule, read_problem, read_schedule};
+pub use read::{
+    Machines, ReadError, Site, parse_problem, parse_schedule, read_problem, read_schedule,
+};
 pub use write::{gantt, json, linear_program, summary};
 
 /// The version of the JSON of problems and of schedules. A file that gives none has version 1.

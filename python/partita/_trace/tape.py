@@ -59,6 +59,10 @@ class Replay:
             values[slot] = function(*[values[operand] for operand in operands])
         return values
 
+    def operands_of(self, function: Callable[..., Any]) -> list[tuple[int, ...]]:
+        """The slots to which each of its steps that call `function` applies it."""
+        return [operands for _, called, operands in self._steps if called is function]
+
 
 class Tape:
     """Numbered slots: positional arguments, the keywords, then constants and computed values."""

@@ -131,12 +131,13 @@ pub(crate) fn plan(
         costs.confirm()?;
         (order, trial.makespan) = (placement.order, simulation.makespan);
     }
-    let Simulation { makespan, slots, messages, bytes_sent, critical } = simulation;
+    let Simulation { makespan, slots, timings, messages, bytes_sent, critical } = simulation;
     // The bound and the simulator add up the same times in different orders.
     debug_assert!(lower_bound <= makespan * (1.0 + 1e-6), "{lower_bound} > {makespan}");
     check_limit(makespan, lower_bound, options.pricing.max_makespan)?;
     let forecast = Forecast {
         placement: Placement { slots, order },
+        timings,
         lower_bound: lower_bound.min(makespan),
         messages,
         bytes_sent,

@@ -104,6 +104,7 @@ fn cores_share_independent_tasks() {
             "Machines    8 tasks on 4 of 4 cores, placed in program order",
             "Traffic     no messages",
             "Bottleneck  arithmetic, 100% of the time",
+            "Remedy      more or faster cores",
             "Costliest   100% model.py:7 (smooth)",
         ]
     );

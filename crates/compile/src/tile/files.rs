@@ -14,7 +14,7 @@ use super::ownership::{copy, is_computed, is_whole, overwritten_arg, viewed};
 use crate::Files;
 
 /// How much slower than in memory a byte moves from, and to, the system's cache of a file.
-const SLOWDOWN: [f64; 2] = [3.0, 10.0];
+pub(crate) const SLOWDOWN: [f64; 2] = [3.0, 10.0];
 /// What one system call that reads, and one that writes, costs in calls of kernels.
 const CALL_STEPS: [f64; 2] = [10.0, 60.0];
 /// The runtime reads runs that start this close together in one call, with their gaps.

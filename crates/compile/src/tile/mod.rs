@@ -27,6 +27,7 @@ mod stages;
 mod stream;
 mod whole;
 
+pub(crate) use files::SLOWDOWN as FILE_SLOWDOWN;
 use partita_base::Region;
 use partita_ir::{Graph, Node, Op};
 use partita_plan::{ArrayId, Role, TaskGraph};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use partita_runtime::{NewFile, StoredArray, Values};
 
 use super::{Failure, print};
-use crate::bundle::{Bundle, Venue};
+use crate::bundle::{Bundle, FileInfo, TIMINGS, Venue};
 use crate::{Error, ErrorKind, Result, saving};
 
 /// Run a saved plan on .npy files, alone or under a launcher.
@@ -16,7 +16,10 @@ pub(super) struct Run {
     /// The file of one input; `partita check` lists their names
     #[arg(long, short, value_name = "NAME=FILE.npy", value_parser = named_file)]
     input: Vec<(String, PathBuf)>,
-    /// The folder in which rank 0 writes a .npy file for each result
+    /// Where one of the files that the plan saves goes [default: DIR/NAME.npy]
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    save: Vec<(String, PathBuf)>,
+    /// The folder that gets a .npy file for each result, and the times for `partita report`
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
     /// Run all of the plan's ranks as threads of this process
@@ -42,8 +45,12 @@ pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
     let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
     lines.push(format!("{:<12}{}", "Ranks", bundle.cluster().size()));
     lines.extend(bundle.inputs().map(|(name, ty, _)| format!("{:<12}{name}: {ty}", "Input")));
+    let file =
+        |label, FileInfo { name, ty, path }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
+    lines.extend(bundle.loads().map(|it| file("Loads", it)));
+    lines.extend(bundle.saves().map(|it| file("Saves", it)));
     lines.extend(bundle.outputs().map(|(name, ty)| format!("{:<12}{name}.npy: {ty}", "Output")));
-    print(&format!("{}\n{}", lines.join("\n"), bundle.compiled().explain()))
+    print(&format!("{}\n{}", lines.join("\n"), bundle.explain()))
 }
 
 pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
@@ -62,31 +69,65 @@ pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
         .map_err(|error| Failure::bad_input(format!("{error}, or pass --simulate")))?;
     let is_root = cluster.rank() == 0;
     let prepare = || {
-        let inputs = read_inputs(&bundle, &arguments.input)?;
+        let inputs = (file_paths(&bundle, arguments)?, read_inputs(&bundle, &arguments.input)?);
         let made = if is_root { std::fs::create_dir_all(&arguments.output) } else { Ok(()) };
         made.map(|()| inputs).map_err(|error| Error::at_path(&arguments.output, &error))
     };
-    let outputs = prepare().map_err(|error| cluster.abstain(error, None)).and_then(|inputs| {
+    let prepared = prepare().map_err(|error| cluster.abstain(error, None));
+    let outputs = prepared.and_then(|([loads, saves], inputs)| {
         let given = bundle.inputs().zip(&inputs);
         let given =
             given.map(|((_, ty, _), values)| (ty.clone(), values.as_ref().map(Values::bytes)));
-        bundle.run(&given.collect::<Vec<_>>(), None)
+        bundle.run(&given.collect::<Vec<_>>(), &loads, &saves, None)
     })?;
+    let timings = bundle.timings();
     if !is_root {
         return Ok(());
     }
     write_outputs(&bundle, &outputs, &arguments.output)?;
-    let seconds = bundle.last_run().expect("the call has succeeded").seconds;
-    print(&format!("ran in {seconds:.3} s; {:.3} s was predicted", bundle.compiled().makespan()))
+    let path = arguments.output.join(TIMINGS);
+    std::fs::write(&path, timings?).map_err(|error| Error::at_path(&path, &error))?;
+    let run = bundle.last_run().expect("the call has succeeded");
+    let has_rounds = run.stages.iter().any(|stage| stage.rounds != 1);
+    let scope = if has_rounds { " with one round of each loop" } else { "" };
+    let (seconds, predicted) = (run.seconds, bundle.forecast().makespan);
+    print(&format!("ran in {seconds:.3} s; {predicted:.3} s was predicted{scope}"))
+}
+
+/// Refuses names that are not `known`, or that are given twice.
+fn check_names(given: &[(String, PathBuf)], what: &str, known: &[&str]) -> Result<()> {
+    for (index, (name, _)) in given.iter().enumerate() {
+        let message = if !known.contains(&name.as_str()) {
+            format!("the plan has no {what} `{name}`; its {what}s are {known:?}")
+        } else if given[..index].iter().any(|(earlier, _)| earlier == name) {
+            format!("the {what} `{name}` is given twice")
+        } else {
+            continue;
+        };
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    Ok(())
+}
+
+/// The files to load, by default those that were traced, and the files to save. A bundle never
+/// chooses where this command writes.
+fn file_paths(bundle: &Bundle, Run { input, save, output, .. }: &Run) -> Result<[Vec<PathBuf>; 2]> {
+    let inputs = bundle.inputs().map(|input| input.0).chain(bundle.loads().map(|file| file.name));
+    check_names(input, "input", &inputs.collect::<Vec<_>>())?;
+    check_names(save, "saved file", &bundle.saves().map(|file| file.name).collect::<Vec<_>>())?;
+    let find = |given: &[(String, PathBuf)], name| {
+        given.iter().find(|file| file.0 == name).map(|file| file.1.clone())
+    };
+    let loads = bundle.loads().map(|file| find(input, file.name).unwrap_or(file.path.into()));
+    let saves = bundle.saves().map(|FileInfo { name, .. }| {
+        find(save, name).unwrap_or_else(|| output.join(format!("{name}.npy")))
+    });
+    Ok([loads.collect(), saves.collect()])
 }
 
 /// The inputs that this rank needs.
 fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Option<Values>>> {
     let refuse = |message: String| Error::new(ErrorKind::Argument, message);
-    let names: Vec<_> = bundle.inputs().map(|input| input.0).collect();
-    if let Some((name, _)) = files.iter().find(|file| !names.contains(&file.0.as_str())) {
-        return Err(refuse(format!("the plan has no input `{name}`; its inputs are {names:?}")));
-    }
     let read = |(name, ty, everywhere): (&str, &crate::ArrayType, bool)| {
         let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
             [(_, path)] => path,

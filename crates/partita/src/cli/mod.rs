@@ -4,6 +4,7 @@ mod bundle;
 mod doctor;
 mod launch;
 mod measure;
+mod report;
 mod schedule;
 
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ enum Command {
     Measure(measure::Arguments),
     Run(bundle::Run),
     Check(bundle::Check),
+    Report(report::Arguments),
     Doctor(doctor::Arguments),
 }
 
@@ -70,6 +72,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             Command::Measure(arguments) => measure::run(arguments),
             Command::Run(arguments) => bundle::run(arguments),
             Command::Check(arguments) => bundle::check(arguments),
+            Command::Report(arguments) => report::run(arguments),
             Command::Doctor(arguments) => doctor::run(arguments),
         },
         Err(usage) => {

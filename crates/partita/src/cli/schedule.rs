@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     /// Use this many machines of speed 1, for a file that lists none
     #[arg(long, value_name = "N")]
     machines: Option<usize>,
-    /// Use the machines in this JSON file, for a file that lists none
+    /// Use the machines in this cluster file or JSON list, for a file that lists none
     #[arg(long, value_name = "FILE", conflicts_with = "machines")]
     cluster: Option<PathBuf>,
     /// The time that each transfer between those N machines adds [default: 0]
@@ -91,7 +91,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     } = *arguments;
     let machines = match (arguments.machines, &arguments.cluster) {
         (Some(count), _) => Machines::Alike { count, latency, bandwidth },
-        (None, Some(path)) => Machines::File(path.clone()),
+        (None, Some(path)) => crate::schedule::machines_in(path)?,
         (None, None) => Machines::Listed,
     };
     let problem = read_problem(&arguments.file, &machines).map_err(Failure::bad_input)?;

@@ -8,12 +8,14 @@ use partita_plan::{Boundary, Outputs};
 use partita_runtime::{Executor, Values};
 
 use super::drive::{Driver, Held, Tally};
+use super::script::Script;
 use super::sequence::Sequence;
 use super::{Output, Resident};
 use crate::cluster::Ranks;
 use crate::collective::{Group, common_boundary, split};
+use crate::function::Planned;
 use crate::round::watch;
-use crate::{Arguments, Cluster, Error, ErrorKind, Function, Result, Run};
+use crate::{Arguments, Cluster, Error, ErrorKind, Function, Result, Run, StageRun};
 
 pub(crate) type Outcome = (Vec<Option<Output>>, Run);
 
@@ -39,29 +41,9 @@ impl<'a> Staged<'a> {
         let boundary = self.placed(function.boundary(|_| true, &function.roles.written));
         let sequence = function.sequence_for(boundary, self.arguments.files.loaded())?;
         let (plans, began) = (sequence.plans()?, Instant::now());
-        let drive = |rank: usize, group: Option<&Group>, executor: &mut _| {
-            let interrupted = self.arguments.interrupted.filter(|_| rank == 0);
-            let (arguments, watch) =
-                (Arguments { interrupted, ..self.arguments }, &Watch::default());
-            let driver =
-                Driver { script: &sequence.script, plans: &plans, group, arguments, watch };
-            driver.drive(executor, self.inputs(&sequence, rank), |parts| parts)
-        };
-        let (mut parts, mut tallies): (Vec<Parts>, Vec<Tally>) = Default::default();
-        let ranks = if let Ranks::Local(shelf) = function.cluster().ranks() {
-            let mut executor = shelf.take().unwrap_or_default();
-            let finished = drive(0, None, &mut executor);
-            shelf.put(executor);
-            vec![finished?]
-        } else {
-            on_each_rank(function.cluster(), |group| {
-                drive(group.communicator.rank(), Some(group), &mut *group.turn()?)
-            })?
-        };
-        for (rank, (own, mut all)) in ranks.into_iter().enumerate() {
-            parts.push(own);
-            tallies.push(all.swap_remove(rank));
-        }
+        let inputs = |rank| self.inputs(&sequence, rank);
+        let (mut parts, tallies) =
+            drive_here(function.cluster(), (&sequence.script, &plans), self.arguments, inputs)?;
         let output = |(index, &slot): (usize, &usize)| {
             let slot = &sequence.script.slots[slot];
             let mut pieces: Vec<_> = parts.iter_mut().filter_map(|own| own[index].take()).collect();
@@ -71,7 +53,7 @@ impl<'a> Staged<'a> {
             Some(Kept::Spread(Resident::here(slot.ty.clone(), function.cluster().clone(), pieces)))
         };
         let outputs = sequence.script.results.iter().enumerate().map(output).collect();
-        conclude(outputs, tallies, sequence.main_stage(&plans), began)
+        conclude(outputs, tallies, sequence.script.main_stage(&plans), began)
     }
 
     fn run_together(&self, group: &Group) -> Result<Outcome> {
@@ -135,7 +117,7 @@ impl<'a> Staged<'a> {
             Driver { script, plans: &plans, group: Some(group), arguments: *arguments, watch };
         let inputs = self.inputs(sequence, group.communicator.rank());
         let (outputs, tallies) = driver.drive(executor, inputs, offer)?;
-        conclude(outputs, tallies, sequence.main_stage(&plans), began)
+        conclude(outputs, tallies, script.main_stage(&plans), began)
     }
 
     fn placed(&self, boundary: Boundary) -> Boundary {
@@ -154,6 +136,45 @@ impl<'a> Staged<'a> {
     }
 }
 
+/// Runs every rank in this process, each on its `inputs`, and gives their parts and tallies.
+pub(crate) fn drive_here<'a>(
+    cluster: &Cluster,
+    (script, plans): (&Script, &[Arc<Planned>]),
+    arguments: Arguments<'a>,
+    inputs: impl Fn(usize) -> Vec<Option<Held<'a>>> + Sync,
+) -> Result<(Vec<Parts>, Vec<Tally>)> {
+    let drive = |rank: usize, group: Option<&Group>, executor: &mut _| {
+        let interrupted = arguments.interrupted.filter(|_| rank == 0);
+        let progress = arguments.progress.filter(|_| rank == 0);
+        let arguments = Arguments { interrupted, progress, ..arguments };
+        let driver = Driver { script, plans, group, arguments, watch: &Watch::default() };
+        driver.drive(executor, inputs(rank), |parts| parts)
+    };
+    let ranks = if let Ranks::Local(shelf) = cluster.ranks() {
+        let mut executor = shelf.take().unwrap_or_default();
+        let finished = drive(0, None, &mut executor);
+        shelf.put(executor);
+        vec![finished?]
+    } else {
+        on_each_rank(cluster, |group| {
+            drive(group.communicator.rank(), Some(group), &mut *group.turn()?)
+        })?
+    };
+    let ranks = ranks.into_iter().enumerate();
+    Ok(ranks.map(|(rank, (own, mut all))| (own, all.swap_remove(rank))).unzip())
+}
+
+/// The outcome of a call none of whose outputs is spread.
+pub(crate) fn conclude_whole(
+    parts: Parts,
+    tallies: Vec<Tally>,
+    main_stage: usize,
+    began: Instant,
+) -> Result<Outcome> {
+    let outputs = parts.into_iter().map(|part| part.map(Kept::Whole)).collect();
+    conclude(outputs, tallies, main_stage, began)
+}
+
 enum Kept {
     /// Other outputs and handles may share it.
     Whole(Arc<Values>),
@@ -166,12 +187,21 @@ fn conclude(
     main_stage: usize,
     began: Instant,
 ) -> Result<Outcome> {
-    let timings = |tally: &mut Tally| tally.timings.get_mut(main_stage).map(std::mem::take);
+    let count = tallies.iter().map(|tally| tally.stages.len()).max().unwrap_or(0);
+    let mut stages = vec![StageRun::default(); count];
+    for tally in &mut tallies {
+        tally.stages.resize(count, Default::default());
+        for (stage, (rounds, seconds, timings)) in stages.iter_mut().zip(tally.stages.drain(..)) {
+            (stage.rounds, stage.seconds) = (stage.rounds.max(rounds), stage.seconds.max(seconds));
+            stage.timings.push(timings);
+        }
+    }
     let run = Run {
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: tallies.iter().map(|tally| tally.bytes_sent).sum(),
         peak_memory: tallies.iter().map(|tally| tally.memory).collect(),
-        timings: tallies.iter_mut().map(|tally| timings(tally).unwrap_or_default()).collect(),
+        timings: stages[main_stage].timings.clone(),
+        stages: stages.into_iter().rev().collect(),
     };
     let output = |kept| match kept {
         Kept::Spread(array) => Ok(Output::Resident(array)),

@@ -32,14 +32,15 @@ struct Cutter<'a> {
     slot_of: FxHashMap<ValueId, usize>,
 }
 
-/// The script that computes `outputs` of `graph`, between the places that `boundary` gives.
+/// The script that computes `outputs` of `graph`, between the places that `boundary` gives, and
+/// the graph of each stage.
 pub fn cut(
     graph: &Graph,
     outputs: &[ValueId],
     boundary: &Boundary,
     files: &Files,
     ranks: usize,
-) -> Result<Script> {
+) -> Result<(Script, Vec<Graph>)> {
     let input = |(index, &value): (usize, &ValueId)| Slot {
         ty: graph.ty(value).clone(),
         place: boundary.start(index),
@@ -68,7 +69,8 @@ pub fn cut(
         }
     }
     let steps = bodies.remove(0).into_iter().rev().collect();
-    Ok(Script::new(cutter.slots, stages, steps, results, ranks))
+    let (stages, graphs) = stages.into_iter().unzip();
+    Ok((Script::new(cutter.slots, stages, steps, results, ranks), graphs))
 }
 
 /// Where an array stays between stages and between calls.
@@ -153,7 +155,8 @@ impl Cutter<'_> {
             if !is_counted {
                 moves.push((source(self, mark.args[0]), control));
             }
-            let step = Step::Loop { control, body: Vec::new(), source: mark.source };
+            let source = self.graph.sources()[mark.source.index()].clone();
+            let step = Step::Loop { control, body: Vec::new(), source };
             bodies.last_mut().expect("marks pair up").push(step);
             return bodies.push(vec![Step::Assign(moves)]);
         }
@@ -202,7 +205,12 @@ impl Cutter<'_> {
     }
 
     /// The graph of a stretch, unless it has nothing to do and is not `required`.
-    fn stage(&mut self, index: usize, saved: &[ValueId], required: bool) -> Result<Option<Stage>> {
+    fn stage(
+        &mut self,
+        index: usize,
+        saved: &[ValueId],
+        required: bool,
+    ) -> Result<Option<(Stage, Graph)>> {
         let (graph, own) = (self.graph, self.stretches[index].nodes.clone());
         let exports = std::mem::take(&mut self.stretches[index].exports);
         let effects = own.clone().map(NodeId::new).filter(|&id| graph.node(id).op.has_effect());
@@ -246,6 +254,6 @@ impl Cutter<'_> {
         let inputs: Vec<_> = imports.into_values().collect();
         let loaded =
             (0..inputs.len()).filter(|&input| self.slots[inputs[input]].is_loaded).collect();
-        Ok(Some(Stage::new(part, inputs, outputs, Files { loaded, saved: saved.len() })))
+        Ok(Some((Stage::new(inputs, outputs, Files { loaded, saved: saved.len() }), part)))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use partita_base::DType;
 use partita_comm::Watch;
 use partita_plan::Outputs;
-use partita_runtime::{Call, CallFiles, Executor, RunError, Timing, Values};
+use partita_runtime::{Call, CallFiles, Executor, Progress, RunError, Timing, Values};
 
 use super::script::{Script, Slot, Step};
 use crate::collective::{Group, split};
@@ -40,8 +40,8 @@ impl Held<'_> {
 pub struct Tally {
     pub bytes_sent: usize,
     pub memory: usize,
-    /// Of each stage's latest run.
-    pub timings: Vec<Vec<Timing>>,
+    /// For each stage: how often it ran, the seconds of all those runs, and the latest's timings.
+    pub stages: Vec<(usize, f64, Vec<Timing>)>,
 }
 
 pub struct Driver<'a> {
@@ -59,11 +59,19 @@ enum Stop {
     Agreed(Error),
 }
 
-struct Progress<'a, 'e> {
+struct Walk<'a, 'e> {
     executor: &'e mut Executor,
     slots: Vec<Option<Held<'a>>>,
     tally: Tally,
     asked: Instant,
+    /// How far the outermost loop has come, while one runs.
+    rounds: Option<Progress>,
+}
+
+impl Walk<'_, '_> {
+    fn control(&self, slot: usize) -> &[u8] {
+        self.slots[slot].as_ref().expect("every rank has a control").bytes()
+    }
 }
 
 impl<'a> Driver<'a> {
@@ -76,19 +84,19 @@ impl<'a> Driver<'a> {
         conclude: impl FnOnce(Vec<Option<Arc<Values>>>) -> T,
     ) -> Result<(T, Vec<Tally>)> {
         slots.resize(self.script.slots.len(), None);
-        let tally = Tally { timings: vec![Vec::new(); self.plans.len()], ..Tally::default() };
-        let mut progress = Progress { executor, slots, tally, asked: Instant::now() };
-        let results = match self.follow(&self.script.steps, &mut progress) {
-            Ok(()) => self.results(std::mem::take(&mut progress.slots)).map(conclude),
+        let tally =
+            Tally { stages: vec![Default::default(); self.plans.len()], ..Tally::default() };
+        let mut walk = Walk { executor, slots, tally, asked: Instant::now(), rounds: None };
+        let results = match self.follow(&self.script.steps, &mut walk) {
+            Ok(()) => self.results(std::mem::take(&mut walk.slots)).map(conclude),
             Err(Stop::Own(error)) => Err(error),
             Err(Stop::Agreed(error)) => return Err(error),
         };
-        let Some(group) = self.group else { return Ok((results?, vec![progress.tally])) };
-        let (results, status) =
-            split(results, |_| (progress.tally.bytes_sent, progress.tally.memory));
-        let tally = |(bytes_sent, memory)| Tally { bytes_sent, memory, timings: Vec::new() };
+        let Some(group) = self.group else { return Ok((results?, vec![walk.tally])) };
+        let (results, status) = split(results, |_| (walk.tally.bytes_sent, walk.tally.memory));
+        let tally = |(bytes_sent, memory)| Tally { bytes_sent, memory, stages: Vec::new() };
         let mut tallies: Vec<_> = group.agree(status, self.watch)?.into_iter().map(tally).collect();
-        tallies[self.rank()] = progress.tally;
+        tallies[self.rank()] = walk.tally;
         Ok((results.expect("no rank has failed"), tallies))
     }
 
@@ -107,51 +115,60 @@ impl<'a> Driver<'a> {
         self.script.results.iter().map(result).collect()
     }
 
-    fn follow(&self, steps: &[Step], progress: &mut Progress<'a, '_>) -> Result<(), Stop> {
+    fn follow(&self, steps: &[Step], walk: &mut Walk<'a, '_>) -> Result<(), Stop> {
         for step in steps {
             match step {
-                Step::Run(stage) => self.run(*stage, progress)?,
+                Step::Run(stage) => self.run(*stage, walk)?,
                 Step::Assign(moves) => {
-                    let arrays = moves.iter().map(|&(from, _)| progress.slots[from].clone());
+                    let arrays = moves.iter().map(|&(from, _)| walk.slots[from].clone());
                     for (array, &(_, to)) in arrays.collect::<Vec<_>>().into_iter().zip(moves) {
-                        progress.slots[to] = array;
+                        walk.slots[to] = array;
                     }
                 }
-                Step::Free(slots) => slots.iter().for_each(|&slot| progress.slots[slot] = None),
+                Step::Free(slots) => slots.iter().for_each(|&slot| walk.slots[slot] = None),
                 Step::Loop { control, body, .. } => {
-                    let mut rounds = 0;
-                    while self.goes_on(*control, rounds, progress) {
-                        self.heed_interrupt(progress)?;
-                        self.follow(body, progress)?;
+                    let (mut rounds, outer) = (0, walk.rounds);
+                    while self.goes_on(*control, rounds, walk) {
+                        let total = self.count(*control, walk).map(|count| count as usize);
+                        let own = Progress { done: rounds as usize, total, unit: "rounds" };
+                        walk.rounds = outer.or(Some(own));
+                        self.heed_interrupt(walk)?;
+                        self.follow(body, walk)?;
                         rounds += 1;
                     }
+                    walk.rounds = outer;
                 }
             }
         }
         Ok(())
     }
 
-    fn goes_on(&self, control: usize, rounds: i64, progress: &Progress) -> bool {
-        let bytes = progress.slots[control].as_ref().expect("every rank has a control").bytes();
-        match self.script.slots[control].ty.dtype {
-            DType::Bool => bytes[0] != 0,
-            _ => rounds < i64::from_ne_bytes(bytes.try_into().expect("a count is one I64")),
-        }
+    fn goes_on(&self, control: usize, rounds: i64, walk: &Walk) -> bool {
+        self.count(control, walk)
+            .map_or_else(|| walk.control(control)[0] != 0, |count| rounds < count)
     }
 
-    fn heed_interrupt(&self, progress: &mut Progress) -> Result<(), Stop> {
-        let Some(interrupted) = self.arguments.interrupted else { return Ok(()) };
-        if progress.asked.elapsed() >= ASK_EVERY {
-            progress.asked = Instant::now();
-            if interrupted() {
+    /// The rounds of a loop, unless a condition ends it.
+    fn count(&self, control: usize, walk: &Walk) -> Option<i64> {
+        let is_counted = self.script.slots[control].ty.dtype != DType::Bool;
+        let bytes = is_counted.then(|| walk.control(control))?;
+        Some(i64::from_ne_bytes(bytes.try_into().expect("a count is one I64")))
+    }
+
+    fn heed_interrupt(&self, walk: &mut Walk) -> Result<(), Stop> {
+        let Arguments { interrupted, progress: show, .. } = self.arguments;
+        if (interrupted.is_some() || show.is_some()) && walk.asked.elapsed() >= ASK_EVERY {
+            walk.asked = Instant::now();
+            show.zip(walk.rounds).into_iter().for_each(|(show, rounds)| show(rounds));
+            if interrupted.is_some_and(|interrupted| interrupted()) {
                 return Err(Stop::Own(RunError::Interrupted.into()));
             }
         }
         Ok(())
     }
 
-    fn run(&self, index: usize, progress: &mut Progress<'a, '_>) -> Result<(), Stop> {
-        let Progress { executor, slots, tally, .. } = progress;
+    fn run(&self, index: usize, walk: &mut Walk<'a, '_>) -> Result<(), Stop> {
+        let &mut Walk { ref mut executor, ref mut slots, ref mut tally, rounds, .. } = walk;
         let (stage, rank) = (&self.script.stages[index], self.rank());
         let inputs: Vec<_> =
             stage.inputs.iter().map(|&s| slots[s].as_ref().map(Held::bytes)).collect();
@@ -167,7 +184,10 @@ impl<'a> Driver<'a> {
         let loads: Vec<_> = loads.collect();
         let saves = if stage.files.saved > 0 { self.arguments.files.saves } else { &[] };
         let files = CallFiles { loads: &loads, saves };
-        let call = Call { inputs: &inputs, files, communicator, ..self.arguments.call() };
+        let shown = self.arguments.progress;
+        let show = |own| shown.into_iter().for_each(|show| show(rounds.unwrap_or(own)));
+        let progress = shown.map(|_| &show as _);
+        let call = Call { inputs: &inputs, files, communicator, progress, ..self.arguments.call() };
         let executable = self.plans[index].executable(rank).map_err(Stop::Own)?;
         let reserved =
             executor.reserve(executable, call).map_err(|error| Stop::Own(error.into()))?;
@@ -177,7 +197,9 @@ impl<'a> Driver<'a> {
         let finished = reserved.run().map_err(|error| Stop::Own(error.into()))?;
         tally.bytes_sent += finished.bytes_sent;
         tally.memory = tally.memory.max(finished.memory + stage.kept[rank]);
-        tally.timings[index] = finished.timings;
+        let (rounds, seconds, timings) = &mut tally.stages[index];
+        *seconds += finished.timings.iter().map(|timing| timing.end).fold(0.0, f64::max);
+        (*rounds, *timings) = (*rounds + 1, finished.timings);
         for (&slot, values) in stage.outputs.iter().zip(finished.outputs) {
             slots[slot] = values.map(|values| Held::Made(Arc::new(values)));
         }

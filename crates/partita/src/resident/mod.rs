@@ -9,18 +9,24 @@ mod drive;
 mod handle;
 mod script;
 mod sequence;
+mod stored;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use call::{Outcome, conclude_whole, drive_here};
+pub(crate) use drive::{Driver, Held};
 pub use handle::Resident;
 use partita_compile::Files;
 use partita_ir::{Graph, Op};
 use partita_plan::{Boundary, spread_axis};
-use partita_runtime::Values;
+use partita_runtime::{Progress, Values};
+pub(crate) use script::Script;
 pub use sequence::Forecast;
+pub(crate) use stored::{StoredScript, saved_types};
 
 use self::call::Staged;
 use self::sequence::Sequence;
+use crate::progress::Meter;
 use crate::{Argument, Arguments, Error, ErrorKind, Function, Options, Outputs, Result, compile};
 
 /// For how many placements of its arguments a function keeps plans.
@@ -92,7 +98,11 @@ impl Function {
             inputs.to_mut()[input] =
                 Some(if array.is_spread() { &[] } else { array.piece(0).bytes() });
         }
-        let arguments = Arguments { inputs: &inputs, ..*arguments };
+        let meter = Meter::default();
+        let show = |progress: Progress| meter.update(progress);
+        let shows = self.own_rank().unwrap_or(self.cluster().rank()) == 0;
+        let progress = arguments.progress.or(shows.then_some(&show));
+        let arguments = Arguments { inputs: &inputs, progress, ..*arguments };
         let spread: Vec<_> = residents.iter().copied().filter(|(_, x)| x.is_spread()).collect();
         let mut outputs = self.perform(arguments.files.saves, || {
             if self.staging.is_needed || !spread.is_empty() {
@@ -114,7 +124,7 @@ impl Function {
     /// What a call is predicted to cost. It involves no other rank.
     pub fn forecast(&self) -> Result<Forecast> {
         match self.sequence()? {
-            Some(sequence) => sequence.forecast(),
+            Some(sequence) => Ok(sequence.script.forecast(&sequence.plans()?)),
             None => Ok(Forecast::of(&*self.compiled()?)),
         }
     }
@@ -122,7 +132,7 @@ impl Function {
     /// The plan of each stage and the reasons for it, in words.
     pub fn explain(&self) -> Result<String> {
         match self.sequence()? {
-            Some(sequence) => sequence.explain(),
+            Some(sequence) => Ok(sequence.script.explain(&sequence.plans()?)),
             None => Ok(self.compiled()?.explain()),
         }
     }
@@ -211,8 +221,8 @@ impl Function {
                 let outputs: Vec<_> =
                     self.computed_outputs(&boundary).map(|i| graph.outputs[i]).collect();
                 let files = Files { loaded, saved: self.roles.saved };
-                let script = cut::cut(graph, &outputs, &boundary, &files, self.cluster().size())?;
-                Arc::new(Sequence::new(self, (boundary, files.loaded), script)?)
+                let stages = cut::cut(graph, &outputs, &boundary, &files, self.cluster().size())?;
+                Arc::new(Sequence::new(self, (boundary, files.loaded), stages)?)
             }
         };
         sequences.insert(0, sequence.clone());

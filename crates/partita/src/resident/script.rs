@@ -1,13 +1,13 @@
 //! A call as stages without loops, which pass arrays to each other through numbered slots.
 
-use std::sync::Arc;
-
 use partita_base::ArrayType;
 use partita_compile::Files;
-use partita_ir::{Graph, SourceId};
+use partita_ir::Source;
 use partita_plan::{Boundary, Outputs, piece};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub ty: ArrayType,
     pub place: Outputs,
@@ -16,8 +16,7 @@ pub struct Slot {
 }
 
 pub struct Stage {
-    pub graph: Arc<Graph>,
-    /// The slot of each of the graph's inputs and outputs.
+    /// The slot of each of its graph's inputs and outputs.
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
     /// The graph's inputs that lie in files, and how many more outputs it has that go to files.
@@ -25,12 +24,12 @@ pub struct Stage {
     /// For each rank, the bytes that earlier stages made and that are kept while this one runs.
     pub kept: Vec<usize>,
     /// The line of the innermost loop around it.
-    pub within: Option<SourceId>,
+    pub within: Option<Source>,
 }
 
 impl Stage {
-    pub fn new(graph: Graph, inputs: Vec<usize>, outputs: Vec<usize>, files: Files) -> Stage {
-        Stage { graph: Arc::new(graph), inputs, outputs, files, kept: Vec::new(), within: None }
+    pub fn new(inputs: Vec<usize>, outputs: Vec<usize>, files: Files) -> Stage {
+        Stage { inputs, outputs, files, kept: Vec::new(), within: None }
     }
 }
 
@@ -43,7 +42,7 @@ pub enum Step {
     Loop {
         control: usize,
         body: Vec<Step>,
-        source: SourceId,
+        source: Source,
     },
 }
 
@@ -55,7 +54,7 @@ pub struct Script {
     pub steps: Vec<Step>,
     /// The slot of each of the call's outputs.
     pub results: Vec<usize>,
-    ranks: usize,
+    pub ranks: usize,
 }
 
 impl Script {
@@ -91,7 +90,7 @@ impl Script {
         steps: Vec<Step>,
         lasting: &FxHashSet<usize>,
         mut live: Vec<usize>,
-        within: Option<SourceId>,
+        within: Option<&Source>,
     ) -> Vec<Step> {
         let mut used_later = lasting.clone();
         used_later.extend(&live);
@@ -107,7 +106,7 @@ impl Script {
                 Step::Run(stage) => {
                     let bytes = |rank| live.iter().map(|&slot| self.bytes(slot, rank)).sum();
                     self.stages[*stage].kept = (0..self.ranks).map(bytes).collect();
-                    self.stages[*stage].within = within;
+                    self.stages[*stage].within = within.cloned();
                     live.extend(&self.stages[*stage].outputs);
                 }
                 Step::Assign(moves) => {
@@ -116,7 +115,7 @@ impl Script {
                 }
                 Step::Loop { body, source, .. } => {
                     let steps = std::mem::take(body);
-                    *body = self.with_frees(steps, lasting, live.clone(), Some(*source));
+                    *body = self.with_frees(steps, lasting, live.clone(), Some(source));
                 }
                 Step::Free(_) => {}
             }

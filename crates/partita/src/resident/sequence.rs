@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use partita_comm::Watch;
 use partita_compile::Compiled;
+use partita_ir::Graph;
 use partita_plan::Boundary;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -33,7 +34,7 @@ impl Forecast {
 pub(crate) struct Sequence {
     pub(super) boundary: Boundary,
     pub(super) loaded: Vec<usize>,
-    pub(super) script: Script,
+    pub script: Script,
     /// One for each stage.
     stages: Vec<Function>,
     /// Once all ranks have been given the same plans, their hash.
@@ -44,15 +45,14 @@ impl Sequence {
     pub(super) fn new(
         function: &Function,
         (boundary, loaded): (Boundary, Vec<usize>),
-        script: Script,
+        (script, graphs): (Script, Vec<Graph>),
     ) -> Result<Sequence> {
         let cluster = function.cluster();
         let budget = function.options.memory.or_else(|| default_budget(cluster));
-        let stage = |stage: &Stage| {
+        let stage = |(stage, graph): (&Stage, Graph)| {
             let kept = stage.kept.iter().copied().max().unwrap_or(0);
             if let Some(budget) = budget.filter(|&budget| budget <= kept) {
-                let line =
-                    stage.within.map(|line| format!(" at {}", stage.graph.sources()[line.index()]));
+                let line = stage.within.as_ref().map(|line| format!(" at {line}"));
                 return Err(Error::new(
                     ErrorKind::Infeasible,
                     format!(
@@ -66,9 +66,9 @@ impl Sequence {
             let options =
                 Options { cluster, memory, outputs: Outputs::All, ..function.options.clone() };
             let roles = Roles { saved: stage.files.saved, ..Roles::default() };
-            Function::new(stage.graph.clone(), &options, roles)
+            Function::new(Arc::new(graph), &options, roles)
         };
-        let stages = script.stages.iter().map(stage).collect::<Result<_>>()?;
+        let stages = script.stages.iter().zip(graphs).map(stage).collect::<Result<_>>()?;
         Ok(Sequence { boundary, loaded, script, stages, shared: OnceLock::new() })
     }
 
@@ -77,7 +77,7 @@ impl Sequence {
     }
 
     /// The plan of each stage, made here if need be.
-    pub(super) fn plans(&self) -> Result<Vec<Arc<Planned>>> {
+    pub fn plans(&self) -> Result<Vec<Arc<Planned>>> {
         let plan = |(function, stage): (&Function, &Stage)| match function.current() {
             Some(planned) => Ok(planned),
             None => function.planned_for(&self.script.boundary(stage), &stage.files.loaded),
@@ -104,23 +104,26 @@ impl Sequence {
         Ok(())
     }
 
+    pub fn compiled(&self) -> Result<Arc<Compiled>> {
+        let plans = self.plans()?;
+        Ok(plans[self.script.main_stage(&plans)].compiled.clone())
+    }
+}
+
+/// Each of these takes one plan for each stage.
+impl Script {
     /// The stage that matters most: the longest one in a loop, if there is a loop.
-    pub(super) fn main_stage(&self, plans: &[Arc<Planned>]) -> usize {
+    pub(crate) fn main_stage(&self, plans: &[Arc<Planned>]) -> usize {
         let weight = |&stage: &usize| {
-            (self.script.stages[stage].within.is_some(), plans[stage].compiled.makespan().to_bits())
+            (self.stages[stage].within.is_some(), plans[stage].compiled.makespan().to_bits())
         };
         (0..plans.len()).max_by_key(weight).expect("a script has a stage")
     }
 
-    pub fn compiled(&self) -> Result<Arc<Compiled>> {
-        let plans = self.plans()?;
-        Ok(plans[self.main_stage(&plans)].compiled.clone())
-    }
-
-    pub fn forecast(&self) -> Result<Forecast> {
-        let peak_memory = vec![0; self.script.stages[0].kept.len()];
+    pub(crate) fn forecast(&self, plans: &[Arc<Planned>]) -> Forecast {
+        let peak_memory = vec![0; self.ranks];
         let mut total = Forecast { makespan: 0.0, lower_bound: 0.0, peak_memory };
-        for (planned, stage) in self.plans()?.iter().zip(&self.script.stages) {
+        for (planned, stage) in plans.iter().zip(&self.stages) {
             let own = Forecast::of(&planned.compiled);
             total.makespan += own.makespan;
             total.lower_bound += own.lower_bound;
@@ -128,22 +131,21 @@ impl Sequence {
                 *peak = (*peak).max(own.peak_memory[rank] + stage.kept[rank]);
             }
         }
-        Ok(total)
+        total
     }
 
-    pub fn explain(&self) -> Result<String> {
-        let plans = self.plans()?;
+    pub(crate) fn explain(&self, plans: &[Arc<Planned>]) -> String {
         let mut text = String::new();
-        for (number, (planned, stage)) in plans.iter().zip(&self.script.stages).rev().enumerate() {
+        for (number, (planned, stage)) in plans.iter().zip(&self.stages).rev().enumerate() {
             if plans.len() > 1 || stage.within.is_some() {
-                let line = stage.within.map(|line| &stage.graph.sources()[line.index()]);
+                let line = stage.within.as_ref();
                 let when = line
                     .map_or("once".into(), |line| format!("in each round of the loop at {line}"));
                 let gap = if number == 0 { "" } else { "\n\n" };
                 let _ = writeln!(text, "{gap}Stage {} of {} runs {when}.", number + 1, plans.len());
             }
-            text.push_str(planned.compiled.explain().trim_end());
+            text.push_str(&planned.compiled.explain());
         }
-        Ok(text + "\n")
+        text
     }
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use partita::{Argument, Cluster, ErrorKind, Plan, compile, load_plan};
+use partita::report::Coverage;
+use partita::{Argument, Array, Cluster, ErrorKind, Plan, compile, load_plan};
 use partita_base::Kernel;
 use partita_plan::{Operand, check};
 use partita_runtime::{NewFile, StoredArray, Values, as_bytes};
@@ -105,11 +106,43 @@ fn altered_plans_with_right_checksums_are_refused_or_run_safely() {
         fs::write(&manifest, listed.replace(&sum(&bytes), &sum(&altered))).unwrap();
         fs::write(&file, altered).unwrap();
         match load_plan(&folder.0, None) {
-            Ok(bundle) => drop((bundle.compiled().explain(), bundle.call(&[&a, &b]))),
+            Ok(bundle) => {
+                drop((bundle.explain(), bundle.call(&[&a, &b])));
+                let report = bundle.report(Coverage::ThisProcess, None).unwrap();
+                drop((report.html(), report.dot()));
+            }
             Err(error) => refused += usize::from(*error.kind() == ErrorKind::Format),
         }
     }
     assert!(refused > 100, "{refused}");
+}
+
+#[test]
+fn altered_loops_with_right_checksums_are_refused_or_run_safely() {
+    let (folder, x) = (Scratch::new("loops"), partita::ndarray::array![1.0, 2.0]);
+    let double = |[x]: [Array; 1]| x.tracer().repeat(3_i64, |[y]| Ok([(&y + &y)?]), [(&x + 1.0)?]);
+    let options = partita::Options { cluster: Cluster::local(Some(1)).ok(), ..Default::default() };
+    compile(double, [x.spec()], &options).unwrap().save(&folder.0).unwrap();
+    let results = load_plan(&folder.0, None).unwrap().call(&[&x]).unwrap();
+    assert_eq!(results.view::<f64>(0).unwrap().as_slice().unwrap(), [16.0, 24.0]);
+    let (manifest, file) = (folder.0.join("manifest.txt"), folder.0.join("plan.bin"));
+    let (listed, bytes) = (fs::read_to_string(&manifest).unwrap(), fs::read(&file).unwrap());
+    let sum = |bytes: &[u8]| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes));
+    let mut faults = std::collections::BTreeSet::new();
+    // The script comes before the plans.
+    for (position, bit) in (0..150).flat_map(|position| [(position, 1), (position, 2)]) {
+        let mut altered = bytes.clone();
+        altered[position] ^= bit;
+        fs::write(&manifest, listed.replace(&sum(&bytes), &sum(&altered))).unwrap();
+        fs::write(&file, altered).unwrap();
+        match load_plan(&folder.0, None) {
+            Ok(bundle) => drop(bundle.call(&[&x])),
+            Err(error) => drop(faults.insert(error.to_string())),
+        }
+    }
+    for fault in ["does not suit its plan", "an array that it lacks", "another kind of place"] {
+        assert!(faults.iter().any(|it| it.contains(fault)), "{fault} is not in {faults:#?}");
+    }
 }
 
 #[test]

@@ -9,8 +9,10 @@ use smallvec::SmallVec;
 use super::cores::Cores;
 use super::devices::DeviceState;
 use super::links::Links;
-use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled};
-use crate::{Action, BusCopy, InstructionId, Machine, Message, Program, Slot, TaskId, Way};
+use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, Timing};
+use crate::{
+    Action, BusCopy, Instruction, InstructionId, Machine, Message, Program, Slot, TaskId, Way,
+};
 
 /// An instruction. Those of all ranks are numbered together, rank by rank.
 #[derive(Clone, Default)]
@@ -24,6 +26,9 @@ struct Node {
     /// The instruction whose end let this one begin.
     cause: Option<usize>,
     time: CoreTime,
+    /// Known for what occupies a core or a device.
+    start: Option<f64>,
+    core: Option<u32>,
     end: Option<f64>,
 }
 
@@ -154,6 +159,7 @@ impl<'a> Engine<'a> {
             return Err(Stalled { rank, instruction });
         }
         self.result.critical = self.critical_chain();
+        self.result.timings = (0..self.programs.len()).map(|rank| self.timings(rank)).collect();
         Ok(self.result)
     }
 
@@ -287,6 +293,7 @@ impl<'a> Engine<'a> {
                 unreachable!("only launches wait for a device")
             };
             let time = self.costs.launch(task, rank, device);
+            self.nodes[node].start = Some(self.now);
             self.nodes[node].time = time;
             self.nodes[node].cause = self.ranks[rank].last_ended;
             let machine = Machine::device(rank, device);
@@ -317,6 +324,7 @@ impl<'a> Engine<'a> {
                 }
             };
             let core = self.ranks[rank].cores.start(node, time, self.now);
+            (self.nodes[node].start, self.nodes[node].core) = (Some(self.now), Some(core as u32));
             self.nodes[node].time = time;
             self.nodes[node].cause = self.ranks[rank].last_ended;
             if let Some(task) = task {
@@ -329,6 +337,18 @@ impl<'a> Engine<'a> {
         if let Some(time) = check.filter(|&time| Some(time) != posted || time == self.now) {
             self.post(time, Event::Check { rank });
         }
+    }
+
+    fn timings(&self, rank: usize) -> Vec<Timing> {
+        let nodes = &self.nodes[self.ranks[rank].first..];
+        let timing = |(instruction, node): (&Instruction, &Node)| {
+            let start = match instruction.action {
+                Action::Wait(start) => nodes[start.index()].end,
+                _ => node.start.or(node.end),
+            };
+            Timing { core: node.core, start: start.unwrap_or(0.0), end: node.end.unwrap_or(0.0) }
+        };
+        self.programs[rank].instructions.iter().zip(nodes).map(timing).collect()
     }
 
     fn critical_chain(&self) -> Breakdown {

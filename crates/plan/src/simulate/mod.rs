@@ -24,9 +24,20 @@ pub struct Simulation {
     pub makespan: f64,
     /// One for each task.
     pub slots: Vec<Slot>,
+    /// For each rank, one for each instruction.
+    pub timings: Vec<Vec<Timing>>,
     pub messages: usize,
     pub bytes_sent: usize,
     pub critical: Breakdown,
+}
+
+/// When one instruction runs, in seconds since the run began. A wait spans its whole transfer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// `None` for whatever occupies no core.
+    pub core: Option<u32>,
+    pub start: f64,
+    pub end: f64,
 }
 
 /// The makespan, divided by what the chain of instructions that ends last spends it on.

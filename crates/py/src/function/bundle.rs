@@ -1,5 +1,6 @@
 //! Saving plans, and calling saved ones.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -7,6 +8,7 @@ use partita::bundle::{self, Interface, Venue};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::report::{Report, coverage};
 use super::{Compiled, Function};
 use crate::arrays::{bytes_of, into_array};
 use crate::boundary::detached;
@@ -34,6 +36,7 @@ impl Bundle {
 
     /// `stored` are gapless arrays, one for each input without a name.
     #[staticmethod]
+    #[expect(clippy::too_many_arguments)]
     fn write(
         py: Python<'_>,
         function: &Function,
@@ -41,11 +44,17 @@ impl Bundle {
         inputs: Vec<Option<String>>,
         stored: Vec<Array<'_>>,
         outputs: Vec<String>,
+        loads: Vec<(PathBuf, bool)>,
+        saves: Vec<(String, PathBuf)>,
         signature: String,
     ) -> PyResult<()> {
         let stored = stored.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?;
         detached(py, |_| {
-            function.0.save(&folder, Interface { inputs, outputs, signature }, &stored)
+            function.0.save(
+                &folder,
+                Interface { inputs, outputs, loads, saves, signature },
+                &stored,
+            )
         })
     }
 
@@ -78,12 +87,23 @@ impl Bundle {
 
     /// The makespan, its lower bound and each rank's memory.
     fn forecast(&self) -> (f64, f64, Vec<usize>) {
-        let compiled = self.0.compiled();
-        (compiled.makespan(), compiled.lower_bound(), compiled.checked().peak_memory().to_vec())
+        let forecast = self.0.forecast();
+        (forecast.makespan, forecast.lower_bound, forecast.peak_memory)
     }
 
     fn explain(&self) -> String {
-        self.0.compiled().explain()
+        self.0.explain()
+    }
+
+    fn report(&self, py: Python<'_>, all_ranks: bool) -> PyResult<Report> {
+        detached(py, |interrupted| self.0.report(coverage(all_ranks), interrupted)).map(Report)
+    }
+
+    /// The traced paths of the files that a call loads, and of those that it saves.
+    #[getter]
+    fn paths(&self) -> (Vec<&OsStr>, Vec<&OsStr>) {
+        let loads = self.0.loads().map(|file| file.path.as_os_str());
+        (loads.collect(), self.0.saves().map(|file| file.path.as_os_str()).collect())
     }
 
     /// Seconds, bytes sent and each rank's memory.
@@ -96,6 +116,8 @@ impl Bundle {
         &self,
         py: Python<'py>,
         arrays: Vec<Option<Array<'py>>>,
+        loads: Vec<PathBuf>,
+        saves: Vec<PathBuf>,
     ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
         let mut given = Vec::new();
         for ((name, ty, _), array) in self.0.inputs().zip(&arrays) {
@@ -108,7 +130,7 @@ impl Bundle {
             }
             given.push((ty.clone(), array.as_ref().map(bytes_of).transpose()?));
         }
-        let outputs = detached(py, |interrupted| self.0.run(&given, interrupted))?;
+        let outputs = detached(py, |interrupted| self.0.run(&given, &loads, &saves, interrupted))?;
         let array = |values| into_array(py, values).map(Bound::into_any);
         outputs.into_iter().map(|output| output.map(array).transpose()).collect()
     }

@@ -15,7 +15,7 @@ use std::path::Path;
 
 use partita_sched::Problem;
 
-pub use platform::Machines;
+pub use platform::{Machines, Site};
 pub use schedule::{parse_schedule, read_schedule};
 
 const MOST_BYTES: u64 = 1 << 30;

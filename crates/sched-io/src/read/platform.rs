@@ -21,6 +21,16 @@ pub enum Machines {
     Alike { count: usize, latency: Option<f64>, bandwidth: Option<f64> },
     /// A JSON file with the keys `machines`, `speed`, `latency` and `bandwidth`.
     File(PathBuf),
+    /// Groups of machines, with the links between the groups.
+    Sites(Vec<Site>, Network),
+}
+
+/// Alike machines that share values for free.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub name: String,
+    pub machines: usize,
+    pub speed: f64,
 }
 
 /// Machines as a file gives them.
@@ -53,6 +63,18 @@ impl Machines {
                 let machines = (0..count).map(|index| Name(format!("m{index}"))).collect();
                 let (latency, given) = (latency.map(Numbers::One), given.map(Numbers::One));
                 Listing { machines, speed: None, latency, bandwidth: given }.platform(bandwidth)
+            }
+            (Machines::Sites(sites, network), None) => {
+                check_count(sites.iter().fold(0, |sum, site| site.machines.saturating_add(sum)))?;
+                let (mut machines, mut speeds) = (Vec::new(), Vec::new());
+                for (site, Site { name, machines: count, speed }) in sites.iter().enumerate() {
+                    for index in 0..*count {
+                        let (name, kind) = (format!("{name}.{index}"), machines.len());
+                        machines.push(Machine { name, kind, site });
+                        speeds.push(*speed);
+                    }
+                }
+                Ok(Platform { machines, speeds, network: network.clone() })
             }
             (Machines::File(path), None) => read_text(path)
                 .and_then(|text| from_json::<Listing>(&text)?.platform(bandwidth))

@@ -1,0 +1,44 @@
+//! What a bundle calls its inputs, results and files.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// What a bundle calls its inputs and outputs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Interface {
+    /// One for each of the function's inputs; `None` for those whose values the bundle holds.
+    pub inputs: Vec<Option<String>>,
+    /// Each is also the name of a file.
+    pub outputs: Vec<String>,
+    /// For each input that lies in a file: the path that was traced, and whether the input is the
+    /// file's transpose.
+    pub loads: Vec<(PathBuf, bool)>,
+    /// For each file that a call saves: a name like an output's, and the path that was traced.
+    pub saves: Vec<(String, PathBuf)>,
+    /// Whatever the saving program needs to give calls their original form.
+    pub signature: String,
+}
+
+impl Interface {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let results = self.outputs.iter().chain(self.saves.iter().map(|(name, _)| name));
+        for mut names in [self.inputs.iter().flatten().collect::<Vec<_>>(), results.collect()] {
+            names.sort_unstable();
+            let is_plain = |name: &str| {
+                (1..200).contains(&name.len())
+                    && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+            };
+            if let Some(name) = names.iter().find(|name| !is_plain(name)) {
+                return Err(format!("the name {name:?} is not made of letters, digits and `_`"));
+            }
+            if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+                return Err(format!("the name {:?} is used twice", pair[0]));
+            }
+        }
+        let loads = self.loads.iter().map(|(path, _)| path);
+        let mut paths = loads.chain(self.saves.iter().map(|(_, path)| path));
+        let odd = paths.find(|path| path.to_str().is_none());
+        odd.map_or(Ok(()), |path| Err(format!("the path {path:?} is not UTF-8")))
+    }
+}
