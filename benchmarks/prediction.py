@@ -29,6 +29,8 @@ import netns
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
 EVERY = WORKLOADS | MORE_WORKLOADS
+# A shorter program gets several turns in each round.
+SHORT_SECONDS, MOST_TURNS = 0.25, 4
 # The best times of one plan in two turns may differ by this factor.
 NOISE = 1.1
 PARTS = ["threads", "ranks", "gigabit", "slow-link", "unequal", "simulated"]
@@ -87,16 +89,14 @@ def serve(request: Row) -> None:
     # In rounds, so that a spell in which the machine is slow does not fall on one workload.
     for _ in range(request["rounds"]):
         for contestants in field.values():
-            for contestant in contestants.values():
-                contestant.take_turn()
+            # Every rank has the first plan, and so arrives at the same count.
+            predicted = next(iter(contestants.values())).row["predicted"]
+            for _ in range(min(1 + int(SHORT_SECONDS / predicted), MOST_TURNS)):
+                for contestant in contestants.values():
+                    contestant.take_turn()
     partita.world().barrier()
     for name, contestants in field.items() if partita.world().rank == 0 else ():
         print(json.dumps({"name": name, **{label: it.row for label, it in contestants.items()}}))
-
-
-def typical(times: list[float]) -> float:
-    """The first call pays for its pages and its machine code, and is left out."""
-    return statistics.median(times[1:])
 
 
 def verdict(finding: str, target: str, is_met: bool) -> None:
@@ -125,15 +125,21 @@ class Bench:
 
     def predict(self, title: str, launcher: list[str], options: Row, rounds: int) -> list[Row]:
         rows = self.rows(launcher, {"plan": (self.file, options)}, rounds, LARGE)
-        print_heading([title, "ranks used", "predicted", "measured", "error"])
+        heading = ["ranks used", "predicted", "best run", "error", "median run", "error"]
+        print_heading([title, *heading])
         errors = []
         for row in rows:
-            predicted, seconds = row["plan"]["predicted"], typical(row["plan"]["runs"])
-            errors.append(predicted / seconds - 1)
-            cells = [str(row["plan"]["ranks"]), shown(predicted), shown(seconds)]
-            print_row([row["name"], *cells, f"{errors[-1]:+.0%}"])
-        median = statistics.median(map(abs, errors))
-        verdict(f"\nmedian error {median:.1%}", "at most 15%", median <= 0.15)
+            # The first call pays for its pages and its machine code.
+            predicted, runs = row["plan"]["predicted"], row["plan"]["runs"][1:]
+            cells = [str(row["plan"]["ranks"]), shown(predicted)]
+            times = (min(runs), statistics.median(runs))
+            for seconds in times:
+                cells += [shown(seconds), f"{predicted / seconds - 1:+.0%}"]
+            errors.append([abs(predicted / seconds - 1) for seconds in times])
+            print_row([row["name"], *cells])
+        best, usual = np.median(errors, axis=0)
+        finding = f"\nmedian error {best:.1%} against the best runs, {usual:.1%} against the median"
+        verdict(finding, "at most 15% against the best", best <= 0.15)
         return [row["plan"] for row in rows]
 
     def compare(self, title: str, launcher: list[str], ways: Row, usual: list[str]) -> list[float]:

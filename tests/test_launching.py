@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+import tomllib
 
 import partita
 import pytest
@@ -73,6 +74,20 @@ def test_measure_describes_the_ranks_that_it_ran_on(launch, tmp_path):
     assert partita.Cluster.from_file(file).ranks == 2
     local, network = file.read_text().split("[links.local]")[1].split("[links.network]")
     assert '"5 GB/s"' not in local and '"1.25 GB/s"' in network
+
+
+@pytest.mark.parametrize("launch", ["openmpi"], indirect=True)
+def test_measure_times_the_link_between_named_groups(launch, two_hosts, tmp_path):
+    site, file = tmp_path / "site.toml", tmp_path / "measured.toml"
+    site.write_text('nodes = [{name = "rack", cores = 1}, {name = "annex", cores = 1}]')
+    words = [*PARTITA, "measure", "--cluster", site, "--output", file]
+    subprocess.run([*two_hosts.launcher(launch.family, 2), *words], check=True, timeout=300)
+    links = tomllib.loads(file.read_text())["links"]
+    (between,) = links["between"]
+    assert between["groups"] == ["rack", "annex"]
+    assert between["bandwidth"] != links["network"]["bandwidth"] == "1.25 GB/s"
+    assert partita.Cluster.from_file(file).ranks == 2
+    assert "is for 2 ranks" in command("measure", "--cluster", site).stderr
 
 
 ENDLESS = """

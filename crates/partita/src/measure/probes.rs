@@ -157,8 +157,9 @@ impl<'a> Probe<'a> {
         let (tasks, mut work) = (&compiled.plan().graph.tasks, Work::default());
         tasks.iter().for_each(|task| work.add(&task.work, 1.0));
         self.turns.sort_by(f64::total_cmp);
-        let usual = &self.turns[ROUNDS / 4..ROUNDS - ROUNDS / 4];
-        let busy = (usual.iter().sum::<f64>() / usual.len() as f64).max(1e-9);
+        // Whatever else the machine does only ever adds time, and will differ during a run.
+        let undisturbed = &self.turns[..ROUNDS / 4];
+        let busy = (undisturbed.iter().sum::<f64>() / undisturbed.len() as f64).max(1e-9);
         Sample { work, tasks: tasks.len() as f64, busy }
     }
 }
