@@ -1,5 +1,6 @@
 """Fixtures that every test file may use."""
 
+import ctypes.util
 import os
 import shutil
 import signal
@@ -82,6 +83,15 @@ def launch(request, tmp_path):
     if shutil.which(program) is None:
         unavailable(f"{program} is missing: install Debian's {package} package")
     return Scripts(tmp_path, lambda ranks: [program, *flags, "-n", str(ranks)], request.param)
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    """Needs an OpenCL driver and CLBlast. With pocl, `devices="all"` finds the CPU."""
+    if not any(Path("/etc/OpenCL/vendors").glob("*.icd")) or not ctypes.util.find_library("OpenCL"):
+        unavailable("there is no OpenCL driver: install Debian's pocl-opencl-icd package")
+    if not ctypes.util.find_library("clblast"):
+        unavailable("CLBlast is missing: install Debian's libclblast1 package")
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from partita._resident import Resident
 from partita._run_errors import (
     ArgumentError,
     CommunicationError,
+    DeviceError,
     DisagreementError,
     InfeasibleError,
     InternalError,
@@ -35,6 +36,7 @@ __all__ = [
     "ArrayDict",
     "Cluster",
     "CommunicationError",
+    "DeviceError",
     "DisagreementError",
     "InfeasibleError",
     "InternalError",

@@ -28,6 +28,10 @@ class CommunicationError(RuntimeError):
     """MPI could not start, or another rank has exited or not arrived."""
 
 
+class DeviceError(RuntimeError):
+    """A device or its driver is missing, or has failed."""
+
+
 class RemoteError(RuntimeError):
     """Another rank raised an exception that this one cannot rebuild."""
 
@@ -46,6 +50,7 @@ _OWN = (
     DisagreementError,
     MessageError,
     CommunicationError,
+    DeviceError,
     InternalError,
 )
 _BORROWED = (LinAlgError, IndexError, ValueError, MemoryError, KeyboardInterrupt)

@@ -6,6 +6,7 @@ Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's
 from partita._run_errors import (
     ArgumentError,
     CommunicationError,
+    DeviceError,
     DisagreementError,
     InfeasibleError,
     InternalError,
@@ -19,6 +20,7 @@ __all__ = [
     "ArraySubclassError",
     "CommunicationError",
     "DataDependentShapeError",
+    "DeviceError",
     "DisagreementError",
     "EscapedTracerError",
     "ExceptionHandlerError",

@@ -5,6 +5,7 @@ use std::fmt;
 use partita_base::Failure;
 use partita_compile::CompileError;
 use partita_plan::TaskId;
+use partita_runtime::device::DeviceError;
 use partita_runtime::{FileError, FileProblem, HostError, RunError};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,8 @@ pub enum ErrorKind {
     /// Hand-placed messages do not fit together.
     Message,
     OutOfMemory,
+    /// A device or its driver is missing, or has failed.
+    Device,
     Interrupted,
     /// MPI could not start, or another rank has left or not arrived.
     Communication,
@@ -183,6 +186,7 @@ impl From<RunError> for Error {
             }
             RunError::Host { error, task, line } => Error::from_host(error).in_task(task, line),
             RunError::File(error) => error.into(),
+            RunError::Device(error) => error.into(),
             RunError::BadCall(_) => Error::new(ErrorKind::Argument, error),
             RunError::OutOfMemory(_) => Error::new(ErrorKind::OutOfMemory, error),
             RunError::Interrupted => Error::new(ErrorKind::Interrupted, error),
@@ -193,6 +197,15 @@ impl From<RunError> for Error {
             }
             RunError::Transfer(_) => Error::new(ErrorKind::Communication, error),
             RunError::Internal(_) => Error::new(ErrorKind::Internal, error),
+        }
+    }
+}
+
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Error {
+        match error {
+            DeviceError::OutOfMemory { .. } => Error::new(ErrorKind::OutOfMemory, error),
+            _ => Error::new(ErrorKind::Device, error),
         }
     }
 }

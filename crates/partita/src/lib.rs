@@ -19,6 +19,7 @@ pub mod bundle;
 pub mod cli;
 mod cluster;
 mod collective;
+mod devices;
 pub mod dict;
 mod error;
 mod files;

@@ -63,6 +63,7 @@ fn class_name(kind: &ErrorKind) -> &'static str {
         ErrorKind::Disagreement => "DisagreementError",
         ErrorKind::Message => "MessageError",
         ErrorKind::OutOfMemory => "MemoryError",
+        ErrorKind::Device => "DeviceError",
         ErrorKind::Interrupted => "KeyboardInterrupt",
         ErrorKind::Communication => "CommunicationError",
         ErrorKind::Host(_) | ErrorKind::Internal => "InternalError",

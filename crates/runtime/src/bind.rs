@@ -1,6 +1,9 @@
 //! Resolves one rank's program to prepared kernels and byte offsets, so that a run only adds.
 
+mod device;
+
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
+use partita_device::Direction;
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
     Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Operand, Plan, Program, Role,
@@ -36,7 +39,7 @@ impl Executable {
             scratch_offset: program.arena_bytes.next_multiple_of(64),
             ..Executable::default()
         };
-        RunError::catch(|| Binder::new(plan, program, &mut bound)?.bind_all())??;
+        RunError::catch(|| Binder::new(plan, rank, &mut bound)?.bind_all())??;
         bound.reads = Reads::survey(&mut bound);
         Ok(bound)
     }
@@ -50,6 +53,7 @@ struct Uses {
 
 struct Binder<'a> {
     plan: &'a Plan,
+    rank: usize,
     program: &'a Program,
     bound: &'a mut Executable,
     /// The first element of each buffer.
@@ -62,20 +66,18 @@ struct Binder<'a> {
     layouts: Vec<Layout>,
     /// By position among the bound steps. Each gets a routine of its own.
     file_steps: Vec<(usize, FileStep)>,
+    /// By position among the rank's devices.
+    device_routines: FxHashMap<usize, device::DeviceRoutines>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(
-        plan: &'a Plan,
-        program: &'a Program,
-        bound: &'a mut Executable,
-    ) -> Result<Binder<'a>, RunError> {
+    fn new(plan: &'a Plan, rank: usize, bound: &'a mut Executable) -> Result<Binder<'a>, RunError> {
+        let program = &plan.programs[rank];
         let mut origins = Vec::with_capacity(program.buffers.len());
         let mut bases: FxHashMap<ArrayId, u32> = FxHashMap::default();
         for buffer in &program.buffers {
             let (base, offset) = match buffer.home {
-                Home::Arena { offset } => (0, offset as i64),
-                Home::Device { .. } => (0, 0),
+                Home::Arena { offset } | Home::Device { offset, .. } => (0, offset as i64),
                 // No step takes an address in a file.
                 Home::External if plan.graph.arrays[buffer.array.index()].role.is_file() => (0, 0),
                 Home::External if bases.contains_key(&buffer.array) => (bases[&buffer.array], 0),
@@ -91,6 +93,7 @@ impl<'a> Binder<'a> {
         let (uses, uses_by_kernel, calls, layouts, file_steps) = Default::default();
         Ok(Binder {
             plan,
+            rank,
             program,
             bound,
             origins,
@@ -99,6 +102,7 @@ impl<'a> Binder<'a> {
             calls,
             layouts,
             file_steps,
+            device_routines: FxHashMap::default(),
         })
     }
 
@@ -115,14 +119,12 @@ impl<'a> Binder<'a> {
                 Action::Copy { from, to, region } => self.copy(*from, *to, region),
                 Action::StartSend(message) => self.transfer(message, true),
                 Action::StartReceive(message) => self.transfer(message, false),
-                Action::Launch { .. } | Action::StartUpload(_) | Action::StartDownload(_) => {
-                    return Err(RunError::BadCall("this build cannot run tasks on devices".into()));
-                }
+                Action::Launch { task, device, buffers } => self.launch(*task, *device, buffers)?,
+                Action::StartUpload(copy) => self.bus_copy(copy, Direction::Upload)?,
+                Action::StartDownload(copy) => self.bus_copy(copy, Direction::Download)?,
                 Action::Wait(start) => {
-                    match self.bound.instructions.get_mut(start.index()) {
-                        Some(Bound::Start(transfer)) if transfer.wait == UNAWAITED => {
-                            transfer.wait = index as u32;
-                        }
+                    match self.bound.instructions.get_mut(start.index()).and_then(Bound::wait_mut) {
+                        Some(wait) if *wait == UNAWAITED => *wait = index as u32,
                         _ => {
                             return Err(RunError::Internal(format!("{start} is no open transfer")));
                         }
@@ -134,8 +136,7 @@ impl<'a> Binder<'a> {
             self.bound.instructions.push(bound);
             self.bound.awaited.push(awaited);
         }
-        let open = |bound: &Bound| matches!(bound, Bound::Start(t) if t.wait == UNAWAITED);
-        if self.bound.instructions.iter().any(open) {
+        if self.bound.instructions.iter_mut().filter_map(Bound::wait_mut).any(|w| *w == UNAWAITED) {
             return Err(RunError::Internal("a transfer has no wait".into()));
         }
         self.prepare_routines()

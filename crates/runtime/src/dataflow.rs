@@ -7,6 +7,8 @@
 //! Tasks are skipped, and sends go out empty, which tells the receiver to skip its tasks too:
 //! nothing is ever computed from values that were not.
 
+mod lanes;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +21,7 @@ use partita_plan::TaskId;
 use smallvec::SmallVec;
 
 use crate::buffer::Loan;
+use crate::device::{DeviceWork, Job, LANES};
 use crate::executable::Bound;
 use crate::executor::Watch;
 use crate::workers::spin_until;
@@ -34,12 +37,15 @@ pub(crate) struct Dataflow {
     /// Whether an instruction is ready or the run is over, for cores that spin.
     news: AtomicBool,
     wake: Condvar,
+    wake_lanes: Vec<Condvar>,
 }
 
 struct State {
     awaited: Vec<u32>,
     /// Instructions that need only a core, by priority and then position.
     ready: BinaryHeap<Reverse<(u32, u32)>>,
+    /// As `ready`, for each lane of each device.
+    lanes: Vec<BinaryHeap<Reverse<(u32, u32)>>>,
     /// Transfers that need only to be started.
     starts: SmallVec<[u32; 8]>,
     /// Whether a thread is starting them. A transfer that ends at once then deepens no stack.
@@ -80,10 +86,11 @@ impl Dataflow {
         communicator: Option<Communicator>,
         shuffle: Option<u64>,
     ) -> Arc<Dataflow> {
-        let count = executable.instructions.len();
+        let (count, lanes) = (executable.instructions.len(), LANES * executable.devices.len());
         let state = Mutex::new(State {
             awaited: executable.awaited.clone(),
             ready: BinaryHeap::with_capacity(count),
+            lanes: vec![BinaryHeap::new(); lanes],
             starts: SmallVec::new(),
             starting: false,
             unfinished: count,
@@ -103,6 +110,7 @@ impl Dataflow {
             state,
             news,
             wake,
+            wake_lanes: (0..lanes).map(|_| Condvar::new()).collect(),
         });
         let mut state = run.lock();
         for (index, _) in run.executable.awaited.iter().enumerate().filter(|(_, n)| **n == 0) {
@@ -208,11 +216,15 @@ impl Dataflow {
 
     /// Queues an instruction that awaits nothing more and is no wait.
     fn enqueue(&self, state: &mut State, index: u32) {
-        if let Bound::Start(_) = self.executable.instructions[index as usize] {
-            state.starts.push(index);
-        } else {
-            let priority = state.shuffle.as_mut().map_or(0, |random| random.u32(..));
-            state.ready.push(Reverse((priority, index)));
+        match &self.executable.instructions[index as usize] {
+            Bound::Device(job @ Job { work: DeviceWork::Launch { .. }, .. }) => {
+                self.enqueue_job(state, index, job);
+            }
+            Bound::Start(_) | Bound::Device(_) => state.starts.push(index),
+            Bound::Compute(_) | Bound::Wait => {
+                let priority = state.shuffle.as_mut().map_or(0, |random| random.u32(..));
+                state.ready.push(Reverse((priority, index)));
+            }
         }
     }
 
@@ -226,7 +238,9 @@ impl Dataflow {
                 match self.executable.instructions[next as usize] {
                     _ if state.awaited[next as usize] > 0 => {}
                     Bound::Wait => ended.push(next),
-                    Bound::Compute(_) | Bound::Start(_) => self.enqueue(state, next),
+                    Bound::Compute(_) | Bound::Start(_) | Bound::Device(_) => {
+                        self.enqueue(state, next)
+                    }
                 }
             }
         }
@@ -267,6 +281,9 @@ impl Dataflow {
         {
             communicator.wake();
         }
+        if over {
+            self.wake_lanes.iter().for_each(Condvar::notify_one);
+        }
         if wanted < state.sleepers {
             (0..wanted).for_each(|_| self.wake.notify_one());
         } else if state.sleepers > 0 {
@@ -275,8 +292,10 @@ impl Dataflow {
     }
 
     fn start_transfer(self: &Arc<Self>, index: u32, start: f64, failed: bool) {
-        let Bound::Start(transfer) = &self.executable.instructions[index as usize] else {
-            unreachable!("only starts are queued as transfers");
+        let transfer = match &self.executable.instructions[index as usize] {
+            Bound::Start(transfer) => transfer,
+            Bound::Device(job) => return self.enqueue_job(&mut self.lock(), index, job),
+            Bound::Compute(_) | Bound::Wait => unreachable!("only starts are queued as transfers"),
         };
         let (run, wait) = (self.clone(), transfer.wait);
         let done =

@@ -15,6 +15,8 @@ pub enum RunError {
     Host { error: HostError, task: TaskId, line: String },
     #[error(transparent)]
     File(#[from] crate::FileError),
+    #[error(transparent)]
+    Device(#[from] partita_device::DeviceError),
     /// The caller's arrays or functions do not suit the plan.
     #[error("{0}")]
     BadCall(String),

@@ -8,6 +8,7 @@ use partita_kernels::Prepared;
 use partita_plan::TaskId;
 
 use crate::buffer::Block;
+use crate::device::{DeviceProgram, DeviceWork, Job};
 use crate::file::{FileStep, Reads};
 
 /// What an offset counts from.
@@ -82,6 +83,18 @@ pub(crate) enum Bound {
     Compute(Compute),
     Start(Transfer),
     Wait,
+    Device(Job),
+}
+
+impl Bound {
+    /// The instruction that waits for the transfer which this one starts.
+    pub fn wait_mut(&mut self) -> Option<&mut u32> {
+        match self {
+            Bound::Start(Transfer { wait, .. })
+            | Bound::Device(Job { work: DeviceWork::Transfer { wait, .. }, .. }) => Some(wait),
+            Bound::Compute(_) | Bound::Wait | Bound::Device(_) => None,
+        }
+    }
 }
 
 /// One rank's part of a checked plan, ready to run.
@@ -116,6 +129,8 @@ pub struct Executable {
     /// For each core.
     pub(crate) scratch_bytes: usize,
     pub(crate) transfers: bool,
+    /// One for each of the rank's devices, or none if it uses none.
+    pub(crate) devices: Vec<Option<DeviceProgram>>,
 }
 
 impl Executable {

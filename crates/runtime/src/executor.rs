@@ -8,6 +8,7 @@ use partita_kernels::Workspace;
 
 use crate::buffer::{Block, Frame};
 use crate::dataflow::Dataflow;
+use crate::device::Stations;
 use crate::executable::{Bound, External};
 use crate::workers::Workers;
 use crate::{CallFiles, Executable, HostError, RunError, Timing, Values};
@@ -61,6 +62,7 @@ pub struct Executor {
     arena: Option<Block>,
     workspace: Workspace,
     workers: Workers,
+    stations: Stations,
 }
 
 impl Executor {
@@ -80,10 +82,11 @@ impl Executor {
             empty => empty.insert(Block::new(needed)?),
         };
         self.workers.provide(executable.cores)?;
+        self.stations.provide(executable)?;
         let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
         let results = results.collect::<Result<_, _>>()?;
-        let (workspace, workers) = (&mut self.workspace, &self.workers);
-        Ok(Reserved { executable, call, arena, results, workspace, workers })
+        let (workspace, workers, stations) = (&mut self.workspace, &self.workers, &self.stations);
+        Ok(Reserved { executable, call, arena, results, workspace, workers, stations })
     }
 }
 
@@ -146,21 +149,25 @@ pub struct Reserved<'a> {
     results: Vec<Option<Values>>,
     workspace: &'a mut Workspace,
     workers: &'a Workers,
+    stations: &'a Stations,
 }
 
 impl Reserved<'_> {
     /// Runs the program. Even when it fails, every transfer has ended by the time it returns.
     pub fn run(self) -> Result<Finished, RunError> {
-        let Reserved { executable, call, arena, mut results, workspace, workers } = self;
-        let frame = Frame::new(executable, &call, arena, &mut results);
+        let Reserved { executable, call, arena, mut results, workspace, workers, stations } = self;
+        let frame = Frame::new(executable, &call, arena, stations, &mut results);
         let mut watch = Watch::new(&call, executable);
-        let timings = if executable.cores == 1 && !executable.transfers && call.shuffle.is_none() {
+        let is_alone =
+            executable.cores == 1 && !executable.transfers && executable.devices.is_empty();
+        let timings = if is_alone && call.shuffle.is_none() {
             RunError::catch(|| run_in_order(executable, &frame, workspace, &mut watch))?
         } else {
             frame.lend(|loan| {
                 let communicator = call.communicator.filter(|_| executable.transfers).cloned();
                 let run = Dataflow::start(executable.clone(), loan, communicator, call.shuffle);
                 workers.enlist(executable.cores, &run);
+                stations.enlist(executable, &run);
                 run.work(0, workspace, Some(&mut watch));
                 run.outcome()
             })

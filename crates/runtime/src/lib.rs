@@ -9,6 +9,7 @@ mod bind;
 #[allow(unsafe_code)]
 mod buffer;
 mod dataflow;
+pub mod device;
 mod error;
 mod executable;
 mod executor;

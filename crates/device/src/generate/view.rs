@@ -88,7 +88,8 @@ impl View {
 }
 
 fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
-    fn matrices(view: &View) -> Option<((DType, &[usize]), [usize; 2])> {
+    type Stack<'a> = (DType, &'a [usize]);
+    fn matrices(view: &View) -> Option<(Stack<'_>, [usize; 2])> {
         view.shape.split_last_chunk().map(|(batch, &sides)| ((view.dtype, batch), sides))
     }
     Some(match (kernel, views) {

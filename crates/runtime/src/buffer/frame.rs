@@ -14,6 +14,7 @@ use partita_kernels::{Prepared, Workspace};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Block, Values};
+use crate::device::Stations;
 use crate::executable::{
     Address, Base, BoundStep, Compute, External, HostRoutine, Routine, Transfer,
 };
@@ -21,7 +22,8 @@ use crate::file::{FileId, FileStep, Reader};
 use crate::{Call, CallFiles, Executable, HostError, HostFunction, RunError};
 
 pub(crate) struct Frame<'a> {
-    executable: &'a Executable,
+    pub(super) executable: &'a Executable,
+    pub(super) stations: &'a Stations,
     host_functions: &'a [HostFunction],
     files: CallFiles<'a>,
     /// Present if the program reads files.
@@ -47,6 +49,7 @@ impl<'a> Frame<'a> {
         executable: &'a Executable,
         call: &Call<'a>,
         arena: &'a mut Block,
+        stations: &'a Stations,
         results: &'a mut [Option<Values>],
     ) -> Frame<'a> {
         assert!(arena.len() >= executable.arena_bytes());
@@ -64,6 +67,7 @@ impl<'a> Frame<'a> {
         }
         Frame {
             executable,
+            stations,
             host_functions: call.host_functions,
             files: call.files,
             reader: executable.reads.as_ref().map(|reads| Reader::new(reads, call.files)),
@@ -198,6 +202,14 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The first element of a box that a transfer moves.
+    pub(super) fn locate(&self, address: Address) -> *mut u8 {
+        let Address { base: Base::Table(base), offset, .. } = address else {
+            unreachable!("transfers use only buffers");
+        };
+        self.bases[base as usize].wrapping_offset(offset as isize)
+    }
+
     /// Starts a transfer. A send from a rank that has `failed` carries no bytes.
     pub fn start(
         &self,
@@ -207,10 +219,7 @@ impl<'a> Frame<'a> {
         done: impl FnOnce(Result<(), partita_comm::Error>) + Send + 'static,
     ) {
         let &Transfer { sends, address, bytes, peer, tag, .. } = transfer;
-        let Address { base: Base::Table(base), offset, .. } = address else {
-            unreachable!("messages lie in buffers");
-        };
-        let start = self.bases[base as usize].wrapping_offset(offset as isize);
+        let start = self.locate(address);
         if sends {
             // SAFETY: the box lies in its buffer, and nothing writes it until the wait has ended.
             unsafe { communicator.send(peer, tag, start, if failed { 0 } else { bytes }, done) };

@@ -3,5 +3,6 @@
 mod failure;
 mod memory;
 mod order;
+mod real_opencl;
 mod support;
 mod workspace;

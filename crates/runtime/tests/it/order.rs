@@ -21,7 +21,7 @@ fn multiply_add() -> Kernel {
 
 /// Tasks that each mix a box of one array into a box of another, a row each round, and the output
 /// that they must give.
-fn random_graph(seed: u64) -> (TaskGraph, Vec<i64>) {
+pub fn random_graph(seed: u64) -> (TaskGraph, Vec<i64>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut graph = graph(2);
     let mut model = vec![input(); 4];

@@ -1,0 +1,99 @@
+//! Binds launches and transfers over a bus. A device is opened when the first of them needs it.
+
+use partita_base::IndexMap;
+use partita_device::{BoxCopy, Compiler, Direction, Layout};
+use partita_plan::{BufferId, BusCopy, DEVICE_ALIGNMENT, KernelId, Step, TaskId};
+use rustc_hash::FxHashMap;
+
+use super::{Binder, UNAWAITED};
+use crate::RunError;
+use crate::device::{self, DeviceProgram, DeviceStep, DeviceWork, Job};
+use crate::executable::{Base, Bound};
+
+/// The routines that have been prepared for one device.
+pub(super) struct DeviceRoutines {
+    compiler: Compiler,
+    known: FxHashMap<(KernelId, Vec<Layout>), usize>,
+}
+
+impl Binder<'_> {
+    pub(super) fn launch(
+        &mut self,
+        task: TaskId,
+        device: usize,
+        buffers: &[BufferId],
+    ) -> Result<Bound, RunError> {
+        self.open(device)?;
+        let mut loops = Vec::new();
+        for body in &self.plan.graph.tasks[task.index()].body {
+            let steps = body.steps.iter().map(|step| self.device_step(step, device, buffers));
+            loops.push((body.count, steps.collect::<Result<_, _>>()?));
+        }
+        Ok(Bound::Device(Job { device, work: DeviceWork::Launch { task, loops } }))
+    }
+
+    pub(super) fn bus_copy(
+        &mut self,
+        copy: &BusCopy,
+        direction: Direction,
+    ) -> Result<Bound, RunError> {
+        let [near, far] = [copy.host, copy.device].map(|id| &self.program.buffers[id.index()]);
+        let device = far.home.device().expect("the plan was checked");
+        self.open(device)?;
+        let window = IndexMap::window(&copy.region);
+        let (host, layout) = self.view(copy.host, &window, &[]);
+        let offset = self.view(copy.device, &window, &[]).0.offset as usize;
+        let (size, near, far) = (layout.dtype.size(), near.region.shape(), far.region.shape());
+        let copy = BoxCopy::new(size, &layout.shape, &near, &far);
+        let work = DeviceWork::Transfer { direction, copy, host, offset, wait: UNAWAITED };
+        Ok(Bound::Device(Job { device, work }))
+    }
+
+    fn scratch_offset(&self, device: usize) -> usize {
+        self.program.device_arenas[device].next_multiple_of(DEVICE_ALIGNMENT)
+    }
+
+    fn open(&mut self, position: usize) -> Result<(), RunError> {
+        if self.device_routines.contains_key(&position) {
+            return Ok(());
+        }
+        let described = &self.plan.topology.ranks[self.rank].devices;
+        let device = device::open(&described[position])?;
+        let bytes = self.scratch_offset(position) + self.plan.device_scratch(self.rank, position);
+        let (compiler, known) = (Compiler::new(device.clone(), bytes), FxHashMap::default());
+        self.device_routines.insert(position, DeviceRoutines { compiler, known });
+        self.bound.devices.resize_with(described.len(), || None);
+        self.bound.devices[position] = Some(DeviceProgram { device, routines: Vec::new(), bytes });
+        Ok(())
+    }
+
+    fn device_step(
+        &mut self,
+        step: &Step,
+        device: usize,
+        buffers: &[BufferId],
+    ) -> Result<DeviceStep, RunError> {
+        let (mut operands, mut layouts) = (Vec::new(), Vec::new());
+        for operand in &step.operands {
+            let (address, partita_kernels::Layout { dtype, shape, strides }) =
+                self.operand(operand, buffers);
+            let origin = match address.base {
+                Base::Scratch => self.scratch_offset(device) as i64,
+                Base::Table(_) | Base::Counter => 0,
+            };
+            operands.push((origin + address.offset, address.advance));
+            let counter = matches!(address.base, Base::Counter);
+            layouts.push(Layout { dtype, shape, strides, counter });
+        }
+        let DeviceRoutines { compiler, known } =
+            self.device_routines.get_mut(&device).expect("it is open");
+        let key = (step.kernel, layouts);
+        if let Some(&routine) = known.get(&key) {
+            return Ok(DeviceStep { routine, operands });
+        }
+        let routines = &mut self.bound.devices[device].as_mut().expect("it is open").routines;
+        routines.push(compiler.prepare(&self.plan.graph.kernels[step.kernel.index()], &key.1)?);
+        known.insert(key, routines.len() - 1);
+        Ok(DeviceStep { routine: routines.len() - 1, operands })
+    }
+}
