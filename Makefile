@@ -4,7 +4,7 @@ export VIRTUAL_ENV := $(VENV)
 export PATH := $(VENV)/bin:$(PATH)
 export PYO3_PYTHON := $(VENV)/bin/python
 
-.PHONY: demo test lint test-rust test-python test-install bench release-build system-packages
+.PHONY: demo test lint test-rust test-python test-install bench bench-gpu release-build system-packages
 
 demo: release-build
 	python examples/kalman.py
@@ -20,12 +20,8 @@ lint: $(VENV)/.dev fuzz/Cargo.lock
 	ruff format --check .
 	mypy
 
-# The tests on real MPI need both families.
 test-rust: $(VENV)/.dev system-packages
-	@if command -v mpiexec.openmpi >/dev/null && command -v mpiexec.mpich >/dev/null; \
-	then set -x; cargo test --workspace --exclude partita-py --locked; \
-	else echo "SKIPPED: the Rust tests on real MPI, which is not installed"; set -x; \
-		cargo test --workspace --exclude partita-py --locked -- --skip real_mpi; fi
+	cargo test --workspace --exclude partita-py --locked -- $$(scripts/missing-rust-tests)
 
 test-python: $(VENV)/.dev system-packages
 	maturin develop --locked
@@ -40,6 +36,10 @@ BENCHMARKS ?= workloads parallel memory long_loops loops one_sided
 bench: release-build $(VENV)/.bench system-packages
 	set -e; for name in $(BENCHMARKS); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/$$name.py $(ARGS); done
+
+# Install CuPy, or JAX for your GPU, into .venv first.
+bench-gpu: release-build $(VENV)/.bench system-packages
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/gpu.py $(ARGS)
 
 release-build: $(VENV)/.build
 	maturin develop --release --locked
