@@ -130,3 +130,31 @@ def test_ctrl_c_while_tracing(run_script):
         count(x, 2)
         assert x.tolist() == [0, 2, 2]
     """)
+
+
+def test_ctrl_c_while_planning_does_not_wait_for_the_plan(run_script):
+    run_script(f"""{INTERRUPTS}
+        def is_planning():
+            for task in os.listdir("/proc/self/task"):
+                try:
+                    if open(f"/proc/self/task/{{task}}/comm").read() == "partita-planner\\n":
+                        return True
+                except OSError:
+                    pass
+            return False
+
+        def interrupt():
+            while not is_planning():
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        def cube(x):
+            return x @ x @ x
+
+        jitted = partita.jit(cube, cluster=partita.Cluster.simulated(4), tile=8)
+        threading.Thread(target=interrupt, daemon=True).start()
+        with pytest.raises(KeyboardInterrupt):
+            jitted(np.eye(256))
+        assert is_planning()
+        assert_same(jitted(2 * np.eye(9)), 8 * np.eye(9))
+    """)

@@ -1,6 +1,5 @@
 //! A graph bound to a cluster and options, planned when first needed. It deals in bytes.
 
-use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -8,8 +7,7 @@ use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
 use partita_plan::{Boundary, Outline, Role};
 use partita_runtime::{
-    Call, CallFiles, Executable, Finished, HostFunction, NewFile, Progress, RunError, Timing,
-    Values,
+    Call, CallFiles, Executable, Finished, HostFunction, NewFile, Progress, Timing, Values,
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
@@ -302,12 +300,12 @@ impl Function {
         let topology = own.as_ref().unwrap_or(self.cluster.topology());
         let files = Files { loaded: loaded.to_vec(), saved: self.roles.saved };
         let options = self.options.for_compiler(&self.cluster, files);
-        let mut graph = Cow::Borrowed(&*self.graph);
+        let mut graph = self.graph.clone();
         if boundary.outputs.len() < self.returned() {
-            self.remove_echoes(&mut graph.to_mut().outputs);
+            self.remove_echoes(&mut Arc::make_mut(&mut graph).outputs);
         }
-        let compile = || partita_compile::compile(&graph, topology, boundary, &options);
-        Ok(self.adopt(Planned::new(RunError::catch(compile)??, None)))
+        let compiled = crate::planning::compile(graph, topology, boundary, options)?;
+        Ok(self.adopt(Planned::new(compiled, None)))
     }
 
     pub(crate) fn adopt(&self, planned: Planned) -> Arc<Planned> {

@@ -31,6 +31,7 @@ mod memory;
 mod options;
 mod places;
 mod plan;
+mod planning;
 pub mod pool;
 mod progress;
 mod pulse;
@@ -66,6 +67,7 @@ pub use partita_runtime::{
     Element, HostError, HostFunction, Progress, Timing, Values, release_spare_memory,
 };
 pub use plan::{Argument, Plan, Results, compile};
+pub use planning::interrupt_planning_when;
 pub use pool::Pool;
 pub use resident::{Forecast, Output, Resident, put};
 pub use spmd::{Peers, spmd};

@@ -1,6 +1,6 @@
 //! The one way into the engine: without the GIL, with Ctrl-C, and with errors made exceptions.
 
-use std::sync::OnceLock;
+use std::cell::Cell;
 
 use partita::{Error, ErrorKind, Failure, HostError, HostException, Interrupt};
 use pyo3::exceptions::PyOSError;
@@ -9,18 +9,24 @@ use pyo3::types::PyBytes;
 
 const ERRORS: &str = "partita._run_errors";
 
+thread_local! {
+    /// What a signal's handler has raised since this thread gave up the GIL.
+    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+fn interrupted() -> bool {
+    let error = Python::try_attach(|py| py.check_signals().err()).flatten();
+    error.map(|error| RAISED.set(Some(error))).is_some()
+}
+
 /// Runs `action` without the GIL. What a signal's handler raises meanwhile stops it.
 pub fn detached<T: Send>(
     py: Python<'_>,
     action: impl FnOnce(Interrupt) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
-    let raised = OnceLock::new();
-    let interrupted = || {
-        let error = Python::try_attach(|py| py.check_signals().err()).flatten();
-        error.map(|error| raised.set(error)).is_some()
-    };
+    partita::interrupt_planning_when(interrupted);
     let result = py.detach(|| action(Some(&interrupted)));
-    match raised.into_inner() {
+    match RAISED.take() {
         Some(error) => Err(error),
         None => result.map_err(|error| exception(py, &error)),
     }
