@@ -76,8 +76,12 @@ impl Array {
             Casting::Safe.ensure(weights.dtype(), DType::F64)?;
         }
         let values = self.cast(DType::I64)?;
-        values.lt(0)?.fail_if("'list' argument must have no negative elements")?;
-        values.ge(len)?.fail_if(&format!(
+        let (least, most) = match self.size() {
+            0 => (values.clone(), values.clone()),
+            _ => (values.min(&Over::all())?, values.max(&Over::all())?),
+        };
+        least.lt(0)?.fail_if("'list' argument must have no negative elements")?;
+        most.ge(len)?.fail_if(&format!(
             "bincount met a value of {len} or more, and its result cannot grow while the program \
              runs; raise minlength"
         ))?;

@@ -3,6 +3,7 @@
 mod algebra;
 mod chain;
 mod elementwise;
+mod integers;
 mod inverse;
 mod periodic;
 mod short_axes;
@@ -44,6 +45,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Required, elementwise::sum_in_double),
     (Class::Rounds, elementwise::multiply_out_power),
     (Class::Exact, elementwise::multiply_by_reciprocal),
+    (Class::Exact, integers::divide_by_bits),
     (Class::Rounds, short_axes::unroll_reduced_axis),
     (Class::Rounds, short_axes::unroll_kept_axis),
     (Class::Rounds, algebra::solve_with_triangular_factor),

@@ -6,7 +6,9 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use partita_base::{AxisMap, DType, IndexMap, Kernel, MapProgram, Region, Span, dense_strides};
+use partita_base::{
+    AxisMap, DType, IndexMap, Kernel, MapProgram, ReduceOp, Region, Span, dense_strides,
+};
 use partita_ir::{Graph, Node, Op, SourceId, ValueId, needed_region};
 use partita_plan::{ArrayId, Operand, Step};
 use rustc_hash::FxHashMap;
@@ -131,6 +133,7 @@ impl<'a> Emitter<'_, 'a> {
                 Op::Concat { axis } => return self.concat(&job, *axis),
                 Op::Reshape(shape) => return self.reshape(&job, shape),
                 Op::MatMul => return self.product(&job),
+                Op::Scatter { fold } => return self.tally(&job, *fold),
                 Op::ArgReduce { max } => Kernel::ArgReduce { max: *max },
                 Op::Scan(op) => Kernel::Scan(*op),
                 Op::Sort { indices } => Kernel::Sort { indices: *indices },
@@ -141,7 +144,6 @@ impl<'a> Emitter<'_, 'a> {
                 | Op::Scalar(_)
                 | Op::Iota(_)
                 | Op::View(_)
-                | Op::Scatter { .. }
                 | Op::Linalg(_)
                 | Op::Check(_)
                 | Op::Host(_)
@@ -378,6 +380,18 @@ impl<'a> Emitter<'_, 'a> {
         self.scratch.homes[job.stage] = reshaped;
         let to = Place::View { home: self.scratch.add(home), view: IndexMap::window(&needed) };
         self.store(source, &needed, to);
+    }
+
+    fn tally(&mut self, job: &Job, fold: Option<ReduceOp>) {
+        let (run, table) = (job.space[job.space.len() - 1], result_of(job.node, &job.space));
+        let graph = self.graph;
+        let read =
+            |&arg: &ValueId| (arg, IndexMap::window(&Region::whole(graph.shape(arg)).with(0, run)));
+        let kernel = self.builder.kernel(Kernel::Scatter { fold });
+        self.call(kernel, job.node.args[1..].iter().map(read), [job.place(&table)]);
+        if !job.accumulates {
+            self.store(job.node.args[0], &table, job.place(&table));
+        }
     }
 
     fn product(&mut self, job: &Job) {

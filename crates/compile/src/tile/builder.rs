@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::files::FileArrays;
+use super::write_back::Slots;
 use super::{Room, cost};
 
 pub struct Builder<'a> {
@@ -18,6 +19,7 @@ pub struct Builder<'a> {
     pub tasks: TaskGraph,
     pub room: Room,
     pub files: FileArrays,
+    pub band_slots: Slots,
     array_of: Vec<Option<ArrayId>>,
     kernel_ids: FxHashMap<Kernel, KernelId>,
     names: FxHashMap<Vec<&'a str>, Arc<[String]>>,
@@ -65,8 +67,9 @@ impl<'a> Builder<'a> {
     pub fn new(graph: &'a Graph, room: Room) -> Builder<'a> {
         let tasks = TaskGraph { sources: graph.sources().to_vec(), ..TaskGraph::default() };
         let array_of = vec![None; graph.value_count()];
-        let (files, kernel_ids, names) = Default::default();
-        let mut builder = Builder { graph, tasks, room, files, array_of, kernel_ids, names };
+        let (files, band_slots, kernel_ids, names) = Default::default();
+        let mut builder =
+            Builder { graph, tasks, room, files, band_slots, array_of, kernel_ids, names };
         builder.tasks.inputs = graph.inputs().iter().map(|&input| builder.array(input)).collect();
         builder
     }

@@ -8,13 +8,16 @@ use super::ownership::is_whole;
 pub struct Demand {
     regions: Vec<Option<Region>>,
     above_diagonal: Vec<bool>,
+    read_whole: Vec<bool>,
 }
 
 impl Demand {
     pub fn of(graph: &Graph) -> Demand {
         let count = graph.value_count();
-        let mut demand = Demand { regions: vec![None; count], above_diagonal: vec![false; count] };
+        let [above_diagonal, read_whole] = [(); 2].map(|()| vec![false; count]);
+        let mut demand = Demand { regions: vec![None; count], above_diagonal, read_whole };
         for &output in &graph.outputs {
+            demand.read_whole[output.index()] = true;
             demand.add(output, Region::whole(graph.shape(output)), true);
         }
         for node in graph.nodes().iter().rev() {
@@ -28,7 +31,7 @@ impl Demand {
                 demand.add(lower, whole, false);
                 continue;
             }
-            let runs_whole = is_whole(&node.op) || node.op.has_effect();
+            let runs_whole = is_whole(graph, node) || node.op.has_effect();
             if runs_whole && !matches!(node.op, Op::Wait(_)) {
                 for result in node.results() {
                     demand.add(result, Region::whole(graph.shape(result)), false);
@@ -42,6 +45,7 @@ impl Demand {
                 if let Some(needed) = needed {
                     let above = !demand.reads_lower_only(graph, node, index);
                     demand.add(arg, needed, above);
+                    demand.read_whole[arg.index()] |= demand.reads_whole(graph, node, index);
                 }
             }
         }
@@ -61,6 +65,39 @@ impl Demand {
     /// Whether the value is a matrix of which only the lower triangle is needed.
     pub fn is_lower_only(&self, value: ValueId) -> bool {
         !self.above_diagonal[value.index()] && self.region(value).is_some_and(|r| r.len() == 2)
+    }
+
+    /// Whether it is certain that something reads every element of the value, with no gaps.
+    pub fn is_read_whole(&self, value: ValueId) -> bool {
+        self.read_whole[value.index()]
+    }
+
+    fn reads_whole(&self, graph: &Graph, node: &Node, arg: usize) -> bool {
+        let covers = match &node.op {
+            Op::Gather | Op::Scatter { .. } => {
+                return arg > 0 && self.region(node.result()).is_some();
+            }
+            Op::View(map) => {
+                let is_unit = |axis: &AxisMap| axis.step.abs() <= 1;
+                let is_own = |(at, axis): (usize, &AxisMap)| {
+                    axis.from.is_none() || map.axes[..at].iter().all(|a| a.from != axis.from)
+                };
+                map.axes.iter().all(is_unit)
+                    && map.axes.iter().enumerate().all(is_own)
+                    && map.footprint() == Some(Region::whole(graph.shape(node.args[0])))
+            }
+            Op::Update(_) => arg == 1,
+            op => matches!(
+                op,
+                Op::Map(_)
+                    | Op::Reshape(_)
+                    | Op::Concat { .. }
+                    | Op::Reduce { .. }
+                    | Op::ArgReduce { .. }
+                    | Op::MatMul
+            ),
+        };
+        covers && self.is_read_whole(node.result()) && self.region(node.result()).is_some()
     }
 
     fn add(&mut self, value: ValueId, region: Region, above_diagonal: bool) {

@@ -34,7 +34,7 @@ pub fn insert_copies(graph: &Graph, files: &Files) -> Graph {
                 Op::Input { index, .. } if files.loads(index as usize)
             );
             let arg = renamed[arg.index()];
-            if is_loaded && is_whole(&node.op) { copy(&mut result, arg) } else { arg }
+            if is_loaded && is_whole(graph, node) { copy(&mut result, arg) } else { arg }
         };
         let args: Vec<ValueId> = node.args.iter().map(operand).collect();
         let id = result.push(node.op.clone(), &args, node.source).expect("copies keep types");
@@ -43,8 +43,9 @@ pub fn insert_copies(graph: &Graph, files: &Files) -> Graph {
     graph.outputs.iter().for_each(|output| uses[output.index()] += 1);
     for (index, &output) in graph.outputs.iter().enumerate() {
         let node = graph.producer(output);
-        let streams =
-            is_computed(&node.op) && !is_whole(&node.op) && overwritten_arg(graph, node).is_none();
+        let streams = is_computed(&node.op)
+            && !is_whole(graph, node)
+            && overwritten_arg(graph, node).is_none();
         let is_returned = index + files.saved < graph.outputs.len();
         let value = match is_returned || streams && uses[output.index()] == 1 {
             true => renamed[output.index()],

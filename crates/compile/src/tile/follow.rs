@@ -54,7 +54,7 @@ pub fn shared_axes(source: &[usize], result: &[usize]) -> usize {
 }
 
 /// The box that a node iterates over to make `region` of its result: a reduction's operand,
-/// a product's result with the inner axis appended, or just the region.
+/// a product's or a tally's result with the inner axis appended, or just the region.
 pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
     match &node.op {
         Op::Reduce { .. } => {
@@ -64,6 +64,9 @@ pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
             let inner = graph.shape(node.args[0])[region.len() - 1];
             region.iter().copied().chain([Span::new(0, inner)]).collect()
         }
+        Op::Scatter { .. } => {
+            region.iter().copied().chain([Span::new(0, graph.shape(node.args[2])[0])]).collect()
+        }
         _ => region.clone(),
     }
 }
@@ -72,7 +75,7 @@ pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
 pub fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
     match &node.op {
         Op::Reduce { axes: reduced, .. } => reduced.contains(&axis),
-        Op::MatMul => axis + 1 == axes,
+        Op::MatMul | Op::Scatter { .. } => axis + 1 == axes,
         _ => false,
     }
 }
@@ -88,6 +91,7 @@ pub fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
         Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
             axis + 1 < graph.shape(node.args[0]).len()
         }
+        Op::Scatter { .. } => axis == graph.shape(node.args[0]).len(),
         Op::Reshape(shape) => axis <= shared_axes(graph.shape(node.args[0]), shape),
         _ => true,
     }
@@ -152,6 +156,7 @@ pub fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: usize) ->
             let rest = axes + 1 - node.args.len();
             follow[axes - rest..].copy_from_slice(&space[space.len() - rest..]);
         }
+        Op::Scatter { .. } if arg > 0 => follow[0] = space[space.len() - 1],
         Op::Input { .. }
         | Op::Constant { .. }
         | Op::Scalar(_)

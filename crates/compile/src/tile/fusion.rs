@@ -89,6 +89,7 @@ pub fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
             let batch: usize = space[..shape.len() - 1].iter().map(|span| span.len()).product();
             batch * shape[shape.len() - 1]
         }
+        (Op::Scatter { .. }, _) => graph.ty(node.args[1]).elements(),
         _ => space.elements(),
     }
 }

@@ -126,7 +126,9 @@ impl Grouper<'_> {
         if matches!(node.op, Op::Scalar(_) | Op::Iota(_)) {
             return;
         }
-        let stands_alone = is_whole(&node.op) || overwritten_arg(self.graph, node).is_some();
+        let stands_alone = is_whole(self.graph, node)
+            || matches!(node.op, Op::Scatter { .. })
+            || overwritten_arg(self.graph, node).is_some();
         if self.limits.fuse && !uses.is_empty() && node.results().len() == 1 {
             self.merge_readers(node.result(), &mut uses);
             if is_computed(&node.op) && !stands_alone && self.try_fuse(id, node, &uses) {
@@ -175,7 +177,7 @@ impl Grouper<'_> {
         let (graph, index) = (self.graph, self.groups.len());
         let overwritten = overwritten_arg(graph, node);
         let kind = match overwritten {
-            _ if is_whole(&node.op) => Kind::Whole,
+            _ if is_whole(graph, node) => Kind::Whole,
             Some(_) => Kind::InPlace,
             None => Kind::Stream,
         };
@@ -295,7 +297,9 @@ impl Grouper<'_> {
     /// Makes the node a member of the groups that use it, if that pays.
     fn try_fuse(&mut self, id: NodeId, node: &Node, uses: &[Use]) -> bool {
         let by_group: SmallVec<[&[Use]; 4]> = uses.chunk_by(|a, b| a.group == b.group).collect();
-        let escapes = self.is_output[node.result().index()] || node.op.has_effect();
+        // What can raise must be computed whole, which its readers may see to.
+        let escapes = self.is_output[node.result().index()]
+            || node.op.has_effect() && !self.program.demand.is_read_whole(node.result());
         if by_group.len() > 1 && !escapes && self.is_cheap[node.result().index()] {
             let joins = by_group.iter().map(|readers| self.plan_join(node, readers, false));
             if let Some(joins) = joins.collect::<Option<Vec<_>>>() {

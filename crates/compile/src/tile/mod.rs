@@ -25,7 +25,9 @@ mod scratch;
 mod sizes;
 mod stages;
 mod stream;
+mod tally;
 mod whole;
+mod write_back;
 
 pub(crate) use files::SLOWDOWN as FILE_SLOWDOWN;
 use partita_base::Region;
@@ -123,7 +125,7 @@ impl Analysed {
 pub struct Grouped {
     program: Analysed,
     groups: Vec<Group>,
-    handovers: recycle::Handovers,
+    handovers: Vec<recycle::Handovers>,
     merges_tasks: bool,
     files: Files,
 }
@@ -156,17 +158,18 @@ impl Grouped {
         files::declare(graph, &mut builder, &self.files);
         let (returned, saved) = graph.outputs.split_at(graph.outputs.len() - self.files.saved);
         let mut waits = Vec::new();
+        // The values whose arrays a stencil has written back into.
+        let mut replaced = rustc_hash::FxHashSet::default();
         for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
-            for &(old, new) in handovers {
-                let may_recycle = room.tile_bytes.is_none() && !saved.contains(&new);
-                if may_recycle || overwritten_arg(graph, graph.producer(new)).is_some() {
-                    builder.overwrite(old, new);
-                }
-            }
+            let is_fixed = |new| room.tile_bytes.is_some() || saved.contains(&new);
+            let offers = handovers.apply(graph, &mut builder, group, is_fixed, &replaced);
             match group.kind {
                 Kind::Stream | Kind::InPlace => {
-                    stream::emit(&self.program, &mut builder, group, tiling, spread)?
+                    let program = &self.program;
+                    let taken =
+                        stream::emit(program, &mut builder, group, tiling, spread, &offers)?;
+                    replaced.extend(taken);
                 }
                 Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling)?,
             }

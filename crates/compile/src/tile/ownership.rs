@@ -4,6 +4,7 @@ use partita_base::Func;
 use partita_ir::{Graph, Linalg, Node, Op, ValueId};
 use smallvec::SmallVec;
 
+use super::tally::is_tally;
 use crate::waits::{GraphWaits, WaitSet};
 
 /// The operand whose memory becomes the node's first result, if the node works in place.
@@ -11,6 +12,7 @@ pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
     match &node.op {
         // A write to most of an array streams into a new one instead, so that it can be fused.
         Op::Update(map) => (2 * map.elements() <= graph.ty(node.args[0]).elements()).then_some(0),
+        Op::Scatter { .. } if is_tally(graph, node) => None,
         Op::Scatter { .. } | Op::Linalg(Linalg::Lu | Linalg::Cholesky) => Some(0),
         Op::Linalg(Linalg::LuSolve | Linalg::TriangularSolve { .. }) => Some(node.args.len() - 1),
         Op::Linalg(
@@ -40,9 +42,9 @@ pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
 }
 
 /// Whether the operation takes its operands whole from memory, and so fuses with nothing.
-pub fn is_whole(op: &Op) -> bool {
-    matches!(op, Op::Scatter { .. } | Op::Linalg(_) | Op::Check(_) | Op::Host(_))
-        || matches!(op, Op::Start(_) | Op::Wait(_))
+pub fn is_whole(graph: &Graph, node: &Node) -> bool {
+    matches!(node.op, Op::Linalg(_) | Op::Check(_) | Op::Host(_) | Op::Start(_) | Op::Wait(_))
+        || matches!(node.op, Op::Scatter { .. }) && !is_tally(graph, node)
 }
 
 fn is_send(op: &Op) -> bool {
@@ -79,7 +81,20 @@ pub fn insert_copies(graph: &Graph) -> Graph {
             let generated =
                 || matches!(result.producer(viewed(&result, *arg)).op, Op::Scalar(_) | Op::Iota(_));
             let sends_view = is_send(&node.op) && viewed(&result, *arg) != *arg;
-            if overwritten == Some(index) || sends_view || (is_whole(&node.op) && generated()) {
+            if matches!(node.op, Op::Scatter { .. })
+                && is_whole(graph, node)
+                && index == 1
+                && let Node { op: Op::View(map), args, .. } = result.producer(*arg)
+                && matches!(result.producer(args[0]).op, Op::Scalar(_))
+            {
+                // Counting scatters one value many times, which needs storing only once.
+                let (view, scalar) = (Op::View(map.clone()), args[0]);
+                let stored = copy(&mut result, scalar);
+                *arg = result.value(view, &[stored], node.source).expect("copies keep types");
+            } else if overwritten == Some(index)
+                || sends_view
+                || (is_whole(graph, node) && generated())
+            {
                 *arg = copy(&mut result, *arg);
             }
         }

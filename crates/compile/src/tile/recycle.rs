@@ -5,23 +5,67 @@
 
 use partita_base::Region;
 use partita_ir::{Graph, Op, ValueId};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::Analysed;
+use super::builder::Builder;
 use super::group::{Group, Kind};
 use super::ownership::{is_computed, overwritten_arg, viewed};
+use super::write_back::Replacement;
 
-/// For each group, pairs of a value and the result that takes over its array.
-pub type Handovers = Vec<SmallVec<[(ValueId, ValueId); 1]>>;
+/// The arrays that one group's results may take over.
+#[derive(Clone, Default)]
+pub struct Handovers {
+    /// Pairs of a value and the result that takes over its array.
+    direct: SmallVec<[(ValueId, ValueId); 1]>,
+    /// Values that the group is the last to read, but not only where it writes.
+    dying: SmallVec<[ValueId; 2]>,
+}
 
-pub fn handovers(program: &Analysed, groups: &[Group]) -> Handovers {
+impl Handovers {
+    /// Hands over the arrays that results can use at once, and gives the pairs that would have to
+    /// write back. `is_fixed` tells the results that may take no other array unless they must.
+    pub fn apply(
+        &self,
+        graph: &Graph,
+        builder: &mut Builder,
+        group: &Group,
+        is_fixed: impl Fn(ValueId) -> bool,
+        replaced: &FxHashSet<ValueId>,
+    ) -> SmallVec<[Replacement; 2]> {
+        let mut done: SmallVec<[ValueId; 4]> = SmallVec::new();
+        for &(old, new) in &self.direct {
+            let may_recycle = !is_fixed(new) && !replaced.contains(&old);
+            if may_recycle || overwritten_arg(graph, graph.producer(new)).is_some() {
+                builder.overwrite(old, new);
+                done.extend([old, new]);
+            }
+        }
+        let mut replacements = SmallVec::new();
+        for root in group.roots.iter().filter(|_| !self.dying.is_empty()) {
+            let new = graph.node(root.node).result();
+            let suits = |old: &&ValueId| graph.ty(**old) == graph.ty(new) && !done.contains(old);
+            if let Some(&old) = self.dying.iter().find(suits)
+                && !is_fixed(new)
+                && !done.contains(&new)
+            {
+                done.push(old);
+                replacements.push((old, new));
+            }
+        }
+        replacements
+    }
+}
+
+pub fn handovers(program: &Analysed, groups: &[Group]) -> Vec<Handovers> {
     let graph = &program.graph;
     let is_whole = |value| program.demand.region(value) == Some(&Region::whole(graph.shape(value)));
     let mut writer = vec![None; graph.value_count()];
     let mut last_reader = vec![None; graph.value_count()];
     // Whoever took over these would have to wait for a message that it does not need.
     let mut is_pinned = vec![false; graph.value_count()];
-    let mut handovers: Handovers = vec![SmallVec::new(); groups.len()];
+    let mut handovers = vec![Handovers::default(); groups.len()];
     for (index, group) in groups.iter().enumerate() {
         let is_message = matches!(graph.node(group.roots[0].node).op, Op::Start(_) | Op::Wait(_));
         for value in stored_reads(graph, group) {
@@ -33,7 +77,7 @@ pub fn handovers(program: &Analysed, groups: &[Group]) -> Handovers {
             node.results().for_each(|result| writer[result.index()] = Some(index));
             if let Some(arg) = overwritten_arg(graph, node) {
                 last_reader[node.args[arg].index()] = None;
-                handovers[index].push((node.args[arg], node.result()));
+                handovers[index].direct.push((node.args[arg], node.result()));
             }
         }
     }
@@ -56,8 +100,12 @@ pub fn handovers(program: &Analysed, groups: &[Group]) -> Handovers {
                 Some((at, dying[at].iter().position(suits)?))
             });
             if let Some((at, position)) = free.filter(|_| is_whole(result)) {
-                handovers[index].push((dying[at].swap_remove(position), result));
+                handovers[index].direct.push((dying[at].swap_remove(position), result));
             }
+        }
+        let mut results = group.roots.iter().map(|root| graph.node(root.node).result());
+        if !group.is_compute_bound && results.all(is_whole) {
+            handovers[index].dying = dying[index].clone();
         }
     }
     handovers

@@ -14,12 +14,14 @@ const CACHE_BYTES: f64 = 512.0 * 1024.0;
 /// A group with no larger value is one block of one task.
 const SINGLE_BLOCK_ELEMENTS: usize = 2048;
 
-/// The shapes of the group's tiles and of the blocks in them.
+/// The shapes of the group's tiles and of the blocks in them. With a `band`, tiles have that length
+/// along the first axis, and are whole along the others.
 pub fn choose<'a>(
     streamer: &mut Streamer<'a>,
     builder: &mut Builder<'a>,
     group: &Group,
     tiling: &Tiling,
+    band: Option<usize>,
 ) -> (Shape, Shape) {
     let whole = streamer.domain.shape();
     let is_small = group.size <= SINGLE_BLOCK_ELEMENTS && builder.room.tile_bytes.is_none();
@@ -27,9 +29,10 @@ pub fn choose<'a>(
         return (whole.clone(), whole);
     }
     let mut chooser = Chooser { streamer, builder };
-    let tile = match tiling.tile {
-        Some(side) => whole.iter().map(|&len| len.min(side)).collect(),
-        None => chooser.tile(group, tiling),
+    let tile = match (tiling.tile, band) {
+        (Some(side), _) => whole.iter().map(|&len| len.min(side)).collect(),
+        (None, Some(band)) => [band].into_iter().chain(whole[1..].iter().copied()).collect(),
+        (None, None) => chooser.tile(group, tiling),
     };
     let tile = chooser.within_room(tile);
     let block = match tiling.block {
@@ -72,7 +75,7 @@ impl Chooser<'_, '_> {
         let shape_of = |parts: &[usize]| -> Shape {
             whole.iter().zip(parts).map(|(&len, &parts)| grid::part_length(len, parts)).collect()
         };
-        for factor in prime_factors(wanted) {
+        for factor in prime_factors(wanted.min(self.streamer.most_tiles())) {
             let mut best: Option<(f64, usize)> = None;
             for axis in (0..whole.len()).filter(|&axis| parts[axis] < whole[axis]) {
                 let mut finer = parts.clone();

@@ -1,7 +1,7 @@
 //! Turns one group into tasks: a task for each tile, whose body walks through the tile's blocks.
 
 use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
-use partita_ir::{Node, Op};
+use partita_ir::{Node, Op, ValueId};
 use partita_plan::{Loop, Task};
 
 use super::bands::{Bands, Spread};
@@ -11,7 +11,8 @@ use super::follow::{is_reduced, result_of};
 use super::group::{Group, Kind};
 use super::partials::Partials;
 use super::stages::Stages;
-use super::{Analysed, TileError, Tiling, grid, loops, sizes};
+use super::write_back::{self, Replacement};
+use super::{Analysed, TileError, Tiling, grid, loops, sizes, tally};
 
 /// A root, ready to be cut.
 struct Cut<'a> {
@@ -35,16 +36,21 @@ pub struct Streamer<'a> {
     is_linear: bool,
 }
 
-/// Appends the tasks of a streamed or in-place group.
+/// Appends the tasks of a streamed or in-place group. Gives the values that it has replaced, of
+/// those on offer.
 pub fn emit<'a>(
     program: &'a Analysed,
     builder: &mut Builder<'a>,
     group: &Group,
     tiling: &Tiling,
     spread: Option<Spread>,
-) -> Result<(), TileError> {
-    let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(()) };
-    let (tile_shape, block_shape) = sizes::choose(&mut streamer, builder, group, tiling);
+    offers: &[Replacement],
+) -> Result<Vec<ValueId>, TileError> {
+    let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
+    let first_task = builder.tasks.tasks.len();
+    let offers = if spread.is_none() { offers } else { &[] };
+    let band = write_back::band_length(&mut streamer, builder, offers, tiling);
+    let (tile_shape, block_shape) = sizes::choose(&mut streamer, builder, group, tiling, band);
     let bands = Bands::new(&mut streamer, builder, spread, tile_shape, tiling.tile.is_none());
     super::check_task_count(builder, bands.count())?;
     let mut partials = Partials::default();
@@ -70,7 +76,10 @@ pub fn emit<'a>(
         }
     }
     partials.finish(builder);
-    Ok(())
+    let takes = |&&offer: &&Replacement| {
+        band.is_some() && write_back::apply(builder, first_task, offer, tiling)
+    };
+    Ok(offers.iter().filter(takes).map(|&(old, _)| old).collect())
 }
 
 impl Cut<'_> {
@@ -115,6 +124,7 @@ impl<'a> Streamer<'a> {
             let fold = match node.op {
                 Op::Reduce { op, .. } => Some(op),
                 Op::MatMul => Some(ReduceOp::Sum),
+                Op::Scatter { fold } => fold,
                 _ => None,
             };
             let is_lower_only = matches!(node.op, Op::Map(_) | Op::MatMul)
@@ -152,6 +162,12 @@ impl<'a> Streamer<'a> {
     /// Whether tiles above the diagonal can be skipped.
     pub fn is_triangular(&self) -> bool {
         self.cuts.iter().all(|cut| cut.is_lower_only)
+    }
+
+    /// The most tiles that its tallies can afford.
+    pub fn most_tiles(&self) -> usize {
+        let most = |cut: &Cut| tally::most_tiles(&self.lowerer.program.graph, cut.node);
+        self.cuts.iter().map(most).min().unwrap_or(usize::MAX)
     }
 
     /// Whether the group is a single kernel, which blocks could only slow down.
