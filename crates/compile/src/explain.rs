@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use partita_plan::Breakdown;
+use partita_plan::{Breakdown, Way};
 
 use crate::Compiled;
 use crate::place::Trial;
@@ -24,6 +24,7 @@ impl Compiled {
             ("Memory", self.memory()),
             ("Traffic", self.traffic()),
         ];
+        lines.extend(self.devices().map(|text| ("Devices", text)));
         if let Some((cause, remedy)) = self.bottleneck() {
             lines.extend([("Bottleneck", cause), ("Remedy", remedy.into())]);
         }
@@ -39,9 +40,12 @@ impl Compiled {
     }
 
     fn machines(&self) -> String {
-        let Trial { method, tasks, ranks, cores, .. } = self.forecast.chosen;
+        let Trial { method, tasks, ranks, cores, devices, .. } = self.forecast.chosen;
         let topology = &self.plan().topology;
         let mut used = format!("{cores} of {}", count(topology.machines().len(), "core"));
+        if topology.has_devices() {
+            used += &format!(" and {devices} of {}", count(topology.devices().count(), "device"));
+        }
         if topology.ranks.len() > 1 {
             used += &format!(" on {ranks} of {} ranks", topology.ranks.len());
         }
@@ -68,6 +72,35 @@ impl Compiled {
         }
     }
 
+    /// What the devices do, or why they do nothing.
+    fn devices(&self) -> Option<String> {
+        let plan = self.plan();
+        plan.topology.devices().next()?;
+        let launches = plan.launches().count();
+        if launches == 0 {
+            let trials = self.forecast.trials.iter().filter(|trial| trial.devices > 0);
+            return Some(match trials.map(|trial| trial.makespan).min_by(f64::total_cmp) {
+                Some(best) => format!("idle: the best plan that uses one takes {}", seconds(best)),
+                None => "idle: no task can run on one and end sooner".into(),
+            });
+        }
+        let mut carried = [0, 0];
+        for program in &plan.programs {
+            for (way, copy) in program.instructions.iter().filter_map(|it| it.action.bus_copy()) {
+                let array = &plan.graph.arrays[program.buffers[copy.host.index()].array.index()];
+                let total: &mut usize = &mut carried[usize::from(way == Way::Down)];
+                *total = total.saturating_add(copy.region.elements() * array.ty.dtype.size());
+            }
+        }
+        let need = |machine: partita_plan::Machine| {
+            let (rank, device) = (machine.rank, machine.device.unwrap_or_default());
+            plan.programs[rank].device_arenas[device] + plan.device_scratch(rank, device)
+        };
+        let most = plan.topology.devices().map(|(machine, _)| need(machine)).max()?;
+        let ([up, down], tasks) = (carried.map(bytes), count(launches, "task"));
+        Some(format!("run {tasks} in at most {} each; {up} go up and {down} down", bytes(most)))
+    }
+
     fn busy_seconds(&self) -> f64 {
         self.placement().slots.iter().map(|slot| slot.end - slot.start).sum()
     }
@@ -75,9 +108,11 @@ impl Compiled {
     /// What most of the time goes to, and what would shorten it.
     fn bottleneck(&self) -> Option<(String, &'static str)> {
         let Breakdown { arithmetic, memory, messages, bus, overhead } = self.forecast.critical;
-        let (makespan, cores) = (self.makespan(), self.forecast.chosen.cores);
-        let idle = 1.0 - self.busy_seconds() / (makespan * cores as f64);
-        let computing = match cores > 1 && idle > 0.5 {
+        let Trial { makespan, cores, devices, .. } = self.forecast.chosen;
+        let machines = cores.saturating_add(devices);
+        let idle = 1.0 - self.busy_seconds() / (makespan * machines as f64);
+        let computing = match machines > 1 && idle > 0.5 {
+            _ if devices > 0 => ("arithmetic", "faster devices, or float32"),
             true => ("arithmetic in tasks that need each other", "faster cores; more would idle"),
             false if self.restraint().is_some() => ("arithmetic", "faster cores"),
             false => ("arithmetic", "more or faster cores"),
@@ -106,8 +141,9 @@ impl Compiled {
         ];
         let ((cause, remedy), spent) = causes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let mut text = format!("{cause}, {} of the time", percent(spent / makespan));
-        if cores > 1 && idle > 0.25 {
-            text += &format!("; cores wait for one another {} of the time", percent(idle));
+        if machines > 1 && idle > 0.25 {
+            let who = if devices > 0 { "machines" } else { "cores" };
+            text += &format!("; {who} wait for one another {} of the time", percent(idle));
         }
         (spent > 0.0).then_some((text, remedy))
     }
@@ -137,12 +173,13 @@ impl Compiled {
     fn restraint(&self) -> Option<String> {
         let (topology, chosen) = (&self.plan().topology, self.forecast.chosen);
         let (unit, used): (_, fn(&Trial) -> usize) = match chosen {
+            Trial { devices: 1.., .. } => return None,
             Trial { cores: 1, .. } if topology.machines().len() > 1 => ("core", |t| t.cores),
             Trial { ranks: 1, .. } if topology.ranks.len() > 1 => ("rank", |t| t.ranks),
             _ => return None,
         };
         let trials = &self.forecast.trials;
-        let wider = trials.iter().filter(|trial| used(trial) > 1);
+        let wider = trials.iter().filter(|trial| used(trial) > 1 && trial.devices == 0);
         let reason = match wider.min_by(|a, b| a.makespan.total_cmp(&b.makespan)) {
             Some(trial) => format!(
                 "the best plan on more would take {} on {}, as {} costs more than it saves",

@@ -87,8 +87,6 @@ pub(crate) struct Prices<'a> {
     first_devices: Vec<usize>,
     /// By task and device, whether the one can run on the other.
     fits: Vec<bool>,
-    /// Whether some device lacks only the memory for some task.
-    pub is_cramped: bool,
     /// By task and site, if the user gave them.
     tasks: Vec<f64>,
     transfers: RefCell<FxHashMap<(ValueInfo, usize, usize), f64>>,
@@ -121,7 +119,7 @@ impl<'a> Prices<'a> {
             sites.extend((0..owner.devices.len()).map(name));
         }
         let devices: Vec<_> = topology.devices().map(|(_, device)| device).collect();
-        let (mut fits, mut is_cramped) = (Vec::new(), false);
+        let mut fits = Vec::new();
         for task in graph.tasks.iter().take_while(|_| !devices.is_empty()) {
             let (bytes, mut is_able) = (device_bytes(graph, task), false);
             for (index, device) in devices.iter().enumerate() {
@@ -129,21 +127,11 @@ impl<'a> Prices<'a> {
                     is_able = device.abilities.suffice_for(graph, task);
                 }
                 fits.push(is_able && bytes <= device.budget());
-                is_cramped |= is_able && bytes > device.budget();
             }
         }
         let (tasks, transfers, failure) = Default::default();
-        let mut prices = Prices {
-            model,
-            pricing,
-            sites,
-            first_devices,
-            fits,
-            is_cramped,
-            tasks,
-            transfers,
-            failure,
-        };
+        let mut prices =
+            Prices { model, pricing, sites, first_devices, fits, tasks, transfers, failure };
         let Some(comptime) = &pricing.comptime else { return Ok(prices) };
         for (index, task) in graph.tasks.iter().enumerate() {
             let fits = &prices.fits[index * devices.len()..][..devices.len()];

@@ -14,6 +14,10 @@ pub(super) fn capacity(
     costs: &dyn Costs,
     scope: Scope,
 ) -> f64 {
+    // Machines that are so unlike are bounded only by the scheduler.
+    if scope.has_devices() {
+        return 0.0;
+    }
     let (mut busy, mut memory) = (0.0, 0.0);
     for (index, _) in graph.tasks.iter().enumerate().filter(|(_, task)| task.ranks.is_none()) {
         let times = (0..scope.ranks).map(|rank| costs.task(TaskId::new(index), rank));

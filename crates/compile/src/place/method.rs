@@ -3,10 +3,11 @@
 use std::fmt;
 use std::num::NonZero;
 
-use partita_plan::{Placement, TaskId};
+use partita_plan::{Machine, Placement, TaskId};
 use partita_sched::{Algorithm, Options, SolveError, cpop, heft, list_schedule, peft, solve};
 use serde::{Deserialize, Serialize};
 
+use super::devices;
 use super::scope::Scope;
 use super::workload::{Purpose, Workload};
 use crate::CompileError;
@@ -30,6 +31,9 @@ pub(crate) enum Method {
     OwnersInOrder,
     RoundRobin,
     Random(u64),
+    /// Devices take all that they can run, so that values stay on them. A greedy method sees only
+    /// the first upload.
+    DevicesFirst,
 }
 
 impl fmt::Display for Method {
@@ -45,6 +49,7 @@ impl fmt::Display for Method {
             Method::OwnersInOrder => "in one block for each rank, in program order",
             Method::RoundRobin => "round-robin",
             Method::Random(_) => "at random",
+            Method::DevicesFirst => "on devices where they can run",
         })
     }
 }
@@ -53,18 +58,26 @@ impl Method {
     pub(super) fn place(self, work: &Workload, scope: Scope) -> Result<Placement, CompileError> {
         let mut random =
             fastrand::Rng::with_seed(if let Method::Random(seed) = self { seed } else { 0 });
-        let ranks: Vec<usize> = match self {
+        let sites = scope.sites(work.topology);
+        let wishes: Vec<Option<Machine>> = match self {
             Method::ProgramOrder
             | Method::Heft
             | Method::Peft
             | Method::Cpop
             | Method::Search(_)
             | Method::Exact => Vec::new(),
-            Method::OwnerComputes | Method::OwnersInOrder => owners(work, scope),
-            Method::RoundRobin => (0..scope.ranks).cycle().take(work.graph.tasks.len()).collect(),
-            Method::Random(_) => work.tasks().map(|_| random.usize(..scope.ranks)).collect(),
+            Method::OwnerComputes | Method::OwnersInOrder => {
+                owners(work, scope).into_iter().map(|rank| Some(sites[rank])).collect()
+            }
+            Method::RoundRobin => {
+                work.tasks().map(|task| Some(sites[task.index() % sites.len()])).collect()
+            }
+            Method::Random(_) => {
+                work.tasks().map(|_| Some(sites[random.usize(..sites.len())])).collect()
+            }
+            Method::DevicesFirst => devices::owners(work, scope),
         };
-        let wish = |task: TaskId| ranks.get(task.index()).copied();
+        let wish = |task: TaskId| wishes.get(task.index()).copied().flatten();
         let posed = work.pose(scope, &wish, Purpose::Placing)?;
         let problem = &posed.problem;
         let search = |algorithm, steps| {
@@ -76,7 +89,9 @@ impl Method {
             list_schedule(problem, &(0..problem.tasks()).map(priority).collect::<Vec<_>>())
         };
         let schedule = match self {
-            Method::Heft | Method::OwnerComputes => heft(problem).map_err(SolveError::from),
+            Method::Heft | Method::OwnerComputes | Method::DevicesFirst => {
+                heft(problem).map_err(SolveError::from)
+            }
             Method::Peft => peft(problem).map_err(SolveError::from),
             Method::Cpop => cpop(problem).map_err(SolveError::from),
             Method::Search(steps) => search(Algorithm::Auto, steps),
@@ -103,7 +118,8 @@ fn owners(work: &Workload, scope: Scope) -> Vec<usize> {
         if work.boundary.is_spread() {
             return 1.0;
         }
-        let seconds = |rank| work.tasks().map(move |task| work.seconds(task, rank));
+        let seconds =
+            |rank| work.tasks().map(move |task| work.seconds(task, Machine::core(rank, 0)));
         let (count, total) = seconds(rank)
             .filter(|seconds| seconds.is_finite())
             .fold((0.0, f64::MIN_POSITIVE), |(count, total), next| (count + 1.0, total + next));

@@ -1,5 +1,6 @@
 //! Chooses a machine for each task, by simulating candidates and keeping the fastest.
 
+mod devices;
 mod floor;
 mod method;
 mod ordering;
@@ -9,9 +10,11 @@ mod shares;
 mod tests;
 mod workload;
 
+use std::collections::BTreeSet;
+
 use partita_plan::{
-    Boundary, ModelCosts, Placement, Plan, Program, Simulation, Slot, TaskGraph, TaskId, Topology,
-    check, simulate,
+    Boundary, Machine, ModelCosts, Placement, Plan, Program, Simulation, Slot, TaskGraph, TaskId,
+    Topology, check, simulate,
 };
 use serde::{Deserialize, Serialize};
 
@@ -45,9 +48,10 @@ const MOST_PAIRS: usize = 30_000_000;
 pub(crate) struct Trial {
     pub method: Method,
     pub tasks: usize,
-    /// The ranks and the cores that run tasks.
+    /// The ranks, the cores and the devices that run tasks.
     pub ranks: usize,
     pub cores: usize,
+    pub devices: usize,
     pub makespan: f64,
 }
 
@@ -88,13 +92,21 @@ pub(crate) fn plan(
             false => shares::count(topology, scope),
         };
         let Options { tile: side, block, .. } = *options;
-        let graph = tile(&Tiling { machines, ranks, tile: side, block })?;
+        let devices = devices::tiling(topology, scope, machines);
+        let graph = tile(&Tiling { machines, ranks, tile: side, block, devices })?;
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {
             break;
         }
         let work = Workload::new(&graph, topology, boundary, &costs);
-        let floor = floor::lower_bound(&work, scope)?;
+        let floor = match floor::lower_bound(&work, scope) {
+            // What only a device can run rules out just the scopes that lack it.
+            Err(error @ CompileError::Infeasible(_)) if whole.has_devices() => {
+                refusal.get_or_insert(error);
+                continue;
+            }
+            other => other?,
+        };
         if floor > to_beat * CLOSE_ENOUGH {
             continue;
         }
@@ -110,7 +122,9 @@ pub(crate) fn plan(
             let lower_bound =
                 if scope == whole { floor } else { floor::lower_bound(&work, whole)? };
             let slots = &candidate.simulation.slots;
-            let smallest = slots.len() <= 1 && slots.iter().all(|slot| slot.machine.rank == 0);
+            let smallest = !scope.has_devices()
+                && slots.len() <= 1
+                && slots.iter().all(|slot| slot.machine.rank == 0);
             leader = Some(Leader { candidate, graph, lower_bound });
             if smallest {
                 break;
@@ -135,6 +149,7 @@ pub(crate) fn plan(
     // The bound and the simulator add up the same times in different orders.
     debug_assert!(lower_bound <= makespan * (1.0 + 1e-6), "{lower_bound} > {makespan}");
     check_limit(makespan, lower_bound, options.pricing.max_makespan)?;
+    let graph = devices::settle(graph, &slots);
     let forecast = Forecast {
         placement: Placement { slots, order },
         timings,
@@ -162,10 +177,13 @@ fn check_limit(makespan: f64, lower_bound: f64, limit: Option<f64>) -> Result<()
     )))
 }
 
-fn methods(scheduler: Scheduler, ranks: usize, machines: usize) -> Vec<Method> {
+fn methods(scheduler: Scheduler, scope: Scope, machines: usize) -> Vec<Method> {
     match scheduler {
+        Scheduler::Auto if scope.has_devices() => {
+            vec![Method::DevicesFirst, Method::Heft, Method::Peft]
+        }
         Scheduler::Auto if machines == 1 => vec![Method::ProgramOrder],
-        Scheduler::Auto if ranks == 1 => vec![Method::ProgramOrder, Method::Heft],
+        Scheduler::Auto if scope.ranks == 1 => vec![Method::ProgramOrder, Method::Heft],
         Scheduler::Auto => vec![Method::OwnerComputes, Method::Heft, Method::Peft],
         Scheduler::Heft => vec![Method::Heft],
         Scheduler::InOrder => vec![Method::OwnersInOrder],
@@ -186,7 +204,7 @@ fn fastest(
     trials: &mut Vec<Trial>,
 ) -> Result<Candidate, CompileError> {
     let machines = scope.machines(work.topology).len();
-    let mut methods = methods(scheduler, scope.ranks, machines);
+    let mut methods = methods(scheduler, scope, machines);
     let steps = ((floor * STEPS_PER_SECOND) as u64).min(MOST_STEPS);
     let repays = steps >= LEAST_STEPS_PER_TASK * work.graph.tasks.len() as u64;
     methods.extend(
@@ -220,6 +238,7 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
     let Workload { graph, topology, boundary, costs, .. } = *work;
     let placement = method.place(work, scope)?;
     let programs = split(graph, &placement, topology, boundary);
+    devices::check_room(graph, topology, &programs)?;
     let simulation = simulate(graph, topology, &programs, costs)?;
     costs.confirm()?;
     if simulation.makespan.is_infinite() {
@@ -228,14 +247,20 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
         ));
     }
     let mut cores = vec![0; topology.ranks.len()];
-    for Slot { machine, .. } in &simulation.slots {
-        cores[machine.rank] = cores[machine.rank].max(machine.core + 1);
+    let mut devices = BTreeSet::new();
+    for &Slot { machine: Machine { rank, core, device }, .. } in &simulation.slots {
+        match device {
+            Some(device) => drop(devices.insert((rank, device))),
+            None => cores[rank] = cores[rank].max(core + 1),
+        }
     }
+    let has_device = |rank| devices.range((rank, 0)..(rank + 1, 0)).next().is_some();
     let trial = Trial {
         method,
         tasks: graph.tasks.len(),
-        ranks: cores.iter().filter(|&&count| count > 0).count(),
+        ranks: (0..cores.len()).filter(|&rank| cores[rank] > 0 || has_device(rank)).count(),
         cores: cores.iter().sum(),
+        devices: devices.len(),
         makespan: simulation.makespan,
     };
     Ok(Candidate { trial, order: placement.order, programs, simulation })

@@ -5,6 +5,7 @@
 
 use partita_plan::{Boundary, Placement, Plan, Program, TaskGraph, Topology, check};
 
+use super::devices;
 use crate::order::Rule;
 use crate::split::split_in_order;
 use crate::{CompileError, Options};
@@ -32,15 +33,18 @@ pub fn reorder(
     options: &Options,
     usual: Vec<Program>,
 ) -> Result<Vec<Program>, CompileError> {
-    let split = |rules: &[Rule]| {
-        split_in_order(graph, placement, topology, boundary, rules).map_err(CompileError::Rule)
+    let split = |rules: &[Rule]| -> Result<_, CompileError> {
+        let programs = split_in_order(graph, placement, topology, boundary, rules);
+        let programs = programs.map_err(CompileError::Rule)?;
+        let fits = devices::check_room(graph, topology, &programs).is_ok();
+        Ok(if fits { programs } else { usual.clone() })
     };
     let Some(budget) = options.memory else { return split(&options.order) };
 
     // An order changes only the arenas.
     let (topology, boundary) = (topology.clone(), boundary.clone());
-    let checked =
-        check(Plan { graph: graph.clone(), topology, boundary, programs: usual.clone() })?;
+    let settled = devices::settle(graph.clone(), &placement.slots);
+    let checked = check(Plan { graph: settled, topology, boundary, programs: usual.clone() })?;
     let peaks = checked.peak_memory().iter().zip(&usual);
     let fixed: Vec<usize> = peaks.map(|(peak, program)| peak - program.arena_bytes).collect();
     drop(checked);
@@ -53,7 +57,7 @@ pub fn reorder(
     if need(&wanted) <= budget {
         return Ok(wanted);
     }
-    let mut others = vec![usual, wanted];
+    let mut others = vec![usual.clone(), wanted];
     if has_messages(graph) && need(&others[0]) > budget {
         others.push(split(&[Rule::planned()])?);
     }

@@ -1,6 +1,6 @@
 //! The parts of a cluster that a plan may confine itself to.
 
-use partita_plan::{Machine, Topology};
+use partita_plan::{Device, Machine, Topology};
 
 /// The first ranks of a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,27 +8,71 @@ pub(super) struct Scope {
     pub ranks: usize,
     /// Whether each uses only its first core.
     pub one_core: bool,
+    pub devices: Devices,
+}
+
+/// The part that those ranks' devices play.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Devices {
+    Idle,
+    /// Work is cut for cores and devices together.
+    Equals,
+    /// What devices can run is cut for them alone, as if each were this many machines.
+    Favoured {
+        shares: usize,
+    },
 }
 
 impl Scope {
     pub fn whole(topology: &Topology) -> Scope {
-        Scope { ranks: topology.ranks.len(), one_core: false }
+        let devices = if topology.has_devices() { Devices::Equals } else { Devices::Idle };
+        Scope { ranks: topology.ranks.len(), one_core: false, devices }
     }
 
-    /// The whole cluster, then each smaller power of two of its ranks, then one core.
+    /// The scopes with devices, and then those without: the whole cluster, each smaller power of
+    /// two of its ranks, and one core.
     pub fn narrowing(topology: &Topology) -> Vec<Scope> {
+        let whole = Scope::whole(topology);
         let fewer = |&ranks: &usize| (ranks > 1).then(|| ranks.next_power_of_two() / 2);
-        let counts = std::iter::successors(Some(topology.ranks.len()), fewer);
-        let last = (topology.ranks[0].cores > 1).then_some(Scope { ranks: 1, one_core: true });
-        counts.map(|ranks| Scope { ranks, one_core: false }).chain(last).collect()
+        let counts = std::iter::successors(Some(whole.ranks), fewer);
+        let mut scopes = Vec::new();
+        for ranks in counts.clone().filter(|&ranks| ranks == whole.ranks || ranks == 1) {
+            if topology.ranks[..ranks].iter().any(|rank| !rank.devices.is_empty()) {
+                // Whole arrays take the fewest launches, but only tiles overlap with transfers.
+                let favoured = [2, 1].map(|shares| Devices::Favoured { shares });
+                let ways = [Devices::Equals].into_iter().chain(favoured);
+                scopes.extend(ways.map(|devices| Scope { ranks, devices, ..whole }));
+            }
+        }
+        let cores = Scope { devices: Devices::Idle, ..whole };
+        scopes.extend(counts.map(|ranks| Scope { ranks, ..cores }));
+        let last = Scope { ranks: 1, one_core: true, ..cores };
+        scopes.extend((topology.ranks[0].cores > 1).then_some(last));
+        scopes
+    }
+
+    pub fn has_devices(self) -> bool {
+        self.devices != Devices::Idle
     }
 
     pub fn cores(self, topology: &Topology, rank: usize) -> usize {
         if self.one_core { 1 } else { topology.ranks[rank].cores }
     }
 
+    pub fn devices(self, topology: &Topology) -> impl Iterator<Item = (Machine, &Device)> {
+        let is_inside =
+            move |(machine, _): &(Machine, _)| self.has_devices() && machine.rank < self.ranks;
+        topology.devices().take_while(is_inside)
+    }
+
+    /// Every core, and then every device.
     pub fn machines(self, topology: &Topology) -> Vec<Machine> {
         let of = |rank| (0..self.cores(topology, rank)).map(move |core| Machine::core(rank, core));
-        (0..self.ranks).flat_map(of).collect()
+        (0..self.ranks).flat_map(of).chain(self.devices(topology).map(|it| it.0)).collect()
+    }
+
+    /// One machine for each memory: each rank's first core, and then every device.
+    pub fn sites(self, topology: &Topology) -> Vec<Machine> {
+        Scope { one_core: true, ..self }.machines(topology)
     }
 }

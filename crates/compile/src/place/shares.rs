@@ -2,7 +2,7 @@
 
 use partita_plan::{Topology, Work};
 
-use super::scope::Scope;
+use super::scope::{Devices, Scope};
 
 /// Shares may leave this much of the cluster's speed unused.
 const TOLERANCE: f64 = 0.08;
@@ -14,12 +14,15 @@ const FINEST: usize = 4;
 const MIXTURE: Work =
     Work { dense_flops: 4e9, map_ops: 1e9, memory_bytes: 1e9, steps: 0.0, fixed_seconds: 0.0 };
 
-/// How many equal shares the scope's cores need, and how many its ranks do. Alike ones need one each.
+/// How many equal shares the scope's machines need, and how many its ranks do. Alike ones need one each.
 pub(super) fn count(topology: &Topology, scope: Scope) -> (usize, usize) {
+    let devices = scope.devices(topology).filter(|_| scope.devices == Devices::Equals);
+    let devices: Vec<_> = devices.map(|(_, device)| 1.0 / device.speed.seconds(&MIXTURE)).collect();
+    let scope = Scope { devices: Devices::Idle, ..scope };
     let speed = |rank: usize| 1.0 / topology.ranks[rank].speed.seconds(&MIXTURE);
     let cores: Vec<_> = scope.machines(topology).iter().map(|core| speed(core.rank)).collect();
     let of_rank = |rank| speed(rank) * scope.cores(topology, rank) as f64;
-    (fewest(&cores), fewest(&(0..scope.ranks).map(of_rank).collect::<Vec<_>>()))
+    (fewest(&[cores, devices].concat()), fewest(&(0..scope.ranks).map(of_rank).collect::<Vec<_>>()))
 }
 
 /// The fewest shares that can be dealt out nearly in proportion to `speeds`, or else the best.

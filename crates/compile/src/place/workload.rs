@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use partita_base::Region;
 use partita_plan::{
-    Boundary, Costs, Dependencies, Dependency, Machine, ModelCosts, Outputs, Placement, Role, Slot,
-    TaskGraph, TaskId, Topology,
+    ArrayId, Boundary, Costs, Dependencies, Dependency, Link, Machine, ModelCosts, Outputs,
+    Placement, Role, Slot, TaskGraph, TaskId, Topology, Way,
 };
 use partita_sched::{self as sched, Builder, Network, NetworkId, Problem, Schedule};
 
@@ -56,58 +57,91 @@ impl<'a> Workload<'a> {
         (0..self.graph.tasks.len()).map(TaskId::new)
     }
 
-    /// The seconds that `task` takes on a core of `rank`, or infinity if it may not run there.
-    pub fn seconds(&self, task: TaskId, rank: usize) -> f64 {
-        match &self.graph.tasks[task.index()].ranks {
-            Some(ranks) if !ranks.contains(&rank) => f64::INFINITY,
-            _ => self.costs.task(task, rank).total(),
+    /// The seconds that `task` takes on a machine, or infinity if it may not run there.
+    pub fn seconds(&self, task: TaskId, Machine { rank, device, .. }: Machine) -> f64 {
+        match (&self.graph.tasks[task.index()].ranks, device) {
+            (Some(ranks), _) if !ranks.contains(&rank) => f64::INFINITY,
+            (_, Some(device)) => self.costs.launch(task, rank, device).total(),
+            (_, None) => self.costs.task(task, rank).total(),
         }
     }
 
-    /// The ranks that can run `task`. There is at least one.
-    pub fn able_ranks(&self, task: TaskId) -> Result<Vec<usize>, CompileError> {
-        let ranks = 0..self.topology.ranks.len();
-        let able: Vec<_> = ranks.filter(|&rank| self.seconds(task, rank).is_finite()).collect();
-        if able.is_empty() {
-            let task = describe(self.graph, task);
-            return Err(CompileError::Infeasible(format!("no rank of the cluster can run {task}")));
-        }
-        Ok(able)
+    /// The last rank that has one of `sites` on which `task` can run.
+    fn last_able_rank(&self, task: TaskId, sites: &[Machine]) -> Result<usize, CompileError> {
+        let able = sites.iter().filter(|&&site| self.seconds(task, site).is_finite());
+        able.map(|site| site.rank).max().ok_or_else(|| {
+            let mut text = format!("no rank of the cluster can run {}", describe(self.graph, task));
+            if self.topology.has_devices() {
+                text += "; a device needs the kernels for a task, and the memory for its tiles";
+            }
+            CompileError::Infeasible(text)
+        })
     }
 
-    /// The problem of placing each task on the rank that `wish` names, or else anywhere in `scope`.
+    /// The links from one memory to another, in a row. What is on a device passes through its host.
+    fn route(&self, from: Machine, to: Machine) -> (f64, f64) {
+        let bus =
+            |end: Machine, way| Some(self.topology.ranks[end.rank].devices[end.device?].bus(way));
+        let between = (from.rank != to.rank).then(|| self.topology.link(from.rank, to.rank));
+        let links = [bus(from, Way::Down), between, bus(to, Way::Up)].into_iter().flatten();
+        let join = |a: Link, b: Link| Link {
+            latency: a.latency + b.latency,
+            bandwidth: 1.0 / (1.0 / a.bandwidth + 1.0 / b.bandwidth),
+        };
+        links.reduce(join).map_or((0.0, f64::INFINITY), |link| (link.latency, link.bandwidth))
+    }
+
+    /// The user's time for a box along that route.
+    fn own_seconds(&self, (array, region): (ArrayId, &Region), from: Machine, to: Machine) -> f64 {
+        let bus =
+            |end: Machine, way| Some(self.costs.bus(array, region, (end.rank, end.device?), way));
+        let between =
+            (from.rank != to.rank).then(|| self.costs.transfer(array, region, from.rank, to.rank));
+        [bus(from, Way::Down), between, bus(to, Way::Up)]
+            .iter()
+            .flatten()
+            .map(|it| it.latency)
+            .sum()
+    }
+
+    /// The problem of placing each task at the site that `wish` names, or else anywhere in `scope`.
     /// A task that cannot run there goes wherever it can.
     pub fn pose(
         &self,
         scope: Scope,
-        wish: &dyn Fn(TaskId) -> Option<usize>,
+        wish: &dyn Fn(TaskId) -> Option<Machine>,
         purpose: Purpose,
     ) -> Result<Posed, CompileError> {
-        let wished = |task| wish(task).map_or(0..scope.ranks, |rank| rank..rank + 1);
-        let granted: Vec<bool> = self
-            .tasks()
-            .map(|task| wished(task).any(|rank| self.seconds(task, rank).is_finite()))
-            .collect();
+        let inside = scope.sites(self.topology);
+        let is_granted = |task| match wish(task) {
+            Some(site) => self.seconds(task, site).is_finite(),
+            None => inside.iter().any(|&site| self.seconds(task, site).is_finite()),
+        };
+        let granted: Vec<bool> = self.tasks().map(is_granted).collect();
         // One idle rank beyond the scope is enough to price outputs that must reach every rank.
         let mut ranks = (scope.ranks + 1).min(self.topology.ranks.len());
         let named: BTreeSet<usize> = self.boundary.named_ranks().collect();
         ranks = named.last().map_or(ranks, |last| ranks.max(last + 1));
+        let anywhere = Scope { ranks: self.topology.ranks.len(), ..scope }.sites(self.topology);
         for task in self.tasks().filter(|task| !granted[task.index()]) {
-            ranks = self.able_ranks(task)?.into_iter().fold(ranks, |most, rank| most.max(rank + 1));
+            ranks = ranks.max(self.last_able_rank(task, &anywhere)? + 1);
         }
         let machines = Scope { ranks, ..scope }.machines(self.topology);
-        let describe = |&Machine { rank, .. }: &Machine| sched::Machine {
-            name: format!("rank {rank}"),
-            kind: rank,
-            site: rank,
+        let sites = Scope { ranks, ..scope }.sites(self.topology);
+        let describe = |(index, &Machine { rank, device, .. }): (usize, &Machine)| {
+            // Both lists end with the devices.
+            let site = device.map_or(rank, |_| index + sites.len() - machines.len());
+            sched::Machine { name: format!("rank {rank}"), kind: site, site }
         };
-        let mut builder = Builder::new(machines.iter().map(describe).collect());
+        let mut builder = Builder::new(machines.iter().enumerate().map(describe).collect());
         let only_on = |home| move |rank| if rank == home { 0.0 } else { f64::INFINITY };
         builder.task("", only_on(0));
         for task in self.tasks() {
-            let allowed = if granted[task.index()] { wished(task) } else { 0..ranks };
-            builder.task("", |rank| match allowed.contains(&rank) {
-                true => self.seconds(task, rank),
+            let (is_free, wished) = (!granted[task.index()], wish(task));
+            let allows =
+                |site: Machine| is_free || wished.map_or(site.rank < scope.ranks, |it| it == site);
+            builder.task("", |site| match allows(sites[site]) {
+                true => self.seconds(task, sites[site]),
                 false => f64::INFINITY,
             });
         }
@@ -115,14 +149,25 @@ impl<'a> Workload<'a> {
         let mut sources = BTreeMap::from([(0, INPUTS)]);
         sources.extend(named.iter().map(|&rank| (rank, builder.task("", only_on(rank)))));
 
-        let free = builder.network(Network::free(ranks));
-        let links = builder.network(Network::from_fn(ranks, |from, to| {
-            let link = self.topology.link(from, to);
-            (link.latency, link.bandwidth)
-        }));
-        let links = (purpose == Purpose::Placing && ranks > 1).then_some(links);
-        let mut wiring =
-            Wiring { workload: self, purpose, builder, sources, free, links, merged: Vec::new() };
+        let free = builder.network(Network::free(sites.len()));
+        let links = Network::from_fn(sites.len(), |from, to| self.route(sites[from], sites[to]));
+        let links = builder.network(links);
+        let links = (purpose == Purpose::Placing && sites.len() > 1).then_some(links);
+        let uploads = links.filter(|_| sites.len() > ranks).map(|_| {
+            let upload = |_, to: usize| self.route(host_of(sites[to]), sites[to]);
+            builder.network(Network::from_fn(sites.len(), upload))
+        });
+        let mut wiring = Wiring {
+            workload: self,
+            purpose,
+            builder,
+            sites,
+            sources,
+            free,
+            links,
+            uploads,
+            merged: Vec::new(),
+        };
         for task in self.tasks() {
             wiring.connect(self.dependencies.of(task), number(task));
         }
@@ -165,6 +210,10 @@ impl<'a> Workload<'a> {
     }
 }
 
+fn host_of(machine: Machine) -> Machine {
+    Machine::core(machine.rank, 0)
+}
+
 /// A task as its user knows it.
 pub(super) fn describe(graph: &TaskGraph, task: TaskId) -> String {
     let task = &graph.tasks[task.index()];
@@ -176,10 +225,13 @@ struct Wiring<'a> {
     workload: &'a Workload<'a>,
     purpose: Purpose,
     builder: Builder,
+    sites: Vec<Machine>,
     /// The task that stands for the inputs on each rank where some start.
     sources: BTreeMap<usize, usize>,
     free: NetworkId,
     links: Option<NetworkId>,
+    /// For inputs that every host has, if there are devices.
+    uploads: Option<NetworkId>,
     merged: Vec<(usize, usize)>,
 }
 
@@ -188,6 +240,7 @@ impl Wiring<'_> {
     fn connect(&mut self, dependencies: &[Dependency], to: usize) {
         let Workload { graph, topology, boundary, costs, .. } = self.workload;
         let model = ModelCosts { graph, topology };
+        let (workload, sites) = (self.workload, &self.sites);
         self.merged.clear();
         for dependency in dependencies {
             let mut source = INPUTS;
@@ -202,17 +255,29 @@ impl Wiring<'_> {
                 },
                 Dependency::Data { .. } => true,
                 Dependency::Order(_) => {
-                    self.purpose == Purpose::Placing || topology.ranks.len() == 1
+                    self.purpose == Purpose::Placing
+                        || (topology.ranks.len() == 1 && !topology.has_devices())
                 }
             };
             if !binds {
+                match self.uploads.zip(dependency.data()) {
+                    Some((_, data)) if costs.has_own_transfers() => {
+                        let upload =
+                            |_, b: usize| workload.own_seconds(data, host_of(sites[b]), sites[b]);
+                        self.builder.edge_with(INPUTS, to, upload);
+                    }
+                    Some((uploads, (array, region))) => {
+                        self.builder.edge(INPUTS, to, model.bytes(array, region) as f64, uploads);
+                    }
+                    None => {}
+                }
                 continue;
             }
             let from = dependency.task().map_or(source, number);
             match dependency.data() {
-                Some((array, region)) if self.links.is_some() && costs.has_own_transfers() => {
+                Some(data) if self.links.is_some() && costs.has_own_transfers() => {
                     self.builder
-                        .edge_with(from, to, |a, b| costs.transfer(array, region, a, b).latency);
+                        .edge_with(from, to, |a, b| workload.own_seconds(data, sites[a], sites[b]));
                 }
                 Some((array, region)) => self.merged.push((from, model.bytes(array, region))),
                 None => self.merged.push((from, 0)),

@@ -13,11 +13,11 @@ const MAX_BOXES: usize = 4;
 /// The most operations that a merged task lists by name.
 const MAX_NAMES: usize = 12;
 
-/// The same work in the same order, with neighbours that are tiny joined, if they depend on the same
-/// `waits` and lie in the same of several `bands` of positions.
+/// The same work in the same order, with neighbours that are tiny joined, if they are of the same
+/// `classes` and lie in the same of several `bands` of positions.
 pub fn merge_tiny(
     tasks: Vec<Task>,
-    waits: &[impl PartialEq],
+    classes: &[impl PartialEq],
     may_merge: &dyn Fn(ArrayId) -> bool,
     bands: usize,
 ) -> Vec<Task> {
@@ -33,7 +33,7 @@ pub fn merge_tiny(
     let mut open: Option<FxHashMap<ArrayId, SmallVec<[u32; MAX_BOXES]>>> = None;
     for (index, task) in tasks.into_iter().enumerate() {
         open.take_if(|_| {
-            waits[index] != waits[index - 1] || merged.last().map(band) != Some(band(&task))
+            classes[index] != classes[index - 1] || merged.last().map(band) != Some(band(&task))
         });
         if !is_tiny(&task) {
             open = None;

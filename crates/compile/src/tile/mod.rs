@@ -9,6 +9,7 @@ mod builder;
 mod cost;
 mod demand;
 mod depth_first;
+mod device;
 mod factor;
 mod files;
 mod follow;
@@ -41,6 +42,7 @@ use self::ownership::overwritten_arg;
 use crate::{Files, Rewrites};
 
 pub use self::bands::Spread;
+pub use self::device::DeviceTiling;
 pub(crate) use self::files::pin_to_root;
 
 /// A shorter task does not repay handing it to another core.
@@ -58,6 +60,7 @@ pub struct Tiling {
     pub tile: Option<usize>,
     /// The longest side of a block, in place of one chosen by cost.
     pub block: Option<usize>,
+    pub devices: Option<DeviceTiling>,
 }
 
 /// How much memory tasks may take.
@@ -183,7 +186,11 @@ impl Grouped {
             let may_merge =
                 |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
             let bands = spread.map_or(1, |spread| spread.ranks);
-            tasks.tasks = merge::merge_tiny(tasks.tasks, &waits, &may_merge, bands);
+            // One step that no device has would keep all the others off devices too.
+            let suits =
+                |task| tiling.devices.is_some_and(|it| it.abilities.suffice_for(&tasks, task));
+            let classes: Vec<_> = waits.into_iter().zip(tasks.tasks.iter().map(suits)).collect();
+            tasks.tasks = merge::merge_tiny(tasks.tasks, &classes, &may_merge, bands);
         }
         Ok(tasks)
     }

@@ -12,7 +12,7 @@ use super::group::{Group, Kind};
 use super::partials::Partials;
 use super::stages::Stages;
 use super::write_back::{self, Replacement};
-use super::{Analysed, TileError, Tiling, grid, loops, sizes, tally};
+use super::{Analysed, TileError, Tiling, device, grid, loops, tally};
 
 /// A root, ready to be cut.
 struct Cut<'a> {
@@ -48,9 +48,11 @@ pub fn emit<'a>(
 ) -> Result<Vec<ValueId>, TileError> {
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
     let first_task = builder.tasks.tasks.len();
-    let offers = if spread.is_none() { offers } else { &[] };
+    // Writing back redirects only the body for cores, and its thin bands do not suit a device.
+    let offers = if spread.is_none() && tiling.devices.is_none() { offers } else { &[] };
     let band = write_back::band_length(&mut streamer, builder, offers, tiling);
-    let (tile_shape, block_shape) = sizes::choose(&mut streamer, builder, group, tiling, band);
+    let (tile_shape, block_shape, device_block) =
+        device::choose(&mut streamer, builder, group, tiling, band);
     let bands = Bands::new(&mut streamer, builder, spread, tile_shape, tiling.tile.is_none());
     super::check_task_count(builder, bands.count())?;
     let mut partials = Partials::default();
@@ -67,8 +69,13 @@ pub fn emit<'a>(
             }
         }
         if shares.iter().any(Option::is_some) {
+            let twin = device_block.as_ref().map(|block| {
+                let body = streamer.body(builder, &tile, block, shares.clone());
+                builder.task(body, &streamer.label, position)
+            });
             let body = streamer.body(builder, &tile, &block_shape, shares);
-            builder.push(body, &streamer.label, position);
+            let task = builder.push(body, &streamer.label, position);
+            twin.into_iter().for_each(|twin| device::attach(task, twin));
         }
         for (root, total, partial, region) in unfinished {
             let fold = streamer.cuts[root].fold.expect("only a reduction is partial");

@@ -54,7 +54,12 @@ pub fn emit<'a>(
     let count = grid::count(&domain, &shape);
     super::check_task_count(builder, count)?;
     for (index, tile) in grid::boxes(&domain, &shape).enumerate() {
-        let body = body(graph, builder, node, &tile, has_columns);
+        let mut body = body(graph, builder, node, &tile, has_columns);
+        // No device swaps rows, but one may do the solves that follow.
+        if tiling.devices.is_some() && matches!(node.op, Op::Linalg(Linalg::LuSolve)) {
+            let swap = Body::once(vec![body.loops[0].steps.remove(0)]);
+            builder.push(swap, &label, grid::position(index, count));
+        }
         let task = builder.push(body, &label, grid::position(index, count));
         if let Op::Host(call) = &node.op {
             task.work.fixed_seconds =

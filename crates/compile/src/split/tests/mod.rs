@@ -1,6 +1,7 @@
 //! Tests of the split, and of the checker on what the split makes.
 
 mod corruptions;
+mod devices;
 mod edge_corruptions;
 mod examples;
 mod machine;

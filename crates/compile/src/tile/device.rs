@@ -1,0 +1,107 @@
+//! Tiles for devices, which want few large launches and have no cache to block for.
+//!
+//! A task that a device could run gets a second body. Placement decides which of the two stays.
+
+use partita_base::Shape;
+use partita_plan::{Abilities, Access, Lowering, Mode, Operand, Task};
+
+use super::builder::Builder;
+use super::group::Group;
+use super::stream::Streamer;
+use super::{Tiling, grid, sizes};
+
+/// Fitting a device's memory cuts a tile, or a block, in half at most this often.
+const MOST_HALVINGS: usize = 12;
+
+/// What the tiles that devices could run are sized for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceTiling {
+    /// In place of [`Tiling::machines`].
+    pub machines: usize,
+    /// What at least one device can do.
+    pub abilities: Abilities,
+    /// The least memory of any device.
+    pub bytes: usize,
+}
+
+/// The shapes of the group's tiles, of their blocks on a core, and of those on a device if they differ.
+pub fn choose<'a>(
+    streamer: &mut Streamer<'a>,
+    builder: &mut Builder<'a>,
+    group: &Group,
+    tiling: &Tiling,
+    band: Option<usize>,
+) -> (Shape, Shape, Option<Shape>) {
+    let devices = tiling.devices.filter(|devices| {
+        let domain = streamer.domain.clone();
+        !domain.is_empty() && {
+            let whole = streamer.trial(builder, &domain);
+            devices.abilities.suffice_for(&builder.tasks, &whole)
+        }
+    });
+    let Some(DeviceTiling { machines, bytes, .. }) = devices else {
+        let (tile, block) = sizes::choose(streamer, builder, group, tiling, band);
+        return (tile, block, None);
+    };
+    let (mut tile, block) =
+        sizes::choose(streamer, builder, group, &Tiling { machines, ..*tiling }, band);
+    let mut needs = |shape: &Shape| {
+        let cell = grid::middle(&streamer.domain, shape);
+        let task = streamer.trial(builder, &cell);
+        let size = |a: &Access| a.region.elements() * builder.ty(a.array).dtype.size();
+        (task.accesses.iter().map(size).fold(0, usize::saturating_add), task.scratch_bytes)
+    };
+    if tiling.tile.is_none() {
+        tile = halve_to(bytes / 2, tile, |shape| needs(shape).0);
+    }
+    let block: Shape = block.iter().zip(&tile).map(|(&block, &tile)| block.min(tile)).collect();
+    let large = tiling.block.is_none().then(|| halve_to(bytes / 4, tile.clone(), |s| needs(s).1));
+    let large = large.filter(|large| *large != block);
+    (tile, block, large)
+}
+
+/// Halves `shape` until it needs at most `limit` bytes, or halving no longer helps.
+fn halve_to(limit: usize, mut shape: Shape, mut bytes: impl FnMut(&Shape) -> usize) -> Shape {
+    let mut need = bytes(&shape);
+    for _ in 0..MOST_HALVINGS {
+        let axes = (0..shape.len()).filter(|&axis| need > limit && shape[axis] > 1);
+        let halves = axes.map(|axis| {
+            let mut half = shape.clone();
+            half[axis] = half[axis].div_ceil(2);
+            (bytes(&half), half)
+        });
+        match halves.min_by_key(|half| half.0).filter(|half| half.0 < need - need / 8) {
+            Some(best) => (need, shape) = best,
+            None => break,
+        }
+    }
+    shape
+}
+
+/// Gives `task` the body of `twin`, which does the same work, for use on a device.
+pub fn attach(task: &mut Task, twin: Task) {
+    let Task { accesses, mut body, scratch_bytes, work, .. } = twin;
+    let number = |access: Access| {
+        let serves = |own: &Access| {
+            own.array == access.array
+                && own.region.contains(&access.region)
+                && own.mode.writes() == access.mode.writes()
+        };
+        let Some(index) = task.accesses.iter().position(serves) else {
+            task.accesses.push(access);
+            return task.accesses.len() as u32 - 1;
+        };
+        if access.mode == Mode::Update {
+            task.accesses[index].mode = Mode::Update;
+        }
+        index as u32
+    };
+    let numbers: Vec<u32> = accesses.into_iter().map(number).collect();
+    let steps = body.iter_mut().flat_map(|run| &mut run.steps);
+    for operand in steps.flat_map(|step| &mut step.operands) {
+        if let Operand::Array { access, .. } = operand {
+            *access = numbers[*access as usize];
+        }
+    }
+    task.on_device = Some(Box::new(Lowering { body, scratch_bytes, work }));
+}
