@@ -7,8 +7,9 @@ import operator
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import EllipsisType
 from typing import Any, TypeVar
 
 from partita import _native
@@ -17,9 +18,12 @@ from partita._simulated import run_ranks
 
 T = TypeVar("T")
 
+#: "gpu", "all" or a part of a device's name, or a list with one of those or `None` for each rank.
+Devices = str | Sequence[str | None] | None
+
 
 class Cluster:
-    """Ranks and their cores. A cluster keeps its threads and its memory between calls."""
+    """Ranks, their cores and their devices. It keeps its threads and memory between calls."""
 
     _native: _native.Cluster
     _recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
@@ -33,28 +37,43 @@ class Cluster:
         raise TypeError("use Cluster.local(), .simulated(ranks), .mpi() or .from_file(path)")
 
     @staticmethod
-    def local(cores: int | None = None) -> Cluster:
-        """This process alone, on `cores` threads or on every core that it may use."""
+    def local(cores: int | None = None, devices: Devices = None) -> Cluster:
+        """This process alone, on `cores` threads or on every core that it may use.
+
+        It uses devices only if `devices` says which: "gpu", "all" or a part of their name.
+        """
         count = None if cores is None else positive("cores", cores)
-        return _wrap(_native.Cluster.local(count), (Cluster.local, (cores,)))
+        return _wrap(
+            _equip(_native.Cluster.local(count), devices), (Cluster.local, (cores, devices))
+        )
 
     @staticmethod
-    def simulated(ranks: int, cores: int = 1, seed: int | None = None) -> Cluster:
+    def simulated(
+        ranks: int, cores: int = 1, seed: int | None = None, devices: Devices = None
+    ) -> Cluster:
         """Ranks as threads of this process that really exchange messages.
 
         With a `seed`, ready instructions run and transfers end in a random order, for tests.
+        The ranks share out the `devices`, which may be a list that says what each rank takes.
         """
         native = _native.Cluster.simulated(positive("ranks", ranks), positive("cores", cores), seed)
-        return _wrap(native, (Cluster.simulated, (ranks, cores, seed)))
+        return _wrap(_equip(native, devices), (Cluster.simulated, (ranks, cores, seed, devices)))
 
     @staticmethod
-    def mpi(comm: Any = None) -> Cluster:
-        """Every rank of the job, or those of an mpi4py communicator. All of them must call this."""
-        if comm is None:
+    def mpi(comm: Any = None, devices: Devices | EllipsisType = ...) -> Cluster:
+        """Every rank of the job, or those of an mpi4py communicator. All of them must call this.
+
+        Ranks on one host share out its `devices`. If one rank passes them all must, and a rank that
+        wants none passes `None`.
+        """
+        if comm is None and devices is ...:
             return _job()
-        cluster = _wrap(_adopt(comm), None)
+        native = _job()._native if comm is None else _adopt(comm)
+        if devices is not ...:
+            native = native.with_devices(_selections(native, devices))
+        cluster = _wrap(native, None)
         cluster._comm = comm
-        return _announce(cluster)
+        return cluster if comm is None else _announce(cluster)
 
     @staticmethod
     def from_file(path: str | os.PathLike[str]) -> Cluster:
@@ -101,12 +120,17 @@ class Cluster:
         """How many cores each rank has."""
         return tuple(self._native.cores)
 
+    @property
+    def devices(self) -> tuple[tuple[str, ...], ...]:
+        """The names of each rank's devices."""
+        return tuple(map(tuple, self._native.devices))
+
     def __repr__(self) -> str:
         return repr(self._native)
 
     def __reduce__(self) -> tuple[Callable[..., Cluster], tuple[Any, ...]]:
         if self._recipe is None:
-            raise TypeError("a cluster over an mpi4py communicator cannot be pickled")
+            raise TypeError("an MPI cluster with its own communicator or devices cannot be pickled")
         return self._recipe
 
 
@@ -117,6 +141,22 @@ def positive(name: str, value: Any) -> int:
     if not 1 <= (count := operator.index(value)) < 2**63:
         raise ValueError(f"{name} must be at least 1 and below 2**63, not {value!r}")
     return count
+
+
+def _selections(native: _native.Cluster, devices: Any) -> list[str | None]:
+    each = list(devices) if isinstance(devices, list | tuple) else [devices] * len(native.cores)
+    if not all(choice is None or (isinstance(choice, str) and choice) for choice in each):
+        error = TypeError(
+            'devices must be "gpu", "all", a part of a name or None, or a list of those with one '
+            f"for each rank, not {devices!r}"
+        )
+        native.abstain(error)
+        raise error
+    return each
+
+
+def _equip(native: _native.Cluster, devices: Devices) -> _native.Cluster:
+    return native if devices is None else native.with_devices(_selections(native, devices))
 
 
 def _wrap(

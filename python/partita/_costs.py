@@ -19,6 +19,8 @@ class TaskInfo(NamedTuple):
     bytes: int
     """Of those tiles together."""
     line: str
+    fits_device: bool
+    """Whether some device of the cluster has the kernels and the memory for it."""
 
 
 class ValueInfo(NamedTuple):
@@ -34,6 +36,7 @@ class MachineInfo(NamedTuple):
 
     name: str
     kind: str
+    """Either "cpu" or "device"."""
     host: str
     rank: int
 

@@ -31,6 +31,8 @@ class ScheduledTask(NamedTuple):
     core: int
     start: float
     end: float
+    device: int | None = None
+    """Which of the rank's devices runs it, if no core does."""
 
 
 class Run(NamedTuple):
@@ -42,6 +44,8 @@ class Run(NamedTuple):
     """By all ranks together."""
     peak_memory: tuple[int, ...]
     """For each rank, the bytes of arena, scratch and results that it held."""
+    device_tasks: int
+    """How many tasks ran on devices, on all ranks together."""
 
 
 class Plan(Runner):
@@ -132,7 +136,7 @@ class Plan(Runner):
     def last_run(self) -> Run | None:
         """The latest call that succeeded, if there has been one."""
         run = self._native.last_run()
-        return None if run is None else Run(run[0], run[1], tuple(run[2]))
+        return None if run is None else Run(run[0], run[1], tuple(run[2]), run[3])
 
     def explain(self) -> str:
         """The plan and the reasons for it, in words."""

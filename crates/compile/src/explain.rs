@@ -80,7 +80,10 @@ impl Compiled {
         if launches == 0 {
             let trials = self.forecast.trials.iter().filter(|trial| trial.devices > 0);
             return Some(match trials.map(|trial| trial.makespan).min_by(f64::total_cmp) {
-                Some(best) => format!("idle: the best plan that uses one takes {}", seconds(best)),
+                Some(best) => format!(
+                    "idle: the best plan that uses one takes {}, which is no clear gain",
+                    seconds(best)
+                ),
                 None => "idle: no task can run on one and end sooner".into(),
             });
         }

@@ -1,6 +1,7 @@
 //! The machines that calls run on, with the threads and memory that they keep between calls.
 
 mod described;
+mod devices;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};

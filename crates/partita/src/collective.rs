@@ -235,18 +235,21 @@ impl Group {
     pub fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
         let began = Instant::now();
         let finished = reserved.run().map_err(Error::from);
-        let (finished, status) = split(finished, |done| (done.bytes_sent, done.memory));
+        let (finished, status) =
+            split(finished, |done| (done.bytes_sent, done.memory, done.device_tasks));
         let all = self.agree(status, watch)?;
         let finished = finished.expect("no rank has failed");
         let mut timings = vec![Vec::new(); all.len()];
         timings[self.communicator.rank()] = finished.timings;
-        let bytes_sent = all.iter().map(|&(sent, _)| sent).sum();
-        let peak_memory = all.iter().map(|&(_, memory)| memory).collect();
+        let bytes_sent = all.iter().map(|&(sent, ..)| sent).sum();
+        let device_tasks = all.iter().map(|&(.., tasks)| tasks).sum();
+        let peak_memory = all.iter().map(|&(_, memory, _)| memory).collect();
         Ok((
             finished.outputs,
             Run {
                 seconds: began.elapsed().as_secs_f64(),
                 bytes_sent,
+                device_tasks,
                 peak_memory,
                 timings,
                 stages: Vec::new(),

@@ -75,6 +75,8 @@ pub struct Run {
     pub seconds: f64,
     /// By all ranks together.
     pub bytes_sent: usize,
+    /// How many tasks ran on devices, on all ranks together.
+    pub device_tasks: usize,
     /// For each rank, the bytes of arena, scratch and results that it held.
     pub peak_memory: Vec<usize>,
     /// For each rank, one for each instruction. Those of other processes are empty.

@@ -62,6 +62,7 @@ pub use partita_compile::pricing;
 pub use partita_compile::{Compiled, Rewrites, Scheduler, order};
 pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot, Topology};
+pub use partita_runtime::device::Selection as DeviceSelection;
 pub use partita_runtime::{CallFiles, Draft, NewFile, StoredArray};
 pub use partita_runtime::{
     Element, HostError, HostFunction, Progress, Timing, Values, release_spare_memory,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use partita::comm::{self, Communicator};
-use partita::site;
+use partita::{DeviceSelection, site};
 use pyo3::prelude::*;
 
 use crate::boundary::{detached, portable};
@@ -56,6 +56,19 @@ impl Cluster {
     fn from_mpi_handle(py: Python<'_>, handle: usize) -> PyResult<Cluster> {
         // SAFETY: the only caller takes the handle from an intracommunicator that it holds.
         make(py, || partita::Cluster::over(unsafe { Communicator::from_mpi_handle(handle) }?))
+    }
+
+    /// `selections` has one for each rank.
+    fn with_devices(&self, py: Python<'_>, selections: Vec<Option<String>>) -> PyResult<Cluster> {
+        let parse = |text: Option<String>| text?.parse::<DeviceSelection>().ok();
+        let selections: Vec<_> = selections.into_iter().map(parse).collect();
+        make(py, || self.0.with_devices_by_rank(&selections))
+    }
+
+    #[getter]
+    fn devices(&self) -> Vec<Vec<String>> {
+        let ranks = self.0.topology().ranks.iter();
+        ranks.map(|rank| rank.devices.iter().map(|device| device.name.clone()).collect()).collect()
     }
 
     #[getter]

@@ -117,9 +117,11 @@ impl Function {
         detached(py, |interrupted| self.0.report(coverage, interrupted)).map(report::Report)
     }
 
-    /// Seconds, bytes sent and each rank's memory.
-    fn last_run(&self) -> Option<(f64, usize, Vec<usize>)> {
-        self.0.last_run().map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone()))
+    /// Seconds, bytes sent, each rank's memory and the tasks that devices ran.
+    fn last_run(&self) -> Option<(f64, usize, Vec<usize>, usize)> {
+        self.0
+            .last_run()
+            .map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone(), run.device_tasks))
     }
 
     /// `inputs` are gapless arrays of the graph's input types, stored or resident arrays, or `None`.
@@ -192,8 +194,8 @@ fn call_host(
     Ok(())
 }
 
-/// A task's operations, line, rank, core, start and end.
-type Scheduled = (Vec<String>, String, usize, usize, f64, f64);
+/// A task's operations, line, rank, core, start, end and device.
+type Scheduled = (Vec<String>, String, usize, usize, f64, f64, Option<usize>);
 
 #[pyclass(frozen, module = "partita._native")]
 pub struct Compiled(Arc<partita::Compiled>);
@@ -221,7 +223,7 @@ impl Compiled {
         let tasks = graph.tasks.iter().zip(&self.0.placement().slots);
         let entries = tasks.map(|(task, &partita::Slot { machine, start, end })| {
             let line = graph.sources[task.source.index()].to_string();
-            (task.operations.to_vec(), line, machine.rank, machine.core, start, end)
+            (task.operations.to_vec(), line, machine.rank, machine.core, start, end, machine.device)
         });
         entries.collect()
     }

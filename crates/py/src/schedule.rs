@@ -137,6 +137,7 @@ pub fn comptime(callable: Py<PyAny>) -> CompTime {
                     task.flops,
                     task.bytes,
                     task.line.to_string(),
+                    task.fits_device,
                 );
                 callable.bind(py).call1((task, fields(machine)))?.extract()
             };

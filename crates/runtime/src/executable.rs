@@ -131,6 +131,7 @@ pub struct Executable {
     pub(crate) transfers: bool,
     /// One for each of the rank's devices, or none if it uses none.
     pub(crate) devices: Vec<Option<DeviceProgram>>,
+    pub(crate) device_tasks: usize,
 }
 
 impl Executable {

@@ -52,6 +52,8 @@ pub struct Finished {
     /// One for each instruction.
     pub timings: Vec<Timing>,
     pub bytes_sent: usize,
+    /// How many tasks ran on devices.
+    pub device_tasks: usize,
     /// The bytes of arena, scratch and results that the run held.
     pub memory: usize,
 }
@@ -183,7 +185,8 @@ impl Reserved<'_> {
             _ => 0,
         });
         let memory = executable.arena_bytes() + held;
-        Ok(Finished { outputs: results, timings, bytes_sent: sent.sum(), memory })
+        let device_tasks = executable.device_tasks;
+        Ok(Finished { outputs: results, timings, bytes_sent: sent.sum(), device_tasks, memory })
     }
 }
 

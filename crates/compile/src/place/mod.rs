@@ -32,6 +32,10 @@ use crate::{CompileError, Compiled, Options, Scheduler};
 /// A candidate this close to its scope's bound is not worth trying to beat.
 const CLOSE_ENOUGH: f64 = 1.01;
 
+/// A plan with devices must be this many times faster than one without, which needs no driver and
+/// builds no kernels.
+const DEVICE_MARGIN: f64 = 1.03;
+
 /// The steps of local search that a second of predicted time earns, and their limit. So the search
 /// costs a few percent of one call.
 const STEPS_PER_SECOND: f64 = 1e5;
@@ -85,14 +89,19 @@ pub(crate) fn plan(
     let mut trials = Vec::new();
     let mut refusal = None;
     for scope in scopes {
-        let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| best.candidate.trial.makespan);
+        let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| {
+            let Trial { makespan, devices, .. } = best.candidate.trial;
+            if devices > 0 && !scope.has_devices() { makespan * DEVICE_MARGIN } else { makespan }
+        });
         let (machines, ranks) = match boundary.is_spread() {
             // Arrays that stay on their ranks are cut evenly.
             true => (scope.machines(topology).len(), scope.ranks),
             false => shares::count(topology, scope),
         };
         let Options { tile: side, block, .. } = *options;
-        let devices = devices::tiling(topology, scope, machines);
+        // Merged with other work, a task that `comptime` keeps off the cores would escape it.
+        let is_judged = options.pricing.comptime.is_some() && !scope.has_devices();
+        let devices = devices::tiling(topology, if is_judged { whole } else { scope }, machines);
         let graph = tile(&Tiling { machines, ranks, tile: side, block, devices })?;
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {

@@ -199,6 +199,7 @@ fn conclude(
     let run = Run {
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: tallies.iter().map(|tally| tally.bytes_sent).sum(),
+        device_tasks: tallies.iter().map(|tally| tally.device_tasks).sum(),
         peak_memory: tallies.iter().map(|tally| tally.memory).collect(),
         timings: stages[main_stage].timings.clone(),
         stages: stages.into_iter().rev().collect(),

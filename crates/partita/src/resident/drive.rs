@@ -39,6 +39,7 @@ impl Held<'_> {
 #[derive(Default)]
 pub struct Tally {
     pub bytes_sent: usize,
+    pub device_tasks: usize,
     pub memory: usize,
     /// For each stage: how often it ran, the seconds of all those runs, and the latest's timings.
     pub stages: Vec<(usize, f64, Vec<Timing>)>,
@@ -93,8 +94,14 @@ impl<'a> Driver<'a> {
             Err(Stop::Agreed(error)) => return Err(error),
         };
         let Some(group) = self.group else { return Ok((results?, vec![walk.tally])) };
-        let (results, status) = split(results, |_| (walk.tally.bytes_sent, walk.tally.memory));
-        let tally = |(bytes_sent, memory)| Tally { bytes_sent, memory, stages: Vec::new() };
+        let (results, status) =
+            split(results, |_| (walk.tally.bytes_sent, walk.tally.device_tasks, walk.tally.memory));
+        let tally = |(bytes_sent, device_tasks, memory)| Tally {
+            bytes_sent,
+            device_tasks,
+            memory,
+            stages: Vec::new(),
+        };
         let mut tallies: Vec<_> = group.agree(status, self.watch)?.into_iter().map(tally).collect();
         tallies[self.rank()] = walk.tally;
         Ok((results.expect("no rank has failed"), tallies))
@@ -196,6 +203,7 @@ impl<'a> Driver<'a> {
         }
         let finished = reserved.run().map_err(|error| Stop::Own(error.into()))?;
         tally.bytes_sent += finished.bytes_sent;
+        tally.device_tasks += finished.device_tasks;
         tally.memory = tally.memory.max(finished.memory + stage.kept[rank]);
         let (rounds, seconds, timings) = &mut tally.stages[index];
         *seconds += finished.timings.iter().map(|timing| timing.end).fold(0.0, f64::max);

@@ -1,5 +1,7 @@
 //! The cluster file, in TOML: groups of alike nodes, and the links between them.
 
+mod devices;
+
 use std::ops::Range;
 
 use partita_plan::{Groups, Link, Rank, Speed, Topology};
@@ -27,8 +29,8 @@ const FIGURES: [Figure; 6] = [
     ("task_overhead", Quantity::Time, |speed| &mut speed.task_seconds),
     ("wake_overhead", Quantity::Time, |speed| &mut speed.wake_seconds),
 ];
-const GROUP_KEYS: [&str; 8] =
-    ["name", "count", "hosts", "cores", "ranks", "memory", "speed", "memory_bandwidth"];
+const GROUP_KEYS: [&str; 9] =
+    ["name", "count", "hosts", "cores", "ranks", "memory", "speed", "memory_bandwidth", "devices"];
 
 /// The file's text, by which a mistake finds its line.
 #[derive(Clone, Copy)]
@@ -212,7 +214,14 @@ impl Reader<'_> {
             (None, count) => (0..count.unwrap_or(1)).map(|node| placeholder(&name, node)).collect(),
             (Some(hosts), count) => self.hosts(hosts, count)?,
         };
-        hosts.iter().try_for_each(|host| roster.add(host, &node)).map_err(here)?;
+        let devices = self.devices(table, node.ranks)?;
+        for host in &hosts {
+            let first = roster.ranks.len();
+            roster.add(host, &node).map_err(here)?;
+            for (rank, device) in &devices {
+                roster.ranks[first + rank].devices.push(device.clone());
+            }
+        }
         Ok(given)
     }
 
@@ -289,5 +298,5 @@ fn node_keys(ranks: &[Rank]) -> String {
     for (key, kind, field) in FIGURES {
         text += &format!("{key} = \"{}\"\n", kind.show(*field(&mut speed)));
     }
-    text
+    text + &devices::tables(ranks)
 }

@@ -34,6 +34,7 @@ fn spread(cluster: partita::Cluster) -> partita::Options {
     partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
 }
 mod damaged;
+mod devices;
 mod dict_and_pool;
 mod files;
 mod generator;

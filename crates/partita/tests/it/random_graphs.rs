@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use partita::{Arguments, Cluster, Function, Options, Rewrites, Roles, Scheduler};
+use partita::{Arguments, Cluster, Function, Options, Rewrites, Roles, Run, Scheduler};
 use partita_ir::{Tensor, interpret};
 
 use crate::generator::Generator;
@@ -25,7 +25,7 @@ pub fn agrees(found: &Tensor, expected: &Tensor) -> bool {
             && found.to_f64().into_iter().zip(expected.to_f64()).all(near)
 }
 
-fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) {
+pub fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) -> Arc<Run> {
     let (graph, inputs) = Generator::generate(seed, longest);
     let expected = interpret(&graph, &inputs).unwrap();
     let context = || format!("seed {seed}, {options:?}\n{graph}");
@@ -48,6 +48,7 @@ fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) {
         let found = Tensor { ty: values.ty().clone(), bytes: values.bytes().to_vec() };
         assert!(agrees(&found, expected), "output {index} differs: {}", context());
     }
+    function.last_run().unwrap()
 }
 
 pub fn rewrites(rng: &mut fastrand::Rng) -> Rewrites {

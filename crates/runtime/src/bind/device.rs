@@ -24,6 +24,7 @@ impl Binder<'_> {
         buffers: &[BufferId],
     ) -> Result<Bound, RunError> {
         self.open(device)?;
+        self.bound.device_tasks += 1;
         let mut loops = Vec::new();
         for body in &self.plan.graph.tasks[task.index()].body {
             let steps = body.steps.iter().map(|step| self.device_step(step, device, buffers));

@@ -1,0 +1,90 @@
+//! Random graphs, with work on devices, equal the reference interpreter.
+
+use std::sync::Arc;
+
+use partita::pricing::Pricing;
+use partita::{Cluster, DeviceSelection, Function, Options, Roles, Scheduler, Topology};
+use partita_ir::{Tensor, interpret};
+use partita_plan::{Boundary, Device};
+use partita_runtime::{Call, Executable, Executor, as_bytes};
+
+use crate::generator::Generator;
+use crate::random_graphs::{agrees, assert_equals_interpreter, rewrites, seeds};
+
+/// Leaves the cores only what no device can run.
+fn forced() -> Pricing {
+    Pricing {
+        comptime: Some(Arc::new(|task, machine| {
+            Ok(if machine.kind == "cpu" && task.fits_device { f64::INFINITY } else { 1e-3 })
+        })),
+        ..Pricing::default()
+    }
+}
+
+/// The checker proves that a plan gives each task its values. This shows that the tasks, as they
+/// were lowered for devices, are right too: it runs them on a core, and so needs no driver.
+#[test]
+fn tasks_that_were_lowered_for_devices_are_right() {
+    let mut launches = 0;
+    for seed in seeds(4000..4200) {
+        let mut rng = fastrand::Rng::with_seed(!seed);
+        let mut topology = Topology::uniform(rng.usize(1..=3), rng.usize(1..=2));
+        for _ in 0..rng.usize(1..=3) {
+            let device = Device { memory: 1 << rng.usize(15..30), ..Device::typical("", 0) };
+            rng.choice(&mut topology.ranks).unwrap().devices.push(device);
+        }
+        let is_forced = rng.bool();
+        let options = Options {
+            cluster: Some(Cluster::described_alone(topology).unwrap()),
+            scheduler: if is_forced { Scheduler::Auto } else { Scheduler::Random(seed) },
+            pricing: if is_forced { forced() } else { Pricing::default() },
+            rewrites: rewrites(&mut rng),
+            ..Options::default()
+        };
+        let (graph, inputs) = Generator::generate(seed, if seed % 8 == 0 { 220 } else { 30 });
+        let function = Function::new(Arc::new(graph.clone()), &options, Roles::default()).unwrap();
+        let compiled = function.compiled().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        assert_eq!(compiled.checked().check_aliasing(), Ok(()), "seed {seed}");
+        let plan = compiled.plan();
+        launches += plan.launches().count();
+
+        let (core, boundary): (_, &Boundary) = (Topology::uniform(1, 1), &plan.boundary);
+        let on_core =
+            partita_compile::compile_tasks(&plan.graph, &core, boundary, &Default::default());
+        let executable = Arc::new(Executable::new(on_core.unwrap().checked(), 0).unwrap());
+        let words = |input: &Tensor| -> Vec<u64> {
+            input.bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect()
+        };
+        let words: Vec<_> = inputs.iter().map(words).collect();
+        let given: Vec<_> = words.iter().map(|words| Some(as_bytes(words))).collect();
+        let call = Call { inputs: &given, ..Call::default() };
+        let finished = Executor::default().reserve(&executable, call).unwrap().run().unwrap();
+        for (values, expected) in finished.outputs.iter().zip(interpret(&graph, &inputs).unwrap()) {
+            let values = values.as_ref().unwrap();
+            let found = Tensor { ty: values.ty().clone(), bytes: values.bytes().to_vec() };
+            assert!(agrees(&found, &expected), "seed {seed}\n{graph}");
+        }
+    }
+    assert!(launches > 200, "{launches}");
+}
+
+#[test]
+fn real_opencl_random_graphs_forced_onto_a_device() {
+    let cluster = Cluster::local(Some(1)).unwrap().with_devices(Some(&DeviceSelection::All));
+    let options =
+        Options { cluster: Some(cluster.unwrap()), pricing: forced(), ..Options::default() };
+    let runs = seeds(5000..5006).map(|seed| assert_equals_interpreter(seed, 14, &options));
+    assert!(runs.map(|run| run.device_tasks).sum::<usize>() > 0);
+}
+
+#[test]
+fn real_opencl_random_graphs_shared_at_random_with_a_device_on_one_of_two_ranks() {
+    let run = |seed| {
+        let cluster = Cluster::shuffled(2, 1, seed).unwrap();
+        let cluster = cluster.with_devices_by_rank(&[None, Some(DeviceSelection::All)]).unwrap();
+        let (cluster, scheduler) = (Some(cluster), Scheduler::Random(seed));
+        let options = Options { cluster, scheduler, tile: Some(6), ..Options::default() };
+        assert_equals_interpreter(seed, 14, &options).device_tasks
+    };
+    assert!(seeds(5000..5004).map(run).sum::<usize>() > 0);
+}
