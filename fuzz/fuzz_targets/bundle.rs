@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use partita::bundle::{Bundle, Venue};
-use partita::{ArrayType, Values};
+use partita::report::Coverage;
+use partita::{ArrayType, Compiled, Values};
 use partita_base::Kernel;
 use partita_fuzz::{file, guard, samples, scratch, seed};
 use partita_plan::Operand;
@@ -25,14 +26,14 @@ static ORIGINAL: OnceLock<(PathBuf, String, Vec<u8>)> = OnceLock::new();
 fn prepare() {
     let folder = scratch("bundle");
     let mut seeds = Vec::new();
-    for plan in samples::plans() {
+    for plan in samples::plans().into_iter().chain(samples::with_files_and_loops()) {
         plan.save(&folder).unwrap();
         seeds.push(fs::read(folder.join("plan.bin")).unwrap());
     }
     let manifest = fs::read_to_string(folder.join("manifest.txt")).unwrap();
     ORIGINAL.set((folder, manifest.clone(), seeds[seeds.len() - 1].clone())).unwrap();
     // Otherwise the target could be testing nothing but refusals.
-    assert!(seeds.iter().all(|plan| open(plan).is_ok_and(|bundle| is_small(&bundle))));
+    assert!(seeds.iter().all(|plan| is_small(&open(plan).unwrap())));
     seed("bundle", seeds.into_iter().chain([manifest.into_bytes()]));
 }
 
@@ -49,7 +50,13 @@ fn open(bytes: &[u8]) -> partita::Result<Bundle> {
 
 /// Whether a run is quick and guarded. A bundle may rightly ask for any time and memory.
 fn is_small(bundle: &Bundle) -> bool {
-    let plan = bundle.compiled().plan();
+    let files = bundle.loads().chain(bundle.saves()).map(|file| file.ty.bytes());
+    let mut arrays = bundle.inputs().map(|(_, ty, _)| ty.bytes()).chain(files);
+    arrays.all(|bytes| bytes < GUARDED_BYTES) && bundle.stages().all(is_small_stage)
+}
+
+fn is_small_stage(stage: &Compiled) -> bool {
+    let plan = stage.plan();
     let size = |operand: &Operand| match operand {
         Operand::Array { view: partita_base::IndexMap { shape, .. }, .. }
         | Operand::Scratch { shape, .. } => shape.iter().map(|&len| len.max(1) as f64).product(),
@@ -59,22 +66,27 @@ fn is_small(bundle: &Bundle) -> bool {
         let operands = run.steps.iter().flat_map(|step| &step.operands);
         run.count as f64 * (1.0 + operands.map(|operand| 100.0 + size(operand)).sum::<f64>())
     });
+    let mut peaks = stage.checked().peak_memory().iter().enumerate();
     loops.sum::<f64>() < 3e5
         && plan.programs.iter().map(|program| program.cores).sum::<usize>() <= 8
-        && bundle.compiled().checked().peak_memory().iter().all(|&peak| peak < GUARDED_BYTES)
-        // A bundle names the files that it saves, and its loops may never end.
-        && bundle.loads().chain(bundle.saves()).next().is_none()
-        && !bundle.explain().starts_with("Stage")
-        && bundle.inputs().all(|(_, ty, _)| ty.bytes() < GUARDED_BYTES)
+        && peaks.all(|(rank, &peak)| {
+            peak < 8 << 20 && peak - plan.workspace(rank).bytes < GUARDED_BYTES
+        })
 }
 
-fn input(ty: &ArrayType, rng: &mut fastrand::Rng) -> Values {
-    let diagonal = ty.shape.last().map_or(1, |len| len + 1);
-    let mut values = Values::new(ty).unwrap();
-    for (at, bytes) in values.bytes_mut().chunks_mut(ty.dtype.size()).enumerate() {
-        bytes.copy_from_slice(samples::element(ty.dtype, at % diagonal == 0, rng).as_bytes());
-    }
-    values
+/// Every file is one of ours, whatever path the bundle gives it.
+fn run(bundle: &Bundle, rng: &mut fastrand::Rng) {
+    let inputs: Vec<_> = bundle.inputs().map(|(_, ty, _)| samples::values(ty, rng)).collect();
+    let given = |values| (ArrayType::clone(Values::ty(values)), Some(Values::bytes(values)));
+    let given: Vec<_> = inputs.iter().map(given).collect();
+    let loads = bundle.loads().enumerate();
+    let loads: Vec<_> =
+        loads.map(|(at, it)| samples::stored(&format!("load{at}"), &it.ty)).collect();
+    let saves: Vec<_> =
+        (0..bundle.saves().count()).map(|at| scratch(&format!("save{at}"))).collect();
+    // A loop may have no end.
+    let began = std::time::Instant::now();
+    _ = bundle.run(&given, &loads, &saves, Some(&|| began.elapsed().as_secs() >= 2));
 }
 
 libfuzzer_sys::fuzz_target!(init: prepare(), |bytes: &[u8]| {
@@ -82,13 +94,36 @@ libfuzzer_sys::fuzz_target!(init: prepare(), |bytes: &[u8]| {
     guard::watch_end(rng.bool());
     let Ok(bundle) = open(bytes) else { return };
     bundle.explain();
-    let kernels = &bundle.compiled().plan().graph.kernels;
+    let transforms = |stage: &Compiled| {
+        stage.plan().graph.kernels.iter().any(|kernel| matches!(kernel, Kernel::Fft { .. }))
+    };
     if is_small(&bundle) {
-        let inputs: Vec<_> = bundle.inputs().map(|(_, ty, _)| input(ty, &mut rng)).collect();
-        let given = inputs.iter().map(|values| (values.ty().clone(), Some(values.bytes())));
-        _ = bundle.run(&given.collect::<Vec<_>>(), None);
-    } else if !kernels.iter().any(|kernel| matches!(kernel, Kernel::Fft { .. })) {
+        run(&bundle, &mut rng);
+    } else if !bundle.stages().any(transforms) {
         // Only a transform's preparation grows with its operands.
         _ = bundle.check_kernels();
     }
+    // Drawing takes longer than all the rest.
+    if rng.u8(..8) == 0 {
+        let report = bundle.report(Coverage::ThisProcess, None).unwrap();
+        drop((report.html(), report.perfetto(), report.dot()));
+    }
+});
+
+// A plan is mostly variable-length numbers, and most blind changes leave it undecodable.
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], len: usize, room: usize, seed: u32| {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    if len == 0 || len + 10 > room || rng.u8(..8) == 0 {
+        return libfuzzer_sys::fuzzer_mutate(bytes, len, room);
+    }
+    let at = rng.usize(..len);
+    let number = match rng.u8(..4) {
+        0 => (u64::MAX >> rng.u8(..64)) ^ rng.u64(..4),
+        1 => rng.u64(..20),
+        _ => u64::from(bytes[at]).saturating_add_signed(rng.i64(-2..=2)),
+    };
+    let encoded = postcard::to_stdvec(&number).unwrap();
+    bytes.copy_within(at + 1..len, at + encoded.len());
+    bytes[at..][..encoded.len()].copy_from_slice(&encoded);
+    len - 1 + encoded.len()
 });

@@ -2,7 +2,7 @@
 
 use partita::array::{Index, Result, Scaling};
 use partita::{Array, ArrayType, Cluster, DType, Options, Over, Plan, Scheduler};
-use partita::{at, compile};
+use partita::{Files, NewFile, Values, at, compile, compile_with_files};
 use partita_base::{ReduceOp, Triangle};
 
 type Program = fn(Array) -> Result<Vec<Array>>;
@@ -56,6 +56,46 @@ pub fn plans() -> Vec<Plan> {
         }
     }
     plans
+}
+
+/// Plans of the kinds that have more than arrays in memory, or more than one stage.
+pub fn with_files_and_loops() -> Vec<Plan> {
+    let square = ArrayType::new(DType::F32, &[5, 5]);
+    let source = stored("source", &square);
+    let centre = |files: &mut Files, []: [_; 0]| {
+        let a = files.load(&source)?;
+        let means = a.mean(&Over::axis(0))?;
+        files.save(crate::scratch("target"), &(&a.t() - &means)?)?;
+        Ok([means])
+    };
+    let square_twice =
+        |[a]: [Array; 1]| a.tracer().repeat(2_i64, |[b]| Ok([b.matmul(&a)?]), [a.t()]);
+    let mut plans = Vec::new();
+    for (ranks, block) in [(1, None), (1, Some(2)), (2, None)] {
+        let (cluster, tile) = (Cluster::simulated(ranks, 1).ok(), (ranks > 1).then_some(3));
+        let scheduler = Scheduler::RoundRobin;
+        let options = Options { cluster, scheduler, tile, block, ..Options::default() };
+        plans.push(compile_with_files(centre, [], &options).unwrap());
+        plans.push(compile(square_twice, [square.clone()], &options).unwrap());
+    }
+    plans
+}
+
+/// A scratch file that holds an array of this type.
+pub fn stored(name: &str, ty: &ArrayType) -> std::path::PathBuf {
+    let file = NewFile::new(crate::scratch(name));
+    file.create(ty).unwrap();
+    file.publish().unwrap();
+    file.path().into()
+}
+
+pub fn values(ty: &ArrayType, rng: &mut fastrand::Rng) -> Values {
+    let diagonal = ty.shape.last().map_or(1, |len| len + 1);
+    let mut values = Values::new(ty).unwrap();
+    for (at, bytes) in values.bytes_mut().chunks_mut(ty.dtype.size()).enumerate() {
+        bytes.copy_from_slice(element(ty.dtype, at % diagonal == 0, rng).as_bytes());
+    }
+    values
 }
 
 /// The bytes of a plausible element: large if it `dominates`, so that factorisations get far, and

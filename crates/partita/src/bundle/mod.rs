@@ -130,6 +130,11 @@ impl Bundle {
         &self.plans[self.script.main_stage(&self.plans)].compiled
     }
 
+    /// The plan of each stage. Without loops there is one.
+    pub fn stages(&self) -> impl Iterator<Item = &Compiled> {
+        self.plans.iter().map(|planned| &*planned.compiled)
+    }
+
     pub fn forecast(&self) -> Forecast {
         self.script.forecast(&self.plans)
     }

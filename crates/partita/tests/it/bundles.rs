@@ -38,8 +38,8 @@ fn assert_solves(folder: &Path) {
     assert_solved(&load_plan(folder, None).unwrap().call(&[&a, &b]).unwrap());
 }
 
-/// If this fails, raise `bundle::FORMAT`, unless the stored format was never released, and run
-/// `PARTITA_STORE_BUNDLE=1 cargo test -p partita --test it the_stored_bundle`.
+/// Once a format is released, its bundle stays and must still run: raise `bundle::FORMAT` and store
+/// another. Until then, `PARTITA_STORE_BUNDLE=1 cargo test -p partita --test it the_stored_bundle`.
 #[test]
 fn the_stored_bundle_runs_and_is_encoded_as_it_was() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/bundle");
