@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
+use partita_runtime::device::Selection;
 
 use super::{Failure, print, write_file};
 use crate::measure::{measure, steps};
@@ -17,11 +18,19 @@ pub(super) struct Arguments {
     /// A cluster file of these ranks: each pair of the groups that it names gets its own link
     #[arg(long, value_name = "FILE")]
     cluster: Option<PathBuf>,
+    /// Time these devices too, in place of any that the cluster file names: "gpu", "all", or part
+    /// of a name
+    #[arg(long, value_name = "WHICH")]
+    devices: Option<Selection>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let cluster = arguments.cluster.as_ref().map_or_else(Cluster::of_launch, Cluster::from_file)?;
     cluster.check_reach()?;
+    let cluster = match &arguments.devices {
+        Some(selection) => cluster.with_devices(Some(selection))?,
+        None => cluster,
+    };
     let is_root = cluster.rank() == 0;
     cluster
         .warnings()

@@ -1,5 +1,6 @@
 //! Fits the cost model to a cluster, by running small plans on it.
 
+mod devices;
 mod links;
 mod probes;
 
@@ -11,13 +12,15 @@ use crate::{Cluster, Error, ErrorKind, Result, memory, site};
 
 /// How often [`measure`] reports progress.
 pub fn steps(cluster: &Cluster) -> usize {
-    probes::STEPS + links::kinds(cluster.topology()).len()
+    probes::STEPS
+        + usize::from(cluster.topology().has_devices())
+        + links::kinds(cluster.topology()).len()
 }
 
 /// Nodes whose speeds differ by less than this factor count as alike.
 const ALIKE: f64 = 1.15;
 
-/// The cluster's ranks and links, as they perform now. Every rank must call this, and all measure
+/// The cluster's ranks, devices and links, as they perform now. Every rank must call this, and all measure
 /// at once, so that ranks on one host compete as they will in a run.
 pub fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
     if let Ranks::Simulated(_) = cluster.ranks() {
@@ -28,6 +31,12 @@ pub fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
     let own = probes::fit(own, &|step| {
         progress(step);
         gather(cluster, Ok(())).map(drop)
+    });
+    if cluster.topology().has_devices() {
+        progress("devices");
+    }
+    let own = own.and_then(|own| {
+        Ok(Rank { devices: own.devices.iter().map(devices::fit).collect::<Result<_>>()?, ..own })
     });
     let mut topology = Topology::new(gather(cluster, own)?);
     level(&mut topology);
