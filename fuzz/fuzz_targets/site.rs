@@ -5,11 +5,13 @@
 use partita::{Topology, site};
 use partita_fuzz::{file, seed};
 
-const SEEDS: [&str; 5] = [
+const SEEDS: [&str; 6] = [
     include_str!("../../crates/partita/tests/stored/cluster.toml"),
     include_str!("../../crates/partita/tests/stored/hostfile"),
     "[[nodes]]\nname = 'a'\ncores = 2\n[[nodes]]\nname = 'b'\nhosts = 'r[1-2]n[08,10]'\ncores = 1\n\
      [[links.between]]\ngroups = ['a', 'b']\nbandwidth = '1 GiB/s'\nlatency = '3 µs'\n",
+    "[[nodes]]\ncores = 1\ndevices = 2\n[[nodes]]\ncores = 2\nranks = 2\n[[nodes.devices]]\nname = 'x'\n\
+     index = 1\ncount = 2\nrank = 1\nmemory = '2 GB'\ndouble = false\nbus = { latency = '1 us' }\n",
     "a cpu = 2 port=22\r\nb:1 ifhn=b-ib\r\n",
     "r[1-2]n[09],x\n8(x2),4\n2,1(x2)\n4\n1024\n2",
 ];

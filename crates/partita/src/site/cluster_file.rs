@@ -9,7 +9,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::units::Quantity;
-use super::{Mistake, Node, Roster, count, host_list, is_named, placeholder, unknown_key};
+use super::{
+    MOST_MACHINES, Mistake, Node, Roster, count, host_list, is_named, placeholder, unknown_key,
+};
 use crate::parse_bytes;
 
 /// The version of the format, and of a file that gives none.
@@ -126,6 +128,13 @@ impl Reader<'_> {
         read.map(Some).map_err(|problem| self.mistake(value.span(), problem))
     }
 
+    fn name(self, table: &DeTable) -> Result<Option<String>, Mistake> {
+        self.get(table, "name", |name| match name.chars().count() {
+            ..=LONGEST_NAME => Ok(name.to_owned()),
+            _ => Err(format!("a name may have at most {LONGEST_NAME} characters")),
+        })
+    }
+
     fn figure(self, table: &DeTable, key: &str, kind: Quantity) -> Result<Option<f64>, Mistake> {
         self.get(table, key, |text| {
             kind.parse(text).ok_or_else(|| format!("{key} must be {}, not {text:?}", kind.wanted()))
@@ -181,10 +190,6 @@ impl Reader<'_> {
         let keys = [&GROUP_KEYS[..], &FIGURES.map(|figure| figure.0)].concat();
         let table = self.table("each of nodes", group, &keys)?;
         let here = |problem: String| self.mistake(group.span(), problem);
-        self.get(table, "name", |name| match name.chars().count() {
-            ..=LONGEST_NAME => Ok(()),
-            _ => Err(format!("a name may have at most {LONGEST_NAME} characters")),
-        })?;
         let counted = |key| self.get(table, key, |text| count(key, text));
         let cores = counted("cores")?.ok_or_else(|| here("these nodes need `cores`".into()))?;
         let mut node = Node::typical(counted("ranks")?.unwrap_or(1), cores);
@@ -207,7 +212,7 @@ impl Reader<'_> {
             rates.into_iter().chain(&mut node.memory_bandwidth).for_each(|rate| *rate *= factor);
         }
 
-        let given = self.get(table, "name", |name| Ok(name.to_owned()))?;
+        let given = self.name(table)?;
         let name = given.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
         let name = format!("{name}group {}, node", index + 1);
         let hosts = match (table.get("hosts"), counted("count")?) {
@@ -215,6 +220,10 @@ impl Reader<'_> {
             (Some(hosts), count) => self.hosts(hosts, count)?,
         };
         let devices = self.devices(table, node.ranks)?;
+        roster.devices += devices.len() * hosts.len();
+        if roster.devices > MOST_MACHINES {
+            return Err(here(format!("a cluster may have at most {MOST_MACHINES} devices in all")));
+        }
         for host in &hosts {
             let first = roster.ranks.len();
             roster.add(host, &node).map_err(here)?;

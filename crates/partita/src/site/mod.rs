@@ -84,6 +84,7 @@ impl Node {
 struct Roster {
     ranks: Vec<Rank>,
     cores: usize,
+    devices: usize,
 }
 
 impl Roster {

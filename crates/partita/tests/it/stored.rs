@@ -19,7 +19,13 @@ fn the_cluster_file_means_what_it_did() {
     let (first, speed) = (&topology.ranks[0], topology.ranks[0].speed);
     assert_eq!((&*first.host, first.memory), ("big01", Some(32 << 30)));
     let (local, network) = (topology.link(0, 1), topology.link(0, 2));
+    let [card] = &topology.ranks[7].devices[..] else { panic!("it has one device") };
+    assert_eq!((&*card.name, card.index, card.memory), ("card", 1, 2 << 30));
+    assert!(!card.abilities.double);
     for (found, expected) in [
+        (card.speed.dense_flops, 9e12),
+        (card.download.bandwidth, 20e9),
+        (topology.link(0, 7).bandwidth, 1e9),
         (speed.dense_flops, 60e9),
         (speed.map_ops, 15e9),
         (speed.memory_bandwidth, 10e9),

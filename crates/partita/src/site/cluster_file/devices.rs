@@ -72,7 +72,7 @@ impl Reader<'_> {
                 number.ok_or_else(|| format!("{key} must be from 0 to {last}, not {text}"))
             })
         };
-        let name = self.get(table, "name", |name| Ok(name.to_owned()))?.unwrap_or_default();
+        let name = self.name(table)?.unwrap_or_default();
         let mut device = Device::typical(name, below("index", MOST_DEVICES)?.unwrap_or(index));
         let memory = self.get(table, "memory", |text| match text.parse::<f64>() {
             Ok(_) => Err(format!("memory needs a unit, as in \"{text} GiB\"")),
@@ -169,6 +169,8 @@ double = false
     fn a_mistake_in_a_device_names_its_line() {
         for (right, wrong, line, words) in [
             ("devices = 3", "devices = 3000", 5, "at most 256"),
+            ("devices = 3", "devices = 200\ncount = 400", 2, "at most 65536 devices"),
+            ("big", &"x".repeat(200), 13, "at most 200 characters"),
             ("devices = 3", "devices = -1", 5, "a count or tables"),
             ("devices = 3", "devices = 'gpu'", 5, "must be a table"),
             ("\"2 GiB\"", "2", 16, "needs a unit"),
