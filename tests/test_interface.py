@@ -34,3 +34,19 @@ def test_every_error_is_in_one_module():
         value = getattr(partita, name)
         if inspect.isclass(value) and issubclass(value, Exception):
             assert getattr(partita.errors, name) is value
+
+
+def undocumented(label, value):
+    value = getattr(value, "__func__", value)
+    if inspect.isfunction(value) or isinstance(value, type | property):
+        if not value.__doc__:
+            yield label
+        for name, member in vars(value).items() if inspect.isclass(value) else ():
+            if name[0] != "_" and not any(hasattr(base, name) for base in value.__mro__[1:]):
+                yield from undocumented(f"{label}.{name}", member)
+
+
+@pytest.mark.parametrize("module", [partita, partita.errors, partita.order])
+def test_every_public_name_has_a_docstring(module):
+    missing = (label for n in module.__all__ for label in undocumented(n, getattr(module, n)))
+    assert list(missing) == []

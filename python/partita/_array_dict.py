@@ -33,6 +33,8 @@ class ArrayDict(OnEveryRank, Mapping[Hashable, Any]):
     """
 
     def __init__(self, comm: Any = None) -> None:
+        if isinstance(comm, Mapping):
+            raise TypeError("to start from a dictionary, use ArrayDict.from_dict(local)")
         self._open(ranks_of(comm))
 
     def _open(self, ranks: _native.Ranks) -> None:

@@ -33,7 +33,7 @@ class Cluster:
     _whole: Cluster | None = None
     _functions: dict[Any, Any]
 
-    def __init__(self) -> None:
+    def __init__(self, *_args: object, **_kwargs: object) -> None:
         raise TypeError("use Cluster.local(), .simulated(ranks), .mpi() or .from_file(path)")
 
     @staticmethod

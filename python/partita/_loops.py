@@ -30,6 +30,8 @@ def repeat(n: Any, body: Callable[[Any], Any], state: Any, **options: Unpack[Opt
     dtype. The body may write to its state, which is its own copy, and to nothing else. `options`
     are those of `jit`, and count only outside a jitted function.
     """
+    if callable(n):
+        raise TypeError("the number of rounds comes first: repeat(n, body, state)")
     if is_tracing():
         return loops.repeat(n, body, state)
     rounds = n if isinstance(n, Resident) else np.array(operator.index(n), np.int64)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
+import numbers
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
@@ -49,13 +52,8 @@ class Settings:
     """Options that have been checked."""
 
     def __init__(self, options: Options) -> None:
-        for name in options:
-            if name not in Options.__annotations__:
-                known = ", ".join(Options.__annotations__)
-                raise TypeError(f"there is no option {name!r}; the options are {known}")
+        _check(options)
         self.cluster = options.get("cluster")
-        if not isinstance(self.cluster, Cluster | None):
-            raise TypeError(f"cluster must be a partita.Cluster, not {self.cluster!r}")
         static = options.get("static", ())
         self.static = (static,) if isinstance(static, int | str) else tuple(static)
         self.given: Options = {**options, "static": self.static}
@@ -82,3 +80,31 @@ class Settings:
                 raise TypeError(f"order must be a list of rules, not {options['order']!r}")
             rules = self.given["order"] = tuple(options["order"])
             self.native = _native.with_order(self.native, list(map(order._for_engine, rules)))
+
+
+def _check(options: Mapping[str, object]) -> None:
+    """Refuses unknown names and wrong types. The engine knows which values each may have."""
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(f"there is no option {name!r}; {_instead_of(name)}")
+        if name in ("scheduler", "rewrites", "inputs", "outputs") and not isinstance(value, str):
+            raise TypeError(f"{name} must be a string, not {value!r}")
+        if name == "max_makespan" and not isinstance(value, numbers.Real | None):
+            raise TypeError(f"max_makespan must be a number of seconds, not {value!r}")
+        if name == "cluster" and not isinstance(value, Cluster | None):
+            is_path = isinstance(value, str | os.PathLike)
+            example = "Cluster.from_file(path)" if is_path else "Cluster.local(cores)"
+            raise TypeError(f"cluster must be a partita.Cluster, such as {example}, not {value!r}")
+
+
+def _instead_of(name: str) -> str:
+    if name in ("cores", "devices"):
+        return f"use cluster=partita.Cluster.local({name}=...)"
+    if similar := difflib.get_close_matches(
+        name.partition("_arg")[0], Options.__annotations__, 1, 0.8
+    ):
+        return f"did you mean {similar[0]!r}?"
+    return (
+        f"the options are {', '.join(Options.__annotations__)}. To plan a call that has keyword "
+        "arguments, use jit(function).plan(...)"
+    )

@@ -42,6 +42,11 @@ class Pool(OnEveryRank):
     """The number of workers, which leaves the master out."""
 
     def __init__(self, comm: Any = None) -> None:
+        if isinstance(comm, int):
+            raise TypeError(
+                "a pool's workers are the job's other ranks, so it takes no number of them: for "
+                f"{comm} workers, start the script with `partita launch -n {comm + 1}`"
+            )
         self._ranks, self._comm = ranks_of(comm), comm
         self._native = _native.Pool(self._ranks)
         self.rank, self.size, self._cores, identity = self._native.facts()
@@ -57,9 +62,11 @@ class Pool(OnEveryRank):
         return _running.pool
 
     def is_master(self) -> bool:
+        """Whether this is rank 0, which hands out the tasks."""
         return self.rank == 0
 
     def is_worker(self) -> bool:
+        """Whether this is any other rank."""
         return self.rank != 0
 
     @property

@@ -18,6 +18,7 @@ from partita._trace import Spec
 class Resident(Spec):
     """An immutable array that later calls on its cluster take without moving data.
 
+    `put` and calls with `outputs="resident"` make one. Compute with it inside a jitted function.
     `np.asarray`, `float` and indexing copy values to the rank that asks, which may do so alone.
     Its memory is freed once every rank has let go of it.
     """
@@ -36,14 +37,17 @@ class Resident(Spec):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements, on all ranks together."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes of those elements."""
         return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:

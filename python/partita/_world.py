@@ -12,21 +12,24 @@ from partita._cluster import Cluster, of_launch, own_end
 
 
 class World:
-    """The ranks that the launcher started; without one, this process alone."""
+    """The ranks that the launcher started, or this process alone. `world()` gives it."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
     @property
     def rank(self) -> int:
+        """This process's number, from 0."""
         return self._cluster._native.rank
 
     @property
     def size(self) -> int:
+        """How many ranks there are."""
         return self._cluster.ranks
 
     @property
     def uses_mpi(self) -> bool:
+        """Whether the ranks talk through MPI."""
         return self._cluster._native.uses_mpi
 
     def barrier(self) -> None:

@@ -168,7 +168,9 @@ def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
 
 def _unwatched_globals(function: FunctionType) -> Iterator[Any]:
     """The globals that a function names whose changes the trace would not record."""
-    variables, space = function.__globals__, function.__builtins__
+    variables = function.__globals__
+    # mypy knows this attribute only while its cache is cold.
+    space = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
     if isinstance(space, Namespace):
         variables = current().tape.values[space.slot]
     for code in bytecode.nested(function.__code__):

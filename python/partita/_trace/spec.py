@@ -32,7 +32,12 @@ def spec(
 
     With `resident`, a plan expects it to be spread over the ranks already, as a handle is.
     """
-    lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    try:
+        lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    except TypeError:
+        if isinstance(shape, np.ndarray):
+            raise TypeError("to describe an array x, write spec(x.shape, x.dtype)") from None
+        raise TypeError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
     if any(length < 0 for length in lengths):
         raise ValueError(f"negative dimensions are not allowed: {lengths}")
     return Spec(lengths, np.dtype(dtype), resident=bool(resident))
