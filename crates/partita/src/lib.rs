@@ -73,3 +73,7 @@ pub use pool::Pool;
 pub use resident::{Forecast, Output, Resident, put};
 pub use spmd::{Peers, spmd};
 pub use world::{World, world};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

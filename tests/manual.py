@@ -1,0 +1,53 @@
+"""Reads the manual's pages: their code blocks, headings and links."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "fuzz/README.md"])
+
+_BLOCK = re.compile(
+    r"^(?:<!-- (?P<mark>file|not run): (?P<detail>[^\n]+) -->\n)?"
+    r"```(?P<language>[^\n]*)\n(?P<text>.*?)^```$"
+    r"|^<!-- setup\n(?P<setup>.*?)^-->$",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class Block(NamedTuple):
+    language: str
+    text: str
+    line: int
+    file: str | None = None
+    """The name under which the reader saves it."""
+    excuse: str | None = None
+    """Why it is not run."""
+
+
+def blocks(page):
+    text = page.read_text()
+    for found in _BLOCK.finditer(text):
+        part = "text" if found["setup"] is None else "setup"
+        line = text.count("\n", 0, found.start(part)) + 1
+        language = found["language"] if part == "text" else "python"
+        marks = {found["mark"]: found["detail"]}
+        yield Block(language, found[part], line, marks.get("file"), marks.get("not run"))
+
+
+def prose(page):
+    return _BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    """The names that GitHub gives the page's headings."""
+    titles = re.findall(r"^#+ (.*)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    """Each link within the repository, as a file and an anchor that may be empty."""
+    for target in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        if "://" not in target:
+            path, _, anchor = target.partition("#")
+            yield (page.parent / path).resolve() if path else page, anchor
