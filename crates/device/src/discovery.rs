@@ -69,6 +69,9 @@ pub struct DeviceInfo {
     pub vendor: String,
     /// The platform's name and the driver's version.
     pub driver: String,
+    /// The card's UUID and place on its bus, as far as the driver tells. Unlike `index`, this is
+    /// the same in processes that are shown different cards.
+    pub identity: Vec<u8>,
     pub kind: DeviceKind,
     pub units: usize,
     pub megahertz: usize,

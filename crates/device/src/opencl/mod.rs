@@ -6,7 +6,11 @@ mod queue;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
+use opencl3::device::{
+    CL_DEVICE_PCI_BUS_ID_NV, CL_DEVICE_PCI_BUS_INFO_KHR, CL_DEVICE_PCI_SLOT_ID_NV,
+    CL_DEVICE_TOPOLOGY_AMD, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU,
+    CL_DEVICE_UUID_KHR,
+};
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::{Platform, get_platforms};
 
@@ -81,18 +85,36 @@ fn describe(
     };
     // The rest is left for packed operands, partial results and other programs.
     let memory = device.max_mem_alloc_size()?.min(device.global_mem_size()? / 4 * 3);
+    let extensions = device.extensions()?;
+    let has = |wanted: &str| extensions.split_whitespace().any(|name| name == wanted);
     Ok(Some(DeviceInfo {
         index,
         name: device.name()?.trim().to_owned(),
         vendor: device.vendor()?.trim().to_owned(),
         driver: format!("{} {}", platform.name()?.trim(), device.driver_version()?.trim()),
+        identity: identity(device, has),
         kind,
         units: device.max_compute_units()? as usize,
         megahertz: device.max_clock_frequency()? as usize,
         capabilities: Capabilities {
-            double: device.extensions()?.split(' ').any(|name| name == "cl_khr_fp64"),
+            double: has("cl_khr_fp64"),
             products: clblast::library().is_some(),
             memory: usize::try_from(memory).unwrap_or(usize::MAX),
         },
     }))
+}
+
+/// Every answer that tells cards apart. Parts of one card differ only in their UUIDs.
+fn identity(device: &opencl3::device::Device, has: impl Fn(&str) -> bool) -> Vec<u8> {
+    // An extension, its query, and how many bytes open the answer that may hold anything.
+    let queries = [
+        ("cl_khr_device_uuid", CL_DEVICE_UUID_KHR, 0),
+        ("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, 0),
+        ("cl_nv_device_attribute_query", CL_DEVICE_PCI_BUS_ID_NV, 0),
+        ("cl_nv_device_attribute_query", CL_DEVICE_PCI_SLOT_ID_NV, 0),
+        ("cl_amd_device_attribute_query", CL_DEVICE_TOPOLOGY_AMD, 21),
+    ];
+    let offered = queries.into_iter().filter(|(extension, ..)| has(extension));
+    let answer = |(_, query, unused)| device.get_data(query).into_iter().flatten().skip(unused);
+    offered.flat_map(answer).collect()
 }

@@ -10,6 +10,7 @@ fn gpu_never_selects_a_cpus_driver() {
         name: name.into(),
         vendor: String::new(),
         driver: String::new(),
+        identity: Vec::new(),
         kind,
         units: 1,
         megahertz: 1,

@@ -1,11 +1,16 @@
 //! Gives a cluster's ranks the devices that their hosts have.
 
+use std::collections::BTreeMap;
+
 use partita_plan::{Device, Topology};
 use partita_runtime::device::{Selection, discover};
 
 use super::Cluster;
 use crate::devices::describe;
 use crate::{Error, ErrorKind, Result};
+
+/// A device that a rank found, and its card's identity.
+type Offer = (Device, Vec<u8>);
 
 impl Cluster {
     /// These ranks, with the devices that `selection` finds on their hosts. Ranks on one host
@@ -45,23 +50,30 @@ impl Cluster {
 }
 
 /// The inner error counts only if no rank finds a device, since not every host need have one.
-fn search(selection: &Selection) -> Result<Result<Vec<Device>>> {
+fn search(selection: &Selection) -> Result<Result<Vec<Offer>>> {
     let found = discover(selection).map_err(Error::from);
-    let found = found.map(|found| found.iter().map(describe).collect());
+    let found =
+        found.map(|found| found.into_iter().map(|it| (describe(&it), it.identity)).collect());
     if let Selection::Named(_) = selection { found.map(Ok) } else { Ok(found) }
 }
 
 /// Gives each device to the rank that has the fewest so far, of those on its host that found it.
-fn share_out(mut topology: Topology, offers: Vec<Vec<Device>>) -> Topology {
-    let mut takers = std::collections::BTreeMap::<_, Vec<(usize, Device)>>::new();
+fn share_out(mut topology: Topology, offers: Vec<Vec<Offer>>) -> Topology {
+    let mut takers = BTreeMap::<_, Vec<(usize, Device)>>::new();
     for (rank, offer) in offers.into_iter().enumerate() {
         topology.ranks[rank].devices.clear();
-        for device in offer {
-            let key = (topology.ranks[rank].host.clone(), device.index, device.name.clone());
-            takers.entry(key).or_default().push((rank, device));
+        // Ranks may number cards differently. Those that no identity tells apart go by their order.
+        let mut counts = BTreeMap::<_, usize>::new();
+        for (device, identity) in offer {
+            let card = (topology.ranks[rank].host.clone(), device.name.clone(), identity);
+            let count = *counts.entry(card.clone()).and_modify(|count| *count += 1).or_default();
+            takers.entry((card, count)).or_default().push((rank, device));
         }
     }
-    for takers in takers.into_values() {
+    let mut cards: Vec<_> = takers.into_values().collect();
+    // Cards that few ranks see go first, so that those ranks are not served twice.
+    cards.sort_by_key(|takers| (takers.len(), takers[0].1.index));
+    for takers in cards {
         let taker = takers.into_iter().min_by_key(|(rank, _)| topology.ranks[*rank].devices.len());
         let (rank, device) = taker.expect("some rank found it");
         topology.ranks[rank].devices.push(device);
@@ -77,10 +89,25 @@ mod tests {
     fn ranks_on_one_host_share_out_its_devices() {
         let mut topology = Topology::uniform(5, 1);
         topology.ranks[3..].iter_mut().for_each(|rank| rank.host = "other".into());
-        let cards = |count| (0..count).map(|index| Device::typical("card", index)).collect();
+        let cards =
+            |count| (0..count).map(|index| (Device::typical("card", index), vec![])).collect();
         let shared = share_out(topology, [3, 0, 3, 1, 1].map(cards).into());
         let indices = shared.ranks.iter().map(|rank| rank.devices.iter().map(|it| it.index));
         let indices: Vec<Vec<_>> = indices.map(Iterator::collect).collect();
         assert_eq!(indices, [&[0, 2][..], &[], &[1], &[0], &[]]);
+    }
+
+    #[test]
+    fn ranks_that_are_shown_different_cards_each_get_their_own() {
+        let indices = |seen: &[&[u8]]| -> Vec<Vec<usize>> {
+            let offer = |(index, &card)| (Device::typical("card", index), vec![card]);
+            let offers = seen.iter().map(|cards| cards.iter().enumerate().map(offer).collect());
+            let shared = share_out(Topology::uniform(seen.len(), 1), offers.collect());
+            shared.ranks.iter().map(|it| it.devices.iter().map(|it| it.index).collect()).collect()
+        };
+        assert_eq!(indices(&[&[7], &[8], &[9]]), [[0], [0], [0]]);
+        assert_eq!(indices(&[&[7], &[7], &[8], &[8]]), [&[0][..], &[], &[0], &[]]);
+        assert_eq!(indices(&[&[7, 8], &[8, 7]]), [[0], [0]]);
+        assert_eq!(indices(&[&[7, 8], &[7]]), [[1], [0]]);
     }
 }
