@@ -275,3 +275,41 @@ def test_what_a_bundle_cannot_carry_is_refused(function, argument, words, tmp_pa
         plan = partita.compile(function, argument, cluster=partita.Cluster.simulated(2))
         plan.save(tmp_path / "plan")
     assert not list(tmp_path.iterdir())
+
+
+def repeated(x):
+    y = x + 1
+    return y, y, x, x, y * 2
+
+
+def keyed(x):
+    y = x + 1
+    return {"output1": y, "output2": y * 2, "output3": y * 3, "again": y}
+
+
+@pytest.mark.parametrize("function", [repeated, keyed])
+def test_each_place_in_a_result_has_its_own_file(function, tmp_path):
+    partita.compile(function, X).save(tmp_path / "plan")
+    np.save(tmp_path / "x.npy", X)
+    done = command("run", tmp_path / "plan", "-i", f"x={tmp_path}/x.npy", "-o", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    expected = function(X)
+    if function is repeated:
+        expected = {f"output{index}": array for index, array in enumerate(expected)}
+    found = {path.stem: np.load(path) for path in (tmp_path / "out").glob("*.npy")}
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("second", ["new/b.npy", "new/output0.npy", "link/new/./b.npy"])
+def test_two_results_cannot_go_to_one_file(second, tmp_path):
+    def function(a, b):
+        partita.save(a, np.ones(3))
+        partita.save(b, np.zeros(3))
+        return np.arange(3) + 1
+
+    partita.compile(function, tmp_path / "a.npy", tmp_path / "b.npy").save(tmp_path / "plan")
+    (tmp_path / "link").symlink_to(tmp_path)
+    save = f"a={tmp_path}/{second}"
+    done = command("run", tmp_path / "plan", "--save", save, "-o", tmp_path / "new")
+    assert done.returncode == 2 and "would both go to" in done.stderr
+    assert not (tmp_path / "new").exists()

@@ -124,6 +124,17 @@ def test_a_described_cluster_has_only_its_plan(tmp_path):
         plan.report(tmp_path / "absent" / "plan.html")
 
 
+def test_devices_and_their_buses_have_lanes(tmp_path):
+    (tmp_path / "gpu.toml").write_text("[[nodes]]\ncores = 2\n[[nodes.devices]]\nname = 'card'")
+    cluster = partita.Cluster.from_file(tmp_path / "gpu.toml")
+    plan = partita.compile(lambda x: x @ x, partita.spec((6000, 6000)), cluster=cluster)
+    (view,) = data_of(plan.report().html())["stages"][0]["views"]
+    lanes = {lane["name"] for lane in view["lanes"]}
+    assert lanes >= {"device 0", "device 0 uploads", "device 0 downloads"}
+    assert [curve["name"] for curve in view["memory"]] == ["rank 0", "rank 0 device 0"]
+    assert all(0 < max(it["steps"][1::2]) <= it["allocated"] for it in view["memory"])
+
+
 def test_every_rank_s_times_are_gathered_under_mpi(launch, tmp_path):
     launch(f"""
         import numpy as np, partita

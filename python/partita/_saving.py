@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import collections
-import functools
 import json
-from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
@@ -20,14 +18,14 @@ from partita._signatures import (
     fresh_name,
     leaves,
     map_leaves,
+    output_names,
     parameters,
     refusal,
 )
-from partita._trace import Spec, Traced, inline, trace
+from partita._trace import Spec, Traced, trace
 from partita._trace.files import FileInput, _last_match, save_target
 from partita._trace.inputs import ArrayInput, NumberInput
 from partita._trace.paths import is_path
-from partita._trace.refusals import current
 
 
 class _Probe(str):
@@ -38,10 +36,8 @@ class Saver(Runner):
     """Traces a function anew on specs, so that a bundle owes nothing to the examples' layout."""
 
     def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
-        options: dict[str, Any] = {"keep_layouts": False, "standing": "peer"}
+        options: dict[str, Any] = {"keep_layouts": False, "as_files": True, "standing": "peer"}
         traced = trace(self.__wrapped__, args, kwargs, self._static, **options)
-        if traced._writes:
-            traced = trace(_writing_whole(self.__wrapped__), args, kwargs, self._static, **options)
         # An argument that is returned is computed like any other result.
         traced.echoed_outputs = []
         return traced
@@ -76,9 +72,10 @@ class Saver(Runner):
                 stored.append(_elements(source, values))
                 inputs.append(None)
 
-        outputs = [f"output{index}" for index in range(traced.returned)]
-        stand_ins = [Output(index) for index in range(len(outputs) + len(traced._writes))]
-        result = describe(traced.finish(stand_ins, args, kwargs), outputs)  # type: ignore[arg-type]
+        keys: dict[int, str] = {}
+        stand_ins = [Output(index) for index in range(traced.returned + len(traced._writes))]
+        result = describe(traced.finish(stand_ins, args, kwargs), keys)  # type: ignore[arg-type]
+        outputs = output_names(keys, traced.returned)
         written = {arrays[id(values[source.slot])]: index for index, source, _ in traced._writes}
         taken = list(outputs)
         outputs += [fresh_name(name, taken) for name in written]
@@ -107,20 +104,6 @@ class Saver(Runner):
             list(zip(saves, files.saves, strict=True)),
             json.dumps([described, result, written]),
         )
-
-
-def _writing_whole(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A trace gives only the box of an argument that was written to, but a file needs it all."""
-
-    @functools.wraps(function)
-    def widened(*args: Any, **kwargs: Any) -> Any:
-        result = inline(function, args, kwargs)
-        for placed in current().inputs._arrays:
-            if _native.record("written", placed.whole) is not None:
-                placed.whole[...] = _native.record("copy", placed.whole, "C")
-        return result
-
-    return widened
 
 
 def _elements(source: ArrayInput | NumberInput, values: list[Any]) -> np.ndarray[Any, Any]:

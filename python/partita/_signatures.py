@@ -103,18 +103,24 @@ class Output:
         return Output(self.index, "number")
 
 
-def describe(result: Any, names: list[str], key: str = "") -> list[Any]:
-    """A result as JSON. An output under a key that can name a file takes it, in `names`."""
+def output_names(keys: dict[int, str], count: int) -> list[str]:
+    """Each output's key, or else its number. Keys go first, since one may look like a number."""
+    taken = list(keys.values())
+    return [keys.get(index) or fresh_name(f"output{index}", taken) for index in range(count)]
+
+
+def describe(result: Any, keys: dict[int, str], key: str = "") -> list[Any]:
+    """A result as JSON. An output under a key that can name a file takes it, in `keys`."""
     if isinstance(result, Output):
-        if key.isidentifier() and key.lower() not in map(str.lower, names):
-            names[result.index] = key
+        if key.isidentifier() and key.lower() not in map(str.lower, keys.values()):
+            keys[result.index] = key
         return [result.form, result.index]
     if type(result) in _CONSTANTS:
         return ["constant", result]
     if type(result) in (tuple, list):
-        return [type(result).__name__, [describe(item, names) for item in result]]
+        return [type(result).__name__, [describe(item, keys) for item in result]]
     if type(result) is dict and all(type(key) is str for key in result):
-        return ["dict", {key: describe(item, names, key) for key, item in result.items()}]
+        return ["dict", {key: describe(item, keys, key) for key, item in result.items()}]
     raise refusal(
         f"it returns a {type(result).__name__} that Python builds; return computed arrays, alone "
         "or in a tuple, a list or a dict with strings for keys"

@@ -110,8 +110,9 @@ impl Group {
         let openings = self.agree(opening, &self.arrival_watch(arguments.interrupted))?;
         let (boundary, saves) = (common_boundary(function, &openings)?, arguments.files.saves);
         let loaded = openings[0].loaded();
-        let settle = |outcome| self.settle_saves(function, saves, outcome, &watch);
-        if let Err(error) = self.create_saves(function, saves, &watch) {
+        let saved = function.saved_types();
+        let settle = |outcome| self.settle_saves(&saved, saves, outcome, &watch);
+        if let Err(error) = self.create_saves(&saved, saves, &watch) {
             return settle(Err(error));
         }
         if let Some((planned, reserved)) = ready

@@ -223,7 +223,8 @@ impl Function {
         let (mut outputs, run) = if self.options.peers.is_none() && self.cluster.is_collective() {
             run()?
         } else {
-            let created = saving::create(self, saves).map_err(|error| self.abstain(error));
+            let created =
+                saving::create(&self.saved_types(), saves).map_err(|error| self.abstain(error));
             let outcome = created.and_then(|_| run());
             saving::settle(saves, outcome.is_ok()).and(outcome)?
         };

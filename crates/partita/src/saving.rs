@@ -7,27 +7,35 @@ use partita_runtime::NewFile;
 use crate::collective::Group;
 use crate::{Error, ErrorKind, Function, Result};
 
-/// The type of each array that `function` saves, with its file.
+impl Function {
+    /// The type of each array that it saves.
+    pub(crate) fn saved_types(&self) -> Vec<ArrayType> {
+        let graph = self.graph();
+        graph.outputs[self.returned()..].iter().map(|&value| graph.ty(value).clone()).collect()
+    }
+}
+
+/// Each of the saved `types`, with its file.
 fn typed<'a>(
-    function: &'a Function,
+    types: &'a [ArrayType],
     saves: &'a [NewFile],
 ) -> Result<impl Iterator<Item = (&'a ArrayType, &'a NewFile)>> {
-    let (graph, wanted) = (function.graph(), function.roles.saved);
-    if saves.len() != wanted {
-        let message = format!("the function saves {wanted} files, but got {} paths", saves.len());
+    let (wanted, given) = (types.len(), saves.len());
+    if wanted != given {
+        let message = format!("the function saves {wanted} files, but got {given} paths");
         return Err(Error::new(ErrorKind::Argument, message));
     }
-    Ok(graph.outputs[function.returned()..].iter().map(|&value| graph.ty(value)).zip(saves))
+    Ok(types.iter().zip(saves))
 }
 
 /// Makes drafts that only this process writes.
-pub(crate) fn create(function: &Function, saves: &[NewFile]) -> Result<()> {
-    typed(function, saves)?.try_for_each(|(ty, file)| Ok(file.create(ty)?))
+pub(crate) fn create(types: &[ArrayType], saves: &[NewFile]) -> Result<()> {
+    typed(types, saves)?.try_for_each(|(ty, file)| Ok(file.create(ty)?))
 }
 
 /// Makes hidden files that other processes can open, and gives their numbers.
-fn create_shared(function: &Function, saves: &[NewFile]) -> Result<Vec<u64>> {
-    typed(function, saves)?.map(|(ty, file)| Ok(file.create_shared(ty)?)).collect()
+fn create_shared(types: &[ArrayType], saves: &[NewFile]) -> Result<Vec<u64>> {
+    typed(types, saves)?.map(|(ty, file)| Ok(file.create_shared(ty)?)).collect()
 }
 
 /// Publishes the files if the run has succeeded, and leaves no hidden one.
@@ -41,21 +49,21 @@ impl Group {
     /// Rank 0 makes the hidden files, and then the others open them.
     pub(crate) fn create_saves(
         &self,
-        function: &Function,
+        types: &[ArrayType],
         saves: &[NewFile],
         watch: &Watch,
     ) -> Result<()> {
-        if function.roles.saved == 0 {
+        if types.is_empty() {
             return Ok(());
         }
         if self.communicator.size() == 1 {
-            return self.agree(create(function, saves), watch).map(drop);
+            return self.agree(create(types, saves), watch).map(drop);
         }
         let is_root = self.communicator.rank() == 0;
-        let made = if is_root { create_shared(function, saves) } else { Ok(Vec::new()) };
+        let made = if is_root { create_shared(types, saves) } else { Ok(Vec::new()) };
         let numbers = self.agree(made, watch)?.swap_remove(0);
         let join = || {
-            let mut files = typed(function, saves)?.zip(numbers).filter(|_| !is_root);
+            let mut files = typed(types, saves)?.zip(numbers).filter(|_| !is_root);
             files.try_for_each(|((ty, file), number)| Ok(file.join(ty, number)?))
         };
         self.agree(join(), watch).map(drop)
@@ -64,7 +72,7 @@ impl Group {
     /// No rank leaves the call before the files have appeared, or the hidden ones have gone.
     pub(crate) fn settle_saves<T>(
         &self,
-        function: &Function,
+        types: &[ArrayType],
         saves: &[NewFile],
         outcome: Result<T>,
         watch: &Watch,
@@ -73,7 +81,7 @@ impl Group {
         let is_cut_off = |error: &Error| {
             matches!(error.kind(), ErrorKind::Communication | ErrorKind::Interrupted)
         };
-        if function.roles.saved == 0 || outcome.as_ref().is_err_and(is_cut_off) {
+        if types.is_empty() || outcome.as_ref().is_err_and(is_cut_off) {
             return outcome;
         }
         let agreed = self.agree(settled, watch);

@@ -202,11 +202,12 @@ class Inputs:
         for placed in self._arrays:
             placed.memory = None
 
-    def written(self) -> list[tuple[ArrayInput, tuple[Any, ...], TracedArray]]:
+    def written(self, whole: bool) -> list[tuple[ArrayInput, tuple[Any, ...], TracedArray]]:
         """For each input that was written to: the box that holds the writes, and its contents."""
         changes = []
         for placed in self._arrays:
             if (spans := record("written", placed.whole)) is not None:
+                spans = [(0, length) for length in placed.whole.shape] if whole else spans
                 box = (*(slice(*span) for span in spans), ...)
                 changes.append((placed.source, box, placed.whole[box]))
                 self._refuse_second_mapping(placed)

@@ -57,7 +57,9 @@ def _instance(kind: type, names: list[str], items: list[Any]) -> Any:
 class Results:
     """Collects the traced arrays in what the function returned or stored."""
 
-    def __init__(self, capture: Capture, standing: Standing) -> None:
+    def __init__(self, capture: Capture, standing: Standing, repeats: bool) -> None:
+        """With `repeats`, an array that is returned twice is two outputs."""
+        self._repeats = repeats
         self.outputs: list[TracedArray] = []
         #: The outputs that only repeat an argument, for ranks that lack rank 0's.
         self.echoes: list[int] = []
@@ -71,7 +73,11 @@ class Results:
         key = id(value)
         if key not in self._recipes:
             self._recipes[key] = value, None
-            self._recipes[key] = value, _shared(key, self._new_recipe(value))
+            new = self._new_recipe(value)
+            if self._repeats:
+                del self._recipes[key]
+                return new
+            self._recipes[key] = value, _shared(key, new)
         if (recipe := self._recipes[key][1]) is None:
             raise unsupported("a result that contains itself")
         return recipe

@@ -33,14 +33,20 @@ class Traced:
     """A graph, and how calls with the signature that it was traced for map onto it."""
 
     def __init__(
-        self, session: Session, capture: Capture, result: Any, standing: Standing, keep_views: bool
+        self,
+        session: Session,
+        capture: Capture,
+        result: Any,
+        standing: Standing,
+        keep_views: bool,
+        as_files: bool,
     ) -> None:
-        tape, results = session.tape, Results(capture, standing)
+        tape, results = session.tape, Results(capture, standing, repeats=as_files)
         self._result = results.recipe(result)
         #: The outputs that the function computes and returns.
         self.computed_outputs = sorted({*range(len(results.outputs))} - {*results.echoes})
         self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in repeatable(capture)]
-        written = session.inputs.written()
+        written = session.inputs.written(as_files)
         first = len(results.outputs)
         self._writes = [(first + i, source, box) for i, (source, box, _) in enumerate(written)]
         self._sources = session.inputs.sources
@@ -190,12 +196,15 @@ def trace(
     *,
     keep_layouts: bool = True,
     keep_views: bool = False,
+    as_files: bool = False,
     standing: Standing = "alone",
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
     Without `keep_layouts` every input is copied into C order, as a spec's would be. Without
-    `keep_views` every result that is not an argument has memory of its own.
+    `keep_views` every result that is not an argument has memory of its own. With `as_files`
+    an array has an output for each place that it has in the result, and an argument that is
+    written to is given whole, not only the box that changes.
     """
     attempt = functools.partial(
         _attempt,
@@ -205,6 +214,7 @@ def trace(
         static_keys(function, static),
         keep_layouts,
         keep_views,
+        as_files,
         standing,
     )
     # Joined arrays tie the graph to which objects were passed, so they are the second choice.
@@ -220,6 +230,7 @@ def _attempt(
     static: Static,
     keep_layouts: bool,
     keep_views: bool,
+    as_files: bool,
     standing: Standing,
     joins_arrays: bool,
 ) -> Traced | None:
@@ -252,7 +263,7 @@ def _attempt(
             raise random_refusal()
         session.ensure_views_held()
         capture.guard_the_rest()
-        return Traced(session, capture, result, standing, keep_views)
+        return Traced(session, capture, result, standing, keep_views, as_files)
 
 
 def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:

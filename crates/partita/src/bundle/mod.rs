@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex};
 pub use interface::Interface;
 use partita_base::{ArrayType, Kernel};
 use partita_compile::Compiled;
-use partita_ir::{Graph, Source, SourceId};
 use partita_plan::Outputs;
 use partita_runtime::{RunError, Values};
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,7 @@ pub use timings::TIMINGS;
 
 use crate::function::Planned;
 use crate::resident::{Script, StoredScript, saved_types};
-use crate::{Cluster, Error, ErrorKind, Forecast, Function, Options, Result, Roles, Run};
+use crate::{Cluster, Forecast, Result, Run};
 
 /// The version of the format. It must rise with any change to how a plan is encoded or understood.
 pub const FORMAT: u32 = 1;
@@ -52,8 +51,8 @@ pub struct Bundle {
     id: u128,
     /// One for each input.
     stored: Vec<Option<Values>>,
-    /// Never run: it saves the same files as the plans, so a call makes and publishes them for it.
-    saver: Function,
+    /// The type of each file that a call saves.
+    saved: Vec<ArrayType>,
     cluster: Cluster,
     last_run: Mutex<Option<Arc<Run>>>,
 }
@@ -112,14 +111,14 @@ impl Bundle {
             Venue::Job | Venue::Alone => Cluster::described_alone(topology),
         }?;
         let id = xxhash_rust::xxh3::xxh3_128(&bytes);
-        let saver = saver(&plans[0], &cluster)?;
+        let saved = saved_types(plans[0].compiled.plan()).cloned().collect();
         Ok(Bundle {
             interface,
             script,
             plans,
             id,
             stored,
-            saver,
+            saved,
             cluster,
             last_run: Mutex::default(),
         })
@@ -177,7 +176,7 @@ impl Bundle {
     }
 
     pub fn saves(&self) -> impl Iterator<Item = FileInfo<'_>> {
-        let saves = self.interface.saves.iter().zip(saved_types(self.plans[0].compiled.plan()));
+        let saves = self.interface.saves.iter().zip(&self.saved);
         saves.map(|((name, path), ty)| FileInfo { name, ty: ty.clone(), path })
     }
 
@@ -190,18 +189,6 @@ impl Bundle {
         }
         Ok(())
     }
-}
-
-/// A function that only saves its inputs, which have the types of the files of `last_stage`.
-fn saver(last_stage: &Planned, cluster: &Cluster) -> Result<Function> {
-    let mut graph = Graph::with_sources(vec![Source { file: "bundle".into(), line: 0 }]);
-    for ty in saved_types(last_stage.compiled.plan()) {
-        let input = graph.input(ty.clone(), SourceId::new(0));
-        graph.outputs.push(input.map_err(|error| Error::new(ErrorKind::Format, error))?);
-    }
-    let options = Options { cluster: Some(cluster.clone()), ..Options::default() };
-    let roles = Roles { saved: graph.outputs.len(), ..Roles::default() };
-    Function::new(Arc::new(graph), &options, roles)
 }
 
 /// The script, or what keeps it from being run out of a file.

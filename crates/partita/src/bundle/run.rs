@@ -76,7 +76,7 @@ impl Bundle {
             Some(group) => self.run_together(group, arguments)?,
             None => {
                 let outcome =
-                    saving::create(&self.saver, &saves).and_then(|_| self.run_here(arguments));
+                    saving::create(&self.saved, &saves).and_then(|_| self.run_here(arguments));
                 saving::settle(&saves, outcome.is_ok()).and(outcome)?
             }
         };
@@ -178,13 +178,13 @@ impl Bundle {
             return Err(Error::new(ErrorKind::Disagreement, format!("ranks 0 and {rank} {fault}")));
         }
         let watch = &crate::round::watch(arguments.interrupted);
-        let outcome = group.create_saves(&self.saver, saves, watch).and_then(|()| {
+        let outcome = group.create_saves(&self.saved, saves, watch).and_then(|()| {
             let (script, plans, began) = (&self.script, &self.plans[..], Instant::now());
             let driver = Driver { script, plans, group: Some(group), arguments, watch };
             let (parts, tallies) =
                 driver.drive(&mut executor, self.held(&arguments, rank), |parts| parts)?;
             conclude_whole(parts, tallies, script.main_stage(plans), began)
         });
-        group.settle_saves(&self.saver, saves, outcome, watch)
+        group.settle_saves(&self.saved, saves, outcome, watch)
     }
 }

@@ -1,5 +1,6 @@
 //! `partita run` and `partita check`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use partita_runtime::{NewFile, StoredArray, Values};
@@ -90,8 +91,9 @@ pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
     let run = bundle.last_run().expect("the call has succeeded");
     let has_rounds = run.stages.iter().any(|stage| stage.rounds != 1);
     let scope = if has_rounds { " with one round of each loop" } else { "" };
-    let (seconds, predicted) = (run.seconds, bundle.forecast().makespan);
-    print(&format!("ran in {seconds:.3} s; {predicted:.3} s was predicted{scope}"))
+    let [taken, predicted] =
+        [run.seconds, bundle.forecast().makespan].map(partita_compile::seconds);
+    print(&format!("ran in {taken}; {predicted} was predicted{scope}"))
 }
 
 /// Refuses names that are not `known`, or that are given twice.
@@ -122,7 +124,25 @@ fn file_paths(bundle: &Bundle, Run { input, save, output, .. }: &Run) -> Result<
     let saves = bundle.saves().map(|FileInfo { name, .. }| {
         find(save, name).unwrap_or_else(|| output.join(format!("{name}.npy")))
     });
-    Ok([loads.collect(), saves.collect()])
+    let saves: Vec<_> = saves.collect();
+    let results = bundle.outputs().map(|(name, _)| (name, output.join(format!("{name}.npy"))));
+    check_apart(bundle.saves().map(|file| file.name).zip(saves.iter().cloned()).chain(results))?;
+    Ok([loads.collect(), saves])
+}
+
+/// Refuses to write two arrays to one file, which would lose the first.
+fn check_apart<'a>(files: impl Iterator<Item = (&'a str, PathBuf)>) -> Result<()> {
+    let mut names = HashMap::new();
+    for (name, path) in files {
+        // The file, or even its folder, may not exist yet.
+        let full = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        let resolve = |it: &Path| Some(it.canonicalize().ok()?.join(full.strip_prefix(it).ok()?));
+        if let Some(other) = names.insert(full.ancestors().find_map(resolve), name) {
+            let message = format!("`{other}` and `{name}` would both go to {}", path.display());
+            return Err(Error::new(ErrorKind::Argument, message));
+        }
+    }
+    Ok(())
 }
 
 /// The inputs that this rank needs.

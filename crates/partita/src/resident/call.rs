@@ -79,10 +79,11 @@ impl<'a> Staged<'a> {
             sequence
         };
         let saves = arguments.files.saves;
-        let created = group.create_saves(function, saves, watch);
+        let saved = function.saved_types();
+        let created = group.create_saves(&saved, saves, watch);
         let outcome =
             created.and_then(|()| self.run_shared(&sequence, group, &mut executor, watch));
-        group.settle_saves(function, saves, outcome, watch)
+        group.settle_saves(&saved, saves, outcome, watch)
     }
 
     fn run_shared(
