@@ -31,6 +31,15 @@ def test_doctor_lists_devices(opencl, tmp_path):
     assert "devices do no matrix products" in done.stdout
 
 
+def test_a_bundle_for_a_gpu_is_checked_without_one(tmp_path):
+    (tmp_path / "gpu.toml").write_text("[[nodes]]\ncores = 2\ndevices = 1")
+    cluster = partita.Cluster.from_file(tmp_path / "gpu.toml")
+    plan = partita.compile(lambda x: x @ x, partita.spec((6000, 6000)), cluster=cluster)
+    plan.save(tmp_path / "plan")
+    done = command("check", tmp_path / "plan", **NO_DRIVER)
+    assert done.returncode == 0 and "1 of 1 device" in done.stdout, done.stderr
+
+
 def test_measure_times_kernels_and_both_directions(opencl, tmp_path):
     file = tmp_path / "measured.toml"
     done = command("measure", "--devices", "all", "-o", file)

@@ -181,10 +181,13 @@ impl Bundle {
     }
 
     /// Shows that every step suits its kernel, which a run would otherwise find as it begins.
+    /// That is left to the run for a rank that uses a device, which this host need not have.
     pub fn check_kernels(&self) -> Result<()> {
         for planned in &self.plans {
-            for rank in 0..self.cluster.size() {
-                partita_runtime::Executable::new(planned.compiled.checked(), rank)?;
+            for (rank, program) in planned.compiled.plan().programs.iter().enumerate() {
+                if program.buffers.iter().all(|buffer| buffer.home.device().is_none()) {
+                    partita_runtime::Executable::new(planned.compiled.checked(), rank)?;
+                }
             }
         }
         Ok(())

@@ -45,7 +45,7 @@ impl Reader<'_> {
         for value in items(listed) {
             let next = devices.last().map_or(0, |(_, last)| last.index + 1);
             let (owner, count, device) = self.device(value, next, ranks)?;
-            if devices.len() + count > MOST_DEVICES {
+            if devices.len().max(device.index) + count > MOST_DEVICES {
                 return Err(self.mistake(value.span(), too_many()));
             }
             for index in (device.index..).take(count) {
@@ -170,6 +170,7 @@ double = false
         for (right, wrong, line, words) in [
             ("devices = 3", "devices = 3000", 5, "at most 256"),
             ("devices = 3", "devices = 200\ncount = 400", 2, "at most 65536 devices"),
+            ("index = 1", "index = 255", 12, "at most 256"),
             ("big", &"x".repeat(200), 13, "at most 200 characters"),
             ("devices = 3", "devices = -1", 5, "a count or tables"),
             ("devices = 3", "devices = 'gpu'", 5, "must be a table"),
