@@ -26,7 +26,7 @@ const VARIABLES: [&str; 6] = [
     "SLURM_MEM_PER_NODE",
 ];
 
-fn of_slurm(text: &str) -> partita::Result<Topology> {
+fn from_slurm(text: &str) -> partita::Result<Topology> {
     let mut lines = text.split(['\n', '\0']);
     for name in VARIABLES {
         // SAFETY: no other thread reads the environment.
@@ -37,7 +37,7 @@ fn of_slurm(text: &str) -> partita::Result<Topology> {
             }
         }
     }
-    site::of_slurm()
+    site::from_slurm()
 }
 
 fn cores(topology: &Topology) -> (usize, usize) {
@@ -45,7 +45,7 @@ fn cores(topology: &Topology) -> (usize, usize) {
 }
 
 libfuzzer_sys::fuzz_target!(init: seed("site", SEEDS), |bytes: &[u8]| {
-    let read = [site::read(&file("site", bytes)), of_slurm(&String::from_utf8_lossy(bytes))];
+    let read = [site::read(&file("site", bytes)), from_slurm(&String::from_utf8_lossy(bytes))];
     for topology in read.iter().flatten().filter(|topology| topology.ranks.len() < 100) {
         topology.validate().unwrap();
         let written = file("written.toml", site::to_toml(topology).as_bytes());

@@ -6,11 +6,12 @@ mod devices;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use partita_comm::{Communicator, Watch};
+use partita_comm::Communicator;
 use partita_plan::{Rank, Speed, Topology};
 use partita_runtime::Executor;
 
 use crate::collective::{Group, start_mpi};
+use crate::round::watch;
 use crate::simulated::Simulation;
 use crate::{Error, ErrorKind, Interrupt, Result, pulse};
 
@@ -50,6 +51,7 @@ impl Cluster {
 
     /// As [`Cluster::simulated`], but ready instructions run and transfers end in an order drawn
     /// from `seed`. For tests.
+    #[doc(hidden)]
     pub fn shuffled(ranks: usize, cores: usize, seed: u64) -> Result<Cluster> {
         Ok(Cluster::new(uniform(ranks, cores)?, Ranks::Simulated(Simulation::new(Some(seed)))))
     }
@@ -75,6 +77,7 @@ impl Cluster {
 
     /// For a simulated cluster: each rank's own end of it, to be given to a thread. There it works
     /// as an MPI cluster does in each process. A rank whose end is dropped has left.
+    #[doc(hidden)]
     pub fn ends(&self) -> Result<Vec<Cluster>> {
         let Ranks::Simulated(simulation) = self.ranks() else {
             return Err(Error::new(ErrorKind::Option, format!("{self:?} is not simulated")));
@@ -86,8 +89,8 @@ impl Cluster {
         simulation.communicators(self.size())?.into_iter().map(end).collect()
     }
 
-    /// For a simulated cluster: calls `body` with each of its [`ends`](Cluster::ends), on a thread
-    /// each. Gives the results by rank.
+    /// For a simulated cluster: calls `body` on a thread for each rank, with a cluster that works
+    /// there as an MPI cluster does in each process. Gives the results by rank.
     pub fn run<T: Send>(&self, body: impl Fn(Cluster) -> T + Sync) -> Result<Vec<T>> {
         struct Leaving(Cluster);
         impl Drop for Leaving {
@@ -113,6 +116,7 @@ impl Cluster {
     }
 
     /// Tells the other ranks that this one makes no more calls, so that none waits for it.
+    #[doc(hidden)]
     pub fn leave(&self) {
         self.communicator().iter().for_each(|communicator| communicator.close());
     }
@@ -122,13 +126,13 @@ impl Cluster {
         self.group().map(|group| &group.communicator)
     }
 
-    /// [`Cluster::mpi`] under a launcher, and otherwise [`Cluster::this_process`].
-    pub fn of_launch() -> Result<Cluster> {
+    /// [`Cluster::mpi`] under a launcher, and otherwise one shared [`Cluster::local`].
+    pub fn detect() -> Result<Cluster> {
         if partita_comm::launcher().is_some() { Cluster::mpi() } else { Cluster::this_process() }
     }
 
     /// One shared [`Cluster::local`] with every core.
-    pub fn this_process() -> Result<Cluster> {
+    fn this_process() -> Result<Cluster> {
         static PROCESS: OnceLock<Cluster> = OnceLock::new();
         once(&PROCESS, || Cluster::local(None))
     }
@@ -137,6 +141,7 @@ impl Cluster {
         Cluster(Arc::new(Shared { topology, ranks, ends: Shelf::default() }))
     }
 
+    /// The cores, devices, speeds and links that plans are made for.
     pub fn topology(&self) -> &Topology {
         &self.0.topology
     }
@@ -156,6 +161,7 @@ impl Cluster {
         self.group().is_some()
     }
 
+    /// Whether its messages go through an MPI library.
     pub fn uses_mpi(&self) -> bool {
         self.group().is_some_and(|group| group.communicator.uses_mpi())
     }
@@ -163,12 +169,12 @@ impl Cluster {
     /// Waits until every rank of a collective cluster has called this.
     pub fn barrier(&self, interrupted: Interrupt) -> Result<()> {
         let Some(group) = self.group() else { return Ok(()) };
-        let watch = Watch { interrupted: interrupted.map(|hook| hook as _), ..Watch::default() };
-        Ok(group.communicator.barrier(&watch)?)
+        Ok(group.communicator.barrier(&watch(interrupted))?)
     }
 
     /// Takes this rank's turn in a collective call that it cannot make, so that the other ranks
     /// fail with its reason and all stay in step. Gives the reason back.
+    #[doc(hidden)]
     pub fn abstain(&self, reason: Error, interrupted: Interrupt) -> Error {
         if let Some(group) = self.group() {
             group.abstain(&reason, interrupted);

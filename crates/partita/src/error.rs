@@ -9,6 +9,7 @@ use partita_runtime::device::DeviceError;
 use partita_runtime::{FileError, FileProblem, HostError, RunError};
 use serde::{Deserialize, Serialize};
 
+/// A result whose error is an [`Error`] by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong.
@@ -16,7 +17,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The values were at fault, as with a singular matrix.
     Data(Failure),
-    /// The host program raised; this is [`HostException::encoded`], or empty.
+    /// The host program raised; this is its own encoding of the error, or empty.
     Host(Vec<u8>),
     /// A file could not be read or written, or changed meanwhile. This is the system's `errno`.
     File(Option<i32>),
@@ -34,9 +35,11 @@ pub enum ErrorKind {
     Disagreement,
     /// Hand-placed messages do not fit together.
     Message,
+    /// Memory could not be allocated.
     OutOfMemory,
     /// A device or its driver is missing, or has failed.
     Device,
+    /// The caller stopped it, as with Ctrl-C.
     Interrupted,
     /// MPI could not start, or another rank has left or not arrived.
     Communication,
@@ -47,6 +50,7 @@ pub enum ErrorKind {
 /// An error of the host program, with a form that its other ranks can raise too.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
+#[doc(hidden)]
 pub struct HostException {
     pub message: String,
     pub encoded: Vec<u8>,
@@ -78,6 +82,7 @@ enum Precedence {
 }
 
 impl Error {
+    /// An error with no place, such as a pool's task may return.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
         let (message, precedence) = (message.to_string(), Precedence::WholeCall);
         Error(Box::new(Details { kind, message, line: None, rank: None, precedence, cause: None }))
@@ -92,6 +97,7 @@ impl Error {
     }
 
     /// An error that the host program raised.
+    #[doc(hidden)]
     pub fn from_host(cause: HostError) -> Error {
         let message = cause.to_string();
         let (encoded, cause) = match cause.downcast::<HostException>() {
@@ -103,6 +109,7 @@ impl Error {
         error
     }
 
+    /// What sort of thing went wrong.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
     }

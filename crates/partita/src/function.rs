@@ -1,20 +1,22 @@
 //! A graph bound to a cluster and options, planned when first needed. It deals in bytes.
 
+mod planned;
+
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
-use partita_plan::{Boundary, Outline, Role};
-use partita_runtime::{
-    Call, CallFiles, Executable, Finished, HostFunction, NewFile, Progress, Timing, Values,
-};
+use partita_plan::Boundary;
+use partita_runtime::{Call, CallFiles, Finished, HostFunction, NewFile, Progress, Timing, Values};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
+pub(crate) use self::planned::Planned;
 use crate::cluster::Ranks;
 use crate::in_process::outcome_of;
 use crate::resident::Staging;
+use crate::sync::lock;
 use crate::{Cluster, Error, ErrorKind, Inputs, Options, Outputs, Result, places, saving, spmd};
 
 /// Asked now and then on the calling thread, during a call. `true` stops it.
@@ -22,6 +24,7 @@ pub type Interrupt<'a> = Option<&'a (dyn Fn() -> bool + Sync)>;
 
 /// What a graph does not say about its inputs and outputs. Short lists are filled with defaults.
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct Roles {
     /// What errors call each input.
     pub names: Vec<String>,
@@ -42,6 +45,7 @@ pub struct Roles {
 
 /// What one call is given.
 #[derive(Clone, Copy, Default)]
+#[doc(hidden)]
 pub struct Arguments<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
@@ -98,52 +102,8 @@ pub struct StageRun {
 
 pub(crate) type Outcome = (Vec<Option<Values>>, Run);
 
-/// A plan, with what running it needs.
-pub(crate) struct Planned {
-    pub compiled: Arc<Compiled>,
-    /// The inputs that it reads from files.
-    pub loaded: Vec<usize>,
-    id: OnceLock<u128>,
-    outline: OnceLock<(Outline, u128)>,
-    executables: Vec<OnceLock<Arc<Executable>>>,
-}
-
-impl Planned {
-    pub fn new(compiled: Compiled, id: Option<u128>) -> Planned {
-        let executables = compiled.plan().programs.iter().map(|_| OnceLock::new()).collect();
-        let loaded = compiled.plan().graph.arrays.iter().filter_map(|array| match array.role {
-            Role::Loaded(input) => Some(input as usize),
-            _ => None,
-        });
-        Planned {
-            loaded: loaded.collect(),
-            compiled: Arc::new(compiled),
-            id: id.map(OnceLock::from).unwrap_or_default(),
-            outline: OnceLock::new(),
-            executables,
-        }
-    }
-
-    pub fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
-        self.compiled.plan().boundary == *boundary && self.loaded == loaded
-    }
-
-    /// The hash of its serial form, by which ranks know that they hold the same plan.
-    pub fn id(&self) -> Result<u128> {
-        get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
-    }
-
-    pub fn outline(&self) -> Result<&(Outline, u128)> {
-        get_or_try(&self.outline, || spmd::outline(self))
-    }
-
-    pub fn executable(&self, rank: usize) -> Result<&Arc<Executable>> {
-        let bind = || Ok(Arc::new(Executable::new(self.compiled.checked(), rank)?));
-        get_or_try(&self.executables[rank], bind)
-    }
-}
-
 /// A traced function that can be called. [`Plan`](crate::Plan) wraps it with typed arrays.
+#[doc(hidden)]
 pub struct Function {
     graph: Arc<Graph>,
     cluster: Cluster,
@@ -157,7 +117,7 @@ pub struct Function {
 
 impl Function {
     pub fn new(graph: Arc<Graph>, options: &Options, mut roles: Roles) -> Result<Function> {
-        let cluster = options.cluster.clone().map_or_else(Cluster::of_launch, Ok)?;
+        let cluster = options.cluster.clone().map_or_else(Cluster::detect, Ok)?;
         spmd::check_setting(&graph, options, &cluster)?;
         let inputs = graph.inputs().len();
         roles.names.extend((roles.names.len()..inputs).map(|index| format!("input {index}")));
@@ -410,16 +370,4 @@ impl Function {
         );
         Error::new(ErrorKind::Argument, message)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    if let Some(value) = cell.get() {
-        return Ok(value);
-    }
-    let made = make()?;
-    Ok(cell.get_or_init(|| made))
 }

@@ -13,8 +13,9 @@ use crate::{Cluster, Error, ErrorKind, Peers};
 /// How to plan and run a function.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// `None` is [`Cluster::of_launch`].
+    /// `None` is [`Cluster::detect`].
     pub cluster: Option<Cluster>,
+    /// How tasks are placed on machines.
     pub scheduler: Scheduler,
     /// The longest side of a tile, in elements. `None` chooses it by cost.
     pub tile: Option<usize>,
@@ -22,8 +23,11 @@ pub struct Options {
     pub block: Option<usize>,
     /// The most bytes that each rank may allocate. `None` is its share of the machine's memory.
     pub memory: Option<usize>,
+    /// Whether the program may be changed in ways that round differently.
     pub rewrites: Rewrites,
+    /// Whose values of the arguments count.
     pub inputs: Inputs,
+    /// Which ranks get the results.
     pub outputs: Outputs,
     /// By position, the inputs that start on one rank, and that rank. This overrides `inputs`.
     pub starts: BTreeMap<usize, usize>,
@@ -70,8 +74,10 @@ pub enum Inputs {
 /// Which ranks get the results.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Outputs {
+    /// Every rank.
     #[default]
     All,
+    /// Only rank 0.
     Root,
     /// They stay spread over the ranks, as [`Resident`](crate::Resident) arrays.
     Resident,

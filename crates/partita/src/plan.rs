@@ -43,6 +43,7 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Plans a graph that a [`Tracer`] has finished.
     pub fn new(graph: Graph, options: &Options) -> Result<Plan> {
         Plan::of(Function::new(Arc::new(graph), options, Roles::default())?, Paths::default())
     }
@@ -86,6 +87,7 @@ impl Plan {
     }
 
     /// The function, for calls with bytes, host functions or interruption.
+    #[doc(hidden)]
     pub fn function(&self) -> &Function {
         &self.function
     }
@@ -114,6 +116,7 @@ impl Plan {
         self.forecast().peak_memory
     }
 
+    /// How many ranks it is for.
     pub fn ranks(&self) -> usize {
         self.function.cluster().size()
     }
@@ -133,6 +136,7 @@ impl Plan {
         self.function.explain().expect("it was planned when it was made")
     }
 
+    /// What the latest successful call measured.
     pub fn last_run(&self) -> Option<Arc<Run>> {
         self.function.last_run()
     }
@@ -140,11 +144,14 @@ impl Plan {
 
 /// What a call accepts: an `ndarray` array in any layout, a [`Resident`], or only an [`ArrayType`].
 pub trait Argument {
+    /// The dtype and shape.
     fn spec(&self) -> ArrayType;
 
     /// The elements in C order, aligned.
+    #[doc(hidden)]
     fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>>;
 
+    #[doc(hidden)]
     fn resident(&self) -> Option<&Resident> {
         None
     }

@@ -54,7 +54,7 @@ fn line(Progress { done, total, unit }: Progress, elapsed: Duration) -> String {
 
 impl Meter {
     pub fn update(&self, progress: Progress) {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = crate::sync::lock(&self.0);
         let now = Instant::now();
         let began = match *state {
             State::Unused => return *state = State::Waiting { began: now },

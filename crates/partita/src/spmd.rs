@@ -4,11 +4,11 @@
 //! outline of its plan. If the ranks have not run those outlines together before, they send them
 //! to each other, and each checks them all.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use partita_array::Array;
 use partita_base::ArrayType;
-use partita_comm::{Communicator, Watch};
+use partita_comm::Communicator;
 use partita_ir::{Graph, Op};
 use partita_plan::{Outline, Topology, check_together};
 use partita_runtime::{Call, Executor, Reserved, RunError};
@@ -17,6 +17,8 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use crate::cluster::Ranks;
 use crate::collective::{Group, Opening, split};
 use crate::function::{Outcome, Planned};
+use crate::round::watch;
+use crate::sync::lock;
 use crate::{Arguments, Cluster, Error, ErrorKind, Function, Options, Plan, Result};
 
 /// Stands for the graph in the opening of every such call.
@@ -105,8 +107,7 @@ pub(crate) fn run(function: &Function, peers: &Peers, arguments: &Arguments) -> 
 
 fn run_together(group: &Group, function: &Function, arguments: &Arguments) -> Result<Outcome> {
     let mut executor = group.turn()?;
-    let watch =
-        Watch { interrupted: arguments.interrupted.map(|hook| hook as _), ..Watch::default() };
+    let watch = watch(arguments.interrupted);
     let call = Call { communicator: Some(&group.communicator), ..arguments.call() };
     let (planned, status) = split(function.planned_for_call(arguments), |_| ());
     let ready = status.and_then(|()| {
@@ -126,7 +127,7 @@ fn run_together(group: &Group, function: &Function, arguments: &Arguments) -> Re
     let mut hasher = Xxh3::new();
     openings.iter().flat_map(Opening::plan).for_each(|id| hasher.update(&id.to_le_bytes()));
     // All ranks have made the same calls, so they remember the same.
-    let mut checked = group.checks.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut checked = lock(&group.checks.0);
     if !checked.contains(&hasher.digest128()) {
         check_together(&group.agree(Ok(outline.clone()), &watch)?)?;
         if checked.len() == REMEMBERED {

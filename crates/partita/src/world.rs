@@ -8,18 +8,21 @@ pub struct World(Cluster);
 
 /// Under a launcher the first call starts MPI, and every rank must make it.
 pub fn world() -> Result<World> {
-    Cluster::of_launch().map(World)
+    Cluster::detect().map(World)
 }
 
 impl World {
+    /// This process's rank, counted from 0.
     pub fn rank(&self) -> usize {
         self.0.rank()
     }
 
+    /// How many ranks there are.
     pub fn size(&self) -> usize {
         self.0.size()
     }
 
+    /// Whether messages go through an MPI library.
     pub fn uses_mpi(&self) -> bool {
         self.0.uses_mpi()
     }

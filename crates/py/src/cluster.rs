@@ -48,7 +48,7 @@ impl Cluster {
     fn described(py: Python<'_>, path: Option<PathBuf>, alone: bool) -> PyResult<Cluster> {
         let place =
             if alone { partita::Cluster::described_alone } else { partita::Cluster::described };
-        make(py, || place(path.as_deref().map_or_else(site::of_slurm, site::read)?))
+        make(py, || place(path.as_deref().map_or_else(site::from_slurm, site::read)?))
     }
 
     /// `handle` must come from a live mpi4py communicator.

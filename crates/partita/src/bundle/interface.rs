@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a bundle calls its inputs and outputs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Interface {
     /// One for each of the function's inputs; `None` for those whose values the bundle holds.
     pub inputs: Vec<Option<String>>,

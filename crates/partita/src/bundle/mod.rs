@@ -9,13 +9,14 @@ mod write;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+#[doc(hidden)]
 pub use interface::Interface;
 use partita_base::{ArrayType, Kernel};
 use partita_compile::Compiled;
 use partita_plan::Outputs;
 use partita_runtime::{RunError, Values};
 use serde::{Deserialize, Serialize};
-pub use timings::TIMINGS;
+pub(crate) use timings::TIMINGS;
 
 use crate::function::Planned;
 use crate::resident::{Script, StoredScript, saved_types};
@@ -26,7 +27,9 @@ pub const FORMAT: u32 = 1;
 
 /// A file that a call loads or saves.
 pub struct FileInfo<'a> {
+    /// What the bundle calls it.
     pub name: &'a str,
+    /// The dtype and shape that the plan is for.
     pub ty: ArrayType,
     /// As it was traced.
     pub path: &'a Path,
@@ -71,10 +74,12 @@ pub enum Venue<'a> {
     Alone,
     /// With every rank as threads of this process.
     Threads,
+    /// On the ranks of this cluster.
     Cluster(&'a Cluster),
 }
 
 impl Bundle {
+    /// Reads and checks the bundle in the folder `path`.
     pub fn open(path: &Path, venue: Venue) -> Result<Bundle> {
         let bytes = folder::read(path)?;
         let damaged = |fault: String| folder::damaged(path, &fault);
@@ -134,6 +139,7 @@ impl Bundle {
         self.plans.iter().map(|planned| &*planned.compiled)
     }
 
+    /// The predicted time and memory of one call.
     pub fn forecast(&self) -> Forecast {
         self.script.forecast(&self.plans)
     }
@@ -143,10 +149,12 @@ impl Bundle {
         self.script.explain(&self.plans)
     }
 
+    /// Where calls run.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
+    #[doc(hidden)]
     pub fn interface(&self) -> &Interface {
         &self.interface
     }
@@ -158,11 +166,13 @@ impl Bundle {
         passed.filter_map(|(name, it)| Some((name.as_deref()?, &it.ty, it.place == Outputs::All)))
     }
 
+    /// The name and type of each result.
     pub fn outputs(&self) -> impl Iterator<Item = (&str, &ArrayType)> {
         let types = self.script.results.iter().map(|&slot| &self.script.slots[slot].ty);
         self.interface.outputs.iter().map(String::as_str).zip(types)
     }
 
+    /// The files that a call reads.
     pub fn loads(&self) -> impl Iterator<Item = FileInfo<'_>> {
         let loaded = self.interface.inputs.iter().zip(&self.script.slots);
         let loaded = loaded.filter(|(_, slot)| slot.is_loaded).zip(&self.interface.loads);
@@ -175,6 +185,7 @@ impl Bundle {
         })
     }
 
+    /// The files that a call writes.
     pub fn saves(&self) -> impl Iterator<Item = FileInfo<'_>> {
         let saves = self.interface.saves.iter().zip(&self.saved);
         saves.map(|((name, path), ty)| FileInfo { name, ty: ty.clone(), path })
@@ -182,6 +193,7 @@ impl Bundle {
 
     /// Shows that every step suits its kernel, which a run would otherwise find as it begins.
     /// That is left to the run for a rank that uses a device, which this host need not have.
+    #[doc(hidden)]
     pub fn check_kernels(&self) -> Result<()> {
         for planned in &self.plans {
             for (rank, program) in planned.compiled.plan().programs.iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 use std::path::Path;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use partita_base::ArrayType;
@@ -14,11 +14,13 @@ use super::Bundle;
 use crate::collective::{Group, Opening};
 use crate::progress::Meter;
 use crate::resident::{Driver, Held, Outcome, conclude_whole, drive_here};
+use crate::sync::lock;
 use crate::{
     Argument, Arguments, Error, ErrorKind, Interrupt, Output, Result, Results, Run, saving,
 };
 
 /// An argument's type, and its elements unless this rank lacks them.
+#[doc(hidden)]
 pub type Given<'a> = (ArrayType, Option<&'a [u8]>);
 
 fn refuse<T>(message: String) -> Result<T> {
@@ -49,6 +51,7 @@ impl Bundle {
     }
 
     /// As [`Bundle::call_with_files`], with elements that are gapless, in C order and aligned.
+    #[doc(hidden)]
     pub fn run(
         &self,
         given: &[Given],
@@ -80,12 +83,13 @@ impl Bundle {
                 saving::settle(&saves, outcome.is_ok()).and(outcome)?
             }
         };
-        *self.last_run.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(run));
+        *lock(&self.last_run) = Some(Arc::new(run));
         Ok(outputs.into_iter().map(|output| output?.into_values()).collect())
     }
 
+    /// What the latest successful call measured.
     pub fn last_run(&self) -> Option<Arc<Run>> {
-        self.last_run.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.last_run).clone()
     }
 
     /// The given inputs among the stored ones. Those in files are `None`.

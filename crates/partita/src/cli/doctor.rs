@@ -42,7 +42,7 @@ pub(super) fn run(_: &Arguments) -> Result<(), Failure> {
     if let Err(error) = pulse::timeout() {
         found.fault(error);
     }
-    let cluster = Cluster::of_launch().map_err(|error| found.fault(error)).ok();
+    let cluster = Cluster::detect().map_err(|error| found.fault(error)).ok();
     cluster.iter().for_each(|cluster| ranks(cluster, &mut found));
     if cluster.is_some_and(|cluster| cluster.rank() > 0) && !found.is_broken {
         return Ok(());

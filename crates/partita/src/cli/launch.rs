@@ -79,7 +79,7 @@ fn job(arguments: &Arguments) -> Result<Job, Failure> {
             ))),
         };
     }
-    let allocation = env::var_os("SLURM_JOB_NODELIST").map(|_| site::of_slurm()).transpose()?;
+    let allocation = env::var_os("SLURM_JOB_NODELIST").map(|_| site::from_slurm()).transpose()?;
     let (ranks, cores) = match (ranks, allocation) {
         (None, Some(allocation)) => return Ok(Job::on(&allocation)),
         (None, None) => return Err(Failure::bad_input("give -n N or --cluster FILE")),

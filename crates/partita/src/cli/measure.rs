@@ -25,7 +25,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let cluster = arguments.cluster.as_ref().map_or_else(Cluster::of_launch, Cluster::from_file)?;
+    let cluster = arguments.cluster.as_ref().map_or_else(Cluster::detect, Cluster::from_file)?;
     cluster.check_reach()?;
     let cluster = match &arguments.devices {
         Some(selection) => cluster.with_devices(Some(selection))?,

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result, site};
 
 impl Cluster {
     /// The most cores that a cluster may have.
-    pub const MOST_CORES: usize = MOST_MACHINES;
+    pub const MAX_CORES: usize = MOST_MACHINES;
 
     /// The cluster in a TOML cluster file or a hostfile. See [`Cluster::described`].
     pub fn from_file(path: impl AsRef<Path>) -> Result<Cluster> {
@@ -20,7 +20,7 @@ impl Cluster {
 
     /// The nodes of the Slurm job that this process is in. See [`Cluster::described`].
     pub fn from_slurm() -> Result<Cluster> {
-        Cluster::described(site::of_slurm()?)
+        Cluster::described(site::from_slurm()?)
     }
 
     /// A cluster that can be planned for anywhere, and that runs wherever the job has as many
@@ -39,6 +39,7 @@ impl Cluster {
     }
 
     /// As [`Cluster::described`], for code that the job's other ranks do not run.
+    #[doc(hidden)]
     pub fn described_alone(topology: Topology) -> Result<Cluster> {
         validate(&topology)?;
         Ok(match topology.ranks.len() {
@@ -62,6 +63,7 @@ impl Cluster {
     }
 
     /// Fails if the ranks that this cluster describes are not those of this job.
+    #[doc(hidden)]
     pub fn check_reach(&self) -> Result<()> {
         match self.ranks() {
             Ranks::Simulated(simulation) => simulation.check_reach(),

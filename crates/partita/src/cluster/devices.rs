@@ -22,6 +22,7 @@ impl Cluster {
     }
 
     /// As [`Cluster::with_devices`], with a selection for each rank.
+    #[doc(hidden)]
     pub fn with_devices_by_rank(&self, selections: &[Option<Selection>]) -> Result<Cluster> {
         let search = |rank: usize| {
             if selections.len() != self.size() {

@@ -47,6 +47,7 @@ impl<'a, K: Key> Block<'a, K> {
         self.change(key, Some(Value::Array(stage(array.into()))));
     }
 
+    /// Stores several arrays under one key.
     pub fn insert_tuple<T: Element, D: Dimension>(
         &mut self,
         key: K,
@@ -56,6 +57,7 @@ impl<'a, K: Key> Block<'a, K> {
         self.change(key, Some(Value::Tuple(arrays.collect())));
     }
 
+    /// Stores a key with no array.
     pub fn insert_none(&mut self, key: K) {
         self.change(key, Some(Value::None));
     }

@@ -29,14 +29,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use block::Block;
-pub use synchronize::Change;
-pub use value::{Bytes, ElementType, Held, Layout, Source, Value};
+pub use value::{Bytes, ElementType, Held, Layout, Value};
+#[doc(hidden)]
+pub use {synchronize::Change, value::Source};
 
 use crate::Result;
 
 /// What can be a key. Keys travel together, and must come back equal.
 pub trait Key: Clone + Debug + Eq + Hash + Sized {
+    /// The keys as bytes.
     fn encode(keys: &[&Self]) -> Result<Vec<u8>>;
+    /// The keys that [`Key::encode`] was given.
     fn decode(bytes: &[u8]) -> Result<Vec<Self>>;
 }
 
@@ -73,6 +76,7 @@ impl Entry {
         self.location
     }
 
+    /// The type and shape of each of its arrays.
     pub fn layouts(&self) -> Value<&Layout> {
         self.value.map(|stored| &stored.layout)
     }
@@ -118,14 +122,17 @@ impl<K: Key> ArrayDict<K> {
         }
     }
 
+    /// The caller's rank.
     pub fn rank(&self) -> usize {
         self.comm.rank()
     }
 
+    /// How many keys all ranks hold together.
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
+    /// Whether no rank holds a key.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
@@ -138,16 +145,19 @@ impl<K: Key> ArrayDict<K> {
         keys.into_iter().map(|(_, key)| key).collect()
     }
 
+    /// What is known of `key`, if it is there. Nothing is fetched.
     pub fn entry(&self, key: &K) -> Option<&Entry> {
         self.entries.get(key)
     }
 
     /// How many windows hold the arrays.
+    #[doc(hidden)]
     pub fn windows(&self) -> usize {
         self.generations.len()
     }
 
     /// Names this dictionary on all its ranks.
+    #[doc(hidden)]
     pub fn identity(&self) -> u64 {
         self.comm.context()
     }

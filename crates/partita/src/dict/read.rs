@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::CheckedBitPattern;
 use ndarray::ArrayD;
@@ -10,16 +10,13 @@ use partita_comm::Window;
 
 use super::{ArrayDict, Bytes, Entry, Held, Key, Stored, Value};
 use crate::round::watch;
+use crate::sync::lock;
 use crate::{Element, Error, ErrorKind, Interrupt, Result};
 
 type Arrival = Arc<Mutex<Option<partita_comm::Result<Vec<u8>>>>>;
 
 /// The arrays of each entry, by its serial number, that are on their way or wait to be read.
 pub(super) type Prefetched = HashMap<u64, Vec<Arrival>>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Stored {
     pub(super) fn range(&self) -> Range<usize> {
@@ -59,6 +56,7 @@ impl<K: Key> ArrayDict<K> {
     }
 
     /// The value of one of this dictionary's entries, if it can be had without waiting.
+    #[doc(hidden)]
     pub fn read_in_place(&self, entry: &Entry) -> Option<Value<Held>> {
         let held = |stored: &Stored| {
             let bytes = self.window(entry).view(entry.location, stored.range());
@@ -69,6 +67,7 @@ impl<K: Key> ArrayDict<K> {
     }
 
     /// A copy of the value of one of this dictionary's entries.
+    #[doc(hidden)]
     pub fn fetch(&self, entry: &Entry, interrupted: Interrupt) -> Result<Value<Held>> {
         let prefetched = lock(&self.prefetched).remove(&entry.serial);
         let mut arrivals = prefetched.unwrap_or_else(|| self.request(entry)).into_iter();

@@ -15,6 +15,7 @@ const MOST_WINDOWS: usize = 8;
 const TOLERATED_GARBAGE: usize = 1 << 20;
 
 /// A write, or with no value a deletion.
+#[doc(hidden)]
 pub struct Change<'a, K> {
     pub key: K,
     pub value: Option<Value<Source<'a>>>,
@@ -54,6 +55,7 @@ fn mixed_with_clear() -> Error {
 impl<K: Key> ArrayDict<K> {
     /// The untyped form of [`ArrayDict::write`]: each key may appear once. A rank that passes an
     /// error gets it back at once, and the others get it when they arrive.
+    #[doc(hidden)]
     pub fn synchronize(
         &mut self,
         changes: Result<Vec<Change<K>>>,

@@ -13,12 +13,16 @@ use crate::{Element, Error, ErrorKind, Result};
 /// The value of one key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Value<A> {
+    /// No array.
     None,
+    /// One array.
     Array(A),
+    /// Any number of arrays.
     Tuple(Vec<A>),
 }
 
 impl<A> Value<A> {
+    /// Its arrays, in order.
     pub fn arrays(&self) -> &[A] {
         match self {
             Value::None => &[],
@@ -27,11 +31,13 @@ impl<A> Value<A> {
         }
     }
 
+    #[doc(hidden)]
     pub fn map<'a, B>(&'a self, mut convert: impl FnMut(&'a A) -> B) -> Value<B> {
         let Ok(value) = self.try_map(|array| Ok::<_, std::convert::Infallible>(convert(array)));
         value
     }
 
+    #[doc(hidden)]
     pub fn try_map<'a, B, E>(
         &'a self,
         mut convert: impl FnMut(&'a A) -> Result<B, E>,
@@ -51,6 +57,7 @@ impl<A> Value<A> {
 pub struct ElementType {
     /// NumPy's letter: one of `b`, `i`, `u`, `f` and `c`.
     pub kind: u8,
+    /// In bytes.
     pub size: u8,
     /// The byte order is not this machine's.
     pub swapped: bool,
@@ -72,19 +79,23 @@ impl From<DType> for ElementType {
 /// How an array's elements lie in its gapless bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
+    /// The type of each element.
     pub element: ElementType,
+    /// The length of each axis.
     pub shape: Vec<usize>,
     /// The first index varies fastest.
     pub fortran: bool,
 }
 
 impl Layout {
+    /// The size of all its elements.
     pub fn bytes(&self) -> usize {
         self.shape.iter().product::<usize>() * usize::from(self.element.size)
     }
 }
 
 /// An array to be written.
+#[doc(hidden)]
 pub struct Source<'a> {
     pub layout: Layout,
     pub bytes: &'a [u8],
@@ -94,6 +105,7 @@ pub struct Source<'a> {
 pub enum Bytes {
     /// The dictionary's own, which stay valid whatever happens to it.
     Shared(SharedBytes),
+    /// A copy.
     Fetched(Vec<u8>),
 }
 
@@ -110,7 +122,9 @@ impl Deref for Bytes {
 
 /// An array that has been read. On its owner's host nothing was copied.
 pub struct Held {
+    /// How the elements lie in `bytes`.
     pub layout: Layout,
+    /// Its elements.
     pub bytes: Bytes,
 }
 

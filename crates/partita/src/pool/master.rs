@@ -41,6 +41,7 @@ struct Answer {
 }
 
 /// The results of consecutive tasks.
+#[doc(hidden)]
 pub struct Finished {
     /// The index of the first.
     pub start: usize,
@@ -100,6 +101,7 @@ impl<T> Job<T> {
 }
 
 /// Rank 0's side of a pool that has workers. Dropping it lets them go.
+#[doc(hidden)]
 pub struct Master {
     post: Post<ToMaster>,
     /// For ranks 1 and up.
@@ -226,6 +228,7 @@ pub struct Vacancy {
 }
 
 /// Items on their way to [`Master::send`].
+#[doc(hidden)]
 pub struct Batch<T> {
     rank: usize,
     start: usize,

@@ -7,8 +7,6 @@
 //! }
 //! # Ok::<(), partita::Error>(())
 //! ```
-//!
-//! [`Role`] and what it leads to are the same pool in terms of bytes, for other languages.
 
 mod master;
 mod post;
@@ -22,14 +20,20 @@ use partita_comm::Communicator;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use master::{Batch, Finished, Job, Master, Vacancy};
-pub use post::{Attachment, Delivery, Parcel};
-pub use window::{Agreed, PoolWindow};
-pub use worker::{Callable, Order, Ran, Reply, Worker, run_batch};
+pub use window::PoolWindow;
+// With `Role`, these are the same pool in terms of bytes, for other languages.
+#[doc(hidden)]
+pub use {
+    master::{Batch, Finished, Job, Master, Vacancy},
+    post::{Attachment, Delivery, Parcel},
+    window::Agreed,
+    worker::{Callable, Order, Ran, Reply, Worker, run_batch},
+};
 
 use crate::{Element, Error, ErrorKind, Interrupt, Result};
 
 /// This rank's part in handing out tasks. `C` is a callable as a worker keeps it.
+#[doc(hidden)]
 pub enum Role<C> {
     /// There are no workers, so the master runs the tasks.
     Alone,
@@ -53,6 +57,7 @@ impl Pool {
         Pool { comm: comm.duplicate_for("pool") }
     }
 
+    /// The caller's rank.
     pub fn rank(&self) -> usize {
         self.comm.rank()
     }
@@ -62,6 +67,7 @@ impl Pool {
         self.comm.size() - 1
     }
 
+    /// Whether this is rank 0, which hands out the tasks.
     pub fn is_master(&self) -> bool {
         self.rank() == 0
     }
@@ -148,6 +154,7 @@ impl Pool {
     }
 
     /// Opens a channel for tasks, which lasts until the master drops its role.
+    #[doc(hidden)]
     pub fn role<C>(&self) -> Role<C> {
         let comm = self.comm.duplicate_for("tasks");
         match self.rank() {
@@ -158,6 +165,7 @@ impl Pool {
     }
 
     /// Begins a collective operation on arrays as bytes, if all ranks describe it alike.
+    #[doc(hidden)]
     pub fn agree<'a>(
         &self,
         what: Result<String>,
@@ -167,6 +175,7 @@ impl Pool {
     }
 
     /// Names this pool on all its ranks.
+    #[doc(hidden)]
     pub fn identity(&self) -> u64 {
         self.comm.context()
     }

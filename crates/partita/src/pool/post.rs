@@ -1,13 +1,14 @@
 //! The messages between master and workers, received in the background and in order.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use partita_comm::Communicator;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::round::watch;
+use crate::sync::lock;
 use crate::{Interrupt, Result};
 
 const TAG: u32 = 0;
@@ -17,6 +18,7 @@ pub type Attachment = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// Encoded values. Their large arrays go beside the body, so that nothing copies them.
 #[derive(Clone, Default)]
+#[doc(hidden)]
 pub struct Parcel<A = Attachment> {
     pub body: Vec<u8>,
     pub attachments: Vec<A>,
@@ -51,10 +53,6 @@ struct Inbox<H> {
 pub(super) struct Post<H> {
     comm: Communicator,
     inbox: Arc<Mutex<Inbox<H>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<H: DeserializeOwned + Send + 'static> Post<H> {

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Interrupt, Result};
 const LONGEST_BATCH: Duration = Duration::from_millis(20);
 
 /// What the master wants next. `C` is a callable once it has been decoded.
+#[doc(hidden)]
 pub enum Order<'a, C> {
     /// To be answered with [`Worker::answer`].
     Batch {
@@ -24,6 +25,7 @@ pub enum Order<'a, C> {
 }
 
 /// A callable that is decoded when it is first needed, and then kept.
+#[doc(hidden)]
 pub struct Callable<C> {
     encoded: Option<Delivery>,
     decoded: Option<Result<C>>,
@@ -37,6 +39,7 @@ impl<C> Callable<C> {
 }
 
 /// The results of the first tasks of a batch, at least one, and how long they took.
+#[doc(hidden)]
 pub struct Ran<R> {
     pub results: Vec<R>,
     pub took: Duration,
@@ -65,6 +68,7 @@ impl<R> Ran<R> {
     }
 }
 
+#[doc(hidden)]
 pub struct Reply {
     count: usize,
     took: Duration,
@@ -72,6 +76,7 @@ pub struct Reply {
 }
 
 /// The side of a pool that every rank but 0 has.
+#[doc(hidden)]
 pub struct Worker<C> {
     post: Post<ToWorker>,
     callables: Kept<Callable<C>>,

@@ -72,11 +72,13 @@ impl Report {
         Report::new(script.forecast(plans), stages.collect())
     }
 
+    /// Replaces the title of the page.
     pub fn set_title(&mut self, title: impl Into<String>) {
         self.title = title.into();
     }
 
     /// Shows the text of each line for which `text` has one, given its file and number.
+    #[doc(hidden)]
     pub fn quote(&mut self, mut text: impl FnMut(&str, u32) -> Option<String>) {
         let plans = self.stages.iter().flat_map(|stage| &stage.plans);
         let sources = plans.flat_map(|(_, compiled)| &compiled.plan().graph.sources);
@@ -89,6 +91,7 @@ impl Report {
     }
 
     /// False if all ranks made this report together and this is not rank 0, so that one saves it.
+    #[doc(hidden)]
     pub fn leads(&self) -> bool {
         self.leads
     }

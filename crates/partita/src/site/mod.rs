@@ -16,7 +16,7 @@ use partita_plan::{Rank, Speed, Topology};
 
 use crate::{Cluster, Error, ErrorKind, Result};
 
-const MOST_MACHINES: usize = Cluster::MOST_CORES;
+const MOST_MACHINES: usize = Cluster::MAX_CORES;
 
 /// A file that names every host of the largest cluster is smaller than this.
 const MOST_BYTES: u64 = 64 << 20;
@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> Result<Topology> {
 }
 
 /// The nodes of the Slurm job that this process is in.
-pub fn of_slurm() -> Result<Topology> {
+pub fn from_slurm() -> Result<Topology> {
     slurm::parse(&|name| std::env::var(name).ok()).map_err(invalid)
 }
 

@@ -3,7 +3,8 @@
 use partita_plan::{Device, Rank};
 use toml::de::DeTable;
 
-use super::{FIGURES, Figure, Reader, Value, items, link_keys, quoted};
+use super::write::{link_keys, quoted};
+use super::{FIGURES, Figure, Reader, Value, items};
 use crate::parse_bytes;
 use crate::site::units::Quantity;
 use crate::site::{Mistake, count};
