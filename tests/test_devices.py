@@ -250,6 +250,24 @@ def test_halos_cross_the_bus_and_survive_eviction(opencl, tmp_path, memory, opti
     assert (arena < 24 << 10) == ("KiB" in memory)
 
 
+def overlapping(x):
+    x[1:] = x[:-1]
+    x[:, :-1] += x[:, 1:]
+    x[:, :37] = x[:, :37].T
+    x[::2, ::-3] += x[::-2, ::3]
+    return x[:0] + 1
+
+
+def test_overlapping_writes_cross_two_devices_of_one_rank(opencl, tmp_path):
+    text = "[[nodes]]\ncores = 1\ndevices = [{ index = 0, memory = '24 KiB' }, { index = 0 }]"
+    ours, theirs = (np.arange(37.0 * 53).reshape(37, 53) for _ in range(2))
+    options = {"cluster": described(tmp_path, text), "tile": 13, "scheduler": "round-robin"}
+    plan = partita.compile(overlapping, ours, **options)
+    assert_same(plan(ours), overlapping(theirs))
+    assert_same(ours, theirs)
+    assert {task.device for task in plan.schedule} == {None, 0, 1}
+
+
 def test_loops_and_resident_arrays_use_a_device(opencl):
     cluster = partita.Cluster.simulated(2, devices=[None, "all"])
     assert [len(names) > 0 for names in pickle.loads(pickle.dumps(cluster)).devices] == [
