@@ -35,3 +35,12 @@ MISTAKES = {
 def test_the_error_shows_the_way(call):
     with pytest.raises(TypeError, match=re.escape(MISTAKES[call])):
         eval(f"partita.{call}", {"partita": partita, "scaled": scaled, "X": X})
+
+
+@pytest.mark.parametrize(
+    "read", [partita.load, partita.load_plan, partita.schedule, partita.Cluster.from_file]
+)
+def test_a_missing_file_is_the_same_error_everywhere(read, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent") as raised:
+        read(tmp_path / "absent")
+    assert "os error" not in str(raised.value)

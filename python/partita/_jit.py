@@ -180,7 +180,14 @@ def jit(
     """Makes a NumPy function run on every core, or on every rank under `mpiexec`.
 
     It is traced and planned on its first call, and again for each new signature. Use it as
-    `@jit`, `@jit(option=...)` or `jit(function, option=...)`; `Options` lists the options.
+    `@jit`, `@jit(option=...)` or `jit(function, option=...)`. `Options` has them all; the
+    most used are:
+
+        cluster   where it runs, such as `Cluster.local(cores=4)`
+        memory    the budget of each rank, such as "8 GiB"
+        static    the names of arguments whose values are fixed while tracing
+        rewrites  "exact" forbids the rewrites that may round differently
+        outputs   "resident" leaves results on their ranks, and "root" gives them to rank 0
     """
     if function is None:
         return lambda function: Jitted(function, options)

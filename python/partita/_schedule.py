@@ -95,7 +95,8 @@ def schedule(
 
     With `load`, there is no search: the schedule in that file is checked against the problem.
 
-    Raises `ValueError` for a bad problem, and `InfeasibleError` if no schedule meets the limits.
+    Raises `OSError` for a missing file, `ValueError` for a bad one, and `InfeasibleError` if no
+    schedule meets the limits.
     """
     for name, value in (("steps", steps), ("seed", seed)):
         if value is not None and not 0 <= value < 2**64:
@@ -103,6 +104,9 @@ def schedule(
     limits = (time_limit, steps, threads, max_makespan)
     if load is not None and (algorithm, seed, *limits) != ("auto", 0, None, None, None, None):
         raise ValueError("load makes no search, so it takes no algorithm, seed or limits")
+    for file in (problem, cluster, load):
+        if isinstance(file, str | os.PathLike):
+            os.stat(file)
     text = _as_json(problem) if isinstance(problem, Mapping) else ""
     request = {
         "path": None if isinstance(problem, Mapping) else os.fspath(problem),

@@ -34,7 +34,11 @@ pub fn detached<T: Send>(
 
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
     match error.kind() {
-        ErrorKind::File(Some(number)) => return PyOSError::new_err((*number, error.to_string())),
+        ErrorKind::File(Some(number)) => {
+            // Python puts the number in front.
+            let text = error.to_string().replace(&format!(" (os error {number})"), "");
+            return PyOSError::new_err((*number, text));
+        }
         ErrorKind::File(None) => return PyOSError::new_err(error.to_string()),
         _ => {}
     }
