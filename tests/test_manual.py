@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import types
 from pathlib import Path
@@ -92,7 +91,8 @@ class Reader:
         if re.search("mpiexec|launch|sbatch", script) and not shutil.which("mpiexec.openmpi"):
             unavailable("mpiexec.openmpi is missing: install Debian's openmpi-bin package")
         done = _run(["bash", "-e", "-o", "pipefail", "-c", script], self.environment)
-        assert done.returncode == 0, f"{script}\n{done.stdout}\n{done.stderr}"
+        print(script, done.stdout, done.stderr, sep="\n")
+        assert done.returncode == 0
         return done.stdout
 
 
@@ -149,10 +149,10 @@ def test_the_reference_has_every_option():
     assert sorted(rows) == sorted(partita.SpmdOptions.__annotations__)
 
 
-def test_the_reference_has_every_flag():
+def test_the_reference_has_every_flag(capfd):
     def usage(*words):
-        command = [sys.executable, "-m", "partita", *words, "-h"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        assert partita._native.run_command(["partita", *words, "-h"]) == 0
+        return capfd.readouterr().out
 
     commands = set(re.findall(r"^  ([a-z]+) ", usage(), re.MULTILINE)) - {"help"}
     assert "run" in commands
