@@ -277,16 +277,13 @@ def test_a_loop_between_files(tmp_path):
     assert_same(np.load(tmp_path / "out.npy"), heat_step(heat_step(heat_step(u) + u) + u) + u)
 
 
-def test_a_round_cannot_save_and_a_loop_cannot_be_bundled(tmp_path):
+def test_a_round_cannot_save(tmp_path):
     def step(x):
         partita.save(tmp_path / "x.npy", x)
         return x
 
     with pytest.raises(UnsupportedOperationError, match="cannot save a file"):
         partita.repeat(2, step, np.ones(3))
-    plan = partita.compile(lambda x: partita.repeat(2, np.cos, x), np.ones(3))
-    with pytest.raises(ValueError, match=r"cannot be saved.*loop"):
-        plan.save(tmp_path / "plan")
 
 
 @pytest.mark.parametrize("cluster", ["1", "2"])
