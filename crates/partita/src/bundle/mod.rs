@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use timings::TIMINGS;
 
 use crate::function::Planned;
-use crate::resident::{Script, StoredScript, saved_types};
+use crate::resident::{Script, StoredScript, saved_types, widest_topology};
 use crate::{Cluster, Forecast, Result, Run};
 
 /// The version of the format. It must rise with any change to how a plan is encoded or understood.
@@ -103,7 +103,7 @@ impl Bundle {
         if !rest.is_empty() {
             return Err(damaged("bytes follow its plan".into()));
         }
-        let topology = plans[0].compiled.plan().topology.clone();
+        let topology = widest_topology(&plans).clone();
         let is_launched = matches!(venue, Venue::Job) && partita_comm::launcher().is_some();
         let threads = |topology: partita_plan::Topology| {
             Cluster::simulated(topology.ranks.len(), 1)?.described_as(topology)

@@ -9,7 +9,7 @@ use partita_runtime::Values;
 use super::{Bundle, Contents, Interface, checked_script, folder};
 use crate::function::Planned;
 use crate::launch::{self, Starter};
-use crate::resident::StoredScript;
+use crate::resident::{StoredScript, widest_topology};
 use crate::{Cluster, Error, ErrorKind, Function, Plan, Result, site};
 
 fn refuse(fault: String) -> Error {
@@ -27,7 +27,7 @@ fn save(
     if !unnamed.map(|(_, slot)| slot.ty.bytes()).eq(stored.iter().map(|bytes| bytes.len())) {
         return Err(refuse("each input needs a name, or values of its type".into()));
     }
-    let topology = &plans[0].compiled.plan().topology;
+    let topology = widest_topology(plans);
     let texts = [
         site::to_toml(topology),
         launch::hostfile(topology),

@@ -22,7 +22,7 @@ use partita_plan::{Boundary, spread_axis};
 use partita_runtime::{Progress, Values};
 pub(crate) use script::Script;
 pub use sequence::Forecast;
-pub(crate) use stored::{StoredScript, saved_types};
+pub(crate) use stored::{StoredScript, saved_types, widest_topology};
 
 use self::call::Staged;
 use self::sequence::Sequence;

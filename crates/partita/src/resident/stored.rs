@@ -5,7 +5,7 @@ use std::sync::Arc;
 use partita_base::{ArrayType, DType};
 use partita_compile::Files;
 use partita_ir::Source;
-use partita_plan::{ArrayId, Outputs, Plan, Role};
+use partita_plan::{ArrayId, Outputs, Plan, Role, Topology};
 use serde::{Deserialize, Serialize};
 
 use super::script::{Script, Slot, Stage, Step};
@@ -107,7 +107,7 @@ impl StoredScript {
             require(bytes.is_some_and(|it| isize::try_from(it).is_ok()), "an array is too large")?;
             require(index < inputs || !is_loaded, "a file is no input")?;
         }
-        let topology = &plans[0].compiled.plan().topology;
+        let topology = widest_topology(plans);
         let stage = |((inputs, outputs, kept), planned): (_, &Arc<Planned>)| {
             let saved = saved_types(planned.compiled.plan()).count();
             let files = Files { loaded: planned.loaded.clone(), saved };
@@ -118,7 +118,7 @@ impl StoredScript {
         let mut script = Script { slots, stages, steps: Vec::new(), results, ranks };
         for (index, (stage, planned)) in script.stages.iter().zip(plans).enumerate() {
             let plan = planned.compiled.plan();
-            require(plan.topology == *topology, "its stages are for different clusters")?;
+            require(is_part_of(&plan.topology, topology), "its stages are for different clusters")?;
             require(index == 0 || stage.files.saved == 0, "an early stage saves files")?;
             require(suits(&script, stage, plan), "a stage does not suit its plan")?;
         }
@@ -237,4 +237,20 @@ fn nest(script: &mut Script, inputs: usize, marks: Vec<Mark>) -> Result<Vec<Step
     results.iter().try_for_each(|&slot| filled.read(slot))?;
     require(results.iter().all(|&slot| !slots[slot].is_loaded), "a result is a file")?;
     Ok(steps)
+}
+
+/// The cluster that the stages need. Under a budget, some may use fewer cores than others.
+pub(crate) fn widest_topology(plans: &[Arc<Planned>]) -> &Topology {
+    let cores = |topology: &&Topology| topology.ranks.iter().map(|rank| rank.cores).max();
+    let topologies = plans.iter().map(|planned| &planned.compiled.plan().topology);
+    topologies.max_by_key(cores).expect("a script has a stage")
+}
+
+/// Whether `part` is `whole`, but for cores that it leaves out.
+fn is_part_of(part: &Topology, whole: &Topology) -> bool {
+    let mut narrowed = whole.clone();
+    for (rank, used) in narrowed.ranks.iter_mut().zip(&part.ranks) {
+        rank.cores = rank.cores.min(used.cores);
+    }
+    narrowed == *part
 }
