@@ -1,5 +1,6 @@
 """Which code is the user's own, and so is cloned, and which is a library's."""
 
+import functools
 import os
 import site
 import sys
@@ -54,6 +55,7 @@ class UserCode:
         return self._files[file]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_ours(file: str) -> bool:
     """Whether the file belongs to Partita or to NumPy."""
     return os.path.realpath(file).startswith(_OURS)
