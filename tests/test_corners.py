@@ -1,6 +1,8 @@
 """Corners in which a trace or a rewrite could differ from NumPy without a word."""
 
-from collections import defaultdict, deque
+import math
+import sys
+from collections import Counter, defaultdict, deque
 
 import numpy as np
 import partita
@@ -12,6 +14,7 @@ from trace_support import Interpreted, assert_same
 
 X = np.array([1.0, -2.0, 3.0])
 CALLS = 0
+THIS_MODULE = sys.modules[__name__]
 
 
 def test_counts_and_logs_grow_on_every_call_of_one_trace():
@@ -52,6 +55,80 @@ def test_counts_under_new_keys_and_queues_that_fill():
         jitted(X, key)
         assert list(latest) == keys[:done][-2:]
     assert counts == {1: 4, 2: 3, 3: 1}
+
+
+def counter(count):
+    def tick():
+        nonlocal count
+        count += 1
+
+    return tick, lambda: count
+
+
+def test_counters_with_one_name_stay_apart():
+    ticks, reads = zip(counter(0), counter(10), counter(0.5), strict=True)
+    jitted = Interpreted(lambda x: [tick() for tick in ticks])
+    for _ in range(3):
+        jitted(X)
+    assert [read() for read in reads] == [3, 13, 3.5]
+
+
+def by_import():
+    from test_corners import CALLS
+
+    return CALLS
+
+
+@pytest.mark.parametrize("read", [by_import, lambda: getattr(THIS_MODULE, "CALLS", None)])
+def test_a_counter_that_is_read_through_its_module_is_current(read):
+    def function(x):
+        global CALLS
+        CALLS += 1
+        return x * read()
+
+    jitted = Interpreted(function)
+    for _ in range(3):
+        assert_same(jitted(X), X * CALLS)
+
+
+def test_a_count_leaves_the_other_items_alone():
+    counts = {"calls": 0, "note": 0}
+
+    def function(x):
+        counts["calls"] += 1
+
+    jitted = Interpreted(function)
+    jitted(X)
+    counts["note"] = "text"
+    jitted(X)
+    assert counts == {"calls": 2, "note": "text"}
+
+
+def test_a_counter_object_counts_again_after_it_is_cleared():
+    counts = Counter()
+
+    def function(x):
+        counts["calls"] += 1
+
+    jitted = Interpreted(function)
+    for _ in range(2):
+        counts.clear()
+        jitted(X), jitted(X)
+        assert counts == {"calls": 2}
+
+
+def test_a_set_that_was_empty_is_watched():
+    flags = set()
+    jitted = Interpreted(lambda x: -x if "negate" in flags else x)
+    assert_same(jitted(X), X)
+    flags.add("negate")
+    assert_same(jitted(X), -X)
+
+
+@pytest.mark.parametrize("function", [math.sin, math.sqrt, math.log, math.exp, math.atan])
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_math_refuses_the_infinities_that_python_does(function, value):
+    check(lambda x: function(x[0]), lambda: [np.array([value])])
 
 
 def test_attributes_of_numpy_never_go_stale(monkeypatch):

@@ -72,6 +72,12 @@ def compares_identity(code: CodeType) -> bool:
     )
 
 
+def may_look_up(code: CodeType, name: str) -> bool:
+    """Whether the code may reach a variable through a string, as in `getattr(module, "name")`."""
+    by_any_string = not {"globals", "eval", "exec"}.isdisjoint(code.co_names)
+    return by_any_string or ("getattr" in code.co_names and name in code.co_consts)
+
+
 def reads(code: CodeType, name: str) -> bool:
     """Whether the code uses a variable other than to count or log into it.
 
@@ -80,6 +86,8 @@ def reads(code: CodeType, name: str) -> bool:
     steps = instructions(code)
     for position, step in enumerate(steps):
         is_store = step.opname in _NAME_STORES and step.argval == name
+        if step.opname == "IMPORT_FROM" and step.argval == name:
+            return True
         if is_store and steps[position - 1].argrepr != "+=":
             return True
         if step.argval != name or step.opname not in (*_NAME_LOADS, *_ATTRIBUTE_LOADS):

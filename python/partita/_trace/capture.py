@@ -172,6 +172,7 @@ class Capture:
 
     def guard_the_rest(self) -> None:
         """Adds the guards that depend on all the code that ran."""
+        self._watcher.guard_changed()
         self._watcher.guard_settings(self.codes)
         if len(self._array_slots) > 1 and self._compares_identity():
             distinct = self.tape.call(_count_distinct, *self._array_slots)

@@ -68,30 +68,34 @@ def repeatable(capture: Capture) -> list[Change]:
     A variable that the function only counts or logs into gets the increase, and loses the guards
     on its contents, so that the trace also serves the next call.
     """
-    found, tape = [], capture.tape
-    for change in capture.all_changes():
-        name = change.variable
-        if name is not None and _is_tally(capture, name) and (step := _increase(capture, change)):
-            # Counts in a container are found by position or key, so those must stay.
-            keeps_keys = step.apply is _add_to_items
-            tape.guards = [
-                guard
-                for guard in tape.guards
-                if guard.name.partition("[")[0] != name
-                or (keeps_keys and guard.test is operator.eq)
-            ]
-            change = step
-        found.append(change)
+    found = [_as_tally(capture, change) or change for change in capture.all_changes()]
     if found:
         capture.guard_distinct_objects()
     return found
 
 
-def _is_tally(capture: Capture, variable: str) -> bool:
+def _as_tally(capture: Capture, change: Change) -> Change | None:
+    """The increase, if the change is one. Its variable's guards are then dropped."""
+    name, tape = change.variable, capture.tape
+    if name is None or not _is_only_counted(capture, name):
+        return None
+    # Other closures, modules and parameters may use the same name.
+    derived = tape.derived_from(change.target)
+    own = [g for g in tape.guards if g.slot in derived and g.name.partition("[")[0] == name]
+    if not own or (step := _increase(capture, change)) is None:
+        return None
+    # Counts in a container are found by position or key, so those must stay.
+    keeps_keys = step.apply is _add_to_items
+    dropped = {id(guard) for guard in own if not (keeps_keys and guard.test is operator.eq)}
+    tape.guards = [guard for guard in tape.guards if id(guard) not in dropped]
+    return step
+
+
+def _is_only_counted(capture: Capture, variable: str) -> bool:
+    if not variable.isidentifier() or any(bytecode.may_look_up(c, variable) for c in capture.codes):
+        return False
     uses = [code for code in capture.codes if variable in (*code.co_names, *code.co_freevars)]
-    is_read = any(guard.name == variable for guard in capture.tape.guards)
-    is_plain = variable.isidentifier() and is_read and bool(uses)
-    return is_plain and not any(bytecode.reads(code, variable) for code in uses)
+    return bool(uses) and not any(bytecode.reads(code, variable) for code in uses)
 
 
 def _increase(capture: Capture, change: Change) -> Change | None:
@@ -112,6 +116,7 @@ def _increase(capture: Capture, change: Change) -> Change | None:
     if is_log and held.starts_as_before():
         return replace(change, apply=_extend, value=list(after)[len(held.before) :])
     before, now = dict(held.before), dict(entries(after))
+    held_keys = set(before)
     if type(after) is defaultdict and after.default_factory is int:
         before = dict.fromkeys(now, 0) | before
     counts = (*before.values(), *now.values())
@@ -121,7 +126,8 @@ def _increase(capture: Capture, change: Change) -> Change | None:
         or any(type(n) is not int for n in counts)
     ):
         return None
-    return replace(change, apply=_add_to_items, value={key: now[key] - before[key] for key in now})
+    touched = (key for key in now if now[key] != before[key] or key not in held_keys)
+    return replace(change, apply=_add_to_items, value={k: now[k] - before[k] for k in touched})
 
 
 def _add_to_cell(cell: CellType, increase: int) -> None:

@@ -68,6 +68,7 @@ class Watcher:
     def __init__(self, tape: Tape, user: UserCode) -> None:
         self._tape, self._user = tape, user
         self._seen: set[int] = set()
+        self._snapshots: list[tuple[int, list[Any], str]] = []
         self._modules: set[ModuleType] = set()
         self._attributes: dict[ModuleType, dict[str, Any]] = {}
 
@@ -90,9 +91,17 @@ class Watcher:
             return
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _CONSTANT:
             self._modules.add(value)
-        if before := _snapshot(value, is_users):
+        before = _snapshot(value, is_users)
+        if before or isinstance(value, (Mapping, *_COLLECTIONS)):
             tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
+            self._snapshots.append((slot, before, name))
         self.guard_code(value)
+
+    def guard_changed(self) -> None:
+        """No call can repeat a change to such an object, even if it is as before again."""
+        for slot, before, name in self._snapshots:
+            if _snapshot(self._tape.values[slot], self._user.owns_class) != before:
+                self._tape.guard(slot, _never, None, name)
 
     def guard_attribute(self, module: ModuleType, name: str) -> None:
         """One guard serves all that is read from a module, since every call must test it."""

@@ -45,7 +45,9 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return to_python(int, result)
         if result.dtype != bool:
             finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
-            record("check", finite & ~np.isfinite(result), "math domain or range error")
+            has_nan = functools.reduce(np.logical_or, map(np.isnan, operands))
+            fails = (finite & np.isinf(result)) | (~has_nan & np.isnan(result))
+            record("check", fails, "math domain or range error")
         return record("item", result, True)
 
     return stand_in

@@ -98,6 +98,14 @@ class Tape:
         self.guard(slot, same, value.copy() if isinstance(value, np.ndarray) else value, name)
         return value
 
+    def derived_from(self, slot: int) -> set[int]:
+        """The slot, and all that are computed from it."""
+        derived = {slot}
+        for result, _, operands in self._steps:
+            if not derived.isdisjoint(operands):
+                derived.add(result)
+        return derived
+
     def replay(self, slots: Iterable[int]) -> Replay:
         """A replay of just the steps that `slots` need. It keeps no argument alive."""
         needed = set(slots)
