@@ -72,17 +72,22 @@ def make_arguments(shapes, dtypes, special, overlap):
     return [arrays[0], np.asfortranarray(arrays[1]), arrays[0][1:] if overlap else arrays[2]]
 
 
-def subscript(draw, shape):
+def subscript(choose, shape):
     def entry(length):
-        bound = st.none() | st.integers(-length, length)
-        cut = st.builds("{}:{}:{}".format, bound, bound, st.sampled_from([1, 1, 1, -1, 2, -2]))
-        position = st.integers(-length, length - 1).map(str) if length else cut
-        return draw(st.sampled_from([":", "1:", ":-1", "::-1", "None, :"]) | cut | position)
+        def bound():
+            return choose(range(-length, length + 1)) if choose([False, True]) else None
 
-    return ", ".join([*map(entry, shape[: draw(st.integers(0, len(shape)))]), "..."])
+        kind = choose(["common", "cut", "position"])
+        if kind == "common":
+            return choose([":", "1:", ":-1", "::-1", "None, :"])
+        if kind == "position" and length:
+            return str(choose(range(-length, length)))
+        return f"{bound()}:{bound()}:{choose([1, 1, 1, -1, 2, -2])}"
+
+    return ", ".join([*map(entry, shape[: choose(range(len(shape) + 1))]), "..."])
 
 
-def fitting(draw, arrays, target):
+def fitting(choose, arrays, target):
     """An expression that fits `target`: a window of an earlier array, or else a number."""
     shape = target.shape
     fits = [
@@ -94,24 +99,39 @@ def fitting(draw, arrays, target):
     ]
     if not fits:
         return "2"
-    name = draw(st.sampled_from(fits))
-    starts = [draw(st.integers(0, n - m)) for n, m in zip(arrays[name].shape, shape, strict=True)]
+    name = choose(fits)
+    starts = [choose(range(n - m + 1)) for n, m in zip(arrays[name].shape, shape, strict=True)]
     return f"{name}[{''.join(f'{s}:{s + n}, ' for s, n in zip(starts, shape, strict=True))}...]"
 
 
-def statement(draw, arrays):
-    name = draw(st.sampled_from(list(arrays)[::-1]))
-    x, template = (
-        arrays[name],
-        draw(st.sampled_from([VIEWS, VALUES, WRITES]).flatmap(st.sampled_from)),
-    )
-    fields = {"x": name, "y": draw(st.sampled_from(list(arrays))), "k": draw(st.integers(-2, 2))}
-    fields["axis"] = draw(st.integers(0, max(x.ndim - 1, 0)))
+def statement(choose, arrays, kinds=(VIEWS, VALUES, WRITES)):
+    """A line that uses `arrays`. `choose` picks one item of a sequence."""
+    name = choose(list(arrays)[::-1])
+    x, template = arrays[name], choose(choose(kinds))
+    fields = {"x": name, "y": choose(list(arrays)), "k": choose([0, 1, -1, 2, -2])}
+    fields["axis"] = choose(range(max(x.ndim, 1)))
     fields["side"] = min(x.shape[:2], default=0)
     if "{key}" in template:
-        fields["key"] = subscript(draw, x.shape)
-        fields["part"] = fitting(draw, arrays, eval(f"x[{fields['key']}]"))
+        fields["key"] = subscript(choose, x.shape)
+        fields["part"] = fitting(choose, arrays, eval(f"x[{fields['key']}]"))
     return ("" if template in WRITES else f"v{len(arrays)} = ") + template.format(**fields)
+
+
+def after(line, arrays, module, largest_size=LARGEST_SIZE):
+    """The arrays once NumPy has run `line`, or `None` if it refuses or makes an unsuitable one."""
+    variables = dict(arrays)
+    try:
+        with np.errstate(all="ignore"):
+            exec(line, module, variables)
+    except (ValueError, TypeError, IndexError):
+        return None
+    made = [a for name, a in variables.items() if name not in arrays]
+    suitable = all(type(a) is np.ndarray and a.size <= largest_size for a in made)
+    return variables if suitable else None
+
+
+def are_small(arrays):
+    return all((abs(a[np.isfinite(a)]) <= LARGEST_VALUE).all() for a in arrays.values())
 
 
 @st.composite
@@ -123,17 +143,11 @@ def programs(draw):
     options = [draw(shapes) for _ in dtypes], dtypes, draw(st.booleans()), draw(st.booleans())
     arrays, lines = {f"v{i}": a for i, a in enumerate(make_arguments(*options))}, []
     for _ in range(draw(st.integers(4, 16))):
-        line, variables = statement(draw, arrays), dict(arrays)
-        try:
-            with np.errstate(all="ignore"):
-                exec(line, {"np": np}, variables)
-        except (ValueError, TypeError, IndexError):
-            continue
-        made = [a for name, a in variables.items() if name not in arrays]
-        if all(type(a) is np.ndarray and a.size <= LARGEST_SIZE for a in made):
+        line = statement(lambda items: draw(st.sampled_from(items)), arrays)
+        if variables := after(line, arrays, {"np": np}):
             arrays = variables
             lines.append(line)
-        assume(all((abs(a[np.isfinite(a)]) <= LARGEST_VALUE).all() for a in arrays.values()))
+        assume(are_small(arrays))
     returned = draw(st.lists(st.sampled_from(list(arrays)[::-1]), min_size=1, max_size=4))
     body = "".join(f"    {line}\n" for line in [*lines, f"return [{', '.join(returned)}]"])
     return f"def program(v0, v1, v2):\n{body}", options

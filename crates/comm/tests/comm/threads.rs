@@ -88,3 +88,26 @@ fn without_a_launcher_the_world_is_one_rank_and_loads_no_mpi() {
     assert_eq!((world.rank(), world.size(), world.uses_mpi()), (0, 1, false));
     assert!(!std::fs::read_to_string("/proc/self/maps").unwrap_or_default().contains("libmpi"));
 }
+
+/// The tags of 64 messages from one rank to another, in the order in which their receives ended.
+fn arrivals(comms: &[Communicator]) -> Vec<u32> {
+    let (ended, order) = std::sync::mpsc::channel();
+    for tag in 0..64 {
+        let ended = ended.clone();
+        comms[1].recv_bytes(0, tag, move |bytes| ended.send((tag, bytes)).unwrap());
+    }
+    (0..64).for_each(|tag| comms[0].send_bytes(1, tag, vec![tag as u8], drop));
+    let check = |(tag, bytes)| {
+        assert_eq!(bytes, Ok(vec![tag as u8]));
+        tag
+    };
+    order.iter().take(64).map(check).collect()
+}
+
+#[test]
+fn only_a_shuffled_group_lets_messages_overtake() {
+    assert!(arrivals(&Communicator::threads(2).unwrap()).is_sorted());
+    let shuffled = Communicator::shuffled_threads(2, 0).unwrap();
+    // A starved process may take one message at a time, so it gets several tries.
+    assert!((0..100).any(|_| !arrivals(&shuffled).is_sorted()));
+}
