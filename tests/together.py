@@ -37,19 +37,24 @@ LOOPS = [
 ]
 
 
+def as_result(x):
+    """As ops and loops give it: in C order, which decides whether a reshape is a view."""
+    return x.copy() if x.ndim else x[()]
+
+
 def turn(x):
-    return np.flip(x) - 1
+    return as_result(np.flip(x) - 1)
 
 
 def scaled(x, y):
-    return x * (1 + y.size % 2), -y
+    return as_result(x * (1 + y.size % 2)), as_result(-y)
 
 
 def repeat(rounds, body, state):
     state = state.copy()
     for _ in range(rounds):
         state = body(state)
-    return state if state.ndim else state[()]
+    return as_result(state)
 
 
 def load(path):

@@ -96,7 +96,9 @@ fn arrivals(comms: &[Communicator]) -> Vec<u32> {
         let ended = ended.clone();
         comms[1].recv_bytes(0, tag, move |bytes| ended.send((tag, bytes)).unwrap());
     }
-    (0..64).for_each(|tag| comms[0].send_bytes(1, tag, vec![tag as u8], drop));
+    // Lent bytes, which plans send, never travel inside a note.
+    let sends: Vec<_> = (0..64).map(|tag| send(&comms[0], 1, tag, vec![tag as u8])).collect();
+    sends.into_iter().for_each(|sent| drop(sent.wait().unwrap()));
     let check = |(tag, bytes)| {
         assert_eq!(bytes, Ok(vec![tag as u8]));
         tag
