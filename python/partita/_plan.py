@@ -46,6 +46,10 @@ class Run(NamedTuple):
     """For each rank, the bytes of arena, scratch and results that it held."""
     device_tasks: int
     """How many tasks ran on devices, on all ranks together."""
+    bytes_uploaded: int
+    """From hosts to their devices, on all ranks together."""
+    bytes_downloaded: int
+    """From devices to their hosts."""
 
 
 class Plan(Runner):
@@ -136,7 +140,7 @@ class Plan(Runner):
     def last_run(self) -> Run | None:
         """The latest call that succeeded, if there has been one."""
         run = self._native.last_run()
-        return None if run is None else Run(run[0], run[1], tuple(run[2]), run[3])
+        return None if run is None else Run(run[0], run[1], tuple(run[2]), *run[3:])
 
     def explain(self) -> str:
         """The plan and the reasons for it, in words."""

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use partita_plan::{Breakdown, Way};
+use partita_plan::{Breakdown, Mirrors, Way};
 
 use crate::Compiled;
 use crate::place::Trial;
@@ -87,11 +87,17 @@ impl Compiled {
                 None => "idle: no task can run on one and end sooner".into(),
             });
         }
-        let mut carried = [0, 0];
-        for program in &plan.programs {
-            for (way, copy) in program.instructions.iter().filter_map(|it| it.action.bus_copy()) {
+        let (mut carried, mut spared) = ([0, 0], 0);
+        for (rank, program) in plan.programs.iter().enumerate() {
+            let ranks = (rank, plan.programs.len());
+            let mirrors = Mirrors::of(&plan.graph, &plan.boundary, program, ranks);
+            for action in program.instructions.iter().map(|it| &it.action) {
+                let Some((way, copy)) = action.bus_copy() else { continue };
                 let array = &plan.graph.arrays[program.buffers[copy.host.index()].array.index()];
-                let total: &mut usize = &mut carried[usize::from(way == Way::Down)];
+                let total: &mut usize = match mirrors.waives(&plan.boundary.lasting, action) {
+                    true => &mut spared,
+                    false => &mut carried[usize::from(way == Way::Down)],
+                };
                 *total = total.saturating_add(copy.region.elements() * array.ty.dtype.size());
             }
         }
@@ -101,7 +107,9 @@ impl Compiled {
         };
         let most = plan.topology.devices().map(|(machine, _)| need(machine)).max()?;
         let ([up, down], tasks) = (carried.map(bytes), count(launches, "task"));
-        Some(format!("run {tasks} in at most {} each; {up} go up and {down} down", bytes(most)))
+        let kept = (spared > 0).then(|| format!(", and kept arrays spare {} more", bytes(spared)));
+        let (most, kept) = (bytes(most), kept.unwrap_or_default());
+        Some(format!("run {tasks} in at most {most} each; {up} go up and {down} down{kept}"))
     }
 
     fn busy_seconds(&self) -> f64 {

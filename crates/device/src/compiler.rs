@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 use crate::generate::{Recipe, View};
 use crate::{Buffer, Device, DeviceError, Launch, Matrix, Product, Program, Queue};
 
+/// The library of products counts elements in 32 bits.
+const LIBRARY_REACH: usize = i32::MAX as usize;
+
 /// How one operand lies in memory, relative to its first element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
@@ -45,17 +48,28 @@ pub(crate) enum Command {
     Multiply { dtype: DType, sides: [usize; 3], scale: f32, factors: [Factor; 3], lower_only: bool },
 }
 
-/// Prepares kernels for one device, whose operands lie in one buffer.
+/// Prepares kernels for one device.
 pub struct Compiler {
     pub(crate) device: Arc<dyn Device>,
     pub(crate) memory_bytes: usize,
+    pub(crate) library_reach: usize,
     tables: FxHashMap<Vec<i64>, Arc<Buffer>>,
 }
 
 impl Compiler {
     /// Operands will lie in the first `memory_bytes` of their buffer.
     pub fn new(device: Arc<dyn Device>, memory_bytes: usize) -> Compiler {
-        Compiler { device, memory_bytes, tables: FxHashMap::default() }
+        Compiler {
+            device,
+            memory_bytes,
+            library_reach: LIBRARY_REACH,
+            tables: FxHashMap::default(),
+        }
+    }
+
+    /// For tests: cuts products as if the library could count only this many `elements`.
+    pub fn limit_library(&mut self, elements: usize) {
+        self.library_reach = elements.min(LIBRARY_REACH);
     }
 
     /// Binds `kernel` to `operands`, and builds the programs that it needs.
@@ -115,11 +129,28 @@ impl Prepared {
         offsets: &[i64],
         temporary: &Buffer,
     ) -> Result<(), DeviceError> {
+        let operand = |position: usize| (memory, offsets[position]);
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.enqueue_apart(queue, operand, temporary) }
+    }
+
+    /// As [`Prepared::enqueue`], where `operand` gives the buffer and the offset at each position.
+    ///
+    /// # Safety
+    /// As there, for each operand in its own buffer.
+    pub unsafe fn enqueue_apart<'a>(
+        &self,
+        queue: &mut dyn Queue,
+        operand: impl Fn(usize) -> (&'a Buffer, i64),
+        temporary: &'a Buffer,
+    ) -> Result<(), DeviceError> {
         assert!(temporary.bytes() >= self.temporary_bytes);
         let locate = |place: &Place| match place.origin {
-            Origin::Operand(position) => (memory, offsets[position] + place.offset),
-            Origin::Temporary => (temporary, place.offset),
-            Origin::Zero => (memory, place.offset),
+            Origin::Operand(position) => {
+                let (buffer, first) = operand(position);
+                (buffer, first + place.offset)
+            }
+            Origin::Temporary | Origin::Zero => (temporary, place.offset),
         };
         for command in &self.commands {
             match *command {

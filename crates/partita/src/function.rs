@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use partita_compile::{Compiled, Files};
 use partita_ir::Graph;
 use partita_plan::Boundary;
-use partita_runtime::{Call, CallFiles, Finished, HostFunction, NewFile, Progress, Timing, Values};
+use partita_runtime::{
+    Call, CallFiles, DeviceUse, Finished, HostFunction, NewFile, Progress, Timing, Values,
+};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -66,6 +68,7 @@ impl<'a> Arguments<'a> {
             host_functions,
             interrupted,
             progress,
+            identities: &[],
             communicator: None,
             shuffle: None,
         }
@@ -79,8 +82,8 @@ pub struct Run {
     pub seconds: f64,
     /// By all ranks together.
     pub bytes_sent: usize,
-    /// How many tasks ran on devices, on all ranks together.
-    pub device_tasks: usize,
+    /// Of all ranks together.
+    pub devices: DeviceUse,
     /// For each rank, the bytes of arena, scratch and results that it held.
     pub peak_memory: Vec<usize>,
     /// For each rank, one for each instruction. Those of other processes are empty.
@@ -131,7 +134,7 @@ impl Function {
         places::check(&graph, options, &roles, cluster.size())?;
         let (fingerprint, planned, last_run) = Default::default();
         Ok(Function {
-            staging: Staging::new(&graph, options, cluster.size())?,
+            staging: Staging::new(&graph, options, cluster.topology())?,
             graph,
             cluster,
             options: options.clone(),
@@ -301,7 +304,7 @@ impl Function {
         if !replicated.contains(&false) {
             self.remove_echoes(&mut outputs);
         }
-        Boundary { replicated, placed: placed.collect(), outputs }
+        Boundary { replicated, placed: placed.collect(), outputs, lasting: Default::default() }
     }
 
     /// The rank that must have the values of `input`.

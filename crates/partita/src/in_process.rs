@@ -24,7 +24,7 @@ pub(crate) fn outcome_of(
     let run = Run {
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),
-        device_tasks: ranks.iter().map(|rank| rank.device_tasks).sum(),
+        devices: ranks.iter().map(|rank| rank.devices).sum(),
         peak_memory: ranks.iter().map(|rank| rank.memory).collect(),
         stages: Vec::new(),
         timings: ranks.into_iter().map(|rank| rank.timings).collect(),

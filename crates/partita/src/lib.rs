@@ -86,7 +86,7 @@ pub use partita_compile::{Compiled, Rewrites, Scheduler, order};
 pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot, Topology};
 pub use partita_runtime::device::Selection as DeviceSelection;
-pub use partita_runtime::{Element, Timing, Values, release_spare_memory};
+pub use partita_runtime::{DeviceUse, Element, Timing, Values, release_spare_memory};
 pub use plan::{Argument, Plan, Results, compile};
 pub use pool::Pool;
 pub use resident::{Forecast, Resident, put};

@@ -94,6 +94,7 @@ impl Simulation {
         let reserved = executors.iter_mut().enumerate().map(|(rank, executor)| {
             let call = Call {
                 inputs: &held[rank],
+                identities: &[],
                 files: arguments.files,
                 host_functions: arguments.host_functions,
                 communicator: Some(&communicators[rank]),

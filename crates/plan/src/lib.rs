@@ -4,6 +4,7 @@ mod check;
 mod dependencies;
 mod device;
 mod groups;
+mod lasting;
 mod layout;
 mod program;
 mod region_map;
@@ -18,6 +19,7 @@ pub use check::{End, MessageError, Outline, check_together};
 pub use dependencies::{Dependencies, Dependency};
 pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way};
 pub use groups::Groups;
+pub use lasting::{Lasting, Mirror, Mirrors, Port};
 pub use layout::{block_of, piece, spread_axis};
 pub use program::{
     Action, Boundary, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, Message,

@@ -3,7 +3,7 @@
 use partita_base::{Region, define_id};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayId, Machine, TaskGraph, TaskId, Topology, Way};
+use crate::{ArrayId, Lasting, Machine, TaskGraph, TaskId, Topology, Way};
 
 define_id!(
     /// A buffer of one rank's [`Program`].
@@ -46,7 +46,7 @@ pub enum Outputs {
 }
 
 /// Where a call's inputs start and its outputs end.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Boundary {
     /// For each input, whether every rank holds it; otherwise rank 0 alone does.
     pub replicated: Vec<bool>,
@@ -54,6 +54,7 @@ pub struct Boundary {
     pub placed: Vec<(usize, Outputs)>,
     /// One for each output.
     pub outputs: Vec<Outputs>,
+    pub lasting: Lasting,
 }
 
 /// Memory that holds one non-empty box of one array, gapless and in C order.

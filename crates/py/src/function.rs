@@ -117,11 +117,8 @@ impl Function {
         detached(py, |interrupted| self.0.report(coverage, interrupted)).map(report::Report)
     }
 
-    /// Seconds, bytes sent, each rank's memory and the tasks that devices ran.
-    fn last_run(&self) -> Option<(f64, usize, Vec<usize>, usize)> {
-        self.0
-            .last_run()
-            .map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone(), run.device_tasks))
+    fn last_run(&self) -> Option<Measured> {
+        self.0.last_run().as_deref().map(measured)
     }
 
     /// `inputs` are gapless arrays of the graph's input types, stored or resident arrays, or `None`.
@@ -236,4 +233,12 @@ impl Compiled {
     fn explain(&self) -> String {
         self.0.explain()
     }
+}
+
+/// Seconds, bytes sent, each rank's memory, and the devices' tasks, uploads and downloads.
+type Measured = (f64, usize, Vec<usize>, usize, usize, usize);
+
+fn measured(run: &partita::Run) -> Measured {
+    let partita::DeviceUse { tasks, uploaded, downloaded } = run.devices;
+    (run.seconds, run.bytes_sent, run.peak_memory.clone(), tasks, uploaded, downloaded)
 }

@@ -6,8 +6,8 @@ use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense
 use partita_device::Direction;
 use partita_kernels::{Layout, Prepared};
 use partita_plan::{
-    Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Operand, Plan, Program, Role,
-    Step, Strided, Task, TaskId,
+    Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Mirrors, Operand, Plan,
+    Program, Role, Step, Strided, Task, TaskId,
 };
 use rustc_hash::FxHashMap;
 
@@ -68,6 +68,7 @@ struct Binder<'a> {
     file_steps: Vec<(usize, FileStep)>,
     /// By position among the rank's devices.
     device_routines: FxHashMap<usize, device::DeviceRoutines>,
+    mirrors: Mirrors,
 }
 
 impl<'a> Binder<'a> {
@@ -90,6 +91,15 @@ impl<'a> Binder<'a> {
             };
             origins.push(Address { base: Base::Table(base), offset, advance: 0 });
         }
+        let mirrors =
+            Mirrors::of(&plan.graph, &plan.boundary, program, (rank, plan.programs.len()));
+        // A device's table is its arena and then its mirrors.
+        let mut counts = vec![0; program.device_arenas.len()];
+        for mirror in &mirrors.list {
+            counts[mirror.device] += 1;
+            let base = Base::Table(counts[mirror.device]);
+            origins[mirror.buffer.index()] = Address { base, offset: 0, advance: 0 };
+        }
         let (uses, uses_by_kernel, calls, layouts, file_steps) = Default::default();
         Ok(Binder {
             plan,
@@ -103,6 +113,7 @@ impl<'a> Binder<'a> {
             layouts,
             file_steps,
             device_routines: FxHashMap::default(),
+            mirrors,
         })
     }
 

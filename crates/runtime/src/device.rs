@@ -5,17 +5,19 @@
 
 use std::sync::{Arc, mpsc};
 
+use partita_base::Region;
 use partita_device::{BoxCopy, Buffer, Direction, Prepared};
 pub use partita_device::{
     Capabilities, Device, DeviceError, DeviceInfo, DeviceKind, Selection, discover,
     kernel_cache_folder,
 };
-use partita_plan::TaskId;
+use partita_plan::{Port, TaskId};
 
 pub use crate::buffer::Stopwatch;
 use crate::dataflow::Dataflow;
-use crate::executable::Address;
-use crate::{Executable, RunError};
+use crate::executable::{Address, Bound};
+use crate::mirrors::{Mirrors, Wanted};
+use crate::{DeviceUse, Executable, Identity, RunError, Values};
 
 pub(crate) const LANES: usize = 3;
 
@@ -39,8 +41,11 @@ fn list(devices: &[DeviceInfo]) -> String {
 pub(crate) struct DeviceProgram {
     pub device: Arc<dyn Device>,
     pub routines: Vec<Prepared>,
-    /// The arena and then the scratch.
+    /// The arena without its mirrors, and then the scratch.
     pub bytes: usize,
+    pub mirrors: Vec<Wanted>,
+    /// The most that the arena and all mirrors, of any program, may take.
+    pub budget: usize,
 }
 
 /// An instruction for one of the rank's devices.
@@ -50,14 +55,26 @@ pub(crate) struct Job {
 }
 
 pub(crate) enum DeviceWork {
-    Launch { task: TaskId, loops: Vec<(usize, Vec<DeviceStep>)> },
-    Transfer { direction: Direction, copy: BoxCopy, host: Address, offset: usize, wait: u32 },
+    Launch {
+        task: TaskId,
+        loops: Vec<(usize, Vec<DeviceStep>)>,
+    },
+    Transfer {
+        direction: Direction,
+        copy: BoxCopy,
+        region: Region,
+        host: Address,
+        /// Which of the program's mirrors `offset` counts in, if not in the arena.
+        mirror: Option<usize>,
+        offset: usize,
+        wait: u32,
+    },
 }
 
 pub(crate) struct DeviceStep {
     pub routine: usize,
-    /// For each operand, its offset in the first round and how far it moves in each.
-    pub operands: Vec<(i64, i64)>,
+    /// For each operand, its mirror, its offset in the first round and how far it moves in each.
+    pub operands: Vec<(Option<usize>, i64, i64)>,
 }
 
 impl Job {
@@ -78,6 +95,7 @@ pub(crate) struct Station {
     lanes: Vec<mpsc::Sender<Arc<Dataflow>>>,
     pub arena: Option<Buffer>,
     pub temporary: Option<Buffer>,
+    pub mirrors: Mirrors,
 }
 
 impl Station {
@@ -90,10 +108,31 @@ impl Station {
             Ok(sender)
         };
         let lanes = (LANES * position..).take(LANES).map(start).collect::<Result<_, RunError>>()?;
-        Ok(Station { device: device.clone(), lanes, arena: None, temporary: None })
+        let (arena, temporary, mirrors) = Default::default();
+        Ok(Station { device: device.clone(), lanes, arena, temporary, mirrors })
     }
 
-    fn provide(&mut self, program: &DeviceProgram) -> Result<(), DeviceError> {
+    fn provide(
+        &mut self,
+        program: &DeviceProgram,
+        identities: &[Option<&Identity>],
+    ) -> Result<(), DeviceError> {
+        self.mirrors.choose(&program.mirrors, identities);
+        let room = program.budget.saturating_sub(self.mirrors.bytes()).max(program.bytes).max(1);
+        self.arena.take_if(|arena| arena.bytes() > room);
+        let arena = self.arena.as_ref().map_or(0, Buffer::bytes).max(program.bytes);
+        self.mirrors.evict(program.budget.saturating_sub(arena));
+        match self.allocate(program) {
+            // Others may use the device too.
+            Err(DeviceError::OutOfMemory { .. }) => {
+                self.mirrors.evict(0);
+                self.allocate(program)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn allocate(&mut self, program: &DeviceProgram) -> Result<(), DeviceError> {
         let temporary = program.routines.iter().map(Prepared::temporary_bytes).max().unwrap_or(0);
         for (buffer, bytes) in [(&mut self.arena, program.bytes), (&mut self.temporary, temporary)]
         {
@@ -103,7 +142,7 @@ impl Station {
                 *buffer = Some(self.device.allocate(bytes)?);
             }
         }
-        Ok(())
+        self.mirrors.allocate(&*self.device)
     }
 }
 
@@ -116,7 +155,19 @@ pub(crate) struct Stations {
 
 impl Stations {
     /// Allocates all that `executable` needs on its devices.
-    pub fn provide(&mut self, executable: &Executable) -> Result<(), RunError> {
+    pub fn provide(
+        &mut self,
+        executable: &Executable,
+        identities: &[Option<&Identity>],
+    ) -> Result<(), RunError> {
+        for (position, station) in self.stations.iter_mut().enumerate() {
+            if let Some(station) = station
+                && executable.devices.get(position).is_none_or(Option::is_none)
+                && self.process == std::process::id()
+            {
+                station.mirrors.choose(&[], &[]);
+            }
+        }
         for (position, program) in executable.device_programs() {
             // This refuses a forked process.
             partita_device::open(program.device.info().index)?;
@@ -126,13 +177,88 @@ impl Stations {
                 Some(station) if Arc::ptr_eq(&station.device, &program.device) => station,
                 other => other.insert(Station::new(&program.device, position)?),
             };
-            station.provide(program)?;
+            station.provide(program, identities)?;
         }
         Ok(())
     }
 
     pub fn get(&self, position: usize) -> &Station {
         self.stations[position].as_ref().expect("it was provided")
+    }
+
+    /// Whether `job` is a transfer that the run which was provided for does without.
+    pub fn spares(&self, executable: &Executable, job: &Job) -> bool {
+        let DeviceWork::Transfer { direction, ref region, mirror: Some(at), .. } = job.work else {
+            return false;
+        };
+        match direction {
+            Direction::Upload => self.get(job.device).mirrors.get(at).has(region),
+            Direction::Download => {
+                executable.devices[job.device].as_ref().is_some_and(|it| it.mirrors[at].stays())
+            }
+        }
+    }
+
+    /// What that run asks of the devices.
+    pub fn usage(&self, executable: &Executable) -> DeviceUse {
+        let mut usage = DeviceUse { tasks: executable.device_tasks, ..DeviceUse::default() };
+        for instruction in executable.instructions.iter().take_while(|_| executable.uses_devices())
+        {
+            if let Bound::Device(job) = instruction
+                && let DeviceWork::Transfer { direction, copy, .. } = &job.work
+                && !self.spares(executable, job)
+            {
+                match direction {
+                    Direction::Upload => usage.uploaded += copy.bytes(),
+                    Direction::Download => usage.downloaded += copy.bytes(),
+                }
+            }
+        }
+        usage
+    }
+
+    /// Notes what that run has left in mirrors, and takes the results that the host did not get.
+    pub fn record(
+        &mut self,
+        executable: &Executable,
+        results: &mut [Option<Values>],
+    ) -> Vec<(usize, Identity)> {
+        let mut stayed = Vec::new();
+        for (position, program) in executable.device_programs() {
+            let station = self.stations[position].as_mut().expect("it was provided");
+            let name = |output: usize| results[output].as_ref().map(|it| it.identity().clone());
+            station.mirrors.record(&program.mirrors, |output| name(output).unwrap_or_default());
+            for wanted in program.mirrors.iter().filter(|wanted| wanted.stays()) {
+                if let Port::Output(output) = wanted.mirror.port {
+                    stayed.extend(results[output].take().map(|it| (output, it.identity().clone())));
+                }
+            }
+        }
+        stayed
+    }
+
+    /// Whether `executable` reads `input` only on a device that has all of `identity`.
+    pub fn suffice(&mut self, executable: &Executable, input: usize, identity: &Identity) -> bool {
+        executable.device_programs().any(|(position, program)| {
+            let wanted = program.mirrors.iter().find(|it| it.mirror.port == Port::Input(input));
+            let station = self.stations.get_mut(position).and_then(Option::as_mut);
+            wanted.zip(station).is_some_and(|(wanted, station)| {
+                wanted.mirror.suffices
+                    && Arc::ptr_eq(&station.device, &program.device)
+                    && station.mirrors.full(identity).is_some_and(|kept| kept.is_for(wanted))
+            })
+        })
+    }
+
+    pub fn download(&mut self, identity: &Identity) -> Result<Values, RunError> {
+        for station in self.stations.iter_mut().flatten() {
+            if let Some(kept) = station.mirrors.full(identity) {
+                let values = kept.download(&*station.device)?;
+                kept.is_sole = false;
+                return Ok(values.with_identity(identity.clone()));
+            }
+        }
+        Err(RunError::BadCall("no device has the array".into()))
     }
 
     /// Sets the lanes to work on `run`.
@@ -153,6 +279,10 @@ impl Drop for Stations {
 }
 
 impl Executable {
+    pub fn uses_devices(&self) -> bool {
+        !self.devices.is_empty()
+    }
+
     /// Those of the rank's devices that the program uses.
     pub(crate) fn device_programs(&self) -> impl Iterator<Item = (usize, &DeviceProgram)> {
         self.devices.iter().enumerate().filter_map(|(at, program)| Some((at, program.as_ref()?)))

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use partita_comm::Communicator;
 use partita_kernels::Workspace;
+use serde::{Deserialize, Serialize};
 
 use crate::buffer::{Block, Frame};
 use crate::dataflow::Dataflow;
 use crate::device::Stations;
 use crate::executable::{Bound, External};
 use crate::workers::Workers;
-use crate::{CallFiles, Executable, HostError, RunError, Timing, Values};
+use crate::{CallFiles, Executable, HostError, Identity, RunError, Timing, Values};
 
 /// A function of the host program: it takes its inputs and fills its outputs.
 pub type HostFunction =
@@ -22,6 +23,8 @@ pub type HostFunction =
 pub struct Call<'a> {
     /// Each input's elements: gapless, in C order and aligned. `None` where this rank lacks it.
     pub inputs: &'a [Option<&'a [u8]>],
+    /// For each input that has one, or none at all. A device that has it is spared its upload.
+    pub identities: &'a [Option<&'a Identity>],
     pub files: CallFiles<'a>,
     pub host_functions: &'a [HostFunction],
     /// Needed if the program has transfers.
@@ -44,16 +47,41 @@ pub struct Progress {
     pub unit: &'static str,
 }
 
+/// The tasks that devices ran, and the bytes that crossed their buses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceUse {
+    pub tasks: usize,
+    pub uploaded: usize,
+    pub downloaded: usize,
+}
+
+impl DeviceUse {
+    pub fn plus(self, other: DeviceUse) -> DeviceUse {
+        DeviceUse {
+            tasks: self.tasks + other.tasks,
+            uploaded: self.uploaded + other.uploaded,
+            downloaded: self.downloaded + other.downloaded,
+        }
+    }
+}
+
+impl std::iter::Sum for DeviceUse {
+    fn sum<I: Iterator<Item = DeviceUse>>(parts: I) -> DeviceUse {
+        parts.fold(DeviceUse::default(), DeviceUse::plus)
+    }
+}
+
 /// What a successful run gives.
 #[derive(Debug)]
 pub struct Finished {
-    /// `None` for each output that goes only to other ranks.
+    /// `None` for each output that goes only to other ranks, or has stayed.
     pub outputs: Vec<Option<Values>>,
+    /// The carried outputs that only a device has, until [`Executor::download`].
+    pub stayed: Vec<(usize, Identity)>,
     /// One for each instruction.
     pub timings: Vec<Timing>,
     pub bytes_sent: usize,
-    /// How many tasks ran on devices.
-    pub device_tasks: usize,
+    pub devices: DeviceUse,
     /// The bytes of arena, scratch and results that the run held.
     pub memory: usize,
 }
@@ -74,7 +102,7 @@ impl Executor {
         executable: &'a Arc<Executable>,
         call: Call<'a>,
     ) -> Result<Reserved<'a>, RunError> {
-        check_call(executable, &call)?;
+        check_call(executable, &call, &mut self.stations)?;
         let needed = executable.arena_bytes();
         if let Some(outgrown) = self.arena.take_if(|arena| arena.len() < needed) {
             outgrown.discard();
@@ -84,11 +112,27 @@ impl Executor {
             empty => empty.insert(Block::new(needed)?),
         };
         self.workers.provide(executable.cores)?;
-        self.stations.provide(executable)?;
+        self.stations.provide(executable, call.identities)?;
         let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
         let results = results.collect::<Result<_, _>>()?;
-        let (workspace, workers, stations) = (&mut self.workspace, &self.workers, &self.stations);
+        let (workspace, workers, stations) =
+            (&mut self.workspace, &self.workers, &mut self.stations);
         Ok(Reserved { executable, call, arena, results, workspace, workers, stations })
+    }
+
+    /// Whether a run needs only the `identity` of an input, since a device has its elements.
+    pub fn can_spare(
+        &mut self,
+        executable: &Executable,
+        input: usize,
+        identity: &Identity,
+    ) -> bool {
+        self.stations.suffice(executable, input, identity)
+    }
+
+    /// The elements of an output that has stayed. The device keeps its copy.
+    pub fn download(&mut self, identity: &Identity) -> Result<Values, RunError> {
+        self.stations.download(identity)
     }
 }
 
@@ -100,7 +144,11 @@ impl Drop for Executor {
     }
 }
 
-fn check_call(executable: &Executable, call: &Call) -> Result<(), RunError> {
+fn check_call(
+    executable: &Executable,
+    call: &Call,
+    stations: &mut Stations,
+) -> Result<(), RunError> {
     let refuse = |reason: String| Err(RunError::BadCall(reason));
     let (wanted, given) = (executable.inputs.len(), call.inputs.len());
     if wanted != given {
@@ -118,6 +166,8 @@ fn check_call(executable: &Executable, call: &Call) -> Result<(), RunError> {
     for external in &executable.externals {
         if let External::Input(index) = *external
             && call.inputs[index].is_none()
+            && !(call.identities.get(index).copied().flatten())
+                .is_some_and(|identity| stations.suffice(executable, index, identity))
         {
             return refuse(format!("input {index} has no values on this rank, which needs them"));
         }
@@ -151,7 +201,7 @@ pub struct Reserved<'a> {
     results: Vec<Option<Values>>,
     workspace: &'a mut Workspace,
     workers: &'a Workers,
-    stations: &'a Stations,
+    stations: &'a mut Stations,
 }
 
 impl Reserved<'_> {
@@ -160,8 +210,7 @@ impl Reserved<'_> {
         let Reserved { executable, call, arena, mut results, workspace, workers, stations } = self;
         let frame = Frame::new(executable, &call, arena, stations, &mut results);
         let mut watch = Watch::new(&call, executable);
-        let is_alone =
-            executable.cores == 1 && !executable.transfers && executable.devices.is_empty();
+        let is_alone = executable.cores == 1 && !executable.transfers && !executable.uses_devices();
         let timings = if is_alone && call.shuffle.is_none() {
             RunError::catch(|| run_in_order(executable, &frame, workspace, &mut watch))?
         } else {
@@ -185,8 +234,9 @@ impl Reserved<'_> {
             _ => 0,
         });
         let memory = executable.arena_bytes() + held;
-        let device_tasks = executable.device_tasks;
-        Ok(Finished { outputs: results, timings, bytes_sent: sent.sum(), device_tasks, memory })
+        let devices = stations.usage(executable);
+        let stayed = stations.record(executable, &mut results);
+        Ok(Finished { outputs: results, stayed, timings, bytes_sent: sent.sum(), devices, memory })
     }
 }
 

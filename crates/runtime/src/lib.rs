@@ -14,11 +14,13 @@ mod error;
 mod executable;
 mod executor;
 mod file;
+mod mirrors;
 mod workers;
 
 pub use buffer::{Element, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
-pub use executor::{Call, Executor, Finished, HostFunction, Progress, Reserved};
+pub use executor::{Call, DeviceUse, Executor, Finished, HostFunction, Progress, Reserved};
 pub use file::{CallFiles, Draft, FileError, FileProblem, NewFile, StoredArray};
+pub use mirrors::Identity;
 pub use partita_plan::Timing;

@@ -150,7 +150,7 @@ pub(crate) fn plan(
         let placement = Placement { slots: simulation.slots, order };
         programs = ordering::reorder(&graph, &placement, topology, boundary, options, programs)?;
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
-        simulation = simulate(&graph, topology, &programs, &costs)?;
+        simulation = simulate(&graph, topology, boundary, &programs, &costs)?;
         costs.confirm()?;
         (order, trial.makespan) = (placement.order, simulation.makespan);
     }
@@ -248,7 +248,7 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
     let placement = method.place(work, scope)?;
     let programs = split(graph, &placement, topology, boundary);
     devices::check_room(graph, topology, &programs)?;
-    let simulation = simulate(graph, topology, &programs, costs)?;
+    let simulation = simulate(graph, topology, boundary, &programs, costs)?;
     costs.confirm()?;
     if simulation.makespan.is_infinite() {
         return Err(CompileError::Infeasible(

@@ -71,7 +71,7 @@ fn cluster(ranks: usize, cores: usize) -> Topology {
 }
 
 fn boundary(replicated: bool, outputs: Outputs) -> Boundary {
-    Boundary { replicated: vec![replicated], placed: Vec::new(), outputs: vec![outputs] }
+    Boundary { replicated: vec![replicated], outputs: vec![outputs], ..Boundary::default() }
 }
 
 fn plan_with(graph: &TaskGraph, topology: &Topology, scheduler: Scheduler) -> Compiled {
@@ -221,7 +221,7 @@ fn scopes_that_cannot_win_are_not_tiled() {
 
 #[test]
 fn a_graph_without_tasks_takes_no_time() {
-    let ends = Boundary { replicated: Vec::new(), placed: Vec::new(), outputs: Vec::new() };
+    let ends = Boundary::default();
     let compiled = compile_tasks(&TaskGraph::default(), &cluster(2, 2), &ends, &Options::default());
     assert_eq!(compiled.as_ref().unwrap().makespan(), 0.0);
     assert!(!compiled.unwrap().explain().contains("NaN"));

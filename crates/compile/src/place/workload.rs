@@ -178,6 +178,10 @@ impl<'a> Workload<'a> {
         for rank in receivers.filter(|_| links.is_some()) {
             let arrival = wiring.builder.task("", only_on(rank));
             for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
+                let is_carried = self.boundary.lasting.carried.iter().any(|pair| pair.0 == output);
+                if is_carried && self.topology.ranks.len() == 1 {
+                    continue;
+                }
                 if outputs == Outputs::All || outputs.only_rank() == Some(rank) {
                     wiring.connect(self.dependencies.of_output(output), arrival);
                 }
@@ -248,6 +252,9 @@ impl Wiring<'_> {
                 Dependency::Input { array, .. } => match graph.arrays[array.index()].role {
                     Role::Input(input) => {
                         let home = boundary.start(input as usize).only_rank();
+                        if home.is_none() && boundary.lasting.expects(input as usize) {
+                            continue;
+                        }
                         source = home.map_or(INPUTS, |rank| self.sources[&rank]);
                         home.is_some()
                     }

@@ -37,6 +37,16 @@ impl Arena {
         let bytes = memories.map(|device| lay_out(draft, device, &mut previous_tenants)).collect();
         Arena { bytes, previous_tenants }
     }
+
+    /// Puts each mirror on top of its device's arena, where it shares no bytes.
+    pub fn add_mirrors(&mut self, graph: &TaskGraph, draft: &mut Draft) {
+        for id in &draft.mirrors {
+            let buffer = &mut draft.buffers[id.index()];
+            let device = buffer.home.device().expect("a mirror is on a device");
+            buffer.home = Home::Device { device, offset: self.bytes[1 + device] };
+            self.bytes[1 + device] += bytes_of(graph, buffer);
+        }
+    }
 }
 
 /// The place at `offset` in the arena of `device`, or else of the host.
@@ -106,7 +116,8 @@ pub fn lifetimes(draft: &Draft, device: Option<usize>) -> Vec<Lifetime> {
     for touch in &draft.touches {
         let Touch { buffer, first, last, start, end, .. } = *touch;
         let home = draft.buffers[buffer.index()].home;
-        if home == Home::External || home.device() != device {
+        let is_mirror = draft.mirrors.binary_search(&buffer).is_ok();
+        if home == Home::External || home.device() != device || is_mirror {
             continue;
         }
         let (start, end) =

@@ -18,9 +18,16 @@ use super::sequence::{CAUTION, Event};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Thrift {
     /// Boxes that overlap share a buffer, which lasts while it is needed. Uploads run well ahead.
-    Roomy,
+    /// A lasting array of at most `mirrored` bytes has one buffer, which outlives the run.
+    Roomy { mirrored: usize },
     /// The buffers that were used longest ago leave, so that no more than this share is taken.
     Evicting(f64),
+}
+
+impl Thrift {
+    pub fn is_roomy(self) -> bool {
+        matches!(self, Thrift::Roomy { .. })
+    }
 }
 
 /// One buffer on a device. A box that is evicted and comes back has a second.
@@ -28,6 +35,7 @@ pub struct Stay {
     pub device: usize,
     pub array: ArrayId,
     pub region: Region,
+    pub is_mirror: bool,
     last_use: usize,
 }
 
@@ -65,10 +73,26 @@ struct DeviceMemory {
     current: Boxes<(usize, Moment)>,
     /// If memory is roomy, the boxes of all the buffers that there will be.
     hulls: Boxes<()>,
+    mirrored: Vec<ArrayId>,
     present: Boxes<usize>,
     /// The present stays by their last use, and their bytes together.
     by_age: BTreeSet<(usize, usize)>,
     bytes: usize,
+}
+
+impl DeviceMemory {
+    /// Gives a lasting array the host's layout, which all plans share, unless tasks reach beyond it.
+    fn choose_mirrors(&mut self, job: Job<'_>, rank: usize, most_bytes: usize) {
+        for (&array, hulls) in &mut self.hulls {
+            if let Some((kept, bytes)) = job.mirror(rank, array)
+                && bytes <= most_bytes
+                && hulls.iter().all(|(hull, ())| kept.contains(hull))
+            {
+                cover(hulls, &kept);
+                self.mirrored.push(array);
+            }
+        }
+    }
 }
 
 struct Tracker<'a> {
@@ -110,11 +134,11 @@ pub fn traffic(
         }
     }
     for &array in &job.graph.outputs {
-        if let Some(kept) = tracker.kept(array) {
+        if let Some(kept) = job.kept(rank, array) {
             tracker.fetch(array, &kept, Moment { turn: events.len(), time: f64::INFINITY });
         }
     }
-    if thrift == Thrift::Roomy {
+    if thrift.is_roomy() {
         tracker.queue_uploads();
     }
 
@@ -162,7 +186,7 @@ impl<'a> Tracker<'a> {
             if let Event::Compute { position } = *event {
                 let Slot { machine, start, .. } = job.slot(position);
                 latest = latest.max(start);
-                if let Some(device) = machine.device.filter(|_| thrift == Thrift::Roomy) {
+                if let Some(device) = machine.device.filter(|_| thrift.is_roomy()) {
                     for access in &task_at(job, position).accesses {
                         cover(
                             devices[device].hulls.entry(access.array).or_default(),
@@ -173,22 +197,20 @@ impl<'a> Tracker<'a> {
             }
             clock.push(latest);
         }
+        if let Thrift::Roomy { mirrored } = thrift {
+            devices.iter_mut().for_each(|memory| memory.choose_mirrors(job, rank, mirrored));
+        }
         let (host, traffic) = Default::default();
         Tracker { job, rank, thrift, clock, host, devices, traffic }
-    }
-
-    /// The box that the rank has of `array` outside its arena.
-    fn kept(&self, array: ArrayId) -> Option<Region> {
-        let whole = || Region::whole(&self.job.graph.arrays[array.index()].ty.shape);
-        let kept = self.job.holds_whole(self.rank, array).then(whole);
-        kept.or_else(|| self.job.piece(self.rank, array)).filter(|kept| !kept.is_empty())
     }
 
     fn on_host(&mut self, array: ArrayId) -> &mut RegionMap<Moment> {
         if !self.host.contains_key(&array) {
             let role = &self.job.graph.arrays[array.index()].role;
             let mut boxes = RegionMap::default();
-            if let (Role::Input(_) | Role::Constant(_), Some(kept)) = (role, self.kept(array)) {
+            if let (Role::Input(_) | Role::Constant(_), Some(kept)) =
+                (role, self.job.kept(self.rank, array))
+            {
                 boxes.push(kept, Moment::default());
             }
             self.host.insert(array, boxes);
@@ -241,7 +263,7 @@ impl<'a> Tracker<'a> {
                 for region in self.on_host(array).gaps(&part) {
                     let time = start.time + CAUTION * self.seconds(stay, &region, Way::Down);
                     let turn = match self.thrift {
-                        Thrift::Roomy => self.turn_at(time).min(due.turn).max(start.turn),
+                        Thrift::Roomy { .. } => self.turn_at(time).min(due.turn).max(start.turn),
                         Thrift::Evicting(_) => start.turn,
                     };
                     let end = Moment { turn, time: time.min(due.time) };
@@ -274,7 +296,7 @@ impl<'a> Tracker<'a> {
             for (region, ready) in inside(self.on_host(array), &gap) {
                 let current = self.devices[device].current.entry(array).or_default();
                 current.assign(region.clone(), (stay, due));
-                let start = if self.thrift == Thrift::Roomy { ready } else { due };
+                let start = if self.thrift.is_roomy() { ready } else { due };
                 self.traffic.crossings.push(Crossing {
                     way: Way::Up,
                     stay,
@@ -318,7 +340,7 @@ impl<'a> Tracker<'a> {
     fn admit(&mut self, device: usize, task: &Task, turn: usize) -> Vec<usize> {
         let budget = self.job.topology.ranks[self.rank].devices[device].budget();
         let (own, room) = match self.thrift {
-            Thrift::Roomy => (None, usize::MAX),
+            Thrift::Roomy { .. } => (None, usize::MAX),
             Thrift::Evicting(share) => (Some(own_hulls(task)), (budget as f64 * share) as usize),
         };
         // With no room to spare, even what the task could use again goes, and leaves no holes.
@@ -336,7 +358,8 @@ impl<'a> Tracker<'a> {
             let stay = found.unwrap_or_else(|| {
                 present.push(hull.clone(), stays.len());
                 memory.bytes += stay_bytes(self.job.graph, array, &hull);
-                stays.push(Stay { device, array, region: hull.clone(), last_use: turn });
+                let is_mirror = memory.mirrored.contains(&array);
+                stays.push(Stay { device, array, region: hull.clone(), is_mirror, last_use: turn });
                 stays.len() - 1
             });
             memory.by_age.remove(&(std::mem::replace(&mut stays[stay].last_use, turn), stay));

@@ -52,6 +52,8 @@ pub struct Draft {
     pub devices: usize,
     /// Whether devices must reuse their bytes at once, whatever that holds up.
     pub is_cramped: bool,
+    /// The devices' buffers that outlive a run, ascending.
+    pub mirrors: Vec<BufferId>,
 }
 
 pub fn draft(
@@ -112,10 +114,12 @@ pub fn draft(
         }
     }
     drafter.copy_to_pieces();
+    let mirrors = (0..traffic.stays.len()).filter(|&stay| traffic.stays[stay].is_mirror);
     Draft {
         cores: cores.len().max(1),
         devices,
-        is_cramped: thrift != Thrift::Roomy,
+        is_cramped: !thrift.is_roomy(),
+        mirrors: mirrors.map(BufferId::new).collect(),
         ..drafter.draft
     }
 }

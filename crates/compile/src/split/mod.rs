@@ -20,6 +20,9 @@ mod sequence;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
+use partita_base::Region;
 use partita_plan::{
     Action, ArrayId, Boundary, Instruction, Placement, Program, Rank, Role, Slot, Task, TaskGraph,
     Topology,
@@ -31,6 +34,9 @@ use crate::order::{Rule, RuleError};
 /// The shares of a device's memory that are filled in turn, if its values do not all fit. Scratch
 /// and the holes between buffers take some of the rest.
 const EVICTING_SHARES: [f64; 4] = [0.9, 0.6, 0.3, 0.0];
+
+/// How often the largest mirrors are given up before all are.
+const MIRROR_RETREATS: usize = 2;
 
 /// One program for each rank of `topology`.
 pub fn split(
@@ -56,13 +62,14 @@ pub fn split_in_order(
     let timetable = sequence::sequence(job, &transfers);
     let program = |rank, thrift| -> Result<Program, RuleError> {
         let mut draft = draft::draft(job, rank, &transfers, &timetable, thrift);
-        let (arena, edges) = if is_ordered {
+        let (mut arena, edges) = if is_ordered {
             ordered::finish(graph, rank, &mut draft, rules)?
         } else {
             let arena = arena::lay_out(graph, &mut draft);
             let edges = edges::edges(&draft, &arena.previous_tenants);
             (arena, edges)
         };
+        arena.add_mirrors(graph, &mut draft);
         let instruction =
             |(step, after): (draft::Step, _)| Instruction { action: step.action, after };
         Ok(Program {
@@ -74,12 +81,13 @@ pub fn split_in_order(
         })
     };
     let fitting = |rank: usize| {
-        let mut made = program(rank, Thrift::Roomy)?;
-        for share in EVICTING_SHARES {
+        let mut made = program(rank, Thrift::Roomy { mirrored: usize::MAX })?;
+        let fewer = job.smaller_mirrors(rank).map(|mirrored| Thrift::Roomy { mirrored });
+        for thrift in fewer.chain(EVICTING_SHARES.map(Thrift::Evicting)) {
             if overflow(graph, &topology.ranks[rank], &made).is_none() {
                 break;
             }
-            made = program(rank, Thrift::Evicting(share))?;
+            made = program(rank, thrift)?;
         }
         Ok(made)
     };
@@ -126,6 +134,29 @@ struct Job<'a> {
 impl Job<'_> {
     fn slot(&self, position: usize) -> Slot {
         self.placement.slots[self.placement.order[position].index()]
+    }
+
+    /// The box that `rank` has of `array` outside its arena.
+    fn kept(&self, rank: usize, array: ArrayId) -> Option<Region> {
+        let whole = || Region::whole(&self.graph.arrays[array.index()].ty.shape);
+        let kept = self.holds_whole(rank, array).then(whole);
+        kept.or_else(|| self.piece(rank, array)).filter(|kept| !kept.is_empty())
+    }
+
+    /// The box and the bytes of the mirror that `array` would have, if it is lasting.
+    fn mirror(&self, rank: usize, array: ArrayId) -> Option<(Region, usize)> {
+        let info = &self.graph.arrays[array.index()];
+        let kept = self.boundary.lasting.includes(&info.role).then(|| self.kept(rank, array))??;
+        let bytes = kept.elements() * info.ty.dtype.size();
+        Some((kept, bytes))
+    }
+
+    /// Falling limits on a mirror's bytes, each of which rules out more. The last rules out all.
+    fn smaller_mirrors(&self, rank: usize) -> impl Iterator<Item = usize> + use<> {
+        let ends = self.graph.inputs.iter().chain(&self.graph.outputs);
+        let sizes: BTreeSet<_> = ends.filter_map(|&it| Some(self.mirror(rank, it)?.1)).collect();
+        let none = (!sizes.is_empty()).then_some(0);
+        sizes.into_iter().rev().skip(1).take(MIRROR_RETREATS).chain(none)
     }
 
     /// Whether `rank` has memory for all of `array` outside its arena.

@@ -11,8 +11,6 @@ use crate::compiler::{Command, Factor};
 /// this few elements would leave a device idle. It is computed as a reduction instead.
 const NARROW: usize = 4;
 const FEW_RESULTS: usize = 1024;
-/// The library counts elements in 32 bits.
-const LIBRARY_REACH: usize = i32::MAX as usize;
 /// Triangles up to this side are solved by substitution.
 const SUBSTITUTED: usize = 32;
 
@@ -35,12 +33,11 @@ impl Recipe<'_> {
             });
         }
         let held = self.held;
+        if held / c.dtype.size() + m * k + k * n + m * n > self.compiler.library_reach / 2 {
+            return self.add_halves(operands, negate, lower);
+        }
         let [(a, _), (b, _), (result, packed)] =
             [self.factor(a)?, self.factor(b)?, self.factor(c)?];
-        if self.held / c.dtype.size() > LIBRARY_REACH {
-            let what = format!("a product of {m} x {k} by {k} x {n} in one piece: set `tile`");
-            return Err(self.compiler.unsupported(what));
-        }
         self.prepared.commands.push(Command::Multiply {
             dtype: c.dtype,
             sides: [m, n, k],
@@ -55,6 +52,22 @@ impl Recipe<'_> {
         Ok(())
     }
 
+    /// Cuts the longest side of a product that the library could not index once it has padded it.
+    fn add_halves(&mut self, [a, b, c]: [&View; 3], negate: bool, lower: bool) -> Listed {
+        let ([m, n], [_, k]) = (c.sides(), a.sides());
+        let longest = m.max(n).max(k);
+        [0..longest / 2, longest / 2..longest].into_iter().try_for_each(|half| {
+            let cut = |view: &View, axis| view.sliced(axis, half.clone());
+            if longest == k {
+                self.add_product([&cut(a, 1), &cut(b, 0), c], negate, lower)
+            } else if longest == m {
+                self.add_product([&cut(a, 0), b, &cut(c, 0)], negate, false)
+            } else {
+                self.add_product([a, &cut(b, 1), &cut(c, 1)], negate, false)
+            }
+        })
+    }
+
     fn reduce_product(&mut self, [a, b, c]: [&View; 3], negate: bool) -> Listed {
         let ([m, n], [_, k], batch) = (c.sides(), a.sides(), c.shape.len() - 2);
         let negation = negate.then(|| apply(Func::Unary(UnaryFn::Neg), &[2]));
@@ -67,7 +80,8 @@ impl Recipe<'_> {
     /// The matrix as the library takes it, and the copy that had to be made for that, if any.
     fn factor(&mut self, matrix: &View) -> Result<(Factor, Option<View>), crate::DeviceError> {
         let ([rows, columns], place) = (matrix.sides(), matrix.place);
-        let in_reach = self.compiler.memory_bytes / matrix.dtype.size() <= LIBRARY_REACH;
+        let in_reach =
+            self.compiler.memory_bytes / matrix.dtype.size() <= self.compiler.library_reach;
         let (pitch, transposed) = match matrix.strides[..] {
             [pitch, 1] if in_reach && pitch >= columns as isize => (pitch as usize, false),
             [1, pitch] if in_reach && pitch >= rows as isize => (pitch as usize, true),

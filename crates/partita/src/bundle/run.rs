@@ -145,7 +145,7 @@ impl Bundle {
     fn held<'a>(&self, arguments: &Arguments<'a>, rank: usize) -> Vec<Option<Held<'a>>> {
         let inputs = arguments.inputs.iter().zip(&self.script.slots);
         inputs
-            .map(|(bytes, slot)| bytes.filter(|_| slot.place.includes(rank)).map(Held::Lent))
+            .map(|(bytes, slot)| bytes.filter(|_| slot.place.includes(rank)).map(Held::lent))
             .collect()
     }
 

@@ -28,6 +28,8 @@ pub(super) struct Staged<'a> {
     pub arguments: Arguments<'a>,
     /// The inputs that are spread, by position.
     pub spread: Vec<(usize, &'a Resident)>,
+    /// Those that are spread or that devices keep.
+    pub handles: Vec<(usize, &'a Resident)>,
 }
 
 impl<'a> Staged<'a> {
@@ -122,15 +124,15 @@ impl<'a> Staged<'a> {
     }
 
     fn placed(&self, boundary: Boundary) -> Boundary {
-        self.function
-            .with_residents(boundary, self.spread.iter().map(|&(input, _)| input).collect())
+        let inputs = |list: &[(usize, _)]| list.iter().map(|&(input, _)| input).collect();
+        self.function.with_residents(boundary, inputs(&self.spread), inputs(&self.handles))
     }
 
     fn inputs(&self, sequence: &Sequence, rank: usize) -> Vec<Option<Held<'a>>> {
         let given = self.arguments.inputs.iter().zip(&sequence.boundary.replicated);
-        let held = given.map(|(input, &all)| input.filter(|_| all || rank == 0).map(Held::Lent));
+        let held = given.map(|(input, &all)| input.filter(|_| all || rank == 0).map(Held::lent));
         let mut held: Vec<_> = held.collect();
-        for &(input, array) in &self.spread {
+        for &(input, array) in &self.handles {
             held[input] = Some(Held::Made(array.piece(rank).clone()));
         }
         held
@@ -200,7 +202,7 @@ fn conclude(
     let run = Run {
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: tallies.iter().map(|tally| tally.bytes_sent).sum(),
-        device_tasks: tallies.iter().map(|tally| tally.device_tasks).sum(),
+        devices: tallies.iter().map(|tally| tally.devices).sum(),
         peak_memory: tallies.iter().map(|tally| tally.memory).collect(),
         timings: stages[main_stage].timings.clone(),
         stages: stages.into_iter().rev().collect(),

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use partita_base::DType;
 use partita_comm::Watch;
 use partita_plan::Outputs;
-use partita_runtime::{Call, CallFiles, Executor, Progress, RunError, Timing, Values};
+use partita_runtime::{
+    Call, CallFiles, DeviceUse, Executable, Executor, Identity, Progress, RunError, Timing, Values,
+};
 
 use super::script::{Script, Slot, Step};
 use crate::collective::{Group, split};
@@ -22,15 +24,30 @@ const ASK_EVERY: Duration = Duration::from_millis(50);
 /// What a rank has of one slot.
 #[derive(Clone)]
 pub enum Held<'a> {
-    Lent(&'a [u8]),
+    Lent(&'a [u8], Identity),
     Made(Arc<Values>),
+    /// Only a device has it.
+    Away(Identity),
 }
 
-impl Held<'_> {
-    fn bytes(&self) -> &[u8] {
+impl<'a> Held<'a> {
+    /// The caller's bytes, which may have changed by the next call.
+    pub fn lent(bytes: &'a [u8]) -> Held<'a> {
+        Held::Lent(bytes, Identity::default())
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
         match self {
-            Held::Lent(bytes) => bytes,
-            Held::Made(values) => values.bytes(),
+            Held::Lent(bytes, _) => Some(bytes),
+            Held::Made(values) => Some(values.bytes()),
+            Held::Away(_) => None,
+        }
+    }
+
+    fn identity(&self) -> &Identity {
+        match self {
+            Held::Lent(_, identity) | Held::Away(identity) => identity,
+            Held::Made(values) => values.identity(),
         }
     }
 }
@@ -39,7 +56,7 @@ impl Held<'_> {
 #[derive(Default)]
 pub struct Tally {
     pub bytes_sent: usize,
-    pub device_tasks: usize,
+    pub devices: DeviceUse,
     pub memory: usize,
     /// For each stage: how often it ran, the seconds of all those runs, and the latest's timings.
     pub stages: Vec<(usize, f64, Vec<Timing>)>,
@@ -71,7 +88,35 @@ struct Walk<'a, 'e> {
 
 impl Walk<'_, '_> {
     fn control(&self, slot: usize) -> &[u8] {
-        self.slots[slot].as_ref().expect("every rank has a control").bytes()
+        self.slots[slot].as_ref().and_then(Held::bytes).expect("every rank has a control")
+    }
+
+    /// Makes the host have the array in `slot`.
+    fn recall(&mut self, slot: usize) -> Result<()> {
+        let Some(Held::Away(identity)) = self.slots[slot].clone() else { return Ok(()) };
+        let values = Arc::new(self.executor.download(&identity)?);
+        self.tally.devices.downloaded += values.bytes().len();
+        for held in self.slots.iter_mut().flatten() {
+            if matches!(held, Held::Away(other) if *other == identity) {
+                *held = Held::Made(values.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Recalls all that a stage does not take on its device, which may then be evicted.
+    fn recall_for(&mut self, executable: &Executable, inputs: &[usize]) -> Result<()> {
+        for slot in 0..self.slots.len() {
+            let Some(Held::Away(identity)) = &self.slots[slot] else { continue };
+            let is_same = |&input: &usize| matches!(&self.slots[inputs[input]], Some(Held::Away(other)) if other == identity);
+            let mut uses = (0..inputs.len()).filter(is_same).peekable();
+            let stays = uses.peek().is_some()
+                && uses.all(|input| self.executor.can_spare(executable, input, identity));
+            if !stays {
+                self.recall(slot)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -89,16 +134,16 @@ impl<'a> Driver<'a> {
             Tally { stages: vec![Default::default(); self.plans.len()], ..Tally::default() };
         let mut walk = Walk { executor, slots, tally, asked: Instant::now(), rounds: None };
         let results = match self.follow(&self.script.steps, &mut walk) {
-            Ok(()) => self.results(std::mem::take(&mut walk.slots)).map(conclude),
+            Ok(()) => self.results(&mut walk).map(conclude),
             Err(Stop::Own(error)) => Err(error),
             Err(Stop::Agreed(error)) => return Err(error),
         };
         let Some(group) = self.group else { return Ok((results?, vec![walk.tally])) };
         let (results, status) =
-            split(results, |_| (walk.tally.bytes_sent, walk.tally.device_tasks, walk.tally.memory));
-        let tally = |(bytes_sent, device_tasks, memory)| Tally {
+            split(results, |_| (walk.tally.bytes_sent, walk.tally.devices, walk.tally.memory));
+        let tally = |(bytes_sent, devices, memory)| Tally {
             bytes_sent,
-            device_tasks,
+            devices,
             memory,
             stages: Vec::new(),
         };
@@ -111,10 +156,13 @@ impl<'a> Driver<'a> {
         self.group.map_or(0, |group| group.communicator.rank())
     }
 
-    fn results(&self, slots: Vec<Option<Held>>) -> Result<Vec<Option<Arc<Values>>>> {
+    fn results(&self, walk: &mut Walk) -> Result<Vec<Option<Arc<Values>>>> {
+        self.script.results.iter().try_for_each(|&slot| walk.recall(slot))?;
+        let slots = std::mem::take(&mut walk.slots);
         let own = |slot: usize, held: &Held| match held {
             Held::Made(values) => Ok(values.clone()),
-            Held::Lent(bytes) => {
+            Held::Away(_) => unreachable!("results were recalled"),
+            Held::Lent(bytes, _) => {
                 Ok(Arc::new(Values::from_bytes(&self.script.slots[slot].ty, bytes)?))
             }
         };
@@ -135,7 +183,7 @@ impl<'a> Driver<'a> {
                 Step::Free(slots) => slots.iter().for_each(|&slot| walk.slots[slot] = None),
                 Step::Loop { control, body, .. } => {
                     let (mut rounds, outer) = (0, walk.rounds);
-                    while self.goes_on(*control, rounds, walk) {
+                    while self.goes_on(*control, rounds, walk).map_err(Stop::Own)? {
                         let total = self.count(*control, walk).map(|count| count as usize);
                         let own = Progress { done: rounds as usize, total, unit: "rounds" };
                         walk.rounds = outer.or(Some(own));
@@ -150,9 +198,10 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn goes_on(&self, control: usize, rounds: i64, walk: &Walk) -> bool {
-        self.count(control, walk)
-            .map_or_else(|| walk.control(control)[0] != 0, |count| rounds < count)
+    fn goes_on(&self, control: usize, rounds: i64, walk: &mut Walk) -> Result<bool> {
+        walk.recall(control)?;
+        let count = self.count(control, walk);
+        Ok(count.map_or_else(|| walk.control(control)[0] != 0, |count| rounds < count))
     }
 
     /// The rounds of a loop, unless a condition ends it.
@@ -175,10 +224,14 @@ impl<'a> Driver<'a> {
     }
 
     fn run(&self, index: usize, walk: &mut Walk<'a, '_>) -> Result<(), Stop> {
-        let &mut Walk { ref mut executor, ref mut slots, ref mut tally, rounds, .. } = walk;
         let (stage, rank) = (&self.script.stages[index], self.rank());
-        let inputs: Vec<_> =
-            stage.inputs.iter().map(|&s| slots[s].as_ref().map(Held::bytes)).collect();
+        let executable = self.plans[index].executable(rank).map_err(Stop::Own)?;
+        walk.recall_for(executable, &stage.inputs).map_err(Stop::Own)?;
+        let &mut Walk { ref mut executor, ref mut slots, ref mut tally, rounds, .. } = walk;
+        let held = stage.inputs.iter().map(|&slot| slots[slot].as_ref());
+        let inputs: &Vec<_> = &held.clone().map(|held| held?.bytes()).collect();
+        let named = held.filter(|_| executable.uses_devices());
+        let identities: &Vec<_> = &named.map(|held| held.map(Held::identity)).collect();
         let communicator = self.group.map(|group| &group.communicator);
         let load = |&slot: &usize| {
             let Slot { is_loaded, place, .. } = self.script.slots[slot];
@@ -194,8 +247,8 @@ impl<'a> Driver<'a> {
         let shown = self.arguments.progress;
         let show = |own| shown.into_iter().for_each(|show| show(rounds.unwrap_or(own)));
         let progress = shown.map(|_| &show as _);
-        let call = Call { inputs: &inputs, files, communicator, progress, ..self.arguments.call() };
-        let executable = self.plans[index].executable(rank).map_err(Stop::Own)?;
+        let call =
+            Call { inputs, identities, files, communicator, progress, ..self.arguments.call() };
         let reserved =
             executor.reserve(executable, call).map_err(|error| Stop::Own(error.into()))?;
         if let Some(group) = self.group.filter(|group| group.communicator.size() > 1) {
@@ -203,13 +256,16 @@ impl<'a> Driver<'a> {
         }
         let finished = reserved.run().map_err(|error| Stop::Own(error.into()))?;
         tally.bytes_sent += finished.bytes_sent;
-        tally.device_tasks += finished.device_tasks;
+        tally.devices = tally.devices.plus(finished.devices);
         tally.memory = tally.memory.max(finished.memory + stage.kept[rank]);
         let (rounds, seconds, timings) = &mut tally.stages[index];
         *seconds += finished.timings.iter().map(|timing| timing.end).fold(0.0, f64::max);
         (*rounds, *timings) = (*rounds + 1, finished.timings);
         for (&slot, values) in stage.outputs.iter().zip(finished.outputs) {
             slots[slot] = values.map(|values| Held::Made(Arc::new(values)));
+        }
+        for (output, identity) in finished.stayed {
+            slots[stage.outputs[output]] = Some(Held::Away(identity));
         }
         Ok(())
     }

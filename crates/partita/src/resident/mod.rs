@@ -7,6 +7,7 @@ mod call;
 mod cut;
 mod drive;
 mod handle;
+mod lasting;
 mod script;
 mod sequence;
 mod stored;
@@ -18,7 +19,7 @@ pub(crate) use drive::{Driver, Held};
 pub use handle::Resident;
 use partita_compile::Files;
 use partita_ir::{Graph, Op};
-use partita_plan::{Boundary, spread_axis};
+use partita_plan::{Boundary, Topology, spread_axis};
 use partita_runtime::{Progress, Values};
 pub(crate) use script::Script;
 pub use sequence::Forecast;
@@ -63,16 +64,23 @@ pub(crate) struct Staging {
     sequences: Mutex<Vec<Arc<Sequence>>>,
 }
 
+/// Whether devices keep even the handles that are not spread. Several ranks could disagree on
+/// which arguments are such handles, and those are small.
+fn mirrors_all(topology: &Topology) -> bool {
+    topology.ranks.len() == 1 && topology.has_devices()
+}
+
 impl Staging {
-    pub fn new(graph: &Graph, options: &Options, ranks: usize) -> Result<Staging> {
+    pub fn new(graph: &Graph, options: &Options, topology: &Topology) -> Result<Staging> {
         let has_loops = graph.nodes().iter().any(|node| matches!(node.op, Op::Loop(_)));
         let is_resident = options.outputs == Outputs::Resident;
         if options.peers.is_some() && (has_loops || is_resident) {
             let message = "an spmd function can have neither loops nor resident outputs";
             return Err(Error::new(ErrorKind::Option, message));
         }
-        let spreads = |&output: &_| spread_axis(graph.ty(output), ranks).is_some();
-        let is_needed = has_loops || (is_resident && graph.outputs.iter().any(spreads));
+        let spreads = |&output: &_| spread_axis(graph.ty(output), topology.ranks.len()).is_some();
+        let has_handles = || mirrors_all(topology) || graph.outputs.iter().any(spreads);
+        let is_needed = has_loops || (is_resident && has_handles());
         Ok(Staging { is_needed, sequences: Mutex::default() })
     }
 
@@ -104,9 +112,10 @@ impl Function {
         let progress = arguments.progress.or(shows.then_some(&show));
         let arguments = Arguments { inputs: &inputs, progress, ..*arguments };
         let spread: Vec<_> = residents.iter().copied().filter(|(_, x)| x.is_spread()).collect();
+        let handles = if self.mirrors_all() { residents.to_vec() } else { spread.clone() };
         let mut outputs = self.perform(arguments.files.saves, || {
-            if self.staging.is_needed || !spread.is_empty() {
-                return Staged { function: self, arguments, spread }.run();
+            if self.staging.is_needed || !handles.is_empty() {
+                return Staged { function: self, arguments, spread, handles }.run();
             }
             let (outputs, run) = self.run_on_cluster(&arguments)?;
             Ok((outputs.into_iter().map(|output| output.map(Output::Values)).collect(), run))
@@ -135,6 +144,10 @@ impl Function {
             Some(sequence) => Ok(sequence.script.explain(&sequence.plans()?)),
             None => Ok(self.compiled()?.explain()),
         }
+    }
+
+    fn mirrors_all(&self) -> bool {
+        self.options.peers.is_none() && mirrors_all(self.cluster().topology())
     }
 
     fn handle(&self, output: Output) -> Resident {
@@ -170,13 +183,21 @@ impl Function {
         Ok(())
     }
 
-    /// `boundary`, with these inputs spread, and the outputs too if they stay resident.
-    fn with_residents(&self, mut boundary: Boundary, spread: Vec<usize>) -> Boundary {
+    /// `boundary`, with these inputs spread, and the outputs too if they stay resident. Devices keep
+    /// the `handles`.
+    fn with_residents(
+        &self,
+        mut boundary: Boundary,
+        spread: Vec<usize>,
+        handles: Vec<usize>,
+    ) -> Boundary {
+        boundary.lasting.inputs = handles;
         spread.iter().for_each(|&input| boundary.replicated[input] = true);
-        for (index, place) in self.computed_outputs(&boundary).zip(&mut boundary.outputs) {
+        for (at, index) in self.computed_outputs(&boundary).enumerate() {
             if self.options.outputs == Outputs::Resident && self.keeps(index) {
                 let ty = self.graph().ty(self.graph().outputs[index]);
-                *place = cut::resident_place(ty, self.cluster().size());
+                boundary.outputs[at] = cut::resident_place(ty, self.cluster().size());
+                boundary.lasting.outputs.push(at);
             }
         }
         let placed = spread.into_iter().map(|input| (input, partita_plan::Outputs::Spread));
@@ -200,11 +221,12 @@ impl Function {
             graph.inputs().get(input).is_some_and(|&x| spread_axis(graph.ty(x), ranks).is_some())
         };
         let spread: Vec<_> = self.roles.resident.iter().copied().filter(spreads).collect();
-        if self.options.peers.is_some() || !self.staging.is_needed && spread.is_empty() {
+        let handles = if self.mirrors_all() { self.roles.resident.clone() } else { spread.clone() };
+        if self.options.peers.is_some() || !self.staging.is_needed && handles.is_empty() {
             return Ok(None);
         }
         let boundary = self.boundary(|_| true, &self.roles.written);
-        self.sequence_for(self.with_residents(boundary, spread), self.roles.loaded.clone())
+        self.sequence_for(self.with_residents(boundary, spread, handles), self.roles.loaded.clone())
             .map(Some)
     }
 

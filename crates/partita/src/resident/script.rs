@@ -3,7 +3,7 @@
 use partita_base::ArrayType;
 use partita_compile::Files;
 use partita_ir::Source;
-use partita_plan::{Boundary, Outputs, piece};
+use partita_plan::{Boundary, Lasting, Outputs, piece};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +25,19 @@ pub struct Stage {
     pub kept: Vec<usize>,
     /// The line of the innermost loop around it.
     pub within: Option<Source>,
+    pub lasting: Lasting,
 }
 
 impl Stage {
     pub fn new(inputs: Vec<usize>, outputs: Vec<usize>, files: Files) -> Stage {
-        Stage { inputs, outputs, files, kept: Vec::new(), within: None }
+        Stage {
+            inputs,
+            outputs,
+            files,
+            kept: Vec::new(),
+            within: None,
+            lasting: Lasting::default(),
+        }
     }
 }
 
@@ -80,6 +88,7 @@ impl Script {
             replicated: inputs().map(|place| place == Outputs::All).collect(),
             placed: spread.collect(),
             outputs: stage.outputs.iter().map(place).collect(),
+            lasting: stage.lasting.clone(),
         }
     }
 

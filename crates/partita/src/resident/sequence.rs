@@ -45,9 +45,12 @@ impl Sequence {
     pub(super) fn new(
         function: &Function,
         (boundary, loaded): (Boundary, Vec<usize>),
-        (script, graphs): (Script, Vec<Graph>),
+        (mut script, graphs): (Script, Vec<Graph>),
     ) -> Result<Sequence> {
         let cluster = function.cluster();
+        if cluster.topology().has_devices() {
+            script.mark_lasting(&boundary.lasting);
+        }
         let budget = function.options.memory.or_else(|| default_budget(cluster));
         let stage = |(stage, graph): (&Stage, Graph)| {
             let kept = stage.kept.iter().copied().max().unwrap_or(0);

@@ -74,7 +74,7 @@ fn real_opencl_random_graphs_forced_onto_a_device() {
     let options =
         Options { cluster: Some(cluster.unwrap()), pricing: forced(), ..Options::default() };
     let runs = seeds(5000..5006).map(|seed| assert_equals_interpreter(seed, 14, &options));
-    assert!(runs.map(|run| run.device_tasks).sum::<usize>() > 0);
+    assert!(runs.map(|run| run.devices.tasks).sum::<usize>() > 0);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn real_opencl_random_graphs_shared_at_random_with_a_device_on_one_of_two_ranks(
         let cluster = cluster.with_devices_by_rank(&[None, Some(DeviceSelection::All)]).unwrap();
         let (cluster, scheduler) = (Some(cluster), Scheduler::Random(seed));
         let options = Options { cluster, scheduler, tile: Some(6), ..Options::default() };
-        assert_equals_interpreter(seed, 14, &options).device_tasks
+        assert_equals_interpreter(seed, 14, &options).devices.tasks
     };
     assert!(seeds(5000..5004).map(run).sum::<usize>() > 0);
 }

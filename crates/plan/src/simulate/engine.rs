@@ -11,7 +11,8 @@ use super::devices::DeviceState;
 use super::links::Links;
 use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, Timing};
 use crate::{
-    Action, BusCopy, Instruction, InstructionId, Machine, Message, Program, Slot, TaskId, Way,
+    Action, Boundary, BusCopy, Instruction, InstructionId, Machine, Message, Mirrors, Program,
+    Slot, TaskId, Way,
 };
 
 /// An instruction. Those of all ranks are numbered together, rank by rank.
@@ -23,6 +24,8 @@ struct Node {
     followers: SmallVec<[usize; 2]>,
     /// For the start of a transfer, the wait for it.
     wait: Option<usize>,
+    /// Whether it starts a transfer over a bus that is not due.
+    is_waived: bool,
     /// The instruction whose end let this one begin.
     cause: Option<usize>,
     time: CoreTime,
@@ -89,13 +92,20 @@ pub(super) struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub fn new(model: ModelCosts<'a>, programs: &'a [Program], costs: &'a dyn Costs) -> Engine<'a> {
+    pub fn new(
+        model: ModelCosts<'a>,
+        boundary: &Boundary,
+        programs: &'a [Program],
+        costs: &'a dyn Costs,
+    ) -> Engine<'a> {
         let (mut nodes, mut ranks) = (Vec::<Node>::new(), Vec::new());
         for (rank, program) in programs.iter().enumerate() {
             let first = nodes.len();
+            let mirrors = Mirrors::of(model.graph, boundary, program, (rank, programs.len()));
             nodes.resize(first + program.instructions.len(), Node { rank, ..Node::default() });
             for (node, instruction) in (first..).zip(&program.instructions) {
                 nodes[node].pending = instruction.after.len();
+                nodes[node].is_waived = mirrors.waives(&boundary.lasting, &instruction.action);
                 for earlier in &instruction.after {
                     nodes[first + earlier.index()].followers.push(node);
                 }
@@ -280,6 +290,9 @@ impl<'a> Engine<'a> {
         let rank = self.nodes[node].rank;
         let buffer = &self.programs[rank].buffers[copy.device.index()];
         let Some((device, wait)) = buffer.home.device().zip(self.nodes[node].wait) else { return };
+        if self.nodes[node].is_waived {
+            return self.post(self.now, Event::Arrival { wait, cause: node });
+        }
         let time = self.costs.bus(buffer.array, &copy.region, (rank, device), way);
         let arrival = self.ranks[rank].devices[device].carry(way, time, self.now);
         self.post(arrival, Event::Arrival { wait, cause: node });

@@ -3,7 +3,8 @@
 //! Idle cores of a rank take the next ready instruction in listed order, and share the rank's
 //! memory bandwidth. A message moves once both its ends have started, and occupies no core. A rank
 //! that uses several cores first pays to wake them. A device takes its tasks in the same way, and
-//! its bus carries one box at a time in each direction.
+//! its bus carries one box at a time in each direction. Lasting arrays are where an earlier run of
+//! the same programs would have left them.
 
 mod cores;
 mod costs;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use costs::{CoreTime, Costs, ModelCosts, TransferTime};
 
-use crate::{InstructionId, Program, Slot, TaskGraph, Topology};
+use crate::{Boundary, InstructionId, Program, Slot, TaskGraph, Topology};
 
 /// A simulated run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,8 +65,9 @@ pub struct Stalled {
 pub fn simulate(
     graph: &TaskGraph,
     topology: &Topology,
+    boundary: &Boundary,
     programs: &[Program],
     costs: &dyn Costs,
 ) -> Result<Simulation, Stalled> {
-    engine::Engine::new(ModelCosts { graph, topology }, programs, costs).run()
+    engine::Engine::new(ModelCosts { graph, topology }, boundary, programs, costs).run()
 }

@@ -106,11 +106,8 @@ impl Bundle {
         (loads.collect(), self.0.saves().map(|file| file.path.as_os_str()).collect())
     }
 
-    /// Seconds, bytes sent, each rank's memory and the tasks that devices ran.
-    fn last_run(&self) -> Option<(f64, usize, Vec<usize>, usize)> {
-        self.0
-            .last_run()
-            .map(|run| (run.seconds, run.bytes_sent, run.peak_memory.clone(), run.device_tasks))
+    fn last_run(&self) -> Option<super::Measured> {
+        self.0.last_run().as_deref().map(super::measured)
     }
 
     /// `arrays` are gapless arrays of the inputs' types, or `None`.

@@ -1,19 +1,28 @@
 //! Binds launches and transfers over a bus. A device is opened when the first of them needs it.
 
-use partita_base::IndexMap;
+use partita_base::{ArrayType, IndexMap};
 use partita_device::{BoxCopy, Compiler, Direction, Layout};
-use partita_plan::{BufferId, BusCopy, DEVICE_ALIGNMENT, KernelId, Step, TaskId};
+use partita_plan::{BufferId, BusCopy, DEVICE_ALIGNMENT, KernelId, Mirror, Step, TaskId};
 use rustc_hash::FxHashMap;
 
 use super::{Binder, UNAWAITED};
 use crate::RunError;
 use crate::device::{self, DeviceProgram, DeviceStep, DeviceWork, Job};
-use crate::executable::{Base, Bound};
+use crate::executable::{Address, Base, Bound};
+use crate::mirrors::Wanted;
 
 /// The routines that have been prepared for one device.
 pub(super) struct DeviceRoutines {
     compiler: Compiler,
     known: FxHashMap<(KernelId, Vec<Layout>), usize>,
+}
+
+/// Which of its device's mirrors `address` lies in.
+fn mirror_of(address: Address) -> Option<usize> {
+    match address.base {
+        Base::Table(position) => (position as usize).checked_sub(1),
+        Base::Scratch | Base::Counter => None,
+    }
 }
 
 impl Binder<'_> {
@@ -43,15 +52,17 @@ impl Binder<'_> {
         self.open(device)?;
         let window = IndexMap::window(&copy.region);
         let (host, layout) = self.view(copy.host, &window, &[]);
-        let offset = self.view(copy.device, &window, &[]).0.offset as usize;
+        let (address, region) = (self.view(copy.device, &window, &[]).0, copy.region.clone());
+        let (mirror, offset) = (mirror_of(address), address.offset as usize);
         let (size, near, far) = (layout.dtype.size(), near.region.shape(), far.region.shape());
         let copy = BoxCopy::new(size, &layout.shape, &near, &far);
-        let work = DeviceWork::Transfer { direction, copy, host, offset, wait: UNAWAITED };
+        let work =
+            DeviceWork::Transfer { direction, copy, region, host, mirror, offset, wait: UNAWAITED };
         Ok(Bound::Device(Job { device, work }))
     }
 
     fn scratch_offset(&self, device: usize) -> usize {
-        self.program.device_arenas[device].next_multiple_of(DEVICE_ALIGNMENT)
+        self.mirrors.arena_bytes(self.program, device).next_multiple_of(DEVICE_ALIGNMENT)
     }
 
     fn open(&mut self, position: usize) -> Result<(), RunError> {
@@ -61,10 +72,21 @@ impl Binder<'_> {
         let described = &self.plan.topology.ranks[self.rank].devices;
         let device = device::open(&described[position])?;
         let bytes = self.scratch_offset(position) + self.plan.device_scratch(self.rank, position);
-        let (compiler, known) = (Compiler::new(device.clone(), bytes), FxHashMap::default());
+        let wanted = |mirror: &Mirror| {
+            let buffer = &self.program.buffers[mirror.buffer.index()];
+            let dtype = self.plan.graph.arrays[buffer.array.index()].ty.dtype;
+            let ty = ArrayType::new(dtype, &buffer.region.shape());
+            Wanted { mirror: mirror.clone(), region: buffer.region.clone(), ty }
+        };
+        let own = self.mirrors.list.iter().filter(|mirror| mirror.device == position);
+        let mirrors: Vec<_> = own.map(wanted).collect();
+        let largest = mirrors.iter().map(|it| it.ty.bytes()).fold(bytes, usize::max);
+        let (compiler, known) = (Compiler::new(device.clone(), largest), FxHashMap::default());
         self.device_routines.insert(position, DeviceRoutines { compiler, known });
         self.bound.devices.resize_with(described.len(), || None);
-        self.bound.devices[position] = Some(DeviceProgram { device, routines: Vec::new(), bytes });
+        let (routines, budget) = (Vec::new(), described[position].budget());
+        self.bound.devices[position] =
+            Some(DeviceProgram { device, routines, bytes, mirrors, budget });
         Ok(())
     }
 
@@ -82,7 +104,7 @@ impl Binder<'_> {
                 Base::Scratch => self.scratch_offset(device) as i64,
                 Base::Table(_) | Base::Counter => 0,
             };
-            operands.push((origin + address.offset, address.advance));
+            operands.push((mirror_of(address), origin + address.offset, address.advance));
             let counter = matches!(address.base, Base::Counter);
             layouts.push(Layout { dtype, shape, strides, counter });
         }

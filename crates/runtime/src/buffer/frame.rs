@@ -56,8 +56,9 @@ impl<'a> Frame<'a> {
         let mut bases = smallvec![arena.as_mut_ptr()];
         for external in &executable.externals {
             bases.push(match external {
+                // The call was checked, so nothing uses an absent one: a device has it.
                 External::Input(index) => {
-                    call.inputs[*index].expect("the call was checked").as_ptr().cast_mut()
+                    call.inputs[*index].unwrap_or_default().as_ptr().cast_mut()
                 }
                 External::Constant(block) => block.as_ptr().cast_mut(),
                 External::Result(index) => {

@@ -1,10 +1,12 @@
 //! Arrays that the runtime owns, and typed access to bytes.
 
+use std::sync::OnceLock;
+
 use num_complex::{Complex32, Complex64};
 use partita_base::{ArrayType, DType};
 
 use super::Block;
-use crate::RunError;
+use crate::{Identity, RunError};
 
 mod sealed {
     pub trait Sealed {}
@@ -39,12 +41,13 @@ pub fn as_bytes<T: Element>(elements: &[T]) -> &[u8] {
 pub struct Values {
     ty: ArrayType,
     block: Block,
+    identity: OnceLock<Identity>,
 }
 
 impl Values {
     /// An array whose elements are arbitrary.
     pub fn new(ty: &ArrayType) -> Result<Values, RunError> {
-        Ok(Values { block: Block::new(ty.bytes())?, ty: ty.clone() })
+        Ok(Values { block: Block::new(ty.bytes())?, ty: ty.clone(), identity: OnceLock::new() })
     }
 
     pub fn ty(&self) -> &ArrayType {
@@ -57,7 +60,17 @@ impl Values {
 
     /// The bytes stay at their address when the `Values` moves.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.identity.take();
         &mut self.block
+    }
+
+    /// It stays the same until the elements are lent out to be changed.
+    pub fn identity(&self) -> &Identity {
+        self.identity.get_or_init(Identity::default)
+    }
+
+    pub(crate) fn with_identity(self, identity: Identity) -> Values {
+        Values { identity: identity.into(), ..self }
     }
 
     /// The elements, if they are of type `T`.

@@ -25,7 +25,7 @@ fn plan(graph: &TaskGraph, mut machine: impl FnMut(usize) -> Machine) -> Plan {
         order: tasks.map(TaskId::new).collect(),
     };
     let boundary =
-        Boundary { replicated: vec![false], placed: Vec::new(), outputs: vec![Outputs::All] };
+        Boundary { replicated: vec![false], outputs: vec![Outputs::All], ..Boundary::default() };
     let programs = partita_compile::split::split(graph, &placement, &topology, &boundary);
     Plan { graph: graph.clone(), topology, boundary, programs }
 }

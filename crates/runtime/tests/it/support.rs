@@ -94,8 +94,8 @@ impl Job {
     pub fn new(graph: &TaskGraph, ranks: usize, cores: usize, seed: u64) -> Job {
         let boundary = Boundary {
             replicated: vec![seed.is_multiple_of(2)],
-            placed: Vec::new(),
             outputs: vec![Outputs::All],
+            ..Boundary::default()
         };
         let options = Options { scheduler: Scheduler::Random(seed), ..Options::default() };
         let topology = Topology::uniform(ranks, cores);

@@ -83,7 +83,9 @@ fn uploads_kernels_and_downloads_overlap_but_each_takes_turns() {
         [device.upload, device.download] =
             [up, down].map(|seconds| Link { latency: 0.0, bandwidth: 80.0 / seconds });
         let Plan { graph, topology, programs, .. } = &plan;
-        simulate(graph, topology, programs, &ModelCosts { graph, topology }).unwrap().makespan
+        simulate(graph, topology, &Default::default(), programs, &ModelCosts { graph, topology })
+            .unwrap()
+            .makespan
     };
     assert_eq!(makespan(1.0, 1.0), 1.0 + 4.0 + 1.0);
     assert_eq!(makespan(2.0, 0.5), 8.0 + 1.0 + 0.5);

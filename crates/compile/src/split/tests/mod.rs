@@ -45,7 +45,7 @@ impl Builder {
             graph,
             placement: Placement::default(),
             topology: Topology::uniform(ranks, cores),
-            boundary: Boundary { replicated: Vec::new(), placed: Vec::new(), outputs: Vec::new() },
+            boundary: Boundary::default(),
         }
     }
 

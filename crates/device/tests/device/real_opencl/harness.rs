@@ -64,15 +64,17 @@ impl Memory {
     }
 
     pub fn after_device(&self, kernel: &Kernel, operands: &[Array]) -> Memory {
-        self.after_device_of(self.0.len(), kernel, operands)
+        self.after_device_of(usize::MAX, kernel, operands)
     }
 
-    /// As if the buffer had `claimed` bytes.
-    pub fn after_device_of(&self, claimed: usize, kernel: &Kernel, operands: &[Array]) -> Memory {
+    /// As if the library could count only to `reach`.
+    pub fn after_device_of(&self, reach: usize, kernel: &Kernel, operands: &[Array]) -> Memory {
         let (device, mut after) = (device(), self.clone());
         let layouts: Vec<_> = operands.iter().map(|array| array.layout.clone()).collect();
         let offsets: Vec<_> = operands.iter().map(|array| array.offset).collect();
-        let prepared = Compiler::new(device.clone(), claimed).prepare(kernel, &layouts);
+        let mut compiler = Compiler::new(device.clone(), self.0.len());
+        compiler.limit_library(reach);
+        let prepared = compiler.prepare(kernel, &layouts);
         let prepared = prepared.unwrap_or_else(|error| panic!("{error}"));
         let (whole, host) = ([after.0.len()], after.0.as_mut_ptr());
         let memory = device.allocate(whole[0]).unwrap();

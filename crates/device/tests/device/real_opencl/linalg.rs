@@ -38,8 +38,8 @@ fn check_product(dtype: DType, [m, n, k]: [usize; 3], forms: [usize; 3], negate:
         }
     }
     let kernel = Kernel::MatMul { negate, accumulate, lower_only: false };
-    let claimed = if far { usize::MAX } else { memory.0.len() };
-    let mut after = memory.after_device_of(claimed, &kernel, &operands);
+    let reach = if far { 9000 } else { usize::MAX };
+    let mut after = memory.after_device_of(reach, &kernel, &operands);
     for (index, expected) in indices(&c.layout.shape).zip(expected) {
         assert_eq!(after.get(c, &index).to_f64(), expected, "{index:?} of {operands:?}");
         after.set(c, &index, memory.get(c, &index));
@@ -54,6 +54,13 @@ fn products_take_every_layout() {
     }
     check_product(DType::F64, [37, 41, 19], [0, 1, 0], true, true);
     check_product(DType::F32, [37, 41, 19], [0, 0, 0], false, false);
+}
+
+#[test]
+fn products_beyond_the_librarys_reach_are_cut() {
+    for (sides, negate) in [([81, 75, 83], false), ([37, 90, 40], true)] {
+        check_product(DType::F64, sides, [0, 1, 0], negate, true);
+    }
 }
 
 #[test]
