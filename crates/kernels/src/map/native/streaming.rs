@@ -11,6 +11,9 @@ use crate::map::tiles::Tile;
 /// The bytes that one tile must store, and touch in all, to count as too large for the cache.
 const STORED_BYTES: usize = 8 << 20;
 const TOUCHED_BYTES: usize = 24 << 20;
+/// A line that takes two stores may be flushed half written, if much work comes between them.
+const LINE_BYTES: usize = 64;
+const MOST_NODES_FOR_PART_LINES: usize = 16;
 
 /// The outputs to stream, and what their tiles must be like.
 pub struct Streams {
@@ -30,7 +33,9 @@ impl Streams {
             && elements.saturating_mul(touched) >= TOUCHED_BYTES;
         // An output that is folded into has just been read, so its lines are in the cache already.
         let folds = body.live().any(|(_, node)| operands.iter().any(|&at| node.op == Op::Load(at)));
-        (large && !folds && nest.scratch_bytes == 0).then(|| Streams {
+        let fills_lines =
+            lanes * size >= LINE_BYTES || body.live().count() <= MOST_NODES_FOR_PART_LINES;
+        (large && fills_lines && !folds && nest.scratch_bytes == 0).then(|| Streams {
             operands,
             inputs: body.element_steps.len() - body.outputs.len(),
             vector_bytes: lanes * size,
