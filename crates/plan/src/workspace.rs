@@ -141,7 +141,11 @@ fn bounds(kernel: &Kernel, operands: &[Strided]) -> Option<(f64, f64)> {
         Kernel::Map(_) | Kernel::Host { .. } | Kernel::Iota | Kernel::Check(_) => 0.0,
         Kernel::ArgReduce { .. } | Kernel::Scan(_) | Kernel::Gather | Kernel::Scatter { .. } => 0.0,
         Kernel::Sort { .. } if is_complex => 32.0 * len()?,
-        Kernel::Sort { indices } => len()? * if *indices { 16.0 } else { 8.0 },
+        Kernel::Sort { indices } => {
+            // The keys twice, and a count for each bucket.
+            let most_buckets = if size == 1.0 && !indices { 256.0 } else { 65_536.0 };
+            16.0 * len()? + 4.0 * (2.0 * len()?).min(most_buckets)
+        }
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,

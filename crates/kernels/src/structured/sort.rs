@@ -95,10 +95,7 @@ impl SortKeys {
         if dropped > 0 {
             let runs = self.keys.chunk_by_mut(|a, b| (a ^ b) >> position_bits == 0);
             for run in runs.filter(|run| run.len() > 1) {
-                let key = |word: &u64| (key_at(position(*word) as usize), *word);
-                if !run.is_sorted_by_key(key) {
-                    run.sort_by_cached_key(key);
-                }
+                run.sort_unstable_by_key(|&word| (key_at(position(word) as usize), word));
             }
         }
         let keys = &self.keys[..];

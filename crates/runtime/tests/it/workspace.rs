@@ -60,6 +60,9 @@ fn contents(operand: &Strided) -> Vec<u128> {
     let elements = 2 * shape.iter().product::<usize>();
     let mut memory = vec![0_u128; (elements * dtype.size()).div_ceil(16)];
     let (mut random, parts) = (fastrand::Rng::with_seed(1), dtype.size() / dtype.real().size());
+    if dtype.is_integer() {
+        memory.fill_with(|| random.u128(..));
+    }
     let start = memory.as_mut_ptr();
     // SAFETY: each index is that of a real number inside the memory.
     let set = |index: usize, value: f64| match dtype.real() {

@@ -400,9 +400,9 @@ fn complex_exp<T: Float>(a: Pair<T>) -> (Pair<T>, bool) {
 #[inline(always)]
 fn complex_sqrt<T: Float>(a: Pair<T>) -> (Pair<T>, bool) {
     let Pair { re, im } = convert::<T, f64>(a);
-    let square = re.mul_add(re, im * im);
-    let large = ((re.abs() + square.sqrt()) / 2.0).sqrt();
+    let norm = re.hypot(im);
+    let large = ((re.abs() + norm) / 2.0).sqrt();
     let small = im / (2.0 * large);
     let (re, im) = if re >= 0.0 { (large, small) } else { (small.abs(), large.copysign(im)) };
-    (convert(Pair::new(re, im)), !(1e-290..1e290).contains(&square))
+    (convert(Pair::new(re, im)), !(1e-290..1e290).contains(&norm))
 }
