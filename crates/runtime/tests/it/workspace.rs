@@ -64,8 +64,8 @@ fn contents(operand: &Strided) -> Vec<u128> {
         memory.fill_with(|| random.u128(..));
     }
     let start = memory.as_mut_ptr();
-    // SAFETY: each index is that of a real number inside the memory.
     let set = |index: usize, value: f64| match dtype.real() {
+        // SAFETY: each index is that of a real number inside the memory.
         DType::F32 => unsafe { start.cast::<f32>().add(index).write(value as f32) },
         // SAFETY: as above.
         DType::F64 => unsafe { start.cast::<f64>().add(index).write(value) },
