@@ -9,6 +9,7 @@ pub struct Address {
     pub origin: usize,
     /// The bytes from the first element of that one, if every pick is zero.
     pub offset: isize,
+    /// The indices that move it further.
     pub picks: Vec<Pick>,
 }
 

@@ -14,6 +14,7 @@ use crate::{Index, Operand, Order, Result, Tracer};
 /// What kind of Python object an array stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
+    /// An `ndarray`.
     Array,
     /// A NumPy scalar, which cannot be written to.
     Scalar,
@@ -56,22 +57,27 @@ impl Array {
         }
     }
 
+    /// What records its operations.
     pub fn tracer(&self) -> &Tracer {
         &self.tracer
     }
 
+    /// The type of its elements.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
+    /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.map.shape
     }
 
+    /// How many axes it has.
     pub fn ndim(&self) -> usize {
         self.map.shape.len()
     }
 
+    /// How many elements it has.
     pub fn size(&self) -> usize {
         self.map.elements()
     }
@@ -81,10 +87,12 @@ impl Array {
         &self.strides
     }
 
+    /// Whether it stands for an array or for a scalar.
     pub fn form(&self) -> Form {
         self.form
     }
 
+    /// Whether it may be assigned to.
     pub fn is_writable(&self) -> bool {
         self.writable && self.form == Form::Array
     }
@@ -171,6 +179,7 @@ impl Array {
         Ok(Array::fresh(&self.tracer, &mut self.tracer.state(), value))
     }
 
+    /// A copy that is laid out in `order`, as far as views of it can tell.
     pub fn copy_in(&self, order: Order) -> Result<Array> {
         Ok(self.copy()?.laid_out(&self.axis_order(order)))
     }

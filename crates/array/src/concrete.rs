@@ -137,10 +137,11 @@ impl Array {
         let state = self.tracer().state();
         let mut inputs = Vec::new();
         for id in state.unknown_nodes(value) {
-            match state.graph.node(id).op {
-                Op::Input { index, .. } => inputs.push(index as usize),
-                ref op if op.is_opaque() => return Ok(None),
-                _ => {}
+            let op = &state.graph.node(id).op;
+            if let Op::Input { index, .. } = op {
+                inputs.push(*index as usize);
+            } else if op.is_opaque() {
+                return Ok(None);
             }
         }
         Ok(Some(inputs))

@@ -26,17 +26,20 @@ impl Tracer {
         self.emit(Op::Constant { ty: ArrayType::new(dtype, shape), bytes }, &[])
     }
 
+    /// A new array that is filled with `value`.
     #[track_caller]
     pub fn full(&self, dtype: DType, shape: &[usize], value: impl Into<Operand>) -> Result<Array> {
         self.note_caller();
         value.into().assigned_as(self, dtype)?.broadcast_to(shape)?.copy()
     }
 
+    /// A new array of zeros.
     #[track_caller]
     pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Array> {
         self.full(dtype, shape, 0)
     }
 
+    /// A new array of ones.
     #[track_caller]
     pub fn ones(&self, dtype: DType, shape: &[usize]) -> Result<Array> {
         self.full(dtype, shape, 1)

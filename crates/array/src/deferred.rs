@@ -26,7 +26,7 @@ impl Array {
 }
 
 impl State {
-    pub fn record_deferred_checks(&mut self, outputs: &[ValueId]) -> Result<()> {
+    pub(crate) fn record_deferred_checks(&mut self, outputs: &[ValueId]) -> Result<()> {
         if self.deferred.is_empty() {
             return Ok(());
         }

@@ -10,18 +10,26 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    /// What sort of misuse it is.
     pub kind: ErrorKind,
+    /// What is wrong, in words.
     pub message: String,
 }
 
 /// The first six are the exceptions that NumPy raises for the same call; it accepts the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
+    /// `ValueError`, as for shapes that do not fit.
     Value,
+    /// `TypeError`.
     Type,
+    /// `IndexError`.
     Index,
+    /// `AxisError`.
     Axis,
+    /// `OverflowError`: a number does not fit its dtype.
     Overflow,
+    /// `LinAlgError`.
     LinAlg,
     /// No graph expresses the operation.
     Unsupported,

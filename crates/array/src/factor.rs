@@ -11,19 +11,25 @@ use crate::{Array, Over, Result, at};
 /// The factors of `u @ diag(s) @ vh`. The singular values descend.
 #[derive(Clone, Debug)]
 pub struct Svd {
+    /// The left singular vectors, as columns.
     pub u: Array,
+    /// The singular values.
     pub s: Array,
+    /// The right singular vectors, as conjugated rows.
     pub vh: Array,
 }
 
 /// What NumPy's `lstsq` gives.
 #[derive(Clone, Debug)]
 pub struct LeastSquares {
+    /// The best fit of least norm.
     pub solution: Array,
     /// The squared error of each column, for a tall matrix. NumPy gives none if the rank is not
     /// full, so a run that uses them then fails.
     pub residuals: Array,
+    /// The rank of the matrix.
     pub rank: Array,
+    /// Those of the matrix, descending.
     pub singular_values: Array,
 }
 

@@ -10,10 +10,12 @@ use crate::{Array, Order, Padding, Result, promote};
 /// Which direction of a transform divides by its length: NumPy's `norm`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Scaling {
+    /// The inverse transform.
     #[default]
     Backward,
     /// Both divide by the square root.
     Ortho,
+    /// The forward transform.
     Forward,
 }
 

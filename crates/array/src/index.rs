@@ -12,13 +12,20 @@ use crate::{Array, Casting, Form, Operand, Result};
 /// One entry of a subscript. Negative positions count from the end.
 #[derive(Clone, Debug)]
 pub enum Index {
+    /// One position, which drops the axis.
     At(i64),
+    /// `start:stop:step`, as in Python.
     Slice {
+        /// The first position.
         start: Option<i64>,
+        /// The position before which it ends.
         stop: Option<i64>,
+        /// It may be negative, but not zero.
         step: i64,
     },
+    /// Adds an axis of length 1.
     NewAxis,
+    /// All the axes that the other entries leave.
     Ellipsis,
     /// Integer positions, or a mask.
     Array(Array),

@@ -8,7 +8,9 @@ use crate::Array;
 /// An order of elements in memory, as in NumPy's `order` argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
+    /// The last index varies fastest.
     C,
+    /// The first index varies fastest.
     Fortran,
     /// Fortran's if the source is in that order, and otherwise C's.
     Any,

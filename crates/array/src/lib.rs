@@ -16,6 +16,10 @@
 //! # Ok::<(), partita_array::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+#![warn(unreachable_pub)]
+
 mod address;
 mod array;
 mod concrete;
@@ -64,4 +68,4 @@ pub use reduce::Over;
 pub use sort::Side;
 pub use tracer::{MAX_NODES, Tracer};
 pub use ufunc::Ufunc;
-pub use views::broadcast_shapes;
+use views::broadcast_shapes;

@@ -12,6 +12,7 @@ use crate::{Array, Index, Operand, Over, Result};
 pub struct Masked {
     /// A view that has the mask's axes where the selection has its one.
     pub view: Array,
+    /// True where an element is selected.
     pub mask: Array,
     /// The number of axes after those.
     pub trailing: usize,

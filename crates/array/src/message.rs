@@ -15,6 +15,7 @@ pub struct Request {
 }
 
 impl Request {
+    /// The peer, tag and type of its message.
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
     }
@@ -37,10 +38,10 @@ impl Request {
     pub fn from_handle(handle: Array) -> Result<Request> {
         let value = handle.read()?;
         let op = handle.tracer().state().graph.producer(value).op.clone();
-        match op {
-            Op::Start(envelope) => Ok(Request { handle, envelope }),
-            _ => Err(error!(Type, "only a request can be awaited")),
-        }
+        let Op::Start(envelope) = op else {
+            return Err(error!(Type, "only a request can be awaited"));
+        };
+        Ok(Request { handle, envelope })
     }
 }
 

@@ -12,6 +12,7 @@ pub enum Norm {
     /// The p-norm of a vector, or for 1, 2 and infinity the norm that it induces on a matrix.
     /// A negative order takes the least value where a positive one takes the greatest.
     Order(f64),
+    /// The root of the sum of a matrix's squares.
     Frobenius,
     /// The sum of the singular values.
     Nuclear,

@@ -9,31 +9,42 @@ use crate::{Array, Form, Result, Tracer};
 /// A number with no fixed precision, like Python's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
+    /// A `bool`.
     Bool(bool),
+    /// An `int`.
     Int(i128),
     /// An integer beyond `i128`, rounded.
     HugeInt(f64),
+    /// A `float`.
     Float(f64),
+    /// A `complex`.
     Complex(Complex64),
 }
 
 /// An array or a number.
 #[derive(Clone, Debug)]
 pub enum Operand {
+    /// A traced array.
     Array(Array),
+    /// A constant.
     Number(Number),
 }
 
 /// Which conversions are allowed, as in NumPy's `casting` argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Casting {
+    /// None.
     No,
+    /// Those that NumPy holds to keep every value.
     Safe,
+    /// Safe ones, and those within a kind, as from `float64` to `float32`.
     SameKind,
+    /// All.
     Unsafe,
 }
 
 impl Casting {
+    /// Whether `from` may be converted to `to`.
     pub fn allows(self, from: DType, to: DType) -> bool {
         match self {
             Casting::No => from == to,
@@ -105,6 +116,7 @@ pub fn result_type(operands: &[Operand]) -> DType {
 }
 
 impl Number {
+    /// The type that it has when it meets no array.
     pub fn dtype(self) -> DType {
         match self {
             Number::Bool(_) => DType::Bool,
@@ -115,7 +127,7 @@ impl Number {
     }
 
     /// The number as an element of `dtype`, unless it is out of range or complex.
-    pub fn to_scalar(self, dtype: DType) -> Result<Scalar> {
+    pub(crate) fn to_scalar(self, dtype: DType) -> Result<Scalar> {
         match self {
             Number::Bool(value) => Ok(Scalar::from_int(dtype, value.into())),
             Number::Int(value) => {
@@ -140,6 +152,7 @@ impl Number {
 }
 
 impl Operand {
+    /// The type of its elements, before any promotion.
     pub fn dtype(&self) -> DType {
         match self {
             Operand::Array(array) => array.dtype(),
@@ -147,6 +160,7 @@ impl Operand {
         }
     }
 
+    /// The length of each axis. A number has none.
     pub fn shape(&self) -> &[usize] {
         match self {
             Operand::Array(array) => array.shape(),
@@ -154,7 +168,7 @@ impl Operand {
         }
     }
 
-    pub fn is_weak(&self) -> bool {
+    pub(crate) fn is_weak(&self) -> bool {
         match self {
             Operand::Array(array) => array.form() == Form::Weak,
             Operand::Number(_) => true,

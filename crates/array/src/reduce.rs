@@ -18,18 +18,22 @@ pub struct Over {
 }
 
 impl Over {
+    /// Every axis.
     pub fn all() -> Over {
         Over::default()
     }
 
+    /// One axis. A negative one counts from the end.
     pub fn axis(axis: isize) -> Over {
         Over::axes(&[axis])
     }
 
+    /// Several axes.
     pub fn axes(axes: &[isize]) -> Over {
         Over { axes: Some(axes.to_vec()), keepdims: false }
     }
 
+    /// Keeps the reduced axes, with length 1.
     pub fn keepdims(self) -> Over {
         Over { keepdims: true, ..self }
     }
@@ -130,6 +134,7 @@ impl Array {
         if self.dtype().is_inexact() { self.dtype() } else { DType::F64 }
     }
 
+    /// The arithmetic mean.
     #[track_caller]
     pub fn mean(&self, over: &Over) -> Result<Array> {
         let total = self.reduce(ReduceOp::Sum, over, Some(self.mean_type()))?;

@@ -12,7 +12,9 @@ const LINEAR_SEARCH_LEN: usize = 32;
 /// Where among equal elements a search ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
+    /// Before the first.
     Left,
+    /// After the last.
     Right,
 }
 

@@ -12,7 +12,7 @@ use crate::tracer::State;
 pub(crate) struct StorageId(u32);
 
 impl StorageId {
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
@@ -58,13 +58,13 @@ impl State {
         &mut self.storages[id.index()]
     }
 
-    pub fn new_storage(&mut self, value: ValueId) -> StorageId {
+    pub(crate) fn new_storage(&mut self, value: ValueId) -> StorageId {
         self.storages.push(Storage { value, version: 0, link: None, written: None });
         StorageId(self.storages.len() as u32 - 1)
     }
 
     /// A storage that aliases part of another.
-    pub fn linked_storage(&mut self, mut link: Link) -> Result<StorageId> {
+    pub(crate) fn linked_storage(&mut self, mut link: Link) -> Result<StorageId> {
         self.refresh(link.parent)?;
         // A reshape of a reshape needs only the outer one. An overlapping input, whose link changes
         // no shape, must still hear of writes.
@@ -81,7 +81,7 @@ impl State {
     }
 
     /// Makes a storage alias part of another from now on.
-    pub fn relink(&mut self, id: StorageId, link: Link) -> Result<()> {
+    pub(crate) fn relink(&mut self, id: StorageId, link: Link) -> Result<()> {
         self.refresh(link.parent)?;
         self.storage_mut(id).value = self.follow(&link)?;
         self.storage_mut(id).version = self.storage(link.parent).version;
@@ -89,7 +89,7 @@ impl State {
         Ok(())
     }
 
-    pub fn storage_shape(&self, id: StorageId) -> &[usize] {
+    pub(crate) fn storage_shape(&self, id: StorageId) -> &[usize] {
         self.graph.shape(self.storage(id).value)
     }
 
@@ -100,7 +100,7 @@ impl State {
     }
 
     /// The links from `id` up to the storage that owns the memory.
-    pub fn links(&self, id: StorageId) -> Vec<Link> {
+    pub(crate) fn links(&self, id: StorageId) -> Vec<Link> {
         self.lineage(id)
             .iter()
             .filter_map(|&id| self.storage(id).link.as_deref().cloned())
@@ -125,7 +125,7 @@ impl State {
     }
 
     /// The value that a storage holds now.
-    pub fn refresh(&mut self, id: StorageId) -> Result<ValueId> {
+    pub(crate) fn refresh(&mut self, id: StorageId) -> Result<ValueId> {
         self.ensure_open()?;
         if self.storage(id).link.is_some() {
             for id in self.lineage(id).into_iter().rev() {
@@ -140,13 +140,18 @@ impl State {
         Ok(self.storage(id).value)
     }
 
-    pub fn read(&mut self, id: StorageId, map: &IndexMap) -> Result<ValueId> {
+    pub(crate) fn read(&mut self, id: StorageId, map: &IndexMap) -> Result<ValueId> {
         let value = self.refresh(id)?;
         self.view(value, map)
     }
 
     /// Writes `value` through `map`, and from there into every ancestor.
-    pub fn write(&mut self, mut id: StorageId, map: &IndexMap, mut value: ValueId) -> Result<()> {
+    pub(crate) fn write(
+        &mut self,
+        mut id: StorageId,
+        map: &IndexMap,
+        mut value: ValueId,
+    ) -> Result<()> {
         self.refresh(id)?;
         self.clock += 1;
         let (now, mut map) = (self.clock, map.clone());
@@ -182,18 +187,18 @@ impl State {
     }
 
     /// The hull of the writes made through views of this storage or of its descendants.
-    pub fn written(&self, id: StorageId) -> Option<&Region> {
+    pub(crate) fn written(&self, id: StorageId) -> Option<&Region> {
         self.storage(id).written.as_ref()
     }
 
     /// Whether one of the first `storages`, or an input, has been written to since `time`.
-    pub fn has_written_outside(&self, storages: usize, time: u64) -> bool {
+    pub(crate) fn has_written_outside(&self, storages: usize, time: u64) -> bool {
         let inputs = self.input_storages.iter().map(|&id| self.storage(id));
         self.storages[..storages].iter().chain(inputs).any(|storage| storage.version > time)
     }
 
     /// The storage that owns the memory.
-    pub fn root(&self, id: StorageId) -> StorageId {
+    pub(crate) fn root(&self, id: StorageId) -> StorageId {
         self.lineage(id).pop().unwrap_or(id)
     }
 }

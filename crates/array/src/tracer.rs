@@ -50,12 +50,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn ensure_open(&self) -> Result<()> {
+    pub(crate) fn ensure_open(&self) -> Result<()> {
         ensure!(!self.finished, Escaped, "this array belongs to a trace that has ended");
         Ok(())
     }
 
-    pub fn push(&mut self, op: Op, args: &[ValueId]) -> Result<NodeId> {
+    pub(crate) fn push(&mut self, op: Op, args: &[ValueId]) -> Result<NodeId> {
         self.ensure_open()?;
         let most = self.max_nodes.unwrap_or(MAX_NODES);
         ensure!(
@@ -71,11 +71,11 @@ impl State {
         Ok(node)
     }
 
-    pub fn value(&mut self, op: Op, args: &[ValueId]) -> Result<ValueId> {
+    pub(crate) fn value(&mut self, op: Op, args: &[ValueId]) -> Result<ValueId> {
         self.push(op, args).map(|node| self.graph.node(node).result())
     }
 
-    pub fn scalar(&mut self, scalar: Scalar) -> Result<ValueId> {
+    pub(crate) fn scalar(&mut self, scalar: Scalar) -> Result<ValueId> {
         if let Some(&value) = self.scalars.get(&scalar) {
             return Ok(value);
         }
@@ -85,14 +85,15 @@ impl State {
     }
 
     /// `value` through `map`, as at most one view of a value that is not itself a view.
-    pub fn view(&mut self, value: ValueId, map: &IndexMap) -> Result<ValueId> {
+    pub(crate) fn view(&mut self, value: ValueId, map: &IndexMap) -> Result<ValueId> {
         if map.is_identity(self.graph.shape(value)) {
             return Ok(value);
         }
         let producer = self.graph.producer(value);
-        let (source, map) = match &producer.op {
-            Op::View(inner) => (producer.args[0], inner.compose(map)),
-            _ => (value, map.clone()),
+        let (source, map) = if let Op::View(inner) = &producer.op {
+            (producer.args[0], inner.compose(map))
+        } else {
+            (value, map.clone())
         };
         if map.is_identity(self.graph.shape(source)) {
             return Ok(source);
@@ -100,7 +101,7 @@ impl State {
         self.value(Op::View(map.canonical()), &[source])
     }
 
-    pub fn reshape(&mut self, value: ValueId, shape: &[usize]) -> Result<ValueId> {
+    pub(crate) fn reshape(&mut self, value: ValueId, shape: &[usize]) -> Result<ValueId> {
         let producer = self.graph.producer(value);
         let source = if matches!(producer.op, Op::Reshape(_)) { producer.args[0] } else { value };
         match [value, source].into_iter().find(|&same| self.graph.shape(same) == shape) {
@@ -111,6 +112,7 @@ impl State {
 }
 
 impl Tracer {
+    /// A tracer whose graph is empty.
     pub fn new() -> Tracer {
         Tracer::default()
     }

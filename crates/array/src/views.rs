@@ -12,7 +12,7 @@ use crate::{Array, Index, Operand, Order, Result, result_type};
 pub(crate) const MAX_AXES: usize = 64;
 
 /// The shape to which all of `shapes` broadcast.
-pub fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Shape> {
+pub(crate) fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Shape> {
     let ndim = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
     let mut common: Shape = smallvec::smallvec![1; ndim];
     for shape in shapes {
@@ -73,6 +73,7 @@ impl Array {
         Ok(self.permuted(&resolve_axes(axes, self.ndim())?))
     }
 
+    /// A view in which two axes have changed places.
     pub fn swapaxes(&self, first: isize, second: isize) -> Result<Array> {
         let mut order: Shape = (0..self.ndim()).collect();
         order.swap(resolve_axis(first, self.ndim())?, resolve_axis(second, self.ndim())?);
@@ -182,7 +183,7 @@ impl Array {
     }
 
     /// As [`Array::reshape`], with every length given.
-    pub fn reshape_to(&self, shape: &[usize]) -> Result<Array> {
+    pub(crate) fn reshape_to(&self, shape: &[usize]) -> Result<Array> {
         ensure_addressable(shape, self.dtype().size())?;
         let long =
             |shape: &[usize]| shape.iter().copied().filter(|&len| len != 1).collect::<Shape>();

@@ -16,7 +16,9 @@ pub enum DType {
     U64,
     F32,
     F64,
+    /// Two `f32`s.
     C64,
+    /// Two `f64`s.
     C128,
 }
 

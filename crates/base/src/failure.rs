@@ -5,12 +5,16 @@ use serde::{Deserialize, Serialize};
 /// An error that depends on the values, so that only a run can raise it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
+    /// A solve met a zero pivot.
     #[error("Singular matrix")]
     Singular,
+    /// A Cholesky factorisation failed.
     #[error("Matrix is not positive definite")]
     NotPositiveDefinite,
+    /// The named decomposition gave up.
     #[error("{0} did not converge")]
     NoConvergence(String),
+    /// A computed index lies outside its axis.
     #[error("index {index} is out of bounds for an axis with size {size}")]
     IndexOutOfRange { index: i64, size: usize },
     /// A value that NumPy refuses with a `ValueError`.

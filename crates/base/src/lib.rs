@@ -1,5 +1,8 @@
 //! Element types, shapes, regions and kernel descriptions: the words that every other crate shares.
 
+#![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
+
 mod dtype;
 mod evaluate;
 mod failure;

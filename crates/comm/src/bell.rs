@@ -17,11 +17,11 @@ pub(crate) struct Bell {
 }
 
 impl Bell {
-    pub fn rings(&self) -> u64 {
+    pub(crate) fn rings(&self) -> u64 {
         self.rings.load(SeqCst)
     }
 
-    pub fn ring(&self) {
+    pub(crate) fn ring(&self) {
         self.rings.fetch_add(1, SeqCst);
         if self.sleepers.load(SeqCst) > 0 && self.stand_ins.load(SeqCst) == 0 {
             drop(lock(&self.mutex));
@@ -30,7 +30,7 @@ impl Bell {
     }
 
     /// Returns at once if the bell has rung since `seen` was read. May return early.
-    pub fn sleep(&self, seen: u64, limit: Option<Duration>) {
+    pub(crate) fn sleep(&self, seen: u64, limit: Option<Duration>) {
         let guard = lock(&self.mutex);
         self.sleepers.fetch_add(1, SeqCst);
         if self.rings() == seen {
@@ -43,7 +43,7 @@ impl Bell {
     }
 
     /// While the guard lives its holder does the sleepers' work, and rings do not wake them.
-    pub fn stand_in(&self) -> StandIn<'_> {
+    pub(crate) fn stand_in(&self) -> StandIn<'_> {
         self.stand_ins.fetch_add(1, SeqCst);
         StandIn { bell: self, served: None }
     }

@@ -31,7 +31,7 @@ pub(crate) struct Belt<'a> {
 
 impl<'a> Belt<'a> {
     /// `None`, at both ends, if the chunks have to travel as messages.
-    pub fn sender(self) -> Result<Option<Sender<'a>>> {
+    pub(crate) fn sender(self) -> Result<Option<Sender<'a>>> {
         if !self.is_worthwhile() {
             return Ok(None);
         }
@@ -42,7 +42,7 @@ impl<'a> Belt<'a> {
     }
 
     /// The other end of [`sender`](Self::sender).
-    pub fn receiver(self) -> Result<Option<Receiver<'a>>> {
+    pub(crate) fn receiver(self) -> Result<Option<Receiver<'a>>> {
         if !self.is_worthwhile() {
             return Ok(None);
         }
@@ -86,7 +86,7 @@ pub(crate) struct Sender<'a> {
 impl Sender<'_> {
     /// Passes on the chunks of `bytes`, each after `amend` has worked on it in its slot. Returns
     /// the bytes that are left to go as messages.
-    pub fn send(
+    pub(crate) fn send(
         mut self,
         bytes: &[u8],
         mut amend: impl FnMut(&mut [u8]) -> Result<()>,
@@ -113,12 +113,12 @@ pub(crate) struct Receiver<'a> {
 
 impl Receiver<'_> {
     /// Whether the next chunk comes this way, and not as a message.
-    pub fn has_more(&self) -> bool {
+    pub(crate) fn has_more(&self) -> bool {
         self.taken < self.belt.chunks
     }
 
     /// Waits for the next chunk, which has `len` bytes, and lends it to `read`.
-    pub fn take(&mut self, len: usize, read: impl FnOnce(&[u8])) -> Result<()> {
+    pub(crate) fn take(&mut self, len: usize, read: impl FnOnce(&[u8])) -> Result<()> {
         let start = Instant::now();
         self.belt.hear(&mut [])?;
         self.stalls += usize::from(start.elapsed() > STALL);

@@ -57,7 +57,7 @@ pub(crate) enum Command {
 
 impl Command {
     /// Turns a transfer into the delivery of an error to its callback.
-    pub fn refused(self, error: Error) -> Command {
+    pub(crate) fn refused(self, error: Error) -> Command {
         match self {
             Command::Send { done, .. } | Command::Receive { receive: Receive { done, .. }, .. } => {
                 Command::Finish(done, Err(error))

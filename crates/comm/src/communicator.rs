@@ -1,18 +1,20 @@
-//! A rank's end of a group, and its point-to-point transfers.
+//! A rank's end of a group.
+
+mod transfers;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::command::{Callback, Command, Receive, Source};
+pub(crate) use self::transfers::{span, without_bytes};
+use crate::command::Command;
 use crate::cores::{self, Seat};
 use crate::engine::Engine;
 use crate::matcher::Matcher;
 use crate::threads::Threads;
-use crate::transport::{Context, Lane, Span};
+use crate::transport::Context;
 use crate::watch::Vigil;
 use crate::{CoreShare, Error, Result, Watch, lock, mpi};
 
@@ -236,79 +238,6 @@ impl Communicator {
         self.0.chunk_bytes.store(bytes.clamp(1, i32::MAX as usize), SeqCst);
     }
 
-    /// Starts sending `len` bytes.
-    ///
-    /// # Safety
-    /// The bytes must stay readable and unchanged until `done` runs.
-    pub unsafe fn send(
-        &self,
-        peer: usize,
-        tag: u32,
-        bytes: *const u8,
-        len: usize,
-        done: impl FnOnce(Result<()>) + Send + 'static,
-    ) {
-        let source = Source::Lent(span(bytes.cast_mut(), len));
-        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
-    }
-
-    /// Starts receiving exactly `len` bytes. A message of another size is used up, leaves the
-    /// memory as it was, and gives [`Error::SizeMismatch`].
-    ///
-    /// # Safety
-    /// The memory must stay writable, and untouched by anyone else, until `done` runs.
-    pub unsafe fn recv(
-        &self,
-        peer: usize,
-        tag: u32,
-        into: *mut u8,
-        len: usize,
-        done: impl FnOnce(Result<()>) + Send + 'static,
-    ) {
-        let command = self.recv_command(peer, tag, Some(span(into, len)), without_bytes(done));
-        self.submit(peer, tag, command);
-    }
-
-    /// Starts sending a vector. Either kind of receive can take it.
-    pub fn send_bytes(
-        &self,
-        peer: usize,
-        tag: u32,
-        bytes: impl Into<Arc<Vec<u8>>>,
-        done: impl FnOnce(Result<()>) + Send + 'static,
-    ) {
-        let source = Source::Owned(bytes.into());
-        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
-    }
-
-    /// Starts sending bytes straight from their holder, which is kept until they have gone.
-    pub fn send_held(
-        &self,
-        peer: usize,
-        tag: u32,
-        holder: Arc<dyn AsRef<[u8]> + Send + Sync>,
-        done: impl FnOnce(Result<()>) + Send + 'static,
-    ) {
-        let bytes = (*holder).as_ref();
-        let (start, len) = (bytes.as_ptr(), bytes.len());
-        let done = move |result| {
-            drop(holder);
-            done(result);
-        };
-        // SAFETY: the callback keeps the holder, which is shared and so cannot change its bytes.
-        unsafe { self.send(peer, tag, start, len, done) }
-    }
-
-    /// Starts receiving a message of any size.
-    pub fn recv_bytes(
-        &self,
-        peer: usize,
-        tag: u32,
-        done: impl FnOnce(Result<Vec<u8>>) + Send + 'static,
-    ) {
-        self.submit(peer, tag, self.recv_command(peer, tag, None, Box::new(done)));
-    }
-
     /// Drives transfers on this thread until `ready` holds: the quickest way to wait for them.
     /// After a millisecond it sleeps, and looks again after each callback, on
     /// [`wake`](Self::wake), and every 10 ms. An error leaves transfers running.
@@ -354,51 +283,4 @@ impl Communicator {
     pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
         if rank < self.size() { Ok(()) } else { Err(Error::BadRank { rank, size: self.size() }) }
     }
-
-    pub(crate) fn send_command(
-        &self,
-        peer: usize,
-        tag: u32,
-        source: Source,
-        done: Callback,
-    ) -> Command {
-        let lane = Lane { context: self.0.context, tag };
-        self.unless_closed(Command::Send { peer, lane, source, chunk: self.chunk_bytes(), done })
-    }
-
-    pub(crate) fn recv_command(
-        &self,
-        peer: usize,
-        tag: u32,
-        into: Option<Span>,
-        done: Callback,
-    ) -> Command {
-        let lane = Lane { context: self.0.context, tag };
-        self.unless_closed(Command::Receive { peer, lane, receive: Receive { into, done } })
-    }
-
-    fn unless_closed(&self, command: Command) -> Command {
-        if self.0.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
-    }
-
-    pub(crate) fn checked(&self, peer: usize, tag: u32, command: Command) -> Command {
-        match self.check_rank(peer) {
-            Err(error) => command.refused(error),
-            Ok(()) if tag > MAX_TAG => command.refused(Error::BadTag(tag)),
-            Ok(()) => command,
-        }
-    }
-
-    fn submit(&self, peer: usize, tag: u32, command: Command) {
-        self.engine().submit(self.checked(peer, tag, command));
-    }
-}
-
-/// An empty buffer may have any address, even null.
-pub(crate) fn span(start: *mut u8, len: usize) -> Span {
-    Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
-}
-
-pub(crate) fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
-    Box::new(move |result| done(result.map(drop)))
 }

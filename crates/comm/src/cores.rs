@@ -26,7 +26,7 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    pub fn here() -> Seat {
+    pub(crate) fn here() -> Seat {
         let host = host_name();
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
         let kernel = boot.map_or_else(|_| host.clone(), |id| id.trim().to_owned());
@@ -37,12 +37,12 @@ impl Seat {
         Seat { host, kernel, cpus, available }
     }
 
-    pub fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let cpus: Vec<_> = self.cpus.iter().map(usize::to_string).collect();
         format!("{}\n{}\n{}\n{}", self.available, cpus.join(" "), self.kernel, self.host).into()
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<Seat> {
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Seat> {
         let mut lines = str::from_utf8(bytes).ok()?.splitn(4, '\n');
         Some(Seat {
             available: lines.next()?.parse().ok()?,

@@ -64,7 +64,7 @@ impl Backoff {
 }
 
 impl Engine {
-    pub fn start(
+    pub(crate) fn start(
         matcher: Matcher,
         work: Arc<Bell>,
         drive_all: Option<fn() -> Result<Turn>>,
@@ -88,21 +88,21 @@ impl Engine {
         Ok(engine)
     }
 
-    pub fn has_thread(&self) -> bool {
+    pub(crate) fn has_thread(&self) -> bool {
         self.drive_all.is_none()
     }
 
     /// Once true, this engine has made its last call to the transport.
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(SeqCst)
     }
 
     /// For a caller that is about to wait, and so needs no other thread woken.
-    pub fn enqueue(&self, command: Command) {
+    pub(crate) fn enqueue(&self, command: Command) {
         lock(&self.commands).push(command);
     }
 
-    pub fn submit(&self, command: Command) {
+    pub(crate) fn submit(&self, command: Command) {
         let is_send = matches!(command, Command::Send { .. } | Command::Read { .. });
         self.enqueue(command);
         if self.is_stopped() {
@@ -118,11 +118,11 @@ impl Engine {
         }
     }
 
-    pub fn wake(&self) {
+    pub(crate) fn wake(&self) {
         self.news.ring();
     }
 
-    pub fn progress(&self) -> Result<Option<Turn>> {
+    pub(crate) fn progress(&self) -> Result<Option<Turn>> {
         match self.drive_all {
             Some(drive_all) if !self.is_stopped() => drive_all().map(Some),
             _ => Ok(self.try_turn()),
@@ -130,7 +130,7 @@ impl Engine {
     }
 
     /// Drives transfers until `ready`. `check` may end the wait with an error.
-    pub fn wait(
+    pub(crate) fn wait(
         &self,
         ready: &mut dyn FnMut() -> bool,
         check: &mut dyn FnMut() -> Result<()>,
@@ -212,7 +212,7 @@ impl Engine {
     }
 
     /// `None` if another thread is taking a turn.
-    pub fn try_turn(&self) -> Option<Turn> {
+    pub(crate) fn try_turn(&self) -> Option<Turn> {
         self.try_lock().map(|mut matcher| self.turn(&mut matcher))
     }
 

@@ -18,6 +18,8 @@
 //! A transport only delivers packets in order. Matching, chunking, duplicates and the news that
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
 
+#![warn(unreachable_pub)]
+
 mod bell;
 mod belt;
 mod bulk;

@@ -77,7 +77,7 @@ pub(crate) struct Matcher {
 }
 
 impl Matcher {
-    pub fn new(rank: usize, size: usize, transport: Box<dyn Transport>) -> Self {
+    pub(crate) fn new(rank: usize, size: usize, transport: Box<dyn Transport>) -> Self {
         Matcher {
             rank,
             size,
@@ -99,15 +99,15 @@ impl Matcher {
         }
     }
 
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.transport.is_none()
     }
 
-    pub fn is_transferring(&self) -> bool {
+    pub(crate) fn is_transferring(&self) -> bool {
         !self.transfers.is_empty()
     }
 
-    pub fn needs_polls(&self) -> bool {
+    pub(crate) fn needs_polls(&self) -> bool {
         let waits = self.waiting_receives > 0
             || self.is_transferring()
             || self.stopping
@@ -115,7 +115,7 @@ impl Matcher {
         self.transport.as_ref().is_some_and(|t| t.is_busy() || waits && !self.traits.rings)
     }
 
-    pub fn apply(&mut self, command: Command) {
+    pub(crate) fn apply(&mut self, command: Command) {
         match command {
             Command::Send { peer, lane, source, chunk, done } => match self.refusal(lane) {
                 Some(error) => self.finished.push((done, Err(error))),
@@ -154,7 +154,7 @@ impl Matcher {
     }
 
     /// Returns whether anything happened.
-    pub fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self) -> bool {
         let Some(transport) = &mut self.transport else { return false };
         let mut events = std::mem::take(&mut self.events);
         transport.poll(&mut events);

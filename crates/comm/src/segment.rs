@@ -44,11 +44,11 @@ impl Mapping {
         }
     }
 
-    pub fn over(holder: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Mapping {
+    pub(crate) fn over(holder: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Mapping {
         Mapping { start: NonNull::dangling(), len: 0, holder: Some(holder) }
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         if let Some(holder) = &self.holder {
             return (**holder).as_ref();
         }
@@ -60,7 +60,7 @@ impl Mapping {
     ///
     /// # Safety
     /// Nobody may write this part while it is borrowed.
-    pub unsafe fn part(&self, offset: usize, len: usize) -> &[u8] {
+    pub(crate) unsafe fn part(&self, offset: usize, len: usize) -> &[u8] {
         assert!(offset <= self.len && len <= self.len - offset);
         // SAFETY: the range is mapped and initialised; the rest is the caller's promise.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr().add(offset), len) }

@@ -65,7 +65,7 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    pub fn group(size: usize, seed: Option<u64>) -> Vec<Threads> {
+    pub(crate) fn group(size: usize, seed: Option<u64>) -> Vec<Threads> {
         let inboxes: Arc<[Inbox]> = (0..size).map(|_| Inbox::default()).collect();
         let mut random = seed.map(fastrand::Rng::with_seed);
         (0..size)
@@ -84,7 +84,7 @@ impl Threads {
             .collect()
     }
 
-    pub fn bell(&self) -> Arc<Bell> {
+    pub(crate) fn bell(&self) -> Arc<Bell> {
         self.inboxes[self.rank].bell.clone()
     }
 

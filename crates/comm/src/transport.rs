@@ -11,7 +11,7 @@ pub(crate) struct Span {
 unsafe impl Send for Span {}
 
 impl Span {
-    pub fn part(self, offset: usize, len: usize) -> Span {
+    pub(crate) fn part(self, offset: usize, len: usize) -> Span {
         assert!(offset + len <= self.len);
         Span { start: self.start.wrapping_add(offset), len }
     }
@@ -38,7 +38,7 @@ pub(crate) struct Lane {
 
 impl Lane {
     /// A read is answered and its answer taken, even if either rank has left since it began.
-    pub fn ends_on_leaving(self) -> bool {
+    pub(crate) fn ends_on_leaving(self) -> bool {
         self.tag != READ_TAG
     }
 }

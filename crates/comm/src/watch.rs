@@ -53,11 +53,11 @@ pub(crate) struct Vigil<'a> {
 }
 
 impl<'a> Vigil<'a> {
-    pub fn new(watch: &Watch<'a>, rank: usize) -> Self {
+    pub(crate) fn new(watch: &Watch<'a>, rank: usize) -> Self {
         Self { watch: *watch, rank, start: Instant::now(), next_hook: HOOK_PERIOD }
     }
 
-    pub fn check(&mut self, missing: &dyn Fn() -> Vec<usize>) -> Result<()> {
+    pub(crate) fn check(&mut self, missing: &dyn Fn() -> Vec<usize>) -> Result<()> {
         let waited = self.start.elapsed();
         if waited >= self.next_hook {
             self.next_hook = waited + HOOK_PERIOD;

@@ -137,7 +137,7 @@ impl Window {
     /// # Safety
     /// `range.len()` bytes at `into` must stay writable, and untouched by anyone else, until
     /// `done` runs.
-    pub unsafe fn read_into(
+    pub(crate) unsafe fn read_into(
         &self,
         rank: usize,
         range: Range<usize>,

@@ -1,5 +1,7 @@
 //! Turns a graph into a checked plan: rewrite, tile, place, split, check. It does no I/O.
 
+#![forbid(unsafe_code)]
+
 mod budget;
 mod compiled;
 mod explain;
@@ -7,9 +9,9 @@ mod options;
 pub mod order;
 mod place;
 pub mod pricing;
-pub mod rewrite;
+mod rewrite;
 pub mod split;
-pub mod tile;
+mod tile;
 mod waits;
 
 use partita_ir::Graph;
@@ -18,6 +20,7 @@ use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 pub use compiled::Compiled;
 pub use explain::{bytes, seconds};
 pub use options::{Files, Options, Rewrites, Scheduler};
+pub use tile::TileError;
 
 /// Why there is no plan.
 #[derive(Debug, thiserror::Error)]

@@ -24,11 +24,16 @@ pub type Comparison = Box<dyn Fn(usize, usize) -> Result<Ordering, RuleError>>;
 
 type Prepare = dyn Fn(&Arc<Listing>) -> Result<Comparison, RuleError> + Send + Sync;
 
+/// What an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
+    /// Runs a task.
     Compute,
+    /// Copies a box within a rank.
     Copy,
+    /// Starts a transfer.
     Start,
+    /// Waits for a transfer to end.
     Wait,
 }
 
@@ -37,10 +42,13 @@ pub enum Kind {
 pub struct Instruction {
     /// Its place in the listing. Rules get the planned order.
     pub position: usize,
+    /// What it does.
     pub kind: Kind,
     /// The message that it starts or waits for. A transfer to or from a device has none.
     pub message: Option<Envelope>,
+    /// The names of the operations that it serves.
     pub operations: Arc<[String]>,
+    /// The line of the user's program.
     pub line: Source,
     /// The same wherever the instruction is listed.
     pub text: String,
@@ -53,7 +61,9 @@ pub struct Instruction {
 /// One rank's instructions, each after all that it depends on.
 #[derive(Clone, Debug)]
 pub struct Listing {
+    /// Whose they are.
     pub rank: usize,
+    /// In the listed order.
     pub instructions: Vec<Instruction>,
 }
 
@@ -212,14 +222,17 @@ impl Rule {
         })
     }
 
+    /// Orders by [`Instruction::stage`].
     pub fn start_early_wait_late() -> Rule {
         Rule::key(Instruction::stage)
     }
 
+    /// Orders by [`Instruction::tag_order`].
     pub fn lower_tag_first() -> Rule {
         Rule::key(Instruction::tag_order)
     }
 
+    /// Keeps the planned order.
     pub fn planned() -> Rule {
         Rule::key(|instruction| instruction.position)
     }

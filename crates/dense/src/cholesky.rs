@@ -17,7 +17,7 @@ pub struct NotPositiveDefinite;
 
 /// Replaces the lower triangle with its factor, and the rest with zeros.
 /// A NaN spreads through the factor and is no error, as in NumPy.
-pub fn cholesky<V: Vector>(
+pub(crate) fn cholesky<V: Vector>(
     a: Matrix<'_, V::Element>,
     workspace: &mut Workspace,
 ) -> Result<(), NotPositiveDefinite> {

@@ -5,7 +5,7 @@ use crate::matrix::chunks;
 use crate::vector::{MAX_LANES, Vector, prefetch};
 
 /// Copies between views of one shape that do not overlap.
-pub fn copy<V: Vector>(mut from: Matrix<'_, V::Element>, mut to: Matrix<'_, V::Element>) {
+pub(crate) fn copy<V: Vector>(mut from: Matrix<'_, V::Element>, mut to: Matrix<'_, V::Element>) {
     assert!(from.shape() == to.shape());
     if to.column_stride() < 0 {
         (from, to) = (from.reversed_columns(), to.reversed_columns());
@@ -43,7 +43,7 @@ fn copy_rows<V: Vector>(from: Matrix<'_, V::Element>, to: Matrix<'_, V::Element>
 /// # Safety
 /// `len` elements are valid to read at `from` and to write at `to`.
 #[inline(always)]
-pub unsafe fn copy_run<V: Vector>(from: *const V::Element, to: *mut V::Element, len: usize) {
+pub(crate) unsafe fn copy_run<V: Vector>(from: *const V::Element, to: *mut V::Element, len: usize) {
     for part in chunks(len, V::LANES) {
         // SAFETY: the part lies inside both runs.
         unsafe {
@@ -117,7 +117,7 @@ unsafe fn transpose_square<V: Vector>(
 }
 
 /// Swaps row `i` with row `pivots[i]`, for each `i` in turn.
-pub fn swap_rows<V: Vector>(a: Matrix<'_, V::Element>, pivots: &[usize]) {
+pub(crate) fn swap_rows<V: Vector>(a: Matrix<'_, V::Element>, pivots: &[usize]) {
     assert!(pivots.len() <= a.rows() && pivots.iter().all(|&pivot| pivot < a.rows()));
     V::enter(
         #[inline(always)]
@@ -132,7 +132,7 @@ pub fn swap_rows<V: Vector>(a: Matrix<'_, V::Element>, pivots: &[usize]) {
 }
 
 #[inline(always)]
-pub fn swap_pair<V: Vector>(a: Matrix<'_, V::Element>, first: usize, second: usize) {
+pub(crate) fn swap_pair<V: Vector>(a: Matrix<'_, V::Element>, first: usize, second: usize) {
     assert!(first < a.rows() && second < a.rows());
     let mut done = 0;
     while a.has_gapless_rows() && done + V::LANES <= a.columns() {

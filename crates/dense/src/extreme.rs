@@ -8,7 +8,7 @@ const RUN: usize = 64;
 
 /// Stores the position of each row's first NaN, or else first extreme, in the column `found`.
 /// The rows are real, gapless and not empty.
-pub fn arg_extreme<V: Vector>(x: Matrix<'_, V::Element>, found: Matrix<'_, i64>, max: bool) {
+pub(crate) fn arg_extreme<V: Vector>(x: Matrix<'_, V::Element>, found: Matrix<'_, i64>, max: bool) {
     assert!(x.has_gapless_rows() && x.columns() > 0 && found.shape() == [x.rows(), 1]);
     V::enter(
         #[inline(always)]
@@ -116,7 +116,7 @@ fn matches<V: Vector, const MAGNITUDE: bool>(run: &[V::Element], wanted: V) -> u
 
 /// The first element of largest magnitude. As in LAPACK, a NaN counts only if it comes first.
 #[inline(always)]
-pub fn pivot<V: Vector>(column: &[V::Element]) -> usize {
+pub(crate) fn pivot<V: Vector>(column: &[V::Element]) -> usize {
     if column.len() < V::LANES {
         let size = |i: usize| column[i].magnitude().real();
         return (1..column.len()).fold(0, |best, i| if size(i) > size(best) { i } else { best });

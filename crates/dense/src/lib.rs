@@ -3,6 +3,8 @@
 //! Products, solves, LU and Cholesky are written once over a vector type and reached through
 //! [`Routines`], so that callers compile none of them.
 
+#![warn(unreachable_pub)]
+
 mod cholesky;
 mod copy;
 mod element;

@@ -15,7 +15,11 @@ const LEAF_COLUMNS: usize = 16;
 const LEAF_BYTES: usize = 16 << 10;
 
 /// Factors `a`, which is no wider than it is tall. Step `i` swaps rows `i` and `pivots[i]`.
-pub fn lu<V: Vector>(a: Matrix<'_, V::Element>, pivots: &mut [usize], workspace: &mut Workspace) {
+pub(crate) fn lu<V: Vector>(
+    a: Matrix<'_, V::Element>,
+    pivots: &mut [usize],
+    workspace: &mut Workspace,
+) {
     assert!(a.rows() >= a.columns() && pivots.len() == a.columns());
     let [m, n] = a.shape();
     if n <= STAGED_COLUMNS && !a.has_gapless_columns() {

@@ -73,7 +73,7 @@ impl<'a, T: Copy> Matrix<'a, T> {
     }
 
     #[inline(always)]
-    pub fn has_gapless_columns(self) -> bool {
+    pub(crate) fn has_gapless_columns(self) -> bool {
         self.transposed().has_gapless_rows()
     }
 
@@ -126,7 +126,7 @@ impl<'a, T: Copy> Matrix<'a, T> {
     }
 
     #[inline(always)]
-    pub fn column_range(self, columns: Range<usize>) -> Self {
+    pub(crate) fn column_range(self, columns: Range<usize>) -> Self {
         self.transposed().row_range(columns).transposed()
     }
 
@@ -137,20 +137,20 @@ impl<'a, T: Copy> Matrix<'a, T> {
 
     /// The same rows, last first.
     #[inline(always)]
-    pub fn reversed_rows(self) -> Self {
+    pub(crate) fn reversed_rows(self) -> Self {
         let first = self.address(self.rows.saturating_sub(1), 0);
         Matrix { first, row_stride: -self.row_stride, ..self }
     }
 
     #[inline(always)]
-    pub fn reversed_columns(self) -> Self {
+    pub(crate) fn reversed_columns(self) -> Self {
         self.transposed().reversed_rows().transposed()
     }
 }
 
 /// Cuts `0..len` into ranges of `step`, of which the last may be shorter.
 #[inline(always)]
-pub fn chunks(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn chunks(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let chunk = start..len.min(start + step);

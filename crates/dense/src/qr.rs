@@ -9,7 +9,7 @@ use crate::{Dense, Element, Matrix, Product, Workspace};
 const PANEL: usize = 64;
 
 /// Factors `a` into `q` and `r`, working in the double-precision type `W` as NumPy does.
-pub fn qr<T: Element, W: Dense>([a, q, r]: [Matrix<'_, T>; 3], workspace: &mut Workspace) {
+pub(crate) fn qr<T: Element, W: Dense>([a, q, r]: [Matrix<'_, T>; 3], workspace: &mut Workspace) {
     let ([m, n], k) = (a.shape(), q.columns());
     assert!(q.rows() == m && r.shape() == [k, n] && (m.min(n)..=m).contains(&k));
     workspace.with_matrix::<W, ()>([n + k, m], |scratch, workspace| {

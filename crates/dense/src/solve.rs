@@ -21,7 +21,7 @@ pub struct Triangular {
 }
 
 /// `b = inverse(a) @ b`.
-pub fn solve<V: Vector>(
+pub(crate) fn solve<V: Vector>(
     mut a: Matrix<'_, V::Element>,
     mut b: Matrix<'_, V::Element>,
     form: Triangular,
@@ -36,7 +36,7 @@ pub fn solve<V: Vector>(
     }
 }
 
-pub fn solve_lower<V: Vector>(
+pub(crate) fn solve_lower<V: Vector>(
     a: Matrix<'_, V::Element>,
     b: Matrix<'_, V::Element>,
     unit: bool,

@@ -161,7 +161,7 @@ fn fill_nan<T: Element>(values: &mut [f64], vectors: &[Matrix<'_, T>]) {
 
 /// Reads the lower triangle. LAPACK solves up to two rows without iterating, so NaN and infinity
 /// give NaN there, and an error in larger matrices.
-pub fn eigh<T: Element, W: Element + ComplexField>(
+pub(crate) fn eigh<T: Element, W: Element + ComplexField>(
     a: Matrix<'_, T>,
     values: &mut [f64],
     vectors: Option<Matrix<'_, T>>,
@@ -191,7 +191,7 @@ pub fn eigh<T: Element, W: Element + ComplexField>(
 }
 
 /// As in LAPACK, a NaN is an error and an infinity gives NaN.
-pub fn svd<T: Element, W: Element + ComplexField>(
+pub(crate) fn svd<T: Element, W: Element + ComplexField>(
     a: Matrix<'_, T>,
     values: &mut [f64],
     vectors: Option<[Matrix<'_, T>; 2]>,

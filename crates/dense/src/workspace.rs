@@ -3,7 +3,7 @@
 use crate::{Element, Matrix};
 
 /// The bytes in a cache line.
-pub const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]

@@ -191,13 +191,30 @@ impl fmt::Display for Graph {
             for value in node.results() {
                 write!(f, "{value}: {} ", self.ty(value))?;
             }
-            match &node.op {
+            let op = &node.op;
+            match op {
                 Op::Input { .. } | Op::Constant { .. } | Op::Map(_) | Op::Host(_) => {
                     writeln!(f, "= {} {:?}", node.op.name(), node.args)?;
                 }
                 Op::Start(envelope) => writeln!(f, "= start {envelope} {:?}", node.args)?,
                 Op::Wait(envelope) => writeln!(f, "= wait for {envelope} {:?}", node.args)?,
-                op => writeln!(f, "= {op:?} {:?}", node.args)?,
+                Op::Scalar(_)
+                | Op::Iota(_)
+                | Op::View(_)
+                | Op::Reshape(_)
+                | Op::Update(_)
+                | Op::Concat { .. }
+                | Op::Reduce { .. }
+                | Op::ArgReduce { .. }
+                | Op::Scan(_)
+                | Op::Sort { .. }
+                | Op::Fft { .. }
+                | Op::MatMul
+                | Op::Gather
+                | Op::Scatter { .. }
+                | Op::Linalg(_)
+                | Op::Check(_)
+                | Op::Loop(_) => writeln!(f, "= {op:?} {:?}", node.args)?,
             }
         }
         writeln!(f, "return {:?}", self.outputs)

@@ -1,5 +1,8 @@
 //! The graph of array operations, with its type and region rules.
 
+#![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
+
 mod envelope;
 mod graph;
 mod interpret;
@@ -10,7 +13,7 @@ mod types;
 
 pub use envelope::{Channel, Direction, Envelope};
 pub use graph::{Graph, Node, NodeId, Source, SourceId, ValueId};
-pub use interpret::{InterpretError, Tensor, interpret, interpret_value};
+pub use interpret::{InterpretError, Tensor, interpret};
 pub use loops::LoopMark;
 pub use op::{HostCall, Linalg, Op};
 pub use regions::needed_region;

@@ -137,10 +137,12 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
         Op::Start(envelope) | Op::Wait(envelope) => {
             let token = ArrayType::new(DType::Bool, &[]);
             let request = if envelope.sends() { token } else { envelope.ty.clone() };
-            require(match op {
-                Op::Wait(_) => *only(args)? == request,
-                _ if envelope.sends() => **args.first()? == envelope.ty && args.len() <= 2,
-                _ => args.len() <= 1,
+            require(if matches!(op, Op::Wait(_)) {
+                *only(args)? == request
+            } else if envelope.sends() {
+                **args.first()? == envelope.ty && args.len() <= 2
+            } else {
+                args.len() <= 1
             })?;
             request
         }

@@ -46,9 +46,10 @@ pub fn prepare(
     operands: &[Layout],
     calls: usize,
 ) -> Result<Prepared, InvalidKernel> {
-    Ok(Prepared(match kernel {
-        Kernel::Map(program) => Form::Map(map::prepare(program, operands, calls)?),
-        other => Form::Structured(structured::prepare(other, operands)?),
+    Ok(Prepared(if let Kernel::Map(program) = kernel {
+        Form::Map(map::prepare(program, operands, calls)?)
+    } else {
+        Form::Structured(structured::prepare(kernel, operands)?)
     }))
 }
 

@@ -92,14 +92,14 @@ impl Boundary {
 
 impl Plan {
     /// The box that `rank` has of an array, if it has that outside its arena.
-    pub fn external_box(&self, array: &ArrayInfo, rank: usize) -> Region {
+    pub(crate) fn external_box(&self, array: &ArrayInfo, rank: usize) -> Region {
         match self.boundary.spreads(&array.role) {
             true => piece(&array.ty, rank, self.programs.len()),
             false => Region::whole(&array.ty.shape),
         }
     }
 
-    /// The type of [`Plan::external_box`].
+    /// The type of the box of an input or output that `rank` holds.
     pub fn external_type(&self, array: &ArrayInfo, rank: usize) -> ArrayType {
         ArrayType::new(array.ty.dtype, &self.external_box(array, rank).shape())
     }

@@ -1,5 +1,7 @@
 //! Task graphs, per-rank programs, their checker and their simulator.
 
+#![forbid(unsafe_code)]
+
 mod check;
 mod dependencies;
 mod device;

@@ -1,6 +1,8 @@
 //! Reads scheduling problems, and writes schedules, charts and linear programs.
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
+#![warn(unreachable_pub)]
 
 mod read;
 mod write;

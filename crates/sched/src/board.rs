@@ -18,7 +18,7 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    pub fn new(deadline: Option<Instant>, max_makespan: Option<f64>) -> Board {
+    pub(crate) fn new(deadline: Option<Instant>, max_makespan: Option<f64>) -> Board {
         let ceiling =
             max_makespan.map_or(f64::INFINITY, |most| most * (1.0 + 10.0 * ROUNDING) + 1e-200);
         let progress = Progress { makespan: f64::INFINITY, lower_bound: 0.0 };
@@ -30,47 +30,47 @@ impl Board {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> Progress {
         self.state().1
     }
 
-    pub fn best(&self) -> Schedule {
+    pub(crate) fn best(&self) -> Schedule {
         self.state().0.clone()
     }
 
     /// Only a schedule that ends before this is of use.
-    pub fn target(&self) -> f64 {
+    pub(crate) fn target(&self) -> f64 {
         self.progress().makespan.min(self.ceiling)
     }
 
-    pub fn is_acceptable(&self) -> bool {
+    pub(crate) fn is_acceptable(&self) -> bool {
         self.progress().makespan < self.ceiling
     }
 
     /// Whether it is proven that no schedule is of use.
-    pub fn is_settled(&self) -> bool {
+    pub(crate) fn is_settled(&self) -> bool {
         self.progress().lower_bound >= self.target() * (1.0 - ROUNDING)
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
             || self.is_settled()
     }
 
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
     }
 
     /// Keeps `schedule` if it is the best so far.
-    pub fn offer(&self, schedule: &Schedule) {
+    pub(crate) fn offer(&self, schedule: &Schedule) {
         let (makespan, mut state) = (schedule.makespan(), self.state());
         if makespan < state.1.makespan {
             (state.0, state.1.makespan) = (schedule.clone(), makespan);
         }
     }
 
-    pub fn raise_bound(&self, bound: f64) {
+    pub(crate) fn raise_bound(&self, bound: f64) {
         let progress = &mut self.state().1;
         progress.lower_bound = progress.lower_bound.max(bound);
     }

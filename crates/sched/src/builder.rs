@@ -52,6 +52,7 @@ fn is_time_or_never(value: f64) -> bool {
 const RANGE: &str = "it must be a number from 0 to 1e100";
 
 impl Builder {
+    /// A problem on these machines, with no tasks yet.
     pub fn new(machines: Vec<Machine>) -> Builder {
         Builder {
             kinds: machines.iter().map(|machine| machine.kind + 1).max().unwrap_or(0),
@@ -109,6 +110,7 @@ impl Builder {
         self.edge(from, to, 0.0, id);
     }
 
+    /// The problem, or the first thing that is wrong with it.
     pub fn build(self) -> Result<Problem, ProblemError> {
         self.check_machines()?;
         self.check_tasks()?;

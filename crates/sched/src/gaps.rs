@@ -43,18 +43,18 @@ fn widest(rooms: impl Iterator<Item = f64>) -> f64 {
 
 impl Gaps {
     /// An idle machine on which no task is shorter than `narrowest`.
-    pub fn new(narrowest: f64) -> Gaps {
+    pub(crate) fn new(narrowest: f64) -> Gaps {
         Gaps { narrowest, ..Gaps::default() }
     }
 
     /// The earliest start after all tasks so far.
     #[inline]
-    pub fn append(&self, ready: f64) -> Fit {
+    pub(crate) fn append(&self, ready: f64) -> Fit {
         Fit { start: ready.max(self.free_from), gap: None }
     }
 
     /// The earliest start between tasks, if there is one up to `latest`.
-    pub fn insert(&self, ready: f64, cost: f64, latest: f64) -> Option<Fit> {
+    pub(crate) fn insert(&self, ready: f64, cost: f64, latest: f64) -> Option<Fit> {
         let earliest_end = ready + cost;
         if *self.chunk_ends.last()? < earliest_end {
             return None;
@@ -87,7 +87,7 @@ impl Gaps {
     }
 
     /// Marks the machine busy from `fit`, which was found since the last change, until `end`.
-    pub fn occupy(&mut self, fit: Fit, end: f64) {
+    pub(crate) fn occupy(&mut self, fit: Fit, end: f64) {
         let narrowest = self.narrowest;
         let useful = |gap: &Gap| gap.room() >= narrowest;
         if let Some((chunk, index)) = fit.gap {

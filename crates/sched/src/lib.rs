@@ -4,6 +4,8 @@
 //! and after each of its inputs has arrived. Transfers do not contend.
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
+#![warn(unreachable_pub)]
 
 mod board;
 mod bound;

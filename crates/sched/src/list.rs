@@ -13,8 +13,11 @@ use crate::{Problem, Schedule, Slot, routes};
     if *proven { "it is proven that no schedule exists" } else { "a schedule may still exist" }
 )]
 pub struct Unroutable {
+    /// Its number.
     pub task: usize,
+    /// Its name.
     pub name: String,
+    /// Whether it is certain that no schedule exists.
     pub proven: bool,
 }
 

@@ -28,6 +28,7 @@ impl Network {
         Network::uniform(sites, 0.0, f64::INFINITY)
     }
 
+    /// How many sites it joins.
     pub fn sites(&self) -> usize {
         self.sites
     }
@@ -38,6 +39,7 @@ impl Network {
         (self.latency[index], self.bandwidth[index])
     }
 
+    /// How long a value of `size` takes from one site to another.
     #[inline]
     pub fn seconds(&self, size: f64, from: usize, to: usize) -> f64 {
         let index = from * self.sites + to;

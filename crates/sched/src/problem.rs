@@ -5,6 +5,7 @@ use crate::Network;
 /// What runs one task at a time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
+    /// What schedules and charts call it.
     pub name: String,
     /// Machines of one kind take the same time over each task. Kinds count from 0.
     pub kind: usize,
@@ -44,7 +45,7 @@ pub(crate) struct Adjacency {
 }
 
 impl Adjacency {
-    pub fn new(tasks: usize, all: impl Iterator<Item = (usize, Edge)> + Clone) -> Adjacency {
+    pub(crate) fn new(tasks: usize, all: impl Iterator<Item = (usize, Edge)> + Clone) -> Adjacency {
         let mut starts = vec![0; tasks + 1];
         all.clone().for_each(|(task, _)| starts[task + 1] += 1);
         (0..tasks).for_each(|task| starts[task + 1] += starts[task]);
@@ -58,7 +59,7 @@ impl Adjacency {
     }
 
     #[inline]
-    pub fn of(&self, task: usize) -> &[Edge] {
+    pub(crate) fn of(&self, task: usize) -> &[Edge] {
         &self.edges[self.starts[task]..self.starts[task + 1]]
     }
 }
@@ -83,22 +84,27 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// How many tasks there are.
     pub fn tasks(&self) -> usize {
         self.names.len()
     }
 
+    /// How many edges there are.
     pub fn edges(&self) -> usize {
         self.inputs.edges.len()
     }
 
+    /// The machines, by number.
     pub fn machines(&self) -> &[Machine] {
         &self.machines
     }
 
+    /// The name of a task.
     pub fn name(&self, task: usize) -> &str {
         &self.names[task]
     }
 
+    /// The earliest time at which a task may start.
     pub fn release(&self, task: usize) -> f64 {
         self.releases[task]
     }

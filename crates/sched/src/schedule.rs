@@ -5,14 +5,18 @@ use crate::Problem;
 /// Where and when one task runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Slot {
+    /// Its position in [`Problem::machines`].
     pub machine: usize,
+    /// When the task starts.
     pub start: f64,
+    /// When the task ends.
     pub end: f64,
 }
 
 /// One slot for each task.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schedule {
+    /// By task.
     pub slots: Vec<Slot>,
 }
 

@@ -17,23 +17,29 @@ const PROVABLE_TASKS: usize = 36;
 /// One step of the exact solver takes about as long as this many of the search.
 const PROOF_STEP: u64 = 64;
 
+/// A way to find a schedule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Algorithm {
     /// The best of the heuristics and of one machine alone, improved by local search, and on small
     /// problems by the exact solver.
     #[default]
     Auto,
+    /// Only [`heft`].
     Heft,
+    /// Only [`cpop`].
     Cpop,
+    /// Only [`peft`].
     Peft,
     /// As `Auto`, but with a short search, and the exact solver on every problem that it can hold.
     Exact,
 }
 
 impl Algorithm {
+    /// Every algorithm.
     pub const ALL: [Algorithm; 5] =
         [Algorithm::Auto, Algorithm::Heft, Algorithm::Cpop, Algorithm::Peft, Algorithm::Exact];
 
+    /// Its name, in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Algorithm::Auto => "auto",
@@ -64,12 +70,14 @@ impl FromStr for Algorithm {
 /// threads.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// The way to find the schedule.
     pub algorithm: Algorithm,
     /// HEFT and the lower bound always finish, however short this is.
     pub time_limit: Option<Duration>,
     /// The moves that the search may try, and the like effort for the exact solver. With neither
     /// limit, `Auto` makes a modest effort, and `Exact` goes on until it has a proof.
     pub steps: Option<u64>,
+    /// For the search's random choices.
     pub seed: u64,
     /// By default, one for each core.
     pub threads: Option<NonZero<usize>>,
@@ -80,8 +88,11 @@ pub struct Options {
 /// A schedule, and how far it can be from the best.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Solution {
+    /// Where and when each task runs.
     pub schedule: Schedule,
+    /// When the last task ends.
     pub makespan: f64,
+    /// No schedule is shorter.
     pub lower_bound: f64,
     /// Whether it is proven that no schedule is shorter.
     pub optimal: bool,
@@ -97,17 +108,22 @@ impl Solution {
 /// The best so far. The makespan is infinite until there is a schedule.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Progress {
+    /// Of the best schedule so far.
     pub makespan: f64,
+    /// No schedule is shorter.
     pub lower_bound: f64,
 }
 
 /// Why there is no schedule.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SolveError {
+    /// An option is not valid.
     #[error("{0}")]
     Option(String),
+    /// Links are missing.
     #[error(transparent)]
     Unroutable(#[from] Unroutable),
+    /// No schedule is short enough.
     #[error(transparent)]
     TooSlow(TooSlow),
 }
@@ -115,7 +131,9 @@ pub enum SolveError {
 /// No schedule was found within [`Options::max_makespan`].
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub struct TooSlow {
+    /// The makespan that was asked for.
     pub limit: f64,
+    /// The shortest that was found.
     pub best: f64,
     /// Whether it is certain that none exists.
     pub proven: bool,

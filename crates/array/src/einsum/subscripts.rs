@@ -32,7 +32,7 @@ fn ellipsis(count: usize) -> impl Iterator<Item = Label> {
 }
 
 impl Subscripts {
-    pub fn parse(text: &str, ndims: &[usize]) -> Result<Subscripts> {
+    pub(super) fn parse(text: &str, ndims: &[usize]) -> Result<Subscripts> {
         let text = text.replace(' ', "");
         let (left, right) = text.split_once("->").map_or((&*text, None), |(l, r)| (l, Some(r)));
         let (named, given) = (left.split(',').count(), ndims.len());

@@ -33,7 +33,7 @@ impl Array {
 
     /// Applies a ufunc of two operands.
     #[track_caller]
-    pub fn apply_with(&self, ufunc: Ufunc, other: Operand) -> Result<Array> {
+    pub(crate) fn apply_with(&self, ufunc: Ufunc, other: Operand) -> Result<Array> {
         self.tracer().ufunc(ufunc, &[self.into(), other], None)
     }
 

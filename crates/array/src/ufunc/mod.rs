@@ -15,27 +15,45 @@ use crate::{Array, Casting, Form, Number, Operand, Result, Tracer, broadcast_sha
 /// An elementwise function with NumPy's rules for the types of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ufunc {
+    /// One of the graph's functions of one element.
     Unary(UnaryFn),
+    /// One of the graph's functions of two elements.
     Binary(BinaryFn),
+    /// `+x`.
     Positive,
+    /// `x * x`.
     Square,
+    /// `1 / x`, in the type of `x`.
     Reciprocal,
+    /// The absolute value, as a float.
     Fabs,
+    /// From degrees to radians.
     Radians,
+    /// From radians to degrees.
     Degrees,
+    /// The step to the next float.
     Spacing,
+    /// `1 / (1 + exp(-x))`.
     Expit,
+    /// Whether it is zero.
     LogicalNot,
     /// The first result of `modf`.
     Fraction,
     /// The second result of `modf`.
     Whole,
+    /// `x > y`.
     Greater,
+    /// `x >= y`.
     GreaterEqual,
+    /// Whether neither is zero.
     LogicalAnd,
+    /// Whether either is not zero.
     LogicalOr,
+    /// Whether just one is zero.
     LogicalXor,
+    /// A power in double precision.
     FloatPower,
+    /// 0 where `x` is negative, `y` where it is zero, and 1 where it is positive.
     Heaviside,
 }
 
@@ -71,6 +89,7 @@ impl Ufunc {
         unary.chain(binary).chain(NAMES.iter().copied())
     }
 
+    /// The name in NumPy or SciPy.
     pub fn name(self) -> &'static str {
         Ufunc::all().find(|&(_, ufunc)| ufunc == self).map_or("ufunc", |(name, _)| name)
     }

@@ -71,15 +71,19 @@ fn filled(x: &Array, value: bool, dtype: DType) -> Result<Array> {
 
 /// Applies `func`, also to the types on which the graph leaves it out because it is trivial.
 fn unary(func: UnaryFn, x: &Array) -> Result<Array> {
+    use UnaryFn::*;
     if func.result(x.dtype()).is_some() {
         return x.tracer().map(Func::Unary(func), &[x]);
     }
     match func {
-        UnaryFn::IsNan | UnaryFn::IsInf => filled(x, false, DType::Bool),
-        UnaryFn::IsFinite => filled(x, true, DType::Bool),
-        UnaryFn::SignBit => x.lt(0),
-        UnaryFn::Imag => filled(x, false, x.dtype()),
-        _ => unchanged(x),
+        IsNan | IsInf => filled(x, false, DType::Bool),
+        IsFinite => filled(x, true, DType::Bool),
+        SignBit => x.lt(0),
+        Imag => filled(x, false, x.dtype()),
+        Neg | Abs | Sign | Not | BitCount | Conj | Real | Sqrt | Cbrt | Exp | Exp2 | Expm1
+        | Log | Log2 | Log10 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh
+        | Tanh | Asinh | Acosh | Atanh | Floor | Ceil | Trunc | Rint | Erf | Erfc | LogGamma
+        | Mantissa | Exponent => unchanged(x),
     }
 }
 

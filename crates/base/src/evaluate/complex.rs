@@ -13,7 +13,7 @@ const HUGE: f64 = 1e150;
 /// Past this, `exp` nears overflow, and `exp(-x)` is lost beside it.
 const EXP_LIMIT: f64 = 700.0;
 
-pub fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
+pub(super) fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
     use UnaryFn::*;
     let Complex64 { re: x, im: y } = z;
     let truth = |value: bool| c64(f64::from(value), 0.0);
@@ -59,7 +59,7 @@ pub fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
     })
 }
 
-pub fn binary(func: BinaryFn, a: Complex64, b: Complex64) -> Option<Complex64> {
+pub(super) fn binary(func: BinaryFn, a: Complex64, b: Complex64) -> Option<Complex64> {
     use BinaryFn::*;
     let truth = |value: bool| c64(f64::from(value), 0.0);
     let either = |first: bool| if first { a } else { b };

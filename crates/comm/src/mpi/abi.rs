@@ -8,23 +8,23 @@ use libloading::os::unix::Library;
 use super::Family;
 use crate::{Error, Result};
 
-pub const THREAD_SERIALIZED: c_int = 2;
-pub const THREAD_MULTIPLE: c_int = 3;
-pub const ANY_TAG: c_int = -1;
+pub(super) const THREAD_SERIALIZED: c_int = 2;
+pub(super) const THREAD_MULTIPLE: c_int = 3;
+pub(super) const ANY_TAG: c_int = -1;
 
 /// An integer in MPICH and an address in Open MPI. All its bytes are always initialised.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub union Handle {
+pub(super) union Handle {
     integer: c_int,
     address: usize,
 }
 
 impl Handle {
-    pub const UNSET: Handle = Handle { address: 0 };
+    pub(super) const UNSET: Handle = Handle { address: 0 };
 
     /// From the value that C or mpi4py shows.
-    pub fn from_value(family: Family, value: usize) -> Handle {
+    pub(super) fn from_value(family: Family, value: usize) -> Handle {
         let mut handle = Handle::UNSET;
         match family {
             Family::OpenMpi => handle.address = value,
@@ -33,11 +33,11 @@ impl Handle {
         handle
     }
 
-    pub fn from_bits(bits: usize) -> Handle {
+    pub(super) fn from_bits(bits: usize) -> Handle {
         Handle { address: bits }
     }
 
-    pub fn bits(self) -> usize {
+    pub(super) fn bits(self) -> usize {
         // SAFETY: every handle starts with all its bytes set.
         unsafe { self.address }
     }
@@ -46,10 +46,10 @@ impl Handle {
 /// Room for either family's `MPI_Status`.
 #[derive(Default)]
 #[repr(C, align(8))]
-pub struct Status([c_int; 8]);
+pub(super) struct Status([c_int; 8]);
 
 /// How an argument is passed to MPICH.
-pub trait Argument {
+pub(super) trait Argument {
     type Narrow;
     fn narrow(self) -> Self::Narrow;
 }
@@ -100,7 +100,7 @@ macro_rules! functions {
         impl Api {$(
             /// # Safety
             /// As the MPI standard requires of this function.
-            pub unsafe fn $method(&self, $($argument: $type),*) -> Result<()> {
+            pub(super) unsafe fn $method(&self, $($argument: $type),*) -> Result<()> {
                 type Wide = unsafe extern "C" fn($($type),*) -> c_int;
                 type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
                 let function = self.addresses.$method;
@@ -152,14 +152,14 @@ functions! {
     testsome = MPI_Testsome(count: c_int, requests: *mut c_void, done: *mut c_int, indices: *mut c_int, statuses: *mut Status);
 }
 
-pub fn address(library: &Library, name: &str) -> Option<usize> {
+pub(super) fn address(library: &Library, name: &str) -> Option<usize> {
     // SAFETY: the symbol is only taken as an address.
     let symbol = unsafe { library.get::<*mut c_void>(name) }.ok()?;
     Some(symbol.into_raw() as usize).filter(|&address| address != 0)
 }
 
 /// A loaded MPI library.
-pub struct Api {
+pub(super) struct Api {
     pub family: Family,
     pub path: String,
     pub world: Handle,
@@ -175,7 +175,7 @@ pub struct Api {
 
 impl Api {
     /// The library must stay loaded for ever. The error is the name of a missing symbol.
-    pub fn new(library: &Library) -> Result<Api, &'static str> {
+    pub(super) fn new(library: &Library) -> Result<Api, &'static str> {
         let addresses = Addresses::find(library)?;
         let is_open_mpi = address(library, "ompi_mpi_comm_world").is_some();
         let family = if is_open_mpi { Family::OpenMpi } else { Family::Mpich };
@@ -198,17 +198,17 @@ impl Api {
         })
     }
 
-    pub fn is_initialised(&self) -> bool {
+    pub(super) fn is_initialised(&self) -> bool {
         // SAFETY: this may be asked at any time, from any thread.
         answer(|flag| unsafe { self.initialized(flag) }).is_ok_and(|flag| flag != 0)
     }
 
-    pub fn is_finalised(&self) -> bool {
+    pub(super) fn is_finalised(&self) -> bool {
         // SAFETY: this may be asked at any time, from any thread.
         answer(|flag| unsafe { self.finalized(flag) }).is_ok_and(|flag| flag != 0)
     }
 
-    pub fn source_and_tag(&self, status: &Status) -> (usize, c_int) {
+    pub(super) fn source_and_tag(&self, status: &Status) -> (usize, c_int) {
         let first = match self.family {
             Family::OpenMpi => 0,
             Family::Mpich => 2,
@@ -220,7 +220,11 @@ impl Api {
     ///
     /// # Safety
     /// The requests must be active, and this thread allowed to call MPI.
-    pub unsafe fn test(&self, requests: &mut [Handle], finished: &mut Vec<c_int>) -> Result<()> {
+    pub(super) unsafe fn test(
+        &self,
+        requests: &mut [Handle],
+        finished: &mut Vec<c_int>,
+    ) -> Result<()> {
         let mut narrow: Vec<c_int>;
         let (array, no_statuses) = match self.family {
             Family::OpenMpi => (requests.as_mut_ptr().cast(), std::ptr::null_mut()),
@@ -250,7 +254,7 @@ impl Api {
 }
 
 /// The integer that a call gives through a pointer.
-pub fn answer(call: impl FnOnce(*mut c_int) -> Result<()>) -> Result<c_int> {
+pub(super) fn answer(call: impl FnOnce(*mut c_int) -> Result<()>) -> Result<c_int> {
     let mut value = 0;
     call(&mut value).map(|()| value)
 }

@@ -15,7 +15,7 @@ use crate::segment::anonymous_file;
 
 /// Does nothing if `name` is taken. A failure is ignored: only mpi4py needs the name, and it then
 /// reports the missing library as it would without us.
-pub fn provide(name: &str, library: &Path) {
+pub(super) fn provide(name: &str, library: &Path) {
     if open_file(Path::new(name), libc::RTLD_NOLOAD).is_err() {
         load(name, library);
     }

@@ -11,7 +11,7 @@ use super::{Family, launcher};
 use crate::{Error, Result, lock};
 
 /// The variable that names the library to load.
-pub const SETTING: &str = "PARTITA_MPI_LIBRARY";
+pub(super) const SETTING: &str = "PARTITA_MPI_LIBRARY";
 
 const FAMILIES: [Family; 2] = [Family::OpenMpi, Family::Mpich];
 
@@ -25,7 +25,7 @@ fn file_names(family: Family) -> &'static [&'static str] {
 }
 
 /// The library that [`SETTING`] names, else one already in the process, else the launcher's.
-pub fn load() -> Result<&'static Api> {
+pub(super) fn load() -> Result<&'static Api> {
     static LOADED: Mutex<Option<&'static Api>> = Mutex::new(None);
     let mut loaded = lock(&LOADED);
     if let Some(api) = *loaded {
@@ -49,7 +49,7 @@ pub fn load() -> Result<&'static Api> {
 }
 
 /// An MPI that is already in this process, by preference one that is running.
-pub fn mapped() -> Option<Api> {
+pub(super) fn mapped() -> Option<Api> {
     let names = FAMILIES.into_iter().flat_map(file_names);
     let by_name = names.filter_map(|name| open(Path::new(name), libc::RTLD_NOLOAD).ok());
     let wanted = launcher().and_then(|launcher| launcher.family);
@@ -108,7 +108,7 @@ fn open(path: &Path, flags: c_int) -> Result<Api, String> {
     describe(library).map_err(|why| format!("{}: {why}", path.display()))
 }
 
-pub fn open_file(path: &Path, flags: c_int) -> Result<Library, String> {
+pub(super) fn open_file(path: &Path, flags: c_int) -> Result<Library, String> {
     // SAFETY: loading runs the library's initialisers, which is what asking for MPI means.
     unsafe { Library::open(Some(path.as_os_str()), RTLD_LAZY | flags) }.map_err(|error| {
         std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)

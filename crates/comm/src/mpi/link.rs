@@ -27,7 +27,7 @@ impl Purpose {
 }
 
 /// Only the engine calls it: from one thread at a time, which may call MPI, before `MPI_Finalize`.
-pub struct Link {
+pub(super) struct Link {
     api: &'static Api,
     pub comm: Handle,
     owns_comm: bool,
@@ -43,7 +43,7 @@ impl Link {
     ///
     /// # Safety
     /// `parent` must be a live communicator, and this thread allowed to call MPI.
-    pub unsafe fn duplicating(api: &'static Api, parent: Handle) -> Result<Link> {
+    pub(super) unsafe fn duplicating(api: &'static Api, parent: Handle) -> Result<Link> {
         // SAFETY: the caller's promise; the link's handle is live once it has been duplicated.
         unsafe {
             let mut link = Link::borrowing(api, parent)?;
@@ -58,7 +58,7 @@ impl Link {
     ///
     /// # Safety
     /// `comm` must be live while the link uses it, and this thread allowed to call MPI.
-    pub unsafe fn borrowing(api: &'static Api, comm: Handle) -> Result<Link> {
+    pub(super) unsafe fn borrowing(api: &'static Api, comm: Handle) -> Result<Link> {
         // SAFETY: the caller's promise.
         let (rank, size) = unsafe {
             if answer(|flag| api.comm_test_inter(comm, flag))? != 0 {
@@ -103,7 +103,7 @@ impl Link {
         });
     }
 
-    pub fn send_owned(&mut self, peer: usize, tag: u32, mut bytes: Vec<u8>) {
+    pub(super) fn send_owned(&mut self, peer: usize, tag: u32, mut bytes: Vec<u8>) {
         let span = Span { start: bytes.as_mut_ptr(), len: bytes.len() };
         // SAFETY: the request's purpose keeps the bytes.
         unsafe { self.send(peer, tag as c_int, span, Purpose { ticket: None, _note: bytes }) }
@@ -111,13 +111,13 @@ impl Link {
 
     /// # Safety
     /// As for [`Transport::send_part`].
-    pub unsafe fn send_lent(&mut self, peer: usize, tag: u32, bytes: Span, ticket: Ticket) {
+    pub(super) unsafe fn send_lent(&mut self, peer: usize, tag: u32, bytes: Span, ticket: Ticket) {
         // SAFETY: the caller's promise.
         unsafe { self.send(peer, tag as c_int, bytes, Purpose::part(ticket)) }
     }
 
     /// Takes the next message with this peer and tag out of MPI's queue, if it has arrived.
-    pub fn probe_for(&mut self, peer: usize, tag: u32) -> Option<Part> {
+    pub(super) fn probe_for(&mut self, peer: usize, tag: u32) -> Option<Part> {
         let found = self.take(peer as c_int, tag as c_int).and_then(|found| match found {
             Some((_, _, count)) if count < 0 => {
                 Err(Error::Invalid(format!("rank {peer} sent 2 GiB or more with tag {tag}")))
@@ -128,7 +128,7 @@ impl Link {
         Some(Part { len: count as usize, handle: message.bits() })
     }
 
-    pub fn report_finished(&mut self, events: &mut Vec<Event>) {
+    pub(super) fn report_finished(&mut self, events: &mut Vec<Event>) {
         let collected = self.collect_finished(events);
         self.or_abort(collected);
     }

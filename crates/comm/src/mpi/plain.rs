@@ -9,7 +9,7 @@ use super::link::Link;
 use crate::MAX_TAG;
 use crate::transport::{Context, Event, Lane, Note, Part, Span, Ticket, Traits, Transport};
 
-pub struct Plain {
+pub(super) struct Plain {
     link: Link,
     /// How many receives wait on each communicator, for each peer and tag.
     wanted: BTreeMap<(Context, usize, u32), usize>,
@@ -21,7 +21,7 @@ pub struct Plain {
 }
 
 impl Plain {
-    pub fn new(link: Link) -> Plain {
+    pub(super) fn new(link: Link) -> Plain {
         let (wanted, answers) = Default::default();
         Plain { link, wanted, announced: 0, answers, note_was_sent: false }
     }

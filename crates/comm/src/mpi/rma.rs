@@ -44,7 +44,7 @@ pub(super) unsafe fn free_all() {
     }
 }
 
-pub struct Rma {
+pub(crate) struct Rma {
     api: &'static Api,
     window: Handle,
     freed: AtomicBool,
@@ -52,7 +52,7 @@ pub struct Rma {
 
 impl Rma {
     /// The group's window, if the library can make one. Collective.
-    pub fn of(comm: &Communicator, watch: &Watch) -> Result<Option<Arc<Rma>>> {
+    pub(crate) fn of(comm: &Communicator, watch: &Watch) -> Result<Option<Arc<Rma>>> {
         let is_ours = |candidate: &&mut Candidate| {
             std::ptr::eq(candidate.engine.as_ptr(), Arc::as_ptr(comm.engine()))
         };
@@ -82,7 +82,7 @@ impl Rma {
     ///
     /// # Safety
     /// This thread, and the one that drops the result before MPI ends, must be allowed to call MPI.
-    pub unsafe fn attach(self: &Arc<Self>, mapping: &Arc<Mapping>) -> Option<Attached> {
+    pub(crate) unsafe fn attach(self: &Arc<Self>, mapping: &Arc<Mapping>) -> Option<Attached> {
         let (start, len) = (mapping.bytes().as_ptr().cast_mut(), mapping.bytes().len());
         // SAFETY: the caller's promise. The result keeps the pages, which are only ever read.
         unsafe { self.api.win_attach(self.window, start, len as isize) }.ok()?;
@@ -94,7 +94,7 @@ impl Rma {
     /// # Safety
     /// `into` must be ours to write, the source attached on `rank`, and this thread allowed to
     /// call MPI.
-    pub unsafe fn get(&self, rank: usize, address: usize, into: Span) -> Result<()> {
+    pub(crate) unsafe fn get(&self, rank: usize, address: usize, into: Span) -> Result<()> {
         if self.freed.load(SeqCst) {
             return Err(Error::Closed);
         }
@@ -117,7 +117,7 @@ impl Rma {
 }
 
 /// Keeps a segment readable.
-pub struct Attached {
+pub(crate) struct Attached {
     rma: Arc<Rma>,
     mapping: Arc<Mapping>,
 }

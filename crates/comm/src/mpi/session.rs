@@ -34,7 +34,7 @@ static SPANS_HOSTS: AtomicBool = AtomicBool::new(false);
 static SESSION: OnceLock<Session> = OnceLock::new();
 static ABORTING: AtomicBool = AtomicBool::new(false);
 
-pub struct Session {
+pub(super) struct Session {
     pub api: &'static Api,
     initialised_here: bool,
     thread_level: c_int,
@@ -44,7 +44,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn get() -> Result<&'static Session> {
+    pub(super) fn get() -> Result<&'static Session> {
         static STARTING: Mutex<()> = Mutex::new(());
         let _starting = lock(&STARTING);
         let api = library::load()?;
@@ -128,7 +128,7 @@ impl Session {
     ///
     /// # Safety
     /// `parent` must be a live communicator.
-    pub unsafe fn connect(&self, parent: Handle) -> Result<Communicator> {
+    pub(super) unsafe fn connect(&self, parent: Handle) -> Result<Communicator> {
         // SAFETY: the caller's promise; `get` has checked the thread.
         let link = unsafe { Link::duplicating(self.api, parent)? };
         let (rank, size, handle) = (link.rank, link.size, link.comm);
@@ -145,7 +145,7 @@ impl Session {
     }
 
     /// A communicator over `transport` that has yet to be seated, and stops before MPI does.
-    pub fn drive(
+    pub(super) fn drive(
         &self,
         rank: usize,
         size: usize,
@@ -217,7 +217,7 @@ extern "C" fn before_finalize(_: usize, _: c_int, _: usize, _: usize) -> c_int {
 }
 
 /// Makes a failure of this process end the job, even before MPI has started.
-pub fn watch_exit() {
+pub(super) fn watch_exit() {
     RANK_PROCESS.get_or_init(|| {
         register_exit_hook();
         std::process::id()

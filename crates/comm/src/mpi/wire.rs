@@ -9,7 +9,7 @@ const GOODBYE: u8 = 3;
 const ABORT: u8 = 4;
 const READ: u8 = 5;
 
-pub fn encode(note: Note) -> Vec<u8> {
+pub(super) fn encode(note: Note) -> Vec<u8> {
     let (kind, Lane { context, tag }, mut bytes) = match note {
         Note::Inline(lane, bytes) => (INLINE, lane, bytes),
         Note::Announce { lane, parts } => (ANNOUNCE, lane, numbers(&[parts])),
@@ -27,7 +27,7 @@ pub fn encode(note: Note) -> Vec<u8> {
     bytes
 }
 
-pub fn decode(mut bytes: Vec<u8>) -> Option<Note> {
+pub(super) fn decode(mut bytes: Vec<u8>) -> Option<Note> {
     let kind = bytes.pop()?;
     let tag = u32::from_le_bytes(pop(&mut bytes)?);
     let context = u64::from_le_bytes(pop(&mut bytes)?);

@@ -17,11 +17,11 @@ pub fn solve_with_triangular_factor(
     let Op::Linalg(Linalg::Solve) = op else { return None };
     let (factor, view) = r.as_view(args[0]);
     let (node, shape) = (r.producer(factor), r.graph.shape(factor));
-    let is_lower = match node.op {
-        Op::Linalg(Linalg::Cholesky) => true,
-        Op::Linalg(Linalg::Qr { .. }) if factor != node.result() => false,
-        _ => return None,
-    };
+    let is_lower = matches!(node.op, Op::Linalg(Linalg::Cholesky));
+    let is_upper = matches!(node.op, Op::Linalg(Linalg::Qr { .. })) && factor != node.result();
+    if !is_lower && !is_upper {
+        return None;
+    }
     let is_transposed = view == IndexMap::matrix_transpose(shape).canonical();
     if !is_transposed && !view.is_identity(shape) {
         return None;

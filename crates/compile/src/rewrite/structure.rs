@@ -47,7 +47,26 @@ pub fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Va
             let parts: Args = args.iter().copied().filter(|arg| !is_empty(arg)).collect();
             Some(r.emit(op.clone(), &parts))
         }
-        _ => None,
+        Op::Input { .. }
+        | Op::Constant { .. }
+        | Op::Scalar(_)
+        | Op::Iota(_)
+        | Op::Map(_)
+        | Op::View(_)
+        | Op::Reshape(_)
+        | Op::Concat { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::Gather
+        | Op::Scatter { .. }
+        | Op::Linalg(_)
+        | Op::Check(_)
+        | Op::Host(_)
+        | Op::Start(_)
+        | Op::Wait(_)
+        | Op::Loop(_) => None,
     }
 }
 
@@ -74,11 +93,10 @@ pub fn simplify_reshape(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<V
 
 /// `a[...] = b` is `b`, and so is joining `b` with nothing.
 pub fn drop_whole_update(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
-    match op {
-        Op::Update(map) if map.is_identity(r.graph.shape(args[0])) => Some(args[1]),
-        Op::Concat { .. } if args.len() == 1 => Some(args[0]),
-        _ => None,
+    if let Op::Update(map) = op {
+        return map.is_identity(r.graph.shape(args[0])).then(|| args[1]);
     }
+    (matches!(op, Op::Concat { .. }) && args.len() == 1).then(|| args[0])
 }
 
 /// Reading back exactly what was just written gives the written value.

@@ -3,12 +3,12 @@
 //! The walk goes from the roots back, so that a stage is reached only after everything that reads
 //! it has said which box it needs. Calls are collected last first.
 
+mod operations;
+
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use partita_base::{
-    AxisMap, DType, IndexMap, Kernel, MapProgram, ReduceOp, Region, Span, dense_strides,
-};
+use partita_base::{DType, IndexMap, Kernel, MapProgram, Region, Span};
 use partita_ir::{Graph, Node, Op, SourceId, ValueId, needed_region};
 use partita_plan::{ArrayId, Operand, Step};
 use rustc_hash::FxHashMap;
@@ -16,8 +16,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Analysed;
 use super::builder::{Builder, array_box, array_view};
-use super::follow::{result_of, shared_axes, space_of};
-use super::ownership::overwritten_arg;
+use super::follow::{result_of, space_of};
 use super::scratch::{Call, Home, Place, Scratch, empty_operand};
 use super::stages::{Expression, Sinks, Stages, resolve};
 
@@ -139,17 +138,7 @@ impl<'a> Emitter<'_, 'a> {
                 Op::Sort { indices } => Kernel::Sort { indices: *indices },
                 Op::Fft { inverse } => Kernel::Fft { inverse: *inverse },
                 Op::Gather => Kernel::Gather,
-                Op::Input { .. }
-                | Op::Constant { .. }
-                | Op::Scalar(_)
-                | Op::Iota(_)
-                | Op::View(_)
-                | Op::Linalg(_)
-                | Op::Check(_)
-                | Op::Host(_)
-                | Op::Start(_)
-                | Op::Loop(_)
-                | Op::Wait(_) => unreachable!("{} is never a stage", node.op.name()),
+                never_a_stage!() => unreachable!("{} is never a stage", node.op.name()),
             };
             let read = |(index, &arg): (usize, &ValueId)| {
                 let needed = needed_region(self.graph, node, region, index);
@@ -233,21 +222,19 @@ impl<'a> Emitter<'_, 'a> {
         let Some(footprint) = view.footprint() else {
             return Place::Known(empty_operand(dtype, &view.shape));
         };
-        let (kernel, mut places) = match self.graph.producer(value).op {
-            Op::Scalar(constant) => (Kernel::Map(MapProgram::fill(constant)), Vec::new()),
-            Op::Iota(_) => {
-                let start = Operand::Counter { start: footprint[0].start as i64, advance: 0 };
-                (Kernel::Iota, vec![Place::Known(start)])
-            }
-            _ => {
-                let Some(stage) = self.stages.stage_of(value) else {
-                    return Place::Known(array_view(self.builder.array(value), view));
-                };
-                let needed = &mut self.needed[stage];
-                *needed =
-                    Some(needed.take().map_or_else(|| footprint.clone(), |n| n.hull(&footprint)));
-                return Place::View { home: stage, view };
-            }
+        let op = &self.graph.producer(value).op;
+        let (kernel, mut places) = if let Op::Scalar(constant) = op {
+            (Kernel::Map(MapProgram::fill(*constant)), Vec::new())
+        } else if let Op::Iota(_) = op {
+            let start = Operand::Counter { start: footprint[0].start as i64, advance: 0 };
+            (Kernel::Iota, vec![Place::Known(start)])
+        } else {
+            let Some(stage) = self.stages.stage_of(value) else {
+                return Place::Known(array_view(self.builder.array(value), view));
+            };
+            let needed = &mut self.needed[stage];
+            *needed = Some(needed.take().map_or_else(|| footprint.clone(), |n| n.hull(&footprint)));
+            return Place::View { home: stage, view };
         };
         let window = IndexMap::window(&footprint);
         let home = self.scratch.dense(dtype, footprint);
@@ -273,145 +260,5 @@ impl<'a> Emitter<'_, 'a> {
     /// Stores a box of one operand of the current stage.
     fn store(&mut self, value: ValueId, region: &Region, to: Place) {
         self.evaluate(smallvec![(value, None)], region, [to]);
-    }
-
-    /// One kernel for maps and reductions over the same box.
-    fn maps(&mut self, jobs: &[Job]) {
-        let space = &jobs[0].space;
-        let (mut sinks, mut writes) = (Sinks::new(), Vec::new());
-        for job in jobs {
-            let mut view = IndexMap::window(space);
-            sinks.push(match &job.node.op {
-                Op::Reduce { op, axes } => {
-                    let kept = (0..space.len()).filter(|axis| !axes.contains(axis));
-                    view.axes =
-                        kept.map(|axis| AxisMap::along(axis, space[axis].start, 1)).collect();
-                    (job.node.args[0], Some(*op))
-                }
-                _ => (job.node.result(), None),
-            });
-            writes.push(Place::View { home: job.stage, view });
-        }
-        self.evaluate(sinks, space, writes);
-        for job in jobs.iter().filter(|job| !job.accumulates) {
-            if let Op::Reduce { op, .. } = job.node.op {
-                let start = MapProgram::fill(op.identity(self.graph.dtype(job.node.result())));
-                self.push(Kernel::Map(start), vec![job.place(&result_of(job.node, space))]);
-            }
-        }
-    }
-
-    fn note_sides(&mut self, span: Span, seam: usize) {
-        self.sides.extend([span.start.cmp(&seam), span.end.cmp(&seam)]);
-    }
-
-    fn update(&mut self, job: &Job, map: &IndexMap) {
-        let (base, value, region) = (job.node.args[0], job.node.args[1], &job.space);
-        if overwritten_arg(self.graph, job.node).is_some() {
-            return self.update_in_place(job, map);
-        }
-        let footprint = map.footprint().expect("an empty update is its base");
-        for (span, written) in region.iter().zip(footprint.iter()) {
-            self.note_sides(*span, written.start);
-            self.note_sides(*span, written.end);
-        }
-        if let Some(part) = map.preimage(region) {
-            let view = map.compose(&IndexMap::window(&part));
-            self.store(value, &part, Place::View { home: job.stage, view });
-        }
-        let has_gaps = footprint.elements() > map.elements();
-        for rest in if has_gaps { vec![region.clone()] } else { region.subtract(&footprint) } {
-            self.store(base, &rest, job.place(&rest));
-        }
-    }
-
-    /// Here the job's space is a box of the written value.
-    fn update_in_place(&mut self, job: &Job, map: &IndexMap) {
-        let (base, value) = (job.node.args[0], job.node.args[1]);
-        let window = IndexMap::window(&job.space);
-        let view = map.compose(&window).canonical();
-        let written = view.footprint().expect("a job is not empty");
-        let overlaps =
-            self.expression(smallvec![(value, None)]).leaves.iter().any(|(leaf, read)| {
-                let read = read.compose(&window).canonical();
-                *leaf == base && read != view && read.preimage(&written).is_some()
-            });
-        let target = Place::View { home: job.stage, view };
-        if !overlaps {
-            return self.store(value, &job.space, target);
-        }
-        let dtype = self.graph.dtype(value);
-        let home = self.scratch.dense(dtype, job.space.clone());
-        let staging = Place::View { home: self.scratch.add(home), view: window };
-        self.copy(dtype, staging.clone(), target);
-        self.store(value, &job.space, staging);
-    }
-
-    fn concat(&mut self, job: &Job, axis: usize) {
-        let mut start = 0;
-        for &part in &job.node.args {
-            let end = start + self.graph.shape(part)[axis];
-            self.note_sides(job.space[axis], end);
-            let common = job.space[axis].intersect(Span::new(start, end));
-            if !common.is_empty() {
-                let own = job.space.with(axis, Span::new(common.start - start, common.end - start));
-                self.store(part, &own, job.place(&job.space.with(axis, common)));
-            }
-            start = end;
-        }
-    }
-
-    /// Copies the operand's box without gaps, and reads the same memory with the new strides.
-    fn reshape(&mut self, job: &Job, shape: &[usize]) {
-        let source = job.node.args[0];
-        let source_shape = self.graph.shape(source);
-        let needed =
-            needed_region(self.graph, job.node, &job.space, 0).expect("a job is not empty");
-        let shared = shared_axes(source_shape, shape);
-        let home = self.scratch.dense(self.graph.dtype(source), needed.clone());
-        let mut reshaped = home.clone();
-        if let Home::Scratch { frame, strides, shift, .. } = &mut reshaped {
-            *shift = needed.get(shared).map_or(0, |span| -(span.start as isize) * strides[shared]);
-            *frame =
-                needed[..shared].iter().chain(&Region::whole(shape)[shared..]).copied().collect();
-            strides.truncate(shared);
-            strides.extend_from_slice(&dense_strides(shape)[shared..]);
-        }
-        self.scratch.homes[job.stage] = reshaped;
-        let to = Place::View { home: self.scratch.add(home), view: IndexMap::window(&needed) };
-        self.store(source, &needed, to);
-    }
-
-    fn tally(&mut self, job: &Job, fold: Option<ReduceOp>) {
-        let (run, table) = (job.space[job.space.len() - 1], result_of(job.node, &job.space));
-        let graph = self.graph;
-        let read =
-            |&arg: &ValueId| (arg, IndexMap::window(&Region::whole(graph.shape(arg)).with(0, run)));
-        let kernel = self.builder.kernel(Kernel::Scatter { fold });
-        self.call(kernel, job.node.args[1..].iter().map(read), [job.place(&table)]);
-        if !job.accumulates {
-            self.store(job.node.args[0], &table, job.place(&table));
-        }
-    }
-
-    fn product(&mut self, job: &Job) {
-        let (batch, &[m, n, k]) = job.space.split_last_chunk().expect("a product has three axes");
-        let mut parts: SmallVec<[(Span, bool); 2]> = smallvec![(n, false)];
-        if self.program.demand.is_lower_only(job.node.result())
-            && n.start <= m.start
-            && m.end <= n.end
-        {
-            parts = smallvec![(Span::new(n.start, m.start), false), (m, true)];
-        }
-        self.sides.extend([n.start.cmp(&m.start), m.end.cmp(&n.end)]);
-        let matrices =
-            |rows, columns| batch.iter().copied().chain([rows, columns]).collect::<Region>();
-        for (n, lower_only) in parts.into_iter().filter(|(n, _)| !n.is_empty()) {
-            let kernel = Kernel::MatMul { negate: false, accumulate: job.accumulates, lower_only };
-            let kernel = self.builder.kernel(kernel);
-            let a = (job.node.args[0], IndexMap::window(&matrices(m, k)));
-            let b = (job.node.args[1], IndexMap::window(&matrices(k, n)));
-            self.call(kernel, [a, b], [job.place(&matrices(m, n))]);
-        }
     }
 }

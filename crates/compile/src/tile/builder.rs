@@ -92,7 +92,27 @@ impl<'a> Builder<'a> {
         let role = match &node.op {
             Op::Input { index, .. } => Role::Input(*index),
             Op::Constant { bytes, .. } => Role::Constant(bytes.clone()),
-            _ => Role::Temporary,
+            Op::Scalar(_)
+            | Op::Iota(_)
+            | Op::Map(_)
+            | Op::View(_)
+            | Op::Reshape(_)
+            | Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | Op::Linalg(_)
+            | Op::Check(_)
+            | Op::Host(_)
+            | Op::Start(_)
+            | Op::Wait(_)
+            | Op::Loop(_) => Role::Temporary,
         };
         let array = self.new_array(self.graph.ty(value).clone(), role, node.source);
         *self.array_of[value.index()].insert(array)

@@ -87,15 +87,25 @@ impl Demand {
                     && map.footprint() == Some(Region::whole(graph.shape(node.args[0])))
             }
             Op::Update(_) => arg == 1,
-            op => matches!(
-                op,
-                Op::Map(_)
-                    | Op::Reshape(_)
-                    | Op::Concat { .. }
-                    | Op::Reduce { .. }
-                    | Op::ArgReduce { .. }
-                    | Op::MatMul
-            ),
+            Op::Map(_)
+            | Op::Reshape(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::MatMul => true,
+            Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::Input { .. }
+            | Op::Constant { .. }
+            | Op::Scalar(_)
+            | Op::Iota(_)
+            | Op::Linalg(_)
+            | Op::Check(_)
+            | Op::Host(_)
+            | Op::Start(_)
+            | Op::Wait(_)
+            | Op::Loop(_) => false,
         };
         covers && self.is_read_whole(node.result()) && self.region(node.result()).is_some()
     }
@@ -120,7 +130,18 @@ impl Demand {
             }
             Op::Map(_) => self.is_lower_only(node.result()),
             Op::View(map) if map.axes[0] == map.axes[1] => true,
-            _ => false,
+            Op::Reshape(_)
+            | Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | never_a_stage!() => false,
         }
     }
 }

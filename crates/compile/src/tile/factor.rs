@@ -27,9 +27,10 @@ pub fn emit<'a>(
     let &[order, _] = &ty.shape[..] else { return Ok(false) };
     let machines = tiling.machines as f64;
     let side = tiling.tile.unwrap_or_else(|| {
-        let side = match kind {
-            Linalg::Lu => (order as f64 / (4.0 * machines)).clamp(128.0, 512.0),
-            _ => (order as f64 / (5.0 * machines.sqrt()).min(MOST_TILES)).clamp(192.0, 2048.0),
+        let side = if kind == Linalg::Lu {
+            (order as f64 / (4.0 * machines)).clamp(128.0, 512.0)
+        } else {
+            (order as f64 / (5.0 * machines.sqrt()).min(MOST_TILES)).clamp(192.0, 2048.0)
         };
         if tiling.machines == 1 { order } else { (side as usize).next_multiple_of(32) }
     });

@@ -282,8 +282,22 @@ impl Stager<'_> {
         let replaces = |output: usize| match kernel {
             Kernel::Map(program) => program.outputs[output].fold.is_none(),
             Kernel::MatMul { accumulate, lower_only, .. } => !accumulate && !lower_only,
-            Kernel::ArgReduce { .. } | Kernel::Scan(_) | Kernel::Sort { .. } => true,
-            other => matches!(other, Kernel::Fft { .. } | Kernel::Gather),
+            Kernel::ArgReduce { .. }
+            | Kernel::Scan(_)
+            | Kernel::Sort { .. }
+            | Kernel::Fft { .. }
+            | Kernel::Gather => true,
+            Kernel::Iota
+            | Kernel::Scatter { .. }
+            | Kernel::Lu { .. }
+            | Kernel::SwapRows { .. }
+            | Kernel::Cholesky
+            | Kernel::TriangularSolve { .. }
+            | Kernel::Qr
+            | Kernel::Eigh
+            | Kernel::Svd
+            | Kernel::Check(_)
+            | Kernel::Host { .. } => false,
         };
         step.operands.iter().enumerate().all(|(position, operand)| match operand {
             Operand::Array { access, view, .. } if *access == array.0 => {

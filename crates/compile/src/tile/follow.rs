@@ -67,7 +67,16 @@ pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
         Op::Scatter { .. } => {
             region.iter().copied().chain([Span::new(0, graph.shape(node.args[2])[0])]).collect()
         }
-        _ => region.clone(),
+        Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::Gather
+        | never_a_stage!() => region.clone(),
     }
 }
 
@@ -76,7 +85,16 @@ pub fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
     match &node.op {
         Op::Reduce { axes: reduced, .. } => reduced.contains(&axis),
         Op::MatMul | Op::Scatter { .. } => axis + 1 == axes,
-        _ => false,
+        Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::Gather
+        | never_a_stage!() => false,
     }
 }
 
@@ -93,7 +111,14 @@ pub fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
         }
         Op::Scatter { .. } => axis == graph.shape(node.args[0]).len(),
         Op::Reshape(shape) => axis <= shared_axes(graph.shape(node.args[0]), shape),
-        _ => true,
+        Op::Map(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::MatMul
+        | Op::Gather
+        | never_a_stage!() => true,
     }
 }
 

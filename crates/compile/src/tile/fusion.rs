@@ -144,16 +144,30 @@ pub fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
         let own = match node.op {
             Op::Map(func) => (cost::func_cost(func, graph.dtype(node.args[0])), 0),
             Op::Reshape(_) => (1.0, 0),
-            _ => continue,
+            Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | never_a_stage!() => continue,
         };
         let elements = graph.ty(node.result()).elements();
         let total = node.args.iter().try_fold(own, |(arithmetic, reads), &arg| {
             let source = viewed(graph, arg);
-            let (more, more_reads) = match graph.producer(source).op {
-                _ if overwritten[source.index()] => return None,
-                _ if graph.ty(source).elements().saturating_mul(8) <= elements => (0.0, 0),
-                Op::Input { .. } => (0.0, 1),
-                _ => costs[source.index()]?,
+            if overwritten[source.index()] {
+                return None;
+            }
+            let (more, more_reads) = if graph.ty(source).elements().saturating_mul(8) <= elements {
+                (0.0, 0)
+            } else if let Op::Input { .. } = graph.producer(source).op {
+                (0.0, 1)
+            } else {
+                costs[source.index()]?
             };
             Some((arithmetic + more, reads + more_reads))
         });

@@ -3,6 +3,24 @@
 //! Operations are fused into groups. A group is cut into tiles, one task each, and a task streams
 //! through its tile in blocks that fit the cache.
 
+/// Matches the operations that are never a stage of a block: sources, views, and those that take
+/// their operands whole.
+macro_rules! never_a_stage {
+    () => {
+        Op::Input { .. }
+            | Op::Constant { .. }
+            | Op::Scalar(_)
+            | Op::Iota(_)
+            | Op::View(_)
+            | Op::Linalg(_)
+            | Op::Check(_)
+            | Op::Host(_)
+            | Op::Start(_)
+            | Op::Wait(_)
+            | Op::Loop(_)
+    };
+}
+
 mod bands;
 mod block;
 mod builder;
@@ -117,10 +135,12 @@ impl Analysed {
     /// that is a box of the written value.
     fn space(&self, node: &Node) -> Option<Region> {
         let region = self.demand.region(node.result())?;
-        match &node.op {
-            Op::Update(map) if overwritten_arg(&self.graph, node).is_some() => map.preimage(region),
-            _ => Some(follow::space_of(&self.graph, node, region)),
+        if let Op::Update(map) = &node.op
+            && overwritten_arg(&self.graph, node).is_some()
+        {
+            return map.preimage(region);
         }
+        Some(follow::space_of(&self.graph, node, region))
     }
 }
 

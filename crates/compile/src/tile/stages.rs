@@ -93,9 +93,10 @@ impl Stages {
             this.members.insert(node.result(), (cluster, stage));
             for (index, &arg) in node.args.iter().enumerate() {
                 let whole = || IndexMap::identity(graph.shape(arg));
-                let (operand, view) = match &node.op {
-                    Op::Map(_) => context.clone().unwrap_or_else(|| (0, whole())),
-                    _ => (index, whole()),
+                let (operand, view) = if let Op::Map(_) = node.op {
+                    context.clone().unwrap_or_else(|| (0, whole()))
+                } else {
+                    (index, whole())
                 };
                 let (value, view) = resolve(graph, arg, view);
                 let takes_expression = matches!(
@@ -226,7 +227,28 @@ impl Writer<'_> {
                 let args = node.args.iter().map(|&arg| self.visit(arg, view.clone()));
                 ScalarOp::Apply(func, args.collect())
             }
-            _ => {
+            Op::Input { .. }
+            | Op::Constant { .. }
+            | Op::Iota(_)
+            | Op::Map(_)
+            | Op::View(_)
+            | Op::Reshape(_)
+            | Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | Op::Linalg(_)
+            | Op::Check(_)
+            | Op::Host(_)
+            | Op::Start(_)
+            | Op::Wait(_)
+            | Op::Loop(_) => {
                 self.program.inputs.push(self.graph.dtype(*value));
                 self.leaves.push(key.clone());
                 ScalarOp::Load(self.leaves.len() as u32 - 1)

@@ -132,7 +132,16 @@ impl<'a> Streamer<'a> {
                 Op::Reduce { op, .. } => Some(op),
                 Op::MatMul => Some(ReduceOp::Sum),
                 Op::Scatter { fold } => fold,
-                _ => None,
+                Op::Map(_)
+                | Op::Reshape(_)
+                | Op::Update(_)
+                | Op::Concat { .. }
+                | Op::ArgReduce { .. }
+                | Op::Scan(_)
+                | Op::Sort { .. }
+                | Op::Fft { .. }
+                | Op::Gather
+                | never_a_stage!() => None,
             };
             let is_lower_only = matches!(node.op, Op::Map(_) | Op::MatMul)
                 && program.demand.is_lower_only(node.result());
@@ -148,7 +157,17 @@ impl<'a> Streamer<'a> {
         let is_linear = ops().all(|op| match op {
             Op::Reshape(_) => false,
             Op::Update(map) => map.axes.iter().all(|axis| axis.step.abs() <= 1),
-            _ => true,
+            Op::Map(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | never_a_stage!() => true,
         });
         let mut names: Vec<&str> = Vec::new();
         for name in ops().map(Op::name) {

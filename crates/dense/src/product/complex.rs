@@ -13,7 +13,7 @@ use crate::{Dense, Element, Matrix, Workspace};
 const BLOCK: usize = WIDTH * WIDTH;
 const WIDTH: usize = 128;
 
-pub fn complex_matmul<T: Element>(
+pub(crate) fn complex_matmul<T: Element>(
     operands: [Matrix<'_, T>; 3],
     how: Product,
     workspace: &mut Workspace,

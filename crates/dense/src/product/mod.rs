@@ -3,9 +3,9 @@
 mod blocked;
 mod complex;
 mod matvec;
-pub mod tile;
+pub(crate) mod tile;
 
-pub use complex::complex_matmul;
+pub(crate) use complex::complex_matmul;
 
 use crate::copy::copy;
 use crate::vector::Vector;
@@ -57,7 +57,7 @@ fn is_trivial<T: Element>([a, b, c]: [Matrix<'_, T>; 3], how: Product) -> bool {
 
 /// The product of `a` and `b` into `c`, for any element type.
 #[inline]
-pub fn matmul<V: Vector>(
+pub(crate) fn matmul<V: Vector>(
     operands: [Matrix<'_, V::Element>; 3],
     how: Product,
     workspace: &mut Workspace,

@@ -4,16 +4,16 @@ use crate::vector::{Vector, prefetch};
 use crate::workspace::LINE;
 
 /// The most rows in a tile.
-pub const TILE_ROWS: usize = 6;
+pub(crate) const TILE_ROWS: usize = 6;
 
 /// The most columns in a tile.
-pub const fn tile_columns<V: Vector>() -> usize {
+pub(crate) const fn tile_columns<V: Vector>() -> usize {
     V::TILE_VECTORS * V::LANES
 }
 
 /// The rows of the next tile. The last ones share evenly, as a short tile cannot hide latency.
 #[inline(always)]
-pub fn next_tile_rows(remaining: usize) -> usize {
+pub(crate) fn next_tile_rows(remaining: usize) -> usize {
     match remaining.div_ceil(TILE_ROWS) {
         ..=1 => remaining,
         2 => remaining.div_ceil(2),
@@ -51,7 +51,7 @@ pub(crate) use for_tile_size;
 
 /// The factors of one tile: `a` with any strides, and `b` with gapless rows.
 #[derive(Clone, Copy)]
-pub struct Factors<T> {
+pub(crate) struct Factors<T> {
     pub depth: usize,
     pub a: *const T,
     pub a_row_stride: isize,
@@ -63,7 +63,7 @@ pub struct Factors<T> {
 impl<T: Copy> Factors<T> {
     /// What this tile of a strip should prefetch of the rows of `a` that later strips read.
     #[inline(always)]
-    pub fn upcoming(self, tile: usize) -> (*const T, isize) {
+    pub(crate) fn upcoming(self, tile: usize) -> (*const T, isize) {
         let row = |row: usize| self.a.wrapping_offset(row as isize * self.a_row_stride);
         if self.a_row_stride == self.depth as isize {
             // The rows are one run, so a single tile covers a whole strip's.
@@ -79,7 +79,11 @@ impl<T: Copy> Factors<T> {
     /// # Safety
     /// `a` has `ROWS` valid rows of `depth` elements, and `b` has `depth` valid rows.
     #[inline(always)]
-    pub unsafe fn multiply<V: Vector<Element = T>, const ROWS: usize, const VECTORS: usize>(
+    pub(crate) unsafe fn multiply<
+        V: Vector<Element = T>,
+        const ROWS: usize,
+        const VECTORS: usize,
+    >(
         self,
         last_lanes: usize,
         (mut upcoming, upcoming_step): (*const T, isize),
@@ -136,7 +140,7 @@ fn opaque<T>(pointer: *const T) -> *const T {
 
 /// Tiles of one size that lie side by side in the output.
 #[derive(Clone, Copy)]
-pub struct Strip<T> {
+pub(crate) struct Strip<T> {
     pub first: Factors<T>,
     pub tiles: usize,
     /// The distance from one tile's part of `b` to the next one's.
@@ -152,7 +156,7 @@ pub struct Strip<T> {
 /// # Safety
 /// Every tile's factors suit [`Factors::multiply`], and its gapless rows of `c` are valid to write.
 #[inline(always)]
-pub unsafe fn multiply_strip<V: Vector, const ROWS: usize, const VECTORS: usize>(
+pub(crate) unsafe fn multiply_strip<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip<V::Element>,
 ) {
     V::enter(

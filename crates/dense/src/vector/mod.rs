@@ -5,17 +5,17 @@
 
 mod portable;
 #[cfg(target_arch = "x86_64")]
-pub mod x86;
+pub(crate) mod x86;
 
-pub use portable::Portable;
+pub(crate) use portable::Portable;
 
 use crate::Element;
 
 /// The most lanes that any vector has.
-pub const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 
 /// A register of elements. Use it only in code that is inlined into [`Vector::enter`].
-pub trait Vector: Copy + 'static {
+pub(crate) trait Vector: Copy + 'static {
     type Element: Element;
     /// A power of two.
     const LANES: usize;
@@ -112,7 +112,7 @@ pub trait Vector: Copy + 'static {
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-pub fn prefetch<T>(address: *const T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     unsafe {

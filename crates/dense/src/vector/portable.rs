@@ -6,7 +6,7 @@ use super::Vector;
 use crate::Element;
 
 #[derive(Clone, Copy)]
-pub struct Portable<T, const N: usize>([T; N]);
+pub(crate) struct Portable<T, const N: usize>([T; N]);
 
 /// Whether the baseline has 32 vector registers and a fused multiply-add.
 const NEON: bool = cfg!(target_arch = "aarch64");

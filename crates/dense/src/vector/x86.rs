@@ -4,11 +4,11 @@ use std::arch::x86_64::*;
 
 use super::Vector;
 
-pub fn has_avx2() -> bool {
+pub(crate) fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
 }
 
-pub fn has_avx512() -> bool {
+pub(crate) fn has_avx512() -> bool {
     has_avx2() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl")
 }
 
@@ -46,7 +46,7 @@ macro_rules! vector {
         }
     ) => {
         #[derive(Clone, Copy)]
-        pub struct $name($register);
+        pub(crate) struct $name($register);
 
         impl $name {
             #[inline(always)]

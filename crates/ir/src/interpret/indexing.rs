@@ -13,11 +13,11 @@ fn source_index(map: &IndexMap, index: &[usize]) -> Shape {
     axes.collect()
 }
 
-pub fn view(x: &Tensor, map: &IndexMap) -> Tensor {
+pub(super) fn view(x: &Tensor, map: &IndexMap) -> Tensor {
     Tensor::from_fn(ArrayType::new(x.dtype(), &map.shape), |index| x.at(&source_index(map, index)))
 }
 
-pub fn update(base: &Tensor, value: &Tensor, map: &IndexMap) -> Tensor {
+pub(super) fn update(base: &Tensor, value: &Tensor, map: &IndexMap) -> Tensor {
     let mut result = base.clone();
     for index in indices(&map.shape) {
         result.set_at(&source_index(map, &index), value.at(&index));
@@ -25,7 +25,7 @@ pub fn update(base: &Tensor, value: &Tensor, map: &IndexMap) -> Tensor {
     result
 }
 
-pub fn concat(parts: &[&Tensor], axis: usize, ty: ArrayType) -> Tensor {
+pub(super) fn concat(parts: &[&Tensor], axis: usize, ty: ArrayType) -> Tensor {
     let mut result = Tensor::zeros(ty);
     let mut start = 0;
     for part in parts {
@@ -57,11 +57,11 @@ fn picks(shape: &[usize], by: &[&Tensor]) -> Result<Vec<Shape>, Failure> {
     Ok(picks)
 }
 
-pub fn gather(source: &Tensor, by: &[&Tensor], ty: ArrayType) -> Result<Tensor, Failure> {
+pub(super) fn gather(source: &Tensor, by: &[&Tensor], ty: ArrayType) -> Result<Tensor, Failure> {
     Ok(Tensor::from_scalars(ty, picks(source.shape(), by)?.iter().map(|index| source.at(index))))
 }
 
-pub fn scatter(
+pub(super) fn scatter(
     base: &Tensor,
     values: &Tensor,
     by: &[&Tensor],

@@ -51,7 +51,7 @@ impl Stack {
     }
 }
 
-pub fn matmul(a: &Tensor, b: &Tensor, ty: ArrayType) -> Tensor {
+pub(super) fn matmul(a: &Tensor, b: &Tensor, ty: ArrayType) -> Tensor {
     let (a, b) = (Stack::new(a), Stack::new(b));
     let zero = Scalar::from_int(widened(ty.dtype), 0);
     let product = Tensor::from_fn(ArrayType::new(ty.dtype, &[a.count, a.rows, b.columns]), |at| {
@@ -111,14 +111,14 @@ fn solve_factored(factors: &Stack, pivots: &[usize], b: &Tensor) -> Tensor {
     b.finish()
 }
 
-pub fn lu(a: &Tensor) -> [Tensor; 2] {
+pub(super) fn lu(a: &Tensor) -> [Tensor; 2] {
     let pivot_type = ArrayType::new(DType::I64, &a.shape()[..a.shape().len() - 1]);
     let mut a = Stack::new(a);
     let pivots = factor(&mut a);
     [a.finish(), Tensor::from_scalars(pivot_type, pivots.into_iter().map(integer))]
 }
 
-pub fn lu_solve(factors: &Tensor, pivots: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
+pub(super) fn lu_solve(factors: &Tensor, pivots: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
     let factors = Stack::new(factors);
     let size = factors.rows;
     let row = |pivot: Scalar| {
@@ -130,7 +130,7 @@ pub fn lu_solve(factors: &Tensor, pivots: &Tensor, b: &Tensor) -> Result<Tensor,
     Ok(solve_factored(&factors, &pivots, b))
 }
 
-pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
+pub(super) fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
     let mut a = Stack::new(a);
     let pivots = factor(&mut a);
     if (0..a.count).any(|s| (0..a.rows).any(|i| !a.get([s, i, i]).is_true())) {
@@ -139,14 +139,19 @@ pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
     Ok(solve_factored(&a, &pivots, b))
 }
 
-pub fn triangular_solve(a: &Tensor, b: &Tensor, triangle: Triangle, unit_diagonal: bool) -> Tensor {
+pub(super) fn triangular_solve(
+    a: &Tensor,
+    b: &Tensor,
+    triangle: Triangle,
+    unit_diagonal: bool,
+) -> Tensor {
     let mut b = Stack::new(b);
     substitute(&Stack::new(a), &mut b, triangle, unit_diagonal);
     b.finish()
 }
 
 /// A NaN spreads through the factor and raises nothing, as in NumPy.
-pub fn cholesky(a: &Tensor) -> Result<Tensor, Failure> {
+pub(super) fn cholesky(a: &Tensor) -> Result<Tensor, Failure> {
     let mut a = Stack::new(a);
     let (dtype, n) = (a.elements.dtype(), a.rows);
     let conjugate = |z: Scalar| match dtype.is_complex() {

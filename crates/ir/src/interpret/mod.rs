@@ -29,47 +29,21 @@ pub enum InterpretError {
     BadInput(String),
 }
 
-/// Runs every node in order and gives the graph's outputs.
+/// Runs every node in order and gives the graph's outputs. A value is kept until its last use.
 pub fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, InterpretError> {
     if inputs.len() != graph.inputs().len() {
         let (wanted, found) = (graph.inputs().len(), inputs.len());
         return Err(InterpretError::BadInput(format!("expected {wanted} inputs, got {found}")));
     }
     let nodes: Vec<_> = (0..graph.nodes().len()).map(NodeId::new).collect();
-    run(graph, &nodes, inputs, &graph.outputs)
-}
-
-/// Evaluates a value that depends on no input, running only the nodes that it needs.
-pub fn interpret_value(graph: &Graph, value: ValueId) -> Result<Tensor, InterpretError> {
-    let mut needed = std::collections::BTreeSet::new();
-    let mut pending = vec![value];
-    while let Some(next) = pending.pop() {
-        let node = graph.producer(next);
-        if let Op::Input { index, .. } = node.op {
-            return Err(InterpretError::BadInput(format!("the value depends on input {index}")));
-        }
-        if needed.insert(graph.producer_id(next)) {
-            pending.extend(&node.args);
-        }
-    }
-    Ok(run(graph, &Vec::from_iter(needed), &[], &[value])?.remove(0))
-}
-
-/// Runs `nodes` in order, keeping each value only until its last use.
-fn run(
-    graph: &Graph,
-    nodes: &[NodeId],
-    inputs: &[Tensor],
-    outputs: &[ValueId],
-) -> Result<Vec<Tensor>, InterpretError> {
     let mut last_use: FxHashMap<ValueId, Option<NodeId>> = FxHashMap::default();
-    for &id in nodes {
+    for &id in &nodes {
         last_use.extend(graph.node(id).args.iter().map(|&arg| (arg, Some(id))));
     }
-    last_use.extend(outputs.iter().map(|&output| (output, None)));
+    last_use.extend(graph.outputs.iter().map(|&output| (output, None)));
 
     let mut values: FxHashMap<ValueId, Tensor> = FxHashMap::default();
-    for &id in nodes {
+    for &id in &nodes {
         let node = graph.node(id);
         let args: Vec<&Tensor> = node.args.iter().map(|arg| &values[arg]).collect();
         let results = evaluate(graph, node, &args, inputs)?;
@@ -78,7 +52,7 @@ fn run(
             values.remove(arg);
         }
     }
-    Ok(outputs.iter().map(|output| values[output].clone()).collect())
+    Ok(graph.outputs.iter().map(|output| values[output].clone()).collect())
 }
 
 fn evaluate(

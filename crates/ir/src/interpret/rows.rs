@@ -13,7 +13,7 @@ fn accumulator(op: ReduceOp, dtype: DType) -> DType {
     if op == ReduceOp::Sum { widened(dtype) } else { dtype }
 }
 
-pub fn reduce(x: &Tensor, op: ReduceOp, axes: &[usize], ty: ArrayType) -> Tensor {
+pub(super) fn reduce(x: &Tensor, op: ReduceOp, axes: &[usize], ty: ArrayType) -> Tensor {
     let wide = accumulator(op, x.dtype());
     let mut totals = Tensor::from_fn(ArrayType::new(wide, &ty.shape), |_| op.identity(wide));
     for (index, value) in indices(x.shape()).zip(x.scalars()) {
@@ -41,7 +41,7 @@ fn order(a: Scalar, b: Scalar) -> Ordering {
     key(a.to_complex()).partial_cmp(&key(b.to_complex())).unwrap_or(Ordering::Equal)
 }
 
-pub fn arg_reduce(x: &Tensor, max: bool, ty: ArrayType) -> Tensor {
+pub(super) fn arg_reduce(x: &Tensor, max: bool, ty: ArrayType) -> Tensor {
     let better = if max { Ordering::Greater } else { Ordering::Less };
     by_rows(x, ty, |row| {
         let first_nan = row.iter().position(|value| value.to_complex().is_nan());
@@ -54,7 +54,7 @@ pub fn arg_reduce(x: &Tensor, max: bool, ty: ArrayType) -> Tensor {
 }
 
 /// Each total is rounded to the element type before the next is added, as in NumPy.
-pub fn scan(x: &Tensor, op: ReduceOp) -> Tensor {
+pub(super) fn scan(x: &Tensor, op: ReduceOp) -> Tensor {
     by_rows(x, x.ty.clone(), |row| {
         let mut totals = row.to_vec();
         for i in 1..row.len() {
@@ -64,7 +64,7 @@ pub fn scan(x: &Tensor, op: ReduceOp) -> Tensor {
     })
 }
 
-pub fn sort(x: &Tensor, indices: bool, ty: ArrayType) -> Tensor {
+pub(super) fn sort(x: &Tensor, indices: bool, ty: ArrayType) -> Tensor {
     by_rows(x, ty, |row| {
         let mut sorted: Vec<usize> = (0..row.len()).collect();
         sorted.sort_by(|&i, &j| order(row[i], row[j]));
@@ -72,7 +72,7 @@ pub fn sort(x: &Tensor, indices: bool, ty: ArrayType) -> Tensor {
     })
 }
 
-pub fn fft(x: &Tensor, inverse: bool) -> Tensor {
+pub(super) fn fft(x: &Tensor, inverse: bool) -> Tensor {
     let turn = if inverse { TAU } else { -TAU };
     by_rows(x, x.ty.clone(), |row| {
         let n = row.len();

@@ -84,7 +84,7 @@ impl Tensor {
         self.get(self.position(index))
     }
 
-    pub fn set_at(&mut self, index: &[usize], value: Scalar) {
+    pub(crate) fn set_at(&mut self, index: &[usize], value: Scalar) {
         self.set(self.position(index), value);
     }
 

@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use crate::Layout;
 
 /// One value for each operand.
-pub type PerOperand<T> = SmallVec<[T; 8]>;
+pub(super) type PerOperand<T> = SmallVec<[T; 8]>;
 
 #[derive(Clone)]
-pub struct Axis {
+pub(super) struct Axis {
     pub len: usize,
     /// The distance between neighbours, in bytes.
     pub steps: PerOperand<isize>,
@@ -26,7 +26,7 @@ impl Axis {
 }
 
 /// The axes longer than 1, merged where they can be, with the longest steps first.
-pub fn simplify(operands: &[Layout]) -> SmallVec<[Axis; 3]> {
+pub(super) fn simplify(operands: &[Layout]) -> SmallVec<[Axis; 3]> {
     let mut axes = SmallVec::<[Axis; 3]>::new();
     for (at, &len) in operands[0].shape.iter().enumerate().filter(|&(_, &len)| len != 1) {
         let steps = operands.iter().map(|layout| layout.strides[at] * layout.dtype.size() as isize);

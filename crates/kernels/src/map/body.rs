@@ -9,14 +9,14 @@ use super::nest::Nest;
 
 /// How often a value changes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Stage {
+pub(super) enum Stage {
     Tile,
     Row,
     Element,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Op {
+pub(super) enum Op {
     /// The current element of the operand at this position.
     Load(usize),
     /// The constant at this position among the program's.
@@ -27,7 +27,7 @@ pub enum Op {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Node {
+pub(super) struct Node {
     pub op: Op,
     args: [u32; 3],
     arity: u8,
@@ -38,13 +38,13 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn args(&self) -> impl Iterator<Item = usize> + use<> {
+    pub(super) fn args(&self) -> impl Iterator<Item = usize> + use<> {
         self.args.into_iter().take(self.arity.into()).map(|arg| arg as usize)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Output {
+pub(super) struct Output {
     pub operand: usize,
     pub value: usize,
     /// `None` stores each element. An operation folds a whole row into one element.
@@ -52,7 +52,7 @@ pub struct Output {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Body {
+pub(super) struct Body {
     /// Each node reads only earlier ones.
     pub nodes: SmallVec<[Node; 12]>,
     pub outputs: SmallVec<[Output; 2]>,
@@ -62,20 +62,20 @@ pub struct Body {
 }
 
 /// Whether the program only stores its one input.
-pub fn is_copy(program: &MapProgram) -> bool {
+pub(super) fn is_copy(program: &MapProgram) -> bool {
     matches!((&program.inputs[..], &program.outputs[..]), ([_], [output])
         if output.fold.is_none() && program.ops[output.value.index()] == ScalarOp::Load(0))
 }
 
 /// The program's constants. They are kept apart, so that bodies which differ only in them are equal.
-pub fn constants(program: &MapProgram) -> SmallVec<[Scalar; 4]> {
+pub(super) fn constants(program: &MapProgram) -> SmallVec<[Scalar; 4]> {
     let constant =
         |op: &ScalarOp| if let ScalarOp::Constant(value) = op { Some(*value) } else { None };
     program.ops.iter().filter_map(constant).collect()
 }
 
 impl Body {
-    pub fn new(program: &MapProgram, types: &[DType], nest: &Nest, simd: Simd) -> Body {
+    pub(super) fn new(program: &MapProgram, types: &[DType], nest: &Nest, simd: Simd) -> Body {
         let steps = nest.operands.iter().map(|o| if o.is_single() { 0 } else { o.dtype.size() });
         let element_steps = steps.map(|step| step as u8).collect();
         let nodes = SmallVec::with_capacity(program.ops.len());
@@ -111,13 +111,13 @@ impl Body {
     }
 
     /// The live nodes, with their positions.
-    pub fn live(&self) -> impl Iterator<Item = (usize, &Node)> {
+    pub(super) fn live(&self) -> impl Iterator<Item = (usize, &Node)> {
         self.nodes.iter().enumerate().filter(|(_, node)| node.uses > 0)
     }
 
     /// The factors of a product that a reduction may add up without rounding it.
     #[cfg(target_arch = "x86_64")]
-    pub fn fused_factors(&self, output: &Output) -> Option<[usize; 2]> {
+    pub(super) fn fused_factors(&self, output: &Output) -> Option<[usize; 2]> {
         let Node { op, args: [a, b, _], dtype, .. } = self.nodes[output.value];
         let multiplies = op == Op::Apply(Func::Binary(BinaryFn::Mul)) && dtype.is_float();
         (self.contracts && multiplies && output.reduce == Some(ReduceOp::Sum))

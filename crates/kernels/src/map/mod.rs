@@ -25,7 +25,7 @@ use self::tiles::Tile;
 use crate::{InvalidKernel, Layout};
 
 #[derive(Default)]
-pub struct Workspace {
+pub(crate) struct Workspace {
     packed: Scratch,
     #[cfg(target_arch = "x86_64")]
     frame: Scratch,
@@ -51,7 +51,7 @@ impl Scratch {
     }
 }
 
-pub struct PreparedMap {
+pub(crate) struct PreparedMap {
     nest: Nest,
     engine: Engine,
 }
@@ -67,7 +67,7 @@ enum Engine {
     Native(native::Native),
 }
 
-pub fn prepare(
+pub(crate) fn prepare(
     program: &MapProgram,
     operands: &[Layout],
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))] calls: usize,
@@ -133,13 +133,13 @@ fn is_addressable(layout: &Layout) -> bool {
 }
 
 impl PreparedMap {
-    pub fn is_generated(&self) -> bool {
+    pub(crate) fn is_generated(&self) -> bool {
         !matches!(self.engine, Engine::Nothing | Engine::Copy | Engine::Interpreter(_))
     }
 
     /// # Safety
     /// As for [`crate::Prepared::run`].
-    pub unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {
+    pub(crate) unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {
         // SAFETY: the caller vouches for every element of each layout, and tiles hold only those.
         unsafe {
             match &self.engine {

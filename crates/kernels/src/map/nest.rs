@@ -17,7 +17,7 @@ const SUM_VECTORS: usize = 512;
 const SUM_ROWS: usize = 64;
 
 #[derive(Default)]
-pub struct Nest {
+pub(super) struct Nest {
     pub outer: Box<[Axis]>,
     pub rows: usize,
     pub len: usize,
@@ -30,7 +30,7 @@ pub struct Nest {
 }
 
 #[derive(Clone, Copy)]
-pub struct Operand {
+pub(super) struct Operand {
     pub dtype: DType,
     pub role: Role,
     pub row_step: isize,
@@ -39,7 +39,7 @@ pub struct Operand {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub(super) enum Role {
     Input,
     Store,
     Fold(ReduceOp),
@@ -47,7 +47,7 @@ pub enum Role {
 
 /// Where a tile finds an operand. Offsets are into scratch memory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub(super) enum Place {
     /// Where it lies.
     Memory,
     /// In a copy whose rows are contiguous.
@@ -67,7 +67,7 @@ impl Operand {
     }
 
     /// Whether a row of a tile is one element, repeated or folded into.
-    pub fn is_single(&self) -> bool {
+    pub(super) fn is_single(&self) -> bool {
         self.inner_step == 0 && self.role != Role::Store
     }
 
@@ -77,7 +77,7 @@ impl Operand {
 }
 
 impl Nest {
-    pub fn new(program: &MapProgram, layouts: &[Layout], simd: Simd) -> Nest {
+    pub(super) fn new(program: &MapProgram, layouts: &[Layout], simd: Simd) -> Nest {
         let outputs = program.outputs.iter().map(|out| out.fold.map_or(Role::Store, Role::Fold));
         let roles = program.inputs.iter().map(|_| Role::Input).chain(outputs);
         let mut operands: Box<[Operand]> = (layouts.iter().zip(roles))
@@ -110,7 +110,7 @@ impl Nest {
         nest
     }
 
-    pub fn is_one_tile(&self) -> bool {
+    pub(super) fn is_one_tile(&self) -> bool {
         self.tile_rows == self.rows && self.tile_len == self.len && self.outer.is_empty()
     }
 

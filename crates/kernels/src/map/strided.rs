@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 /// Rows of elements. Steps are in bytes.
 #[derive(Clone, Copy)]
-pub struct Plane {
+pub(super) struct Plane {
     pub first: *mut u8,
     pub row: isize,
     pub inner: isize,
@@ -29,7 +29,7 @@ impl Plane {
 /// # Safety
 /// `from` is valid to read and `to` to write. They are the same plane, or do not overlap.
 #[inline]
-pub unsafe fn copy_plane(size: usize, from: Plane, to: Plane, rows: usize, len: usize) {
+pub(super) unsafe fn copy_plane(size: usize, from: Plane, to: Plane, rows: usize, len: usize) {
     // SAFETY: the caller's contract is passed on, with a type of `size` bytes.
     unsafe {
         if from.inner == size as isize && to.inner == size as isize {

@@ -10,7 +10,7 @@ use super::strided::{Plane, copy_plane};
 
 /// Rows of elements. Along a row, each operand is either contiguous or a single element.
 #[derive(Clone, Copy)]
-pub struct Tile<'a> {
+pub(super) struct Tile<'a> {
     pub pointers: &'a [*mut u8],
     /// The bytes from one row to the next.
     pub steps: &'a [isize],
@@ -23,7 +23,7 @@ pub struct Tile<'a> {
 /// # Safety
 /// `pointers` are valid for the layouts that `nest` was made from.
 #[inline]
-pub unsafe fn for_each(
+pub(super) unsafe fn for_each(
     nest: &Nest,
     pointers: &[*mut u8],
     scratch: &mut Scratch,
@@ -94,7 +94,7 @@ unsafe fn for_each_packed(
 ///
 /// # Safety
 /// As for [`for_each`].
-pub unsafe fn copy(nest: &Nest, pointers: &[*mut u8]) {
+pub(super) unsafe fn copy(nest: &Nest, pointers: &[*mut u8]) {
     let (source, target) = (&nest.operands[0], &nest.operands[1]);
     let mut copy_tile = |corners: &[*mut u8], rows, len| {
         let (from, to) = (plane(source, corners[0]), plane(target, corners[1]));

@@ -6,16 +6,16 @@ use super::Body;
 use super::number::{Number, with_bits, with_inexact, with_integer};
 
 /// A kernel that is compiled for each way of combining an old element with a new one.
-pub trait Combining {
+pub(super) trait Combining {
     fn bind<T: Number>(self, combine: impl Combine<T>) -> Option<Body>;
 }
 
-pub trait Combine<T>: Fn(T, T) -> T + Copy + Send + Sync + 'static {}
+pub(super) trait Combine<T>: Fn(T, T) -> T + Copy + Send + Sync + 'static {}
 
 impl<T, F: Fn(T, T) -> T + Copy + Send + Sync + 'static> Combine<T> for F {}
 
 /// Binds `kernel` to `op` on `dtype`, unless that is not defined.
-pub fn bind_fold(kernel: impl Combining, op: ReduceOp, dtype: DType) -> Option<Body> {
+pub(super) fn bind_fold(kernel: impl Combining, op: ReduceOp, dtype: DType) -> Option<Body> {
     macro_rules! bind {
         ($function:expr; $last:ident) => {
             $last!(dtype, T => kernel.bind::<T>($function), None)
@@ -43,7 +43,7 @@ pub fn bind_fold(kernel: impl Combining, op: ReduceOp, dtype: DType) -> Option<B
 }
 
 /// Binds `kernel` to the way of combining that keeps the new element.
-pub fn bind_store(kernel: impl Combining, dtype: DType) -> Option<Body> {
+pub(super) fn bind_store(kernel: impl Combining, dtype: DType) -> Option<Body> {
     with_bits!(
         dtype,
         T => kernel.bind::<T>(|_, new| new),
@@ -53,7 +53,7 @@ pub fn bind_store(kernel: impl Combining, dtype: DType) -> Option<Body> {
 
 /// Whether `new` is strictly greater than `old` if `max` is set, or else strictly less.
 #[inline]
-pub fn beats<T: Number>(new: T, old: T, max: bool) -> bool {
+pub(super) fn beats<T: Number>(new: T, old: T, max: bool) -> bool {
     if max { old.precedes(new) } else { new.precedes(old) }
 }
 

@@ -14,13 +14,13 @@ const CHUNK: usize = 256;
 /// The longest run of `rest` that is not worth a loop of its own.
 const SHORT_RUN: usize = 6;
 
-pub fn gather(operands: &[Layout]) -> Option<Body> {
+pub(super) fn gather(operands: &[Layout]) -> Option<Body> {
     let (table, rest) = operands.split_first()?;
     let (picked, indices) = rest.split_last()?;
     bind_store(Reading(Indexed::new(table, indices, picked, false)?), table.dtype)
 }
 
-pub fn scatter(operands: &[Layout], fold: Option<ReduceOp>) -> Option<Body> {
+pub(super) fn scatter(operands: &[Layout], fold: Option<ReduceOp>) -> Option<Body> {
     let (picked, rest) = operands.split_first()?;
     let (table, indices) = rest.split_last()?;
     let kernel = Indexed::new(table, indices, picked, true)?;

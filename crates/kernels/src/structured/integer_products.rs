@@ -19,7 +19,7 @@ fn chunks(len: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize
 }
 
 /// Lines are packed to bits, so one word tests 64 terms, and the first true one ends the search.
-pub fn of_bools(layouts: [&Layout; 3], how: Product) -> Option<Body> {
+pub(super) fn of_bools(layouts: [&Layout; 3], how: Product) -> Option<Body> {
     for_each_matrix(layouts, move |[a, b, c], workspace| {
         let (a, b, c) = (a.view::<u8>(), b.view::<u8>().transposed(), c.view::<u8>());
         if !how.accumulate {
@@ -53,7 +53,7 @@ fn pack_bits(line: Matrix<'_, u8>, words: &mut [u64]) {
 }
 
 /// `T` is an unsigned integer, and `sign` is 1 or its negative.
-pub fn of_integers<T: Number>(layouts: [&Layout; 3], how: Product, sign: T) -> Option<Body> {
+pub(super) fn of_integers<T: Number>(layouts: [&Layout; 3], how: Product, sign: T) -> Option<Body> {
     let dots = dots_for::<T>(Simd::chosen().unwrap_or(Simd::Scalar));
     for_each_matrix(layouts, move |[a, b, c], workspace| {
         let (a, b, c) = (a.view::<T>(), b.view::<T>().transposed(), c.view::<T>());

@@ -19,7 +19,7 @@ fn columns(layout: &Layout, dtype: DType, len: usize) -> Option<Layout> {
     expect(dtype, [(&stack, [len, 1])]).map(|()| stack)
 }
 
-pub fn matmul([a, b, c]: &[Layout; 3], how: Product) -> Option<Body> {
+pub(super) fn matmul([a, b, c]: &[Layout; 3], how: Product) -> Option<Body> {
     let ([m, k], [_, n]) = (sides(a)?, sides(b)?);
     expect(a.dtype, [(b, [k, n]), (c, [m, n])])?;
     require(m == n || !how.lower_only)?;
@@ -41,7 +41,7 @@ pub fn matmul([a, b, c]: &[Layout; 3], how: Product) -> Option<Body> {
     }, None))
 }
 
-pub fn lu([a, pivots]: &[Layout; 2], first_row: usize) -> Option<Body> {
+pub(super) fn lu([a, pivots]: &[Layout; 2], first_row: usize) -> Option<Body> {
     let [m, n] = sides(a)?;
     require(m >= n && i64::try_from(first_row.checked_add(m)?).is_ok())?;
     let pivots = columns(pivots, DType::I64, n)?;
@@ -56,7 +56,7 @@ pub fn lu([a, pivots]: &[Layout; 2], first_row: usize) -> Option<Body> {
     }, None)
 }
 
-pub fn swap_rows([pivots, a]: &[Layout; 2], first_row: usize) -> Option<Body> {
+pub(super) fn swap_rows([pivots, a]: &[Layout; 2], first_row: usize) -> Option<Body> {
     let ([m, _], &k) = (sides(a)?, pivots.shape.last()?);
     require(k <= m && first_row.checked_add(m).is_some())?;
     let pivots = columns(pivots, DType::I64, k)?;
@@ -86,7 +86,7 @@ fn read_pivots(
     Ok(())
 }
 
-pub fn cholesky([a]: &[Layout; 1]) -> Option<Body> {
+pub(super) fn cholesky([a]: &[Layout; 1]) -> Option<Body> {
     let [m, n] = sides(a)?;
     require(m == n)?;
     with_inexact!(a.dtype, T => {
@@ -97,7 +97,7 @@ pub fn cholesky([a]: &[Layout; 1]) -> Option<Body> {
     }, None)
 }
 
-pub fn triangular_solve(
+pub(super) fn triangular_solve(
     [a, b]: &[Layout; 2],
     triangle: Triangle,
     unit_diagonal: bool,
@@ -114,7 +114,7 @@ pub fn triangular_solve(
     }, None)
 }
 
-pub fn qr([a, q, r]: &[Layout; 3]) -> Option<Body> {
+pub(super) fn qr([a, q, r]: &[Layout; 3]) -> Option<Body> {
     let ([m, n], [_, k]) = (sides(a)?, sides(q)?);
     require(k == m || k == m.min(n))?;
     expect(a.dtype, [(q, [m, k]), (r, [k, n])])?;
@@ -124,7 +124,7 @@ pub fn qr([a, q, r]: &[Layout; 3]) -> Option<Body> {
     }), None)
 }
 
-pub fn eigh(operands: &[Layout]) -> Option<Body> {
+pub(super) fn eigh(operands: &[Layout]) -> Option<Body> {
     let ([a, values], vectors) = operands.split_first_chunk()?;
     let [m, n] = sides(a)?;
     require(m == n)?;
@@ -152,7 +152,7 @@ fn run_eigh<T: Dense + Number>(
     })
 }
 
-pub fn svd(operands: &[Layout]) -> Option<Body> {
+pub(super) fn svd(operands: &[Layout]) -> Option<Body> {
     let ([a, values], vectors) = operands.split_first_chunk()?;
     let [m, n] = sides(a)?;
     let values = columns(values, a.dtype.real(), m.min(n))?;

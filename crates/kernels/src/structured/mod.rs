@@ -19,7 +19,7 @@ use self::stack::{as_column, as_rows, for_each_matrix};
 use crate::{InvalidKernel, Layout};
 
 #[derive(Default)]
-pub struct Workspace {
+pub(crate) struct Workspace {
     dense: partita_dense::Workspace,
     pivots: Vec<usize>,
     spectrum: Vec<f64>,
@@ -33,9 +33,12 @@ struct Addresses<'a>(&'a [*mut u8]);
 
 type Body = Box<dyn Fn(Addresses<'_>, &mut Workspace) -> Result<(), Failure> + Send + Sync>;
 
-pub struct PreparedStructured(Body);
+pub(crate) struct PreparedStructured(Body);
 
-pub fn prepare(kernel: &Kernel, operands: &[Layout]) -> Result<PreparedStructured, InvalidKernel> {
+pub(crate) fn prepare(
+    kernel: &Kernel,
+    operands: &[Layout],
+) -> Result<PreparedStructured, InvalidKernel> {
     let well_formed = operands.iter().all(|operand| operand.shape.len() == operand.strides.len());
     let body = if well_formed { bind(kernel, operands) } else { None };
     body.map(PreparedStructured).ok_or_else(|| {
@@ -50,7 +53,7 @@ impl PreparedStructured {
     /// # Safety
     /// As [`crate::Prepared::run`].
     #[inline]
-    pub unsafe fn run(
+    pub(crate) unsafe fn run(
         &self,
         pointers: &[*mut u8],
         workspace: &mut Workspace,

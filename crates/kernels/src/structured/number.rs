@@ -3,7 +3,7 @@
 use num_complex::{Complex32, Complex64};
 
 /// An element type of which every bit pattern is a value.
-pub trait Number: Copy + Default + PartialEq + Send + Sync + 'static {
+pub(super) trait Number: Copy + Default + PartialEq + Send + Sync + 'static {
     /// Integers wrap.
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
@@ -14,7 +14,7 @@ pub trait Number: Copy + Default + PartialEq + Send + Sync + 'static {
 
 /// A type that maps to `u64` in the order of a sort. All NaNs share the last key, and both zeros
 /// share one key.
-pub trait Keyed: Number {
+pub(super) trait Keyed: Number {
     fn key(self) -> u64;
     fn from_key(key: u64) -> Self;
 }

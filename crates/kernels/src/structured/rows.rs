@@ -10,12 +10,12 @@ use super::{Body, require};
 use crate::Layout;
 
 /// Both as stacks of rows, if they have one shape and the output has this type.
-pub fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {
+pub(super) fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {
     require(x.shape == out.shape && out.dtype == dtype)?;
     Some([as_rows(x)?, as_rows(out)?])
 }
 
-pub fn arg_reduce([x, found]: &[Layout; 2], max: bool) -> Option<Body> {
+pub(super) fn arg_reduce([x, found]: &[Layout; 2], max: bool) -> Option<Body> {
     let (&len, batch) = x.shape.split_last()?;
     require(len > 0 && found.dtype == DType::I64 && found.shape[..] == *batch)?;
     let layouts = [&as_rows(x)?, &as_rows(&as_column(found))?];
@@ -52,7 +52,7 @@ fn first_extremes<T: Number>(layouts: [&Layout; 2], max: bool) -> Option<Body> {
     })
 }
 
-pub fn scan(operands: &[Layout; 2], op: ReduceOp) -> Option<Body> {
+pub(super) fn scan(operands: &[Layout; 2], op: ReduceOp) -> Option<Body> {
     let dtype = operands[0].dtype;
     bind_fold(Scan(row_pair(operands, dtype)?), op, dtype)
 }
@@ -83,7 +83,7 @@ impl Combining for Scan {
     }
 }
 
-pub fn fft(operands: &[Layout; 2], inverse: bool) -> Option<Body> {
+pub(super) fn fft(operands: &[Layout; 2], inverse: bool) -> Option<Body> {
     let (dtype, &len) = (operands[0].dtype, operands[0].shape.last()?);
     let layouts = row_pair(operands, dtype)?;
     with_type!(dtype, R in [C64: f32, C128: f64] => {

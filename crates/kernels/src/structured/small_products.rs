@@ -38,7 +38,7 @@ macro_rules! unrolled {
 }
 
 /// The product's code, if its operands are of this kind.
-pub fn bind(layouts: [&Layout; 3], how: Product) -> Option<Body> {
+pub(super) fn bind(layouts: [&Layout; 3], how: Product) -> Option<Body> {
     match layouts[0].dtype {
         DType::F32 => bind_as(layouts, how, if how.negate { -1f32 } else { 1.0 }),
         DType::F64 => bind_as(layouts, how, if how.negate { -1f64 } else { 1.0 }),

@@ -14,14 +14,14 @@ const STREAMS: usize = 256;
 
 /// The memory that sorts keep.
 #[derive(Default)]
-pub struct Sorter {
+pub(super) struct Sorter {
     spare: Vec<u64>,
     counts: Vec<u32>,
 }
 
 impl Sorter {
     #[inline]
-    pub fn sort(&mut self, keys: &mut [u64]) {
+    pub(super) fn sort(&mut self, keys: &mut [u64]) {
         if keys.len() <= FEW_KEYS {
             sort_few(keys);
         } else if keys.len() > u32::MAX as usize {
@@ -34,12 +34,12 @@ impl Sorter {
     }
 }
 
-pub fn bits(value: u64) -> u32 {
+pub(super) fn bits(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
 /// The least key, and how far above it the greatest lies.
-pub fn extent(keys: &[u64]) -> (u64, u64) {
+pub(super) fn extent(keys: &[u64]) -> (u64, u64) {
     let widen = |(least, most): (u64, u64), &key: &u64| (least.min(key), most.max(key));
     let (least, most) = keys.iter().fold((u64::MAX, 0), widen);
     (least, most.saturating_sub(least))

@@ -11,12 +11,12 @@ use super::{Body, Workspace, require};
 use crate::Layout;
 
 /// The lengths of the last two axes.
-pub fn sides(layout: &Layout) -> Option<[usize; 2]> {
+pub(super) fn sides(layout: &Layout) -> Option<[usize; 2]> {
     layout.shape.last_chunk().copied()
 }
 
 /// `[..., n]` as `[..., n, 1]`.
-pub fn as_column(layout: &Layout) -> Layout {
+pub(super) fn as_column(layout: &Layout) -> Layout {
     let mut column = layout.clone();
     column.shape.push(1);
     column.strides.push(1);
@@ -24,7 +24,7 @@ pub fn as_column(layout: &Layout) -> Layout {
 }
 
 /// `[..., n]` as a stack of matrices whose rows have length `n`.
-pub fn as_rows(layout: &Layout) -> Option<Layout> {
+pub(super) fn as_rows(layout: &Layout) -> Option<Layout> {
     let mut rows = layout.clone();
     if layout.shape.len() == 1 {
         rows.shape.insert(0, 1);
@@ -34,7 +34,7 @@ pub fn as_rows(layout: &Layout) -> Option<Layout> {
 }
 
 /// Nested loops that move several addresses together.
-pub struct Walk {
+pub(super) struct Walk {
     shape: Shape,
     /// For each address, its step along each axis in bytes.
     steps: Vec<Strides>,
@@ -42,7 +42,10 @@ pub struct Walk {
 
 impl Walk {
     /// Walks `shape` through each operand's axes from the given one on.
-    pub fn new<'a>(shape: &[usize], from: impl IntoIterator<Item = (&'a Layout, usize)>) -> Walk {
+    pub(super) fn new<'a>(
+        shape: &[usize],
+        from: impl IntoIterator<Item = (&'a Layout, usize)>,
+    ) -> Walk {
         let steps = from.into_iter().map(|(layout, first)| {
             let strides = layout.strides[first..][..shape.len()].iter();
             strides.map(|stride| stride.wrapping_mul(layout.dtype.size() as isize)).collect()
@@ -51,7 +54,7 @@ impl Walk {
     }
 
     /// Calls `body` at each index, in C order.
-    pub fn run(
+    pub(super) fn run(
         &self,
         starts: &[*mut u8],
         body: &mut dyn FnMut(&[*mut u8]) -> Result<(), Failure>,
@@ -88,24 +91,24 @@ struct Frame {
 
 /// One matrix of an operand, during one call.
 #[derive(Clone, Copy)]
-pub struct Operand<'a> {
+pub(super) struct Operand<'a> {
     first: *mut u8,
     frame: Frame,
     call: PhantomData<&'a ()>,
 }
 
 impl<'a> Operand<'a> {
-    pub fn rows(self) -> usize {
+    pub(super) fn rows(self) -> usize {
         self.frame.shape[0]
     }
 
-    pub fn element_size(self) -> usize {
+    pub(super) fn element_size(self) -> usize {
         self.frame.element_size
     }
 
     /// The matrix, which may be written only if the operand is an output.
     #[inline]
-    pub fn view<T: Number>(self) -> Matrix<'a, T> {
+    pub(super) fn view<T: Number>(self) -> Matrix<'a, T> {
         assert!(size_of::<T>() == self.frame.element_size);
         // SAFETY: the caller of `run` vouches for every element of the layout, of which this is
         // one matrix, and any bits make a `Number`.
@@ -114,7 +117,7 @@ impl<'a> Operand<'a> {
 }
 
 /// Runs `body` on each matrix of the operands, unless their batch axes differ.
-pub fn for_each_matrix<const N: usize>(
+pub(super) fn for_each_matrix<const N: usize>(
     layouts: [&Layout; N],
     body: impl Fn([Operand<'_>; N], &mut Workspace) -> Result<(), Failure> + Send + Sync + 'static,
 ) -> Option<Body> {

@@ -106,7 +106,24 @@ fn raised_by(op: &Op) -> &'static str {
         }
         Op::Check(failure) => kind_name(Error::from(failure).kind),
         Op::Start(_) | Op::Wait(_) => "Value",
-        _ => "Any",
+        Op::Input { .. }
+        | Op::Constant { .. }
+        | Op::Scalar(_)
+        | Op::Iota(_)
+        | Op::Map(_)
+        | Op::View(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::MatMul
+        | Op::Linalg(_)
+        | Op::Host(_)
+        | Op::Loop(_) => "Any",
     }
 }
 

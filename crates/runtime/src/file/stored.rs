@@ -121,7 +121,7 @@ impl StoredArray {
     }
 
     /// Fails if the file has been written to since it was opened.
-    pub fn check_unchanged(&self) -> Result<(), FileError> {
+    pub(crate) fn check_unchanged(&self) -> Result<(), FileError> {
         at_path(&self.path, || match stamp(&self.file)? == self.stamp {
             true => Ok(()),
             false => Err(FileProblem::Changed),

@@ -56,14 +56,14 @@ pub(super) struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    pub fn new(text: &'a str) -> Result<Tokens<'a>> {
+    pub(super) fn new(text: &'a str) -> Result<Tokens<'a>> {
         let mut tokens = Tokens { rest: text, rest_line: 1, current: Token::End, line: 1 };
         tokens.advance()?;
         Ok(tokens)
     }
 
     /// Gives the current token, and moves to the next.
-    pub fn advance(&mut self) -> Result<Token> {
+    pub(super) fn advance(&mut self) -> Result<Token> {
         self.take(self.rest.len() - skip_blanks(self.rest).len());
         self.line = self.rest_line;
         let next = self.scan()?;

@@ -79,7 +79,7 @@ pub(super) fn check_limit(what: &str, count: usize, most: usize) -> Result<()> {
 }
 
 impl Draft {
-    pub fn build(self, machines: &Machines) -> Result<Problem> {
+    pub(super) fn build(self, machines: &Machines) -> Result<Problem> {
         let Draft { tasks, edges, listing, bandwidth } = self;
         let Platform { mut machines, speeds, network } =
             machines.platform(listing, bandwidth.unwrap_or(1.0))?;

@@ -90,7 +90,7 @@ pub(super) enum Numbers {
 }
 
 impl Numbers {
-    pub fn one(self, what: &str) -> Result<f64> {
+    pub(super) fn one(self, what: &str) -> Result<f64> {
         match self {
             Numbers::One(value) => Ok(value),
             Numbers::List(_) | Numbers::Matrix(_) => fail(format!("{what} must be one number")),
@@ -98,7 +98,7 @@ impl Numbers {
     }
 
     /// One for each of `count` machines.
-    pub fn list(self, count: usize, what: &str) -> Result<Vec<f64>> {
+    pub(super) fn list(self, count: usize, what: &str) -> Result<Vec<f64>> {
         match self {
             Numbers::One(value) => Ok(vec![value; count]),
             Numbers::List(list) if list.len() == count => Ok(list),
@@ -110,7 +110,7 @@ impl Numbers {
     }
 
     /// One for each pair of `count` machines.
-    pub fn matrix(self, count: usize, what: &str) -> Result<Vec<Vec<f64>>> {
+    pub(super) fn matrix(self, count: usize, what: &str) -> Result<Vec<Vec<f64>>> {
         match self {
             Numbers::One(value) => Ok(vec![vec![value; count]; count]),
             Numbers::List(_) => {

@@ -8,7 +8,7 @@ mod json_values;
 mod platform;
 mod schedule;
 mod stg;
-pub mod text;
+pub(crate) mod text;
 mod wfformat;
 
 use std::path::Path;

@@ -18,7 +18,14 @@ pub enum Machines {
     #[default]
     Listed,
     /// Machines of speed 1. The default bandwidth is 1, or 10 Gbit/s for WfFormat.
-    Alike { count: usize, latency: Option<f64>, bandwidth: Option<f64> },
+    Alike {
+        /// How many there are.
+        count: usize,
+        /// Of the link between any two.
+        latency: Option<f64>,
+        /// Of the link between any two.
+        bandwidth: Option<f64>,
+    },
     /// A JSON file with the keys `machines`, `speed`, `latency` and `bandwidth`.
     File(PathBuf),
     /// Groups of machines, with the links between the groups.
@@ -28,8 +35,11 @@ pub enum Machines {
 /// Alike machines that share values for free.
 #[derive(Clone, Debug)]
 pub struct Site {
+    /// What its machines are named after.
     pub name: String,
+    /// How many it has.
     pub machines: usize,
+    /// A task's work is divided by this.
     pub speed: f64,
 }
 

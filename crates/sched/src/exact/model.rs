@@ -27,7 +27,7 @@ pub(super) struct Model {
 }
 
 impl Model {
-    pub fn new(ticks: &Ticks) -> Model {
+    pub(super) fn new(ticks: &Ticks) -> Model {
         let problem = ticks.problem;
         let (tasks, machines) = (problem.tasks(), problem.machines().len());
         // The solver makes no more variables once it has met a contradiction, so they come first.
@@ -50,7 +50,7 @@ impl Model {
         model
     }
 
-    pub fn clause(&mut self, predicates: impl IntoIterator<Item = Predicate>) {
+    pub(super) fn clause(&mut self, predicates: impl IntoIterator<Item = Predicate>) {
         if !self.solver.is_inconsistent() {
             self.solver.add_clause(predicates, self.tag);
         }
@@ -73,7 +73,7 @@ impl Model {
         self.at_most(terms.collect(), 0, when);
     }
 
-    pub fn on(&self, task: usize, machine: usize) -> Predicate {
+    pub(super) fn on(&self, task: usize, machine: usize) -> Predicate {
         self.runs_on[task][machine].get_true_predicate()
     }
 

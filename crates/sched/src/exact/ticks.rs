@@ -18,7 +18,7 @@ pub(super) struct Ticks<'a> {
 
 impl<'a> Ticks<'a> {
     /// For schedules that end before `target`.
-    pub fn new(problem: &'a Problem, target: f64) -> Ticks<'a> {
+    pub(super) fn new(problem: &'a Problem, target: f64) -> Ticks<'a> {
         let exact = tick(problem, target);
         let tick = exact.unwrap_or(target / MOST_TICKS);
         let short = (0..problem.tasks()).filter(|&task| problem.least_cost(task) < tick);
@@ -29,17 +29,17 @@ impl<'a> Ticks<'a> {
     }
 
     /// The most ticks of a schedule that ends before `target`.
-    pub fn below(&self, target: f64) -> i32 {
+    pub(super) fn below(&self, target: f64) -> i32 {
         ticks_up(target, self.tick) as i32 - 1 + self.slack
     }
 
     /// The least time of a schedule of `ticks`.
-    pub fn seconds(&self, ticks: i32) -> f64 {
+    pub(super) fn seconds(&self, ticks: i32) -> f64 {
         f64::from(ticks - self.slack) * self.tick
     }
 
     /// All times past the horizon give the tick after it.
-    pub fn of(&self, time: f64) -> i32 {
+    pub(super) fn of(&self, time: f64) -> i32 {
         let ticks = time / self.tick;
         match self.is_exact {
             _ if ticks > f64::from(self.horizon) + 1.0 => self.horizon + 1,
@@ -48,11 +48,11 @@ impl<'a> Ticks<'a> {
         }
     }
 
-    pub fn cost(&self, task: usize, machine: usize) -> i32 {
+    pub(super) fn cost(&self, task: usize, machine: usize) -> i32 {
         self.of(self.problem.cost(task, machine)).max(i32::from(!self.is_exact))
     }
 
-    pub fn transfer(&self, edge: &Edge, from: usize, to: usize) -> i32 {
+    pub(super) fn transfer(&self, edge: &Edge, from: usize, to: usize) -> i32 {
         self.of(self.problem.transfer(edge, from, to))
     }
 }

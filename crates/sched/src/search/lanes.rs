@@ -30,13 +30,13 @@ pub(super) struct SoftMax {
 }
 
 impl SoftMax {
-    pub fn new(width: f32) -> SoftMax {
+    pub(super) fn new(width: f32) -> SoftMax {
         let height = std::f32::consts::LN_2 * width;
         SoftMax { height, fade: 1.0 / (8.0 * height), inverse_width: 1.0 / width }
     }
 
     #[inline(always)]
-    pub fn of(self, a: &Lanes, b: &Lanes) -> Lanes {
+    pub(super) fn of(self, a: &Lanes, b: &Lanes) -> Lanes {
         from_fn(|lane| {
             let near = larger(1.0 - (a[lane] - b[lane]).abs() * self.fade, 0.0);
             larger(a[lane], b[lane]) + self.height * (near * near) * (near * near)
@@ -45,7 +45,7 @@ impl SoftMax {
 
     /// `exp((length - reference) / width)`, to three digits, kept far from overflow.
     #[inline(always)]
-    pub fn weight(self, length: f32, reference: f32) -> f32 {
+    pub(super) fn weight(self, length: f32, reference: f32) -> f32 {
         // Adding this leaves a small number's nearest integer in the low bits.
         const ROUNDER: f32 = 12_582_912.0;
         let power = (length - reference) * (self.inverse_width * std::f32::consts::LOG2_E);

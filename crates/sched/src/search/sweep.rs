@@ -204,7 +204,12 @@ impl<'a> Cut<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(tables: &'a Tables<'a>, schedule: &Schedule, soft: SoftMax, seed: u64) -> Walk<'a> {
+    pub(super) fn new(
+        tables: &'a Tables<'a>,
+        schedule: &Schedule,
+        soft: SoftMax,
+        seed: u64,
+    ) -> Walk<'a> {
         let task = |machine| Task { machine, length: 0.0, next: NONE, passed: true };
         let zeros = vec![[0.0; WIDTH]; tables.groups];
         let cut = Cut {
@@ -234,7 +239,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Each task with its machine, after all that it depends on. Only after an even count of passes.
-    pub fn placements(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
+    pub(super) fn placements(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
         debug_assert!(!self.cut.backward);
         let machine = |task: u32| self.cut.tasks[task as usize].machine as usize;
         self.cut.order.iter().map(move |&task| (task as usize, machine(task)))
@@ -266,7 +271,7 @@ impl<'a> Walk<'a> {
     }
 
     #[inline(always)]
-    pub fn pass(&mut self, mood: Mood) {
+    pub(super) fn pass(&mut self, mood: Mood) {
         self.turn();
         for index in (0..self.keys.len()).rev() {
             let task = self.keys[index] as usize;

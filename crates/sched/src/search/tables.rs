@@ -25,7 +25,7 @@ pub(super) struct Side {
 
 impl Side {
     #[inline(always)]
-    pub fn arcs(&self, task: usize) -> &[Arc] {
+    pub(super) fn arcs(&self, task: usize) -> &[Arc] {
         &self.arcs[self.starts[task] as usize..self.starts[task + 1] as usize]
     }
 }
@@ -42,14 +42,14 @@ pub(super) struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     /// Whether the tables of `problem` take a modest amount of memory.
-    pub fn fit(problem: &Problem) -> bool {
+    pub(super) fn fit(problem: &Problem) -> bool {
         let machines = problem.machines().len().next_multiple_of(WIDTH);
         problem.networks.len() * machines * machines <= 1 << 24
             && (problem.tasks() + problem.edges()) * machines <= 1 << 26
     }
 
     /// Times are divided by `unit`.
-    pub fn new(problem: &'a Problem, unit: f64) -> Tables<'a> {
+    pub(super) fn new(problem: &'a Problem, unit: f64) -> Tables<'a> {
         let machines = problem.machines();
         let groups = machines.len().div_ceil(WIDTH);
         let narrow = |value: f64| (value as f32).min(FAR);

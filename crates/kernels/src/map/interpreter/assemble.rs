@@ -36,7 +36,12 @@ struct Assembler<'a> {
 
 impl Interpreter {
     /// An interpreter for rows of at most `longest` elements.
-    pub fn new(body: &Body, constants: &[Scalar], longest: usize, simd: Simd) -> Interpreter {
+    pub(crate) fn new(
+        body: &Body,
+        constants: &[Scalar],
+        longest: usize,
+        simd: Simd,
+    ) -> Interpreter {
         let operands = body.element_steps.len();
         let inputs = operands - body.outputs.len();
         let mut homes = SmallVec::<[Home; 16]>::from_elem(Home::default(), body.nodes.len());

@@ -5,7 +5,7 @@ use num_complex::Complex;
 use crate::map::maths::Real;
 
 /// A type for which any bits are a value. Bools are `u8`.
-pub trait Element: Copy {
+pub(super) trait Element: Copy {
     /// Whether it deserves a loop for each instruction set.
     const COMMON: bool;
     /// Whether the order of a reduction matters, so that the compiler will not choose it.
@@ -17,7 +17,7 @@ impl Element for () {
 }
 
 /// An integer, which converts to and from `i64` as a C cast does.
-pub trait Integer: Element + Ord {
+pub(super) trait Integer: Element + Ord {
     const BITS: u32;
     const SIGNED: bool;
     fn widen(self) -> i64;
@@ -46,7 +46,7 @@ macro_rules! integers {
 integers!(i8 false i16 false i32 true i64 true u8 true u16 false u32 false u64 false);
 
 /// `f32` or `f64`.
-pub trait Float: Element + Real<Mask = bool> + PartialOrd + Into<f64> {
+pub(super) trait Float: Element + Real<Mask = bool> + PartialOrd + Into<f64> {
     fn round_from(value: f64) -> Self;
 }
 

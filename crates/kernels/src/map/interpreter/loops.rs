@@ -14,7 +14,7 @@ use crate::map::Simd;
 ///
 /// All four are non-null. Those that it uses are aligned and hold enough elements, and the result
 /// overlaps no argument.
-pub type Loop = unsafe fn(&Meaning, usize, *mut u8, *mut u8, *mut u8, *mut u8);
+pub(super) type Loop = unsafe fn(&Meaning, usize, *mut u8, *mut u8, *mut u8, *mut u8);
 
 /// A loop from slices of `A`, `B` and `C` to a slice of `Out`. A missing argument has type `()`.
 trait Shape {
@@ -120,15 +120,15 @@ where
     }
 }
 
-pub fn unary<A: Element, Out: Element>(simd: Simd, f: impl Fn(A) -> Out + Copy) -> Loop {
+pub(super) fn unary<A: Element, Out: Element>(simd: Simd, f: impl Fn(A) -> Out + Copy) -> Loop {
     ternary(simd, move |a, (), ()| f(a))
 }
 
-pub fn binary<A: Element, Out: Element>(simd: Simd, f: impl Fn(A, A) -> Out + Copy) -> Loop {
+pub(super) fn binary<A: Element, Out: Element>(simd: Simd, f: impl Fn(A, A) -> Out + Copy) -> Loop {
     ternary(simd, move |a, b, ()| f(a, b))
 }
 
-pub fn ternary<A: Element, B: Element, C: Element, Out: Element, F>(simd: Simd, _: F) -> Loop
+pub(super) fn ternary<A: Element, B: Element, C: Element, Out: Element, F>(simd: Simd, _: F) -> Loop
 where
     F: Fn(A, B, C) -> Out + Copy,
 {
@@ -169,7 +169,7 @@ where
 
 /// A loop for code that needs vector rounding and fused multiply-adds, or else [`exact`].
 /// `f` gives a value, and whether it is wrong.
-pub fn guarded<A: Element, B: Element, Out: Element, F>(simd: Simd, _: F) -> Loop
+pub(super) fn guarded<A: Element, B: Element, Out: Element, F>(simd: Simd, _: F) -> Loop
 where
     F: Fn(A, B) -> (Out, bool) + Copy,
 {
@@ -198,7 +198,7 @@ impl<T: Element> Shape for Spread<T> {
     }
 }
 
-pub fn spread<T: Element>(simd: Simd) -> Loop {
+pub(super) fn spread<T: Element>(simd: Simd) -> Loop {
     compiled::<Spread<T>>(simd)
 }
 
@@ -241,12 +241,12 @@ impl<T: Element, F: Fn(T, T) -> T + Copy> Shape for Reduce<T, F> {
     }
 }
 
-pub fn reduce<T: Element, F: Fn(T, T) -> T + Copy>(simd: Simd, _: F) -> Loop {
+pub(super) fn reduce<T: Element, F: Fn(T, T) -> T + Copy>(simd: Simd, _: F) -> Loop {
     compiled::<Reduce<T, F>>(simd)
 }
 
 /// A [`Loop`] that copies its argument.
-pub unsafe fn copy(
+pub(super) unsafe fn copy(
     meaning: &Meaning,
     len: usize,
     out: *mut u8,
@@ -260,7 +260,7 @@ pub unsafe fn copy(
 
 /// A [`Loop`] for any function of one or two arguments, by its definition.
 #[inline(never)]
-pub unsafe fn exact(
+pub(super) unsafe fn exact(
     meaning: &Meaning,
     len: usize,
     out: *mut u8,
@@ -283,7 +283,7 @@ pub unsafe fn exact(
 }
 
 /// A [`Loop`] for any reduction, by its definition.
-pub unsafe fn exact_reduce(
+pub(super) unsafe fn exact_reduce(
     meaning: &Meaning,
     len: usize,
     out: *mut u8,

@@ -14,7 +14,7 @@ use super::Scratch;
 use super::tiles::Tile;
 
 #[derive(Default)]
-pub struct Workspace {
+pub(super) struct Workspace {
     blocks: Scratch,
     slots: Vec<Slot>,
 }
@@ -60,7 +60,7 @@ impl Constant {
     }
 }
 
-pub struct Interpreter {
+pub(super) struct Interpreter {
     /// Those run once per tile, then once per row, then once per block.
     instructions: Box<[Instruction]>,
     row_start: usize,
@@ -78,7 +78,7 @@ pub struct Interpreter {
 impl Interpreter {
     /// # Safety
     /// The tile comes from the nest that the body was made for, and its elements are valid.
-    pub unsafe fn run(&self, tile: Tile, workspace: &mut Workspace) {
+    pub(super) unsafe fn run(&self, tile: Tile, workspace: &mut Workspace) {
         let (operands, steps) = (tile.pointers.len(), &self.element_steps[..]);
         let first_block = operands + self.constants.len();
         let memory = workspace.blocks.reserve(self.blocks * self.block_bytes);

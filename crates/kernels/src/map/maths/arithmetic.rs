@@ -3,34 +3,34 @@
 use super::{Attempt, Real};
 
 #[inline(always)]
-pub fn sign<R: Real>(x: R) -> R {
+pub(crate) fn sign<R: Real>(x: R) -> R {
     let (zero, one) = (x.constant(0.0), x.constant(1.0));
     R::select(zero.less(x.abs()), one.times_sign(x), x.abs())
 }
 
 #[inline(always)]
-pub fn minimum<R: Real>(a: R, b: R) -> R {
+pub(crate) fn minimum<R: Real>(a: R, b: R) -> R {
     R::select(a.is_nan(), a, a.lesser(b))
 }
 
 #[inline(always)]
-pub fn maximum<R: Real>(a: R, b: R) -> R {
+pub(crate) fn maximum<R: Real>(a: R, b: R) -> R {
     R::select(a.is_nan(), a, a.greater(b))
 }
 
 #[inline(always)]
-pub fn fmin<R: Real>(a: R, b: R) -> R {
+pub(crate) fn fmin<R: Real>(a: R, b: R) -> R {
     R::select(b.is_nan(), a, a.lesser(b))
 }
 
 #[inline(always)]
-pub fn fmax<R: Real>(a: R, b: R) -> R {
+pub(crate) fn fmax<R: Real>(a: R, b: R) -> R {
     R::select(b.is_nan(), a, a.greater(b))
 }
 
 /// Exact, while the quotient is small enough to hold every whole number.
 #[inline(always)]
-pub fn fmod<R: Real>(a: R, b: R) -> Attempt<R> {
+pub(super) fn fmod<R: Real>(a: R, b: R) -> Attempt<R> {
     let (size, divisor) = (a.abs(), b.abs());
     let quotient = (size / divisor).floor();
     let rest = (-quotient).mul_add(divisor, size);
@@ -46,13 +46,13 @@ fn rounded_up<R: Real>(rest: R, divisor: R) -> R::Mask {
 }
 
 #[inline(always)]
-pub fn remainder<R: Real>(a: R, b: R) -> Attempt<R> {
+pub(super) fn remainder<R: Real>(a: R, b: R) -> Attempt<R> {
     let Attempt { value: rest, wrong } = fmod(a, b);
     Attempt { value: R::select(rounded_up(rest, b), rest + b, rest).copysign(b), wrong }
 }
 
 #[inline(always)]
-pub fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
+pub(super) fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
     let (Attempt { value: rest, wrong }, one) = (fmod(a, b), a.constant(1.0));
     let near = (a - rest) / b;
     let near = R::select(rounded_up(rest, b), near - one, near);
@@ -62,7 +62,7 @@ pub fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
 }
 
 #[inline(always)]
-pub fn hypot<R: Real>(a: R, b: R) -> R {
+pub(crate) fn hypot<R: Real>(a: R, b: R) -> R {
     let (limit, factor) = a.format().pick((1e15, 2f64.powi(90)), (1e150, 2f64.powi(600)));
     let size = a.abs() + b.abs();
     let (large, small) = (a.constant(limit).less(size), size.less(a.constant(1.0 / limit)));

@@ -40,13 +40,13 @@ fn expm1_near_zero<R: Real>(r: R) -> R {
 }
 
 #[inline(always)]
-pub fn exp<R: Real>(x: R) -> R {
+pub(crate) fn exp<R: Real>(x: R) -> R {
     let (k, r) = reduce(clamp(x, exp_limit(x)));
     exp_near_zero(r).scale(k)
 }
 
 #[inline(always)]
-pub fn tanh<R: Real>(x: R) -> R {
+pub(super) fn tanh<R: Real>(x: R) -> R {
     let size = x.constant(20.0).lesser(x.abs());
     let (k, r) = reduce(size + size);
     let power = power_of_two(k);
@@ -56,7 +56,7 @@ pub fn tanh<R: Real>(x: R) -> R {
 
 /// `exp(high + low)`, so nearly correctly rounded that a result which is a float comes out exact.
 #[inline(always)]
-pub fn exp_of_sum<R: Real>(high: R, low: R) -> R {
+pub(super) fn exp_of_sum<R: Real>(high: R, low: R) -> R {
     let (x, one) = (clamp(high, exp_limit(high)), high.constant(1.0));
     let low = R::select(x.equals(high), low, x.constant(0.0));
     let k = (x * x.constant(LOG2_E)).rint();
@@ -67,14 +67,14 @@ pub fn exp_of_sum<R: Real>(high: R, low: R) -> R {
 }
 
 #[inline(always)]
-pub fn exp2<R: Real>(x: R) -> R {
+pub(super) fn exp2<R: Real>(x: R) -> R {
     let x = clamp(x, exp_limit(x) * LOG2_E);
     let k = x.rint();
     exp_near_zero((x - k) * x.constant(LN_2.0)).scale(k)
 }
 
 #[inline(always)]
-pub fn expm1<R: Real>(x: R) -> R {
+pub(super) fn expm1<R: Real>(x: R) -> R {
     let highest = x.constant(x.format().pick(89.0, 710.0));
     let (k, r) = reduce(x.constant(-50.0).greater(highest.lesser(x)));
     // `2^k` itself overflows a little before the result does.
@@ -92,13 +92,13 @@ fn half_exps<R: Real>(x: R) -> (R, R) {
 }
 
 #[inline(always)]
-pub fn sinh<R: Real>(x: R) -> R {
+pub(super) fn sinh<R: Real>(x: R) -> R {
     let ((large, small), size) = (half_exps(x), x.abs());
     R::select(size.less(x.constant(1.0)), SINH.odd_series(size, x * x), large - small).times_sign(x)
 }
 
 #[inline(always)]
-pub fn cosh<R: Real>(x: R) -> R {
+pub(super) fn cosh<R: Real>(x: R) -> R {
     let (large, small) = half_exps(x);
     large + small
 }
@@ -118,14 +118,14 @@ fn erfc_of_size<R: Real>(x: R, limit: f64) -> R {
 }
 
 #[inline(always)]
-pub fn erf<R: Real>(x: R) -> R {
+pub(super) fn erf<R: Real>(x: R) -> R {
     let (size, one) = (x.abs(), x.constant(1.0));
     let far = one - erfc_of_size(x, 6.0);
     R::select(size.less(one), ERF.at(x * x).mul_add(size, size), far).times_sign(x)
 }
 
 #[inline(always)]
-pub fn erfc<R: Real>(x: R) -> R {
+pub(super) fn erfc<R: Real>(x: R) -> R {
     let tail = erfc_of_size(x, x.format().pick(10.25, 27.5));
     R::select(x.less(x.constant(0.0)), x.constant(2.0) - tail, tail)
 }

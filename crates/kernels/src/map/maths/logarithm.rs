@@ -40,20 +40,20 @@ fn log_near_one<R: Real>(f: R) -> R {
 }
 
 #[inline(always)]
-pub fn log<R: Real>(x: R) -> R {
+pub(super) fn log<R: Real>(x: R) -> R {
     let (e, f) = split(x);
     e.mul_add(x.constant(LN_2.0), log_near_one(f))
 }
 
 #[inline(always)]
-pub fn log2<R: Real>(x: R) -> R {
+pub(super) fn log2<R: Real>(x: R) -> R {
     let (e, f) = split(x);
     log_near_one(f).mul_add(x.constant(LOG2_E), e)
 }
 
 /// Exact on powers of ten, which users count on to find a number's digits.
 #[inline(always)]
-pub fn log10<R: Real>(x: R) -> R {
+pub(super) fn log10<R: Real>(x: R) -> R {
     let (e, f) = split(x);
     let (high, low) = Precise(LOG10_2, -2.803_728_127_785_170_4e-18).parts(x);
     let correction = R::select(e.is_finite(), e * low, x.constant(0.0));
@@ -61,7 +61,7 @@ pub fn log10<R: Real>(x: R) -> R {
 }
 
 #[inline(always)]
-pub fn log1p<R: Real>(x: R) -> R {
+pub(super) fn log1p<R: Real>(x: R) -> R {
     let one = x.constant(1.0);
     let sum = x + one;
     let (e, f) = split(sum);
@@ -78,33 +78,33 @@ fn log1p_or_of_double<R: Real>(excess: R, size: R) -> R {
 }
 
 #[inline(always)]
-pub fn asinh<R: Real>(x: R) -> R {
+pub(super) fn asinh<R: Real>(x: R) -> R {
     let (size, one) = (x.abs(), x.constant(1.0));
     let excess = (size / (one + x.mul_add(x, one).sqrt())).mul_add(size, size);
     log1p_or_of_double(excess, size).times_sign(x)
 }
 
 #[inline(always)]
-pub fn acosh<R: Real>(x: R) -> R {
+pub(super) fn acosh<R: Real>(x: R) -> R {
     let above = x - x.constant(1.0);
     let value = log1p_or_of_double(above + above.mul_add(above, above + above).sqrt(), x);
     R::select(x.less(x.constant(1.0)), x.constant(f64::NAN), value)
 }
 
 #[inline(always)]
-pub fn atanh<R: Real>(x: R) -> R {
+pub(super) fn atanh<R: Real>(x: R) -> R {
     let size = x.abs();
     (log1p((size + size) / (x.constant(1.0) - size)) * x.constant(0.5)).times_sign(x)
 }
 
 #[inline(always)]
-pub fn log_add_exp<R: Real>(a: R, b: R) -> R {
+pub(super) fn log_add_exp<R: Real>(a: R, b: R) -> R {
     let gap = R::select(a.equals(b), a.constant(0.0), a - b);
     a.greater(b) + log1p(exp(-gap.abs()))
 }
 
 #[inline(always)]
-pub fn cbrt<R: Real>(x: R) -> R {
+pub(super) fn cbrt<R: Real>(x: R) -> R {
     let ((e, f), third) = (split(x.abs()), x.constant(1.0 / 3.0));
     let thirds = (e * third).rint();
     let rest = thirds.mul_add(x.constant(-3.0), e);
@@ -161,7 +161,7 @@ fn precise_log<R: Real>(x: R) -> (R, R) {
 }
 
 #[inline(always)]
-pub fn pow<R: Real>(x: R, y: R) -> R {
+pub(super) fn pow<R: Real>(x: R, y: R) -> R {
     let (zero, one) = (x.constant(0.0), x.constant(1.0));
     let (log, log_low) = precise_log(x.abs());
     let (product, product_low) = exact_product(y, log);

@@ -11,15 +11,15 @@ mod trigonometry;
 
 use partita_base::{BinaryFn, Func, UnaryFn};
 
-pub use self::arithmetic::{fmax, fmin, hypot, maximum, minimum, sign};
-pub use self::exponential::exp;
-pub use self::real::Real;
+pub(super) use self::arithmetic::{fmax, fmin, hypot, maximum, minimum, sign};
+pub(super) use self::exponential::exp;
+pub(super) use self::real::Real;
 #[cfg(target_arch = "x86_64")]
-pub use self::real::{Format, scale_in_two_steps};
-pub use self::trigonometry::{cos, sin};
+pub(super) use self::real::{Format, scale_in_two_steps};
+pub(super) use self::trigonometry::{cos, sin};
 
 /// A value, and the lanes in which it is wrong. Those are rare, and get the function's definition.
-pub struct Attempt<R: Real> {
+pub(super) struct Attempt<R: Real> {
     pub value: R,
     pub wrong: Option<R::Mask>,
 }
@@ -32,18 +32,18 @@ impl<R: Real> From<R> for Attempt<R> {
 }
 
 /// One function, for any kind of lane. A function of one argument ignores the second.
-pub trait Recipe {
+pub(super) trait Recipe {
     fn apply<R: Real>(a: R, b: R) -> Attempt<R>;
 }
 
 /// What follows a recipe: a loop of the interpreter, or generated code.
-pub trait Follower {
+pub(super) trait Follower {
     type Output;
     fn follow<T: Recipe>(self) -> Self::Output;
 }
 
 /// Hands `follower` the recipe for `func` on floats, if there is one.
-pub fn with_recipe<C: Follower>(func: Func, follower: C) -> Option<C::Output> {
+pub(super) fn with_recipe<C: Follower>(func: Func, follower: C) -> Option<C::Output> {
     use self::{arithmetic as a, exponential as e, logarithm as l, trigonometry as t};
     macro_rules! recipe {
         ($function:path) => {

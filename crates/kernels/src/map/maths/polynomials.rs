@@ -3,7 +3,7 @@
 use super::Polynomial;
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
-pub const EXP: Polynomial = Polynomial {
+pub(super) const EXP: Polynomial = Polynomial {
     single: &[
         0.0013926250394433737,
         0.00836323294788599,
@@ -26,7 +26,7 @@ pub const EXP: Polynomial = Polynomial {
 };
 
 /// As [`EXP`], with one more term.
-pub const EXP_FINE: Polynomial = Polynomial {
+pub(super) const EXP_FINE: Polynomial = Polynomial {
     single: &[
         0.000198910798644647,
         0.0013933731243014336,
@@ -51,7 +51,7 @@ pub const EXP_FINE: Polynomial = Polynomial {
 };
 
 /// `(2 atanh(s) - 2s) / s³` in `s²`, for `|s| <= 3 - 2√2`.
-pub const LOG: Polynomial = Polynomial {
+pub(super) const LOG: Polynomial = Polynomial {
     single: &[0.29580986499786377, 0.3998875916004181, 0.6666668653488159],
     double: &[
         0.14617807153417325,
@@ -65,7 +65,7 @@ pub const LOG: Polynomial = Polynomial {
 };
 
 /// `(2 atanh(s) - 2s - 2s³/3) / s⁵` in `s²`, for `|s| <= 3 - 2√2`.
-pub const LOG_FINE: Polynomial = Polynomial {
+pub(super) const LOG_FINE: Polynomial = Polynomial {
     single: &[0.19121329486370087, 0.22204729914665222, 0.2857153117656708, 0.4000000059604645],
     double: &[
         0.11724327060846747,
@@ -80,7 +80,7 @@ pub const LOG_FINE: Polynomial = Polynomial {
 };
 
 /// `(sinh(x) - x) / x³` in `x²`, for `|x| <= 1`.
-pub const SINH: Polynomial = Polynomial {
+pub(super) const SINH: Polynomial = Polynomial {
     single: &[
         2.806280235745362e-06,
         0.00019838102161884308,
@@ -99,7 +99,7 @@ pub const SINH: Polynomial = Polynomial {
 };
 
 /// `(sin(r) - r) / r³` in `r²`, for `|r| <= π/4`.
-pub const SIN: Polynomial = Polynomial {
+pub(super) const SIN: Polynomial = Polynomial {
     single: &[-0.00019582831009756774, 0.008332724682986736, -0.166666641831398],
     double: &[
         1.5915309183057952e-10,
@@ -112,7 +112,7 @@ pub const SIN: Polynomial = Polynomial {
 };
 
 /// `(cos(r) - 1 + r²/2) / r⁴` in `r²`, for `|r| <= π/4`.
-pub const COS: Polynomial = Polynomial {
+pub(super) const COS: Polynomial = Polynomial {
     single: &[2.4542870960431173e-05, -0.0013888279208913445, 0.0416666641831398],
     double: &[
         -1.1380868171449914e-11,
@@ -125,7 +125,7 @@ pub const COS: Polynomial = Polynomial {
 };
 
 /// `(asin(x) - x) / x³` in `x²`, for `|x| <= 1/2`.
-pub const ASIN: Polynomial = Polynomial {
+pub(super) const ASIN: Polynomial = Polynomial {
     single: &[
         0.03369084745645523,
         0.017149237915873528,
@@ -152,7 +152,7 @@ pub const ASIN: Polynomial = Polynomial {
 };
 
 /// `(atan(x) - x) / x³` in `x²`, for `|x| <= 1/2`.
-pub const ATAN: Polynomial = Polynomial {
+pub(super) const ATAN: Polynomial = Polynomial {
     single: &[
         0.042256858199834824,
         -0.0823550596833229,
@@ -179,7 +179,7 @@ pub const ATAN: Polynomial = Polynomial {
 };
 
 /// `erf(x) / x - 1` in `x²`, for `|x| <= 1`.
-pub const ERF: Polynomial = Polynomial {
+pub(super) const ERF: Polynomial = Polynomial {
     single: &[
         7.875874871388078e-05,
         -0.000801686430349946,
@@ -207,7 +207,7 @@ pub const ERF: Polynomial = Polynomial {
 };
 
 /// `(1 + 2x) exp(x²) erfc(x) - 1` in `(x - c) / (x + c)`, where `c` is 2 or 4.
-pub const ERFC: Polynomial = Polynomial {
+pub(super) const ERFC: Polynomial = Polynomial {
     single: &[
         2.3652130039408803e-05,
         -0.00036891421768814325,

@@ -4,42 +4,42 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// The layout of a float's bits.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Format {
+pub(crate) enum Format {
     Single,
     Double,
 }
 
 impl Format {
     #[inline(always)]
-    pub fn pick<T>(self, single: T, double: T) -> T {
+    pub(crate) fn pick<T>(self, single: T, double: T) -> T {
         if self == Format::Single { single } else { double }
     }
 
     /// How many bits lie below the exponent.
     #[inline(always)]
-    pub fn fraction_bits(self) -> u32 {
+    pub(crate) fn fraction_bits(self) -> u32 {
         self.pick(23, 52)
     }
 
     #[inline(always)]
-    pub fn bias(self) -> f64 {
+    pub(crate) fn bias(self) -> f64 {
         self.pick(127.0, 1023.0)
     }
 
     /// The float from which up all floats are whole, and one apart.
     #[inline(always)]
-    pub fn first_whole(self) -> f64 {
+    pub(crate) fn first_whole(self) -> f64 {
         (1u64 << self.fraction_bits()) as f64
     }
 
     #[inline(always)]
-    pub fn sign_bit(self) -> u64 {
+    pub(crate) fn sign_bit(self) -> u64 {
         self.pick(1 << 31, 1 << 63)
     }
 
     /// The bits of the float nearest to `value`.
     #[inline(always)]
-    pub fn bits(self, value: f64) -> u64 {
+    pub(crate) fn bits(self, value: f64) -> u64 {
         self.pick((value as f32).to_bits().into(), value.to_bits())
     }
 }
@@ -47,7 +47,7 @@ impl Format {
 /// One lane of a vector of floats. Code written for it has no branches.
 ///
 /// Methods that make a constant take `self` only to learn where the constant belongs.
-pub trait Real:
+pub(crate) trait Real:
     Copy
     + Add<Output = Self>
     + Sub<Output = Self>
@@ -137,14 +137,14 @@ pub trait Real:
 
 /// `2^k` for a whole `k` in the range of normal exponents.
 #[inline(always)]
-pub fn power_of_two<R: Real>(k: R) -> R {
+pub(super) fn power_of_two<R: Real>(k: R) -> R {
     let format = k.format();
     (k + k.constant(format.first_whole() + format.bias())).shift_left(format.fraction_bits())
 }
 
 /// [`Real::scale`] by two factors, of which only the second can round.
 #[inline(always)]
-pub fn scale_in_two_steps<R: Real>(value: R, k: R) -> R {
+pub(crate) fn scale_in_two_steps<R: Real>(value: R, k: R) -> R {
     let half = (k * k.constant(0.5)).floor();
     value * power_of_two(half) * power_of_two(k - half)
 }

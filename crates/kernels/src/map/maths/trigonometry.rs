@@ -41,14 +41,14 @@ fn bit_as_sign<R: Real>(turns: R, position: u32) -> R {
 }
 
 #[inline(always)]
-pub fn sin<R: Real>(x: R) -> Attempt<R> {
+pub(crate) fn sin<R: Real>(x: R) -> Attempt<R> {
     let Reduced { turns, sin, cos, too_large } = reduce(x);
     let size = R::select(bit_as_sign(turns, 0).has_sign_bit(), cos, sin);
     Attempt { value: size.times_sign(bit_as_sign(turns, 1).xor_bits(x)), wrong: Some(too_large) }
 }
 
 #[inline(always)]
-pub fn cos<R: Real>(x: R) -> Attempt<R> {
+pub(crate) fn cos<R: Real>(x: R) -> Attempt<R> {
     let Reduced { turns, sin, cos, too_large } = reduce(x);
     let odd = bit_as_sign(turns, 0);
     let size = R::select(odd.has_sign_bit(), sin, cos);
@@ -56,7 +56,7 @@ pub fn cos<R: Real>(x: R) -> Attempt<R> {
 }
 
 #[inline(always)]
-pub fn tan<R: Real>(x: R) -> Attempt<R> {
+pub(super) fn tan<R: Real>(x: R) -> Attempt<R> {
     let Reduced { turns, sin, cos, too_large } = reduce(x);
     let odd = bit_as_sign(turns, 0);
     let swapped = odd.has_sign_bit();
@@ -75,13 +75,13 @@ fn smaller_angle<R: Real>(x: R) -> (R::Mask, R) {
 }
 
 #[inline(always)]
-pub fn asin<R: Real>(x: R) -> R {
+pub(super) fn asin<R: Real>(x: R) -> R {
     let ((steep, angle), (high, low)) = (smaller_angle(x), HALF_PI.parts(x));
     R::select(steep, (high - angle) + low, angle).times_sign(x)
 }
 
 #[inline(always)]
-pub fn acos<R: Real>(x: R) -> R {
+pub(super) fn acos<R: Real>(x: R) -> R {
     let (steep, angle) = smaller_angle(x);
     let near_ends = R::select(x.less(x.constant(0.0)), x.constant(PI) - angle, angle);
     R::select(steep, near_ends, x.constant(FRAC_PI_2) - angle.times_sign(x))
@@ -99,13 +99,13 @@ fn quadrant_angle<R: Real>(lesser: R, greater: R, steep: R::Mask) -> R {
 }
 
 #[inline(always)]
-pub fn atan<R: Real>(x: R) -> R {
+pub(super) fn atan<R: Real>(x: R) -> R {
     let (size, one) = (x.abs(), x.constant(1.0));
     quadrant_angle(one.lesser(size), one.greater(size), one.less(size)).times_sign(x)
 }
 
 #[inline(always)]
-pub fn atan2<R: Real>(y: R, x: R) -> R {
+pub(super) fn atan2<R: Real>(y: R, x: R) -> R {
     let (rise, run, one) = (y.abs(), x.abs(), x.constant(1.0));
     // Each of these two keeps a NaN from a different argument.
     let (lesser, greater) = (run.lesser(rise), rise.greater(run));

@@ -9,7 +9,7 @@ use super::opcodes::{self as x86, Opcode, Width};
 use super::registers::Registers;
 
 /// A jump to code, away from the loops, that has some lanes corrected.
-pub struct Detour {
+pub(super) struct Detour {
     pub jump: Jump,
     pub back: usize,
     pub meaning: usize,
@@ -18,7 +18,7 @@ pub struct Detour {
 }
 
 impl Registers<'_> {
-    pub fn emit(&mut self, at: Value, detours: &mut Vec<Detour>) {
+    pub(super) fn emit(&mut self, at: Value, detours: &mut Vec<Detour>) {
         let instruction = &self.listing.instructions[at];
         let (args, bytes) = (&instruction.args[..], instruction.bytes);
         match instruction.op {

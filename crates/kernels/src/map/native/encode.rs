@@ -3,20 +3,20 @@
 use super::opcodes::Opcode;
 
 /// A register's number. Vectors are 0 to 31; the mask registers follow them.
-pub type Register = u8;
-pub const FIRST_MASK: Register = 32;
+pub(super) type Register = u8;
+pub(super) const FIRST_MASK: Register = 32;
 
 /// Free for any short use.
-pub const RAX: Register = 0;
+pub(super) const RAX: Register = 0;
 /// The position in the row, in elements.
-pub const INDEX: Register = 1;
+pub(super) const INDEX: Register = 1;
 /// How many elements of the row are left.
-pub const LEFT: Register = 2;
-pub const FRAME: Register = 5;
+pub(super) const LEFT: Register = 2;
+pub(super) const FRAME: Register = 5;
 
 /// A register or memory operand.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub(super) enum Place {
     Register(Register),
     /// `base + INDEX * scale + offset`.
     Memory {
@@ -29,14 +29,14 @@ pub enum Place {
 }
 
 impl Place {
-    pub fn frame(offset: usize) -> Place {
+    pub(super) fn frame(offset: usize) -> Place {
         Place::Memory { base: FRAME, scale: 0, offset: offset as i32 }
     }
 }
 
 /// A vector instruction. `reg` and `extra` are the two operands that must be registers.
 #[derive(Clone, Copy)]
-pub struct Vector {
+pub(super) struct Vector {
     pub opcode: Opcode,
     pub bytes: u8,
     pub reg: Register,
@@ -49,14 +49,14 @@ pub struct Vector {
 }
 
 impl Vector {
-    pub fn new(opcode: Opcode, bytes: u8, reg: Register, place: Place) -> Vector {
+    pub(super) fn new(opcode: Opcode, bytes: u8, reg: Register, place: Place) -> Vector {
         Vector { opcode, bytes, reg, extra: 0, place, immediate: None, mask: 0, zeroing: false }
     }
 }
 
 /// Instructions on a 64-bit register and a place.
 #[derive(Clone, Copy)]
-pub enum Integer {
+pub(super) enum Integer {
     /// Adds the register to the place.
     AddTo = 0x01,
     Add = 0x03,
@@ -68,7 +68,7 @@ pub enum Integer {
 
 /// Instructions on a 64-bit place and a constant.
 #[derive(Clone, Copy)]
-pub enum Immediate {
+pub(super) enum Immediate {
     Add = 0,
     And = 4,
     Subtract = 5,
@@ -77,7 +77,7 @@ pub enum Immediate {
 
 /// The conditions of jumps, on unsigned numbers.
 #[derive(Clone, Copy)]
-pub enum When {
+pub(super) enum When {
     Below = 2,
     AtLeast = 3,
     Zero = 4,
@@ -87,19 +87,19 @@ pub enum When {
 
 /// A jump or call whose target is not yet set.
 #[must_use]
-pub struct Jump(usize);
+pub(super) struct Jump(usize);
 
-pub struct Encoder {
+pub(super) struct Encoder {
     pub bytes: Vec<u8>,
     pub evex: bool,
 }
 
 impl Encoder {
-    pub fn here(&self) -> usize {
+    pub(super) fn here(&self) -> usize {
         self.bytes.len()
     }
 
-    pub fn vector(&mut self, instruction: Vector) {
+    pub(super) fn vector(&mut self, instruction: Vector) {
         let Vector { opcode, bytes, reg, extra, place, immediate, mask, zeroing } = instruction;
         let (reg, extra) = (reg % FIRST_MASK, extra % FIRST_MASK);
         let other = match place {
@@ -161,47 +161,47 @@ impl Encoder {
         self.operands(reg, place, true, immediate);
     }
 
-    pub fn integer(&mut self, operation: Integer, register: Register, place: Place) {
+    pub(super) fn integer(&mut self, operation: Integer, register: Register, place: Place) {
         self.wide(operation as u8, register, place, &[]);
     }
 
-    pub fn immediate(&mut self, operation: Immediate, place: Place, value: usize) {
+    pub(super) fn immediate(&mut self, operation: Immediate, place: Place, value: usize) {
         self.wide(0x81, operation as u8, place, &(value as u32).to_le_bytes());
     }
 
-    pub fn shift_right(&mut self, register: Register, count: u8) {
+    pub(super) fn shift_right(&mut self, register: Register, count: u8) {
         self.wide(0xC1, 5, Place::Register(register), &[count]);
     }
 
     /// Sets `RAX`, and leaves the flags as they are.
-    pub fn set_rax(&mut self, value: usize) {
+    pub(super) fn set_rax(&mut self, value: usize) {
         self.bytes.extend([0x48, 0xB8]);
         self.bytes.extend(value.to_le_bytes());
     }
 
-    pub fn push(&mut self, register: Register) {
+    pub(super) fn push(&mut self, register: Register) {
         self.bytes.extend([0x40 | register >> 3, 0x50 | register & 7]);
     }
 
-    pub fn pop(&mut self, register: Register) {
+    pub(super) fn pop(&mut self, register: Register) {
         self.bytes.extend([0x40 | register >> 3, 0x58 | register & 7]);
     }
 
     /// Clears the vectors' upper halves, which would slow down code that uses only SSE.
-    pub fn zero_upper(&mut self) {
+    pub(super) fn zero_upper(&mut self) {
         self.bytes.extend([0xC5, 0xF8, 0x77]);
     }
 
     /// Orders streaming stores before whatever tells other threads that they are done.
-    pub fn store_fence(&mut self) {
+    pub(super) fn store_fence(&mut self) {
         self.bytes.extend([0x0F, 0xAE, 0xF8]);
     }
 
-    pub fn call_rax(&mut self) {
+    pub(super) fn call_rax(&mut self) {
         self.bytes.extend([0xFF, 0xD0]);
     }
 
-    pub fn ret(&mut self) {
+    pub(super) fn ret(&mut self) {
         self.bytes.push(0xC3);
     }
 
@@ -211,24 +211,24 @@ impl Encoder {
         Jump(self.here())
     }
 
-    pub fn call(&mut self) -> Jump {
+    pub(super) fn call(&mut self) -> Jump {
         self.relative(&[0xE8])
     }
 
-    pub fn jump(&mut self) -> Jump {
+    pub(super) fn jump(&mut self) -> Jump {
         self.relative(&[0xE9])
     }
 
-    pub fn jump_if(&mut self, when: When) -> Jump {
+    pub(super) fn jump_if(&mut self, when: When) -> Jump {
         self.relative(&[0x0F, 0x80 | when as u8])
     }
 
-    pub fn aim(&mut self, Jump(end): Jump, target: usize) {
+    pub(super) fn aim(&mut self, Jump(end): Jump, target: usize) {
         self.bytes[end - 4..end].copy_from_slice(&(target as i32 - end as i32).to_le_bytes());
     }
 
     /// Aims the jump at the next instruction.
-    pub fn land(&mut self, jump: Jump) {
+    pub(super) fn land(&mut self, jump: Jump) {
         self.aim(jump, self.here());
     }
 }

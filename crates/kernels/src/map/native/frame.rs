@@ -4,11 +4,11 @@ use partita_base::{DType, Func, Scalar};
 
 /// Room for the widest vector.
 #[repr(align(64))]
-pub struct Slot([u8; 64]);
+pub(super) struct Slot([u8; 64]);
 
 /// More slots follow it: for addresses and values that have no register.
 #[repr(C)]
-pub struct Frame {
+pub(super) struct Frame {
     pub rows_left: usize,
     pub len: usize,
     /// How many lanes of a partial vector are in use.
@@ -27,7 +27,7 @@ pub struct Frame {
 ///
 /// # Safety
 /// `frame` is valid, and its `meaning` too.
-pub unsafe extern "sysv64" fn correct(frame: *mut Frame) {
+pub(super) unsafe extern "sysv64" fn correct(frame: *mut Frame) {
     // SAFETY: the caller vouches for both.
     let (frame, (func, dtype)) = unsafe { (&mut *frame, *(*frame).meaning) };
     let arity = if matches!(func, Func::Binary(_)) { 2 } else { 1 };

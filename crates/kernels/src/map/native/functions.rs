@@ -8,7 +8,7 @@ use crate::map::maths::{self, Attempt, Follower, Real as _, Recipe};
 
 /// A vector of any type.
 #[derive(Clone, Copy)]
-pub enum Typed<'a> {
+pub(super) enum Typed<'a> {
     Number(Lane<'a>),
     Bool(Flags<'a>),
 }
@@ -16,13 +16,13 @@ pub enum Typed<'a> {
 use Typed::{Bool, Number};
 
 impl<'a> Typed<'a> {
-    pub fn number(self) -> Option<Lane<'a>> {
+    pub(super) fn number(self) -> Option<Lane<'a>> {
         if let Number(lane) = self { Some(lane) } else { None }
     }
 }
 
 /// The width of a type that generated code can hold in lanes.
-pub fn width(dtype: DType) -> Option<Width> {
+pub(super) fn width(dtype: DType) -> Option<Width> {
     match dtype {
         DType::F32 | DType::I32 => Some(Width::Four),
         DType::F64 | DType::I64 => Some(Width::Eight),
@@ -31,7 +31,7 @@ pub fn width(dtype: DType) -> Option<Width> {
 }
 
 /// The value, and the lanes in which it is wrong. `dtype` is that of the last argument.
-pub fn apply<'a>(
+pub(super) fn apply<'a>(
     writer: Writer<'a>,
     func: Func,
     dtype: DType,

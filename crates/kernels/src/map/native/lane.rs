@@ -10,11 +10,11 @@ use crate::map::maths::{Format, Real, scale_in_two_steps};
 
 /// A handle on the listing that is being written.
 #[derive(Clone, Copy)]
-pub struct Writer<'a>(pub &'a RefCell<Listing>);
+pub(super) struct Writer<'a>(pub &'a RefCell<Listing>);
 
 /// A vector of floats or integers. Narrow lanes beside wide ones fill half a register.
 #[derive(Clone, Copy)]
-pub struct Lane<'a> {
+pub(super) struct Lane<'a> {
     pub writer: Writer<'a>,
     pub width: Width,
     value: Value,
@@ -24,7 +24,7 @@ pub struct Lane<'a> {
 
 /// A vector of bools: a mask register, or under AVX2 lanes of all ones or all zeros.
 #[derive(Clone, Copy)]
-pub struct Flags<'a> {
+pub(super) struct Flags<'a> {
     writer: Writer<'a>,
     pub width: Width,
     value: Value,
@@ -34,50 +34,50 @@ pub struct Flags<'a> {
 
 /// The predicates of a float comparison. Each is false on NaN.
 #[derive(Clone, Copy)]
-pub enum Predicate {
+pub(super) enum Predicate {
     Equal = 0x00,
     Less = 0x11,
     AtMost = 0x12,
 }
 
 impl<'a> Writer<'a> {
-    pub fn has_masks(self) -> bool {
+    pub(super) fn has_masks(self) -> bool {
         self.0.borrow().simd == Simd::Avx512
     }
 
-    pub fn lanes(self) -> usize {
+    pub(super) fn lanes(self) -> usize {
         self.0.borrow().lanes
     }
 
-    pub fn bytes(self, width: Width) -> u8 {
+    pub(super) fn bytes(self, width: Width) -> u8 {
         self.lanes() as u8 * width as u8
     }
 
     /// The width of the lanes that fill a register.
-    pub fn widest(self) -> Width {
+    pub(super) fn widest(self) -> Width {
         if self.lanes() * 4 == self.0.borrow().simd.bytes() { Width::Four } else { Width::Eight }
     }
 
-    pub fn push(self, op: Op, args: &[Value], bytes: u8) -> Value {
+    pub(super) fn push(self, op: Op, args: &[Value], bytes: u8) -> Value {
         self.0.borrow_mut().push(op, args, bytes)
     }
 
-    pub fn lane(self, value: Value, width: Width) -> Lane<'a> {
+    pub(super) fn lane(self, value: Value, width: Width) -> Lane<'a> {
         Lane { writer: self, width, value, negated: false }
     }
 
     /// A constant with the low bytes of `bits(lane)` in each lane.
-    pub fn table(self, width: Width, bits: impl Fn(usize) -> u64) -> Lane<'a> {
+    pub(super) fn table(self, width: Width, bits: impl Fn(usize) -> u64) -> Lane<'a> {
         let (size, bytes) = (width as usize, self.bytes(width));
         let vector = std::array::from_fn(|at| bits(at / size).to_le_bytes()[at % size]);
         self.lane(self.0.borrow_mut().constant(vector, bytes), width)
     }
 
-    pub fn splat(self, width: Width, bits: u64) -> Lane<'a> {
+    pub(super) fn splat(self, width: Width, bits: u64) -> Lane<'a> {
         self.table(width, |_| bits)
     }
 
-    pub fn truth(self) -> Flags<'a> {
+    pub(super) fn truth(self) -> Flags<'a> {
         let zero = self.splat(self.widest(), 0);
         zero.test(x86::INT_EQUAL, zero, None)
     }
@@ -98,22 +98,22 @@ fn on_registers(opcode: Opcode, bytes: u8) -> Op {
 }
 
 impl<'a> Lane<'a> {
-    pub fn value(self) -> Value {
+    pub(super) fn value(self) -> Value {
         match self.negated {
             true => Lane { negated: false, ..self }.xor_bits(self.constant(-0.0)).value,
             false => self.value,
         }
     }
 
-    pub fn bytes(self) -> u8 {
+    pub(super) fn bytes(self) -> u8 {
         self.writer.bytes(self.width)
     }
 
-    pub fn derive(self, op: Op, args: &[Value]) -> Lane<'a> {
+    pub(super) fn derive(self, op: Op, args: &[Value]) -> Lane<'a> {
         self.writer.lane(self.writer.push(op, args, self.bytes()), self.width)
     }
 
-    pub fn with(self, family: Family, other: Lane<'a>) -> Lane<'a> {
+    pub(super) fn with(self, family: Family, other: Lane<'a>) -> Lane<'a> {
         self.derive(
             plain(family.of(self.width), self.bytes(), None),
             &[self.value(), other.value()],
@@ -121,7 +121,7 @@ impl<'a> Lane<'a> {
     }
 
     /// As [`Lane::with`] where the order is free: only the second can be read from memory.
-    pub fn commuted(self, family: Family, other: Lane<'a>) -> Lane<'a> {
+    pub(super) fn commuted(self, family: Family, other: Lane<'a>) -> Lane<'a> {
         let is_load = |lane: Lane| {
             matches!(
                 self.writer.0.borrow().instructions[lane.value].op,
@@ -135,7 +135,7 @@ impl<'a> Lane<'a> {
         }
     }
 
-    pub fn test(self, family: Family, other: Lane<'a>, immediate: Option<u8>) -> Flags<'a> {
+    pub(super) fn test(self, family: Family, other: Lane<'a>, immediate: Option<u8>) -> Flags<'a> {
         let Lane { writer, width, .. } = self;
         let (op, args) =
             (plain(family.of(width), self.bytes(), immediate), [self.value(), other.value()]);
@@ -143,22 +143,22 @@ impl<'a> Lane<'a> {
         Flags { writer, width, value, inverted: false }
     }
 
-    pub fn compare(self, predicate: Predicate, other: Lane<'a>) -> Flags<'a> {
+    pub(super) fn compare(self, predicate: Predicate, other: Lane<'a>) -> Flags<'a> {
         self.test(x86::COMPARE, other, Some(predicate as u8))
     }
 
-    pub fn is_zero_bits(self) -> Flags<'a> {
+    pub(super) fn is_zero_bits(self) -> Flags<'a> {
         self.test(x86::INT_EQUAL, self.constant_bits(0), None)
     }
 
-    pub fn convert(self, opcode: Opcode, width: Width) -> Lane<'a> {
+    pub(super) fn convert(self, opcode: Opcode, width: Width) -> Lane<'a> {
         let bytes = self.writer.bytes(width);
         let op = plain(opcode, bytes.max(self.bytes()), None);
         self.writer.lane(self.writer.push(op, &[self.value()], bytes), width)
     }
 
     /// Takes each four bytes of the result from the four at the position `source` gives.
-    pub fn permute(self, width: Width, source: impl Fn(usize) -> usize) -> Lane<'a> {
+    pub(super) fn permute(self, width: Width, source: impl Fn(usize) -> usize) -> Lane<'a> {
         let (writer, whole) = (self.writer, self.writer.bytes(self.writer.widest()));
         let order =
             writer.byte_table(whole, |at| if at % 4 == 0 { source(at / 4) as u8 } else { 0 });
@@ -167,7 +167,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Converts integers by extending their signs, or by dropping their upper halves.
-    pub fn resize(self, width: Width) -> Lane<'a> {
+    pub(super) fn resize(self, width: Width) -> Lane<'a> {
         match width {
             _ if width == self.width => self,
             Width::Four => self.permute(width, |lane| 2 * lane),
@@ -191,14 +191,14 @@ impl<'a> Lane<'a> {
 
 impl<'a> Flags<'a> {
     /// Whether each of the packed bytes is non-zero.
-    pub fn from_bytes(writer: Writer<'a>, packed: Value) -> Flags<'a> {
+    pub(super) fn from_bytes(writer: Writer<'a>, packed: Value) -> Flags<'a> {
         let (width, bytes) = (writer.widest(), writer.bytes(writer.widest()));
         let wide = writer.push(on_registers(x86::WIDEN_BYTES.of(width), bytes), &[packed], bytes);
         !writer.lane(wide, width).is_zero_bits()
     }
 
     /// Packed bytes of 0 or 1.
-    pub fn to_bytes(self) -> Value {
+    pub(super) fn to_bytes(self) -> Value {
         let writer = self.writer;
         if writer.has_masks() {
             let [no, yes] =
@@ -225,7 +225,7 @@ impl<'a> Flags<'a> {
     }
 
     /// The mask for an instruction on lanes of `width`.
-    pub fn value(self, width: Width) -> Value {
+    pub(super) fn value(self, width: Width) -> Value {
         let upright = if self.inverted { self & self.writer.truth() } else { self };
         upright.resize(width).value
     }

@@ -9,11 +9,11 @@ use crate::map::Simd;
 use crate::map::axes::PerOperand;
 
 /// The result of the instruction at this position.
-pub type Value = usize;
+pub(super) type Value = usize;
 
 /// Where in the function an instruction runs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Part {
+pub(super) enum Part {
     /// Nowhere: the value lies beside the code.
     Constant,
     Tile,
@@ -31,7 +31,7 @@ pub enum Part {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Address {
+pub(super) enum Address {
     /// `scale` is the bytes per element of the row, or 0 to stay at its start.
     Operand {
         operand: usize,
@@ -44,7 +44,7 @@ pub enum Address {
 
 /// How a vector maps to memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Access {
+pub(super) enum Access {
     /// An element for each lane.
     Lanes(Width),
     /// A byte for each lane, packed at the start of the vector.
@@ -56,7 +56,7 @@ pub enum Access {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Op {
+pub(super) enum Op {
     Constant(usize),
     /// One of the running totals of an output.
     Carried {
@@ -95,10 +95,10 @@ pub enum Op {
 }
 
 /// The size of a value in a mask register.
-pub const MASK: u8 = 0;
+pub(super) const MASK: u8 = 0;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Instruction {
+pub(super) struct Instruction {
     pub op: Op,
     pub args: SmallVec<[Value; 4]>,
     /// The size of the result.
@@ -106,7 +106,7 @@ pub struct Instruction {
     pub part: Part,
 }
 
-pub struct Listing {
+pub(super) struct Listing {
     pub simd: Simd,
     pub lanes: usize,
     /// How many vectors the main loop works on.
@@ -123,14 +123,14 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn new(simd: Simd, lanes: usize) -> Listing {
+    pub(super) fn new(simd: Simd, lanes: usize) -> Listing {
         let (instructions, pool, meanings, streamed, known) = Default::default();
         let current = Part::Partial;
         Listing { simd, lanes, copies: 1, instructions, pool, meanings, streamed, current, known }
     }
 
     /// Adds an instruction to `part`, unless the same one is already there.
-    pub fn push_in(&mut self, part: Part, op: Op, args: &[Value], bytes: u8) -> Value {
+    pub(super) fn push_in(&mut self, part: Part, op: Op, args: &[Value], bytes: u8) -> Value {
         let instruction = Instruction { op, args: SmallVec::from_slice(args), bytes, part };
         *self.known.entry(instruction).or_insert_with_key(|instruction| {
             self.instructions.push(instruction.clone());
@@ -139,22 +139,22 @@ impl Listing {
     }
 
     /// Adds an instruction to the outermost part in which its arguments are known.
-    pub fn push(&mut self, op: Op, args: &[Value], bytes: u8) -> Value {
+    pub(super) fn push(&mut self, op: Op, args: &[Value], bytes: u8) -> Value {
         let part = args.iter().map(|&arg| self.instructions[arg].part).fold(Part::Tile, Part::max);
         self.push_in(if part > Part::Row { self.current } else { part }, op, args, bytes)
     }
 
-    pub fn constant(&mut self, vector: [u8; 64], bytes: u8) -> Value {
+    pub(super) fn constant(&mut self, vector: [u8; 64], bytes: u8) -> Value {
         let at = position_or_push(&mut self.pool, vector);
         self.push_in(Part::Constant, Op::Constant(at), &[], bytes)
     }
 
-    pub fn meaning(&mut self, func: Func, dtype: DType) -> usize {
+    pub(super) fn meaning(&mut self, func: Func, dtype: DType) -> usize {
         position_or_push(&mut self.meanings, (func, dtype))
     }
 
     /// The instructions of each part that something needs, in the order in which they run.
-    pub fn schedule(&self) -> Schedule {
+    pub(super) fn schedule(&self) -> Schedule {
         let mut needed = vec![false; self.instructions.len()];
         for (at, instruction) in self.instructions.iter().enumerate().rev() {
             needed[at] |= matches!(instruction.op, Op::Store(..) | Op::Assign(_));
@@ -182,7 +182,7 @@ impl Listing {
     }
 
     /// The most vectors of their own that these instructions keep alive at once.
-    pub fn pressure(&self, order: &[Value]) -> usize {
+    pub(super) fn pressure(&self, order: &[Value]) -> usize {
         let mut live = vec![false; self.instructions.len()];
         let (mut now, mut most) = (0, 0);
         for &at in order.iter().rev() {
@@ -206,10 +206,10 @@ fn position_or_push<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-pub struct Schedule([Vec<Value>; 8]);
+pub(super) struct Schedule([Vec<Value>; 8]);
 
 impl Schedule {
-    pub fn all(&self) -> impl Iterator<Item = Value> {
+    pub(super) fn all(&self) -> impl Iterator<Item = Value> {
         self.0.iter().flatten().copied()
     }
 }

@@ -21,9 +21,9 @@ const CALLEE_SAVED: [Register; 6] = [3, 5, 12, 13, 14, 15];
 const CALLER_SAVED: [Register; 8] = [1, 2, 6, 7, 8, 9, 10, 11];
 
 /// Rows of at least this many vectors start with a partial one, so that stores are aligned.
-pub const ALIGNED_FROM: usize = 24;
+pub(super) const ALIGNED_FROM: usize = 24;
 
-pub struct Function {
+pub(super) struct Function {
     /// The constant vectors, then the code.
     pub bytes: Vec<u8>,
     pub entry: usize,
@@ -38,7 +38,7 @@ struct Assembler<'a> {
 }
 
 /// The code holds the addresses of `meanings`, which must outlive it.
-pub fn assemble(body: &Body, listing: &Listing, meanings: &[(Func, DType)]) -> Function {
+pub(super) fn assemble(body: &Body, listing: &Listing, meanings: &[(Func, DType)]) -> Function {
     let code = Encoder { bytes: listing.pool.concat(), evex: listing.simd == Simd::Avx512 };
     let (entry, schedule) = (code.here(), listing.schedule());
     let registers = Registers::new(code, listing, &schedule, body.element_steps.len() + 1);
@@ -54,7 +54,7 @@ pub fn assemble(body: &Body, listing: &Listing, meanings: &[(Func, DType)]) -> F
 /// The widest outputs, of which the first is aligned in long rows.
 ///
 /// A reduction's order must not depend on addresses, so a body that has one aligns nothing.
-pub fn aligned_outputs(body: &Body) -> PerOperand<usize> {
+pub(super) fn aligned_outputs(body: &Body) -> PerOperand<usize> {
     let operands = body.outputs.iter().map(|output| output.operand);
     let widest = operands.clone().map(|at| body.element_steps[at]).fold(4, u8::max);
     let reduces = body.outputs.iter().any(|output| output.reduce.is_some());

@@ -16,14 +16,14 @@ use crate::map::body::{self, Body, Output, Stage};
 use crate::map::maths::Real;
 
 /// How many elements one vector holds, if the body's types suit generated code.
-pub fn lanes(body: &Body, simd: Simd) -> Option<usize> {
+pub(super) fn lanes(body: &Body, simd: Simd) -> Option<usize> {
     let mut numbers = body.live().map(|(_, node)| node.dtype).filter(|&dtype| dtype != DType::Bool);
     let widest = numbers.try_fold(0, |widest, dtype| Some(widest.max(width(dtype)? as usize)))?;
     simd.bytes().checked_div(widest)
 }
 
 /// The instructions, with at most `copies` vectors in the main loop.
-pub fn lower(body: &Body, simd: Simd, copies: usize) -> Option<Listing> {
+pub(super) fn lower(body: &Body, simd: Simd, copies: usize) -> Option<Listing> {
     let listing = RefCell::new(Listing::new(simd, lanes(body, simd)?));
     let writer = Writer(&listing);
     let (width, count) = (writer.widest(), Address::Frame(offset_of!(Frame, count)));
@@ -200,9 +200,10 @@ impl<'a> Pass<'a> {
     fn total(&self, output: &Output, op: ReduceOp, copy: usize) -> Option<Lane<'a>> {
         let dtype = self.body.nodes[output.value].dtype;
         let zero = self.writer.splat(width(dtype)?, 0);
-        let start = match op {
-            ReduceOp::Sum if dtype.is_float() => zero.constant(-0.0),
-            _ => zero.constant_bits(super::bits(op.identity(dtype))),
+        let start = if op == ReduceOp::Sum && dtype.is_float() {
+            zero.constant(-0.0)
+        } else {
+            zero.constant_bits(super::bits(op.identity(dtype)))
         };
         let carried = Op::Carried { operand: output.operand, copy };
         let total = self.push_in(Part::Carried, carried, &[], zero.bytes());

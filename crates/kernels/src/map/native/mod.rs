@@ -56,7 +56,7 @@ struct Code {
 type Entry =
     unsafe extern "sysv64" fn(*const *mut u8, *const isize, usize, usize, *mut u8, *const u64);
 
-pub struct Native {
+pub(super) struct Native {
     code: Arc<Code>,
     /// The same code with streaming stores, for the tiles that suit them.
     streaming: Option<Box<(Streams, Arc<Code>)>>,
@@ -65,7 +65,7 @@ pub struct Native {
 
 impl Native {
     /// Machine code for the body, if it repays compiling and every operation has instructions.
-    pub fn new(
+    pub(super) fn new(
         body: &Body,
         constants: &[Scalar],
         nest: &Nest,
@@ -94,7 +94,7 @@ impl Native {
     /// # Safety
     /// The tile comes from the nest that the body was made for, and its elements are valid.
     #[inline]
-    pub unsafe fn run(&self, tile: Tile, frame: &mut Scratch) {
+    pub(super) unsafe fn run(&self, tile: Tile, frame: &mut Scratch) {
         let Tile { pointers, steps, rows, len } = tile;
         let code = match self.streaming.as_deref() {
             Some((streams, code)) if streams.suit(tile) => code,

@@ -30,7 +30,7 @@ struct State {
     assigned_to: Option<Value>,
 }
 
-pub struct Registers<'a> {
+pub(super) struct Registers<'a> {
     pub code: Encoder,
     pub listing: &'a Listing,
     states: Vec<State>,
@@ -46,23 +46,28 @@ pub struct Registers<'a> {
 }
 
 /// Where the address of an operand's current row is kept.
-pub fn base(operand: usize) -> Place {
+pub(super) fn base(operand: usize) -> Place {
     let spilled = || Place::frame(size_of::<Frame>() + 8 * operand);
     BASES.get(operand).map_or_else(spilled, |&register| Place::Register(register))
 }
 
 /// The registers that the instruction set has. The first mask register cannot pick lanes.
-pub fn available(simd: Simd) -> u64 {
+pub(super) fn available(simd: Simd) -> u64 {
     if simd == Simd::Avx512 { ((1 << 40) - 1) & !(1 << FIRST_MASK) } else { 0xFFFF }
 }
 
-pub fn members(set: u64) -> impl Iterator<Item = Register> {
+pub(super) fn members(set: u64) -> impl Iterator<Item = Register> {
     let rests = std::iter::successors(Some(set), |&rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as Register)
 }
 
 impl<'a> Registers<'a> {
-    pub fn new(code: Encoder, listing: &'a Listing, schedule: &Schedule, operands: usize) -> Self {
+    pub(super) fn new(
+        code: Encoder,
+        listing: &'a Listing,
+        schedule: &Schedule,
+        operands: usize,
+    ) -> Self {
         let state = State {
             register: None,
             home: None,
@@ -124,7 +129,7 @@ impl<'a> Registers<'a> {
     }
 
     /// Fills the registers that constants are pinned to.
-    pub fn load_pinned(&mut self, constants: &[Value]) {
+    pub(super) fn load_pinned(&mut self, constants: &[Value]) {
         for &value in constants {
             if let State { register: Some(register), home: Some(home), .. } = self.states[value] {
                 let place = self.place(home);
@@ -134,7 +139,7 @@ impl<'a> Registers<'a> {
     }
 
     /// Calls `emit` on each instruction of one part, keeping track of which values are needed.
-    pub fn walk(&mut self, order: &[Value], mut emit: impl FnMut(&mut Self, Value)) {
+    pub(super) fn walk(&mut self, order: &[Value], mut emit: impl FnMut(&mut Self, Value)) {
         let instructions = &self.listing.instructions;
         let mut later_uses = Vec::new();
         for (position, &at) in order.iter().enumerate().rev() {
@@ -171,7 +176,7 @@ impl<'a> Registers<'a> {
         }
     }
 
-    pub fn bytes(&self, value: Value) -> u8 {
+    pub(super) fn bytes(&self, value: Value) -> u8 {
         self.listing.instructions[value].bytes
     }
 
@@ -187,7 +192,7 @@ impl<'a> Registers<'a> {
     }
 
     /// The address as an operand of the very next instruction. It may go through `RAX`.
-    pub fn place(&mut self, address: Address) -> Place {
+    pub(super) fn place(&mut self, address: Address) -> Place {
         match address {
             Address::Frame(offset) => Place::frame(offset),
             Address::Code(offset) => Place::Code(offset),
@@ -201,7 +206,7 @@ impl<'a> Registers<'a> {
         }
     }
 
-    pub fn load(&mut self, register: Register, place: Place, bytes: u8) {
+    pub(super) fn load(&mut self, register: Register, place: Place, bytes: u8) {
         let opcode = match place {
             _ if bytes == MASK => x86::MASK_LOAD,
             Place::Register(source) if source == register => return,
@@ -211,7 +216,7 @@ impl<'a> Registers<'a> {
         self.code.vector(Vector::new(opcode, bytes, register, place));
     }
 
-    pub fn store(&mut self, register: Register, place: Place, bytes: u8) {
+    pub(super) fn store(&mut self, register: Register, place: Place, bytes: u8) {
         let opcode = if bytes == MASK { x86::MASK_STORE } else { x86::STORE.of(Width::Four) };
         self.code.vector(Vector::new(opcode, bytes, register, place));
     }
@@ -270,23 +275,23 @@ impl<'a> Registers<'a> {
     }
 
     /// Notes that the value can be read from `address` whenever it is needed.
-    pub fn leave_in_memory(&mut self, value: Value, address: Address) {
+    pub(super) fn leave_in_memory(&mut self, value: Value, address: Address) {
         self.states[value].home = Some(address);
     }
 
-    pub fn register_of(&self, value: Value) -> Option<Register> {
+    pub(super) fn register_of(&self, value: Value) -> Option<Register> {
         self.states[value].register
     }
 
     /// The value as an operand of the very next instruction.
-    pub fn place_of(&mut self, value: Value) -> Place {
+    pub(super) fn place_of(&mut self, value: Value) -> Place {
         match self.states[value] {
             State { register: Some(register), .. } => Place::Register(register),
             State { home, .. } => self.place(home.expect("a value is in a register or in memory")),
         }
     }
 
-    pub fn in_register(&mut self, value: Value) -> Register {
+    pub(super) fn in_register(&mut self, value: Value) -> Register {
         self.states[value].register.unwrap_or_else(|| {
             let home = self.states[value].home.expect("a value is in a register or in memory");
             let register = self.claim(value);
@@ -297,7 +302,7 @@ impl<'a> Registers<'a> {
     }
 
     /// Whether loading the value, where it could be read from memory, would save later reads.
-    pub fn is_reused_soon(&self, value: Value) -> bool {
+    pub(super) fn is_reused_soon(&self, value: Value) -> bool {
         self.states[value].next_use - self.position <= SOON
     }
 
@@ -317,14 +322,14 @@ impl<'a> Registers<'a> {
     }
 
     /// A register for a result. It may be that of an argument which is not needed again.
-    pub fn result(&mut self, result: Value) -> Register {
+    pub(super) fn result(&mut self, result: Value) -> Register {
         let listing = self.listing;
         listing.instructions[result].args.iter().for_each(|&arg| self.release(arg));
         self.claim_for_result(result)
     }
 
     /// A register for a result that starts as one of `choices`, and which of them that is.
-    pub fn result_from(&mut self, result: Value, choices: &[Value]) -> (Register, usize) {
+    pub(super) fn result_from(&mut self, result: Value, choices: &[Value]) -> (Register, usize) {
         let destination = self.destination(result);
         let reusable = choices.iter().enumerate().find_map(|(at, &choice)| {
             let State { register, next_use, .. } = self.states[choice];
@@ -346,7 +351,7 @@ impl<'a> Registers<'a> {
     }
 
     /// Makes `value` the running total.
-    pub fn assign(&mut self, total: Value, value: Value) {
+    pub(super) fn assign(&mut self, total: Value, value: Value) {
         match self.states[total].register.filter(|&register| !self.is_shared(register)) {
             Some(register) => {
                 let place = self.place_of(value);

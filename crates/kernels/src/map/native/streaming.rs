@@ -16,7 +16,7 @@ const LINE_BYTES: usize = 64;
 const MOST_NODES_FOR_PART_LINES: usize = 16;
 
 /// The outputs to stream, and what their tiles must be like.
-pub struct Streams {
+pub(super) struct Streams {
     operands: PerOperand<usize>,
     inputs: usize,
     vector_bytes: usize,
@@ -24,7 +24,7 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn new(body: &Body, nest: &Nest, lanes: usize) -> Option<Streams> {
+    pub(super) fn new(body: &Body, nest: &Nest, lanes: usize) -> Option<Streams> {
         let operands = aligned_outputs(body);
         let size = usize::from(body.element_steps[*operands.first()?]);
         let elements = nest.tile_rows * nest.tile_len;
@@ -44,7 +44,7 @@ impl Streams {
     }
 
     /// Whether aligning one output aligns them all, in every row, and none is also an input.
-    pub fn suit(&self, tile: Tile) -> bool {
+    pub(super) fn suit(&self, tile: Tile) -> bool {
         let phase = |at: usize| {
             (
                 tile.pointers[at].addr() % self.vector_bytes,

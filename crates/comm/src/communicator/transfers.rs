@@ -1,0 +1,132 @@
+//! Point-to-point transfers.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::{Communicator, MAX_TAG};
+use crate::command::{Callback, Command, Receive, Source};
+use crate::transport::{Lane, Span};
+use crate::{Error, Result};
+
+impl Communicator {
+    /// Starts sending `len` bytes.
+    ///
+    /// # Safety
+    /// The bytes must stay readable and unchanged until `done` runs.
+    pub unsafe fn send(
+        &self,
+        peer: usize,
+        tag: u32,
+        bytes: *const u8,
+        len: usize,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let source = Source::Lent(span(bytes.cast_mut(), len));
+        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
+    }
+
+    /// Starts receiving exactly `len` bytes. A message of another size is used up, leaves the
+    /// memory as it was, and gives [`Error::SizeMismatch`].
+    ///
+    /// # Safety
+    /// The memory must stay writable, and untouched by anyone else, until `done` runs.
+    pub unsafe fn recv(
+        &self,
+        peer: usize,
+        tag: u32,
+        into: *mut u8,
+        len: usize,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let command = self.recv_command(peer, tag, Some(span(into, len)), without_bytes(done));
+        self.submit(peer, tag, command);
+    }
+
+    /// Starts sending a vector. Either kind of receive can take it.
+    pub fn send_bytes(
+        &self,
+        peer: usize,
+        tag: u32,
+        bytes: impl Into<Arc<Vec<u8>>>,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let source = Source::Owned(bytes.into());
+        self.submit(peer, tag, self.send_command(peer, tag, source, without_bytes(done)));
+    }
+
+    /// Starts sending bytes straight from their holder, which is kept until they have gone.
+    pub fn send_held(
+        &self,
+        peer: usize,
+        tag: u32,
+        holder: Arc<dyn AsRef<[u8]> + Send + Sync>,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let bytes = (*holder).as_ref();
+        let (start, len) = (bytes.as_ptr(), bytes.len());
+        let done = move |result| {
+            drop(holder);
+            done(result);
+        };
+        // SAFETY: the callback keeps the holder, which is shared and so cannot change its bytes.
+        unsafe { self.send(peer, tag, start, len, done) }
+    }
+
+    /// Starts receiving a message of any size.
+    pub fn recv_bytes(
+        &self,
+        peer: usize,
+        tag: u32,
+        done: impl FnOnce(Result<Vec<u8>>) + Send + 'static,
+    ) {
+        self.submit(peer, tag, self.recv_command(peer, tag, None, Box::new(done)));
+    }
+
+    pub(crate) fn send_command(
+        &self,
+        peer: usize,
+        tag: u32,
+        source: Source,
+        done: Callback,
+    ) -> Command {
+        let lane = Lane { context: self.0.context, tag };
+        self.unless_closed(Command::Send { peer, lane, source, chunk: self.chunk_bytes(), done })
+    }
+
+    pub(crate) fn recv_command(
+        &self,
+        peer: usize,
+        tag: u32,
+        into: Option<Span>,
+        done: Callback,
+    ) -> Command {
+        let lane = Lane { context: self.0.context, tag };
+        self.unless_closed(Command::Receive { peer, lane, receive: Receive { into, done } })
+    }
+
+    fn unless_closed(&self, command: Command) -> Command {
+        if self.0.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
+    }
+
+    pub(crate) fn checked(&self, peer: usize, tag: u32, command: Command) -> Command {
+        match self.check_rank(peer) {
+            Err(error) => command.refused(error),
+            Ok(()) if tag > MAX_TAG => command.refused(Error::BadTag(tag)),
+            Ok(()) => command,
+        }
+    }
+
+    fn submit(&self, peer: usize, tag: u32, command: Command) {
+        self.engine().submit(self.checked(peer, tag, command));
+    }
+}
+
+/// An empty buffer may have any address, even null.
+pub(crate) fn span(start: *mut u8, len: usize) -> Span {
+    Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
+}
+
+pub(crate) fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
+    Box::new(move |result| done(result.map(drop)))
+}
