@@ -117,6 +117,18 @@ def test_a_counter_object_counts_again_after_it_is_cleared():
         assert counts == {"calls": 2}
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("pick", [np.take, np.repeat])
+def test_takes_and_repeats_are_in_c_order_so_that_ravel_is_a_view(pick, axis, order):
+    def function(x):
+        picked = pick(x, [2, 0, 1], axis)
+        picked.ravel()[::2] = -1
+        return picked
+
+    check(function, lambda: [np.arange(27.0).reshape(3, 3, 3).copy(order)])
+
+
 def test_a_set_that_was_empty_is_watched():
     flags = set()
     jitted = Interpreted(lambda x: -x if "negate" in flags else x)

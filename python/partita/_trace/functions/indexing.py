@@ -30,7 +30,9 @@ def take(
     if 0 in a.shape[:axis]:  # NumPy then reads no index, so none is out of range.
         shape = (*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
         return store_exact(out, record("full", a.dtype, shape, 0))
-    return store_exact(out, a[(*[slice(None)] * axis, current().as_array(indices))])
+    taken = a[(*[slice(None)] * axis, current().as_array(indices))]
+    # Unlike a subscript, `take` always gives C order.
+    return store_exact(out, taken.copy() if taken.ndim else taken)
 
 
 def _along_axis(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:

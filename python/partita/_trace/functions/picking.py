@@ -41,7 +41,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     (a, axis), counts = _lines(a, axis), np.asarray(_fixed(repeats, "np.repeat"))
     if counts.size == 1 and counts.ndim <= 1 and counts.dtype.kind in "iu":
         return record("repeat", a, counts.item(), axis)
-    return _at_fixed_positions(a, axis, np.repeat(np.arange(a.shape[axis]), counts))
+    return _at_fixed_positions(a, axis, np.repeat(np.arange(a.shape[axis]), counts)).copy()
 
 
 @implements("numpy.delete")
