@@ -44,3 +44,9 @@ def test_a_missing_file_is_the_same_error_everywhere(read, tmp_path):
     with pytest.raises(FileNotFoundError, match="absent") as raised:
         read(tmp_path / "absent")
     assert "os error" not in str(raised.value)
+
+
+def test_a_plan_names_the_array_that_does_not_suit_it():
+    plan = partita.compile(lambda x, pair: x + pair[0] * pair[1], X, (X, X))
+    with pytest.raises(partita.ArgumentError, match=r"`pair_1` .* float64\[4\], but is int8\[4\]"):
+        plan(X, pair=(X, X.astype("int8")))

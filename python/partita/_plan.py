@@ -14,7 +14,7 @@ from partita._options import Options, Settings
 from partita._report import Report
 from partita._run_errors import ArgumentError
 from partita._saving import Saver
-from partita._signatures import outline
+from partita._signatures import changed_array, outlines
 from partita._trace import signature
 
 #: How many signatures a plan remembers as suiting it.
@@ -70,7 +70,7 @@ class Plan(Runner):
         self._first = self._new_binding(cluster, args, kwargs)
         self._native = self._first.engine
         self._bindings: dict[Hashable, Binding] = {self._signature: self._first}
-        self._outlines = tuple(map(outline, args)), {k: outline(v) for k, v in kwargs.items()}
+        self._outlines = outlines(args, kwargs)
 
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         """Other arguments suit the plan if tracing them gives the same graph."""
@@ -89,10 +89,13 @@ class Plan(Runner):
             and self._settings.places.of(traced) == self._settings.places.of(first)
         ):
             change = first.stale_because(args, kwargs) if key == self._signature else None
-            raise ArgumentError(
-                "the arguments do not suit this plan: "
+            cause = changed_array(self.__wrapped__, self._outlines, outlines(args, kwargs)) or (
                 f"{change or 'the shape, dtype, layout or fixed value of one of them'} has changed "
-                "since it was made. Compile again, or use partita.jit, which does so when needed"
+                "since it was made"
+            )
+            raise ArgumentError(
+                f"the arguments do not suit this plan: {cause}. Compile again, or use partita.jit, "
+                "which does so when needed"
             )
         if len(self._bindings) >= _SIGNATURES:
             self._bindings = {self._signature: self._first}

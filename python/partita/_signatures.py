@@ -12,6 +12,8 @@ import numpy as np
 
 from partita._trace import Spec, spec
 
+Outlines = tuple[tuple[Any, ...], dict[str, Any]]
+
 #: Stands for an argument that a bundle cannot describe.
 _UNSUITED = object()
 _DEEPEST = 32
@@ -38,17 +40,39 @@ def outline(argument: Any, around: tuple[int, ...] = ()) -> Any:
     return argument if is_fixed else _UNSUITED
 
 
-def parameters(
+def outlines(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Outlines:
+    return tuple(map(outline, args)), {key: outline(value) for key, value in kwargs.items()}
+
+
+def changed_array(function: Callable[..., Any], planned: Outlines, given: Outlines) -> str | None:
+    """Names an array whose shape or dtype is not the planned one."""
+    before = dict(leaves(dict(_named(function, *planned))))
+    for name, new in leaves(dict(_named(function, *given))):
+        old = before.get(name)
+        if isinstance(old, Spec) and isinstance(new, Spec):
+            was, now = (f"{it.dtype}{list(it.shape)}" for it in (old, new))
+            if was != now:
+                return f"`{name}` was planned as {was}, but is {now}"
+    return None
+
+
+def _named(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[tuple[str, Any]]:
-    """Each outlined argument, with its name."""
     try:
         known = inspect.signature(function).parameters.values()
         names = [it.name for it in known if it.kind <= it.POSITIONAL_OR_KEYWORD][: len(args)]
     except (TypeError, ValueError):
         names = []
     names += [f"input{index}" for index in range(len(names), len(args))]
-    named = [*zip(names, args, strict=True), *kwargs.items()]
+    return [*zip(names, args, strict=True), *kwargs.items()]
+
+
+def parameters(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[tuple[str, Any]]:
+    """Each outlined argument, with its name."""
+    named = _named(function, args, kwargs)
     for name, leaf in leaves(dict(named)):
         if leaf is _UNSUITED:
             raise refusal(
