@@ -22,7 +22,6 @@ from manual import PAGES, ROOT
 
 REFERENCE = ROOT / "docs/reference.md"
 EXAMPLES = [page for page in PAGES if page.parent.name == "docs" or page == ROOT / "README.md"]
-EXAMPLES.remove(ROOT / "docs/devices.md")
 MOST_EXCUSES = 6
 
 
@@ -97,7 +96,10 @@ class Reader:
 
 
 @pytest.mark.parametrize("page", [page for page in EXAMPLES if to_run(page)], ids=name)
-def test_the_examples_run(page, tmp_path_factory, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path_factory, tmp_path, monkeypatch, request):
+    if page.name == "devices.md":
+        request.getfixturevalue("opencl")
+        monkeypatch.setenv("PARTITA_CACHE_DIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     reader = Reader(page, tmp_path_factory.mktemp("tools"), monkeypatch)
     for block in to_run(page):
