@@ -10,6 +10,7 @@ may use those and the other be a bundle.
 import collections
 import functools
 import random
+import re
 import sys
 import tempfile
 import traceback
@@ -220,7 +221,7 @@ class Program:
 
         our_file, their_file = (self.folder / f"{name}-{who}.npy" for who in ("ours", "theirs"))
         with np.errstate(all="ignore"):
-            expected = define(source, name, ORACLE)(*theirs, their_file)
+            expected = define(copying_first(source), name, ORACLE)(*theirs, their_file)
         function = define(source, name, our_module(rng, self.cluster.ranks, self.seen))
         bundle = self.folder / name if is_bundle else None
         plan = self.plan(function, [*ours, our_file], options, bundle)
@@ -248,6 +249,11 @@ class Program:
             "bundle": isinstance(plan, LoadedPlan),
         }
         self.seen.update(feature for feature, sign in signs.items() if sign)
+
+
+def copying_first(source):
+    """In `a[::2] = a[:3]` NumPy misses the overlap, and reads what it has just written."""
+    return re.sub(r"\] = v\d+\[.*\]$", r"\g<0>.copy()", source, flags=re.MULTILINE)
 
 
 def define(source, name, module):
