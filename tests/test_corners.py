@@ -79,7 +79,16 @@ def by_import():
     return CALLS
 
 
-@pytest.mark.parametrize("read", [by_import, lambda: getattr(THIS_MODULE, "CALLS", None)])
+@pytest.mark.parametrize(
+    "read",
+    [
+        by_import,
+        lambda: getattr(THIS_MODULE, "CALLS", None),
+        lambda: globals()["CALLS"],
+        lambda: globals().get("CALLS"),
+        lambda: eval("abs(CALLS)", globals()),
+    ],
+)
 def test_a_counter_that_is_read_through_its_module_is_current(read):
     def function(x):
         global CALLS
@@ -89,6 +98,19 @@ def test_a_counter_that_is_read_through_its_module_is_current(read):
     jitted = Interpreted(function)
     for _ in range(3):
         assert_same(jitted(X), X * CALLS)
+
+
+def test_globals_is_written_and_searched_by_name_but_not_listed():
+    def function(x):
+        globals()["CALLS"] += 2
+        return x * CALLS + ("X" in globals()) + 2 * ("abs" in globals())
+
+    jitted, before = Interpreted(function), CALLS
+    for calls in (before + 2, before + 4):
+        assert_same(jitted(X), X * calls + 1)
+        assert calls == CALLS
+    with pytest.raises(errors.UnsupportedOperationError, match="one name at a time"):
+        Interpreted(lambda x: x * len(list(globals())))(X)
 
 
 def test_a_count_leaves_the_other_items_alone():

@@ -6,9 +6,11 @@ import builtins
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from partita import errors
 from partita._trace import bytecode, proxies, python_builtins, stand_ins
+from partita._trace.refusals import refusal
 
 if TYPE_CHECKING:
     from partita._trace.capture import Capture
@@ -63,7 +65,7 @@ class Namespace(dict[str, Any]):
         if name in python_builtins.CALLED and bytecode.is_loading_callee(frame):
             return python_builtins.CALLED[name]
         if name == "globals":
-            return lambda: self
+            return lambda: Globals(self)
         return python_builtins.FUNCTIONS.get(name) or vars(builtins)[name]
 
     def assigned(self) -> Iterator[tuple[str, Any]]:
@@ -74,3 +76,35 @@ class Namespace(dict[str, Any]):
     def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
         module = builtins.__import__(name, *args, **kwargs)
         return self._capture.value(self._capture.tape.constant(module), name)
+
+
+class Globals(dict[str, Any]):
+    """What `globals()` gives a clone. It is a `dict` because `eval` takes nothing else."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        super().__init__(__builtins__=namespace)
+        self._namespace = namespace
+
+    def __getitem__(self, name: str) -> Any:
+        return self._namespace.load(name, sys._getframe(1), builtin=False)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._namespace.globals[name] = value
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, MISSING) is not MISSING
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        try:
+            return self._namespace.load(name, sys._getframe(1), builtin=False)
+        except KeyError:
+            return default
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "a trace cannot follow all of globals() at once; read or assign one name at a time",
+        )
+
+    __iter__ = __len__ = __delitem__ = __or__ = __ior__ = _refuse
+    keys = values = items = copy = update = setdefault = pop = popitem = clear = _refuse
