@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from contextlib import suppress
@@ -51,6 +52,8 @@ def join_launch() -> None:
     if launch is None:
         return
     _native.preload_mpi()
+    # mpi4py finalises MPI after these hooks have run.
+    atexit.register(_native.prepare_to_finalize)
     (rank, size), process, report = launch, os.getpid(), sys.excepthook
 
     def end_job(

@@ -32,6 +32,8 @@ pub(crate) struct Engine {
     /// The progress thread is asleep until it is rung, or about to be.
     parked: AtomicBool,
     stopped: AtomicBool,
+    /// The progress thread has been told to end early.
+    retired: AtomicBool,
     /// With no progress thread: lets every engine that shares the library take a turn.
     drive_all: Option<fn() -> Result<Turn>>,
 }
@@ -76,6 +78,7 @@ impl Engine {
             news: Bell::default(),
             parked: AtomicBool::new(true),
             stopped: AtomicBool::new(false),
+            retired: AtomicBool::new(false),
             drive_all,
         });
         if engine.has_thread() {
@@ -89,7 +92,14 @@ impl Engine {
     }
 
     pub(crate) fn has_thread(&self) -> bool {
-        self.drive_all.is_none()
+        self.drive_all.is_none() && !self.retired.load(SeqCst)
+    }
+
+    /// Once this returns, only callers use the transport.
+    pub(crate) fn retire_thread(&self) {
+        let _between_turns = lock(&self.matcher);
+        self.retired.store(true, SeqCst);
+        self.work.ring();
     }
 
     /// Once true, this engine has made its last call to the transport.
@@ -184,6 +194,9 @@ impl Engine {
         loop {
             let seen = self.work.rings();
             let mut matcher = lock(&self.matcher);
+            if !self.has_thread() {
+                return;
+            }
             let turn = self.turn(&mut matcher);
             self.parked.store(!turn.needs_polls, SeqCst);
             drop(matcher);

@@ -41,7 +41,9 @@ pub use bulk::Operand;
 pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
 pub use cores::CoreShare;
 pub use error::{Error, Result};
-pub use mpi::{Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi};
+pub use mpi::{
+    Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi, prepare_to_finalize,
+};
 pub use segment::Segment;
 pub use watch::{Absence, Watch};
 pub use window::{SharedBytes, Window};

@@ -120,6 +120,11 @@ pub fn abort_job(code: i32) {
     comm::abort_job(code)
 }
 
+#[pyfunction]
+pub fn prepare_to_finalize(py: Python<'_>) {
+    py.detach(comm::prepare_to_finalize);
+}
+
 /// Loads the launcher's MPI, so that mpi4py finds the same one. A failure is reported by the
 /// first use of MPI, which a program may never make.
 #[pyfunction]

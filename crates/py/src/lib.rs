@@ -35,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster::launcher, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;
+    module.add_function(wrap_pyfunction!(cluster::prepare_to_finalize, module)?)?;
     function::spmd::register(module)?;
     schedule::register(module)?;
     trace::register(module)

@@ -13,7 +13,7 @@ mod wire;
 
 pub use launcher::{Family, Launcher, launcher};
 pub(crate) use rma::{Attached, Rma};
-pub use session::abort_job;
+pub use session::{abort_job, prepare_to_finalize};
 
 use std::sync::{Mutex, OnceLock};
 

@@ -165,7 +165,7 @@ impl Session {
         let engines = lock(&self.engines).clone();
         engines.iter().for_each(|engine| engine.submit(Command::Stop));
         while !engines.iter().all(|engine| engine.is_stopped()) {
-            let stuck = self.thread_level < THREAD_MULTIPLE && drive_all().is_err();
+            let stuck = engines.iter().any(|engine| !engine.has_thread()) && drive_all().is_err();
             if stuck || limit.is_some_and(|limit| start.elapsed() > limit) {
                 return false;
             }
@@ -204,8 +204,22 @@ unsafe extern "C" fn never_copy(
     0
 }
 
+/// For a program that started MPI itself, to call just before `MPI_Finalize`.
+///
+/// MPICH 4.0 stops locking on entry to that function, before it runs any callback, and then aborts
+/// if another thread was inside it. So there our threads end now, and whoever waits does their work.
+pub fn prepare_to_finalize() {
+    let Some(session) = SESSION.get() else { return };
+    let is_rank = session.process == std::process::id();
+    if is_rank && !session.initialised_here && session.api.family == Family::Mpich {
+        let engines = lock(&session.engines).clone();
+        engines.iter().for_each(|engine| engine.retire_thread());
+    }
+}
+
 extern "C" fn before_finalize(_: usize, _: c_int, _: usize, _: usize) -> c_int {
     if let Some(session) = SESSION.get() {
+        prepare_to_finalize();
         session.stop_engines(None);
         // SAFETY: this thread is inside `MPI_Finalize`, and all our peers have said goodbye.
         unsafe { rma::free_all() };

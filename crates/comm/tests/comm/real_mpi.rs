@@ -110,6 +110,9 @@ fn a_host_program_may_start_and_finalise_mpi() {
             scenarios::transfers_move_by_themselves(&comm);
         }
         let keeps_the_thread_polling = recv(&world, world.rank(), 0, 1);
+        partita_comm::prepare_to_finalize();
+        assert_eq!(world.has_progress_thread(), host.1 == Family::OpenMpi);
+        world.barrier(&patient()).unwrap();
         host.finalize();
         assert_eq!(keeps_the_thread_polling.wait(), Err(Error::Closed));
         assert_eq!(world.barrier(&patient()), Err(Error::Closed));
