@@ -36,6 +36,9 @@ def _snapshot(value: Any, is_users: Callable[[type], bool], depth: int = _DEPTH)
     """The data in an object, as a list that changes when it does."""
     if type(value) in PLAIN:
         return [repr(value)]
+    if hasattr(type(value), "__array__") and type(value).__module__.startswith("partita._trace"):
+        # A traced array that the function left in the object has no data.
+        return [id(value)]
     if isinstance(value, np.ndarray) and value.dtype == object:
         return [value.shape, _snapshot(list(value.flat), is_users, depth)]
     if isinstance(value, np.ndarray | np.generic | array.array | bytearray | memoryview):
