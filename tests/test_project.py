@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -55,6 +56,13 @@ def test_every_crate_has_a_permissive_licence(crates):
     licences = {crate["name"]: crate["license"] or "" for crate in crates}
     assert "faer" in licences
     assert {name: text for name, text in licences.items() if not is_permitted(text)} == {}
+
+
+def test_the_wheel_carries_current_notices_of_its_crates():
+    subprocess.run([sys.executable, ROOT / "scripts/write-notices", "--check"], check=True)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert "THIRD-PARTY-NOTICES" in project["license-files"]
+    assert "\nfaer (MIT)" in (ROOT / "THIRD-PARTY-NOTICES").read_text(encoding="utf-8")
 
 
 def test_every_python_dependency_has_a_permissive_licence():
