@@ -1,6 +1,7 @@
 """The stub of the native module is true, and the public names are the intended ones."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -34,6 +35,25 @@ def test_every_error_is_in_one_module():
         value = getattr(partita, name)
         if inspect.isclass(value) and issubclass(value, Exception):
             assert getattr(partita.errors, name) is value
+
+
+@pytest.mark.parametrize("module", [partita, partita.errors, partita.order, partita.compat])
+def test_no_public_name_shows_a_private_module(module):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isclass(value) or inspect.isfunction(value):
+            assert "._" not in value.__module__, name
+            assert pickle.loads(pickle.dumps(value)) is value
+
+
+MADE = "Cluster Jitted Op Plan Report Request Resident Schedule Spec Spmd World"
+
+
+@pytest.mark.parametrize("name", MADE.split())
+@pytest.mark.parametrize("args", [(), (len,), ((3, 3), "float64")])
+def test_a_class_that_a_function_makes_names_that_function(name, args):
+    with pytest.raises(TypeError, match=f"^{name} cannot be made directly: use "):
+        getattr(partita, name)(*args)
 
 
 def undocumented(label, value):

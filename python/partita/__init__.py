@@ -2,7 +2,7 @@
 
 from partita import compat, errors, order
 from partita._array_dict import ArrayDict
-from partita._bundle import load_plan
+from partita._bundle_loading import load_plan
 from partita._cluster import Cluster
 from partita._costs import MachineInfo, TaskInfo, ValueInfo
 from partita._files import load, save
@@ -14,7 +14,12 @@ from partita._plan import Plan, Run, ScheduledTask, compile
 from partita._pool import Pool
 from partita._report import Report
 from partita._resident import Resident
-from partita._run_errors import (
+from partita._schedule import Schedule, Slot, schedule
+from partita._spmd import Spmd, SpmdOptions, spmd
+from partita._trace import Op, Spec, op, spec
+from partita._trace.messages import Request, irecv, isend, recv, send
+from partita._world import World, join_launch, world
+from partita.errors import (
     ArgumentError,
     CommunicationError,
     DeviceError,
@@ -24,12 +29,9 @@ from partita._run_errors import (
     MessageError,
     PerformanceWarning,
     RemoteError,
+    TraceError,
+    VerificationError,
 )
-from partita._schedule import Schedule, Slot, schedule
-from partita._spmd import Spmd, SpmdOptions, spmd
-from partita._trace import Op, Spec, op, spec
-from partita._trace.messages import Request, irecv, isend, recv, send
-from partita._world import World, join_launch, world
 
 __all__ = [
     "ArgumentError",
@@ -60,7 +62,9 @@ __all__ = [
     "Spmd",
     "SpmdOptions",
     "TaskInfo",
+    "TraceError",
     "ValueInfo",
+    "VerificationError",
     "World",
     "__version__",
     "compat",
@@ -85,5 +89,10 @@ __all__ = [
     "world",
 ]
 
+# Reprs, help() and pickles then use the public names, which last.
+for _name in __all__:
+    if getattr(globals()[_name], "__module__", "").startswith("partita._"):
+        globals()[_name].__module__ = __name__
+
 join_launch()
-del join_launch
+del join_launch, _name

@@ -7,21 +7,10 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
-
 from partita import _native
+from partita._checks import check_numeric
 from partita._ranks import OnEveryRank, ranks_of
-from partita._run_errors import PerformanceWarning
-
-
-def check_numeric(array: object, what: str) -> None:
-    """Raises unless `array` is a NumPy array that its elements alone describe."""
-    if type(array) is not np.ndarray and (
-        not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray)
-    ):
-        raise TypeError(f"{what} must be a NumPy array, not {type(array).__name__}")
-    if array.dtype.kind not in "biufc":
-        raise TypeError(f"{what} must have a numeric dtype, not {array.dtype}")
+from partita.errors import PerformanceWarning
 
 
 class ArrayDict(OnEveryRank, Mapping[Hashable, Any]):

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from partita import _native
 from partita._cluster import Cluster, default_cluster, working_alone
+from partita._made import make
 from partita._options import Settings
 from partita._resident import Resident
-from partita._switches import switches, verified
+from partita._switches import switches
 from partita._trace import Traced, inline, is_tracing, static_keys, trace
+from partita._verifying import verified
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -41,6 +43,9 @@ def _as_task(function: Callable[..., Any]) -> Callable[..., list[NDArray[Any]]]:
 class Runner:
     """Calls a function through the binding that a subclass finds for the arguments."""
 
+    #: Tells the tracer that a call from a traced function is one of `__wrapped__`.
+    _joins_traces = True
+
     def __init__(
         self, function: Callable[..., Any], settings: Settings, cluster: Cluster | None
     ) -> None:
@@ -65,7 +70,9 @@ class Runner:
             raise
         outputs = binding.engine.run(inputs, binding.ops, saves)
         if self._settings.is_resident:
-            outputs = [Resident(x, cluster) if type(x) is _native.Resident else x for x in outputs]
+            outputs = [
+                make(Resident, x, cluster) if type(x) is _native.Resident else x for x in outputs
+            ]
         # Running the function again would change its files again.
         if switches.verifying and not saves:
             return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)

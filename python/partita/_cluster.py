@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import os
 import threading
 import warnings
@@ -13,28 +12,32 @@ from types import EllipsisType
 from typing import Any, TypeVar
 
 from partita import _native
-from partita._run_errors import PerformanceWarning
+from partita._checks import positive
+from partita._made import Made, make
 from partita._simulated import run_ranks
+from partita.errors import PerformanceWarning
 
 T = TypeVar("T")
 
 #: "gpu", "all" or a part of a device's name, or a list with one of those or `None` for each rank.
 Devices = str | Sequence[str | None] | None
+#: The call that makes an equal cluster in another process.
+_Recipe = tuple[Callable[..., "Cluster"], tuple[Any, ...]]
 
 
-class Cluster:
+class Cluster(metaclass=Made):
     """Ranks, their cores and their devices. It keeps its threads and memory between calls."""
 
-    _native: _native.Cluster
-    _recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
+    _made_by = "Cluster.local(), .simulated(ranks), .mpi() or .from_file(path)"
+
     #: The mpi4py communicator that it was made from.
     _comm: Any = None
     #: For one rank's end of a simulated cluster: that cluster, and the rank's spmd functions.
     _whole: Cluster | None = None
     _functions: dict[Any, Any]
 
-    def __init__(self, *_args: object, **_kwargs: object) -> None:
-        raise TypeError("use Cluster.local(), .simulated(ranks), .mpi() or .from_file(path)")
+    def __init__(self, native: _native.Cluster, recipe: _Recipe | None) -> None:
+        self._native, self._recipe = native, recipe
 
     @staticmethod
     def local(cores: int | None = None, devices: Devices = None) -> Cluster:
@@ -43,8 +46,10 @@ class Cluster:
         It uses devices only if `devices` says which: "gpu", "all" or a part of their name.
         """
         count = None if cores is None else positive("cores", cores)
-        return _wrap(
-            _equip(_native.Cluster.local(count), devices), (Cluster.local, (cores, devices))
+        return make(
+            Cluster,
+            _equip(_native.Cluster.local(count), devices),
+            (Cluster.local, (cores, devices)),
         )
 
     @staticmethod
@@ -57,7 +62,9 @@ class Cluster:
         The ranks share out the `devices`, which may be a list that says what each rank takes.
         """
         native = _native.Cluster.simulated(positive("ranks", ranks), positive("cores", cores), seed)
-        return _wrap(_equip(native, devices), (Cluster.simulated, (ranks, cores, seed, devices)))
+        return make(
+            Cluster, _equip(native, devices), (Cluster.simulated, (ranks, cores, seed, devices))
+        )
 
     @staticmethod
     def mpi(comm: Any = None, devices: Devices | EllipsisType = ...) -> Cluster:
@@ -71,7 +78,7 @@ class Cluster:
         native = _job()._native if comm is None else _adopt(comm)
         if devices is not ...:
             native = native.with_devices(_selections(native, devices))
-        cluster = _wrap(native, None)
+        cluster = make(Cluster, native, None)
         cluster._comm = comm
         return cluster if comm is None else _announce(cluster)
 
@@ -82,13 +89,13 @@ class Cluster:
         Plans for it can be made anywhere, and run wherever the job has as many ranks.
         """
         native = _native.Cluster.described(os.fspath(path), is_working_alone())
-        return _announce(_wrap(native, (Cluster.from_file, (os.path.abspath(path),))))
+        return _announce(make(Cluster, native, (Cluster.from_file, (os.path.abspath(path),))))
 
     @staticmethod
     def from_slurm() -> Cluster:
         """The nodes, tasks and memory of the Slurm job that this process is in."""
         native = _native.Cluster.described(None, is_working_alone())
-        return _announce(_wrap(native, (Cluster.from_slurm, ())))
+        return _announce(make(Cluster, native, (Cluster.from_slurm, ())))
 
     def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> list[T]:
         """Calls `function` once for each simulated rank, on a thread each, and lists the results.
@@ -97,7 +104,7 @@ class Cluster:
         """
 
         def as_rank(native: _native.Cluster) -> T:
-            end = _default.end = _wrap(native, self._recipe)
+            end = _default.end = make(Cluster, native, self._recipe)
             end._whole, end._functions = self, {}
             try:
                 return function(*args, **kwargs)
@@ -128,19 +135,10 @@ class Cluster:
     def __repr__(self) -> str:
         return repr(self._native)
 
-    def __reduce__(self) -> tuple[Callable[..., Cluster], tuple[Any, ...]]:
+    def __reduce__(self) -> _Recipe:
         if self._recipe is None:
             raise TypeError("an MPI cluster with its own communicator or devices cannot be pickled")
         return self._recipe
-
-
-def positive(name: str, value: Any) -> int:
-    """`value` as a count of at least 1."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= (count := operator.index(value)) < 2**63:
-        raise ValueError(f"{name} must be at least 1 and below 2**63, not {value!r}")
-    return count
 
 
 def _selections(native: _native.Cluster, devices: Any) -> list[str | None]:
@@ -157,14 +155,6 @@ def _selections(native: _native.Cluster, devices: Any) -> list[str | None]:
 
 def _equip(native: _native.Cluster, devices: Devices) -> _native.Cluster:
     return native if devices is None else native.with_devices(_selections(native, devices))
-
-
-def _wrap(
-    native: _native.Cluster, recipe: tuple[Callable[..., Cluster], tuple[Any, ...]] | None
-) -> Cluster:
-    cluster = object.__new__(Cluster)
-    cluster._native, cluster._recipe = native, recipe
-    return cluster
 
 
 def _adopt(comm: Any) -> _native.Cluster:
@@ -190,7 +180,7 @@ def _announce(cluster: Cluster) -> Cluster:
 
 @functools.cache
 def _job() -> Cluster:
-    return _announce(_wrap(_native.Cluster.mpi(), (Cluster.mpi, ())))
+    return _announce(make(Cluster, _native.Cluster.mpi(), (Cluster.mpi, ())))
 
 
 @functools.cache

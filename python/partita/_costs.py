@@ -1,7 +1,5 @@
 """What the user's cost functions are shown."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

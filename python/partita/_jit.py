@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 import sys
 import threading
@@ -14,10 +13,12 @@ from typing import Any, Self, Unpack, overload
 
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
+from partita._made import Made, make
 from partita._options import Options, Settings
 from partita._plan import Plan
-from partita._run_errors import PerformanceWarning
 from partita._trace import signature
+from partita._trace.signature import positional_names
+from partita.errors import PerformanceWarning
 
 #: How many plans one function keeps.
 CACHED_PLANS = 64
@@ -34,8 +35,10 @@ class _Entry:
         self.key, self.plan, self.binding, self.used = key, plan, plan._first, next(_clock)
 
 
-class Jitted(Runner):
+class Jitted(Runner, metaclass=Made):
     """A function that is planned once for each signature that it is called with."""
+
+    _made_by = "partita.jit(function)"
 
     _plan_type = Plan
 
@@ -72,7 +75,7 @@ class Jitted(Runner):
                 entry.used = next(_clock)
                 return entry
         entry = _Entry(
-            key, self._plan_type(self.__wrapped__, self._settings, cluster, args, kwargs)
+            key, make(self._plan_type, self.__wrapped__, self._settings, cluster, args, kwargs)
         )
         self._remember(entry)
         self._count_plan(stale, args, kwargs)
@@ -98,7 +101,9 @@ class Jitted(Runner):
             for key, value in given
         }
         if self._plans_made == SUSPICIOUS_PLANS:
-            changed = [self._parameter(key) for key in now if now[key] != before.get(key)]
+            names = [*positional_names(self.__wrapped__, len(args)), *kwargs]
+            pairs = zip(names, now, strict=True)
+            changed = [f"`{name}`" for name, key in pairs if now[key] != before.get(key)]
             cause = f"the shape, dtype or fixed value of {' and '.join(changed) or 'an argument'}"
             if stale:
                 cause = stale[0].binding.traced.stale_because(args, kwargs) or cause
@@ -110,13 +115,6 @@ class Jitted(Runner):
                 stacklevel=_frames_to_user(),
             )
 
-    def _parameter(self, key: int | str) -> str:
-        names = getattr(inspect.unwrap(self.__wrapped__), "__code__", None)
-        offset = inspect.ismethod(self.__wrapped__)
-        if isinstance(key, int) and names is not None and key + offset < names.co_argcount:
-            key = names.co_varnames[key + offset]
-        return f"argument {key}" if isinstance(key, int) else f"`{key}`"
-
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
@@ -124,13 +122,13 @@ class Jitted(Runner):
     def __get__(self, instance: object, owner: type | None = None) -> Self | JittedMethod:
         return self if instance is None else JittedMethod(self, instance)
 
-    def __reduce__(self) -> str | tuple[type[Jitted], tuple[Callable[..., Any], Options]]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if a decorator has put it in its function's place; plans never travel."""
         name = getattr(self, "__qualname__", "")
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self.__wrapped__, self._settings.given))
+        return name if found is self else (make, (Jitted, self.__wrapped__, self._settings.given))
 
     def __repr__(self) -> str:
         return f"jit({getattr(self, '__qualname__', self.__wrapped__)})"
@@ -140,6 +138,7 @@ class JittedMethod:
     """A jitted function bound to an instance."""
 
     __slots__ = ("__func__", "__self__")
+    _joins_traces = True
 
     def __init__(self, function: Jitted, instance: object) -> None:
         self.__func__, self.__self__ = function, instance
@@ -190,5 +189,5 @@ def jit(
         outputs   "resident" leaves results on their ranks, and "root" gives them to rank 0
     """
     if function is None:
-        return lambda function: Jitted(function, options)
-    return Jitted(function, options)
+        return lambda function: make(Jitted, function, options)
+    return make(Jitted, function, options)

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from partita._jit import Jitted
+from partita._made import make
 from partita._options import Options
 from partita._resident import Resident
 from partita._switches import switches
@@ -101,7 +102,7 @@ def _jit(function: Callable[..., Any], options: Options, state: Any) -> Jitted:
         for known, given, jitted in _jitted:
             if known is function and given == options:
                 return jitted
-        jitted = Jitted(function, options)
+        jitted = make(Jitted, function, options)
         # It serves every loop of the program, so many plans are no sign of a mistake.
         jitted._plans_made = -(2**63)
         _jitted[:] = [(function, options, jitted), *_jitted[: _KEPT - 1]]

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
 from partita import _native, order
-from partita._cluster import Cluster, positive
+from partita._checks import positive
+from partita._cluster import Cluster
 from partita._costs import CommTime, CompTime, native_commtime, native_comptime
 from partita._places import Places
 

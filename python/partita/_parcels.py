@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita._jit import Jitted
-from partita._run_errors import RemoteError
+from partita._made import make
+from partita.errors import RemoteError
 
 # A smaller buffer is cheaper to copy than to send as a message of its own.
 _ATTACHMENT_BYTES = 32 << 10
@@ -42,7 +43,7 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
             # the bytes do not depend on reference counts, so a callable keeps its digest.
             return marshal.loads, (marshal.dumps(obj, 2),)
         if isinstance(obj, Jitted) and obj.__module__ == "__main__":
-            return Jitted, (obj.__wrapped__, obj._settings.given)
+            return make, (Jitted, obj.__wrapped__, obj._settings.given)
         if isinstance(obj, type):
             return NotImplemented if obj in _key_classes else self._reduce_class(obj)
         return super().reducer_override(obj)

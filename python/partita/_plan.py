@@ -8,14 +8,15 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Unpack
 
 from partita import _native
+from partita._bundle_saving import Saver
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
+from partita._made import Made, make
 from partita._options import Options, Settings
+from partita._outlines import changed_array, outlines
 from partita._report import Report
-from partita._run_errors import ArgumentError
-from partita._saving import Saver
-from partita._signatures import changed_array, outlines
 from partita._trace import signature
+from partita.errors import ArgumentError
 
 #: How many signatures a plan remembers as suiting it.
 _SIGNATURES = 16
@@ -52,8 +53,10 @@ class Run(NamedTuple):
     """From devices to their hosts."""
 
 
-class Plan(Runner):
+class Plan(Runner, metaclass=Made):
     """A checked schedule of a function, with what it is predicted to cost. Call it to run it."""
+
+    _made_by = "partita.compile(function, *args) or partita.load_plan(folder)"
 
     _cluster: Cluster
 
@@ -161,7 +164,7 @@ class Plan(Runner):
         native.annotate(self._title, self._source_line)
         if path is not None and native.leads:
             native.save(os.fspath(path))
-        return Report(native)
+        return make(Report, native)
 
     @property
     def _title(self) -> str:
@@ -186,6 +189,6 @@ def compile(function: Callable[..., Any], /, *args: Any, **options: Unpack[Optio
     Other ranks take no part until the plan is called.
     """
     settings = Settings(options)
-    plan = Plan(function, settings, settings.cluster or default_cluster(), args, {})
+    plan = make(Plan, function, settings, settings.cluster or default_cluster(), args, {})
     plan._native.compiled()
     return plan

@@ -13,10 +13,10 @@ import numpy as np
 
 from partita import _native
 from partita._cluster import Cluster, working_alone
-from partita._pool_window import Array, Op, Window
-from partita._progress import Batch, with_progress
+from partita._pool_progress import Batch, with_progress
+from partita._pool_window import Array, Fold, Window
 from partita._ranks import OnEveryRank, ranks_of
-from partita._run_errors import CommunicationError
+from partita.errors import CommunicationError
 
 Task = Callable[..., Any]
 
@@ -161,7 +161,7 @@ class Pool(OnEveryRank):
         self._meet("get", rank)
         return self._window.get(rank)
 
-    def accumulate(self, op: Op = "sum") -> None:
+    def accumulate(self, op: Fold = "sum") -> None:
         """Folds every rank's array into the master's. The workers' arrays stay as they are.
 
         `op` is "sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor", "bxor", or an

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita import _native
-from partita._array_dict import check_numeric
+from partita._checks import check_numeric
 
 Array = NDArray[Any]
-Op = str | Callable[[Any, Any], Any]
+Fold = str | Callable[[Any, Any], Any]
 
 WINDOW_TYPES = ("sendrecv", "RMA")
 OPS: dict[str, np.ufunc] = {
@@ -65,7 +65,7 @@ class Window:
         self._pool.get(_describe(f"get({rank})", packed), rank, packed, result)
         return result.astype(memory.dtype, copy=False)
 
-    def accumulate(self, op: Op) -> None:
+    def accumulate(self, op: Fold) -> None:
         with self.checking():
             memory = self._opened()
             if self._rank == 0 and not memory.flags.writeable:
@@ -112,7 +112,7 @@ def _describe(operation: str, array: Array) -> str:
     return f"{operation} on {array.dtype} of shape {array.shape}"
 
 
-def _combiner(op: Op, dtype: np.dtype[Any]) -> tuple[str, Callable[..., Any]]:
+def _combiner(op: Fold, dtype: np.dtype[Any]) -> tuple[str, Callable[..., Any]]:
     """The operation's name, and a function of two arrays and a third for the result."""
     function = OPS.get(op) if isinstance(op, str) else op
     if not callable(function):

@@ -6,10 +6,13 @@ import html
 import os
 
 from partita import _native
+from partita._made import Made
 
 
-class Report:
+class Report(metaclass=Made):
     """A plan beside its latest call, as `Plan.report` gives it. A notebook shows it as a page."""
+
+    _made_by = "plan.report()"
 
     def __init__(self, native: _native.Report) -> None:
         self._native = native

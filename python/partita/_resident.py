@@ -23,6 +23,8 @@ class Resident(Spec):
     Its memory is freed once every rank has let go of it.
     """
 
+    _made_by = 'partita.put(array), or a call with outputs="resident"'
+
     __slots__ = ("__weakref__", "_native", "cluster")
     _native: NativeResident
     cluster: Cluster

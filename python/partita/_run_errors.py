@@ -1,68 +1,22 @@
-"""Errors that planning or a call can raise, and how one rank's exception reaches the others."""
+"""How the engine's errors become exceptions, and how one rank's exception reaches the others."""
 
 from __future__ import annotations
 
+import builtins
 import pickle
 import traceback
 
 from numpy.linalg import LinAlgError
 
-
-class ArgumentError(TypeError):
-    """The arguments do not suit the plan."""
-
-
-class InfeasibleError(ValueError):
-    """No plan meets the limits that were set."""
-
-
-class DisagreementError(ValueError):
-    """The ranks did not all make the same call."""
-
-
-class MessageError(ValueError):
-    """Hand-placed messages do not fit together."""
-
-
-class CommunicationError(RuntimeError):
-    """MPI could not start, or another rank has exited or not arrived."""
-
-
-class DeviceError(RuntimeError):
-    """A device or its driver is missing, or has failed."""
-
-
-class RemoteError(RuntimeError):
-    """Another rank raised an exception that this one cannot rebuild."""
-
-
-class InternalError(RuntimeError):
-    """A fault in Partita itself."""
-
-
-class PerformanceWarning(UserWarning):
-    """Results are right, but something makes them slower than they need be."""
-
-
-_OWN = (
-    ArgumentError,
-    InfeasibleError,
-    DisagreementError,
-    MessageError,
-    CommunicationError,
-    DeviceError,
-    InternalError,
-)
-_BORROWED = (LinAlgError, IndexError, ValueError, MemoryError, KeyboardInterrupt)
-_BY_NAME: dict[str, type[BaseException]] = {kind.__name__: kind for kind in _OWN + _BORROWED}
-
-for _kind in (*_OWN, RemoteError, PerformanceWarning):
-    _kind.__module__ = "partita"
+from partita import errors
+from partita.errors import RemoteError
 
 
 def from_engine(name: str, message: str) -> BaseException:
-    """The exception for an error of the engine."""
-    return _BY_NAME[name](message)
+    """The exception for an error of the engine, which names its class."""
+    kinds = {**vars(builtins), **vars(errors), "LinAlgError": LinAlgError}
+    error: BaseException = kinds[name](message)
+    return error
 
 
 def encode(error: BaseException) -> tuple[str, bytes]:

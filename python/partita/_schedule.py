@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partita import _native
-from partita._cluster import positive
+from partita._checks import positive
+from partita._made import Made, make
 
 FilePath = str | os.PathLike[str]
 
@@ -26,8 +27,10 @@ class Slot(NamedTuple):
     end: float
 
 
-class Schedule:
+class Schedule(metaclass=Made):
     """A machine and a start for each task, and how far that can be from the best."""
+
+    _made_by = "partita.schedule(problem)"
 
     makespan: float
     lower_bound: float
@@ -124,7 +127,7 @@ def schedule(
         "max_makespan": max_makespan,
     }
     try:
-        return Schedule(_native.solve(request))
+        return make(Schedule, _native.solve(request))
     except ValueError as error:
         # The caller never saw the JSON made from a dictionary, so a line of it names no place.
         if text and (found := re.fullmatch(r"(?s)(.*) at line (\d+) column \d+", str(error))):

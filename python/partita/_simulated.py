@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from partita import _native
-from partita._run_errors import CommunicationError
+from partita.errors import CommunicationError
 
 T = TypeVar("T")
 

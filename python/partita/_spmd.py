@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, Unpack, overload
 
@@ -10,6 +9,7 @@ from partita import _native
 from partita._call import Args, Kwargs, Runner
 from partita._cluster import Cluster, handle_of, own_end
 from partita._jit import Jitted
+from partita._made import make
 from partita._options import Options
 from partita._plan import Plan
 from partita._switches import switches
@@ -53,6 +53,8 @@ class _OwnJitted(_OwnRunner, Jitted):
 class Spmd(Jitted):
     """A function that this rank plans for its own cores, once for each signature."""
 
+    _made_by = "partita.spmd(function)"
+
     def __init__(self, function: Callable[..., Any], options: SpmdOptions) -> None:
         shared: Any = {key: value for key, value in options.items() if key not in ("peers", "comm")}
         super().__init__(function, shared)
@@ -92,7 +94,7 @@ class Spmd(Jitted):
         return own
 
     def _make_own(self, end: Cluster | None) -> Jitted:
-        own = _OwnJitted(self.__wrapped__, self._settings.given)
+        own = make(_OwnJitted, self.__wrapped__, self._settings.given)
         cluster, settings = end or self._cluster, own._settings
         if self._external and (end or cluster is None or not cluster._is_simulated):
             comm = self._comm if self._comm is not None or cluster is None else cluster._comm
@@ -108,7 +110,9 @@ class Spmd(Jitted):
 
     def __reduce__(self) -> Any:
         by_name = super().__reduce__()
-        return by_name if isinstance(by_name, str) else (Spmd, (self.__wrapped__, self._options))
+        if isinstance(by_name, str):
+            return by_name
+        return make, (Spmd, self.__wrapped__, self._options)
 
     def __repr__(self) -> str:
         return f"spmd({getattr(self, '__qualname__', self.__wrapped__)})"
@@ -127,5 +131,5 @@ def spmd(
     they first run together, their messages are checked. `SpmdOptions` lists the options.
     """
     if function is None:
-        return functools.partial(Spmd, options=options)
-    return Spmd(function, options)
+        return lambda function: make(Spmd, function, options)
+    return make(Spmd, function, options)

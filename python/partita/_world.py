@@ -10,10 +10,13 @@ from types import TracebackType
 
 from partita import _native
 from partita._cluster import Cluster, of_launch, own_end
+from partita._made import Made, make
 
 
-class World:
+class World(metaclass=Made):
     """The ranks that the launcher started, or this process alone. `world()` gives it."""
+
+    _made_by = "partita.world()"
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -43,7 +46,7 @@ class World:
 
 def world() -> World:
     """This process's rank and the job's size. Under a launcher, the first call starts MPI."""
-    return World(own_end() or of_launch())
+    return make(World, own_end() or of_launch())
 
 
 def join_launch() -> None:

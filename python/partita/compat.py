@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from partita._array_dict import ArrayDict, check_numeric
+from partita._array_dict import ArrayDict
+from partita._checks import check_numeric
 from partita._pool import Pool
-from partita._pool_window import OPS, WINDOW_TYPES, Array, Op
+from partita._pool_window import OPS, WINDOW_TYPES, Array, Fold
 from partita._ranks import alone, ranks_of
-from partita._run_errors import DisagreementError
+from partita.errors import DisagreementError
 
 __all__ = ["MPIWhirlPool", "RMA_Dict", "RMA_DictElement"]
 
@@ -180,7 +181,7 @@ class MPIWhirlPool(Pool):
         self.close_window()
 
 
-def _translated(op: Any) -> Op:
+def _translated(op: Any) -> Fold:
     if type(op).__module__ != "mpi4py.MPI":
         return op  # type: ignore[no-any-return]
     from mpi4py import MPI

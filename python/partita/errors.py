@@ -3,18 +3,6 @@
 Mistakes that NumPy also refuses, such as shapes that do not match, keep NumPy's exception types.
 """
 
-from partita._run_errors import (
-    ArgumentError,
-    CommunicationError,
-    DeviceError,
-    DisagreementError,
-    InfeasibleError,
-    InternalError,
-    MessageError,
-    PerformanceWarning,
-    RemoteError,
-)
-
 __all__ = [
     "ArgumentError",
     "ArraySubclassError",
@@ -77,6 +65,42 @@ class TraceTooLongError(TraceError, RuntimeError):
 
 class ExceptionHandlerError(TraceError, RuntimeError):
     """An operation that may fail when it runs lies inside a `try` that would catch its error."""
+
+
+class ArgumentError(TypeError):
+    """The arguments do not suit the plan."""
+
+
+class InfeasibleError(ValueError):
+    """No plan meets the limits that were set."""
+
+
+class DisagreementError(ValueError):
+    """The ranks did not all make the same call."""
+
+
+class MessageError(ValueError):
+    """Hand-placed messages do not fit together."""
+
+
+class CommunicationError(RuntimeError):
+    """MPI could not start, or another rank has exited or not arrived."""
+
+
+class DeviceError(RuntimeError):
+    """A device or its driver is missing, or has failed."""
+
+
+class RemoteError(RuntimeError):
+    """Another rank raised an exception that this one cannot rebuild."""
+
+
+class InternalError(RuntimeError):
+    """A fault in Partita itself."""
+
+
+class PerformanceWarning(UserWarning):
+    """Results are right, but something makes them slower than they need be."""
 
 
 class VerificationError(AssertionError):

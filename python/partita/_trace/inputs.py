@@ -146,11 +146,11 @@ class Inputs:
     def _join_overlapping(self, new: _Placed, memory: NDArray) -> None:
         group = new.group = [new]
         for other in self._arrays:
-            if other.group is not group and _overlap(memory, other.memory):
+            if other.group is not group and overlap(memory, other.memory):
                 group.extend(other.group)
                 for member in other.group:
                     member.group = group
-        if len(group) > 1 or _may_overlap_itself(memory):
+        if len(group) > 1 or may_overlap_itself(memory):
             record("share_memory", [(m.whole, m.memory.ctypes.data) for m in group])  # type: ignore[union-attr]
 
     def number(self, slot: int, name: str) -> TracedArray:
@@ -243,12 +243,12 @@ class Inputs:
             )
 
 
-def _overlap(first: NDArray, second: NDArray | None) -> bool:
+def overlap(first: NDArray, second: NDArray | None) -> bool:
     # Bounded work keeps this quick; when it runs out the answer is yes, which is always safe.
     return second is not None and np.may_share_memory(first, second, max_work=100_000)  # type: ignore[arg-type]
 
 
-def _may_overlap_itself(array: NDArray) -> bool:
+def may_overlap_itself(array: NDArray) -> bool:
     reach = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if length > 1 and stride < reach:

@@ -9,16 +9,19 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from partita._made import Made, make
 from partita._native import record
-from partita._run_errors import MessageError
 from partita._trace.refusals import current, is_tracing
 from partita._trace.spec import spec
+from partita.errors import MessageError
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
 
-class Request:
+class Request(metaclass=Made):
     """A message that has been started. One that is never awaited is awaited as the call ends."""
+
+    _made_by = "partita.isend or partita.irecv"
 
     def __init__(self, handle: Any, direction: str, peer: int, tag: int, like: Any) -> None:
         self._handle, self._result = handle, None
@@ -57,7 +60,7 @@ def isend(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Request:
     """Starts sending `x`, as it is now, to rank `dest`."""
     peer, tag = _address("send", dest, tag)
     array = current().as_array(x)
-    return Request(record("isend", array, peer, tag), "send", peer, tag, array)
+    return make(Request, record("isend", array, peer, tag), "send", peer, tag, array)
 
 
 def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIndex = 0) -> Request:
@@ -69,7 +72,7 @@ def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIn
             "this machine's byte order"
         )
     handle = record("irecv", spec(shape, dtype), peer, tag)
-    return Request(handle, "receive", peer, tag, handle)
+    return make(Request, handle, "receive", peer, tag, handle)
 
 
 def send(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from partita._made import Made, make
 from partita._native import record
 from partita._trace.containers import leaves, map_leaves
 from partita._trace.refusals import current, is_tracing
@@ -21,7 +22,7 @@ class _Operand:
     """Marks the place of a traced value among an op's arguments."""
 
     def __init__(self, value: Any) -> None:
-        self.spec, self.form = Spec(value.shape, value.dtype), value._form
+        self.spec, self.form = make(Spec, value.shape, value.dtype), value._form
 
     def receive(self, array: np.ndarray[Any, Any]) -> Any:
         array.flags.writeable = False  # The task has a copy, so a write would be lost.
@@ -30,8 +31,10 @@ class _Operand:
         )
 
 
-class Op:
+class Op(metaclass=Made):
     """A function that a trace records as one task. Outside a trace it is the function itself."""
+
+    _made_by = "partita.op(function, result)"
 
     def __init__(
         self,
@@ -166,5 +169,5 @@ def op(
     if result is ...:
         raise TypeError("partita.op needs the spec of its result, as in op(function, result=spec)")
     if function is None:
-        return lambda function: Op(function, result, cost, ranks)
-    return Op(function, result, cost, ranks)
+        return lambda function: make(Op, function, result, cost, ranks)
+    return make(Op, function, result, cost, ranks)

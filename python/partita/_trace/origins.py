@@ -63,6 +63,4 @@ def is_ours(file: str) -> bool:
 
 def is_jitted(value: object) -> bool:
     """Whether the value is Partita's wrapper around a function, which a trace looks through."""
-    home = type(value).__module__
-    is_wrapper = home.partition(".")[0] == "partita" and not home.startswith("partita._trace")
-    return is_wrapper and hasattr(value, "__wrapped__")
+    return hasattr(type(value), "_joins_traces") and hasattr(value, "__wrapped__")

@@ -60,6 +60,18 @@ def static_keys(function: Callable[..., Any], static: int | str | Static) -> fro
     return frozenset(keys)
 
 
+def positional_names(
+    function: Callable[..., Any], count: int, fallback: str = "argument {}"
+) -> list[str]:
+    """What the function calls its first `count` arguments, or else `fallback` with the position."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    except (TypeError, ValueError):
+        names = []
+    return names + [fallback.format(position) for position in range(len(names), count)]
+
+
 def plain_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """The array as a base-class view, unless that would lose part of its meaning."""
     if type(array) is np.ndarray:

@@ -8,10 +8,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from partita._made import Made, make
+
 
 @dataclass(frozen=True, slots=True)
-class Spec:
+class Spec(metaclass=Made):
     """Stands for an array in C order, which is writable unless it is resident."""
+
+    _made_by = "partita.spec(shape, dtype)"
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -40,7 +44,7 @@ def spec(
         raise TypeError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
     if any(length < 0 for length in lengths):
         raise ValueError(f"negative dimensions are not allowed: {lengths}")
-    return Spec(lengths, np.dtype(dtype), resident=bool(resident))
+    return make(Spec, lengths, np.dtype(dtype), resident=bool(resident))
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:

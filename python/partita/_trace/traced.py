@@ -21,7 +21,7 @@ from partita._trace.origins import UserCode
 from partita._trace.refusals import current, random_refusal
 from partita._trace.results import Results, Standing
 from partita._trace.session import Session
-from partita._trace.signature import Static, plain_array, static_keys
+from partita._trace.signature import Static, plain_array, positional_names, static_keys
 from partita._trace.spec import Spec
 from partita._trace.stand_ins import warn_if_trapping
 
@@ -172,15 +172,6 @@ def _global_random_state() -> object:
     return pickle.dumps(state)
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return [f"argument {i}" for i in range(count)]
-    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return [names[i] if i < len(names) else f"argument {i}" for i in range(count)]
-
-
 def _definition(function: Any) -> Any:
     """The Python function behind a decorator, a partial or a method."""
     function = inspect.unwrap(function)
@@ -245,7 +236,7 @@ def _attempt(
     with session.recording(sys._getframe()):
         warn_if_trapping(np.geterr())
         try:
-            names = _parameter_names(function, len(args))
+            names = positional_names(function, len(args))
             traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
             traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
             result = inline(function, traced_args, traced_kwargs)

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from partita._native import record
 from partita._trace.functions.creation import linspace
-from partita._trace.functions.joins import along, as_array, with_leading_axes
 from partita._trace.functions.shapes import concatenate
+from partita._trace.operands import along, as_array, with_leading_axes
 from partita._trace.table import implements
 
 #: Up to this many taps, a convolution is a sum of shifted slices, which fuse.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from partita._native import record
+from partita._trace.operands import as_array
 from partita._trace.refusals import current, unsupported
 from partita._trace.table import dynamic_shape, implements
 from partita._trace.ufuncs import store
@@ -19,7 +20,7 @@ def _ordered(array: Any, order: str | None) -> Any:
 @implements("numpy.full", creates=True)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
     if dtype is None:
-        dtype = current().as_array(fill_value).dtype
+        dtype = as_array(fill_value).dtype
     return _ordered(record("full", dtype, shape, fill_value), order)
 
 
@@ -47,7 +48,7 @@ def full_like(
     subok: bool = True,
     shape: Any = None,
 ) -> Any:
-    a = current().as_array(a)
+    a = as_array(a)
     dtype = a.dtype if dtype is None else dtype
     if shape is not None:
         return full(shape, fill_value, dtype, order)
@@ -147,7 +148,7 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Any:
-    result = current().as_array(object)
+    result = as_array(object)
     order = order or "K"
     converts = dtype is not None and np.dtype(dtype) != result.dtype
     reorders = order in "CF" and not record("is_contiguous", result, order)

@@ -6,6 +6,7 @@ import numpy as np
 
 from partita._native import record
 from partita._trace.functions.indexing import nonzero
+from partita._trace.operands import as_array
 from partita._trace.refusals import current
 from partita._trace.table import implements
 from partita._trace.ufuncs import store
@@ -30,7 +31,7 @@ def clip(
     min: Any = None,
     max: Any = None,
 ) -> Any:
-    result = current().as_array(a)
+    result = as_array(a)
     low, high = a_min if min is None else min, a_max if max is None else max
     if result.dtype.kind in "iu":
         limits = np.iinfo(result.dtype)
@@ -46,7 +47,7 @@ def clip(
 
 @implements("numpy.round", "numpy.around", method=True)
 def round_(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    a = current().as_array(a)
+    a = as_array(a)
     if a.dtype.kind == "c":
         parts = [round_(part, decimals) for part in (a.real, a.imag)]
         return store(out, record("ufunc", "complex", parts, None))
@@ -87,7 +88,7 @@ def iterable(y: Any) -> bool:
 
 @implements("numpy.iscomplexobj")
 def iscomplexobj(x: Any) -> bool:
-    return current().as_array(x).dtype.kind == "c"
+    return bool(as_array(x).dtype.kind == "c")
 
 
 @implements("numpy.isrealobj")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
 from partita._native import record
-from partita._trace.functions.joins import as_array
+from partita._trace.operands import as_array, flattened_over
 from partita._trace.refusals import unsupported
 from partita._trace.table import implements
 
@@ -118,12 +118,3 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     vectors, shape = flattened_over(as_array(x), axis, keepdims)
     return norm(vectors, ord, -1).reshape(shape)[()]
-
-
-def flattened_over(a: Any, axis: Any, keepdims: bool) -> tuple[Any, list[int]]:
-    """`a` with the axes of a reduction merged into its last, and the shape of that reduction."""
-    axes = np.lib.array_utils.normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
-    moved, kept = record("moveaxis", a, axes, range(-len(axes), 0)), a.ndim - len(axes)
-    lines = moved.reshape(*moved.shape[:kept], int(np.prod(moved.shape[kept:])))
-    shape = [1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes]
-    return lines, shape

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
+from partita._trace.operands import as_array
 from partita._trace.refusals import current
 from partita._trace.selection import Positions
 from partita._trace.table import implements
@@ -16,11 +17,11 @@ from partita._trace.ufuncs import store_exact
 def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
-    a = current().as_array(a)
+    a = as_array(a)
     if axis is None or a.ndim == 0:
         a = a.ravel()
     axis = normalize_axis_index(axis or 0, a.ndim)
-    indices = current().as_array(current().lift_index(indices)).astype(np.intp, copy=False)
+    indices = as_array(current().lift_index(indices)).astype(np.intp, copy=False)
     if mode == "wrap":
         indices = indices % a.shape[axis]
     elif mode == "clip":
@@ -30,13 +31,13 @@ def take(
     if 0 in a.shape[:axis]:  # NumPy then reads no index, so none is out of range.
         shape = (*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
         return store_exact(out, record("full", a.dtype, shape, 0))
-    taken = a[(*[slice(None)] * axis, current().as_array(indices))]
+    taken = a[(*[slice(None)] * axis, as_array(indices))]
     # Unlike a subscript, `take` always gives C order.
     return store_exact(out, taken.copy() if taken.ndim else taken)
 
 
 def _along_axis(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
-    indices = current().as_array(indices)
+    indices = as_array(indices)
     if indices.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
     if indices.ndim != arr.ndim:
@@ -51,7 +52,7 @@ def _along_axis(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
 
 @implements("numpy.take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    arr = current().as_array(arr)
+    arr = as_array(arr)
     if axis is None:
         arr = arr.ravel()
     return arr[_along_axis(arr, indices, axis or 0)]
@@ -59,13 +60,13 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 
 @implements("numpy.put_along_axis")
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
-    arr = current().as_array(arr)
+    arr = as_array(arr)
     arr[_along_axis(arr, indices, axis)] = values
 
 
 @implements("numpy.putmask")
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    a, mask, values = map(current().as_array, (a, mask, values))
+    a, mask, values = map(as_array, (a, mask, values))
     if mask.size != a.size:
         raise ValueError("putmask: mask and data must be the same size")
     if values.size:
@@ -75,7 +76,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements("numpy.nonzero", method=True)
 def nonzero(a: Any) -> tuple[Any, ...]:
-    a = current().as_array(a)
+    a = as_array(a)
     if a.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed")
     if current().is_known(a):
@@ -86,13 +87,13 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 
 @implements("numpy.flatnonzero")
 def flatnonzero(a: Any) -> Any:
-    return nonzero(current().as_array(a).ravel())[0]
+    return nonzero(as_array(a).ravel())[0]
 
 
 def _of_shape(function: Any) -> None:
     @implements(f"numpy.{function.__name__}")
     def indices_from(arr: Any, *args: Any, **kwargs: Any) -> Any:
-        like = np.broadcast_to(False, current().as_array(arr).shape)
+        like = np.broadcast_to(False, as_array(arr).shape)
         return current().run_now(function, (like, *args), kwargs)
 
 

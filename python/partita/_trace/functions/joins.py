@@ -10,23 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
 from partita._trace.functions.shapes import concatenate
+from partita._trace.operands import along, as_array, with_leading_axes
 from partita._trace.refusals import current, unsupported
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
-
-
-def as_array(value: Any) -> Any:
-    return current().as_array(value)
-
-
-def along(a: Any, axis: int, entry: Any) -> Any:
-    """`a` indexed by `entry` along one axis."""
-    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim), entry)]
-
-
-def with_leading_axes(value: Any, ndim: int) -> Any:
-    a = as_array(value)
-    return a if a.ndim >= ndim else a[(None,) * (ndim - a.ndim)]
 
 
 def _as_column(value: Any) -> Any:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
-from partita._trace.functions.joins import along, as_array
 from partita._trace.functions.shapes import concatenate
+from partita._trace.operands import along, as_array
 from partita._trace.refusals import current
 from partita._trace.table import dynamic_shape, implements
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from partita._native import record
-from partita._trace.functions.joins import as_array, with_leading_axes
+from partita._trace.operands import as_array, with_leading_axes
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
 

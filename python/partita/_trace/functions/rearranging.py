@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from partita._native import record
 from partita._trace.functions.creation import ones
-from partita._trace.functions.joins import along, as_array, broadcast_arrays
+from partita._trace.functions.joins import broadcast_arrays
 from partita._trace.functions.shapes import concatenate
+from partita._trace.operands import along, as_array
 from partita._trace.refusals import current, unsupported
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact

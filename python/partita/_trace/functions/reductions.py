@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from partita._native import record
-from partita._trace.refusals import current
+from partita._trace.operands import as_array
 from partita._trace.table import implements
 from partita._trace.ufuncs import reduce, store_exact
 
@@ -77,7 +77,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _averaged(a: Any, dtype: Any) -> Any:
-    a = current().as_array(a)
+    a = as_array(a)
     return a.astype(dtype or (a.dtype if a.dtype.kind in "fc" else float), copy=False)
 
 

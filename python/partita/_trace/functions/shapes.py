@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from partita._native import record
-from partita._trace.refusals import current, unsupported
+from partita._trace.operands import as_array
+from partita._trace.refusals import unsupported
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
 
 
 @implements("numpy.shape")
 def shape(a: Any) -> tuple[int, ...]:
-    return current().as_array(a).shape
+    return tuple(as_array(a).shape)
 
 
 @implements("numpy.ndim")
@@ -22,12 +23,12 @@ def ndim(a: Any) -> int:
 
 @implements("numpy.size")
 def size(a: Any, axis: int | None = None) -> int:
-    return current().as_array(a).size if axis is None else shape(a)[axis]
+    return as_array(a).size if axis is None else shape(a)[axis]
 
 
 @implements("numpy.reshape")
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
-    a = current().as_array(a)
+    a = as_array(a)
     result = record("reshape", record("copy", a, order or "C") if copy else a, shape, order or "C")
     if copy is False and a.size and record("allocation", result) != record("allocation", a):
         raise ValueError("Unable to avoid creating a copy while reshaping.")
@@ -121,7 +122,7 @@ def concatenate(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Any:
-    parts = [current().as_array(part) for part in arrays]
+    parts = [as_array(part) for part in arrays]
     if axis is None:
         parts = [part.ravel() for part in parts]
     if dtype is not None:

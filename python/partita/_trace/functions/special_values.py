@@ -6,7 +6,7 @@ import numpy as np
 
 from partita._native import record
 from partita._trace.functions import reductions
-from partita._trace.functions.joins import as_array
+from partita._trace.operands import as_array
 from partita._trace.table import implements
 
 

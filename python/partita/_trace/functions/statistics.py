@@ -9,9 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from partita._native import record
 from partita._trace.functions.creation import linspace
-from partita._trace.functions.factorisations import flattened_over
-from partita._trace.functions.joins import as_array, with_leading_axes
 from partita._trace.functions.shapes import concatenate
+from partita._trace.operands import as_array, flattened_over, with_leading_axes
 from partita._trace.refusals import current, unsupported
 from partita._trace.table import dynamic_shape, implements
 from partita._trace.ufuncs import store_exact

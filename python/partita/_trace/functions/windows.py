@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from partita._native import record
-from partita._trace.refusals import current, unsupported
+from partita._trace.operands import as_array
+from partita._trace.refusals import unsupported
 from partita._trace.table import implements
 
 
@@ -16,7 +17,7 @@ def sliding_window_view(
 ) -> Any:
     if writeable:
         raise unsupported("sliding_window_view with writeable=True")
-    x = current().as_array(x)
+    x = as_array(x)
     lengths = tuple(window_shape) if np.iterable(window_shape) else (window_shape,)
     axes = normalize_axis_tuple(
         range(x.ndim) if axis is None else axis, x.ndim, allow_duplicate=True

@@ -10,18 +10,10 @@ from typing import Any
 import numpy as np
 
 from partita import _native
+from partita._bundle_results import Output, describe, fresh_name, output_names, refusal
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster
-from partita._signatures import (
-    Output,
-    describe,
-    fresh_name,
-    leaves,
-    map_leaves,
-    output_names,
-    parameters,
-    refusal,
-)
+from partita._outlines import UNSUITED, leaves, map_leaves, named
 from partita._trace import Spec, Traced, trace
 from partita._trace.files import FileInput, _last_match, save_target
 from partita._trace.inputs import ArrayInput, NumberInput
@@ -45,8 +37,9 @@ class Saver(Runner):
     def save(self, folder: str, planned: Binding, args: Args, kwargs: Kwargs) -> None:
         """`args` and `kwargs` are outlines. The plan of `planned` is kept if it still suits."""
         assert self._cluster is not None
-        named = parameters(self.__wrapped__, args, kwargs)
-        for key, (name, value) in zip([*range(len(args)), *kwargs], named, strict=True):
+        parameters = named(self.__wrapped__, args, kwargs)
+        _check_describable(parameters)
+        for key, (name, value) in zip([*range(len(args)), *kwargs], parameters, strict=True):
             if key in self._static and any(isinstance(x, Spec) for _, x in leaves(value, name)):
                 raise refusal(f"`{name}` is a static array: make it a global or a closure's")
         binding = self._new_binding(self._cluster, args, kwargs)
@@ -55,7 +48,7 @@ class Saver(Runner):
             raise refusal(
                 "it changes something other than the elements of its arguments; return a copy"
             )
-        parts = {id(leaf): name for name, leaf in reversed([*leaves(dict(named))])}
+        parts = {id(leaf): name for name, leaf in reversed([*leaves(dict(parameters))])}
         files = _Files(traced, args, kwargs, parts)
 
         values, taken = traced._for_inputs(args, kwargs), list[str]()
@@ -88,7 +81,7 @@ class Saver(Runner):
                 return ["path", *files.uses[id(leaf)]]
             return ["fixed", repr(leaf)]
 
-        described = [(name, map_leaves(describe_leaf, x, tagged=True)) for name, x in named]
+        described = [(name, map_leaves(describe_leaf, x, tagged=True)) for name, x in parameters]
         suits = (
             planned.engine.computes(traced.graph)
             and not first.echoed_outputs
@@ -104,6 +97,15 @@ class Saver(Runner):
             list(zip(saves, files.saves, strict=True)),
             json.dumps([described, result, written]),
         )
+
+
+def _check_describable(parameters: list[tuple[str, Any]]) -> None:
+    for name, leaf in leaves(dict(parameters)):
+        if leaf is UNSUITED:
+            raise refusal(
+                f"`{name}` is not an array, a number, a string or a path, nor a tuple, a list or a "
+                "dict of them with strings for keys: pass its parts singly"
+            )
 
 
 def _elements(source: ArrayInput | NumberInput, values: list[Any]) -> np.ndarray[Any, Any]:

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partita import _native, _signatures
+from partita import _native
+from partita._bundle_results import build_result
 from partita._call import Args, Kwargs
-from partita._cluster import Cluster, _wrap, is_working_alone
+from partita._cluster import Cluster, is_working_alone
+from partita._made import make
 from partita._plan import Plan
-from partita._run_errors import ArgumentError
 from partita._trace import Spec, is_tracing
 from partita._trace.files import save_target
-from partita._trace.inputs import _may_overlap_itself, _overlap
+from partita._trace.inputs import may_overlap_itself, overlap
+from partita.errors import ArgumentError
 
 
 class LoadedPlan(Plan):
@@ -28,7 +30,7 @@ class LoadedPlan(Plan):
         self._folder, native = folder, None if cluster is None else cluster._native
         self._bundle = _native.Bundle(folder, native, is_working_alone())
         self._native = self._bundle  # type: ignore[assignment]
-        self._cluster = _wrap(self._bundle.cluster, None)
+        self._cluster = make(Cluster, self._bundle.cluster, None)
         self._types = {name: (dtype, tuple(shape)) for name, dtype, shape in self._bundle.inputs}
         # A plan that Rust saved has only its inputs and outputs.
         plain: list[Any] = [[(name, ["array", name]) for name in self._types], None, {}]
@@ -56,7 +58,7 @@ class LoadedPlan(Plan):
         for name, output in self._written.items():
             if outputs[output] is not None and not isinstance(given[name], Spec):
                 given[name][...] = outputs[output]
-        return _signatures.build(self._result, outputs) if self._result else tuple(outputs)
+        return build_result(self._result, outputs) if self._result else tuple(outputs)
 
     def _take(self, args: Args, kwargs: Kwargs) -> tuple[dict[str, Any], list[str], list[str]]:
         """The arrays by name, and the paths to load and to save."""
@@ -93,9 +95,9 @@ class LoadedPlan(Plan):
             if not (isinstance(array, np.ndarray) and array.flags.writeable):
                 raise ArgumentError(f"the plan changes `{name}`, which must be a writable array")
             for key, other in given.items():
-                if key != name and isinstance(other, np.ndarray) and _overlap(array, other):
+                if key != name and isinstance(other, np.ndarray) and overlap(array, other):
                     raise ArgumentError(f"the plan changes `{name}`, so `{key}` cannot overlap it")
-            if _may_overlap_itself(array):
+            if may_overlap_itself(array):
                 raise ArgumentError(f"the plan changes `{name}`, so it cannot overlap itself")
 
     def _array(self, name: str, value: Any) -> NDArray[Any] | None:
@@ -147,4 +149,4 @@ def load_plan(folder: str | os.PathLike[str], cluster: Cluster | None = None) ->
 
     The plan runs on `cluster`, or by default wherever the job has its number of ranks.
     """
-    return LoadedPlan(os.fspath(folder), cluster)
+    return make(LoadedPlan, os.fspath(folder), cluster)
