@@ -90,19 +90,11 @@ impl State {
         let (Op::View(map), &[source]) = (&node.op, &node.args[..]) else {
             return self.compute(value);
         };
-        let ty = self.graph.ty(value).clone();
-        if self.graph.ty(source).bytes().max(ty.bytes()) > WHOLE_BYTES {
+        if self.graph.ty(source).bytes().max(self.graph.ty(value).bytes()) > WHOLE_BYTES {
             return self.compute(value);
         }
         let map = map.clone();
-        let whole = self.compute(source)?;
-        Ok(Arc::new(Tensor::from_fn(ty, |index| {
-            let position = |axis: &partita_base::AxisMap| {
-                let along = axis.view_axis().map_or(0, |from| index[from]);
-                axis.start.wrapping_add_signed(axis.step * along as isize)
-            };
-            whole.at(&map.axes.iter().map(position).collect::<partita_base::Shape>())
-        })))
+        Ok(Arc::new(self.compute(source)?.view(&map)))
     }
 }
 

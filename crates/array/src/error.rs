@@ -64,7 +64,9 @@ impl From<InterpretError> for Error {
     fn from(error: InterpretError) -> Error {
         match &error {
             InterpretError::Failed { failure, .. } => failure.into(),
-            _ => Error { kind: ErrorKind::Unsupported, message: error.to_string() },
+            InterpretError::Unsupported { .. } | InterpretError::BadInput(_) => {
+                Error { kind: ErrorKind::Unsupported, message: error.to_string() }
+            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use partita_base::DType;
 use partita_ir::Op;
 
+use crate::axes::resolve_axis;
 use crate::error::ensure;
-use crate::views::resolve_axis;
 use crate::{Array, Order, Padding, Result, promote};
 
 /// Which direction of a transform divides by its length: NumPy's `norm`.

@@ -3,10 +3,11 @@
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use partita_base::{AxisMap, IndexMap, Kind};
+use partita_ir::MAX_AXES;
 
 use crate::error::{ensure, error};
 use crate::fancy::settle;
-use crate::views::MAX_AXES;
+
 use crate::{Array, Casting, Form, Operand, Result};
 
 /// One entry of a subscript. Negative positions count from the end.

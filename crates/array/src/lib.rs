@@ -22,6 +22,7 @@
 
 mod address;
 mod array;
+mod axes;
 mod concrete;
 mod create;
 mod deferred;
@@ -37,6 +38,7 @@ mod loops;
 mod mask;
 mod message;
 mod norm;
+mod operand;
 mod operators;
 mod overlap;
 mod products;
@@ -53,6 +55,7 @@ mod windows;
 
 pub use address::{Address, Pick};
 pub use array::{Array, Form};
+use axes::broadcast_shapes;
 pub use error::{Error, ErrorKind, Result};
 pub use factor::{LeastSquares, Svd};
 pub use fft::Scaling;
@@ -61,11 +64,11 @@ pub use layout::Order;
 pub use mask::Masked;
 pub use message::Request;
 pub use norm::Norm;
+pub use operand::{Number, Operand};
 pub use overlap::Placed;
-pub use promote::{Casting, Number, Operand, promote, result_type};
+pub use promote::{Casting, promote, result_type};
 pub use rearrange::Padding;
 pub use reduce::Over;
 pub use sort::Side;
 pub use tracer::{MAX_NODES, Tracer};
 pub use ufunc::Ufunc;
-use views::broadcast_shapes;

@@ -1,7 +1,7 @@
 //! Norms of vectors and matrices.
 
+use crate::axes::resolve_axes;
 use crate::error::{ensure, error};
-use crate::views::resolve_axes;
 use crate::{Array, Over, Result};
 
 /// NumPy's `ord`.

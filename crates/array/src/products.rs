@@ -2,8 +2,8 @@
 
 use partita_base::{ReduceOp, Shape};
 
+use crate::axes::resolve_axes;
 use crate::error::{ensure, tuple};
-use crate::views::resolve_axes;
 use crate::{Array, Order, Over, Result};
 
 /// Multiplies `a[batch, left, summed]` by `b[batch, summed, right]`, giving `[batch, left, right]`.

@@ -1,11 +1,13 @@
-//! Copies that stack, shift, repeat, pad or mask an array. All are views, maps and concatenations,
+//! Copies that join, shift, repeat, pad or mask arrays. All are views, maps and concatenations,
 //! so they fuse with their neighbours.
 
 use partita_base::{BinaryFn, DType, ReduceOp, Shape};
+use partita_ir::Op;
 
-use crate::error::{ensure, error};
-use crate::views::resolve_axis;
-use crate::{Array, Index, Operand, Order, Over, Result, Ufunc};
+use crate::axes::resolve_axis;
+use crate::error::{ensure, error, tuple};
+use crate::layout::common_axis_order;
+use crate::{Array, Index, Operand, Order, Over, Result, Ufunc, result_type};
 
 /// What fills the margins of a padded axis.
 #[derive(Clone, Debug)]
@@ -35,6 +37,36 @@ impl Array {
         let mut shape: Shape = self.shape().into();
         shape[axis] = len;
         shape
+    }
+
+    /// Joins arrays along an existing axis.
+    #[track_caller]
+    pub fn concatenate(parts: &[Array], axis: isize) -> Result<Array> {
+        let first = parts.first();
+        let first = first.ok_or_else(|| error!(Value, "need at least one array to concatenate"))?;
+        first.tracer().note_caller();
+        ensure!(first.ndim() > 0, Value, "zero-dimensional arrays cannot be concatenated");
+        let axis = resolve_axis(axis, first.ndim())?;
+        for (position, part) in parts.iter().enumerate() {
+            let agrees = |i: usize| i == axis || part.shape()[i] == first.shape()[i];
+            ensure!(
+                part.ndim() == first.ndim() && (0..first.ndim()).all(agrees),
+                Value,
+                "all the input array dimensions except for the concatenation axis must match \
+                 exactly, but the array at index 0 has shape {} and the array at index {position} \
+                 has shape {}",
+                tuple(first.shape()),
+                tuple(part.shape())
+            );
+        }
+        let order = common_axis_order(&parts.iter().collect::<Vec<_>>());
+        let dtype = result_type(&parts.iter().map(Operand::from).collect::<Vec<_>>());
+        let parts = parts.iter().map(|part| part.cast(dtype)).collect::<Result<Vec<_>>>()?;
+        let joined = match &parts[..] {
+            [only] => only.copy()?,
+            _ => first.tracer().emit(Op::Concat { axis }, &parts.iter().collect::<Vec<_>>())?,
+        };
+        Ok(joined.laid_out(&order))
     }
 
     /// Joins arrays of one shape along a new axis.

@@ -1,58 +1,12 @@
-//! Operations that rearrange axes and elements.
+//! Views that rearrange axes and elements.
 
 use partita_base::{AxisMap, IndexMap, Shape};
-use partita_ir::Op;
 
+use crate::axes::{ensure_addressable, resolve_axes, resolve_axis};
 use crate::error::{ensure, error, tuple};
-use crate::layout::{common_axis_order, reshaped_strides};
+use crate::layout::reshaped_strides;
 use crate::storage::Face;
-use crate::{Array, Index, Operand, Order, Result, result_type};
-
-/// The most axes that an array may have, as in NumPy.
-pub(crate) const MAX_AXES: usize = 64;
-
-/// The shape to which all of `shapes` broadcast.
-pub(crate) fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Shape> {
-    let ndim = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
-    let mut common: Shape = smallvec::smallvec![1; ndim];
-    for shape in shapes {
-        for (common, &len) in common.iter_mut().rev().zip(shape.iter().rev()) {
-            ensure!(
-                len == 1 || *common == 1 || len == *common,
-                Value,
-                "operands could not be broadcast together with shapes {}",
-                shapes.iter().map(|shape| tuple(shape)).collect::<Vec<_>>().join(" ")
-            );
-            *common = if len == 1 { *common } else { len };
-        }
-    }
-    Ok(common)
-}
-
-/// The position of an axis that may count from the end.
-pub(crate) fn resolve_axis(axis: isize, ndim: usize) -> Result<usize> {
-    let found = if axis < 0 { ndim.checked_add_signed(axis) } else { Some(axis as usize) };
-    found
-        .filter(|&found| found < ndim)
-        .ok_or_else(|| error!(Axis, "axis {axis} is out of bounds for array of dimension {ndim}"))
-}
-
-/// The positions of distinct axes.
-pub(crate) fn resolve_axes(axes: &[isize], ndim: usize) -> Result<Shape> {
-    let found = axes.iter().map(|&axis| resolve_axis(axis, ndim)).collect::<Result<Shape>>()?;
-    let distinct = (0..found.len()).all(|i| !found[..i].contains(&found[i]));
-    ensure!(distinct, Value, "repeated axis in {}", tuple(axes));
-    Ok(found)
-}
-
-/// Refuses a shape whose number of axes or of bytes NumPy could not hold.
-pub(crate) fn ensure_addressable(shape: &[usize], itemsize: usize) -> Result<()> {
-    ensure!(shape.len() <= MAX_AXES, Value, "an array may have at most {MAX_AXES} dimensions");
-    let bytes = shape.iter().try_fold(itemsize, |bytes, &len| bytes.checked_mul(len.max(1)));
-    let fits = bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok());
-    ensure!(fits, Value, "array is too big: shape {}", tuple(shape));
-    Ok(())
-}
+use crate::{Array, Index, Order, Result};
 
 impl Array {
     /// The view with the axes reversed.
@@ -212,35 +166,5 @@ impl Array {
         let ordered = self.permuted(&self.axis_order(order));
         let gapless = if ordered.is_contiguous(Order::C) { ordered } else { ordered.copy()? };
         gapless.reshape_to(&[self.size()])
-    }
-
-    /// Joins arrays along an existing axis.
-    #[track_caller]
-    pub fn concatenate(parts: &[Array], axis: isize) -> Result<Array> {
-        let first = parts.first();
-        let first = first.ok_or_else(|| error!(Value, "need at least one array to concatenate"))?;
-        first.tracer().note_caller();
-        ensure!(first.ndim() > 0, Value, "zero-dimensional arrays cannot be concatenated");
-        let axis = resolve_axis(axis, first.ndim())?;
-        for (position, part) in parts.iter().enumerate() {
-            let agrees = |i: usize| i == axis || part.shape()[i] == first.shape()[i];
-            ensure!(
-                part.ndim() == first.ndim() && (0..first.ndim()).all(agrees),
-                Value,
-                "all the input array dimensions except for the concatenation axis must match \
-                 exactly, but the array at index 0 has shape {} and the array at index {position} \
-                 has shape {}",
-                tuple(first.shape()),
-                tuple(part.shape())
-            );
-        }
-        let order = common_axis_order(&parts.iter().collect::<Vec<_>>());
-        let dtype = result_type(&parts.iter().map(Operand::from).collect::<Vec<_>>());
-        let parts = parts.iter().map(|part| part.cast(dtype)).collect::<Result<Vec<_>>>()?;
-        let joined = match &parts[..] {
-            [only] => only.copy()?,
-            _ => first.tracer().emit(Op::Concat { axis }, &parts.iter().collect::<Vec<_>>())?,
-        };
-        Ok(joined.laid_out(&order))
     }
 }

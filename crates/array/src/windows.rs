@@ -3,10 +3,10 @@
 use partita_base::{AxisMap, IndexMap, Strides};
 use partita_ir::{Op, ValueId};
 
+use crate::axes::{ensure_addressable, resolve_axis};
 use crate::error::ensure;
 use crate::storage::Face;
 use crate::tracer::State;
-use crate::views::{ensure_addressable, resolve_axis};
 use crate::{Array, Result};
 
 impl Array {

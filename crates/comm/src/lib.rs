@@ -31,19 +31,20 @@ mod engine;
 mod error;
 mod matcher;
 mod mpi;
+mod reduction;
 mod segment;
 mod threads;
 mod transport;
 mod watch;
 mod window;
 
-pub use bulk::Operand;
 pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
 pub use cores::CoreShare;
 pub use error::{Error, Result};
 pub use mpi::{
     Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi, prepare_to_finalize,
 };
+pub use reduction::Operand;
 pub use segment::Segment;
 pub use watch::{Absence, Watch};
 pub use window::{SharedBytes, Window};

@@ -7,8 +7,8 @@ use partita_ir::SourceId;
 use partita_plan::{Action, Boundary, Home, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
-use crate::explain::bytes;
 use crate::tile::{self, Grouped, Room, Spread, Tiling};
+use crate::units::bytes;
 use crate::{CompileError, Compiled, Options, Scheduler, place};
 
 /// The share of a core's budget that its first tiles, and its scratch, may take.
@@ -121,7 +121,7 @@ fn largest_holder(plan: &Plan, rank: usize) -> (usize, SourceId, String) {
     for buffer in &program.buffers {
         if let Home::Arena { offset } = buffer.home {
             let info = &graph.arrays[buffer.array.index()];
-            let end = offset + buffer.region.elements() * info.ty.dtype.size();
+            let end = offset + graph.bytes(buffer.array, &buffer.region);
             ranges.entry(info.source).or_default().push((offset, end));
         }
     }

@@ -7,6 +7,7 @@ use partita_plan::{Breakdown, Mirrors, Way};
 use crate::Compiled;
 use crate::place::Trial;
 use crate::tile::FILE_SLOWDOWN;
+use crate::units::{bytes, seconds};
 
 impl Compiled {
     /// What a call will cost, where the time goes and what limits it.
@@ -93,12 +94,12 @@ impl Compiled {
             let mirrors = Mirrors::of(&plan.graph, &plan.boundary, program, ranks);
             for action in program.instructions.iter().map(|it| &it.action) {
                 let Some((way, copy)) = action.bus_copy() else { continue };
-                let array = &plan.graph.arrays[program.buffers[copy.host.index()].array.index()];
+                let array = program.buffers[copy.host.index()].array;
                 let total: &mut usize = match mirrors.waives(&plan.boundary.lasting, action) {
                     true => &mut spared,
                     false => &mut carried[usize::from(way == Way::Down)],
                 };
-                *total = total.saturating_add(copy.region.elements() * array.ty.dtype.size());
+                *total = total.saturating_add(plan.graph.bytes(array, &copy.region));
             }
         }
         let need = |machine: partita_plan::Machine| {
@@ -236,29 +237,4 @@ fn count(number: usize, noun: &str) -> String {
 
 fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
-}
-
-/// Three digits, with the largest of `units` that leaves at least 1. Each is `step` times the last.
-fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= step && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
-    }
-    let decimals = match value {
-        _ if unit == 0 => 0,
-        ..9.995 => 2,
-        ..99.95 => 1,
-        _ => 0,
-    };
-    format!("{value:.decimals$} {}", units[unit])
-}
-
-/// A time in three digits, with its unit.
-pub fn seconds(seconds: f64) -> String {
-    scaled(seconds * 1e9, 1000.0, &["ns", "µs", "ms", "s"])
-}
-
-/// A size in three digits, with its unit.
-pub fn bytes(bytes: usize) -> String {
-    scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }

@@ -1,6 +1,7 @@
 //! Turns a graph into a checked plan: rewrite, tile, place, split, check. It does no I/O.
 
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
 mod budget;
 mod compiled;
@@ -12,15 +13,17 @@ pub mod pricing;
 mod rewrite;
 pub mod split;
 mod tile;
+mod units;
 mod waits;
 
 use partita_ir::Graph;
 use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 
 pub use compiled::Compiled;
-pub use explain::{bytes, seconds};
+
 pub use options::{Files, Options, Rewrites, Scheduler};
 pub use tile::TileError;
+pub use units::{bytes, seconds};
 
 /// Why there is no plan.
 #[derive(Debug, thiserror::Error)]

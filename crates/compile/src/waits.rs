@@ -13,12 +13,12 @@ const SEARCH_STEPS: usize = 64;
 
 /// A set of waits, by default the empty one. Equal sets may have different names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WaitSet(u32);
+pub(crate) struct WaitSet(u32);
 
 type Parts = SmallVec<[WaitSet; 2]>;
 
 /// Sets of waits, each of which holds some earlier ones.
-pub struct WaitSets {
+pub(crate) struct WaitSets {
     parts: Vec<Parts>,
     unions: FxHashMap<Parts, WaitSet>,
 }
@@ -31,12 +31,12 @@ impl Default for WaitSets {
 
 impl WaitSets {
     /// `set`, and a wait that is in no other set yet.
-    pub fn with_new_wait(&mut self, set: WaitSet) -> WaitSet {
+    pub(crate) fn with_new_wait(&mut self, set: WaitSet) -> WaitSet {
         self.parts.push([set].into_iter().collect());
         WaitSet(self.parts.len() as u32 - 1)
     }
 
-    pub fn union(&mut self, sets: impl IntoIterator<Item = WaitSet>) -> WaitSet {
+    pub(crate) fn union(&mut self, sets: impl IntoIterator<Item = WaitSet>) -> WaitSet {
         let mut parts: Parts = sets.into_iter().collect();
         parts.sort_unstable();
         parts.dedup();
@@ -53,7 +53,7 @@ impl WaitSets {
     }
 
     /// Whether `set` is known to hold every wait of `other`.
-    pub fn covers(&self, set: WaitSet, other: WaitSet) -> bool {
+    pub(crate) fn covers(&self, set: WaitSet, other: WaitSet) -> bool {
         if other == set || other == WaitSet::default() {
             return true;
         }
@@ -71,13 +71,13 @@ impl WaitSets {
 }
 
 /// The waits behind each node of a graph.
-pub struct GraphWaits {
+pub(crate) struct GraphWaits {
     pub sets: WaitSets,
     pub of_node: Vec<WaitSet>,
 }
 
 impl GraphWaits {
-    pub fn of(graph: &Graph) -> GraphWaits {
+    pub(crate) fn of(graph: &Graph) -> GraphWaits {
         let of_node = Vec::with_capacity(graph.nodes().len());
         let mut this = GraphWaits { sets: WaitSets::default(), of_node };
         for node in graph.nodes() {
@@ -91,7 +91,7 @@ impl GraphWaits {
 
     /// Names that are equal only for nodes that may run as one task. Those that a start needs are
     /// set apart, so that other compute cannot delay it.
-    pub fn phases(graph: &Graph) -> Vec<WaitSet> {
+    pub(crate) fn phases(graph: &Graph) -> Vec<WaitSet> {
         let GraphWaits { mut sets, mut of_node } = GraphWaits::of(graph);
         let (mut feeds_start, mut apart) = (vec![false; of_node.len()], FxHashMap::default());
         for (index, node) in graph.nodes().iter().enumerate().rev() {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use partita_base::{ArrayType, DType, define_id};
+use partita_base::{ArrayType, AxisMap, DType, define_id};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -172,6 +172,21 @@ impl Graph {
 
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// How often each value is an operand or an output.
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut uses = vec![0; self.value_count()];
+        let operands = self.nodes.iter().flat_map(|node| &node.args);
+        operands.chain(&self.outputs).for_each(|value| uses[value.index()] += 1);
+        uses
+    }
+
+    /// Whether each element of `value` is its own index along `axis`.
+    pub fn is_index_along(&self, value: ValueId, axis: usize) -> bool {
+        let Node { op: Op::View(map), args, .. } = self.producer(value) else { return false };
+        matches!(self.producer(args[0]).op, Op::Iota(_))
+            && map.axes[0] == AxisMap::along(axis, 0, 1)
     }
 
     /// A hash of what the graph computes. Source lines do not count, as paths differ by host.

@@ -16,5 +16,5 @@ pub use graph::{Graph, Node, NodeId, Source, SourceId, ValueId};
 pub use interpret::{InterpretError, Tensor, interpret};
 pub use loops::LoopMark;
 pub use op::{HostCall, Linalg, Op};
-pub use regions::needed_region;
-pub use types::TypeError;
+pub use regions::{needed_region, shared_axes};
+pub use types::{MAX_AXES, TypeError};

@@ -117,7 +117,27 @@ pub struct HostCall {
 impl Op {
     /// Whether its results come from outside the graph, so that no two uses of it are the same.
     pub fn is_opaque(&self) -> bool {
-        matches!(self, Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_) | Op::Loop(_))
+        match self {
+            Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_) | Op::Loop(_) => true,
+            Op::Constant { .. }
+            | Op::Scalar(_)
+            | Op::Iota(_)
+            | Op::Map(_)
+            | Op::View(_)
+            | Op::Reshape(_)
+            | Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | Op::Linalg(_)
+            | Op::Check(_) => false,
+        }
     }
 
     /// Whether the operation can raise or act on the world, and so is never dead code.
@@ -125,10 +145,13 @@ impl Op {
         match self {
             Op::Gather | Op::Scatter { .. } | Op::Check(_) | Op::Host(_) => true,
             Op::Start(_) | Op::Wait(_) => true,
-            Op::Linalg(kind) => matches!(
-                kind,
-                Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. }
-            ),
+            Op::Linalg(kind) => match kind {
+                Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. } => true,
+                Linalg::Lu
+                | Linalg::LuSolve
+                | Linalg::TriangularSolve { .. }
+                | Linalg::Qr { .. } => false,
+            },
             Op::Input { .. }
             | Op::Constant { .. }
             | Op::Scalar(_)

@@ -61,9 +61,14 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
     })
 }
 
+/// How many leading axes a reshape leaves as they are.
+pub fn shared_axes(source: &[usize], result: &[usize]) -> usize {
+    source.iter().zip(result).take_while(|(a, b)| a == b).count()
+}
+
 /// A box of `source` that holds `region` of its reshaped form as one run per leading index.
 fn reshaped(source: &[usize], result: &[usize], region: &Region) -> Region {
-    let shared = source.iter().zip(result).take_while(|(a, b)| a == b).count();
+    let shared = shared_axes(source, result);
     let mut needed = Region::whole(source);
     needed[..shared].copy_from_slice(&region[..shared]);
     if shared < source.len() {

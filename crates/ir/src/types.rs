@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::{Linalg, Op};
 
 /// The most axes that a value may have, as in NumPy.
-const MAX_AXES: usize = 64;
+pub const MAX_AXES: usize = 64;
 
 /// The operands do not suit the operation.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use partita_base::{DType, Kernel};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Link, Machine, Operand, Plan, Speed, Task, TaskGraph, Topology};
+use crate::{Action, Link, Operand, Plan, Speed, Task, TaskGraph};
 
 /// The most operands that a map may have on a device, whose kernels take only so many arguments.
 const MOST_OPERANDS: usize = 48;
@@ -125,30 +125,6 @@ impl Device {
             Way::Up => self.upload,
             Way::Down => self.download,
         }
-    }
-}
-
-impl Topology {
-    pub fn has_devices(&self) -> bool {
-        self.ranks.iter().any(|rank| !rank.devices.is_empty())
-    }
-
-    /// Every device, rank by rank.
-    pub fn devices(&self) -> impl Iterator<Item = (Machine, &Device)> {
-        self.ranks.iter().enumerate().flat_map(|(rank, of)| {
-            let devices = of.devices.iter().enumerate();
-            devices.map(move |(index, device)| (Machine::device(rank, index), device))
-        })
-    }
-}
-
-impl Machine {
-    pub fn core(rank: usize, core: usize) -> Machine {
-        Machine { rank, core, device: None }
-    }
-
-    pub fn device(rank: usize, device: usize) -> Machine {
-        Machine { rank, core: 0, device: Some(device) }
     }
 }
 

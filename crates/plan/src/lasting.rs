@@ -157,8 +157,8 @@ fn topmost(graph: &TaskGraph, program: &Program, device: usize) -> Vec<BufferId>
         if let Home::Device { device: own, offset } = buffer.home
             && own == device
         {
-            let size = graph.arrays[buffer.array.index()].ty.dtype.size();
-            let bytes = (buffer.region.elements() * size).next_multiple_of(DEVICE_ALIGNMENT);
+            let bytes =
+                graph.bytes(buffer.array, &buffer.region).next_multiple_of(DEVICE_ALIGNMENT);
             spans.push((offset, offset + bytes, BufferId::new(index)));
         }
     }

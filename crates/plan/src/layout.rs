@@ -2,7 +2,7 @@
 
 use partita_base::{ArrayType, Region, Span};
 
-use crate::{ArrayInfo, Boundary, Outputs, Plan, Role};
+use crate::{ArrayInfo, Plan};
 
 /// A smaller array costs less to keep on every rank than to fetch in parts.
 const SPREAD_BYTES: usize = 64 << 10;
@@ -33,61 +33,6 @@ pub fn piece(ty: &ArrayType, rank: usize, ranks: usize) -> Region {
         region[axis] = block_of(region[axis], rank, ranks);
     }
     region
-}
-
-impl Outputs {
-    /// The place that is `rank` alone.
-    pub fn on(rank: usize) -> Outputs {
-        if rank == 0 { Outputs::Root } else { Outputs::Rank(rank) }
-    }
-
-    /// The rank that has the array, if no other has any of it.
-    pub fn only_rank(self) -> Option<usize> {
-        match self {
-            Outputs::All | Outputs::Spread => None,
-            Outputs::Root => Some(0),
-            Outputs::Rank(rank) => Some(rank),
-        }
-    }
-
-    /// Whether `rank` has the array, or its piece of it.
-    pub fn includes(self, rank: usize) -> bool {
-        self.only_rank().is_none_or(|only| only == rank)
-    }
-}
-
-impl Boundary {
-    /// Which ranks begin a call with `input`.
-    pub fn start(&self, input: usize) -> Outputs {
-        match self.placed.iter().find(|placed| placed.0 == input) {
-            Some(&(_, place)) => place,
-            None if self.replicated[input] => Outputs::All,
-            None => Outputs::Root,
-        }
-    }
-
-    /// The ranks other than 0 on which alone an input starts or an output ends, with repeats.
-    pub fn named_ranks(&self) -> impl Iterator<Item = usize> {
-        self.places().filter_map(Outputs::only_rank).filter(|&rank| rank > 0)
-    }
-
-    fn places(&self) -> impl Iterator<Item = Outputs> {
-        self.placed.iter().map(|placed| placed.1).chain(self.outputs.iter().copied())
-    }
-
-    /// Whether each rank has only its [`piece`] of an array of this role.
-    pub fn spreads(&self, role: &Role) -> bool {
-        match role {
-            Role::Input(input) => self.placed.contains(&(*input as usize, Outputs::Spread)),
-            Role::Output(output) => self.outputs[*output as usize] == Outputs::Spread,
-            _ => false,
-        }
-    }
-
-    /// Whether any input or output is spread.
-    pub fn is_spread(&self) -> bool {
-        self.places().any(|place| place == Outputs::Spread)
-    }
 }
 
 impl Plan {

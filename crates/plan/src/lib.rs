@@ -1,13 +1,16 @@
 //! Task graphs, per-rank programs, their checker and their simulator.
 
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
+mod boundary;
 mod check;
 mod dependencies;
 mod device;
 mod groups;
 mod lasting;
 mod layout;
+mod placement;
 mod program;
 mod region_map;
 mod simulate;
@@ -16,16 +19,19 @@ mod text;
 mod topology;
 mod workspace;
 
-pub use check::{CheckError, Checked, Origin, Part, Site, check};
-pub use check::{End, MessageError, Outline, check_together};
+pub use boundary::{Boundary, Outputs};
+pub use check::{
+    CheckError, Checked, End, MessageError, Origin, Outline, Part, Site, check, check_together,
+};
 pub use dependencies::{Dependencies, Dependency};
 pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way};
 pub use groups::Groups;
 pub use lasting::{Lasting, Mirror, Mirrors, Port};
 pub use layout::{block_of, piece, spread_axis};
+pub use placement::{Placement, Slot};
 pub use program::{
-    Action, Boundary, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, Message,
-    Outputs, Placement, Plan, Program, Slot,
+    ARENA_ALIGNMENT, Action, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, MAX_TAG,
+    Message, Plan, Program,
 };
 pub use region_map::RegionMap;
 pub use simulate::{

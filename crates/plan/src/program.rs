@@ -3,7 +3,13 @@
 use partita_base::{Region, define_id};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayId, Lasting, Machine, TaskGraph, TaskId, Topology, Way};
+use crate::{ArrayId, Boundary, TaskGraph, TaskId, Topology, Way};
+
+/// Offsets in a rank's arena, and each core's scratch, are multiples of this many bytes.
+pub const ARENA_ALIGNMENT: usize = 64;
+
+/// The largest tag that every MPI library allows.
+pub const MAX_TAG: u32 = 32_767;
 
 define_id!(
     /// A buffer of one rank's [`Program`].
@@ -16,47 +22,6 @@ define_id!(
     "i"
 );
 
-/// Where and when one task is planned to run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
-    pub machine: Machine,
-    pub start: f64,
-    pub end: f64,
-}
-
-/// A schedule of a task graph.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Placement {
-    /// One for each task.
-    pub slots: Vec<Slot>,
-    /// Every task once, each after all that it depends on, and otherwise by planned start.
-    pub order: Vec<TaskId>,
-}
-
-/// Which ranks end a call with the outputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Outputs {
-    #[default]
-    All,
-    Root,
-    /// Each keeps its [`piece`](crate::piece).
-    Spread,
-    /// This one alone, which is not rank 0.
-    Rank(usize),
-}
-
-/// Where a call's inputs start and its outputs end.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Boundary {
-    /// For each input, whether every rank holds it; otherwise rank 0 alone does.
-    pub replicated: Vec<bool>,
-    /// The inputs that are spread, or on a rank other than 0, whatever is said above.
-    pub placed: Vec<(usize, Outputs)>,
-    /// One for each output.
-    pub outputs: Vec<Outputs>,
-    pub lasting: Lasting,
-}
-
 /// Memory that holds one non-empty box of one array, gapless and in C order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Buffer {
@@ -67,7 +32,7 @@ pub struct Buffer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Home {
-    /// In the rank's arena, at a multiple of 64 bytes.
+    /// In the rank's arena, at a multiple of [`ARENA_ALIGNMENT`].
     Arena { offset: usize },
     /// Outside the arena: the caller's input, a constant, or a result. It is the whole array, or
     /// the rank's piece of one that is spread.
@@ -101,7 +66,7 @@ pub struct Message {
     pub buffer: BufferId,
     pub region: Region,
     pub peer: usize,
-    /// At most 32,767. Messages with one peer and tag match in the order in which they start.
+    /// At most [`MAX_TAG`]. Messages with one peer and tag match in the order in which they start.
     pub tag: u32,
     /// The task that it carries out, if it is hand-placed. Then its peer runs another plan.
     pub task: Option<TaskId>,
@@ -142,7 +107,12 @@ impl Action {
         match self {
             Action::StartUpload(copy) => Some((Way::Up, copy)),
             Action::StartDownload(copy) => Some((Way::Down, copy)),
-            _ => None,
+            Action::Compute { .. }
+            | Action::Copy { .. }
+            | Action::StartSend(_)
+            | Action::StartReceive(_)
+            | Action::Wait(_)
+            | Action::Launch { .. } => None,
         }
     }
 

@@ -92,6 +92,12 @@ impl<T: Clone> RegionMap<T> {
         parts
     }
 
+    /// The parts of the entries that lie inside `region`.
+    pub fn inside(&self, region: &Region) -> Vec<(Region, T)> {
+        let part = |(other, value): &(Region, T)| Some((other.intersect(region)?, value.clone()));
+        self.overlapping(region).filter_map(part).collect()
+    }
+
     /// Gives `region` a new value, in place of whatever it had.
     pub fn assign(&mut self, region: Region, value: T) {
         self.cut(&region);

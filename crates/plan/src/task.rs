@@ -38,6 +38,13 @@ pub struct TaskGraph {
     pub outputs: Vec<ArrayId>,
 }
 
+impl TaskGraph {
+    /// The bytes of a box of an array.
+    pub fn bytes(&self, array: ArrayId, region: &Region) -> usize {
+        region.elements() * self.arrays[array.index()].ty.dtype.size()
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ArrayInfo {
     pub ty: ArrayType,
@@ -87,6 +94,13 @@ pub struct Task {
     /// What replaces the body if the task goes to a device. No task of a finished plan has one.
     #[serde(skip)]
     pub on_device: Option<Box<Lowering>>,
+}
+
+impl Task {
+    /// The steps of its body, each once.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.body.iter().flat_map(|run| &run.steps)
+    }
 }
 
 /// Other steps that do a task's work within the same accesses.

@@ -115,6 +115,16 @@ pub struct Machine {
     pub device: Option<usize>,
 }
 
+impl Machine {
+    pub fn core(rank: usize, core: usize) -> Machine {
+        Machine { rank, core, device: None }
+    }
+
+    pub fn device(rank: usize, device: usize) -> Machine {
+        Machine { rank, core: 0, device: Some(device) }
+    }
+}
+
 /// The machines that a plan may use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topology {
@@ -191,6 +201,18 @@ impl Topology {
         let cores =
             |(rank, r): (usize, &Rank)| (0..r.cores).map(move |core| Machine::core(rank, core));
         self.ranks.iter().enumerate().flat_map(cores).collect()
+    }
+
+    pub fn has_devices(&self) -> bool {
+        self.ranks.iter().any(|rank| !rank.devices.is_empty())
+    }
+
+    /// Every device, rank by rank.
+    pub fn devices(&self) -> impl Iterator<Item = (Machine, &Device)> {
+        self.ranks.iter().enumerate().flat_map(|(rank, of)| {
+            let devices = of.devices.iter().enumerate();
+            devices.map(move |(index, device)| (Machine::device(rank, index), device))
+        })
     }
 
     /// The link between two different ranks.

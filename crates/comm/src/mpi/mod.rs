@@ -3,6 +3,7 @@
 mod abi;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod alias;
+mod exit;
 mod launcher;
 mod library;
 mod link;
@@ -11,9 +12,9 @@ mod rma;
 mod session;
 mod wire;
 
+pub use exit::{abort_job, prepare_to_finalize};
 pub use launcher::{Family, Launcher, launcher};
 pub(crate) use rma::{Attached, Rma};
-pub use session::{abort_job, prepare_to_finalize};
 
 use std::sync::{Mutex, OnceLock};
 
@@ -40,7 +41,7 @@ pub fn preload_mpi() -> Result<()> {
     if launcher().is_none() {
         return Ok(());
     }
-    session::watch_exit();
+    exit::watch_exit();
     load_mpi().map(drop)
 }
 

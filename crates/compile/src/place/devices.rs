@@ -5,9 +5,9 @@ use partita_plan::{Abilities, Lowering, Machine, Program, Slot, TaskGraph, Topol
 use super::scope::{Devices, Scope};
 use super::workload::Workload;
 use crate::CompileError;
-use crate::explain::bytes;
 use crate::split::overflow;
 use crate::tile::DeviceTiling;
+use crate::units::bytes;
 
 /// How to cut what the scope's devices could run, if cores cut work into `shares`.
 pub(super) fn tiling(topology: &Topology, scope: Scope, shares: usize) -> Option<DeviceTiling> {

@@ -23,10 +23,10 @@ use scope::Scope;
 use workload::Workload;
 
 use crate::compiled::Forecast;
-use crate::explain::seconds;
 use crate::pricing::Prices;
 use crate::split::split;
 use crate::tile::Tiling;
+use crate::units::seconds;
 use crate::{CompileError, Compiled, Options, Scheduler};
 
 /// A candidate this close to its scope's bound is not worth trying to beat.

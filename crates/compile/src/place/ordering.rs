@@ -14,7 +14,7 @@ use crate::{CompileError, Options};
 const SHRINK: usize = 2;
 
 /// Whether [`reorder`] could change the programs of `graph`.
-pub fn applies(graph: &TaskGraph, options: &Options) -> bool {
+pub(super) fn applies(graph: &TaskGraph, options: &Options) -> bool {
     !options.order.is_empty() || (options.memory.is_some() && has_messages(graph))
 }
 
@@ -25,7 +25,7 @@ fn has_messages(graph: &TaskGraph) -> bool {
 
 /// Programs to replace `usual`, which follow none of the user's rules. If no order fits the budget,
 /// they are those that came closest.
-pub fn reorder(
+pub(super) fn reorder(
     graph: &TaskGraph,
     placement: &Placement,
     topology: &Topology,

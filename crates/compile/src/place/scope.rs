@@ -24,14 +24,14 @@ pub(super) enum Devices {
 }
 
 impl Scope {
-    pub fn whole(topology: &Topology) -> Scope {
+    pub(super) fn whole(topology: &Topology) -> Scope {
         let devices = if topology.has_devices() { Devices::Equals } else { Devices::Idle };
         Scope { ranks: topology.ranks.len(), one_core: false, devices }
     }
 
     /// The scopes with devices, and then those without: the whole cluster, each smaller power of
     /// two of its ranks, and one core.
-    pub fn narrowing(topology: &Topology) -> Vec<Scope> {
+    pub(super) fn narrowing(topology: &Topology) -> Vec<Scope> {
         let whole = Scope::whole(topology);
         let fewer = |&ranks: &usize| (ranks > 1).then(|| ranks.next_power_of_two() / 2);
         let counts = std::iter::successors(Some(whole.ranks), fewer);
@@ -51,28 +51,28 @@ impl Scope {
         scopes
     }
 
-    pub fn has_devices(self) -> bool {
+    pub(super) fn has_devices(self) -> bool {
         self.devices != Devices::Idle
     }
 
-    pub fn cores(self, topology: &Topology, rank: usize) -> usize {
+    pub(super) fn cores(self, topology: &Topology, rank: usize) -> usize {
         if self.one_core { 1 } else { topology.ranks[rank].cores }
     }
 
-    pub fn devices(self, topology: &Topology) -> impl Iterator<Item = (Machine, &Device)> {
+    pub(super) fn devices(self, topology: &Topology) -> impl Iterator<Item = (Machine, &Device)> {
         let is_inside =
             move |(machine, _): &(Machine, _)| self.has_devices() && machine.rank < self.ranks;
         topology.devices().take_while(is_inside)
     }
 
     /// Every core, and then every device.
-    pub fn machines(self, topology: &Topology) -> Vec<Machine> {
+    pub(super) fn machines(self, topology: &Topology) -> Vec<Machine> {
         let of = |rank| (0..self.cores(topology, rank)).map(move |core| Machine::core(rank, core));
         (0..self.ranks).flat_map(of).chain(self.devices(topology).map(|it| it.0)).collect()
     }
 
     /// One machine for each memory: each rank's first core, and then every device.
-    pub fn sites(self, topology: &Topology) -> Vec<Machine> {
+    pub(super) fn sites(self, topology: &Topology) -> Vec<Machine> {
         Scope { one_core: true, ..self }.machines(topology)
     }
 }

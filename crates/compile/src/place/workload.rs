@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use partita_base::Region;
 use partita_plan::{
-    ArrayId, Boundary, Costs, Dependencies, Dependency, Link, Machine, ModelCosts, Outputs,
-    Placement, Role, Slot, TaskGraph, TaskId, Topology, Way,
+    ArrayId, Boundary, Costs, Dependencies, Dependency, Link, Machine, Outputs, Placement, Role,
+    Slot, TaskGraph, TaskId, Topology, Way,
 };
 use partita_sched::{self as sched, Builder, Network, NetworkId, Problem, Schedule};
 
@@ -44,7 +44,7 @@ pub(super) struct Posed {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(
+    pub(super) fn new(
         graph: &'a TaskGraph,
         topology: &'a Topology,
         boundary: &'a Boundary,
@@ -53,12 +53,12 @@ impl<'a> Workload<'a> {
         Workload { graph, topology, boundary, costs, dependencies: Dependencies::new(graph) }
     }
 
-    pub fn tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
+    pub(super) fn tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
         (0..self.graph.tasks.len()).map(TaskId::new)
     }
 
     /// The seconds that `task` takes on a machine, or infinity if it may not run there.
-    pub fn seconds(&self, task: TaskId, Machine { rank, device, .. }: Machine) -> f64 {
+    pub(super) fn seconds(&self, task: TaskId, Machine { rank, device, .. }: Machine) -> f64 {
         match (&self.graph.tasks[task.index()].ranks, device) {
             (Some(ranks), _) if !ranks.contains(&rank) => f64::INFINITY,
             (_, Some(device)) => self.costs.launch(task, rank, device).total(),
@@ -106,7 +106,7 @@ impl<'a> Workload<'a> {
 
     /// The problem of placing each task at the site that `wish` names, or else anywhere in `scope`.
     /// A task that cannot run there goes wherever it can.
-    pub fn pose(
+    pub(super) fn pose(
         &self,
         scope: Scope,
         wish: &dyn Fn(TaskId) -> Option<Machine>,
@@ -193,7 +193,7 @@ impl<'a> Workload<'a> {
     }
 
     /// The error for a problem's task that the links do not reach.
-    pub fn cut_off(&self, number: usize) -> CompileError {
+    pub(super) fn cut_off(&self, number: usize) -> CompileError {
         let what = match number.checked_sub(1) {
             None => "the inputs".into(),
             Some(task) if task < self.graph.tasks.len() => describe(self.graph, TaskId::new(task)),
@@ -203,7 +203,7 @@ impl<'a> Workload<'a> {
     }
 
     /// The graph's part of a schedule of `posed`.
-    pub fn placement(&self, posed: &Posed, schedule: &Schedule) -> Placement {
+    pub(super) fn placement(&self, posed: &Posed, schedule: &Schedule) -> Placement {
         let slot = |task| {
             let sched::Slot { machine, start, end } = schedule.slots[number(task)];
             Slot { machine: posed.machines[machine], start, end }
@@ -243,7 +243,7 @@ impl Wiring<'_> {
     /// Adds the edges into `to`: with the topology's links, one for each task that it depends on.
     fn connect(&mut self, dependencies: &[Dependency], to: usize) {
         let Workload { graph, topology, boundary, costs, .. } = self.workload;
-        let model = ModelCosts { graph, topology };
+
         let (workload, sites) = (self.workload, &self.sites);
         self.merged.clear();
         for dependency in dependencies {
@@ -274,7 +274,7 @@ impl Wiring<'_> {
                         self.builder.edge_with(INPUTS, to, upload);
                     }
                     Some((uploads, (array, region))) => {
-                        self.builder.edge(INPUTS, to, model.bytes(array, region) as f64, uploads);
+                        self.builder.edge(INPUTS, to, graph.bytes(array, region) as f64, uploads);
                     }
                     None => {}
                 }
@@ -286,7 +286,7 @@ impl Wiring<'_> {
                     self.builder
                         .edge_with(from, to, |a, b| workload.own_seconds(data, sites[a], sites[b]));
                 }
-                Some((array, region)) => self.merged.push((from, model.bytes(array, region))),
+                Some((array, region)) => self.merged.push((from, graph.bytes(array, region))),
                 None => self.merged.push((from, 0)),
             }
         }

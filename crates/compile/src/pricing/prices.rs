@@ -42,7 +42,10 @@ fn checked(
 }
 
 impl<'a> Prices<'a> {
-    pub fn new(model: ModelCosts<'a>, pricing: &'a Pricing) -> Result<Prices<'a>, CompileError> {
+    pub(crate) fn new(
+        model: ModelCosts<'a>,
+        pricing: &'a Pricing,
+    ) -> Result<Prices<'a>, CompileError> {
         let ModelCosts { graph, topology } = model;
         let ranks = topology.ranks.len();
         let mut sites: Vec<_> = (0..ranks).map(|rank| (format!("rank {rank}"), rank)).collect();
@@ -91,12 +94,12 @@ impl<'a> Prices<'a> {
         Ok(prices)
     }
 
-    pub fn has_own_transfers(&self) -> bool {
+    pub(crate) fn has_own_transfers(&self) -> bool {
         self.pricing.commtime.is_some()
     }
 
     /// Fails if any transfer's price since the last call was not a real one.
-    pub fn confirm(&self) -> Result<(), CompileError> {
+    pub(crate) fn confirm(&self) -> Result<(), CompileError> {
         self.failure.take().map_or(Ok(()), Err)
     }
 

@@ -9,7 +9,7 @@ use super::Rewriter;
 const MIN_SYMMETRIC_SIDE: usize = 96;
 
 /// The factor of a Cholesky or QR factorisation is triangular, so it needs no LU.
-pub fn solve_with_triangular_factor(
+pub(super) fn solve_with_triangular_factor(
     r: &mut Rewriter,
     op: &Op,
     args: &[ValueId],
@@ -35,7 +35,7 @@ pub fn solve_with_triangular_factor(
 }
 
 /// A solve is a factorisation, which solves with the same matrix share, a check, and substitution.
-pub fn factorise_then_solve(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn factorise_then_solve(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Linalg(Linalg::Solve) = op else { return None };
     let lu = r.intern(Op::Linalg(Linalg::Lu), &args[..1]);
     let mut results = r.graph.node(lu).results();
@@ -57,7 +57,7 @@ fn check_diagonal(r: &mut Rewriter, factor: ValueId) {
 }
 
 /// Inner and outer products are maps and sums, which fuse with their neighbours.
-pub fn product_as_map(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn product_as_map(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::MatMul = op else { return None };
     let (batch, &[m, k]) = r.graph.shape(args[0]).split_last_chunk()?;
     let (n, at) = (*r.graph.shape(args[1]).last()?, batch.len());
@@ -85,7 +85,11 @@ pub fn product_as_map(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Val
 }
 
 /// `a @ a.T` is its lower triangle, mirrored. Tiling then computes only that half.
-pub fn mirror_symmetric_product(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn mirror_symmetric_product(
+    r: &mut Rewriter,
+    op: &Op,
+    args: &[ValueId],
+) -> Option<ValueId> {
     let (Op::MatMul, &[side, inner]) = (op, r.graph.shape(*args.first()?)) else { return None };
     let ((left, left_view), (right, right_view)) = (r.as_view(args[0]), r.as_view(args[1]));
     let transposed = left_view.compose(&IndexMap::matrix_transpose(&[side, inner]));

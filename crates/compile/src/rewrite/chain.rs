@@ -2,7 +2,7 @@
 
 use partita_ir::{Graph, Op, SourceId, ValueId};
 
-use super::{Fate, count_uses, rebuild};
+use super::{Fate, rebuild};
 
 /// Longer chains are ordered in pieces, since the search is cubic.
 const MAX_FACTORS: usize = 32;
@@ -15,14 +15,14 @@ fn is_product(graph: &Graph, value: ValueId) -> bool {
 }
 
 /// Whether any product is an operand of another.
-pub fn has_chains(graph: &Graph) -> bool {
+pub(super) fn has_chains(graph: &Graph) -> bool {
     let mut products = graph.nodes().iter().filter(|node| node.op == Op::MatMul);
     products.any(|node| node.args.iter().any(|&arg| is_product(graph, arg)))
 }
 
 /// The graph with its chains reordered. A product that is used twice ends a chain.
-pub fn reorder(graph: &Graph) -> Graph {
-    let uses = count_uses(graph);
+pub(super) fn reorder(graph: &Graph) -> Graph {
+    let uses = graph.use_counts();
 
     // Each chain's factors and written cost, kept at its last product.
     let mut chains: rustc_hash::FxHashMap<ValueId, (Vec<ValueId>, f64)> = Default::default();

@@ -21,13 +21,13 @@ impl Rewriter {
     }
 }
 
-pub fn drop_same_cast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn drop_same_cast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Map(Func::Cast(dtype)) = op else { return None };
     (r.graph.dtype(args[0]) == *dtype).then_some(args[0])
 }
 
 /// Evaluates the functions whose kernels round exactly as the scalar definition does.
-pub fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     use BinaryFn::{Add, Div, Mul, Sub};
     let Op::Map(func) = op else { return None };
     let values =
@@ -42,7 +42,7 @@ pub fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Val
 }
 
 /// Applies a map once along an axis over which all its operands are repeated.
-pub fn map_before_broadcast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn map_before_broadcast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Map(_) = op else { return None };
     let shape = r.graph.shape(args[0]);
     let mut varies: SmallVec<[bool; 4]> = shape.iter().map(|&len| len <= 1).collect();
@@ -70,7 +70,7 @@ pub fn map_before_broadcast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Opti
 }
 
 /// Sums single precision in double, so that the error does not depend on the tiles or the length.
-pub fn sum_in_double(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn sum_in_double(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Reduce { op: ReduceOp::Sum, .. } = op else { return None };
     let narrow = r.graph.dtype(args[0]);
     let wide = match narrow {
@@ -85,7 +85,7 @@ pub fn sum_in_double(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Valu
 
 /// `x ** 3` is `x * x * x`, and `x ** -2` is `(1 / x) * (1 / x)`. Dividing last would give 0 for
 /// results too small to be normal, whose reciprocals overflow.
-pub fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Map(Func::Binary(BinaryFn::Pow)) = op else { return None };
     let exponent = r.constant(args[1]).filter(|value| !value.dtype().is_complex())?;
     let (power, is_float) = (exponent.to_f64(), exponent.dtype().is_float());
@@ -111,7 +111,11 @@ pub fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option
 
 /// Division by a power of two is a multiplication. Other divisors stay: their reciprocals are
 /// rounded, which would change `floor(x / 49)` by a whole unit.
-pub fn multiply_by_reciprocal(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn multiply_by_reciprocal(
+    r: &mut Rewriter,
+    op: &Op,
+    args: &[ValueId],
+) -> Option<ValueId> {
     let Op::Map(Func::Binary(BinaryFn::Div)) = op else { return None };
     let divisor = r.constant(args[1]).filter(|value| value.dtype().is_float())?.to_f64();
     let is_power_of_two = divisor.to_bits() << 12 == 0 && (1e-30..1e30).contains(&divisor.abs());

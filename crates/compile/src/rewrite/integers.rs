@@ -6,7 +6,7 @@ use partita_ir::{Op, ValueId};
 use super::Rewriter;
 
 /// A remainder by a power of two is a mask, and a quotient a shift. Both round down, as NumPy does.
-pub fn divide_by_bits(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn divide_by_bits(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Map(Func::Binary(func @ (BinaryFn::Mod | BinaryFn::FloorDiv))) = op else {
         return None;
     };

@@ -1,9 +1,9 @@
 //! A product with an inverse that has no other use is a solve: less work, and less error.
 
-use partita_base::{AxisMap, BinaryFn, Func, IndexMap};
+use partita_base::{BinaryFn, Func, IndexMap};
 use partita_ir::{Graph, Linalg, Node, Op, ValueId};
 
-use super::{Fate, count_uses, rebuild};
+use super::{Fate, rebuild};
 
 /// Whether `value` is ones where the row is the column, as the tracer writes an identity matrix.
 fn is_identity(graph: &Graph, value: ValueId) -> bool {
@@ -11,13 +11,7 @@ fn is_identity(graph: &Graph, value: ValueId) -> bool {
     let Node { op: Op::Map(Func::Binary(BinaryFn::Eq)), args, .. } = graph.producer(args[0]) else {
         return false;
     };
-    let is_index = |axis: usize| match graph.producer(args[axis]) {
-        Node { op: Op::View(map), args, .. } => {
-            matches!(graph.producer(args[0]).op, Op::Iota(_))
-                && map.axes[0] == AxisMap::along(axis, 0, 1)
-        }
-        _ => false,
-    };
+    let is_index = |axis: usize| graph.is_index_along(args[axis], axis);
     matches!(graph.shape(value), [rows, columns] if rows == columns) && is_index(0) && is_index(1)
 }
 
@@ -26,9 +20,9 @@ fn is_inverse(graph: &Graph, node: &Node) -> bool {
 }
 
 /// The graph with such products as solves, unless it has no inverse.
-pub fn solve_instead(graph: &Graph) -> Option<Graph> {
+pub(super) fn solve_instead(graph: &Graph) -> Option<Graph> {
     graph.nodes().iter().find(|node| is_inverse(graph, node))?;
-    let uses = count_uses(graph);
+    let uses = graph.use_counts();
     let inverted_side = |node: &Node| {
         let is_sole =
             |&arg: &ValueId| uses[arg.index()] == 1 && is_inverse(graph, graph.producer(arg));

@@ -56,7 +56,7 @@ const RULES: &[(Class, Rule)] = &[
 ];
 
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
-pub fn rewrite(graph: &Graph, level: Rewrites) -> Graph {
+pub(crate) fn rewrite(graph: &Graph, level: Rewrites) -> Graph {
     let mut result = without_dead_code(graph);
     if level == Rewrites::Fast
         && let Some(solved) = inverse::solve_instead(&result)
@@ -96,14 +96,6 @@ fn without_dead_code(graph: &Graph) -> Graph {
         }
     }
     rebuild(graph, |id, _, _| is_live[id.index()].into())
-}
-
-/// How often each value is an operand or an output.
-fn count_uses(graph: &Graph) -> Vec<u32> {
-    let mut uses = vec![0; graph.value_count()];
-    let operands = graph.nodes().iter().flat_map(|node| &node.args);
-    operands.chain(&graph.outputs).for_each(|value| uses[value.index()] += 1);
-    uses
 }
 
 /// What [`rebuild`] does with a node.

@@ -44,7 +44,7 @@ fn as_roll(graph: &Graph, node: &Node) -> Option<Roll> {
 }
 
 /// The graph without its short rolls, unless it has none.
-pub fn unroll(graph: &Graph) -> Option<Graph> {
+pub(super) fn unroll(graph: &Graph) -> Option<Graph> {
     let rolls: Vec<_> = graph.nodes().iter().map(|node| as_roll(graph, node)).collect();
     rolls.iter().any(Option::is_some).then(|| {
         let (wanted, computed) = borders(graph, &rolls);

@@ -18,7 +18,7 @@ const MAX_PRODUCT_TERMS: usize = 27;
 const MAX_DEPTH: usize = 8;
 
 /// Combines the components of a short reduced axis with maps.
-pub fn unroll_reduced_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn unroll_reduced_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Reduce { op: reduce, axes } = op else { return None };
     let shape = Shape::from(r.graph.shape(args[0]));
     let &axis = axes.last().filter(|&&axis| shape[axis] <= SHORT_AXIS)?;
@@ -35,7 +35,7 @@ pub fn unroll_reduced_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Optio
 }
 
 /// Reduces each component of a short last axis by itself.
-pub fn unroll_kept_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn unroll_kept_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Reduce { axes, .. } = op else { return None };
     let (&len, others) = r.graph.shape(args[0]).split_last()?;
     let last = others.len();
@@ -58,7 +58,7 @@ pub fn unroll_kept_axis(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<V
 }
 
 /// A long stack of tiny real matrix products is a sum of outer products, taken along the stack.
-pub fn unroll_tiny_products(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn unroll_tiny_products(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::MatMul = op else { return None };
     let (batch, &[m, k]) = r.graph.shape(args[0]).split_last_chunk()?;
     let (n, at) = (*r.graph.shape(args[1]).last()?, batch.len());

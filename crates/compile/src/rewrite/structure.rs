@@ -6,7 +6,7 @@ use partita_ir::{Node, Op, ValueId};
 use super::{Args, Rewriter};
 
 /// Leaves no view of a view, no view that changes nothing, and one spelling for each map.
-pub fn compose_views(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn compose_views(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let (Op::View(map) | Op::Update(map)) = op else { return None };
     let canonical = map.clone().canonical();
     if let Op::Update(_) = op {
@@ -25,7 +25,7 @@ pub fn compose_views(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Valu
 }
 
 /// Removes reductions, products, updates and parts that have no elements.
-pub fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let is_empty = |arg: &ValueId| r.graph.shape(*arg).contains(&0);
     if !args.iter().any(is_empty) {
         return None;
@@ -71,7 +71,7 @@ pub fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<Va
 }
 
 /// A reshape that only adds or drops axes of length 1 is a view, and two in a row are one.
-pub fn simplify_reshape(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn simplify_reshape(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Reshape(shape) = op else { return None };
     if let Some(constant) = r.constant(args[0]) {
         return Some(r.fill(constant, shape));
@@ -92,7 +92,7 @@ pub fn simplify_reshape(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<V
 }
 
 /// `a[...] = b` is `b`, and so is joining `b` with nothing.
-pub fn drop_whole_update(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn drop_whole_update(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     if let Op::Update(map) = op {
         return map.is_identity(r.graph.shape(args[0])).then(|| args[1]);
     }
@@ -100,7 +100,11 @@ pub fn drop_whole_update(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<
 }
 
 /// Reading back exactly what was just written gives the written value.
-pub fn forward_written_value(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+pub(super) fn forward_written_value(
+    r: &mut Rewriter,
+    op: &Op,
+    args: &[ValueId],
+) -> Option<ValueId> {
     let Op::View(read) = op else { return None };
     let Node { op: Op::Update(written), args: operands, .. } = r.producer(args[0]) else {
         return None;

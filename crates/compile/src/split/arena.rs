@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use partita_plan::{Buffer, BufferId, DEVICE_ALIGNMENT, Home, InstructionId, TaskGraph};
+use partita_plan::{
+    ARENA_ALIGNMENT, Buffer, BufferId, DEVICE_ALIGNMENT, Home, InstructionId, TaskGraph,
+};
 
 use super::draft::{Draft, Touch};
 
-const ALIGNMENT: usize = 64;
-
-pub struct Arena {
+pub(super) struct Arena {
     /// Of the host's arena, and then of each device's.
     pub bytes: Vec<usize>,
     /// For each buffer, those that used its bytes just before it.
@@ -18,7 +18,7 @@ pub struct Arena {
 
 /// When a buffer is in use, by instruction and by planned seconds.
 #[derive(Clone, Copy)]
-pub struct Lifetime {
+pub(super) struct Lifetime {
     pub buffer: BufferId,
     pub first: InstructionId,
     pub last: InstructionId,
@@ -28,7 +28,7 @@ pub struct Lifetime {
 
 impl Arena {
     /// Lays out each of the rank's memories with `lay_out`, which gives the bytes that it took.
-    pub fn of(
+    pub(super) fn of(
         draft: &mut Draft,
         mut lay_out: impl FnMut(&mut Draft, Option<usize>, &mut [Vec<BufferId>]) -> usize,
     ) -> Arena {
@@ -39,7 +39,7 @@ impl Arena {
     }
 
     /// Puts each mirror on top of its device's arena, where it shares no bytes.
-    pub fn add_mirrors(&mut self, graph: &TaskGraph, draft: &mut Draft) {
+    pub(super) fn add_mirrors(&mut self, graph: &TaskGraph, draft: &mut Draft) {
         for id in &draft.mirrors {
             let buffer = &mut draft.buffers[id.index()];
             let device = buffer.home.device().expect("a mirror is on a device");
@@ -50,11 +50,11 @@ impl Arena {
 }
 
 /// The place at `offset` in the arena of `device`, or else of the host.
-pub fn home(device: Option<usize>, offset: usize) -> Home {
+pub(super) fn home(device: Option<usize>, offset: usize) -> Home {
     device.map_or(Home::Arena { offset }, |device| Home::Device { device, offset })
 }
 
-pub fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
+pub(super) fn lay_out(graph: &TaskGraph, draft: &mut Draft) -> Arena {
     Arena::of(draft, |draft, device, tenants| lay_out_memory(graph, draft, device, tenants))
 }
 
@@ -98,19 +98,18 @@ fn lay_out_memory(
 }
 
 /// The bytes that `buffer` takes in the arena.
-pub fn bytes_of(graph: &TaskGraph, buffer: &Buffer) -> usize {
-    let element_bytes = graph.arrays[buffer.array.index()].ty.dtype.size();
-    let alignment = if buffer.home.device().is_some() { DEVICE_ALIGNMENT } else { ALIGNMENT };
-    (buffer.region.elements() * element_bytes).next_multiple_of(alignment)
+pub(super) fn bytes_of(graph: &TaskGraph, buffer: &Buffer) -> usize {
+    let alignment = if buffer.home.device().is_some() { DEVICE_ALIGNMENT } else { ARENA_ALIGNMENT };
+    graph.bytes(buffer.array, &buffer.region).next_multiple_of(alignment)
 }
 
 /// Whole nanoseconds, which can be ordered and which hide the rounding of sums of seconds.
-pub fn ticks(seconds: f64) -> u64 {
+pub(super) fn ticks(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
 }
 
 /// One arena's buffers by first instruction, with starts brought forward so that they ascend too.
-pub fn lifetimes(draft: &Draft, device: Option<usize>) -> Vec<Lifetime> {
+pub(super) fn lifetimes(draft: &Draft, device: Option<usize>) -> Vec<Lifetime> {
     let mut lifetimes: Vec<Lifetime> = Vec::new();
     let mut places = vec![None; draft.buffers.len()];
     for touch in &draft.touches {

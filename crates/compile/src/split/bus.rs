@@ -16,7 +16,7 @@ use super::sequence::{CAUTION, Event};
 
 /// How freely devices' memory is used.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Thrift {
+pub(super) enum Thrift {
     /// Boxes that overlap share a buffer, which lasts while it is needed. Uploads run well ahead.
     /// A lasting array of at most `mirrored` bytes has one buffer, which outlives the run.
     Roomy { mirrored: usize },
@@ -25,13 +25,13 @@ pub enum Thrift {
 }
 
 impl Thrift {
-    pub fn is_roomy(self) -> bool {
+    pub(super) fn is_roomy(self) -> bool {
         matches!(self, Thrift::Roomy { .. })
     }
 }
 
 /// One buffer on a device. A box that is evicted and comes back has a second.
-pub struct Stay {
+pub(super) struct Stay {
     pub device: usize,
     pub array: ArrayId,
     pub region: Region,
@@ -40,7 +40,7 @@ pub struct Stay {
 }
 
 /// One box on its way over a bus.
-pub struct Crossing {
+pub(super) struct Crossing {
     pub way: Way,
     pub stay: usize,
     pub region: Region,
@@ -51,13 +51,13 @@ pub struct Crossing {
 
 /// A place among the rank's events, just before the one with this index, and its planned seconds.
 #[derive(Clone, Copy, Default)]
-pub struct Moment {
+pub(super) struct Moment {
     turn: usize,
     pub time: f64,
 }
 
 #[derive(Default)]
-pub struct Traffic {
+pub(super) struct Traffic {
     pub stays: Vec<Stay>,
     pub crossings: Vec<Crossing>,
     /// By a task's position, the stay of each of its accesses.
@@ -107,7 +107,7 @@ struct Tracker<'a> {
 }
 
 /// The transfers that `events` need, and the events with their starts and waits among them.
-pub fn traffic(
+pub(super) fn traffic(
     job: Job<'_>,
     rank: usize,
     events: &[Event],
@@ -152,7 +152,7 @@ pub fn traffic(
 }
 
 /// The bytes of the buffers that `task` needs on a device, if it shares none with another task.
-pub fn footprint(graph: &TaskGraph, task: &Task) -> usize {
+pub(super) fn footprint(graph: &TaskGraph, task: &Task) -> usize {
     let hulls = own_hulls(task);
     let sizes = hulls.iter().flat_map(|(&array, boxes)| {
         boxes.iter().map(move |(hull, ())| stay_bytes(graph, array, hull))
@@ -167,14 +167,7 @@ fn own_hulls(task: &Task) -> Boxes<()> {
 }
 
 fn stay_bytes(graph: &TaskGraph, array: ArrayId, region: &Region) -> usize {
-    let element_bytes = graph.arrays[array.index()].ty.dtype.size();
-    (region.elements() * element_bytes).next_multiple_of(DEVICE_ALIGNMENT)
-}
-
-/// What `map` has inside `region`.
-fn inside<T: Copy>(map: &RegionMap<T>, region: &Region) -> Vec<(Region, T)> {
-    let part = |(other, value): &(Region, T)| Some((other.intersect(region)?, *value));
-    map.overlapping(region).filter_map(part).collect()
+    graph.bytes(array, region).next_multiple_of(DEVICE_ALIGNMENT)
 }
 
 impl<'a> Tracker<'a> {
@@ -259,7 +252,7 @@ impl<'a> Tracker<'a> {
     fn fetch(&mut self, array: ArrayId, region: &Region, due: Moment) {
         for device in 0..self.devices.len() {
             let Some(current) = self.devices[device].current.get(&array) else { continue };
-            for (part, (stay, start)) in inside(current, region) {
+            for (part, (stay, start)) in current.inside(region) {
                 for region in self.on_host(array).gaps(&part) {
                     let time = start.time + CAUTION * self.seconds(stay, &region, Way::Down);
                     let turn = match self.thrift {
@@ -285,7 +278,7 @@ impl<'a> Tracker<'a> {
         let Stay { device, array, .. } = self.traffic.stays[stay];
         let mut held = RegionMap::default();
         for (part, (holder, _)) in
-            inside(self.devices[device].current.entry(array).or_default(), region)
+            self.devices[device].current.entry(array).or_default().inside(region)
         {
             if holder == stay {
                 held.push(part, ());
@@ -293,7 +286,7 @@ impl<'a> Tracker<'a> {
         }
         for gap in held.gaps(region) {
             self.fetch(array, &gap, due);
-            for (region, ready) in inside(self.on_host(array), &gap) {
+            for (region, ready) in self.on_host(array).inside(&gap) {
                 let current = self.devices[device].current.entry(array).or_default();
                 current.assign(region.clone(), (stay, due));
                 let start = if self.thrift.is_roomy() { ready } else { due };

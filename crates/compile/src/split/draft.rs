@@ -14,7 +14,7 @@ use crate::waits::WaitSet;
 
 /// Instructions of one lane are planned one after another, so an edge between them costs nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub(super) enum Lane {
     Core(usize),
     Copies,
     Network,
@@ -24,13 +24,13 @@ pub enum Lane {
     Behind(WaitSet, Option<usize>),
 }
 
-pub struct Step {
+pub(super) struct Step {
     pub action: Action,
     pub lane: Lane,
 }
 
 /// One instruction's use of one box of a buffer.
-pub struct Touch {
+pub(super) struct Touch {
     pub buffer: BufferId,
     pub region: Region,
     pub writes: bool,
@@ -43,7 +43,7 @@ pub struct Touch {
 }
 
 #[derive(Default)]
-pub struct Draft {
+pub(super) struct Draft {
     pub buffers: Vec<Buffer>,
     pub steps: Vec<Step>,
     /// In the order of their first instructions.
@@ -56,7 +56,7 @@ pub struct Draft {
     pub mirrors: Vec<BufferId>,
 }
 
-pub fn draft(
+pub(super) fn draft(
     job: Job<'_>,
     rank: usize,
     transfers: &[Transfer],
@@ -124,7 +124,7 @@ pub fn draft(
     }
 }
 
-pub fn task_at(job: Job<'_>, position: usize) -> &Task {
+pub(super) fn task_at(job: Job<'_>, position: usize) -> &Task {
     &job.graph.tasks[job.placement.order[position].index()]
 }
 
@@ -167,7 +167,7 @@ fn hulls(
 }
 
 /// Grows and joins disjoint `boxes` until one of them holds `region`.
-pub fn cover(boxes: &mut RegionMap<()>, region: &Region) {
+pub(super) fn cover(boxes: &mut RegionMap<()>, region: &Region) {
     if boxes.overlapping(region).any(|(hull, ())| hull.contains(region)) {
         return;
     }
@@ -182,7 +182,7 @@ pub fn cover(boxes: &mut RegionMap<()>, region: &Region) {
     boxes.push(hull, ());
 }
 
-pub struct Drafter<'a> {
+pub(super) struct Drafter<'a> {
     pub(super) job: Job<'a>,
     pub rank: usize,
     pub hulls: FxHashMap<ArrayId, RegionMap<()>>,
@@ -197,7 +197,7 @@ pub struct Drafter<'a> {
 
 impl Drafter<'_> {
     /// The buffer in which tasks find `region`.
-    pub fn buffer(&mut self, array: ArrayId, region: &Region) -> BufferId {
+    pub(super) fn buffer(&mut self, array: ArrayId, region: &Region) -> BufferId {
         let (region, home) = if self.job.holds_whole(self.rank, array) {
             (Region::whole(&self.job.graph.arrays[array.index()].ty.shape), Home::External)
         } else if let Some(piece) = self.job.input_piece(self.rank, array, region) {
@@ -212,7 +212,7 @@ impl Drafter<'_> {
     }
 
     /// The one buffer for this box of an array.
-    pub fn name(&mut self, array: ArrayId, region: Region, home: Home) -> BufferId {
+    pub(super) fn name(&mut self, array: ArrayId, region: Region, home: Home) -> BufferId {
         let buffers = &mut self.draft.buffers;
         *self.named.entry((array, region)).or_insert_with_key(|(_, region)| {
             buffers.push(Buffer { array, region: region.clone(), home });
@@ -285,7 +285,7 @@ impl Drafter<'_> {
         self.draft.steps.push(Step { action: Action::Wait(touches[0].first), lane: Lane::Bus });
     }
 
-    pub fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {
+    pub(super) fn copy(&mut self, from: BufferId, to: BufferId, region: &Region, time: f64) {
         self.touch(from, region, false, (time, time));
         self.touch(to, region, true, (time, time));
         let action = Action::Copy { from, to, region: region.clone() };

@@ -11,7 +11,7 @@ use super::draft::{Draft, Lane, Touch};
 const REPEAT_LIMIT: usize = 4;
 
 /// The `after` list of each instruction.
-pub fn edges(draft: &Draft, previous_tenants: &[Vec<BufferId>]) -> Vec<Vec<InstructionId>> {
+pub(super) fn edges(draft: &Draft, previous_tenants: &[Vec<BufferId>]) -> Vec<Vec<InstructionId>> {
     let mut edges = vec![Vec::new(); draft.steps.len()];
     let mut histories: Vec<History> = draft.buffers.iter().map(|_| History::default()).collect();
     let mut reuse = Reuse::default();

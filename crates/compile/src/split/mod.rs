@@ -147,7 +147,7 @@ impl Job<'_> {
     fn mirror(&self, rank: usize, array: ArrayId) -> Option<(Region, usize)> {
         let info = &self.graph.arrays[array.index()];
         let kept = self.boundary.lasting.includes(&info.role).then(|| self.kept(rank, array))??;
-        let bytes = kept.elements() * info.ty.dtype.size();
+        let bytes = self.graph.bytes(array, &kept);
         Some((kept, bytes))
     }
 

@@ -20,7 +20,7 @@ const TRIES: usize = 64;
 type Edges = Vec<Vec<InstructionId>>;
 
 /// Orders the draft and gives its buffers addresses. Gives the arena and the edges.
-pub fn finish(
+pub(super) fn finish(
     graph: &TaskGraph,
     rank: usize,
     draft: &mut Draft,

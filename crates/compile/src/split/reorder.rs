@@ -11,7 +11,7 @@ use super::draft::Draft;
 use crate::order::{Comparison, Listing, Rule, RuleError};
 
 /// Reorders `draft`, whose instructions have these `edges`.
-pub fn reorder(
+pub(super) fn reorder(
     graph: &TaskGraph,
     rank: usize,
     draft: &mut Draft,

@@ -11,7 +11,7 @@ const FAN_OUT_LARGE: usize = 2;
 const FAN_OUT_SMALL: usize = 8;
 
 /// One box on its way from one rank to another.
-pub struct Transfer {
+pub(super) struct Transfer {
     pub array: ArrayId,
     pub region: Region,
     pub from: usize,
@@ -41,7 +41,7 @@ struct Router<'a> {
 }
 
 /// All transfers: first those that tasks need, by consumer, then those for outputs, by producer.
-pub fn route(job: Job<'_>) -> Vec<Transfer> {
+pub(super) fn route(job: Job<'_>) -> Vec<Transfer> {
     let Job { graph, placement, .. } = job;
     let ranks = job.topology.ranks.len();
     if ranks == 1 {
@@ -119,9 +119,9 @@ impl Router<'_> {
             held.push(part.clone(), ());
         }
         let topology = self.job.topology;
-        let element_bytes = self.job.graph.arrays[array.index()].ty.dtype.size();
+
         for region in missing {
-            let bytes = (region.elements() * element_bytes) as f64;
+            let bytes = self.job.graph.bytes(array, &region) as f64;
             let direct = topology.link(owner, to);
             let is_large = bytes / direct.bandwidth > direct.latency;
             let fan_out = if is_large { FAN_OUT_LARGE } else { FAN_OUT_SMALL };

@@ -5,15 +5,14 @@ use rustc_hash::FxHashMap;
 use super::Job;
 use super::route::Transfer;
 
-/// MPI promises no more tags than this.
-const TAGS: usize = 32_768;
+const TAGS: usize = partita_plan::MAX_TAG as usize + 1;
 
 /// Transfers are given this many times their predicted duration before memory depends on them.
-pub const CAUTION: f64 = 2.0;
+pub(super) const CAUTION: f64 = 2.0;
 
 /// Something that a rank does. All but `Compute` name a transfer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Event {
+pub(super) enum Event {
     Compute {
         position: usize,
     },
@@ -28,7 +27,7 @@ pub enum Event {
 
 /// When a transfer is planned to pass each of its stages, in seconds.
 #[derive(Clone, Copy, Default)]
-pub struct Times {
+pub(super) struct Times {
     /// The sender has the elements.
     pub ready: f64,
     /// The receiver must have room for them.
@@ -37,7 +36,7 @@ pub struct Times {
     pub done: f64,
 }
 
-pub struct Timetable {
+pub(super) struct Timetable {
     /// For each rank, its part of the global sequence.
     pub events: Vec<Vec<Event>>,
     /// One for each transfer.
@@ -58,7 +57,7 @@ enum Phase {
 /// A place in the global sequence: a position, a phase, and two numbers that break ties.
 type Place = (usize, Phase, usize, usize);
 
-pub fn sequence(job: Job<'_>, transfers: &[Transfer]) -> Timetable {
+pub(super) fn sequence(job: Job<'_>, transfers: &[Transfer]) -> Timetable {
     let tasks = job.placement.order.len();
     let times = plan_times(job, transfers);
     let mut latest = f64::NEG_INFINITY;

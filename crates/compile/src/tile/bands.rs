@@ -9,20 +9,20 @@ use super::stream::Streamer;
 
 /// The ranks over which a plan's resident arrays are spread.
 #[derive(Clone, Copy)]
-pub struct Spread<'a> {
+pub(crate) struct Spread<'a> {
     pub ranks: usize,
     pub boundary: &'a Boundary,
 }
 
 /// A group's domain as one band for each rank, each cut into tiles.
-pub struct Bands {
+pub(super) struct Bands {
     bands: Vec<Region>,
     tile: Shape,
 }
 
 impl Bands {
     /// With no `spread`, or nothing large in the group, the whole domain is one band.
-    pub fn new<'a>(
+    pub(super) fn new<'a>(
         streamer: &mut Streamer<'a>,
         builder: &mut Builder<'a>,
         spread: Option<Spread>,
@@ -46,12 +46,12 @@ impl Bands {
         Bands { bands: (0..ranks).map(band).collect(), tile }
     }
 
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.bands.iter().map(|band| grid::count(band, &self.tile)).fold(0, usize::saturating_add)
     }
 
     /// Each tile, with a position in its band's stretch.
-    pub fn tiles(&self) -> impl Iterator<Item = (Region, f32)> + '_ {
+    pub(super) fn tiles(&self) -> impl Iterator<Item = (Region, f32)> + '_ {
         self.bands.iter().enumerate().flat_map(move |(rank, band)| {
             let count = grid::count(band, &self.tile);
             let position =

@@ -22,7 +22,7 @@ use super::stages::{Expression, Sinks, Stages, resolve};
 
 /// One root's part of a block.
 #[derive(Clone)]
-pub struct Share {
+pub(super) struct Share {
     /// The box of the root's space.
     pub space: Region,
     pub array: ArrayId,
@@ -30,7 +30,7 @@ pub struct Share {
     pub accumulates: bool,
 }
 
-pub struct Block {
+pub(super) struct Block {
     pub steps: Vec<Step>,
     pub scratch_bytes: usize,
     /// On which side of each seam between updated or joined parts the block's bounds lie.
@@ -39,19 +39,19 @@ pub struct Block {
 }
 
 /// Lowers the blocks of one group.
-pub struct Lowerer<'a> {
+pub(super) struct Lowerer<'a> {
     pub program: &'a Analysed,
     pub stages: Stages,
     expressions: FxHashMap<(usize, Sinks), Rc<Expression>>,
 }
 
 impl<'a> Lowerer<'a> {
-    pub fn new(program: &'a Analysed, stages: Stages) -> Lowerer<'a> {
+    pub(super) fn new(program: &'a Analysed, stages: Stages) -> Lowerer<'a> {
         Lowerer { program, stages, expressions: FxHashMap::default() }
     }
 
     /// The steps that compute each root's share, if it has one.
-    pub fn block(&mut self, builder: &mut Builder<'a>, shares: &[Option<Share>]) -> Block {
+    pub(super) fn block(&mut self, builder: &mut Builder<'a>, shares: &[Option<Share>]) -> Block {
         let count = self.stages.stages.len();
         let mut scratch = Scratch::default();
         scratch.homes.resize(count, Home::Unused);
@@ -109,6 +109,23 @@ impl Job<'_> {
 
 /// A view of a value.
 type Read = (ValueId, IndexMap);
+
+/// Whether the operation's kernel writes all of the last axis, however little of it is needed.
+fn writes_whole_rows(op: &Op) -> bool {
+    match op {
+        Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => true,
+        Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::MatMul
+        | Op::Gather
+        | Op::Scatter { .. }
+        | never_a_stage!() => false,
+    }
+}
 
 impl<'a> Emitter<'_, 'a> {
     fn cluster(&mut self, cluster: usize, shares: &[Option<Share>]) {
@@ -169,7 +186,7 @@ impl<'a> Emitter<'_, 'a> {
             .into_iter()
             .flatten()
             .reduce(|a, b| a.hull(&b))?;
-        if let Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } = node.op {
+        if writes_whole_rows(&node.op) {
             let last = region.len() - 1;
             region[last] = Span::new(0, self.graph.shape(node.args[0])[last]);
         }

@@ -10,11 +10,11 @@ use partita_plan::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::files::FileArrays;
+use super::staging::FileArrays;
 use super::write_back::Slots;
 use super::{Room, cost};
 
-pub struct Builder<'a> {
+pub(super) struct Builder<'a> {
     graph: &'a Graph,
     pub tasks: TaskGraph,
     pub room: Room,
@@ -27,14 +27,14 @@ pub struct Builder<'a> {
 
 /// What a task is called in reports.
 #[derive(Clone)]
-pub struct Label {
+pub(super) struct Label {
     pub operations: Arc<[String]>,
     pub source: SourceId,
 }
 
 /// A task's steps. Until [`Builder::task`] finds the accesses, array operands name arrays.
 #[derive(Default)]
-pub struct Body {
+pub(super) struct Body {
     pub loops: Vec<Loop>,
     pub scratch_bytes: usize,
     /// The boxes that the task replaces whole.
@@ -43,28 +43,42 @@ pub struct Body {
 
 impl Body {
     /// Steps that run once and need no scratch.
-    pub fn once(steps: Vec<Step>) -> Body {
+    pub(super) fn once(steps: Vec<Step>) -> Body {
         Body { loops: vec![Loop { count: 1, steps }], ..Body::default() }
     }
 
-    pub fn defining(mut self, array: ArrayId, region: Region) -> Body {
+    pub(super) fn defining(mut self, array: ArrayId, region: Region) -> Body {
         self.defines.push((array, region));
         self
     }
 }
 
 /// A view of an array as an operand of a [`Body`].
-pub fn array_view(array: ArrayId, view: IndexMap) -> Operand {
+pub(super) fn array_view(array: ArrayId, view: IndexMap) -> Operand {
     Operand::Array { access: array.0, view, advance: Strides::new() }
 }
 
 /// A box of an array as an operand of a [`Body`].
-pub fn array_box(array: ArrayId, region: &Region) -> Operand {
+pub(super) fn array_box(array: ArrayId, region: &Region) -> Operand {
     array_view(array, IndexMap::window(region))
 }
 
+/// Every operand of every step of `loops`.
+pub(super) fn operands_mut(loops: &mut [Loop]) -> impl Iterator<Item = &mut Operand> {
+    loops.iter_mut().flat_map(|run| &mut run.steps).flat_map(|step| &mut step.operands)
+}
+
+/// Points the array operands of `loops` at other accesses: `numbers[old]` is the new position.
+pub(super) fn renumber_accesses(loops: &mut [Loop], numbers: &[u32]) {
+    for operand in operands_mut(loops) {
+        if let Operand::Array { access, .. } = operand {
+            *access = numbers[*access as usize];
+        }
+    }
+}
+
 impl<'a> Builder<'a> {
-    pub fn new(graph: &'a Graph, room: Room) -> Builder<'a> {
+    pub(super) fn new(graph: &'a Graph, room: Room) -> Builder<'a> {
         let tasks = TaskGraph { sources: graph.sources().to_vec(), ..TaskGraph::default() };
         let array_of = vec![None; graph.value_count()];
         let (files, band_slots, kernel_ids, names) = Default::default();
@@ -74,7 +88,7 @@ impl<'a> Builder<'a> {
         builder
     }
 
-    pub fn finish(mut self, outputs: &[ValueId]) -> TaskGraph {
+    pub(super) fn finish(mut self, outputs: &[ValueId]) -> TaskGraph {
         for (index, &output) in outputs.iter().enumerate() {
             let array = self.array(output);
             self.tasks.arrays[array.index()].role = Role::Output(index as u32);
@@ -84,7 +98,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The array that holds `value`.
-    pub fn array(&mut self, value: ValueId) -> ArrayId {
+    pub(super) fn array(&mut self, value: ValueId) -> ArrayId {
         if let Some(array) = self.array_of[value.index()] {
             return array;
         }
@@ -118,49 +132,54 @@ impl<'a> Builder<'a> {
         *self.array_of[value.index()].insert(array)
     }
 
-    pub fn assign(&mut self, value: ValueId, array: ArrayId) {
+    pub(super) fn assign(&mut self, value: ValueId, array: ArrayId) {
         self.array_of[value.index()] = Some(array);
     }
 
     /// Gives `result` the array of the operand that it overwrites.
-    pub fn overwrite(&mut self, operand: ValueId, result: ValueId) {
+    pub(super) fn overwrite(&mut self, operand: ValueId, result: ValueId) {
         self.array_of[result.index()] = Some(self.array(operand));
     }
 
-    pub fn new_array(&mut self, ty: ArrayType, role: Role, source: SourceId) -> ArrayId {
+    pub(super) fn new_array(&mut self, ty: ArrayType, role: Role, source: SourceId) -> ArrayId {
         self.tasks.arrays.push(ArrayInfo { ty, role, source });
         ArrayId::new(self.tasks.arrays.len() - 1)
     }
 
-    pub fn ty(&self, array: ArrayId) -> &ArrayType {
+    pub(super) fn ty(&self, array: ArrayId) -> &ArrayType {
         &self.tasks.arrays[array.index()].ty
     }
 
-    pub fn kernel(&mut self, kernel: Kernel) -> KernelId {
+    pub(super) fn kernel(&mut self, kernel: Kernel) -> KernelId {
         *self.kernel_ids.entry(kernel).or_insert_with_key(|kernel| {
             self.tasks.kernels.push(kernel.clone());
             KernelId::new(self.tasks.kernels.len() - 1)
         })
     }
 
-    pub fn step(&mut self, kernel: Kernel, operands: Vec<Operand>, source: SourceId) -> Step {
+    pub(super) fn step(
+        &mut self,
+        kernel: Kernel,
+        operands: Vec<Operand>,
+        source: SourceId,
+    ) -> Step {
         Step { kernel: self.kernel(kernel), operands, source }
     }
 
-    pub fn label(&mut self, names: Vec<&'a str>, source: SourceId) -> Label {
+    pub(super) fn label(&mut self, names: Vec<&'a str>, source: SourceId) -> Label {
         let owned = |names: &Vec<&str>| names.iter().map(ToString::to_string).collect();
         Label { operations: self.names.entry(names).or_insert_with_key(owned).clone(), source }
     }
 
     /// Appends a task.
-    pub fn push(&mut self, body: Body, label: &Label, position: f32) -> &mut Task {
+    pub(super) fn push(&mut self, body: Body, label: &Label, position: f32) -> &mut Task {
         let task = self.task(body, label, position);
         self.tasks.tasks.push(task);
         self.tasks.tasks.last_mut().expect("just pushed")
     }
 
     /// Finds what `body` touches and what it costs.
-    pub fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
+    pub(super) fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
         let mut work = self.files.stage(&self.tasks, &mut body);
         let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
@@ -237,7 +256,7 @@ fn add_access(accesses: &mut Vec<Access>, array: ArrayId, region: Region, mode: 
 }
 
 /// Whether the hull of two boxes holds little that neither does.
-pub fn is_compact(a: &Region, b: &Region) -> bool {
+pub(super) fn is_compact(a: &Region, b: &Region) -> bool {
     let apart = a.elements() + b.elements();
     a.hull(b).elements() <= apart + apart / 8
 }

@@ -10,12 +10,12 @@ const CACHED_ARRAY_BYTES: usize = 256 * 1024;
 const SCALAR_COST: f64 = 10.0;
 
 /// The time of `work` on a typical core. Tiles depend only on ratios of these.
-pub fn seconds(work: &Work) -> f64 {
+pub(super) fn seconds(work: &Work) -> f64 {
     Speed::default().seconds(work)
 }
 
 /// The cost of one application, relative to an addition.
-pub fn func_cost(func: Func, arg: DType) -> f64 {
+pub(super) fn func_cost(func: Func, arg: DType) -> f64 {
     use {BinaryFn as B, UnaryFn as U};
     let real = match func {
         Func::Select | Func::Cast(_) => 1.0,
@@ -72,7 +72,7 @@ pub fn func_cost(func: Func, arg: DType) -> f64 {
     if arg.is_complex() { SCALAR_COST * real } else { real }
 }
 
-pub fn operand_shape(operand: &Operand) -> &[usize] {
+pub(super) fn operand_shape(operand: &Operand) -> &[usize] {
     match operand {
         Operand::Array { view, .. } => &view.shape,
         Operand::Scratch { shape, .. } => shape,
@@ -81,7 +81,7 @@ pub fn operand_shape(operand: &Operand) -> &[usize] {
 }
 
 /// The work of one call, with its operands in cache. `dtype` is that of the first operand.
-pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
+pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
     let shape = |index: usize| operands.get(index).map_or(&[][..], operand_shape);
     let count = |index: usize| shape(index).iter().map(|&len| len as f64).product::<f64>();
     let from_end = |index: usize, back: usize| {
@@ -140,7 +140,7 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
 }
 
 /// The bytes that touching `region` of an array moves, counting the waste on short runs.
-pub fn touched_bytes(ty: &ArrayType, region: &Region) -> f64 {
+pub(super) fn touched_bytes(ty: &ArrayType, region: &Region) -> f64 {
     let bytes = (region.elements() * ty.dtype.size()) as f64;
     let Some(cut) = (1..region.len()).rev().find(|&axis| region[axis].len() < ty.shape[axis])
     else {
@@ -151,6 +151,6 @@ pub fn touched_bytes(ty: &ArrayType, region: &Region) -> f64 {
 }
 
 /// The part of [`touched_bytes`] that goes to main memory.
-pub fn memory_bytes(ty: &ArrayType, region: &Region) -> f64 {
+pub(super) fn memory_bytes(ty: &ArrayType, region: &Region) -> f64 {
     if ty.bytes() <= CACHED_ARRAY_BYTES { 0.0 } else { touched_bytes(ty, region) }
 }

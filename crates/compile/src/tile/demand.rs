@@ -5,14 +5,14 @@ use partita_ir::{Graph, Linalg, Node, Op, ValueId, needed_region};
 
 use super::ownership::is_whole;
 
-pub struct Demand {
+pub(super) struct Demand {
     regions: Vec<Option<Region>>,
     above_diagonal: Vec<bool>,
     read_whole: Vec<bool>,
 }
 
 impl Demand {
-    pub fn of(graph: &Graph) -> Demand {
+    pub(super) fn of(graph: &Graph) -> Demand {
         let count = graph.value_count();
         let [above_diagonal, read_whole] = [(); 2].map(|()| vec![false; count]);
         let mut demand = Demand { regions: vec![None; count], above_diagonal, read_whole };
@@ -53,22 +53,22 @@ impl Demand {
     }
 
     /// Whether the node has to run.
-    pub fn is_live(&self, node: &Node) -> bool {
+    pub(super) fn is_live(&self, node: &Node) -> bool {
         node.op.has_effect() || node.results().any(|result| self.region(result).is_some())
     }
 
     /// A box that holds every needed element.
-    pub fn region(&self, value: ValueId) -> Option<&Region> {
+    pub(super) fn region(&self, value: ValueId) -> Option<&Region> {
         self.regions[value.index()].as_ref()
     }
 
     /// Whether the value is a matrix of which only the lower triangle is needed.
-    pub fn is_lower_only(&self, value: ValueId) -> bool {
+    pub(super) fn is_lower_only(&self, value: ValueId) -> bool {
         !self.above_diagonal[value.index()] && self.region(value).is_some_and(|r| r.len() == 2)
     }
 
     /// Whether it is certain that something reads every element of the value, with no gaps.
-    pub fn is_read_whole(&self, value: ValueId) -> bool {
+    pub(super) fn is_read_whole(&self, value: ValueId) -> bool {
         self.read_whole[value.index()]
     }
 
@@ -152,21 +152,12 @@ fn mirrored(graph: &Graph, node: &Node) -> Option<ValueId> {
         return None;
     };
     let shape = graph.shape(lower);
-    let view = |value| match graph.producer(value) {
-        Node { op: Op::View(map), args, .. } => Some((map, args[0])),
-        _ => None,
-    };
-    let is_index = |value, axis| {
-        view(value).is_some_and(|(map, source)| {
-            matches!(graph.producer(source).op, Op::Iota(_))
-                && map.axes[0] == AxisMap::along(axis, 0, 1)
-        })
-    };
-    let mask = graph.producer(mask);
+    let (mask, upper) = (graph.producer(mask), graph.producer(upper));
     let is_mirror = shape.len() == 2
         && mask.op == Op::Map(Func::Binary(BinaryFn::Le))
-        && is_index(mask.args[0], 1)
-        && is_index(mask.args[1], 0)
-        && view(upper) == Some((&IndexMap::matrix_transpose(shape), lower));
+        && graph.is_index_along(mask.args[0], 1)
+        && graph.is_index_along(mask.args[1], 0)
+        && upper.op == Op::View(IndexMap::matrix_transpose(shape))
+        && upper.args[0] == lower;
     is_mirror.then_some(lower)
 }

@@ -7,7 +7,7 @@ use partita_plan::{Dependencies, Dependency, Mode, Role, Task, TaskGraph, TaskId
 
 /// The same tasks in another order with the same meaning. A task comes only when a final result
 /// needs it, unless it takes in more than it leaves behind: then it comes as soon as it can.
-pub fn reorder(graph: &mut TaskGraph) {
+pub(super) fn reorder(graph: &mut TaskGraph) {
     let (dependencies, count) = (Dependencies::new(graph), graph.tasks.len());
     let (mut before, mut after) = (Vec::with_capacity(count), vec![Vec::new(); count]);
     for task in 0..count {
@@ -57,7 +57,7 @@ fn times_of_need(last: &[usize], before: &[Vec<usize>]) -> Vec<usize> {
 fn shrinks(graph: &TaskGraph, task: &Task) -> bool {
     let growth = task.accesses.iter().map(|access| {
         let info = &graph.arrays[access.array.index()];
-        let bytes = (access.region.elements() * info.ty.dtype.size()) as i128;
+        let bytes = graph.bytes(access.array, &access.region) as i128;
         match (&info.role, access.mode) {
             (Role::Temporary, Mode::Write) => bytes,
             (Role::Temporary, Mode::Read) => -bytes,

@@ -3,9 +3,9 @@
 //! A task that a device could run gets a second body. Placement decides which of the two stays.
 
 use partita_base::Shape;
-use partita_plan::{Abilities, Access, Lowering, Mode, Operand, Task};
+use partita_plan::{Abilities, Access, Lowering, Mode, Task};
 
-use super::builder::Builder;
+use super::builder::{Builder, renumber_accesses};
 use super::group::Group;
 use super::stream::Streamer;
 use super::{Tiling, grid, sizes};
@@ -15,7 +15,7 @@ const MOST_HALVINGS: usize = 12;
 
 /// What the tiles that devices could run are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DeviceTiling {
+pub(crate) struct DeviceTiling {
     /// In place of [`Tiling::machines`].
     pub machines: usize,
     /// What at least one device can do.
@@ -25,7 +25,7 @@ pub struct DeviceTiling {
 }
 
 /// The shapes of the group's tiles, of their blocks on a core, and of those on a device if they differ.
-pub fn choose<'a>(
+pub(super) fn choose<'a>(
     streamer: &mut Streamer<'a>,
     builder: &mut Builder<'a>,
     group: &Group,
@@ -48,7 +48,7 @@ pub fn choose<'a>(
     let mut needs = |shape: &Shape| {
         let cell = grid::middle(&streamer.domain, shape);
         let task = streamer.trial(builder, &cell);
-        let size = |a: &Access| a.region.elements() * builder.ty(a.array).dtype.size();
+        let size = |a: &Access| builder.tasks.bytes(a.array, &a.region);
         (task.accesses.iter().map(size).fold(0, usize::saturating_add), task.scratch_bytes)
     };
     if tiling.tile.is_none() {
@@ -79,7 +79,7 @@ fn halve_to(limit: usize, mut shape: Shape, mut bytes: impl FnMut(&Shape) -> usi
 }
 
 /// Gives `task` the body of `twin`, which does the same work, for use on a device.
-pub fn attach(task: &mut Task, twin: Task) {
+pub(super) fn attach(task: &mut Task, twin: Task) {
     let Task { accesses, mut body, scratch_bytes, work, .. } = twin;
     let number = |access: Access| {
         let serves = |own: &Access| {
@@ -97,11 +97,6 @@ pub fn attach(task: &mut Task, twin: Task) {
         index as u32
     };
     let numbers: Vec<u32> = accesses.into_iter().map(number).collect();
-    let steps = body.iter_mut().flat_map(|run| &mut run.steps);
-    for operand in steps.flat_map(|step| &mut step.operands) {
-        if let Operand::Array { access, .. } = operand {
-            *access = numbers[*access as usize];
-        }
-    }
+    renumber_accesses(&mut body, &numbers);
     task.on_device = Some(Box::new(Lowering { body, scratch_bytes, work }));
 }

@@ -16,7 +16,7 @@ const SUBTRACT_PRODUCT: Kernel =
 const MOST_TILES: f64 = 80.0;
 
 /// Appends the tasks of `node` and gives true, if it is a factorisation worth tiling.
-pub fn emit<'a>(
+pub(super) fn emit<'a>(
     program: &'a Analysed,
     builder: &mut Builder<'a>,
     node: &'a Node,

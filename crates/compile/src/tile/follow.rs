@@ -4,16 +4,16 @@
 //! always comes from the region rules.
 
 use partita_base::{IndexMap, Region, Span};
-use partita_ir::{Graph, Node, Op};
+use partita_ir::{Graph, Node, Op, needed_region, shared_axes};
 use smallvec::SmallVec;
 
 /// An axis along which a group may be cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AxisId(pub u32);
+pub(super) struct AxisId(pub u32);
 
 /// At position `p` along a group's axis, indices `step * p + low ..= step * p + high` are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Track {
+pub(super) struct Track {
     pub axis: AxisId,
     /// Zero where the relation is monotone but not linear, as behind a reshape.
     pub step: isize,
@@ -22,7 +22,7 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn exact(axis: AxisId) -> Track {
+    pub(super) fn exact(axis: AxisId) -> Track {
         Track { axis, step: 1, low: 0, high: 0 }
     }
 
@@ -33,32 +33,27 @@ impl Track {
     }
 
     /// One track that covers both, if they move together.
-    pub fn union(self, other: Track) -> Option<Track> {
+    pub(super) fn union(self, other: Track) -> Option<Track> {
         let (low, high) = (self.low.min(other.low), self.high.max(other.high));
         let together = self.axis == other.axis && self.step == other.step;
         (together && (self.step != 0 || self == other)).then_some(Track { low, high, ..self })
     }
 
     /// How many indices are needed beyond one for each position.
-    pub fn halo(self) -> usize {
+    pub(super) fn halo(self) -> usize {
         (self.high - self.low) as usize
     }
 }
 
 /// A track for each axis of a value or a space. `None` means that the axis does not move.
-pub type Follow = SmallVec<[Option<Track>; 3]>;
-
-/// How many leading axes a reshape leaves as they are.
-pub fn shared_axes(source: &[usize], result: &[usize]) -> usize {
-    source.iter().zip(result).take_while(|(a, b)| a == b).count()
-}
+pub(super) type Follow = SmallVec<[Option<Track>; 3]>;
 
 /// The box that a node iterates over to make `region` of its result: a reduction's operand,
 /// a product's or a tally's result with the inner axis appended, or just the region.
-pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
+pub(super) fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
     match &node.op {
         Op::Reduce { .. } => {
-            partita_ir::needed_region(graph, node, region, 0).expect("empty reductions are fills")
+            needed_region(graph, node, region, 0).expect("empty reductions are fills")
         }
         Op::MatMul => {
             let inner = graph.shape(node.args[0])[region.len() - 1];
@@ -81,7 +76,7 @@ pub fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
 }
 
 /// Whether the node combines along this axis of its space, which has `axes` in all.
-pub fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
+pub(super) fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
     match &node.op {
         Op::Reduce { axes: reduced, .. } => reduced.contains(&axis),
         Op::MatMul | Op::Scatter { .. } => axis + 1 == axes,
@@ -99,12 +94,12 @@ pub fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
 }
 
 /// The box of the result that a box of the node's space contributes to.
-pub fn result_of(node: &Node, space: &Region) -> Region {
+pub(super) fn result_of(node: &Node, space: &Region) -> Region {
     (0..space.len()).filter(|&a| !is_reduced(node, a, space.len())).map(|a| space[a]).collect()
 }
 
 /// Whether parts of the result along `axis` can be computed apart without repeating work.
-pub fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
+pub(super) fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
     match &node.op {
         Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
             axis + 1 < graph.shape(node.args[0]).len()
@@ -123,7 +118,7 @@ pub fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
 }
 
 /// The tracks of a node's space, given those of its result.
-pub fn space_follow(graph: &Graph, node: &Node, result: &Follow, axes: usize) -> Follow {
+pub(super) fn space_follow(graph: &Graph, node: &Node, result: &Follow, axes: usize) -> Follow {
     let mut kept = result.iter();
     let track = |axis| match is_reduced(node, axis, axes) {
         true => None,
@@ -133,7 +128,7 @@ pub fn space_follow(graph: &Graph, node: &Node, result: &Follow, axes: usize) ->
 }
 
 /// The tracks of a view's source.
-pub fn through_view(map: &IndexMap, follow: &Follow) -> Follow {
+pub(super) fn through_view(map: &IndexMap, follow: &Follow) -> Follow {
     let track = |axis: &partita_base::AxisMap| {
         Some(follow[axis.view_axis()?]?.scaled(axis.start as isize, axis.step))
     };
@@ -141,7 +136,7 @@ pub fn through_view(map: &IndexMap, follow: &Follow) -> Follow {
 }
 
 /// The tracks of operand `arg`, given those of the node's space.
-pub fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: usize) -> Follow {
+pub(super) fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: usize) -> Follow {
     let axes = graph.shape(node.args[arg]).len();
     let mut follow: Follow = smallvec::smallvec![None; axes];
     let mut carry = |count: usize| follow[..count].copy_from_slice(&space[..count]);

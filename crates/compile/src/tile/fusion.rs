@@ -1,6 +1,6 @@
 //! When fusing pays. Nothing here bears on correctness.
 
-use partita_base::{Region, Shape};
+use partita_base::{Region, Shape, Span};
 use partita_ir::{Graph, Node, Op, ValueId};
 
 use super::cost;
@@ -18,24 +18,24 @@ const MAX_HALO_GROWTH: f64 = 1.3;
 const THIN_SIDE: usize = 128;
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub(super) struct Limits {
     pub fuse: bool,
     /// The most elements of one value that a group's thinnest possible block may hold.
     pub slice_elements: usize,
 }
 
 impl Limits {
-    pub fn new(fuse: bool, tile: Option<usize>) -> Limits {
+    pub(super) fn new(fuse: bool, tile: Option<usize>) -> Limits {
         let by_tile = tile.map_or(usize::MAX, |side| side.saturating_mul(side).saturating_mul(2));
         Limits { fuse, slice_elements: by_tile.min(BLOCK_ELEMENTS / 2) }
     }
 
-    pub fn is_tiny(&self, elements: usize) -> bool {
+    pub(super) fn is_tiny(&self, elements: usize) -> bool {
         elements <= self.slice_elements
     }
 
     /// Whether `group` still cuts well along `kept` alone, with a new member of `size` elements.
-    pub fn may_narrow(&self, group: &Group, kept: &[Axis], size: usize) -> bool {
+    pub(super) fn may_narrow(&self, group: &Group, kept: &[Axis], size: usize) -> bool {
         let size = size.max(group.size);
         if !self.is_tiny(size / kept.iter().map(|axis| axis.span.len()).product::<usize>()) {
             return false;
@@ -52,7 +52,7 @@ impl Limits {
     }
 
     /// Whether the node runs about as fast in blocks along `axes` as it would alone.
-    pub fn streams_well(
+    pub(super) fn streams_well(
         &self,
         graph: &Graph,
         node: &Node,
@@ -78,19 +78,26 @@ impl Limits {
 }
 
 /// The elements of the largest value that the node touches over `space`.
-pub fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
-    match (&node.op, space.split_last_chunk()) {
-        (Op::MatMul, Some((batch, [m, n, k]))) => {
-            let (m, n, k) = (m.len(), n.len(), k.len());
+pub(super) fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
+    match &node.op {
+        Op::MatMul => {
+            let (batch, sides) = space.split_last_chunk().expect("a product has three axes");
+            let [m, n, k] = sides.map(Span::len);
             batch.iter().map(|span| span.len()).product::<usize>() * (m * n).max(m * k).max(k * n)
         }
-        (Op::ArgReduce { .. } | Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. }, _) => {
+        Op::ArgReduce { .. } | Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
             let shape = graph.shape(node.args[0]);
             let batch: usize = space[..shape.len() - 1].iter().map(|span| span.len()).product();
             batch * shape[shape.len() - 1]
         }
-        (Op::Scatter { .. }, _) => graph.ty(node.args[1]).elements(),
-        _ => space.elements(),
+        Op::Scatter { .. } => graph.ty(node.args[1]).elements(),
+        Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::Gather
+        | never_a_stage!() => space.elements(),
     }
 }
 
@@ -103,12 +110,12 @@ fn product_sides(graph: &Graph, node: &Node) -> Option<[usize; 3]> {
     Some([m, n, k])
 }
 
-pub fn is_large_product(graph: &Graph, node: &Node) -> bool {
+pub(super) fn is_large_product(graph: &Graph, node: &Node) -> bool {
     product_sides(graph, node).is_some_and(|sides| sides.iter().all(|&side| side > THIN_SIDE))
 }
 
 /// The axes of the node's space, from the outermost in memory to the innermost.
-pub fn memory_order(graph: &Graph, node: &Node, axes: usize) -> Shape {
+pub(super) fn memory_order(graph: &Graph, node: &Node, axes: usize) -> Shape {
     let mut order: Shape = (0..axes).collect();
     if let Some([rows, columns, _]) = product_sides(graph, node).filter(|_| axes > 0) {
         let [m, n, k] = [axes - 3, axes - 2, axes - 1];
@@ -130,7 +137,7 @@ fn is_transposed(graph: &Graph, matrix: ValueId) -> bool {
 
 /// For each value, whether computing it again is cheaper than storing it and reading it back:
 /// a few simple operations, or a reshape, on at most one full-sized input.
-pub fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
+pub(super) fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
     const MAX_COST: f64 = 8.0;
     let mut overwritten = vec![false; graph.value_count()];
     for node in graph.nodes() {

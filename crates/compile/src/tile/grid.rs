@@ -6,31 +6,34 @@ use partita_base::{Region, Span};
 const ALIGNMENT: usize = 16;
 
 /// The length that cuts `len` into `parts` nearly equal ones, the last being the shortest.
-pub fn part_length(len: usize, parts: usize) -> usize {
+pub(super) fn part_length(len: usize, parts: usize) -> usize {
     let exact = len.div_ceil(parts.max(1)).max(1);
     let aligned = exact.next_multiple_of(ALIGNMENT);
     if (aligned - exact) * parts.min(4) * 8 <= exact { aligned.min(len) } else { exact }
 }
 
 /// Part `index` of `span`, cut every `length`.
-pub fn part(span: Span, length: usize, index: usize) -> Span {
+pub(super) fn part(span: Span, length: usize, index: usize) -> Span {
     let start = span.start + index * length;
     Span::new(start, span.end.min(start.saturating_add(length)))
 }
 
 /// `span`, cut every `length`.
-pub fn parts(span: Span, length: usize) -> Vec<Span> {
+pub(super) fn parts(span: Span, length: usize) -> Vec<Span> {
     (0..span.len().div_ceil(length)).map(|index| part(span, length, index)).collect()
 }
 
 /// How many boxes of `shape` cover `region`.
-pub fn count(region: &Region, shape: &[usize]) -> usize {
+pub(super) fn count(region: &Region, shape: &[usize]) -> usize {
     let along = region.iter().zip(shape).map(|(span, &length)| span.len().div_ceil(length));
     along.fold(1, usize::saturating_mul)
 }
 
 /// The boxes of `shape` that cover `region`, in C order.
-pub fn boxes<'a>(region: &'a Region, shape: &'a [usize]) -> impl Iterator<Item = Region> + 'a {
+pub(super) fn boxes<'a>(
+    region: &'a Region,
+    shape: &'a [usize],
+) -> impl Iterator<Item = Region> + 'a {
     (0..count(region, shape)).map(move |mut index| {
         let mut cell = region.clone();
         for (span, &length) in cell.iter_mut().zip(shape).rev() {
@@ -43,7 +46,7 @@ pub fn boxes<'a>(region: &'a Region, shape: &'a [usize]) -> impl Iterator<Item =
 }
 
 /// A box of `shape` from the middle of the grid over `region`, where edges have no effect.
-pub fn middle(region: &Region, shape: &[usize]) -> Region {
+pub(super) fn middle(region: &Region, shape: &[usize]) -> Region {
     let cell = |(span, &length): (&Span, &usize)| {
         part(*span, length, (span.len() / length).saturating_sub(1).div_ceil(2))
     };
@@ -51,6 +54,6 @@ pub fn middle(region: &Region, shape: &[usize]) -> Region {
 }
 
 /// The centre of part `index` of `count`, in `0.0..1.0`.
-pub fn position(index: usize, count: usize) -> f32 {
+pub(super) fn position(index: usize, count: usize) -> f32 {
     (index as f32 + 0.5) / count as f32
 }

@@ -18,7 +18,7 @@ use crate::waits::{GraphWaits, WaitSet};
 const MAX_MEMBERS: usize = 384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(super) enum Kind {
     /// Streams its members through blocks, into new arrays.
     Stream,
     /// Streams into part of an existing array: its first root is an update in place.
@@ -28,23 +28,23 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Axis {
+pub(super) struct Axis {
     pub id: AxisId,
     pub span: Span,
 }
 
-pub type Axes = SmallVec<[Axis; 3]>;
+pub(super) type Axes = SmallVec<[Axis; 3]>;
 
 /// A member whose result goes to memory.
 #[derive(Debug)]
-pub struct Root {
+pub(super) struct Root {
     pub node: NodeId,
     /// The tracks of its space. Each of the group's axes appears once, with step 1.
     pub follow: Follow,
 }
 
 #[derive(Debug)]
-pub struct Group {
+pub(super) struct Group {
     pub kind: Kind,
     /// The axes along which every member moves, outermost in memory first.
     pub axes: Axes,
@@ -86,7 +86,7 @@ struct Grouper<'a> {
 }
 
 /// The groups, each after all that it depends on, with members in the graph's order.
-pub fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
+pub(super) fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
     let graph = &program.graph;
     let mut grouper = Grouper {
         program,

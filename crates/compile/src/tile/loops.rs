@@ -10,7 +10,7 @@ use super::builder::Body;
 ///
 /// With `is_linear`, the bounds of every box move linearly between seams, so a few blocks tell
 /// where a run of alike blocks ends. Otherwise every block is looked at.
-pub fn append_row(
+pub(super) fn append_row(
     body: &mut Body,
     count: usize,
     is_linear: bool,

@@ -1,10 +1,10 @@
 //! Merges runs of tiny tasks, which would cost more to hand out than to run.
 
-use partita_plan::{Access, ArrayId, Mode, Operand, Task};
+use partita_plan::{Access, ArrayId, Mode, Task};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::builder::is_compact;
+use super::builder::{is_compact, renumber_accesses};
 use super::{MIN_TASK_SECONDS, cost};
 
 /// Past this many separate boxes of one array, a merged task takes their hull.
@@ -15,7 +15,7 @@ const MAX_NAMES: usize = 12;
 
 /// The same work in the same order, with neighbours that are tiny joined, if they are of the same
 /// `classes` and lie in the same of several `bands` of positions.
-pub fn merge_tiny(
+pub(super) fn merge_tiny(
     tasks: Vec<Task>,
     classes: &[impl PartialEq],
     may_merge: &dyn Fn(ArrayId) -> bool,
@@ -88,13 +88,7 @@ fn append(
         index
     };
     let numbers: SmallVec<[u32; 8]> = task.accesses.into_iter().map(renumber).collect();
-    for operand in
-        task.body.iter_mut().flat_map(|l| &mut l.steps).flat_map(|step| &mut step.operands)
-    {
-        if let Operand::Array { access, .. } = operand {
-            *access = numbers[*access as usize];
-        }
-    }
+    renumber_accesses(&mut task.body, &numbers);
     for mut next in task.body {
         match run.body.last_mut() {
             Some(last) if last.count == 1 && next.count == 1 => last.steps.append(&mut next.steps),

@@ -10,7 +10,7 @@ use super::Analysed;
 use super::builder::{Body, Builder, array_box};
 
 /// A receive writes its request's array. A send writes it too, but only to order its token.
-pub fn start<'a>(builder: &mut Builder<'a>, node: &'a Node, envelope: &Arc<Envelope>) {
+pub(super) fn start<'a>(builder: &mut Builder<'a>, node: &'a Node, envelope: &Arc<Envelope>) {
     let request = builder.array(node.result());
     let payload = match envelope.sends() {
         // Every access has an element, so an empty message gets a byte that it does not move.
@@ -35,7 +35,12 @@ pub fn start<'a>(builder: &mut Builder<'a>, node: &'a Node, envelope: &Arc<Envel
 }
 
 /// Whatever uses the request's array follows the message, so only a token in use needs a task.
-pub fn wait<'a>(program: &Analysed, builder: &mut Builder<'a>, node: &Node, envelope: &Envelope) {
+pub(super) fn wait<'a>(
+    program: &Analysed,
+    builder: &mut Builder<'a>,
+    node: &Node,
+    envelope: &Envelope,
+) {
     builder.overwrite(node.args[0], node.result());
     if envelope.sends() && program.demand.region(node.result()).is_some() {
         let (token, whole) = (builder.array(node.result()), Region::default());

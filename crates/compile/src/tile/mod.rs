@@ -43,12 +43,12 @@ mod recycle;
 mod scratch;
 mod sizes;
 mod stages;
+mod staging;
 mod stream;
 mod tally;
 mod whole;
 mod write_back;
 
-pub(crate) use files::SLOWDOWN as FILE_SLOWDOWN;
 use partita_base::Region;
 use partita_ir::{Graph, Node, Op};
 use partita_plan::{ArrayId, Role, TaskGraph};
@@ -59,9 +59,10 @@ use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
 use crate::{Files, Rewrites};
 
-pub use self::bands::Spread;
-pub use self::device::DeviceTiling;
+pub(crate) use self::bands::Spread;
+pub(crate) use self::device::DeviceTiling;
 pub(crate) use self::files::pin_to_root;
+pub(crate) use self::staging::SLOWDOWN as FILE_SLOWDOWN;
 
 /// A shorter task does not repay handing it to another core.
 const MIN_TASK_SECONDS: f64 = 50e-6;
@@ -71,7 +72,7 @@ const MAX_TASKS: usize = 4_000_000;
 
 /// What the tiles are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tiling {
+pub(crate) struct Tiling {
     pub machines: usize,
     pub ranks: usize,
     /// The longest side of a tile, in place of one chosen by cost.
@@ -83,7 +84,7 @@ pub struct Tiling {
 
 /// How much memory tasks may take.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub(crate) struct Room {
     /// The scratch of one core.
     pub scratch_bytes: usize,
     /// Set if memory is short: the most that a task should touch of any one temporary. Tiles then
@@ -145,7 +146,7 @@ impl Analysed {
 }
 
 /// A rewritten graph, fused into groups. It can be tiled in several ways.
-pub struct Grouped {
+pub(crate) struct Grouped {
     program: Analysed,
     groups: Vec<Group>,
     handovers: Vec<recycle::Handovers>,
@@ -154,7 +155,12 @@ pub struct Grouped {
 }
 
 impl Grouped {
-    pub fn new(graph: &Graph, rewrites: Rewrites, tile: Option<usize>, files: &Files) -> Grouped {
+    pub(crate) fn new(
+        graph: &Graph,
+        rewrites: Rewrites,
+        tile: Option<usize>,
+        files: &Files,
+    ) -> Grouped {
         let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
         let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
         let program = Analysed::new(graph, rewrites == Rewrites::Fast);
@@ -170,7 +176,7 @@ impl Grouped {
         }
     }
 
-    pub fn tile(
+    pub(crate) fn tile(
         &self,
         tiling: &Tiling,
         room: Room,

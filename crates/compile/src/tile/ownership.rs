@@ -8,7 +8,7 @@ use super::tally::is_tally;
 use crate::waits::{GraphWaits, WaitSet};
 
 /// The operand whose memory becomes the node's first result, if the node works in place.
-pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
+pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
     match &node.op {
         // A write to most of an array streams into a new one instead, so that it can be fused.
         Op::Update(map) => (2 * map.elements() <= graph.ty(node.args[0]).elements()).then_some(0),
@@ -42,9 +42,28 @@ pub fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
 }
 
 /// Whether the operation takes its operands whole from memory, and so fuses with nothing.
-pub fn is_whole(graph: &Graph, node: &Node) -> bool {
-    matches!(node.op, Op::Linalg(_) | Op::Check(_) | Op::Host(_) | Op::Start(_) | Op::Wait(_))
-        || matches!(node.op, Op::Scatter { .. }) && !is_tally(graph, node)
+pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
+    match node.op {
+        Op::Linalg(_) | Op::Check(_) | Op::Host(_) | Op::Start(_) | Op::Wait(_) => true,
+        Op::Scatter { .. } => !is_tally(graph, node),
+        Op::Input { .. }
+        | Op::Constant { .. }
+        | Op::Scalar(_)
+        | Op::Iota(_)
+        | Op::View(_)
+        | Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::MatMul
+        | Op::Gather
+        | Op::Loop(_) => false,
+    }
 }
 
 fn is_send(op: &Op) -> bool {
@@ -52,15 +71,32 @@ fn is_send(op: &Op) -> bool {
 }
 
 /// Whether a task computes the operation's result, so that it has memory of its own to give.
-pub fn is_computed(op: &Op) -> bool {
-    !matches!(
-        op,
-        Op::Input { .. } | Op::Constant { .. } | Op::Scalar(_) | Op::Iota(_) | Op::View(_)
-    )
+pub(super) fn is_computed(op: &Op) -> bool {
+    match op {
+        Op::Input { .. } | Op::Constant { .. } | Op::Scalar(_) | Op::Iota(_) | Op::View(_) => false,
+        Op::Map(_)
+        | Op::Reshape(_)
+        | Op::Update(_)
+        | Op::Concat { .. }
+        | Op::Reduce { .. }
+        | Op::ArgReduce { .. }
+        | Op::Scan(_)
+        | Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::MatMul
+        | Op::Gather
+        | Op::Scatter { .. }
+        | Op::Linalg(_)
+        | Op::Check(_)
+        | Op::Host(_)
+        | Op::Start(_)
+        | Op::Wait(_)
+        | Op::Loop(_) => true,
+    }
 }
 
 /// The value behind any views.
-pub fn viewed(graph: &Graph, mut value: ValueId) -> ValueId {
+pub(super) fn viewed(graph: &Graph, mut value: ValueId) -> ValueId {
     while let Node { op: Op::View(_), args, .. } = graph.producer(value) {
         value = args[0];
     }
@@ -69,7 +105,7 @@ pub fn viewed(graph: &Graph, mut value: ValueId) -> ValueId {
 
 /// An equal graph in which each overwritten operand is computed and never read afterwards,
 /// and the outputs are distinct computed values. `graph` has no view of a view.
-pub fn insert_copies(graph: &Graph) -> Graph {
+pub(super) fn insert_copies(graph: &Graph) -> Graph {
     let (snapshots, copies_operand) = find_conflicts(graph);
     let mut result = Graph::with_sources(graph.sources().to_vec());
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
@@ -113,7 +149,7 @@ pub fn insert_copies(graph: &Graph) -> Graph {
     result
 }
 
-pub fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
+pub(super) fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
     let (cast, source) = (Func::Cast(graph.dtype(value)), graph.producer(value).source);
     graph.value(Op::Map(cast), &[value], source).expect("any value can be cast")
 }
@@ -169,7 +205,7 @@ fn find_conflicts(graph: &Graph) -> (Vec<bool>, Vec<bool>) {
 }
 
 /// Whether `writer` is an update that leaves every element of `view`, a view of its base, alone.
-pub fn writes_elsewhere(graph: &Graph, writer: &Node, view: ValueId) -> bool {
+pub(super) fn writes_elsewhere(graph: &Graph, writer: &Node, view: ValueId) -> bool {
     match (&writer.op, &graph.producer(view).op) {
         (Op::Update(written), Op::View(read)) => {
             written.footprint().is_none_or(|footprint| read.preimage(&footprint).is_none())

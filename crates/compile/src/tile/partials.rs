@@ -11,7 +11,7 @@ use super::builder::{Body, Builder, array_box};
 const FAN_IN: usize = 8;
 
 /// A box of the array that receives the finished result.
-pub type Total = (ArrayId, Region);
+pub(super) type Total = (ArrayId, Region);
 
 struct Partial {
     array: ArrayId,
@@ -21,16 +21,16 @@ struct Partial {
 
 /// Partial results are combined as soon as a level of the tree fills, so few are alive at once.
 #[derive(Default)]
-pub struct Partials(BTreeMap<Total, (ReduceOp, Vec<Partial>)>);
+pub(super) struct Partials(BTreeMap<Total, (ReduceOp, Vec<Partial>)>);
 
 impl Partials {
     /// An array like `total`, for one partial result.
-    pub fn new_array(builder: &mut Builder, total: ArrayId) -> ArrayId {
+    pub(super) fn new_array(builder: &mut Builder, total: ArrayId) -> ArrayId {
         let info = &builder.tasks.arrays[total.index()];
         builder.new_array(info.ty.clone(), Role::Temporary, info.source)
     }
 
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         builder: &mut Builder,
         total: Total,
@@ -51,7 +51,7 @@ impl Partials {
         pending.push(Partial { array, level: 0, position });
     }
 
-    pub fn finish(self, builder: &mut Builder) {
+    pub(super) fn finish(self, builder: &mut Builder) {
         for ((array, region), (op, pending)) in self.0 {
             combine(builder, op, &pending, array, &region);
         }

@@ -16,7 +16,7 @@ use super::write_back::Replacement;
 
 /// The arrays that one group's results may take over.
 #[derive(Clone, Default)]
-pub struct Handovers {
+pub(super) struct Handovers {
     /// Pairs of a value and the result that takes over its array.
     direct: SmallVec<[(ValueId, ValueId); 1]>,
     /// Values that the group is the last to read, but not only where it writes.
@@ -26,7 +26,7 @@ pub struct Handovers {
 impl Handovers {
     /// Hands over the arrays that results can use at once, and gives the pairs that would have to
     /// write back. `is_fixed` tells the results that may take no other array unless they must.
-    pub fn apply(
+    pub(super) fn apply(
         &self,
         graph: &Graph,
         builder: &mut Builder,
@@ -58,7 +58,7 @@ impl Handovers {
     }
 }
 
-pub fn handovers(program: &Analysed, groups: &[Group]) -> Vec<Handovers> {
+pub(super) fn handovers(program: &Analysed, groups: &[Group]) -> Vec<Handovers> {
     let graph = &program.graph;
     let is_whole = |value| program.demand.region(value) == Some(&Region::whole(graph.shape(value)));
     let mut writer = vec![None; graph.value_count()];

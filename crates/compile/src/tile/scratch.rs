@@ -11,7 +11,7 @@ const CACHE_LINE: usize = 64;
 
 /// Where a value lies while one block runs.
 #[derive(Clone)]
-pub enum Home {
+pub(super) enum Home {
     /// Nothing in this block needs it.
     Unused,
     Array(ArrayId),
@@ -27,12 +27,12 @@ pub enum Home {
 
 /// An operand whose address may not be known yet.
 #[derive(Clone)]
-pub enum Place {
+pub(super) enum Place {
     View { home: usize, view: IndexMap },
     Known(Operand),
 }
 
-pub struct Call {
+pub(super) struct Call {
     pub kernel: KernelId,
     pub places: Vec<Place>,
     pub source: SourceId,
@@ -40,20 +40,20 @@ pub struct Call {
 
 /// The homes of one block's values.
 #[derive(Default)]
-pub struct Scratch {
+pub(super) struct Scratch {
     pub homes: Vec<Home>,
     buffer_bytes: Vec<usize>,
 }
 
 impl Scratch {
     /// A new buffer for `frame`, with no gaps.
-    pub fn dense(&mut self, dtype: DType, frame: Region) -> Home {
+    pub(super) fn dense(&mut self, dtype: DType, frame: Region) -> Home {
         let strides = dense_strides(&frame.shape());
         self.buffer(dtype, frame.elements(), frame, strides)
     }
 
     /// A new buffer for `frame`, whose long rows start on cache lines and in different sets.
-    pub fn padded(&mut self, dtype: DType, frame: Region) -> Home {
+    pub(super) fn padded(&mut self, dtype: DType, frame: Region) -> Home {
         let mut shape = frame.shape();
         if let [_, .., row] = &mut shape[..]
             && *row * dtype.size() > 8 * CACHE_LINE
@@ -70,14 +70,14 @@ impl Scratch {
     }
 
     /// Adds a home that belongs to no stage.
-    pub fn add(&mut self, home: Home) -> usize {
+    pub(super) fn add(&mut self, home: Home) -> usize {
         self.homes.push(home);
         self.homes.len() - 1
     }
 
     /// The steps of `calls`, and the scratch bytes that they need. Buffers that have had their
     /// last use make room for later ones.
-    pub fn finish(self, calls: Vec<Call>) -> (Vec<Step>, usize) {
+    pub(super) fn finish(self, calls: Vec<Call>) -> (Vec<Step>, usize) {
         let buffer_of = |place: &Place| match place {
             Place::View { home, .. } => match self.homes[*home] {
                 Home::Scratch { buffer, .. } => Some(buffer),
@@ -136,6 +136,6 @@ impl Scratch {
 }
 
 /// An operand with no elements, which therefore needs no memory.
-pub fn empty_operand(dtype: DType, shape: &[usize]) -> Operand {
+pub(super) fn empty_operand(dtype: DType, shape: &[usize]) -> Operand {
     Operand::Scratch { dtype, offset: 0, shape: shape.into(), strides: dense_strides(shape) }
 }

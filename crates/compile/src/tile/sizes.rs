@@ -16,7 +16,7 @@ const SINGLE_BLOCK_ELEMENTS: usize = 2048;
 
 /// The shapes of the group's tiles and of the blocks in them. With a `band`, tiles have that length
 /// along the first axis, and are whole along the others.
-pub fn choose<'a>(
+pub(super) fn choose<'a>(
     streamer: &mut Streamer<'a>,
     builder: &mut Builder<'a>,
     group: &Group,
@@ -136,7 +136,7 @@ impl Chooser<'_, '_> {
         let bytes = |access: &partita_plan::Access| {
             let info = &self.builder.tasks.arrays[access.array.index()];
             let is_held = matches!(info.role, Role::Temporary | Role::Saved(_));
-            is_held.then(|| access.region.elements() * info.ty.dtype.size())
+            is_held.then(|| self.builder.tasks.bytes(access.array, &access.region))
         };
         task.accesses.iter().filter_map(bytes).filter(|&bytes| bytes > limit).sum()
     }
@@ -185,7 +185,7 @@ impl Chooser<'_, '_> {
     fn judge(&self, block: &Task, shape: &[usize], tile: &[usize]) -> (f64, f64) {
         let touched = self.touched_bytes(block, 1.0);
         let resident = touched + block.scratch_bytes as f64;
-        let operands = block.body.iter().flat_map(|l| &l.steps).flat_map(|step| &step.operands);
+        let operands = block.steps().flat_map(|step| &step.operands);
         let passed: f64 = operands.map(|operand| operand_bytes(self.builder, block, operand)).sum();
         // What is passed again should come from cache, and does so less as the block outgrows it.
         let missed = ((resident / CACHE_BYTES).log2() / 8.0).max(0.0);

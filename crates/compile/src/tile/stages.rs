@@ -14,7 +14,7 @@ use super::group::Group;
 use super::ownership::viewed;
 
 /// A member whose result is stored, in scratch or in an array.
-pub struct Stage {
+pub(super) struct Stage {
     pub node: NodeId,
     /// Its position among the group's roots.
     pub root: Option<usize>,
@@ -22,22 +22,22 @@ pub struct Stage {
 
 /// Stages that may share one kernel: maps and reductions over one space, or a single other one.
 #[derive(Default)]
-pub struct Cluster {
+pub(super) struct Cluster {
     pub stages: SmallVec<[usize; 2]>,
     depth: u32,
     is_open: bool,
 }
 
 /// A map kernel, and the stored values that it reads, as views from the space that it runs over.
-pub struct Expression {
+pub(super) struct Expression {
     pub kernel: KernelId,
     pub leaves: Vec<(ValueId, IndexMap)>,
 }
 
 /// What an expression computes: values of one shape, each stored or folded.
-pub type Sinks = SmallVec<[(ValueId, Option<ReduceOp>); 2]>;
+pub(super) type Sinks = SmallVec<[(ValueId, Option<ReduceOp>); 2]>;
 
-pub struct Stages {
+pub(super) struct Stages {
     pub stages: Vec<Stage>,
     pub clusters: Vec<Cluster>,
     /// The clusters, the last to run first.
@@ -55,7 +55,11 @@ struct Reader {
 }
 
 /// The value behind any views, and the view of it that `view` of `value` amounts to.
-pub fn resolve(graph: &Graph, mut value: ValueId, mut view: IndexMap) -> (ValueId, IndexMap) {
+pub(super) fn resolve(
+    graph: &Graph,
+    mut value: ValueId,
+    mut view: IndexMap,
+) -> (ValueId, IndexMap) {
     while let Node { op: Op::View(map), args, .. } = graph.producer(value) {
         (value, view) = (args[0], map.compose(&view));
     }
@@ -63,7 +67,7 @@ pub fn resolve(graph: &Graph, mut value: ValueId, mut view: IndexMap) -> (ValueI
 }
 
 impl Stages {
-    pub fn of(graph: &Graph, group: &Group) -> Stages {
+    pub(super) fn of(graph: &Graph, group: &Group) -> Stages {
         let (stages, clusters, backwards, members) = Default::default();
         let mut this = Stages { stages, clusters, backwards, members };
         let mut readers: FxHashMap<ValueId, Vec<Reader>> = FxHashMap::default();
@@ -155,12 +159,12 @@ impl Stages {
     }
 
     /// The stage that stores `value`, if the group computes it.
-    pub fn stage_of(&self, value: ValueId) -> Option<usize> {
+    pub(super) fn stage_of(&self, value: ValueId) -> Option<usize> {
         self.members.get(&value).map(|(_, stage)| stage.expect("an inlined map is never a leaf"))
     }
 
     /// The kernel that computes `sinks` with the maps of `cluster` inlined.
-    pub fn expression(
+    pub(super) fn expression(
         &self,
         analysed: &Analysed,
         builder: &mut Builder,

@@ -26,7 +26,7 @@ struct Cut<'a> {
     is_lower_only: bool,
 }
 
-pub struct Streamer<'a> {
+pub(super) struct Streamer<'a> {
     lowerer: Lowerer<'a>,
     cuts: Vec<Cut<'a>>,
     /// The box that tiles and blocks are cut from.
@@ -38,7 +38,7 @@ pub struct Streamer<'a> {
 
 /// Appends the tasks of a streamed or in-place group. Gives the values that it has replaced, of
 /// those on offer.
-pub fn emit<'a>(
+pub(super) fn emit<'a>(
     program: &'a Analysed,
     builder: &mut Builder<'a>,
     group: &Group,
@@ -186,23 +186,23 @@ impl<'a> Streamer<'a> {
     }
 
     /// Whether tiles above the diagonal can be skipped.
-    pub fn is_triangular(&self) -> bool {
+    pub(super) fn is_triangular(&self) -> bool {
         self.cuts.iter().all(|cut| cut.is_lower_only)
     }
 
     /// The most tiles that its tallies can afford.
-    pub fn most_tiles(&self) -> usize {
+    pub(super) fn most_tiles(&self) -> usize {
         let most = |cut: &Cut| tally::most_tiles(&self.lowerer.program.graph, cut.node);
         self.cuts.iter().map(most).min().unwrap_or(usize::MAX)
     }
 
     /// Whether the group is a single kernel, which blocks could only slow down.
-    pub fn is_single_stage(&self) -> bool {
+    pub(super) fn is_single_stage(&self) -> bool {
         self.lowerer.stages.backwards.len() == 1
     }
 
     /// Whether cutting the domain along `axis` leaves partial results to combine.
-    pub fn reduces_along(&self, axis: usize) -> bool {
+    pub(super) fn reduces_along(&self, axis: usize) -> bool {
         self.cuts.iter().any(|cut| {
             let along = cut.moves.iter().position(|moves| moves.is_some_and(|(a, _)| a == axis));
             along.is_some_and(|along| is_reduced(cut.node, along, cut.space.len()))
@@ -222,7 +222,7 @@ impl<'a> Streamer<'a> {
     }
 
     /// The task that would compute `cell` as one block, for its costs.
-    pub fn trial(&mut self, builder: &mut Builder<'a>, cell: &Region) -> Task {
+    pub(super) fn trial(&mut self, builder: &mut Builder<'a>, cell: &Region) -> Task {
         let share = |cut: &Cut| {
             let space = cut.owned(&cut.space, &self.domain, cell)?;
             Some(Share { space, array: builder.array(cut.node.result()), accumulates: false })

@@ -10,7 +10,7 @@ use super::ownership::viewed;
 /// Each tile folds at least this many values for each element of its table.
 const VALUES_PER_ELEMENT: usize = 4;
 
-pub fn is_tally(graph: &Graph, node: &Node) -> bool {
+pub(super) fn is_tally(graph: &Graph, node: &Node) -> bool {
     let Op::Scatter { fold: Some(fold) } = node.op else { return false };
     let (table, values) = (graph.ty(node.args[0]), graph.ty(node.args[1]));
     graph.producer(viewed(graph, node.args[0])).op == Op::Scalar(fold.identity(table.dtype))
@@ -19,7 +19,7 @@ pub fn is_tally(graph: &Graph, node: &Node) -> bool {
 }
 
 /// The most tiles for which clearing and combining the tables stays a small part of the work.
-pub fn most_tiles(graph: &Graph, node: &Node) -> usize {
+pub(super) fn most_tiles(graph: &Graph, node: &Node) -> usize {
     let Op::Scatter { .. } = node.op else { return usize::MAX };
     let [table, values] = [0, 1].map(|arg| graph.ty(node.args[arg]).elements());
     (values / table / VALUES_PER_ELEMENT).max(1)

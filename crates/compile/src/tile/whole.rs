@@ -15,7 +15,7 @@ use super::{Analysed, TileError, Tiling, cost, factor, grid, message};
 const HOST_CALL_SECONDS: f64 = 1e-3;
 
 /// Appends the tasks of `node`.
-pub fn emit<'a>(
+pub(super) fn emit<'a>(
     program: &'a Analysed,
     builder: &mut Builder<'a>,
     node: &'a Node,

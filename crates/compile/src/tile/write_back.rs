@@ -10,7 +10,7 @@ use partita_ir::ValueId;
 use partita_plan::{ArrayId, Mode, Operand, Role, Task};
 use rustc_hash::FxHashMap;
 
-use super::builder::{Body, Builder, array_box};
+use super::builder::{Body, Builder, array_box, operands_mut};
 use super::stream::Streamer;
 use super::{Tiling, grid};
 
@@ -25,10 +25,10 @@ const MIN_OPERATIONS: f64 = 50.0;
 const SAVINGS: [usize; 2] = [4, 2];
 
 /// A value that dies in a group, and the result of the same type that may replace it.
-pub type Replacement = (ValueId, ValueId);
+pub(super) type Replacement = (ValueId, ValueId);
 
 /// The small arrays of each type through which an array is replaced. Successive sweeps share them.
-pub type Slots = FxHashMap<(ArrayId, ArrayType), VecDeque<ArrayId>>;
+pub(super) type Slots = FxHashMap<(ArrayId, ArrayType), VecDeque<ArrayId>>;
 
 /// The bands that may be in flight: one for each machine, and those that wait for a neighbour.
 fn slots(tiling: &Tiling) -> usize {
@@ -36,7 +36,7 @@ fn slots(tiling: &Tiling) -> usize {
 }
 
 /// The length of the bands, along the domain's first axis, if writing back pays.
-pub fn band_length<'a>(
+pub(super) fn band_length<'a>(
     streamer: &mut Streamer<'a>,
     builder: &mut Builder<'a>,
     replacements: &[Replacement],
@@ -70,7 +70,7 @@ fn boxes(task: &Task, array: ArrayId) -> impl Iterator<Item = &Region> {
 
 /// Makes the tasks from `first` on leave `new` in the array of `old`, if little of it has to wait
 /// at any time. Says whether it did.
-pub fn apply(
+pub(super) fn apply(
     builder: &mut Builder,
     first: usize,
     (old, new): Replacement,
@@ -146,8 +146,7 @@ fn bands(tasks: &[Task], from: ArrayId, into: ArrayId) -> Option<Vec<Band>> {
 fn redirect(task: &mut Task, from: ArrayId, slot: ArrayId) {
     let at = task.accesses.iter().position(|access| access.array == from).expect("it has a band");
     let moved = &mut task.accesses[at];
-    let operands = task.body.iter_mut().flat_map(|l| &mut l.steps).flat_map(|s| &mut s.operands);
-    for operand in operands {
+    for operand in operands_mut(&mut task.body) {
         if let Operand::Array { access, view, .. } = operand
             && *access as usize == at
         {

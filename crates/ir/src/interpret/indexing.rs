@@ -13,8 +13,12 @@ fn source_index(map: &IndexMap, index: &[usize]) -> Shape {
     axes.collect()
 }
 
-pub(super) fn view(x: &Tensor, map: &IndexMap) -> Tensor {
-    Tensor::from_fn(ArrayType::new(x.dtype(), &map.shape), |index| x.at(&source_index(map, index)))
+impl Tensor {
+    /// The elements that `map` picks.
+    pub fn view(&self, map: &IndexMap) -> Tensor {
+        let ty = ArrayType::new(self.dtype(), &map.shape);
+        Tensor::from_fn(ty, |index| self.at(&source_index(map, index)))
+    }
 }
 
 pub(super) fn update(base: &Tensor, value: &Tensor, map: &IndexMap) -> Tensor {

@@ -69,7 +69,7 @@ fn evaluate(
         Op::Scalar(value) => Tensor::scalar(*value),
         Op::Iota(_) => Tensor::from_fn(ty(), |i| integer(i[0])),
         Op::Map(func) => map(*func, args, ty()),
-        Op::View(map) => indexing::view(args[0], map),
+        Op::View(map) => args[0].view(map),
         Op::Reshape(_) => Tensor { ty: ty(), bytes: args[0].bytes.clone() },
         Op::Update(map) => indexing::update(args[0], args[1], map),
         Op::Concat { axis } => indexing::concat(args, *axis, ty()),

@@ -5,7 +5,7 @@ use super::graph::require;
 use super::{CheckError, Site};
 use crate::{Action, BufferId, InstructionId, Plan};
 
-pub fn check(plan: &Plan) -> Result<(), CheckError> {
+pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let unsettled = plan.graph.tasks.iter().any(|task| task.on_device.is_some());
     require(!unsettled, "a task has two bodies").map_err(CheckError::BadPlan)?;
     for (rank, program) in plan.programs.iter().enumerate() {

@@ -7,7 +7,7 @@ use super::graph::require;
 use crate::{Action, ArrayId, BufferId, Home, Mode, Operand, Plan, RegionMap, Role};
 use crate::{Step, Task, TaskGraph, TaskId};
 
-pub fn check(plan: &Plan) -> Result<(), CheckError> {
+pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let graph = &plan.graph;
     if !graph.arrays.iter().any(|info| info.role.is_file()) {
         return Ok(());
@@ -59,11 +59,10 @@ fn check_task(
                 require(is_new, "writes a part of a file that is already written")?;
                 boxes.push(access.region.clone(), ());
             }
-            _ => {}
+            Role::Input(_) | Role::Constant(_) | Role::Temporary | Role::Output(_) => {}
         }
     }
-    let mut steps = task.body.iter().flat_map(|run| &run.steps);
-    require(steps.all(|step| copies_or_has_no_file(graph, task, step)), "computes on a file")
+    require(task.steps().all(|step| copies_or_has_no_file(graph, task, step)), "computes on a file")
 }
 
 /// A file is only ever copied: into gapless scratch, or from memory.

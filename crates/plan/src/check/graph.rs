@@ -8,7 +8,7 @@ use crate::{ArrayId, ArrayInfo, KernelId, Plan, Role, TaskGraph, TaskId};
 /// NumPy's limit, and as many again for the axes that tiling adds.
 const MAX_AXES: usize = 128;
 
-pub fn check(plan: &Plan) -> Result<(), CheckError> {
+pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let graph = &plan.graph;
     check_tables(plan).map_err(CheckError::BadPlan)?;
     for (index, info) in graph.arrays.iter().enumerate() {
@@ -25,18 +25,18 @@ pub fn check(plan: &Plan) -> Result<(), CheckError> {
 }
 
 /// Turns a condition that must hold into a result.
-pub fn require(holds: bool, problem: &'static str) -> Result<(), &'static str> {
+pub(super) fn require(holds: bool, problem: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(problem) }
 }
 
 /// Whether sizes and strides can be computed for `shape` without overflow, even if it is empty.
-pub fn is_addressable(shape: &[usize], dtype: DType) -> bool {
+pub(super) fn is_addressable(shape: &[usize], dtype: DType) -> bool {
     let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
     shape.len() <= MAX_AXES && bytes.is_some_and(|bytes| bytes <= MAX_BYTES)
 }
 
 /// Whether `part` is a non-empty box inside `frame`.
-pub fn is_part_of(part: &Region, frame: &Region) -> bool {
+pub(super) fn is_part_of(part: &Region, frame: &Region) -> bool {
     part.len() == frame.len() && !part.is_empty() && frame.contains(part)
 }
 

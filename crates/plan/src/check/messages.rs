@@ -7,7 +7,7 @@ use super::{At, Budget, CheckError, Part, Site};
 use crate::{Action, InstructionId, Message, Plan};
 
 /// For the start of each send the start of its receive, and the other way round.
-pub type Partners = FxHashMap<At, At>;
+pub(super) type Partners = FxHashMap<At, At>;
 
 /// The sending rank, the receiving rank and the tag.
 type Channel = (usize, usize, u32);
@@ -20,7 +20,7 @@ struct End<'a> {
     message: &'a Message,
 }
 
-pub fn pair(plan: &Plan, budget: &Budget) -> Result<Partners, CheckError> {
+pub(super) fn pair(plan: &Plan, budget: &Budget) -> Result<Partners, CheckError> {
     let [sends, receives] = ends(plan, budget)?;
     let site = |end: &End| Site::new(plan, end.at);
     let array = |end: &End| plan.programs[end.at.0].buffers[end.message.buffer.index()].array;

@@ -34,11 +34,8 @@ mod values;
 pub use error::{CheckError, Origin, Part, Site};
 pub use peers::{End, MessageError, Outline, check_together};
 
-use crate::{Action, InstructionId, Plan, Role};
+use crate::{ARENA_ALIGNMENT, Action, InstructionId, Plan, Role};
 use budget::Budget;
-
-/// Arena offsets and each core's scratch are multiples of this many bytes.
-const ALIGNMENT: usize = 64;
 
 /// No allocation can be larger.
 const MAX_BYTES: usize = isize::MAX as usize;
@@ -106,7 +103,7 @@ fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
             scratch = scratch.max(plan.graph.tasks[task.index()].scratch_bytes);
         }
     }
-    let scratch = scratch.checked_next_multiple_of(ALIGNMENT)?.checked_mul(program.cores)?;
+    let scratch = scratch.checked_next_multiple_of(ARENA_ALIGNMENT)?.checked_mul(program.cores)?;
     let scratch = scratch.checked_add(plan.workspace(rank).bytes)?;
     let outputs = plan.graph.outputs.iter().map(|array| &plan.graph.arrays[array.index()]);
     outputs

@@ -11,7 +11,7 @@ const REPEATS: &str = "is written, but reaches some element more than once";
 const TOO_LARGE: &str = "is too large to address";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Usage {
+pub(super) enum Usage {
     Read,
     Store,
     /// Combined with what is there, so that reaching an element twice has a meaning.
@@ -19,7 +19,7 @@ pub enum Usage {
 }
 
 /// What `kernel` does with each operand, unless it cannot have that many.
-pub fn usages(kernel: &Kernel, operands: usize) -> Option<SmallVec<[Usage; 16]>> {
+pub(super) fn usages(kernel: &Kernel, operands: usize) -> Option<SmallVec<[Usage; 16]>> {
     let inputs = kernel.inputs(operands);
     let outputs = operands.checked_sub(inputs)?;
     let mut usages = SmallVec::from_elem(Usage::Read, inputs);
@@ -37,7 +37,7 @@ pub fn usages(kernel: &Kernel, operands: usize) -> Option<SmallVec<[Usage; 16]>>
     Some(usages)
 }
 
-pub fn check(
+pub(super) fn check(
     graph: &TaskGraph,
     task: &Task,
     operand: &Operand,

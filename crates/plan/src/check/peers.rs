@@ -6,9 +6,9 @@ use partita_ir::{Direction, Envelope, Source};
 use serde::{Deserialize, Serialize};
 
 use super::messages::Partners;
-use super::programs::MAX_TAG;
+
 use super::{At, Checked, progress};
-use crate::{Action, InstructionId};
+use crate::{Action, InstructionId, MAX_TAG};
 
 /// The most messages of a cycle that its error lists.
 const SHOWN: usize = 12;

@@ -7,7 +7,7 @@ use super::graph::require;
 use super::{CheckError, Site};
 use crate::{Action, InstructionId, Mode, Plan, TaskId};
 
-pub fn check(plan: &Plan) -> Result<(), CheckError> {
+pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
     let mut latest = FxHashMap::default();
     for (rank, program) in plan.programs.iter().enumerate() {
         for (index, instruction) in program.instructions.iter().enumerate() {

@@ -7,7 +7,7 @@ use crate::{InstructionId, Program};
 
 /// A search backwards from one instruction, the *subject*, that goes only as far as questions
 /// need and resumes where it stopped. Direct edges are known without searching.
-pub struct Precedence<'a> {
+pub(super) struct Precedence<'a> {
     program: &'a Program,
     budget: &'a Budget,
     subject: Option<InstructionId>,
@@ -18,13 +18,13 @@ pub struct Precedence<'a> {
 }
 
 impl<'a> Precedence<'a> {
-    pub fn new(program: &'a Program, budget: &'a Budget) -> Precedence<'a> {
+    pub(super) fn new(program: &'a Program, budget: &'a Budget) -> Precedence<'a> {
         let precedes = vec![None; program.instructions.len()];
         Precedence { program, budget, subject: None, precedes, frontier: BinaryHeap::new() }
     }
 
     /// Makes `subject` the subject. Subjects must ascend.
-    pub fn focus(&mut self, subject: InstructionId) {
+    pub(super) fn focus(&mut self, subject: InstructionId) {
         self.subject = Some(subject);
         self.frontier.clear();
         self.follow(subject);
@@ -40,12 +40,12 @@ impl<'a> Precedence<'a> {
     }
 
     /// Whether `other` is already known to precede the subject.
-    pub fn is_known(&self, other: InstructionId) -> bool {
+    pub(super) fn is_known(&self, other: InstructionId) -> bool {
         self.precedes[other.index()] == self.subject
     }
 
     /// Whether a path of edges leads from the subject back to `other`.
-    pub fn proves(&mut self, other: InstructionId) -> Result<bool, CheckError> {
+    pub(super) fn proves(&mut self, other: InstructionId) -> Result<bool, CheckError> {
         while !self.is_known(other) {
             // Edges point backwards, so nothing listed before `other` leads to it.
             let Some(&next) = self.frontier.peek().filter(|&&next| next > other) else {

@@ -4,18 +4,16 @@ use partita_base::Region;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{is_part_of, require};
-use super::{ALIGNMENT, At, Budget, CheckError, Site, is_external};
+use super::{At, Budget, CheckError, Site, is_external};
 use crate::{
-    Action, ArrayId, Buffer, BufferId, BusCopy, DEVICE_ALIGNMENT, Home, Instruction, InstructionId,
-    Message, Plan, Program, RegionMap, Role, Task, TaskId,
+    ARENA_ALIGNMENT, Action, ArrayId, Buffer, BufferId, BusCopy, DEVICE_ALIGNMENT, Home,
+    Instruction, InstructionId, MAX_TAG, Message, Plan, Program, RegionMap, Role, Task, TaskId,
 };
 
-pub const MAX_TAG: u32 = 32_767;
-
 /// The wait for each start of one rank.
-pub type Waits = FxHashMap<InstructionId, InstructionId>;
+pub(super) type Waits = FxHashMap<InstructionId, InstructionId>;
 
-pub fn check(plan: &Plan, budget: &Budget) -> Result<Vec<Waits>, CheckError> {
+pub(super) fn check(plan: &Plan, budget: &Budget) -> Result<Vec<Waits>, CheckError> {
     let mut runs = vec![None; plan.graph.tasks.len()];
     let check = |rank| {
         check_resources(plan, rank)?;
@@ -27,11 +25,6 @@ pub fn check(plan: &Plan, budget: &Budget) -> Result<Vec<Waits>, CheckError> {
         return Err(CheckError::TaskNeverRuns { task: TaskId::new(index), line });
     }
     Ok(waits)
-}
-
-/// The bytes of a buffer whose box has been checked.
-pub fn bytes(plan: &Plan, buffer: &Buffer) -> usize {
-    buffer.region.elements() * plan.graph.arrays[buffer.array.index()].ty.dtype.size()
 }
 
 fn check_resources(plan: &Plan, rank: usize) -> Result<(), CheckError> {
@@ -58,17 +51,18 @@ fn check_buffer(
     let array = plan.graph.arrays.get(buffer.array.index()).ok_or("holds an unknown array")?;
     let whole = Region::whole(&array.ty.shape);
     require(is_part_of(&buffer.region, &whole), "holds a box that is empty or outside its array")?;
+    let bytes = plan.graph.bytes(buffer.array, &buffer.region);
     match buffer.home {
         Home::Arena { offset } => {
-            require(offset.is_multiple_of(ALIGNMENT), "is not aligned")?;
+            require(offset.is_multiple_of(ARENA_ALIGNMENT), "is not aligned")?;
             let room = plan.programs[rank].arena_bytes.saturating_sub(offset);
-            require(bytes(plan, buffer) <= room, "leaves the arena")
+            require(bytes <= room, "leaves the arena")
         }
         Home::Device { device, offset } => {
             require(offset.is_multiple_of(DEVICE_ALIGNMENT), "is not aligned")?;
             let arena = plan.programs[rank].device_arenas.get(device);
             let room = arena.ok_or("is on a device that its rank lacks")?.saturating_sub(offset);
-            require(bytes(plan, buffer) <= room, "leaves its device's arena")
+            require(bytes <= room, "leaves its device's arena")
         }
         Home::External => {
             let is_held = is_external(plan, rank, &array.role)

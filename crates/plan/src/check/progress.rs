@@ -13,7 +13,7 @@ enum Mark {
 
 /// Every instruction of every rank, each after all that it waits for. Both waits of a transfer
 /// need both of its starts, as they do when sends never buffer.
-pub fn interleaving(plan: &Plan, partners: &Partners) -> Result<Vec<At>, CheckError> {
+pub(super) fn interleaving(plan: &Plan, partners: &Partners) -> Result<Vec<At>, CheckError> {
     let sizes: Vec<_> = plan.programs.iter().map(|program| program.instructions.len()).collect();
     let after = |(rank, id): At| &plan.programs[rank].instructions[id.index()].after[..];
     let other_start = |at: At| match action(plan, at) {
@@ -27,7 +27,7 @@ pub fn interleaving(plan: &Plan, partners: &Partners) -> Result<Vec<At>, CheckEr
 
 /// The search itself, over programs of these `sizes`. The error is a cycle, in which each
 /// instruction waits for the next.
-pub fn search<'a>(
+pub(super) fn search<'a>(
     sizes: &[usize],
     after: &dyn Fn(At) -> &'a [InstructionId],
     other_start: &dyn Fn(At) -> Option<At>,

@@ -8,11 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use partita_base::Region;
 
 use super::precedence::Precedence;
-use super::programs::{Waits, bytes};
+use super::programs::Waits;
 use super::{Budget, CheckError, Part, Site};
 use crate::{Action, BufferId, BusCopy, Home, InstructionId, Plan, Program, RegionMap};
 
-pub fn check(plan: &Plan, rank: usize, waits: &Waits, budget: &Budget) -> Result<(), CheckError> {
+pub(super) fn check(
+    plan: &Plan,
+    rank: usize,
+    waits: &Waits,
+    budget: &Budget,
+) -> Result<(), CheckError> {
     let program = &plan.programs[rank];
     let mut memory = Memory {
         plan,
@@ -207,7 +212,7 @@ impl<'a> Memory<'a> {
             Home::Device { device, offset } => (&mut self.owners[1 + device], offset),
             Home::External => return Vec::new(),
         };
-        let end = start + bytes(self.plan, described);
+        let end = start + self.plan.graph.bytes(described.array, &described.region);
         let beyond_start = owners.range(start + 1..).map(|(&until, &owner)| (until, owner));
         let overlapped: Vec<_> = beyond_start.take_while(|&(_, (from, _))| from < end).collect();
         for &(until, (from, old)) in &overlapped {

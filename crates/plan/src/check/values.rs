@@ -27,7 +27,7 @@ struct Need {
     origin: Origin,
 }
 
-pub fn check(
+pub(super) fn check(
     plan: &Plan,
     interleaving: &[At],
     partners: &Partners,
@@ -56,7 +56,10 @@ pub fn check(
             Action::StartSend(message) | Action::StartReceive(message) => {
                 message.task.as_ref().map(|task| (task, std::slice::from_ref(&message.buffer)))
             }
-            _ => None,
+            Action::Copy { .. }
+            | Action::Wait(_)
+            | Action::StartUpload(_)
+            | Action::StartDownload(_) => None,
         };
         if let Some((task, buffers)) = task {
             let accesses = &graph.tasks[task.index()].accesses;

@@ -27,7 +27,7 @@ fn duration(time: &CoreTime, stretch: f64) -> f64 {
 }
 
 impl Cores {
-    pub fn new(rank: &Rank, cores: usize) -> Cores {
+    pub(super) fn new(rank: &Rank, cores: usize) -> Cores {
         Cores {
             idle: (0..cores).map(Reverse).collect(),
             jobs: Vec::new(),
@@ -36,19 +36,19 @@ impl Cores {
         }
     }
 
-    pub fn has_idle(&self) -> bool {
+    pub(super) fn has_idle(&self) -> bool {
         !self.idle.is_empty()
     }
 
     /// Gives the lowest idle core an instruction, and says which core that is.
-    pub fn start(&mut self, instruction: usize, time: CoreTime, now: f64) -> usize {
+    pub(super) fn start(&mut self, instruction: usize, time: CoreTime, now: f64) -> usize {
         let Reverse(core) = self.idle.pop().expect("the caller saw an idle core");
         self.jobs.push(Job { instruction, core, time, end: now + duration(&time, self.stretch) });
         core
     }
 
     /// Frees the cores whose instructions have ended by `now`, and adds those to `ended`.
-    pub fn finish(&mut self, now: f64, ended: &mut Vec<usize>) {
+    pub(super) fn finish(&mut self, now: f64, ended: &mut Vec<usize>) {
         for job in self.jobs.extract_if(.., |job| job.end <= now) {
             self.idle.push(Reverse(job.core));
             ended.push(job.instruction);
@@ -56,7 +56,7 @@ impl Cores {
     }
 
     /// Shares out the bandwidth anew, and gives the time at which the next instruction ends.
-    pub fn settle(&mut self, now: f64) -> Option<f64> {
+    pub(super) fn settle(&mut self, now: f64) -> Option<f64> {
         let stretch = self.needed_stretch();
         if stretch != self.stretch {
             for job in self.jobs.iter_mut().filter(|job| job.time.memory > 0.0) {

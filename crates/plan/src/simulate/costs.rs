@@ -59,12 +59,6 @@ pub struct ModelCosts<'a> {
     pub topology: &'a Topology,
 }
 
-impl ModelCosts<'_> {
-    pub fn bytes(&self, array: ArrayId, region: &Region) -> usize {
-        region.elements() * self.graph.arrays[array.index()].ty.dtype.size()
-    }
-}
-
 impl Costs for ModelCosts<'_> {
     fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime {
         let task = &self.graph.tasks[task.index()];
@@ -83,11 +77,11 @@ impl Costs for ModelCosts<'_> {
         way: Way,
     ) -> TransferTime {
         let Link { latency, bandwidth } = self.topology.ranks[rank].devices[device].bus(way);
-        TransferTime { latency, occupancy: self.bytes(array, region) as f64 / bandwidth }
+        TransferTime { latency, occupancy: self.graph.bytes(array, region) as f64 / bandwidth }
     }
 
     fn copy(&self, array: ArrayId, region: &Region, rank: usize) -> CoreTime {
-        let memory_bytes = 2.0 * self.bytes(array, region) as f64;
+        let memory_bytes = 2.0 * self.graph.bytes(array, region) as f64;
         self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })
     }
 
@@ -105,6 +99,6 @@ impl Costs for ModelCosts<'_> {
 
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime {
         let Link { latency, bandwidth } = self.topology.link(from, to);
-        TransferTime { latency, occupancy: self.bytes(array, region) as f64 / bandwidth }
+        TransferTime { latency, occupancy: self.graph.bytes(array, region) as f64 / bandwidth }
     }
 }

@@ -16,14 +16,14 @@ pub(super) struct DeviceState {
 
 impl DeviceState {
     /// The instruction that an idle device takes next.
-    pub fn take(&mut self) -> Option<usize> {
+    pub(super) fn take(&mut self) -> Option<usize> {
         let Reverse(next) = if self.is_busy { None } else { self.ready.pop() }?;
         self.is_busy = true;
         Some(next)
     }
 
     /// When a box arrives that starts at `now`.
-    pub fn carry(&mut self, way: Way, time: TransferTime, now: f64) -> f64 {
+    pub(super) fn carry(&mut self, way: Way, time: TransferTime, now: f64) -> f64 {
         let free = &mut self.free_from[way as usize];
         *free = free.max(now) + time.occupancy;
         *free + time.latency

@@ -92,7 +92,7 @@ pub(super) struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub fn new(
+    pub(super) fn new(
         model: ModelCosts<'a>,
         boundary: &Boundary,
         programs: &'a [Program],
@@ -145,7 +145,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    pub fn run(mut self) -> Result<Simulation, Stalled> {
+    pub(super) fn run(mut self) -> Result<Simulation, Stalled> {
         for (rank, program) in self.programs.iter().enumerate() {
             let wake = self.costs.wake(rank);
             self.post(if program.cores > 1 { wake } else { 0.0 }, Event::Awake { rank });
@@ -263,7 +263,7 @@ impl<'a> Engine<'a> {
         let time = self.costs.transfer(array, &message.region, from, to);
         let arrival = self.links.carry(from, to, time, self.now);
         self.result.messages += 1;
-        self.result.bytes_sent += self.model.bytes(array, &message.region);
+        self.result.bytes_sent += self.model.graph.bytes(array, &message.region);
         for wait in [self.nodes[node].wait, self.nodes[other].wait].into_iter().flatten() {
             self.post(arrival, Event::Arrival { wait, cause: node });
         }

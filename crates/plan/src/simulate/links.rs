@@ -36,7 +36,7 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub fn new(topology: &Topology) -> Links {
+    pub(super) fn new(topology: &Topology) -> Links {
         let count = topology.ranks.len();
         let mut first_ranks = FxHashMap::default();
         let ranks = topology.ranks.iter().enumerate();
@@ -51,7 +51,7 @@ impl Links {
     }
 
     /// When a message arrives that both ranks are ready for at `now`.
-    pub fn carry(&mut self, from: usize, to: usize, time: TransferTime, now: f64) -> f64 {
+    pub(super) fn carry(&mut self, from: usize, to: usize, time: TransferTime, now: f64) -> f64 {
         let hosts = (self.hosts[from], self.hosts[to]);
         if hosts.0 == hosts.1 {
             return self.pass((from, to), time, now) + time.latency;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeOwned, Error, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::dot_tokens::{quoted_length, skip_blanks};
+use super::lexing::{quoted_length, skip_blanks};
 use super::{ReadError, Result, fail};
 use crate::FORMAT;
 

@@ -5,6 +5,7 @@ mod dot_tokens;
 mod draft;
 mod json;
 mod json_values;
+mod lexing;
 mod platform;
 mod schedule;
 mod stg;
@@ -49,7 +50,7 @@ pub fn read_problem(path: &Path, machines: &Machines) -> Result<Problem> {
 
 /// As [`read_problem`], from the file's text.
 pub fn parse_problem(text: &str, machines: &Machines) -> Result<Problem> {
-    let draft = match dot_tokens::skip_blanks(text).chars().next() {
+    let draft = match lexing::skip_blanks(text).chars().next() {
         None => return fail("there is nothing in it"),
         Some('{') => json::parse(text)?,
         Some('0'..='9') => stg::parse(text)?,

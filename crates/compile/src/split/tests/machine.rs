@@ -63,7 +63,7 @@ fn run_in_order(plan: &Plan) -> (Vec<Vec<(usize, Element)>>, Writers) {
 }
 
 /// Panics unless the plan finishes, with sends that never buffer, and every value is right.
-pub fn run(plan: &Plan, rng: &mut Rng) {
+pub(super) fn run(plan: &Plan, rng: &mut Rng) {
     let (expected, writers) = run_in_order(plan);
     let mut memory: HashMap<Address, Option<Element>> = HashMap::new();
     let mut pending: Vec<At> = Vec::new();

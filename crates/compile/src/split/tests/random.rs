@@ -43,7 +43,7 @@ fn use_devices(builder: &mut Builder, rng: &mut Rng) {
     }
 }
 
-pub fn random_plan(rng: &mut Rng) -> Plan {
+pub(super) fn random_plan(rng: &mut Rng) -> Plan {
     let (ranks, cores) = (rng.usize(1..7), rng.usize(1..4));
     let mut builder = Builder::new(ranks, cores);
     // Without latency every box counts as large, and is relayed.

@@ -1,11 +1,11 @@
 //! The calls for each operation that is more than one kernel on the boxes that it needs.
 
 use partita_base::{AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Span, dense_strides};
-use partita_ir::{Op, ValueId, needed_region};
+use partita_ir::{Op, ValueId, needed_region, shared_axes};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Emitter, Job};
-use crate::tile::follow::{result_of, shared_axes};
+use crate::tile::follow::result_of;
 use crate::tile::ownership::overwritten_arg;
 use crate::tile::scratch::{Home, Place};
 use crate::tile::stages::Sinks;

@@ -3,10 +3,7 @@
 //! They count all that grows with the operands. The panels of a product do not, and are left out.
 //! The runtime's tests hold each bound against what the kernel really takes.
 
-use partita_base::{DType, Kernel, Shape, Strides, dense_strides};
-use rustc_hash::FxHashSet;
-
-use crate::{Action, BufferId, Operand, Plan, Program, Step, TaskId};
+use partita_base::{DType, Kernel, Shape, Strides};
 
 /// How one operand of a kernel lies in memory. Strides count elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,62 +28,6 @@ impl KernelMemory {
         // Sizes are worked out as floats, which cannot overflow.
         let (workspace, tables) = bounds(kernel, operands).unwrap_or_default();
         KernelMemory { workspace: workspace.ceil() as usize, tables: tables.ceil() as usize }
-    }
-}
-
-/// What the kernels of one rank allocate at most, all together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RankWorkspace {
-    pub bytes: usize,
-    /// The task that needs most.
-    pub largest: Option<TaskId>,
-}
-
-impl Plan {
-    /// Every table of a well-formed program, and as many of its largest workspaces as it has cores.
-    pub fn workspace(&self, rank: usize) -> RankWorkspace {
-        let program = &self.programs[rank];
-        let (mut needs, mut tables, mut prepared) = (Vec::new(), 0_usize, FxHashSet::default());
-        for instruction in &program.instructions {
-            let Action::Compute { task, buffers, .. } = &instruction.action else { continue };
-            let mut most = 0;
-            for step in self.graph.tasks[task.index()].body.iter().flat_map(|run| &run.steps) {
-                let kernel = &self.graph.kernels[step.kernel.index()];
-                if matches!(kernel, Kernel::Map(_)) {
-                    continue;
-                }
-                let operands = self.layouts(program, step, buffers);
-                let memory = KernelMemory::of(kernel, &operands);
-                if memory.tables > 0 && prepared.insert((kernel, operands)) {
-                    tables = tables.saturating_add(memory.tables);
-                }
-                most = memory.workspace.max(most);
-            }
-            needs.extend((most > 0).then_some((most, *task)));
-        }
-        needs.sort_unstable_by_key(|&(bytes, task)| (std::cmp::Reverse(bytes), task));
-        let at_once = needs.iter().take(program.cores).map(|&(bytes, _)| bytes);
-        let bytes = at_once.fold(tables, usize::saturating_add);
-        RankWorkspace { bytes, largest: needs.first().map(|&(_, task)| task) }
-    }
-
-    fn layouts(&self, program: &Program, step: &Step, buffers: &[BufferId]) -> Vec<Strided> {
-        let layout = |operand: &Operand| match operand {
-            Operand::Array { access, view, .. } => {
-                let buffer = &program.buffers[buffers[*access as usize].index()];
-                let dtype = self.graph.arrays[buffer.array.index()].ty.dtype;
-                let (_, strides) =
-                    view.locate(&buffer.region, &dense_strides(&buffer.region.shape()));
-                Strided { dtype, shape: view.shape.clone(), strides }
-            }
-            Operand::Scratch { dtype, shape, strides, .. } => {
-                Strided { dtype: *dtype, shape: shape.clone(), strides: strides.clone() }
-            }
-            Operand::Counter { .. } => {
-                Strided { dtype: DType::I64, shape: Shape::new(), strides: Strides::new() }
-            }
-        };
-        step.operands.iter().map(layout).collect()
     }
 }
 
@@ -133,7 +74,7 @@ fn bounds(kernel: &Kernel, operands: &[Strided]) -> Option<(f64, f64)> {
         return Some((operands.iter().map(bytes).sum(), 0.0));
     }
     let first = operands.first()?;
-    let (size, is_complex) = (first.dtype.size() as f64, first.dtype.real() != first.dtype);
+    let (size, is_complex) = (first.dtype.size() as f64, first.dtype.is_complex());
     // QR and the spectra are computed in double precision.
     let wide = if is_complex { 16.0 } else { 8.0 };
     let len = || first.shape.last().map(|&len| len as f64);
@@ -215,7 +156,7 @@ fn complex_product([a, b, c]: [Matrix; 3], lower_only: bool, size: f64) -> f64 {
 /// What the products inside a solve or a factorisation of `a` take to update parts of `b`. The
 /// parts differ in size, and each larger copy is made before the last is freed.
 fn updates(a: Matrix, b: Matrix, first: &Strided) -> f64 {
-    let (size, is_complex) = (first.dtype.size() as f64, first.dtype.real() != first.dtype);
+    let (size, is_complex) = (first.dtype.size() as f64, first.dtype.is_complex());
     let longest = b.rows.max(b.columns);
     let band = if a.gapless_rows && b.gapless_rows { 0.0 } else { a.columns.min(128.0) };
     let copies = match () {
