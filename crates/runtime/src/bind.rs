@@ -22,6 +22,19 @@ use crate::file::{FileId, FileStep, Reads};
 impl Executable {
     /// Binds the program of `rank`.
     pub fn new(checked: &Checked, rank: usize) -> Result<Executable, RunError> {
+        Executable::bind(checked, rank, |binder| binder.prepare_routines())
+    }
+
+    /// Shows that each step of `rank` suits its kernel, with no memory that grows with the arrays.
+    pub fn check(checked: &Checked, rank: usize) -> Result<(), RunError> {
+        Executable::bind(checked, rank, |binder| binder.check_routines()).map(drop)
+    }
+
+    fn bind(
+        checked: &Checked,
+        rank: usize,
+        conclude: fn(Binder) -> Result<(), RunError>,
+    ) -> Result<Executable, RunError> {
         let plan = checked.plan();
         let Some(program) = plan.programs.get(rank) else {
             return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
@@ -39,7 +52,7 @@ impl Executable {
             scratch_offset: program.arena_bytes.next_multiple_of(64),
             ..Executable::default()
         };
-        RunError::catch(|| Binder::new(plan, rank, &mut bound)?.bind_all())??;
+        RunError::catch(|| conclude(Binder::new(plan, rank, &mut bound)?.bind_all()?))??;
         bound.reads = Reads::survey(&mut bound);
         Ok(bound)
     }
@@ -117,7 +130,7 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn bind_all(mut self) -> Result<(), RunError> {
+    fn bind_all(mut self) -> Result<Self, RunError> {
         let graph = &self.plan.graph;
         let kernels: Vec<usize> = graph.kernels.iter().map(|kernel| self.intern(kernel)).collect();
         for (index, instruction) in self.program.instructions.iter().enumerate() {
@@ -150,7 +163,7 @@ impl<'a> Binder<'a> {
         if self.bound.instructions.iter_mut().filter_map(Bound::wait_mut).any(|w| *w == UNAWAITED) {
             return Err(RunError::Internal("a transfer has no wait".into()));
         }
-        self.prepare_routines()
+        Ok(self)
     }
 
     fn intern(&mut self, kernel: &Kernel) -> usize {
@@ -275,7 +288,7 @@ impl<'a> Binder<'a> {
             self.calls.push(0);
             self.calls.len() as u32 - 1
         });
-        self.calls[routine as usize] += calls;
+        self.calls[routine as usize] = self.calls[routine as usize].saturating_add(calls);
         let end = u32::try_from(self.bound.addresses.len()).expect("fewer than 2^32 operands");
         let addresses = end - self.layouts.len() as u32..end;
         self.bound.steps.push(BoundStep { routine, addresses, source });
@@ -283,7 +296,19 @@ impl<'a> Binder<'a> {
         self.layouts.clear();
     }
 
+    fn check_routines(self) -> Result<(), RunError> {
+        for Uses { kernel, routines } in &self.uses {
+            routines.keys().try_for_each(|layouts| match kernel {
+                Kernel::Host { .. } => Ok(()),
+                Kernel::Fft { .. } => prepare(kernel, &with_short_rows(layouts), 0).map(drop),
+                _ => prepare(kernel, layouts, 0).map(drop),
+            })?;
+        }
+        Ok(())
+    }
+
     fn prepare_routines(self) -> Result<(), RunError> {
+        ensure_available(self.plan.workspace(self.rank).bytes)?;
         let mut wanted = Vec::with_capacity(self.calls.len());
         for Uses { kernel, routines } in &self.uses {
             wanted.extend(routines.iter().map(|(layouts, &routine)| (routine, kernel, layouts)));
@@ -325,6 +350,27 @@ fn is_roomy(kernel: &Kernel, layouts: &[Layout]) -> bool {
     let operands = || layouts.iter().cloned().map(strided).collect::<Vec<_>>();
     !matches!(kernel, Kernel::Map(_))
         && KernelMemory::of(kernel, &operands()).workspace > KEPT_WORKSPACE
+}
+
+/// Kernels would abort the process if the system refused them memory, so this asks it beforehand.
+fn ensure_available(bytes: usize) -> Result<(), RunError> {
+    const SURELY_AVAILABLE: usize = 64 << 20;
+    if bytes > SURELY_AVAILABLE {
+        let mut untouched = Vec::<u8>::new();
+        untouched.try_reserve_exact(bytes).map_err(|_| RunError::OutOfMemory(bytes))?;
+        std::hint::black_box(untouched);
+    }
+    Ok(())
+}
+
+/// Operands that suit a transform if these do, but for which it makes no long tables. It refuses
+/// rows of unequal lengths before it makes any.
+fn with_short_rows(layouts: &[Layout]) -> Vec<Layout> {
+    let mut layouts = layouts.to_vec();
+    if layouts.windows(2).all(|pair| pair[0].shape == pair[1].shape) {
+        layouts.iter_mut().filter_map(|it| it.shape.last_mut()).for_each(|len| *len = 1);
+    }
+    layouts
 }
 
 fn external(

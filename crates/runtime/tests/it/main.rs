@@ -4,5 +4,6 @@ mod failure;
 mod memory;
 mod order;
 mod real_opencl;
+mod sizes;
 mod support;
 mod workspace;
