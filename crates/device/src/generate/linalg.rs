@@ -5,6 +5,7 @@ use partita_base::{BinaryFn, Func, ReduceOp, Triangle, UnaryFn};
 use super::functions::c_type;
 use super::source::opening;
 use super::{Listed, Recipe, View, apply, binary, formula};
+use crate::DeviceError;
 use crate::compiler::{Command, Factor};
 
 /// The library gives each tile of a result one work-group, so a result that is this narrow or has
@@ -13,8 +14,26 @@ const NARROW: usize = 4;
 const FEW_RESULTS: usize = 1024;
 /// Triangles up to this side are solved by substitution.
 const SUBSTITUTED: usize = 32;
+/// A broadcast factor takes no memory, but is still cut into pieces that each take a command.
+const MOST_ELEMENTS: usize = 1 << 48;
 
 impl Recipe<'_> {
+    /// Bounds the commands for a product or a solve, which grow with its operands.
+    pub(super) fn check_sizes(&self, operands: &[View]) -> Listed {
+        let elements = |view: &View| view.shape.iter().fold(1, |n, &len| len.saturating_mul(n));
+        if operands.iter().any(|view| elements(view) > MOST_ELEMENTS) {
+            return Err(self.compiler.unsupported("a factor of more than 2^48 elements".into()));
+        }
+        let bytes = operands.last().map_or(0, |result| elements(result) * result.dtype.size());
+        let info = self.compiler.device.info();
+        let memory = info.capabilities.memory;
+        if bytes > memory {
+            let action = format!("a result takes {bytes} bytes, and it offers {memory}");
+            return Err(DeviceError::OutOfMemory { device: info.to_string(), action });
+        }
+        Ok(())
+    }
+
     /// `c += ±a @ b`.
     pub(super) fn add_product(
         &mut self,
@@ -24,7 +43,7 @@ impl Recipe<'_> {
     ) -> Listed {
         let [a, b, c] = operands;
         let ([m, n], [_, k]) = (c.sides(), a.sides());
-        if k == 0 || m.min(n) <= NARROW || m * n <= FEW_RESULTS {
+        if a.shape.contains(&0) || m.min(n) <= NARROW || m * n <= FEW_RESULTS {
             return self.reduce_product(operands, negate);
         }
         if c.shape.len() > 2 {
@@ -78,7 +97,7 @@ impl Recipe<'_> {
     }
 
     /// The matrix as the library takes it, and the copy that had to be made for that, if any.
-    fn factor(&mut self, matrix: &View) -> Result<(Factor, Option<View>), crate::DeviceError> {
+    fn factor(&mut self, matrix: &View) -> Result<(Factor, Option<View>), DeviceError> {
         let ([rows, columns], place) = (matrix.sides(), matrix.place);
         let in_reach =
             self.compiler.memory_bytes / matrix.dtype.size() <= self.compiler.library_reach;

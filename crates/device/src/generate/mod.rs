@@ -41,12 +41,14 @@ impl Recipe<'_> {
             (Kernel::Iota, [start, out]) => self.iota(start, out),
             (&Kernel::ArgReduce { max }, [values, index]) => self.arg_reduce(values, index, max),
             (&Kernel::MatMul { negate, accumulate, lower_only }, [a, b, c]) => {
+                self.check_sizes(views)?;
                 if !accumulate {
                     self.fill(c, Scalar::from_int(c.dtype, 0))?;
                 }
                 self.add_product([a, b, c], negate, lower_only)
             }
             (&Kernel::TriangularSolve { triangle, unit_diagonal }, [a, b]) => {
+                self.check_sizes(views)?;
                 self.solve(a, b, triangle, unit_diagonal)
             }
             _ => unreachable!("the kernel and its operands were checked"),

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use partita_base::{DType, Kernel, MapProgram};
-use partita_device::{DeviceError, Selection};
+use partita_base::{DType, Kernel, MapProgram, Triangle};
+use partita_device::{Compiler, DeviceError, Layout, Selection};
 
 use super::harness::{Memory, device, float};
 
@@ -19,6 +19,29 @@ fn a_failed_build_gives_the_log() {
 fn too_much_memory_is_refused() {
     let error = device().allocate(1 << 50).err().unwrap().to_string();
     assert!(error.contains("out of memory") && error.contains("1125899906842624"), "{error}");
+}
+
+/// How a kernel fares on broadcast operands of these shapes, before any memory is allocated.
+fn prepare(kernel: &Kernel, shapes: &[&[usize]]) -> Result<(), DeviceError> {
+    let layout = |shape: &&[usize]| {
+        let strides = shape.iter().map(|_| 0).collect();
+        Layout { dtype: DType::F32, shape: (*shape).into(), strides, counter: false }
+    };
+    let layouts: Vec<_> = shapes.iter().map(layout).collect();
+    Compiler::new(device(), 64).prepare(kernel, &layouts).map(drop)
+}
+
+#[test]
+fn products_and_solves_that_would_take_endless_commands_end_at_once() {
+    let product = Kernel::MatMul { negate: false, accumulate: true, lower_only: false };
+    let solve = Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: false };
+    let long = prepare(&product, &[&[40, 1 << 55], &[1 << 55, 40], &[40, 40]]);
+    assert!(matches!(long, Err(DeviceError::Unsupported { .. })));
+    let large = prepare(&solve, &[&[1 << 29, 1 << 29], &[1 << 29, 1]]);
+    assert!(matches!(large, Err(DeviceError::Unsupported { .. })));
+    let many = prepare(&product, &[&[1 << 36, 40, 40][..]; 3]);
+    assert!(matches!(many, Err(DeviceError::OutOfMemory { .. })));
+    prepare(&product, &[&[1 << 45, 0, 40, 40][..]; 3]).unwrap();
 }
 
 #[test]
