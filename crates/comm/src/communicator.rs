@@ -144,6 +144,12 @@ impl Communicator {
         if size == 0 {
             return Err(Error::Invalid("a group needs at least one rank".into()));
         }
+        // Each rank keeps a table of all the others.
+        const MOST_RANKS: usize = 2048;
+        if size > MOST_RANKS {
+            let fault = format!("one process can run at most {MOST_RANKS} ranks, not {size}");
+            return Err(Error::Invalid(fault));
+        }
         let (seat, name) = (Seat::here(), fastrand::u64(..));
         let start = |(rank, transport): (usize, Threads)| {
             let bell = transport.bell();

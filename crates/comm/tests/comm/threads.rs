@@ -77,8 +77,9 @@ fn a_panicking_callback_spoils_no_other_transfer() {
 }
 
 #[test]
-fn a_group_needs_a_rank() {
+fn a_group_needs_a_rank_and_cannot_have_too_many() {
     assert!(matches!(Communicator::threads(0), Err(Error::Invalid(_))));
+    assert!(matches!(Communicator::threads(65_536), Err(Error::Invalid(_))));
 }
 
 #[test]
