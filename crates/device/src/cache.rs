@@ -23,19 +23,19 @@ pub(crate) struct Entry {
 
 impl Entry {
     /// `parts` are all that the binary depends on.
-    pub fn new(parts: &[&str]) -> Option<Entry> {
+    pub(crate) fn new(parts: &[&str]) -> Option<Entry> {
         let key = xxh3_128(parts.join("\0").as_bytes());
         Some(Entry { path: kernel_cache_folder()?.join(format!("{key:032x}.bin")), key })
     }
 
-    pub fn read(&self) -> Option<Vec<u8>> {
+    pub(crate) fn read(&self) -> Option<Vec<u8>> {
         let bytes = fs::read(&self.path).ok()?;
         let (checksum, binary) = bytes.split_first_chunk()?;
         (*checksum == self.checksum(binary)).then(|| binary.to_vec())
     }
 
     /// Other processes see the old file or the new one, whole.
-    pub fn write(&self, binary: &[u8]) {
+    pub(crate) fn write(&self, binary: &[u8]) {
         static WRITTEN: AtomicU64 = AtomicU64::new(0);
         let count = WRITTEN.fetch_add(1, Ordering::Relaxed);
         // Hosts that share the folder may have equal process ids.

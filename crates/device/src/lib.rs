@@ -3,6 +3,8 @@
 //! [`discover`] finds devices and [`open`] gives one as a [`Device`], which only allocates, copies,
 //! compiles and launches. Above that seam, a [`Compiler`] turns a kernel description into launches.
 
+#![warn(unreachable_pub)]
+
 mod cache;
 mod compiler;
 mod discovery;

@@ -2,9 +2,10 @@
 
 mod described;
 mod devices;
+mod ends;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use partita_comm::Communicator;
 use partita_plan::{Rank, Speed, Topology};
@@ -12,7 +13,9 @@ use partita_runtime::Executor;
 
 use crate::collective::{Group, start_mpi};
 use crate::round::watch;
+use crate::shelf::{RankShelf, Shelf};
 use crate::simulated::Simulation;
+use crate::sync::get_or_try;
 use crate::{Error, ErrorKind, Interrupt, Result, pulse};
 
 /// More threads than this are surely a slip.
@@ -25,8 +28,8 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     topology: Topology,
     ranks: Ranks,
-    /// For a simulated cluster's calls that run in stages, with the process that made them.
-    ends: Shelf<(Vec<Cluster>, u32)>,
+    /// For a simulated cluster's calls that run in stages.
+    ends: RankShelf<Vec<Cluster>>,
 }
 
 pub(crate) enum Ranks {
@@ -59,11 +62,12 @@ impl Cluster {
     /// Every rank of the MPI job. The first call is collective; later ones give the same cluster.
     pub fn mpi() -> Result<Cluster> {
         static JOB: OnceLock<Cluster> = OnceLock::new();
-        once(&JOB, || {
+        let join = || {
             let world = start_mpi()?;
             pulse::start(&world)?;
             Cluster::over(world)
-        })
+        };
+        get_or_try(&JOB, join).cloned()
     }
 
     /// The ranks of a communicator, which the cluster takes for its own. Each host's cores are
@@ -73,52 +77,6 @@ impl Cluster {
         let ranks = seats.map(|(host, cores)| Rank::new(host, cores, speed_here()));
         let topology = Topology::new(ranks.collect());
         Ok(Cluster::new(topology, Ranks::Mpi(Box::new(Group::new(communicator)?))))
-    }
-
-    /// For a simulated cluster: each rank's own end of it, to be given to a thread. There it works
-    /// as an MPI cluster does in each process. A rank whose end is dropped has left.
-    #[doc(hidden)]
-    pub fn ends(&self) -> Result<Vec<Cluster>> {
-        let Ranks::Simulated(simulation) = self.ranks() else {
-            return Err(Error::new(ErrorKind::Option, format!("{self:?} is not simulated")));
-        };
-        let end = |communicator| {
-            let ranks = Ranks::Mpi(Box::new(Group::new(communicator)?));
-            Ok(Cluster::new(self.topology().clone(), ranks))
-        };
-        simulation.communicators(self.size())?.into_iter().map(end).collect()
-    }
-
-    /// For a simulated cluster: calls `body` on a thread for each rank, with a cluster that works
-    /// there as an MPI cluster does in each process. Gives the results by rank.
-    pub fn run<T: Send>(&self, body: impl Fn(Cluster) -> T + Sync) -> Result<Vec<T>> {
-        struct Leaving(Cluster);
-        impl Drop for Leaving {
-            fn drop(&mut self) {
-                self.0.leave();
-            }
-        }
-        let ends: Vec<_> = self.ends()?.into_iter().map(Leaving).collect();
-        let run = |end: Leaving| body(end.0.clone());
-        std::thread::scope(|scope| {
-            let spawn = |end| {
-                let builder = std::thread::Builder::new().stack_size(8 << 20);
-                builder.spawn_scoped(scope, move || run(end)).map_err(|error| {
-                    Error::new(ErrorKind::Communication, format!("cannot start a thread: {error}"))
-                })
-            };
-            let threads: Vec<_> = ends.into_iter().map(spawn).collect();
-            let join = |thread: Result<std::thread::ScopedJoinHandle<T>>| {
-                Ok(thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            };
-            threads.into_iter().map(join).collect()
-        })
-    }
-
-    /// Tells the other ranks that this one makes no more calls, so that none waits for it.
-    #[doc(hidden)]
-    pub fn leave(&self) {
-        self.communicator().iter().for_each(|communicator| communicator.close());
     }
 
     /// This rank's end of a collective cluster.
@@ -134,11 +92,11 @@ impl Cluster {
     /// One shared [`Cluster::local`] with every core.
     fn this_process() -> Result<Cluster> {
         static PROCESS: OnceLock<Cluster> = OnceLock::new();
-        once(&PROCESS, || Cluster::local(None))
+        get_or_try(&PROCESS, || Cluster::local(None)).cloned()
     }
 
     fn new(topology: Topology, ranks: Ranks) -> Cluster {
-        Cluster(Arc::new(Shared { topology, ranks, ends: Shelf::default() }))
+        Cluster(Arc::new(Shared { topology, ranks, ends: RankShelf::default() }))
     }
 
     /// The cores, devices, speeds and links that plans are made for.
@@ -167,7 +125,12 @@ impl Cluster {
     }
 
     /// Waits until every rank of a collective cluster has called this.
-    pub fn barrier(&self, interrupted: Interrupt) -> Result<()> {
+    pub fn barrier(&self) -> Result<()> {
+        self.barrier_unless(None)
+    }
+
+    #[doc(hidden)]
+    pub fn barrier_unless(&self, interrupted: Interrupt) -> Result<()> {
         let Some(group) = self.group() else { return Ok(()) };
         Ok(group.communicator.barrier(&watch(interrupted))?)
     }
@@ -196,20 +159,6 @@ impl Cluster {
 
     pub(crate) fn ranks(&self) -> &Ranks {
         &self.0.ranks
-    }
-
-    /// The [`ends`](Cluster::ends) that were last put back, or else new ones.
-    pub(crate) fn take_ends(&self) -> Result<Vec<Cluster>> {
-        match self.0.ends.take() {
-            Some(ends) if ends.1 == std::process::id() => return Ok(ends.0),
-            // Their threads stayed behind in the parent of a fork.
-            inherited => std::mem::forget(inherited),
-        }
-        self.ends()
-    }
-
-    pub(crate) fn put_ends(&self, ends: Vec<Cluster>) {
-        self.0.ends.put(Box::new((ends, std::process::id())));
     }
 
     /// Whether calls on `other` can take the arrays that are spread over this cluster.
@@ -243,14 +192,6 @@ impl fmt::Debug for Cluster {
     }
 }
 
-fn once(cell: &OnceLock<Cluster>, make: impl FnOnce() -> Result<Cluster>) -> Result<Cluster> {
-    if let Some(cluster) = cell.get() {
-        return Ok(cluster.clone());
-    }
-    let made = make()?;
-    Ok(cell.get_or_init(|| made).clone())
-}
-
 fn uniform(ranks: usize, cores: usize) -> Result<Topology> {
     if !(1..=MOST_MACHINES).contains(&ranks.saturating_mul(cores)) {
         let message = format!(
@@ -271,26 +212,4 @@ fn speed_here() -> Speed {
         }
     }
     Speed::for_vector_bits(128)
-}
-
-/// Keeps one value between uses. A caller that finds it gone makes its own, so calls from several
-/// threads, from inside a host function or after a fork never wait for each other.
-pub(crate) struct Shelf<T>(Mutex<Option<Box<T>>>);
-
-impl<T> Default for Shelf<T> {
-    fn default() -> Shelf<T> {
-        Shelf(Mutex::new(None))
-    }
-}
-
-impl<T> Shelf<T> {
-    pub fn take(&self) -> Option<Box<T>> {
-        self.0.try_lock().ok()?.take()
-    }
-
-    pub fn put(&self, value: Box<T>) {
-        if let Ok(mut slot) = self.0.try_lock() {
-            *slot = Some(value);
-        }
-    }
 }

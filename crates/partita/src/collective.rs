@@ -36,7 +36,7 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub fn new(communicator: Communicator) -> Result<Group> {
+    pub(crate) fn new(communicator: Communicator) -> Result<Group> {
         let (timeout, process) = (arrival_timeout()?, std::process::id());
         Ok(Group {
             communicator,
@@ -47,14 +47,14 @@ impl Group {
         })
     }
 
-    pub fn abstain(&self, reason: &Error, interrupted: Interrupt) {
+    pub(crate) fn abstain(&self, reason: &Error, interrupted: Interrupt) {
         if let Ok(_turn) = self.turn() {
             // The caller has its own error to report, whatever the others say.
             let _ = self.agree::<Opening>(Err(reason.copy()), &self.arrival_watch(interrupted));
         }
     }
 
-    pub fn run(&self, function: &Function, arguments: &Arguments) -> Result<Outcome> {
+    pub(crate) fn run(&self, function: &Function, arguments: &Arguments) -> Result<Outcome> {
         let mut executor = self.turn()?;
         let rank = self.communicator.rank();
         let watch = watch(arguments.interrupted);
@@ -100,7 +100,7 @@ impl Group {
         self.finish(reserved.expect("no rank has failed"), watch)
     }
 
-    pub fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
+    pub(crate) fn turn(&self) -> Result<MutexGuard<'_, Executor>> {
         if std::process::id() != self.process {
             let message =
                 "a forked process is no rank of its parent's cluster: use Cluster.local()";
@@ -117,7 +117,7 @@ impl Group {
         }
     }
 
-    pub fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
+    pub(crate) fn arrival_watch<'a>(&self, interrupted: Interrupt<'a>) -> Watch<'a> {
         Watch {
             warn_after: Some(warning_time(self.timeout)),
             fail_after: Some(self.timeout),
@@ -126,7 +126,7 @@ impl Group {
     }
 
     /// Gives every rank the plan of rank 0. The inner error is this rank's alone, so far.
-    pub fn share_plan(
+    pub(crate) fn share_plan(
         &self,
         function: &Function,
         boundary: &Boundary,
@@ -147,7 +147,7 @@ impl Group {
         Ok(read().map(|compiled| function.adopt(Planned::new(compiled, Some(id)))))
     }
 
-    pub fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
+    pub(crate) fn finish(&self, reserved: Reserved, watch: &Watch) -> Result<Outcome> {
         let began = Instant::now();
         let finished = reserved.run().map_err(Error::from);
         let (finished, status) =
@@ -173,7 +173,7 @@ impl Group {
     }
 
     /// Every rank's value, or one error for all.
-    pub fn agree<T: Serialize + DeserializeOwned>(
+    pub(crate) fn agree<T: Serialize + DeserializeOwned>(
         &self,
         own: Result<T>,
         watch: &Watch,

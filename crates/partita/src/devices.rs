@@ -8,7 +8,7 @@ const LANES_PER_UNIT: f64 = 64.0;
 const DOUBLE_SHARE: f64 = 1.0 / 32.0;
 
 /// A device with its real abilities and memory, and speeds that are a cautious guess.
-pub fn describe(found: &DeviceInfo) -> Device {
+pub(crate) fn describe(found: &DeviceInfo) -> Device {
     let typical = Device::typical(&found.name, found.index);
     let speed = match found.kind {
         // Its driver shares the cores, and does worse on them than our own kernels.

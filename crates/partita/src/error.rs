@@ -14,6 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// The values were at fault, as with a singular matrix.
     Data(Failure),
@@ -164,6 +165,12 @@ impl Error {
         Error(Box::new(Details { kind, message, line, cause: None, ..*self.0 }))
     }
 
+    /// The same error, reported only if no rank has one that could explain it.
+    pub(crate) fn into_consequence(mut self) -> Error {
+        self.0.precedence = Precedence::Consequence;
+        self
+    }
+
     fn in_task(mut self, task: TaskId, line: String) -> Error {
         self.0.precedence = Precedence::Task(task);
         self.0.line = Some(line);
@@ -198,9 +205,7 @@ impl From<RunError> for Error {
             RunError::OutOfMemory(_) => Error::new(ErrorKind::OutOfMemory, error),
             RunError::Interrupted => Error::new(ErrorKind::Interrupted, error),
             RunError::PeerFailed(_) => {
-                let mut error = Error::new(ErrorKind::Communication, error);
-                error.0.precedence = Precedence::Consequence;
-                error
+                Error::new(ErrorKind::Communication, error).into_consequence()
             }
             RunError::Transfer(_) => Error::new(ErrorKind::Communication, error),
             RunError::Internal(_) => Error::new(ErrorKind::Internal, error),

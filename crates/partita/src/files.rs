@@ -57,7 +57,7 @@ impl Files {
 /// ```no_run
 /// use partita::{Options, Over};
 ///
-/// let options = Options { memory: Some(256 << 20), ..Options::default() };
+/// let options = Options::default().with_memory(256 << 20);
 /// let centre = |files: &mut partita::Files, []: [_; 0]| {
 ///     let x = files.load("monday.npy")?;
 ///     let means = x.mean(&Over::axis(0))?;
@@ -86,7 +86,7 @@ pub fn compile_with_files<const N: usize, Returned: AsRef<[Array]>>(
 
 impl Paths {
     /// Those that were traced.
-    pub fn traced(&self) -> (Vec<&Path>, Vec<&Path>) {
+    pub(crate) fn traced(&self) -> (Vec<&Path>, Vec<&Path>) {
         let loads = self.loads.iter().map(|(path, _)| path.as_path());
         (loads.collect(), self.saves.iter().map(PathBuf::as_path).collect())
     }

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use partita_runtime::{Executor, Finished};
 
-use crate::cluster::Shelf;
 use crate::function::{Outcome, Planned};
+use crate::shelf::Shelf;
 use crate::{Arguments, Result, Run};
 
 /// Times `run`, which gives what each rank finished with.
@@ -34,11 +34,8 @@ pub(crate) fn outcome_of(
 
 impl Shelf<Executor> {
     /// Runs a plan for one rank.
-    pub fn run(&self, planned: &Planned, arguments: &Arguments) -> Result<Vec<Finished>> {
+    pub(crate) fn run(&self, planned: &Planned, arguments: &Arguments) -> Result<Vec<Finished>> {
         let executable = planned.executable(0)?;
-        let mut executor = self.take().unwrap_or_default();
-        let finished = executor.reserve(executable, arguments.call()).and_then(|run| run.run());
-        self.put(executor);
-        Ok(vec![finished?])
+        self.lend(|executor| Ok(vec![executor.reserve(executable, arguments.call())?.run()?]))
     }
 }

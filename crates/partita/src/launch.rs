@@ -36,7 +36,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn on(topology: &Topology) -> Job {
+    pub(crate) fn on(topology: &Topology) -> Job {
         let nodes = site::nodes(topology).map(|ranks| (ranks[0].host.clone(), ranks.len()));
         let mut hosts: Vec<_> = nodes.collect();
         let per_node = Some(hosts[0].1).filter(|&first| hosts.iter().all(|host| host.1 == first));
@@ -58,7 +58,7 @@ impl Job {
 
 impl Starter {
     /// Asks `program` what it is.
-    pub fn of(program: &Path) -> Result<Starter, String> {
+    pub(crate) fn of(program: &Path) -> Result<Starter, String> {
         let answer = Command::new(program).arg("--version").stdin(Stdio::null()).output();
         let answer =
             answer.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
@@ -82,7 +82,7 @@ impl Starter {
     }
 
     /// Ranks are left unbound, because Partita itself shares each host's cores among them.
-    pub fn options(self, job: &Job) -> Vec<String> {
+    pub(crate) fn options(self, job: &Job) -> Vec<String> {
         let hosts: Vec<_> =
             job.hosts.iter().map(|(host, ranks)| format!("{host}:{ranks}")).collect();
         let mut words = vec!["-n".to_owned(), job.ranks.to_string()];

@@ -33,8 +33,9 @@
 //! Items that these pages do not show serve the Python package and the command, and may change.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, unreachable_pub)]
 
+mod argument;
 pub mod bundle;
 #[doc(hidden)]
 pub mod cli;
@@ -44,6 +45,7 @@ mod devices;
 pub mod dict;
 mod error;
 mod files;
+mod forecast;
 mod function;
 mod in_process;
 mod launch;
@@ -56,51 +58,70 @@ mod planning;
 pub mod pool;
 mod progress;
 mod pulse;
+mod rank_threads;
 pub mod report;
-#[allow(missing_docs)]
 mod resident;
+mod results;
 mod round;
+mod run;
 mod saving;
 pub mod schedule;
+mod shelf;
 mod simulated;
+#[doc(hidden)]
 pub mod site;
 mod spmd;
 mod sync;
 mod world;
 
+/// The ranks of a job, for a program that also uses MPI itself.
+pub mod comm {
+    #[doc(hidden)]
+    pub use partita_comm::*;
+    #[doc(inline)]
+    pub use partita_comm::{Communicator, Error, prepare_to_finalize};
+}
+
+/// The machines that plans are made for. See [`Cluster::topology`] and [`Cluster::described`].
+pub mod topology {
+    pub use partita_plan::{Abilities, Device, Groups, Link, Machine, Rank, Speed, Topology};
+}
+
+pub use argument::Argument;
 pub use bundle::{Bundle, load_plan};
 pub use cluster::Cluster;
 pub use dict::ArrayDict;
 pub use error::{Error, ErrorKind, Result};
 pub use files::{Files, compile_with_files};
-pub use function::{Interrupt, Run, StageRun};
+pub use forecast::Forecast;
 pub use memory::parse_bytes;
-pub use ndarray;
 pub use options::{Inputs, Options, Outputs};
 pub use partita_array as array;
 pub use partita_array::{Array, Over, Request, Tracer, at};
 pub use partita_base::{ArrayType, DType, Failure};
-pub use partita_comm as comm;
 pub use partita_compile::pricing;
-pub use partita_compile::{Compiled, Rewrites, Scheduler, order};
+pub use partita_compile::{Rewrites, Scheduler, order};
 pub use partita_ir::Graph;
-pub use partita_plan::{Program, Slot, Topology};
+pub use partita_plan::{Program, Slot};
 pub use partita_runtime::device::Selection as DeviceSelection;
 pub use partita_runtime::{DeviceUse, Element, Timing, Values, release_spare_memory};
-pub use plan::{Argument, Plan, Results, compile};
+pub use plan::{Plan, compile};
 pub use pool::Pool;
-pub use resident::{Forecast, Resident, put};
+pub use resident::{Resident, put};
+pub use results::Results;
+pub use run::{Run, StageRun};
 pub use spmd::{Peers, spmd};
 pub use world::{World, world};
+pub use {ndarray, num_complex};
 
 // For bindings to other languages, which deal in graphs and bytes.
 #[doc(hidden)]
 pub use {
     error::HostException,
-    function::{Arguments, Function, Roles},
+    function::{Arguments, Function, Interrupt, Output, Roles},
+    partita_compile::Compiled,
     partita_runtime::{CallFiles, Draft, HostError, HostFunction, NewFile, Progress, StoredArray},
     planning::interrupt_planning_when,
-    resident::Output,
 };
 
 #[cfg(doctest)]

@@ -10,8 +10,17 @@ use partita_compile::{Files, Rewrites, Scheduler};
 use crate::memory::default_budget;
 use crate::{Cluster, Error, ErrorKind, Peers};
 
-/// How to plan and run a function.
+/// How to plan and run a function. Start from the default, and set fields or chain methods.
+///
+/// ```
+/// use partita::{Cluster, Options};
+///
+/// let options = Options::default().with_cluster(Cluster::local(Some(2))?).with_memory(1 << 30);
+/// assert_eq!(options.memory, Some(1 << 30));
+/// # Ok::<(), partita::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// `None` is [`Cluster::detect`].
     pub cluster: Option<Cluster>,
@@ -20,6 +29,7 @@ pub struct Options {
     /// The longest side of a tile, in elements. `None` chooses it by cost.
     pub tile: Option<usize>,
     /// The longest side of the blocks that a task streams through, for tests.
+    #[doc(hidden)]
     pub block: Option<usize>,
     /// The most bytes that each rank may allocate. `None` is its share of the machine's memory.
     pub memory: Option<usize>,
@@ -42,6 +52,84 @@ pub struct Options {
 }
 
 impl Options {
+    /// Sets [`Options::cluster`].
+    #[must_use]
+    pub fn with_cluster(self, cluster: impl Into<Option<Cluster>>) -> Options {
+        Options { cluster: cluster.into(), ..self }
+    }
+
+    /// Sets [`Options::scheduler`].
+    #[must_use]
+    pub fn with_scheduler(self, scheduler: Scheduler) -> Options {
+        Options { scheduler, ..self }
+    }
+
+    /// Sets [`Options::tile`].
+    #[must_use]
+    pub fn with_tile(self, tile: impl Into<Option<usize>>) -> Options {
+        Options { tile: tile.into(), ..self }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_block(self, block: impl Into<Option<usize>>) -> Options {
+        Options { block: block.into(), ..self }
+    }
+
+    /// Sets [`Options::memory`].
+    #[must_use]
+    pub fn with_memory(self, memory: impl Into<Option<usize>>) -> Options {
+        Options { memory: memory.into(), ..self }
+    }
+
+    /// Sets [`Options::rewrites`].
+    #[must_use]
+    pub fn with_rewrites(self, rewrites: Rewrites) -> Options {
+        Options { rewrites, ..self }
+    }
+
+    /// Sets [`Options::inputs`].
+    #[must_use]
+    pub fn with_inputs(self, inputs: Inputs) -> Options {
+        Options { inputs, ..self }
+    }
+
+    /// Sets [`Options::outputs`].
+    #[must_use]
+    pub fn with_outputs(self, outputs: Outputs) -> Options {
+        Options { outputs, ..self }
+    }
+
+    /// Sets [`Options::starts`].
+    #[must_use]
+    pub fn with_starts(self, starts: impl IntoIterator<Item = (usize, usize)>) -> Options {
+        Options { starts: starts.into_iter().collect(), ..self }
+    }
+
+    /// Sets [`Options::ends`].
+    #[must_use]
+    pub fn with_ends(self, ends: impl IntoIterator<Item = (usize, usize)>) -> Options {
+        Options { ends: ends.into_iter().collect(), ..self }
+    }
+
+    /// Sets [`Options::order`].
+    #[must_use]
+    pub fn with_order(self, order: impl IntoIterator<Item = Rule>) -> Options {
+        Options { order: order.into_iter().collect(), ..self }
+    }
+
+    /// Sets [`Options::pricing`].
+    #[must_use]
+    pub fn with_pricing(self, pricing: Pricing) -> Options {
+        Options { pricing, ..self }
+    }
+
+    /// Sets [`Options::peers`].
+    #[must_use]
+    pub fn with_peers(self, peers: impl Into<Option<Peers>>) -> Options {
+        Options { peers: peers.into(), ..self }
+    }
+
     pub(crate) fn for_compiler(&self, cluster: &Cluster, files: Files) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, .. } = *self;
         let memory = self.memory.or_else(|| default_budget(cluster));
@@ -60,6 +148,7 @@ impl Options {
 
 /// Whose values of the arguments count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Inputs {
     /// An argument that every rank passes is compared by a hash and never sent. One that some
     /// rank lacks comes from rank 0.
@@ -73,6 +162,7 @@ pub enum Inputs {
 
 /// Which ranks get the results.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Outputs {
     /// Every rank.
     #[default]

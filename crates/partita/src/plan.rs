@@ -1,18 +1,18 @@
 //! Planning a Rust closure, and calling the plan with `ndarray` values.
 
+use std::fmt;
 use std::sync::Arc;
 
-use ndarray::{ArrayBase, ArrayViewD, CowArray, Data, Dimension, IxDyn};
 use partita_array::{Array, Tracer};
 use partita_base::ArrayType;
 use partita_compile::Compiled;
 use partita_ir::Graph;
 use partita_plan::{Program, Slot};
-use partita_runtime::{Element, Values, as_bytes};
 
 use crate::files::Paths;
 use crate::{
-    Arguments, CallFiles, Error, ErrorKind, Function, Options, Output, Resident, Result, Roles, Run,
+    Argument, Arguments, CallFiles, Cluster, Error, ErrorKind, Forecast, Function, Options, Result,
+    Results, Roles, Run,
 };
 
 /// Traces `function` on read-only arrays of the `inputs` types, and plans it. No other rank is
@@ -93,11 +93,13 @@ impl Plan {
     }
 
     /// The task graph, the programs and the forecast. With loops, those of the longest body.
+    #[doc(hidden)]
     pub fn compiled(&self) -> Arc<Compiled> {
         self.function.compiled().expect("it was planned when it was made")
     }
 
-    fn forecast(&self) -> crate::Forecast {
+    /// The predicted time and memory of one call.
+    pub fn forecast(&self) -> Forecast {
         self.function.forecast().expect("it was planned when it was made")
     }
 
@@ -116,9 +118,14 @@ impl Plan {
         self.forecast().peak_memory
     }
 
+    /// Where calls run.
+    pub fn cluster(&self) -> &Cluster {
+        self.function.cluster()
+    }
+
     /// How many ranks it is for.
     pub fn ranks(&self) -> usize {
-        self.function.cluster().size()
+        self.cluster().size()
     }
 
     /// Where and when each task is planned to run.
@@ -126,7 +133,7 @@ impl Plan {
         self.compiled().placement().slots.clone()
     }
 
-    /// One for each rank.
+    /// Each rank's instructions, which print as text.
     pub fn programs(&self) -> Vec<Program> {
         self.compiled().plan().programs.clone()
     }
@@ -142,98 +149,8 @@ impl Plan {
     }
 }
 
-/// What a call accepts: an `ndarray` array in any layout, a [`Resident`], or only an [`ArrayType`].
-pub trait Argument {
-    /// The dtype and shape.
-    fn spec(&self) -> ArrayType;
-
-    /// The elements in C order, aligned.
-    #[doc(hidden)]
-    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>>;
-
-    #[doc(hidden)]
-    fn resident(&self) -> Option<&Resident> {
-        None
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").field("cluster", self.cluster()).finish_non_exhaustive()
     }
-}
-
-impl Argument for Resident {
-    fn spec(&self) -> ArrayType {
-        self.ty().clone()
-    }
-
-    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
-        None
-    }
-
-    fn resident(&self) -> Option<&Resident> {
-        Some(self)
-    }
-}
-
-impl Argument for ArrayType {
-    fn spec(&self) -> ArrayType {
-        self.clone()
-    }
-
-    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
-        None
-    }
-}
-
-impl<T: Element, S: Data<Elem = T>, D: Dimension> Argument for ArrayBase<S, D> {
-    fn spec(&self) -> ArrayType {
-        ArrayType::new(T::DTYPE, self.shape())
-    }
-
-    fn elements(&self) -> Option<Box<dyn AsRef<[u8]> + '_>> {
-        Some(Box::new(InOrder(self.as_standard_layout().into_dyn())))
-    }
-}
-
-struct InOrder<'a, T>(CowArray<'a, T, IxDyn>);
-
-impl<T: Element> AsRef<[u8]> for InOrder<'_, T> {
-    fn as_ref(&self) -> &[u8] {
-        as_bytes(self.0.as_slice().expect("the layout is standard"))
-    }
-}
-
-/// What a call returns. Dropping it lets later calls reuse the memory.
-#[derive(Debug)]
-pub struct Results(pub(crate) Vec<Option<Output>>);
-
-impl Results {
-    /// The result at `index`, whose elements must be `T`s.
-    pub fn view<T: Element>(&self, index: usize) -> Result<ArrayViewD<'_, T>> {
-        let Output::Values(values) = self.output(index)? else {
-            return Err(refusal(index, "is resident"));
-        };
-        let (ty, elements) = (values.ty(), values.as_slice());
-        let elements =
-            elements.ok_or_else(|| refusal(index, format!("is {ty}, not {}", T::DTYPE)))?;
-        ArrayViewD::from_shape(&ty.shape[..], elements).map_err(|error| refusal(index, error))
-    }
-
-    /// The result at `index` of a call with [`Outputs::Resident`](crate::Outputs::Resident).
-    pub fn resident(&self, index: usize) -> Result<Resident> {
-        match self.output(index)? {
-            Output::Resident(array) => Ok(array.clone()),
-            Output::Values(_) => Err(refusal(index, "is not resident")),
-        }
-    }
-
-    fn output(&self, index: usize) -> Result<&Output> {
-        let output = self.0.get(index).ok_or_else(|| refusal(index, "does not exist"))?;
-        output.as_ref().ok_or_else(|| refusal(index, "went only to another rank"))
-    }
-
-    /// Each result, or `None` for those that went only to another rank or are resident.
-    pub fn into_values(self) -> Vec<Option<Values>> {
-        self.0.into_iter().map(|output| output?.into_values()).collect()
-    }
-}
-
-fn refusal(index: usize, reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Argument, format!("result {index} {reason}"))
 }

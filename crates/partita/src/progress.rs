@@ -53,7 +53,7 @@ fn line(Progress { done, total, unit }: Progress, elapsed: Duration) -> String {
 }
 
 impl Meter {
-    pub fn update(&self, progress: Progress) {
+    pub(crate) fn update(&self, progress: Progress) {
         let mut state = crate::sync::lock(&self.0);
         let now = Instant::now();
         let began = match *state {

@@ -28,7 +28,7 @@ pub(crate) struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub fn new(parent: &Communicator, interrupted: Interrupt<'a>) -> Self {
+    pub(crate) fn new(parent: &Communicator, interrupted: Interrupt<'a>) -> Self {
         let watch = Watch { warn_after: Some(WARN_AFTER), ..watch(interrupted) };
         Round { comm: parent.duplicate(), watch }
     }
@@ -36,7 +36,7 @@ impl<'a> Round<'a> {
     /// Every rank's value, or the error of the lowest rank that has one.
     ///
     /// A rank with an error leaves at once, so that it can end the job while others compute.
-    pub fn share<T: Serialize + DeserializeOwned>(&self, mine: Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn share<T: Serialize + DeserializeOwned>(&self, mine: Result<T>) -> Result<Vec<T>> {
         let bytes = mine.and_then(|value| Ok(postcard::to_stdvec(&value)?));
         let bytes = bytes.inspect_err(|error| self.excuse(error))?;
         match self.comm.duplicate_for("share").all_gather(bytes, &self.watch) {

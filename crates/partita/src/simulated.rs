@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use partita_comm::Communicator;
 use partita_runtime::{Call, Executor, Finished, Reserved};
 
-use crate::cluster::Shelf;
 use crate::function::Planned;
-use crate::{Arguments, Error, ErrorKind, Result};
+use crate::shelf::RankShelf;
+use crate::{Arguments, Error, Result, rank_threads};
 
 pub(crate) struct Simulation {
-    ranks: Shelf<Ranks>,
+    ranks: RankShelf<Ranks>,
     shuffle: Option<u64>,
     /// Why nothing may run, if these ranks only describe real ones.
     refusal: Option<Error>,
@@ -19,57 +19,44 @@ pub(crate) struct Simulation {
 struct Ranks {
     communicators: Vec<Communicator>,
     executors: Vec<Executor>,
-    process: u32,
 }
 
 impl Simulation {
     /// Starts no thread until the first run, so it may describe a large cluster.
-    pub fn new(shuffle: Option<u64>) -> Simulation {
-        Simulation { ranks: Shelf::default(), shuffle, refusal: None }
+    pub(crate) fn new(shuffle: Option<u64>) -> Simulation {
+        Simulation { ranks: RankShelf::default(), shuffle, refusal: None }
     }
 
     /// Ranks that can be planned for, but not run.
-    pub fn out_of_reach(reason: Error) -> Simulation {
+    pub(crate) fn out_of_reach(reason: Error) -> Simulation {
         Simulation { refusal: Some(reason), ..Simulation::new(None) }
     }
 
     /// One of the same kind, with threads of its own.
-    pub fn another(&self) -> Simulation {
+    pub(crate) fn another(&self) -> Simulation {
         Simulation { refusal: self.check_reach().err(), ..Simulation::new(self.shuffle) }
     }
 
-    pub fn check_reach(&self) -> Result<()> {
+    pub(crate) fn check_reach(&self) -> Result<()> {
         self.refusal.as_ref().map_or(Ok(()), |reason| Err(reason.copy()))
     }
 
     /// Gives what each rank finished with.
-    pub fn run(&self, planned: &Planned, arguments: &Arguments) -> Result<Vec<Finished>> {
-        let mut ranks = self.take_ranks(planned.compiled.plan().programs.len())?;
-        let finished = self.run_on(&mut ranks, planned, arguments);
-        if !finished.as_ref().is_err_and(|error| *error.kind() == ErrorKind::Communication) {
-            self.ranks.put(ranks);
-        }
-        finished
+    pub(crate) fn run(&self, planned: &Planned, arguments: &Arguments) -> Result<Vec<Finished>> {
+        let size = planned.compiled.plan().programs.len();
+        let make = || {
+            let executors = (0..size).map(|_| Executor::default()).collect();
+            Ok(Ranks { communicators: self.communicators(size)?, executors })
+        };
+        self.ranks.lend(make, |ranks| self.run_on(ranks, planned, arguments))
     }
 
-    pub fn communicators(&self, size: usize) -> Result<Vec<Communicator>> {
+    pub(crate) fn communicators(&self, size: usize) -> Result<Vec<Communicator>> {
         self.check_reach()?;
         Ok(match self.shuffle {
             Some(seed) => Communicator::shuffled_threads(size, seed)?,
             None => Communicator::threads(size)?,
         })
-    }
-
-    fn take_ranks(&self, size: usize) -> Result<Box<Ranks>> {
-        let process = std::process::id();
-        match self.ranks.take() {
-            Some(ranks) if ranks.process == process => return Ok(ranks),
-            // Their threads stayed behind in the parent of a fork.
-            inherited => std::mem::forget(inherited),
-        }
-        let communicators = self.communicators(size)?;
-        let executors = (0..size).map(|_| Executor::default()).collect();
-        Ok(Box::new(Ranks { communicators, executors, process }))
     }
 
     fn run_on(
@@ -90,7 +77,7 @@ impl Simulation {
             stop.fetch_or(arguments.interrupted.is_some_and(|hook| hook()), Ordering::Relaxed);
             follow()
         };
-        let Ranks { communicators, executors, .. } = ranks;
+        let Ranks { communicators, executors } = ranks;
         let reserved = executors.iter_mut().enumerate().map(|(rank, executor)| {
             let call = Call {
                 inputs: &held[rank],
@@ -104,22 +91,8 @@ impl Simulation {
             };
             Ok(executor.reserve(planned.executable(rank)?, call)?)
         });
-        let mut reserved = Error::of_ranks(reserved.collect())?.into_iter();
-        let root = reserved.next().expect("a cluster has a rank");
-        let run = |reserved: Reserved| reserved.run().map_err(Error::from);
-        Error::of_ranks(std::thread::scope(|scope| {
-            let spawn = |reserved| {
-                let builder = std::thread::Builder::new().stack_size(8 << 20);
-                builder.spawn_scoped(scope, move || run(reserved)).map_err(|error| {
-                    communicators[0].abort(1);
-                    Error::new(ErrorKind::Communication, format!("cannot start a thread: {error}"))
-                })
-            };
-            let threads: Vec<_> = reserved.map(spawn).collect();
-            let first = run(root);
-            let others =
-                threads.into_iter().map(|thread| thread?.join().expect("runs do not panic"));
-            std::iter::once(first).chain(others).collect()
-        }))
+        let reserved = Error::of_ranks(reserved.collect())?;
+        let run = |reserved: Reserved| Ok(reserved.run()?);
+        Error::of_ranks(rank_threads::side_by_side(reserved, &communicators[0], run))
     }
 }

@@ -29,6 +29,7 @@ const REMEMBERED: usize = 1024;
 
 /// Who is at the other end of a function's messages.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Peers {
     /// The cluster's ranks. Each makes every call, and their programs are checked together.
     Checked,
@@ -95,11 +96,8 @@ pub(crate) fn run(function: &Function, peers: &Peers, arguments: &Arguments) -> 
             run_alone(function, arguments, &mut *group.turn()?, Some(outside))
         }
         (_, Ranks::Local(shelf)) => {
-            let mut executor = shelf.take().unwrap_or_default();
             let outside = if let Peers::External(outside) = peers { Some(outside) } else { None };
-            let outcome = run_alone(function, arguments, &mut executor, outside);
-            shelf.put(executor);
-            outcome
+            shelf.lend(|executor| run_alone(function, arguments, executor, outside))
         }
         (_, Ranks::Simulated(_)) => unreachable!("such a function is refused when it is made"),
     }

@@ -29,6 +29,6 @@ impl World {
 
     /// Waits until every rank has called this.
     pub fn barrier(&self) -> Result<()> {
-        self.0.barrier(None)
+        self.0.barrier()
     }
 }

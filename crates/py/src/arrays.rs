@@ -39,7 +39,7 @@ impl ResultMemory {
 /// The memory of a gapless array in C order.
 ///
 /// As with NumPy's own routines, a thread that changes the array meanwhile changes the result.
-pub fn bytes_of<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<&'a [u8]> {
+pub(crate) fn bytes_of<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<&'a [u8]> {
     if !array.is_c_contiguous() {
         return Err(PyValueError::new_err("the array must be gapless and in C order"));
     }
@@ -56,7 +56,7 @@ pub fn bytes_of<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<&'a [u8]> 
 }
 
 /// A writable array that owns `values`.
-pub fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'_, PyAny>> {
     let mut shape = values.ty().shape.clone();
     let dtype = descriptor(py, values.ty().dtype);
     let data = values.bytes_mut().as_mut_ptr();

@@ -20,7 +20,7 @@ fn interrupted() -> bool {
 }
 
 /// Runs `action` without the GIL. What a signal's handler raises meanwhile stops it.
-pub fn detached<T: Send>(
+pub(crate) fn detached<T: Send>(
     py: Python<'_>,
     action: impl FnOnce(Interrupt) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
@@ -32,7 +32,7 @@ pub fn detached<T: Send>(
     }
 }
 
-pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
+pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
     match error.kind() {
         ErrorKind::File(Some(number)) => {
             // Python puts the number in front.
@@ -76,15 +76,24 @@ fn class_name(kind: &ErrorKind) -> &'static str {
         ErrorKind::Device => "DeviceError",
         ErrorKind::Interrupted => "KeyboardInterrupt",
         ErrorKind::Communication => "CommunicationError",
-        ErrorKind::Host(_) | ErrorKind::Internal => "InternalError",
+        _ => "InternalError",
     }
 }
 
 /// An exception in the form that lets other ranks raise it too.
-pub fn portable(py: Python<'_>, error: PyErr) -> HostError {
+pub(crate) fn portable(py: Python<'_>, error: PyErr) -> HostError {
+    encoded_by(py, ERRORS, "encode", error)
+}
+
+/// As [`portable`], with its whole traceback.
+pub(crate) fn travelling(py: Python<'_>, error: PyErr) -> Error {
+    Error::from_host(encoded_by(py, "partita._parcels", "pack_error", error))
+}
+
+fn encoded_by(py: Python<'_>, module: &str, function: &str, error: PyErr) -> HostError {
     let encode = || -> PyResult<(String, Vec<u8>)> {
         let value = error.clone_ref(py).into_value(py);
-        py.import(ERRORS)?.call_method1("encode", (value,))?.extract()
+        py.import(module)?.call_method1(function, (value,))?.extract()
     };
     let (message, encoded) = encode().unwrap_or_else(|_| (error.to_string(), Vec::new()));
     Box::new(HostException { message, encoded, original: Some(Box::new(error)) })

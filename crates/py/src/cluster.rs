@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     fn barrier(&self, py: Python<'_>) -> PyResult<()> {
-        detached(py, |interrupted| self.0.barrier(interrupted))
+        detached(py, |interrupted| self.0.barrier_unless(interrupted))
     }
 
     fn abstain(&self, py: Python<'_>, reason: Bound<'_, PyAny>) -> PyResult<()> {
@@ -111,23 +111,23 @@ impl Cluster {
 
 /// The rank and size that the launcher announced, if there is one. It starts no MPI.
 #[pyfunction]
-pub fn launcher() -> Option<(Option<usize>, Option<usize>)> {
+pub(crate) fn launcher() -> Option<(Option<usize>, Option<usize>)> {
     comm::launcher().map(|launcher| (launcher.rank, launcher.size))
 }
 
 #[pyfunction]
-pub fn abort_job(code: i32) {
+pub(crate) fn abort_job(code: i32) {
     comm::abort_job(code)
 }
 
 #[pyfunction]
-pub fn prepare_to_finalize(py: Python<'_>) {
+pub(crate) fn prepare_to_finalize(py: Python<'_>) {
     py.detach(comm::prepare_to_finalize);
 }
 
 /// Loads the launcher's MPI, so that mpi4py finds the same one. A failure is reported by the
 /// first use of MPI, which a program may never make.
 #[pyfunction]
-pub fn preload_mpi() {
+pub(crate) fn preload_mpi() {
     let _ = comm::preload_mpi();
 }

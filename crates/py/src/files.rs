@@ -85,6 +85,6 @@ impl Draft {
 
 /// The bytes in an amount such as "256 MiB".
 #[pyfunction]
-pub fn parse_bytes(py: Python<'_>, text: &str) -> PyResult<usize> {
+pub(crate) fn parse_bytes(py: Python<'_>, text: &str) -> PyResult<usize> {
     detached(py, |_| partita::parse_bytes(text))
 }

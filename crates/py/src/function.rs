@@ -1,72 +1,28 @@
 //! Planning and calling a traced graph.
 
-pub mod bundle;
-pub mod report;
-pub mod spmd;
+pub(crate) mod bundle;
+mod host;
+mod options;
+pub(crate) mod order;
+mod pricing;
+pub(crate) mod report;
+pub(crate) mod spmd;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use partita::{Arguments, CallFiles, HostFunction, NewFile, Roles, Values};
-use pyo3::exceptions::PyValueError;
+use partita::{Arguments, CallFiles, NewFile, Roles};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::PyList;
 
-use crate::arrays::{bytes_of, into_array};
-use crate::boundary::{detached, exception, portable};
+use self::host::host_function;
+pub(crate) use self::options::Options;
+use crate::arrays::bytes_of;
+use crate::boundary::{detached, exception};
 use crate::cluster::Cluster;
 use crate::files::StoredArray;
 use crate::resident::{Resident, into_object};
-use crate::trace::{Graph, descriptor};
-
-/// Every option but the cluster, which a jitted function may choose anew for each call.
-#[pyclass(frozen, module = "partita._native")]
-pub struct Options(partita::Options);
-
-#[pymethods]
-impl Options {
-    #[new]
-    fn new(
-        scheduler: &str,
-        tile: Option<usize>,
-        memory: Option<usize>,
-        rewrites: &str,
-        inputs: &str,
-        outputs: &str,
-    ) -> PyResult<Options> {
-        fn parse<T: FromStr<Err: ToString>>(name: &str) -> PyResult<T> {
-            name.parse().map_err(|error: T::Err| PyValueError::new_err(error.to_string()))
-        }
-        Ok(Options(partita::Options {
-            scheduler: parse(scheduler)?,
-            tile,
-            memory,
-            rewrites: parse(rewrites)?,
-            inputs: parse(inputs)?,
-            outputs: parse(outputs)?,
-            ..partita::Options::default()
-        }))
-    }
-
-    fn with_places(&self, starts: BTreeMap<usize, usize>, ends: BTreeMap<usize, usize>) -> Options {
-        Options(partita::Options { starts, ends, ..self.0.clone() })
-    }
-
-    fn with_pricing(
-        &self,
-        comptime: Option<Py<PyAny>>,
-        commtime: Option<Py<PyAny>>,
-        max_makespan: Option<f64>,
-    ) -> Options {
-        let comptime = comptime.map(crate::schedule::comptime);
-        let commtime = commtime.map(crate::schedule::commtime);
-        let pricing = partita::pricing::Pricing { comptime, commtime, max_makespan };
-        Options(partita::Options { pricing, ..self.0.clone() })
-    }
-}
+use crate::trace::Graph;
 
 #[pyclass(frozen, module = "partita._native")]
 pub struct Function(partita::Function);
@@ -87,7 +43,7 @@ impl Function {
         resident: Vec<usize>,
         files: (Vec<usize>, usize),
     ) -> PyResult<Function> {
-        let options = partita::Options { cluster: Some(cluster.0.clone()), ..options.0.clone() };
+        let options = options.0.clone().with_cluster(cluster.0.clone());
         let (loaded, saved) = files;
         let roles = Roles { names, captured, written, echoes, resident, loaded, saved };
         let function = partita::Function::new(graph.get().inner.clone(), &options, roles);
@@ -159,38 +115,6 @@ impl Function {
     }
 }
 
-/// `callable` takes one array for each input, and gives a sequence of gapless arrays.
-fn host_function(callable: Py<PyAny>) -> HostFunction {
-    Box::new(move |inputs, outputs| {
-        Python::attach(|py| {
-            call_host(callable.bind(py), inputs, outputs).map_err(|error| portable(py, error))
-        })
-    })
-}
-
-fn call_host(
-    callable: &Bound<'_, PyAny>,
-    inputs: Vec<Values>,
-    outputs: &mut [Values],
-) -> PyResult<()> {
-    let py = callable.py();
-    let inputs = inputs.into_iter().map(|values| into_array(py, values));
-    let inputs = PyTuple::new(py, inputs.collect::<PyResult<Vec<_>>>()?)?;
-    let results: Vec<Bound<PyUntypedArray>> = callable.call1(inputs)?.extract()?;
-    if results.len() != outputs.len() {
-        let message = format!("the op gave {} results, not {}", results.len(), outputs.len());
-        return Err(PyValueError::new_err(message));
-    }
-    for (result, output) in results.iter().zip(outputs) {
-        let (ty, dtype, shape) = (output.ty(), result.dtype(), result.shape());
-        if shape != &ty.shape[..] || !dtype.is_equiv_to(&descriptor(py, ty.dtype)) {
-            return Err(PyValueError::new_err(format!("the op gave {dtype}{shape:?}, not {ty}")));
-        }
-        output.bytes_mut().copy_from_slice(bytes_of(result)?);
-    }
-    Ok(())
-}
-
 /// A task's operations, line, rank, core, start, end and device.
 type Scheduled = (Vec<String>, String, usize, usize, f64, f64, Option<usize>);
 
@@ -239,6 +163,6 @@ impl Compiled {
 type Measured = (f64, usize, Vec<usize>, usize, usize, usize);
 
 fn measured(run: &partita::Run) -> Measured {
-    let partita::DeviceUse { tasks, uploaded, downloaded } = run.devices;
+    let partita::DeviceUse { tasks, uploaded, downloaded, .. } = run.devices;
     (run.seconds, run.bytes_sent, run.peak_memory.clone(), tasks, uploaded, downloaded)
 }

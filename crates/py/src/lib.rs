@@ -1,5 +1,7 @@
 //! The native module of the Python package.
 
+#![warn(unreachable_pub)]
+
 mod arrays;
 mod boundary;
 mod cluster;
@@ -36,6 +38,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster::preload_mpi, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::abort_job, module)?)?;
     module.add_function(wrap_pyfunction!(cluster::prepare_to_finalize, module)?)?;
+    function::order::register(module)?;
     function::spmd::register(module)?;
     schedule::register(module)?;
     trace::register(module)

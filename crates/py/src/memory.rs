@@ -59,7 +59,7 @@ impl Memory {
 /// A gapless array, whose bytes can be used without the GIL.
 ///
 /// As with NumPy's own routines, a thread that changes the array meanwhile changes the result.
-pub struct Pinned {
+pub(crate) struct Pinned {
     _array: Py<PyUntypedArray>,
     address: usize,
     len: usize,
@@ -67,7 +67,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    pub fn new(array: &Bound<'_, PyUntypedArray>) -> PyResult<Pinned> {
+    pub(crate) fn new(array: &Bound<'_, PyUntypedArray>) -> PyResult<Pinned> {
         if !array.is_contiguous() || array.dtype().has_object() {
             return Err(PyValueError::new_err("the array must be numeric and have no gaps"));
         }
@@ -84,7 +84,7 @@ impl Pinned {
         })
     }
 
-    pub fn bytes_mut(&mut self) -> PyResult<&mut [u8]> {
+    pub(crate) fn bytes_mut(&mut self) -> PyResult<&mut [u8]> {
         if !self.is_writable {
             return Err(PyValueError::new_err("the array is read-only"));
         }
@@ -104,7 +104,7 @@ impl AsRef<[u8]> for Pinned {
 }
 
 /// The layout of a gapless array.
-pub fn layout_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Layout> {
+pub(crate) fn layout_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Layout> {
     let dtype = array.dtype();
     if !b"biufc".contains(&dtype.kind()) {
         return Err(PyTypeError::new_err(format!("the dtype {dtype} is not numeric")));
@@ -114,7 +114,7 @@ pub fn layout_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Layout> {
     Ok(Layout { element, shape: array.shape().to_vec(), fortran: !array.is_c_contiguous() })
 }
 
-pub fn dtype_of(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
+pub(crate) fn dtype_of(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
     static KNOWN: Mutex<Vec<(ElementType, Py<PyArrayDescr>)>> = Mutex::new(Vec::new());
     if let Ok(known) = KNOWN.try_lock()
         && let Some((_, dtype)) = known.iter().find(|known| known.0 == element)
@@ -137,7 +137,7 @@ pub fn dtype_of(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyAr
 ///
 /// # Safety
 /// `data` must hold the layout's bytes for as long as the array, or any view of it, is used.
-pub unsafe fn array_at<'py>(
+pub(crate) unsafe fn array_at<'py>(
     py: Python<'py>,
     layout: &Layout,
     data: *mut u8,
@@ -165,7 +165,7 @@ pub unsafe fn array_at<'py>(
 }
 
 /// A new array with these bytes.
-pub fn copied<'py>(
+pub(crate) fn copied<'py>(
     py: Python<'py>,
     layout: &Layout,
     bytes: &[u8],
@@ -183,7 +183,7 @@ pub fn copied<'py>(
 }
 
 /// An array that keeps these bytes alive.
-pub fn wrapped<'py>(
+pub(crate) fn wrapped<'py>(
     py: Python<'py>,
     layout: &Layout,
     bytes: Bytes,

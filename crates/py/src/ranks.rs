@@ -1,7 +1,6 @@
 //! The ranks that a dictionary or a pool spans.
 
 use partita::comm::Communicator;
-use partita::{Error, HostException};
 use pyo3::prelude::*;
 
 use crate::boundary::detached;
@@ -32,14 +31,4 @@ impl Ranks {
     fn uses_mpi(&self) -> bool {
         self.0.uses_mpi()
     }
-}
-
-/// An exception, with its whole traceback, in the form that lets other ranks raise it too.
-pub fn travelling(py: Python<'_>, error: PyErr) -> Error {
-    let encode = || -> PyResult<(String, Vec<u8>)> {
-        let value = error.clone_ref(py).into_value(py);
-        py.import("partita._parcels")?.call_method1("pack_error", (value,))?.extract()
-    };
-    let (message, encoded) = encode().unwrap_or_else(|_| (error.to_string(), Vec::new()));
-    Error::from_host(Box::new(HostException { message, encoded, original: Some(Box::new(error)) }))
 }

@@ -35,7 +35,7 @@ impl Resident {
 }
 
 /// An array or a handle.
-pub fn into_object(py: Python<'_>, output: partita::Output) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn into_object(py: Python<'_>, output: partita::Output) -> PyResult<Bound<'_, PyAny>> {
     match output {
         partita::Output::Values(values) => into_array(py, values),
         partita::Output::Resident(array) => Ok(Bound::new(py, Resident(array))?.into_any()),

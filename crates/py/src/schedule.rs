@@ -1,21 +1,18 @@
-//! Task graphs without arrays, the user's cost functions, and the command.
+//! Task graphs without arrays, and the command.
 
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use partita::pricing::{CommTime, CompTime, MachineInfo, TaskInfo, ValueInfo};
 use partita::schedule::{self, Machines, Options, Problem, SolveError};
 use partita::{Error, ErrorKind};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::boundary::{detached, portable};
+use crate::boundary::detached;
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Solution>()?;
     module.add_function(wrap_pyfunction!(solve, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)
@@ -118,43 +115,4 @@ impl Solution {
     fn linear_program(&self) -> PyResult<String> {
         schedule::linear_program(&self.problem).map_err(PyValueError::new_err)
     }
-}
-
-fn fields(machine: MachineInfo<'_>) -> (&str, &str, &str, usize) {
-    (machine.name, machine.kind, machine.host, machine.rank)
-}
-
-/// `callable` takes the fields of a task and of a machine, as two tuples.
-pub fn comptime(callable: Py<PyAny>) -> CompTime {
-    Arc::new(move |task: &TaskInfo, machine| {
-        Python::attach(|py| {
-            let call = || {
-                let shapes = task.arrays.iter().map(|array| PyTuple::new(py, &array.shape));
-                let task = (
-                    PyTuple::new(py, task.operations)?,
-                    PyTuple::new(py, shapes.collect::<PyResult<Vec<_>>>()?)?,
-                    PyTuple::new(py, task.arrays.iter().map(|array| array.dtype.name()))?,
-                    task.flops,
-                    task.bytes,
-                    task.line.to_string(),
-                    task.fits_device,
-                );
-                callable.bind(py).call1((task, fields(machine)))?.extract()
-            };
-            call().map_err(|error| portable(py, error))
-        })
-    })
-}
-
-/// `callable` takes the fields of a value and of two machines, as three tuples.
-pub fn commtime(callable: Py<PyAny>) -> CommTime {
-    Arc::new(move |value: &ValueInfo, source, target| {
-        Python::attach(|py| {
-            let call = || {
-                let value = (PyTuple::new(py, &value.shape)?, value.dtype.name(), value.bytes());
-                callable.bind(py).call1((value, fields(source), fields(target)))?.extract()
-            };
-            call().map_err(|error| portable(py, error))
-        })
-    })
 }

@@ -80,7 +80,7 @@ impl State {
 
 impl Dataflow {
     /// Begins a run: its first transfers start, and its first tasks become ready.
-    pub fn start(
+    pub(crate) fn start(
         executable: Arc<Executable>,
         frame: Loan,
         communicator: Option<Communicator>,
@@ -121,7 +121,7 @@ impl Dataflow {
     }
 
     /// Runs ready instructions on this thread until the run is over.
-    pub fn work(
+    pub(crate) fn work(
         self: &Arc<Self>,
         core: usize,
         workspace: &mut Workspace,
@@ -157,7 +157,7 @@ impl Dataflow {
     }
 
     /// The timings or the error of a run that is over.
-    pub fn outcome(&self) -> Result<Vec<Timing>, RunError> {
+    pub(crate) fn outcome(&self) -> Result<Vec<Timing>, RunError> {
         let mut state = self.lock();
         state.error.take().map_or_else(|| Ok(std::mem::take(&mut state.timings)), Err)
     }

@@ -1,23 +1,25 @@
-//! A program's work on devices, and the memory and threads that a rank keeps for it.
+//! A program's work on devices.
 //!
 //! Each device has three *lanes*: kernels, uploads and downloads. A lane is a queue with a thread
 //! that feeds it and sleeps while the device works, so none takes a core from the plan.
 
-use std::sync::{Arc, mpsc};
+mod stations;
+
+use std::sync::Arc;
 
 use partita_base::Region;
-use partita_device::{BoxCopy, Buffer, Direction, Prepared};
+use partita_device::{BoxCopy, Direction, Prepared};
 pub use partita_device::{
     Capabilities, Device, DeviceError, DeviceInfo, DeviceKind, Selection, discover,
     kernel_cache_folder,
 };
-use partita_plan::{Port, TaskId};
+use partita_plan::TaskId;
 
+pub(crate) use self::stations::Stations;
+use crate::Executable;
 pub use crate::buffer::Stopwatch;
-use crate::dataflow::Dataflow;
-use crate::executable::{Address, Bound};
-use crate::mirrors::{Mirrors, Wanted};
-use crate::{DeviceUse, Executable, Identity, RunError, Values};
+use crate::executable::Address;
+use crate::mirrors::Wanted;
 
 pub(crate) const LANES: usize = 3;
 
@@ -79,202 +81,13 @@ pub(crate) struct DeviceStep {
 
 impl Job {
     /// Among the lanes of all the rank's devices.
-    pub fn lane(&self) -> usize {
+    pub(crate) fn lane(&self) -> usize {
         let own = match self.work {
             DeviceWork::Launch { .. } => 0,
             DeviceWork::Transfer { direction: Direction::Upload, .. } => 1,
             DeviceWork::Transfer { direction: Direction::Download, .. } => 2,
         };
         LANES * self.device + own
-    }
-}
-
-/// What a rank keeps for one device between runs. Its threads end when it is dropped.
-pub(crate) struct Station {
-    device: Arc<dyn Device>,
-    lanes: Vec<mpsc::Sender<Arc<Dataflow>>>,
-    pub arena: Option<Buffer>,
-    pub temporary: Option<Buffer>,
-    pub mirrors: Mirrors,
-}
-
-impl Station {
-    fn new(device: &Arc<dyn Device>, position: usize) -> Result<Station, RunError> {
-        let start = |lane| {
-            let (mut queue, (sender, runs)) = (device.queue()?, mpsc::channel::<Arc<Dataflow>>());
-            let serve = move || runs.iter().for_each(|run| run.serve_lane(lane, &mut *queue));
-            (std::thread::Builder::new().name(format!("partita-lane-{lane}")).spawn(serve))
-                .map_err(|error| RunError::Internal(format!("cannot start a thread: {error}")))?;
-            Ok(sender)
-        };
-        let lanes = (LANES * position..).take(LANES).map(start).collect::<Result<_, RunError>>()?;
-        let (arena, temporary, mirrors) = Default::default();
-        Ok(Station { device: device.clone(), lanes, arena, temporary, mirrors })
-    }
-
-    fn provide(
-        &mut self,
-        program: &DeviceProgram,
-        identities: &[Option<&Identity>],
-    ) -> Result<(), DeviceError> {
-        self.mirrors.choose(&program.mirrors, identities);
-        let room = program.budget.saturating_sub(self.mirrors.bytes()).max(program.bytes).max(1);
-        self.arena.take_if(|arena| arena.bytes() > room);
-        let arena = self.arena.as_ref().map_or(0, Buffer::bytes).max(program.bytes);
-        self.mirrors.evict(program.budget.saturating_sub(arena));
-        match self.allocate(program) {
-            // Others may use the device too.
-            Err(DeviceError::OutOfMemory { .. }) => {
-                self.mirrors.evict(0);
-                self.allocate(program)
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn allocate(&mut self, program: &DeviceProgram) -> Result<(), DeviceError> {
-        let temporary = program.routines.iter().map(Prepared::temporary_bytes).max().unwrap_or(0);
-        for (buffer, bytes) in [(&mut self.arena, program.bytes), (&mut self.temporary, temporary)]
-        {
-            // Both may not fit at once.
-            buffer.take_if(|buffer| buffer.bytes() < bytes);
-            if buffer.is_none() {
-                *buffer = Some(self.device.allocate(bytes)?);
-            }
-        }
-        self.mirrors.allocate(&*self.device)
-    }
-}
-
-/// One for each of a rank's devices that a run has used.
-#[derive(Default)]
-pub(crate) struct Stations {
-    stations: Vec<Option<Station>>,
-    process: u32,
-}
-
-impl Stations {
-    /// Allocates all that `executable` needs on its devices.
-    pub fn provide(
-        &mut self,
-        executable: &Executable,
-        identities: &[Option<&Identity>],
-    ) -> Result<(), RunError> {
-        for (position, station) in self.stations.iter_mut().enumerate() {
-            if let Some(station) = station
-                && executable.devices.get(position).is_none_or(Option::is_none)
-                && self.process == std::process::id()
-            {
-                station.mirrors.choose(&[], &[]);
-            }
-        }
-        for (position, program) in executable.device_programs() {
-            // This refuses a forked process.
-            partita_device::open(program.device.info().index)?;
-            self.process = std::process::id();
-            self.stations.resize_with(self.stations.len().max(position + 1), || None);
-            let station = match &mut self.stations[position] {
-                Some(station) if Arc::ptr_eq(&station.device, &program.device) => station,
-                other => other.insert(Station::new(&program.device, position)?),
-            };
-            station.provide(program, identities)?;
-        }
-        Ok(())
-    }
-
-    pub fn get(&self, position: usize) -> &Station {
-        self.stations[position].as_ref().expect("it was provided")
-    }
-
-    /// Whether `job` is a transfer that the run which was provided for does without.
-    pub fn spares(&self, executable: &Executable, job: &Job) -> bool {
-        let DeviceWork::Transfer { direction, ref region, mirror: Some(at), .. } = job.work else {
-            return false;
-        };
-        match direction {
-            Direction::Upload => self.get(job.device).mirrors.get(at).has(region),
-            Direction::Download => {
-                executable.devices[job.device].as_ref().is_some_and(|it| it.mirrors[at].stays())
-            }
-        }
-    }
-
-    /// What that run asks of the devices.
-    pub fn usage(&self, executable: &Executable) -> DeviceUse {
-        let mut usage = DeviceUse { tasks: executable.device_tasks, ..DeviceUse::default() };
-        for instruction in executable.instructions.iter().take_while(|_| executable.uses_devices())
-        {
-            if let Bound::Device(job) = instruction
-                && let DeviceWork::Transfer { direction, copy, .. } = &job.work
-                && !self.spares(executable, job)
-            {
-                match direction {
-                    Direction::Upload => usage.uploaded += copy.bytes(),
-                    Direction::Download => usage.downloaded += copy.bytes(),
-                }
-            }
-        }
-        usage
-    }
-
-    /// Notes what that run has left in mirrors, and takes the results that the host did not get.
-    pub fn record(
-        &mut self,
-        executable: &Executable,
-        results: &mut [Option<Values>],
-    ) -> Vec<(usize, Identity)> {
-        let mut stayed = Vec::new();
-        for (position, program) in executable.device_programs() {
-            let station = self.stations[position].as_mut().expect("it was provided");
-            let name = |output: usize| results[output].as_ref().map(|it| it.identity().clone());
-            station.mirrors.record(&program.mirrors, |output| name(output).unwrap_or_default());
-            for wanted in program.mirrors.iter().filter(|wanted| wanted.stays()) {
-                if let Port::Output(output) = wanted.mirror.port {
-                    stayed.extend(results[output].take().map(|it| (output, it.identity().clone())));
-                }
-            }
-        }
-        stayed
-    }
-
-    /// Whether `executable` reads `input` only on a device that has all of `identity`.
-    pub fn suffice(&mut self, executable: &Executable, input: usize, identity: &Identity) -> bool {
-        executable.device_programs().any(|(position, program)| {
-            let wanted = program.mirrors.iter().find(|it| it.mirror.port == Port::Input(input));
-            let station = self.stations.get_mut(position).and_then(Option::as_mut);
-            wanted.zip(station).is_some_and(|(wanted, station)| {
-                wanted.mirror.suffices
-                    && Arc::ptr_eq(&station.device, &program.device)
-                    && station.mirrors.full(identity).is_some_and(|kept| kept.is_for(wanted))
-            })
-        })
-    }
-
-    pub fn download(&mut self, identity: &Identity) -> Result<Values, RunError> {
-        for station in self.stations.iter_mut().flatten() {
-            if let Some(kept) = station.mirrors.full(identity) {
-                let values = kept.download(&*station.device)?;
-                kept.is_sole = false;
-                return Ok(values.with_identity(identity.clone()));
-            }
-        }
-        Err(RunError::BadCall("no device has the array".into()))
-    }
-
-    /// Sets the lanes to work on `run`.
-    pub fn enlist(&self, executable: &Executable, run: &Arc<Dataflow>) {
-        for lane in executable.device_programs().flat_map(|(at, _)| &self.get(at).lanes) {
-            lane.send(run.clone()).expect("a lane outlives its station");
-        }
-    }
-}
-
-impl Drop for Stations {
-    fn drop(&mut self) {
-        // A forked process must leave its parent's driver alone.
-        if self.process != std::process::id() {
-            std::mem::forget(std::mem::take(&mut self.stations));
-        }
     }
 }
 

@@ -88,7 +88,7 @@ pub(crate) enum Bound {
 
 impl Bound {
     /// The instruction that waits for the transfer which this one starts.
-    pub fn wait_mut(&mut self) -> Option<&mut u32> {
+    pub(crate) fn wait_mut(&mut self) -> Option<&mut u32> {
         match self {
             Bound::Start(Transfer { wait, .. })
             | Bound::Device(Job { work: DeviceWork::Transfer { wait, .. }, .. }) => Some(wait),

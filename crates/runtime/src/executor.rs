@@ -49,13 +49,18 @@ pub struct Progress {
 
 /// The tasks that devices ran, and the bytes that crossed their buses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct DeviceUse {
+    /// How many tasks ran on devices.
     pub tasks: usize,
+    /// The bytes that went to devices.
     pub uploaded: usize,
+    /// The bytes that came from devices.
     pub downloaded: usize,
 }
 
 impl DeviceUse {
+    #[doc(hidden)]
     pub fn plus(self, other: DeviceUse) -> DeviceUse {
         DeviceUse {
             tasks: self.tasks + other.tasks,
@@ -278,7 +283,7 @@ pub(crate) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub const PERIOD: Duration = Duration::from_millis(50);
+    pub(crate) const PERIOD: Duration = Duration::from_millis(50);
 
     fn new(call: &Call<'a>, executable: &Executable) -> Watch<'a> {
         let (Call { interrupted, progress, .. }, instructions) =
@@ -287,7 +292,7 @@ impl<'a> Watch<'a> {
     }
 
     /// `now` is in seconds since the run began.
-    pub fn check(&mut self, now: f64) -> Result<(), RunError> {
+    pub(crate) fn check(&mut self, now: f64) -> Result<(), RunError> {
         if now - self.asked < Watch::PERIOD.as_secs_f64() {
             return Ok(());
         }

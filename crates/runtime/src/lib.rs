@@ -4,6 +4,7 @@
 //! the rank's threads and arena, and runs any number of executables, one at a time.
 
 #![deny(unsafe_code)]
+#![warn(unreachable_pub)]
 
 mod bind;
 #[allow(unsafe_code)]

@@ -30,7 +30,7 @@ impl Wanted {
     }
 
     /// Whether it is an output that a run leaves on the device alone.
-    pub fn stays(&self) -> bool {
+    pub(crate) fn stays(&self) -> bool {
         self.mirror.suffices && matches!(self.mirror.port, Port::Output(_))
     }
 }
@@ -48,15 +48,15 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
-    pub fn buffer(&self) -> &Buffer {
+    pub(crate) fn buffer(&self) -> &Buffer {
         self.buffer.as_ref().expect("it was provided")
     }
 
-    pub fn has(&self, region: &Region) -> bool {
+    pub(crate) fn has(&self, region: &Region) -> bool {
         self.filled.gaps(region).is_empty()
     }
 
-    pub fn is_for(&self, wanted: &Wanted) -> bool {
+    pub(crate) fn is_for(&self, wanted: &Wanted) -> bool {
         (&self.region, &self.ty) == (&wanted.region, &wanted.ty)
     }
 
@@ -80,7 +80,7 @@ pub(crate) struct Mirrors {
 
 impl Mirrors {
     /// Finds what there is of the mirrors that a run wants, and frees those whose arrays are gone.
-    pub fn choose(&mut self, wanted: &[Wanted], identities: &[Option<&Identity>]) {
+    pub(crate) fn choose(&mut self, wanted: &[Wanted], identities: &[Option<&Identity>]) {
         self.idle.extend(self.active.drain(..).filter(|kept| kept.buffer.is_some()));
         self.places.clear();
         for wanted in wanted {
@@ -125,12 +125,12 @@ impl Mirrors {
     }
 
     /// Of all of them, once the chosen ones have memory.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.idle.iter().chain(&self.active).map(|kept| kept.bytes).sum()
     }
 
     /// Frees idle ones until at most `room` bytes are taken.
-    pub fn evict(&mut self, room: usize) {
+    pub(crate) fn evict(&mut self, room: usize) {
         while self.bytes() > room
             && let Some(oldest) = self.idle.iter().position(|kept| !kept.is_sole)
         {
@@ -138,7 +138,7 @@ impl Mirrors {
         }
     }
 
-    pub fn allocate(&mut self, device: &dyn Device) -> Result<(), DeviceError> {
+    pub(crate) fn allocate(&mut self, device: &dyn Device) -> Result<(), DeviceError> {
         for kept in self.active.iter_mut().filter(|kept| kept.buffer.is_none()) {
             kept.buffer = Some(device.allocate(kept.bytes)?);
         }
@@ -146,18 +146,18 @@ impl Mirrors {
     }
 
     /// The mirror at `position` among those of the run's program.
-    pub fn get(&self, position: usize) -> &Kept {
+    pub(crate) fn get(&self, position: usize) -> &Kept {
         &self.active[self.places[position]]
     }
 
     /// The mirror that has every element of `identity`.
-    pub fn full(&mut self, identity: &Identity) -> Option<&mut Kept> {
+    pub(crate) fn full(&mut self, identity: &Identity) -> Option<&mut Kept> {
         let mut all = self.active.iter_mut().chain(&mut self.idle);
         all.find(|kept| kept.is_of(identity) && kept.has(&kept.region))
     }
 
     /// Notes what a run that succeeded has left in its mirrors. `name` gives an output's identity.
-    pub fn record(&mut self, wanted: &[Wanted], mut name: impl FnMut(usize) -> Identity) {
+    pub(crate) fn record(&mut self, wanted: &[Wanted], mut name: impl FnMut(usize) -> Identity) {
         for (wanted, &place) in wanted.iter().zip(&self.places) {
             let kept = &mut self.active[place];
             for (region, ()) in wanted.mirror.filled.iter() {

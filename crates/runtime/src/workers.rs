@@ -73,7 +73,7 @@ pub(crate) struct Workers {
 
 impl Workers {
     /// Starts any threads that `cores` cores lack.
-    pub fn provide(&mut self, cores: usize) -> Result<(), RunError> {
+    pub(crate) fn provide(&mut self, cores: usize) -> Result<(), RunError> {
         if cores > 1 {
             self.forget_if_forked();
         }
@@ -91,7 +91,7 @@ impl Workers {
     }
 
     /// Sets cores `1..cores` to work on `run`.
-    pub fn enlist(&self, cores: usize, run: &Arc<Dataflow>) {
+    pub(crate) fn enlist(&self, cores: usize, run: &Arc<Dataflow>) {
         for worker in &self.workers[..cores - 1] {
             *worker.mailbox.run.lock().expect("no holder panics") = Some(run.clone());
             worker.wake();

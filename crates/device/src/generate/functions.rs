@@ -5,7 +5,7 @@
 
 use partita_base::{BinaryFn, DType, Func, Kind, Scalar, UnaryFn};
 
-pub fn c_type(dtype: DType) -> &'static str {
+pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::Bool | DType::U8 => "uchar",
         DType::I8 => "char",
@@ -22,7 +22,7 @@ pub fn c_type(dtype: DType) -> &'static str {
 }
 
 /// A value as an entry of a table.
-pub fn bits(value: Scalar) -> i64 {
+pub(crate) fn bits(value: Scalar) -> i64 {
     match value.dtype() {
         DType::F32 => (value.to_f64() as f32).to_bits().into(),
         DType::F64 => value.to_f64().to_bits() as i64,
@@ -31,7 +31,7 @@ pub fn bits(value: Scalar) -> i64 {
 }
 
 /// The expression that undoes [`bits`].
-pub fn from_bits(dtype: DType, bits: &str) -> String {
+pub(crate) fn from_bits(dtype: DType, bits: &str) -> String {
     match dtype {
         DType::F32 => format!("as_float((uint){bits})"),
         DType::F64 => format!("as_double({bits})"),
@@ -40,7 +40,7 @@ pub fn from_bits(dtype: DType, bits: &str) -> String {
 }
 
 /// A block that sets `target` to `func` of the expressions `args`.
-pub fn assign(target: &str, func: Func, args: &[(String, DType)]) -> String {
+pub(crate) fn assign(target: &str, func: Func, args: &[(String, DType)]) -> String {
     let dtypes: Vec<DType> = args.iter().map(|&(_, dtype)| dtype).collect();
     let (dtype, result) = (dtypes[0], func.result(&dtypes).expect("the program was checked"));
     let formula = match func {

@@ -30,12 +30,12 @@ pub(crate) struct Recipe<'a> {
 type Listed = Result<(), DeviceError>;
 
 impl Recipe<'_> {
-    pub fn new(compiler: &mut Compiler) -> Recipe<'_> {
+    pub(crate) fn new(compiler: &mut Compiler) -> Recipe<'_> {
         Recipe { compiler, prepared: Prepared::default(), held: 0 }
     }
 
     /// The device can run `kernel`, and `views` suit it.
-    pub fn kernel(&mut self, kernel: &Kernel, views: &[View]) -> Listed {
+    pub(crate) fn kernel(&mut self, kernel: &Kernel, views: &[View]) -> Listed {
         match (kernel, views) {
             (Kernel::Map(program), _) => self.map(program, views),
             (Kernel::Iota, [start, out]) => self.iota(start, out),

@@ -3,14 +3,14 @@
 use super::View;
 
 #[derive(Clone)]
-pub struct Axis {
+pub(crate) struct Axis {
     pub len: usize,
     /// One for each operand.
     pub strides: Vec<isize>,
 }
 
 /// Axes, innermost first, with those merged that every operand walks as one.
-pub struct Nest {
+pub(crate) struct Nest {
     pub kept: Vec<Axis>,
     pub reduced: Vec<Axis>,
     /// Whether the largest operand's closest elements lie along a reduced axis.
@@ -19,7 +19,7 @@ pub struct Nest {
 
 impl Nest {
     /// `reduced` marks axes of the operands' common shape.
-    pub fn new(views: &[View], reduced: &[bool]) -> Nest {
+    pub(crate) fn new(views: &[View], reduced: &[bool]) -> Nest {
         let shape = &views[0].shape;
         let footprint = |view: &&View| {
             let moving = shape.iter().zip(&view.strides).filter(|&(_, &stride)| stride != 0);
@@ -49,6 +49,6 @@ impl Nest {
     }
 }
 
-pub fn count(axes: &[Axis]) -> usize {
+pub(crate) fn count(axes: &[Axis]) -> usize {
     axes.iter().map(|axis| axis.len).product()
 }

@@ -7,7 +7,7 @@ use super::nest::{Nest, count};
 use crate::seam::LARGEST_GROUP;
 
 /// How many elements each work-item takes where nothing is reduced.
-pub const ELEMENTS_PER_ITEM: usize = 4;
+pub(crate) const ELEMENTS_PER_ITEM: usize = 4;
 
 /// Lanes combine in a tree of two levels. A binary tree needs barriers in a loop, which some
 /// compilers take minutes over.
@@ -16,7 +16,7 @@ const FAN_IN: usize = LARGEST_GROUP.isqrt();
 /// The entries at the head of a table. Each axis follows, and then each constant.
 const HEAD: [&str; 5] = ["results", "terms", "lanes", "lane_step", "slot_step"];
 
-pub struct Source<'a> {
+pub(crate) struct Source<'a> {
     pub program: &'a MapProgram,
     pub nest: &'a Nest,
     /// For each operand, whether it is a counter.
@@ -26,7 +26,7 @@ pub struct Source<'a> {
 }
 
 /// The opening of a kernel whose operands are `b0, o0, b1, o1, ...`.
-pub fn opening(dtypes: &[DType], operands: usize) -> String {
+pub(crate) fn opening(dtypes: &[DType], operands: usize) -> String {
     let mut text = String::from("#pragma OPENCL FP_CONTRACT OFF\n");
     if dtypes.contains(&DType::F64) {
         text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
@@ -37,7 +37,12 @@ pub fn opening(dtypes: &[DType], operands: usize) -> String {
 }
 
 impl Source<'_> {
-    pub fn table(program: &MapProgram, nest: &Nest, lanes: usize, group_size: usize) -> Vec<i64> {
+    pub(crate) fn table(
+        program: &MapProgram,
+        nest: &Nest,
+        lanes: usize,
+        group_size: usize,
+    ) -> Vec<i64> {
         let (lane_step, slot_step) =
             if nest.reduces_inner { (1, lanes) } else { (group_size / lanes, 1) };
         let head = [count(&nest.kept), count(&nest.reduced), lanes, lane_step, slot_step];
@@ -54,7 +59,7 @@ impl Source<'_> {
         table
     }
 
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let types = self.program.types().expect("the program was checked");
         let mut text = opening(&types, self.counters.len()) + &self.declarations(&types);
         let kept = self.walk("kept", 0..self.nest.kept.len());

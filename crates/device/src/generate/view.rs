@@ -8,7 +8,7 @@ use crate::Layout;
 use crate::compiler::{Origin, Place};
 
 #[derive(Clone)]
-pub struct View {
+pub(crate) struct View {
     pub place: Place,
     pub dtype: DType,
     pub shape: Shape,
@@ -19,7 +19,7 @@ pub struct View {
 
 impl View {
     /// The operands, if they suit the kernel.
-    pub fn of_operands(kernel: &Kernel, operands: &[Layout]) -> Option<Vec<View>> {
+    pub(crate) fn of_operands(kernel: &Kernel, operands: &[Layout]) -> Option<Vec<View>> {
         let view = |(position, layout): (usize, &Layout)| {
             let Layout { dtype, shape, strides, counter } = layout.clone();
             let place = Place { origin: Origin::Operand(position), offset: 0 };
@@ -37,33 +37,33 @@ impl View {
     }
 
     /// The index along the last axis of `shape`.
-    pub fn positions(shape: &[usize]) -> View {
+    pub(crate) fn positions(shape: &[usize]) -> View {
         let strides = (1..=shape.len()).map(|axis| isize::from(axis == shape.len())).collect();
         let place = Place { origin: Origin::Zero, offset: 0 };
         View { place, dtype: DType::I64, shape: shape.into(), strides, counter: true }
     }
 
     /// The lengths of the last two axes.
-    pub fn sides(&self) -> [usize; 2] {
+    pub(crate) fn sides(&self) -> [usize; 2] {
         *self.shape.last_chunk().expect("the operands were checked")
     }
 
     /// With a new axis at `axis`, along which nothing changes.
-    pub fn repeated(&self, axis: usize, len: usize) -> View {
+    pub(crate) fn repeated(&self, axis: usize, len: usize) -> View {
         let mut view = self.clone();
         view.shape.insert(axis, len);
         view.strides.insert(axis, 0);
         view
     }
 
-    pub fn sliced(&self, axis: usize, range: Range<usize>) -> View {
+    pub(crate) fn sliced(&self, axis: usize, range: Range<usize>) -> View {
         let mut view = self.clone();
         view.place.offset += (range.start * self.dtype.size()) as i64 * self.strides[axis] as i64;
         view.shape[axis] = range.len();
         view
     }
 
-    pub fn flipped(&self, axis: usize) -> View {
+    pub(crate) fn flipped(&self, axis: usize) -> View {
         let len = self.shape[axis];
         let mut view = self.sliced(axis, len - 1..len);
         (view.shape[axis], view.strides[axis]) = (len, -self.strides[axis]);
@@ -71,7 +71,7 @@ impl View {
     }
 
     /// The element at `index` of the first axis.
-    pub fn at(&self, index: usize) -> View {
+    pub(crate) fn at(&self, index: usize) -> View {
         let mut view = self.sliced(0, index..index + 1);
         view.shape.remove(0);
         view.strides.remove(0);
@@ -79,7 +79,7 @@ impl View {
     }
 
     /// With the last two axes swapped.
-    pub fn transposed(&self) -> View {
+    pub(crate) fn transposed(&self) -> View {
         let (mut view, rank) = (self.clone(), self.shape.len());
         view.shape.swap(rank - 2, rank - 1);
         view.strides.swap(rank - 2, rank - 1);

@@ -11,7 +11,7 @@ use super::device::memory_of;
 use crate::{Matrix, Product};
 
 /// Statuses below this are CLBlast's own.
-pub const FIRST_OPENCL_STATUS: c_int = -999;
+pub(crate) const FIRST_OPENCL_STATUS: c_int = -999;
 
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -40,7 +40,7 @@ struct Routines<T> {
     syrk: Syrk<T>,
 }
 
-pub struct ClBlast {
+pub(crate) struct ClBlast {
     single: Routines<f32>,
     double: Routines<f64>,
     /// Held during a call, so that threads do not each build the same kernels.
@@ -48,7 +48,7 @@ pub struct ClBlast {
 }
 
 /// The library named by `PARTITA_CLBLAST_LIBRARY`, or else the system's, if it loads.
-pub fn library() -> Option<&'static ClBlast> {
+pub(crate) fn library() -> Option<&'static ClBlast> {
     static LIBRARY: OnceLock<Option<ClBlast>> = OnceLock::new();
     let load_any = || match std::env::var("PARTITA_CLBLAST_LIBRARY") {
         Ok(path) => load(&path),
@@ -76,7 +76,7 @@ fn load(name: &str) -> Option<ClBlast> {
 }
 
 impl ClBlast {
-    pub fn multiply(&self, queue: cl_command_queue, product: &Product) -> Result<(), c_int> {
+    pub(crate) fn multiply(&self, queue: cl_command_queue, product: &Product) -> Result<(), c_int> {
         let _turn = self.library.lock().unwrap_or_else(PoisonError::into_inner);
         let status = match product.dtype {
             DType::F32 => self.single.call(queue, product),

@@ -20,7 +20,7 @@ use crate::{Buffer, Device, DeviceError, DeviceInfo, Direction, Program, Queue, 
 
 type Memory = opencl3::memory::Buffer<u8>;
 
-pub struct OpenClDevice {
+pub(crate) struct OpenClDevice {
     info: &'static DeviceInfo,
     context: Context,
     options: &'static str,
@@ -29,7 +29,7 @@ pub struct OpenClDevice {
 }
 
 /// Names the device and the `action` in a driver's error.
-pub fn failed(info: &DeviceInfo, action: &'static str) -> impl Fn(ClError) -> DeviceError {
+pub(crate) fn failed(info: &DeviceInfo, action: &'static str) -> impl Fn(ClError) -> DeviceError {
     move |error| match error.0 {
         CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => DeviceError::OutOfMemory {
             device: info.to_string(),
@@ -39,17 +39,17 @@ pub fn failed(info: &DeviceInfo, action: &'static str) -> impl Fn(ClError) -> De
     }
 }
 
-pub fn memory_of(buffer: &Buffer) -> cl_mem {
+pub(crate) fn memory_of(buffer: &Buffer) -> cl_mem {
     buffer.handle.downcast_ref::<Memory>().expect("the buffer is this back end's").get()
 }
 
 /// A kernel holds its arguments, so only one thread may set and launch it at a time.
-pub fn kernel_of(program: &Program) -> &Mutex<Kernel> {
+pub(crate) fn kernel_of(program: &Program) -> &Mutex<Kernel> {
     program.handle.downcast_ref().expect("the program is this back end's")
 }
 
 impl OpenClDevice {
-    pub fn new(
+    pub(crate) fn new(
         handle: opencl3::device::Device,
         info: &'static DeviceInfo,
     ) -> Result<OpenClDevice, DeviceError> {

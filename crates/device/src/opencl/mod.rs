@@ -23,11 +23,11 @@ struct Found {
     opened: Mutex<Option<Arc<dyn Device>>>,
 }
 
-pub fn devices() -> Result<Vec<DeviceInfo>, DeviceError> {
+pub(crate) fn devices() -> Result<Vec<DeviceInfo>, DeviceError> {
     Ok(found()?.iter().map(|device| device.info.clone()).collect())
 }
 
-pub fn open(index: usize) -> Result<Arc<dyn Device>, DeviceError> {
+pub(crate) fn open(index: usize) -> Result<Arc<dyn Device>, DeviceError> {
     let Found { handle, info, opened } = &found()?[index];
     let mut opened = opened.lock().unwrap_or_else(PoisonError::into_inner);
     Ok(match &*opened {

@@ -18,13 +18,16 @@ use crate::{Buffer, DeviceError, DeviceInfo, Direction, Launch, Product, Queue, 
 const SPIN: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
-pub struct OpenClQueue {
+pub(crate) struct OpenClQueue {
     info: &'static DeviceInfo,
     queue: CommandQueue,
 }
 
 impl OpenClQueue {
-    pub fn new(context: &Context, info: &'static DeviceInfo) -> Result<OpenClQueue, DeviceError> {
+    pub(crate) fn new(
+        context: &Context,
+        info: &'static DeviceInfo,
+    ) -> Result<OpenClQueue, DeviceError> {
         // SAFETY: the device is the context's own.
         let queue = unsafe { CommandQueue::create(context, context.default_device(), 0) };
         Ok(OpenClQueue { info, queue: queue.map_err(failed(info, "make a queue"))? })

@@ -6,6 +6,7 @@ mod run;
 mod timings;
 mod write;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -25,7 +26,21 @@ use crate::{Cluster, Forecast, Result, Run};
 /// The version of the format. It must rise with any change to how a plan is encoded or understood.
 pub const FORMAT: u32 = 1;
 
+/// An array that a call passes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct InputInfo<'a> {
+    /// What the bundle calls it.
+    pub name: &'a str,
+    /// The dtype and shape that the plan is for.
+    pub ty: &'a ArrayType,
+    /// Whether every rank must pass its values, and not only rank 0.
+    pub is_replicated: bool,
+}
+
 /// A file that a call loads or saves.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct FileInfo<'a> {
     /// What the bundle calls it.
     pub name: &'a str,
@@ -62,11 +77,12 @@ pub struct Bundle {
 
 /// Reads a bundle. It runs on `cluster`, or by default wherever the job has its number of ranks.
 pub fn load_plan(folder: impl AsRef<Path>, cluster: Option<&Cluster>) -> Result<Bundle> {
-    Bundle::open(folder.as_ref(), cluster.map_or(Venue::Job, Venue::Cluster))
+    Bundle::open(folder, cluster.map_or(Venue::Job, Venue::Cluster))
 }
 
 /// Where a bundle is to run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Venue<'a> {
     /// On the launcher's ranks, if there are any.
     Job,
@@ -79,8 +95,9 @@ pub enum Venue<'a> {
 }
 
 impl Bundle {
-    /// Reads and checks the bundle in the folder `path`.
-    pub fn open(path: &Path, venue: Venue) -> Result<Bundle> {
+    /// Reads and checks the bundle in `folder`. [`load_plan`] does so for the usual venues.
+    pub fn open(folder: impl AsRef<Path>, venue: Venue) -> Result<Bundle> {
+        let path = folder.as_ref();
         let bytes = folder::read(path)?;
         let damaged = |fault: String| folder::damaged(path, &fault);
         // Decoding a plan checks it, and the decoder drops the checker's reason.
@@ -130,11 +147,13 @@ impl Bundle {
     }
 
     /// With loops, the plan of the longest body.
+    #[doc(hidden)]
     pub fn compiled(&self) -> &Arc<Compiled> {
         &self.plans[self.script.main_stage(&self.plans)].compiled
     }
 
     /// The plan of each stage. Without loops there is one.
+    #[doc(hidden)]
     pub fn stages(&self) -> impl Iterator<Item = &Compiled> {
         self.plans.iter().map(|planned| &*planned.compiled)
     }
@@ -159,11 +178,13 @@ impl Bundle {
         &self.interface
     }
 
-    /// The name and type of each input that a call passes, and whether every rank needs it.
-    pub fn inputs(&self) -> impl Iterator<Item = (&str, &ArrayType, bool)> {
+    /// The arrays that a call passes.
+    pub fn inputs(&self) -> impl Iterator<Item = InputInfo<'_>> {
         let passed = self.interface.inputs.iter().zip(&self.script.slots);
-        let passed = passed.filter(|(_, slot)| !slot.is_loaded);
-        passed.filter_map(|(name, it)| Some((name.as_deref()?, &it.ty, it.place == Outputs::All)))
+        passed.filter(|(_, slot)| !slot.is_loaded).filter_map(|(name, slot)| {
+            let is_replicated = slot.place == Outputs::All;
+            Some(InputInfo { name: name.as_deref()?, ty: &slot.ty, is_replicated })
+        })
     }
 
     /// The name and type of each result.
@@ -203,6 +224,12 @@ impl Bundle {
             }
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bundle").field("cluster", &self.cluster).finish_non_exhaustive()
     }
 }
 

@@ -10,7 +10,7 @@ use partita_plan::Outputs;
 use partita_runtime::{CallFiles, NewFile, Progress, StoredArray, Values};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Bundle;
+use super::{Bundle, InputInfo};
 use crate::collective::{Group, Opening};
 use crate::progress::Meter;
 use crate::resident::{Driver, Held, Outcome, conclude_whole, drive_here};
@@ -21,7 +21,7 @@ use crate::{
 
 /// An argument's type, and its elements unless this rank lacks them.
 #[doc(hidden)]
-pub type Given<'a> = (ArrayType, Option<&'a [u8]>);
+pub(crate) type Given<'a> = (ArrayType, Option<&'a [u8]>);
 
 fn refuse<T>(message: String) -> Result<T> {
     Err(Error::new(ErrorKind::Argument, message))
@@ -99,11 +99,11 @@ impl Bundle {
             return refuse(format!("the plan takes {wanted} inputs, but got {}", given.len()));
         }
         let is_root = self.cluster.rank() == 0;
-        for ((name, ty, everywhere), (found, bytes)) in self.inputs().zip(given) {
+        for (InputInfo { name, ty, is_replicated }, (found, bytes)) in self.inputs().zip(given) {
             if ty != found || bytes.is_some_and(|bytes| bytes.len() != ty.bytes()) {
                 return refuse(format!("`{name}` was planned as {ty}, but is {found}"));
             }
-            if bytes.is_none() && (is_root || everywhere) {
+            if bytes.is_none() && (is_root || is_replicated) {
                 return refuse(format!("the plan needs the values of `{name}` on this rank"));
             }
         }

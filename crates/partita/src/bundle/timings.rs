@@ -1,5 +1,7 @@
 //! A bundle's report, and the file in which a run leaves its times for a later one.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use super::Bundle;
@@ -7,11 +9,25 @@ use crate::report::{Coverage, Measured, Report};
 use crate::{Error, ErrorKind, Interrupt, Result};
 
 /// The name of that file, among a run's results.
-pub const TIMINGS: &str = "run.timings";
+pub(crate) const TIMINGS: &str = "run.timings";
+
+/// More than that file holds for one instruction, or for a stage and one of its ranks.
+const MOST_ENTRY_BYTES: u64 = 64;
+const SPARE_BYTES: u64 = 1 << 20;
 
 impl Bundle {
-    /// The plan beside the latest call. See [`Coverage`] for when other ranks take part.
-    pub fn report(&self, coverage: Coverage, interrupted: Interrupt) -> Result<Report> {
+    /// Writes the plan beside the latest call, as [`Plan::report`](crate::Plan::report) does.
+    pub fn report(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.to_report(Coverage::AllRanks)?.save_once(path)
+    }
+
+    /// The plan beside the latest call.
+    pub fn to_report(&self, coverage: Coverage) -> Result<Report> {
+        self.to_report_unless(coverage, None)
+    }
+
+    #[doc(hidden)]
+    pub fn to_report_unless(&self, coverage: Coverage, interrupted: Interrupt) -> Result<Report> {
         let mut report = Report::of_script(&self.script, &self.plans);
         if let Some(measured) = self.measured(coverage, interrupted)? {
             report.add(measured);
@@ -35,13 +51,24 @@ impl Bundle {
     }
 
     /// The plan beside the times that `partita run` left in its output folder.
-    pub fn report_of_run(&self, folder: &Path) -> Result<Report> {
+    pub fn report_of_run(&self, folder: impl AsRef<Path>) -> Result<Report> {
+        let folder = folder.as_ref();
         let path = if folder.is_file() { folder.into() } else { folder.join(TIMINGS) };
-        let refuse = |fault| Error::new(ErrorKind::Format, format!("{} {fault}", path.display()));
+        let refuse =
+            |fault: &str| Error::new(ErrorKind::Format, format!("{} {fault}", path.display()));
         if !path.is_file() {
             return Err(refuse("is missing: `partita run` writes it"));
         }
-        let bytes = std::fs::read(&path).map_err(|error| Error::at_path(&path, &error))?;
+        let (most, mut bytes) = (self.most_timings_bytes(), Vec::new());
+        File::open(&path)
+            .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
+            .map_err(|error| Error::at_path(&path, &error))?;
+        if bytes.len() as u64 > most {
+            return Err(refuse(&format!(
+                "is larger than this plan's limit of {most} bytes: it is damaged, or holds the \
+                 times of another plan"
+            )));
+        }
         let Ok((id, Some(measured))) = postcard::from_bytes::<(u128, _)>(&bytes) else {
             return Err(refuse("is damaged, or holds no times of a run"));
         };
@@ -50,5 +77,12 @@ impl Bundle {
             true => Ok(report),
             false => Err(refuse("holds the times of another plan")),
         }
+    }
+
+    /// The limit grows with the plan, so no real run meets it.
+    fn most_timings_bytes(&self) -> u64 {
+        let programs = self.stages().flat_map(|stage| &stage.plan().programs);
+        let entries: usize = programs.map(|program| 1 + program.instructions.len()).sum();
+        SPARE_BYTES + MOST_ENTRY_BYTES * entries as u64
     }
 }

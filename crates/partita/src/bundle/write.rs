@@ -82,10 +82,10 @@ impl Function {
 
 impl Bundle {
     /// Writes the same bundle to another folder.
-    pub fn save(&self, folder: &Path) -> Result<()> {
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let stored: Vec<_> = self.stored.iter().flatten().map(Values::bytes).collect();
         let plan = (StoredScript::of(&self.script), &self.plans[..], &self.cluster);
-        save(folder, plan, self.interface.clone(), &stored)
+        save(folder.as_ref(), plan, self.interface.clone(), &stored)
     }
 }
 

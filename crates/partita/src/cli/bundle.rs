@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use partita_runtime::{NewFile, StoredArray, Values};
 
 use super::{Failure, print};
-use crate::bundle::{Bundle, FileInfo, TIMINGS, Venue};
+use crate::bundle::{Bundle, FileInfo, InputInfo, TIMINGS, Venue};
 use crate::{Error, ErrorKind, Result, saving};
 
 /// Run a saved plan on .npy files, alone or under a launcher.
@@ -45,7 +45,9 @@ pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
     bundle.check_kernels().map_err(Failure::bad_input)?;
     let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
     lines.push(format!("{:<12}{}", "Ranks", bundle.cluster().size()));
-    lines.extend(bundle.inputs().map(|(name, ty, _)| format!("{:<12}{name}: {ty}", "Input")));
+    lines.extend(
+        bundle.inputs().map(|InputInfo { name, ty, .. }| format!("{:<12}{name}: {ty}", "Input")),
+    );
     let file =
         |label, FileInfo { name, ty, path }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
     lines.extend(bundle.loads().map(|it| file("Loads", it)));
@@ -78,7 +80,7 @@ pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
     let outputs = prepared.and_then(|([loads, saves], inputs)| {
         let given = bundle.inputs().zip(&inputs);
         let given =
-            given.map(|((_, ty, _), values)| (ty.clone(), values.as_ref().map(Values::bytes)));
+            given.map(|(input, values)| (input.ty.clone(), values.as_ref().map(Values::bytes)));
         bundle.run(&given.collect::<Vec<_>>(), &loads, &saves, None)
     })?;
     let timings = bundle.timings();
@@ -114,7 +116,8 @@ fn check_names(given: &[(String, PathBuf)], what: &str, known: &[&str]) -> Resul
 /// The files to load, by default those that were traced, and the files to save. A bundle never
 /// chooses where this command writes.
 fn file_paths(bundle: &Bundle, Run { input, save, output, .. }: &Run) -> Result<[Vec<PathBuf>; 2]> {
-    let inputs = bundle.inputs().map(|input| input.0).chain(bundle.loads().map(|file| file.name));
+    let inputs =
+        bundle.inputs().map(|input| input.name).chain(bundle.loads().map(|file| file.name));
     check_names(input, "input", &inputs.collect::<Vec<_>>())?;
     check_names(save, "saved file", &bundle.saves().map(|file| file.name).collect::<Vec<_>>())?;
     let find = |given: &[(String, PathBuf)], name| {
@@ -148,12 +151,12 @@ fn check_apart<'a>(files: impl Iterator<Item = (&'a str, PathBuf)>) -> Result<()
 /// The inputs that this rank needs.
 fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Option<Values>>> {
     let refuse = |message: String| Error::new(ErrorKind::Argument, message);
-    let read = |(name, ty, everywhere): (&str, &crate::ArrayType, bool)| {
+    let read = |InputInfo { name, ty, is_replicated }| {
         let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
             [(_, path)] => path,
             _ => return Err(refuse(format!("give --input {name}=FILE.npy once, with a {ty}"))),
         };
-        if !everywhere && bundle.cluster().rank() > 0 {
+        if !is_replicated && bundle.cluster().rank() > 0 {
             return Ok(None);
         }
         let file = StoredArray::open(path)?;

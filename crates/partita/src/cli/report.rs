@@ -23,7 +23,7 @@ pub(super) fn run(Arguments { folder, run, output }: &Arguments) -> Result<(), F
     let bundle = Bundle::open(folder, Venue::Alone)?;
     let mut report = match run {
         Some(results) => bundle.report_of_run(results)?,
-        None => bundle.report(Coverage::ThisProcess, None)?,
+        None => bundle.to_report(Coverage::ThisProcess)?,
     };
     report.set_title(folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy());
     output.iter().try_for_each(|path| {

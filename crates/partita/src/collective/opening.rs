@@ -27,16 +27,16 @@ pub(crate) struct Opening {
 
 impl Opening {
     /// For a call that compares nothing but plans.
-    pub fn of_plan(graph: u128, plan: u128) -> Opening {
+    pub(crate) fn of_plan(graph: u128, plan: u128) -> Opening {
         Opening { graph, ready: Some(plan), ..Opening::default() }
     }
 
     /// The inputs that lie in files, ascending.
-    pub fn loaded(&self) -> Vec<usize> {
+    pub(crate) fn loaded(&self) -> Vec<usize> {
         (0..self.inputs.len()).filter(|&at| matches!(self.inputs[at], Holding::File(_))).collect()
     }
 
-    pub fn plan(&self) -> Option<u128> {
+    pub(crate) fn plan(&self) -> Option<u128> {
         self.ready
     }
 }
@@ -84,7 +84,7 @@ impl Group {
     }
 
     /// For a call in stages: with the identities of its `spread` inputs, and of the plans at hand.
-    pub fn staged_opening(
+    pub(crate) fn staged_opening(
         &self,
         function: &Function,
         arguments: &Arguments,

@@ -96,7 +96,12 @@ impl<K: Key> ArrayDict<K> {
     }
 
     /// Removes every key and frees all memory that no view holds. Collective.
-    pub fn clear(&mut self, interrupted: Interrupt) -> Result<()> {
+    pub fn clear(&mut self) -> Result<()> {
+        self.clear_unless(None)
+    }
+
+    #[doc(hidden)]
+    pub fn clear_unless(&mut self, interrupted: Interrupt) -> Result<()> {
         let proposals = Round::new(&self.comm, interrupted).share(Ok(Proposal::Clear))?;
         if proposals.iter().any(|proposal| *proposal != Proposal::Clear) {
             return Err(mixed_with_clear());

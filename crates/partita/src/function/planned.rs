@@ -7,6 +7,7 @@ use partita_plan::{Boundary, Outline, Role};
 use partita_runtime::Executable;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::sync::get_or_try;
 use crate::{Result, spmd};
 
 /// A plan, with what running it needs.
@@ -20,7 +21,7 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    pub fn new(compiled: Compiled, id: Option<u128>) -> Planned {
+    pub(crate) fn new(compiled: Compiled, id: Option<u128>) -> Planned {
         let executables = compiled.plan().programs.iter().map(|_| OnceLock::new()).collect();
         let loaded = compiled.plan().graph.arrays.iter().filter_map(|array| match array.role {
             Role::Loaded(input) => Some(input as usize),
@@ -35,29 +36,21 @@ impl Planned {
         }
     }
 
-    pub fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
+    pub(crate) fn suits(&self, boundary: &Boundary, loaded: &[usize]) -> bool {
         self.compiled.plan().boundary == *boundary && self.loaded == loaded
     }
 
     /// The hash of its serial form, by which ranks know that they hold the same plan.
-    pub fn id(&self) -> Result<u128> {
+    pub(crate) fn id(&self) -> Result<u128> {
         get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
     }
 
-    pub fn outline(&self) -> Result<&(Outline, u128)> {
+    pub(crate) fn outline(&self) -> Result<&(Outline, u128)> {
         get_or_try(&self.outline, || spmd::outline(self))
     }
 
-    pub fn executable(&self, rank: usize) -> Result<&Arc<Executable>> {
+    pub(crate) fn executable(&self, rank: usize) -> Result<&Arc<Executable>> {
         let bind = || Ok(Arc::new(Executable::new(self.compiled.checked(), rank)?));
         get_or_try(&self.executables[rank], bind)
     }
-}
-
-fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    if let Some(value) = cell.get() {
-        return Ok(value);
-    }
-    let made = make()?;
-    Ok(cell.get_or_init(|| made))
 }

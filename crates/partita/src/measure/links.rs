@@ -21,7 +21,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn describe(self, groups: &Groups) -> String {
+    pub(crate) fn describe(self, groups: &Groups) -> String {
         match self {
             Kind::Local => "messages within a host".into(),
             Kind::Network => "messages between hosts".into(),
@@ -31,7 +31,7 @@ impl Kind {
         }
     }
 
-    pub fn set(self, topology: &mut Topology, link: Link) {
+    pub(crate) fn set(self, topology: &mut Topology, link: Link) {
         match self {
             Kind::Local => topology.local_link = link,
             Kind::Network => topology.network_link = link,

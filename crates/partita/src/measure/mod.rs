@@ -11,7 +11,7 @@ use crate::cluster::Ranks;
 use crate::{Cluster, Error, ErrorKind, Result, memory, site};
 
 /// How often [`measure`] reports progress.
-pub fn steps(cluster: &Cluster) -> usize {
+pub(crate) fn steps(cluster: &Cluster) -> usize {
     probes::STEPS
         + usize::from(cluster.topology().has_devices())
         + links::kinds(cluster.topology()).len()
@@ -22,7 +22,7 @@ const ALIKE: f64 = 1.15;
 
 /// The cluster's ranks, devices and links, as they perform now. Every rank must call this, and all measure
 /// at once, so that ranks on one host compete as they will in a run.
-pub fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
+pub(crate) fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
     if let Ranks::Simulated(_) = cluster.ranks() {
         return Err(Error::new(ErrorKind::Option, "only ranks that are here can be measured"));
     }

@@ -56,7 +56,7 @@ pub(super) struct Post<H> {
 }
 
 impl<H: DeserializeOwned + Send + 'static> Post<H> {
-    pub fn open(comm: Communicator, peers: impl Iterator<Item = usize>) -> Self {
+    pub(crate) fn open(comm: Communicator, peers: impl Iterator<Item = usize>) -> Self {
         let inbox = Arc::new(Mutex::new(Inbox { letters: VecDeque::new(), sending: 0 }));
         for peer in peers {
             Listener { comm: comm.clone(), inbox: inbox.clone(), peer }.listen(None);
@@ -65,7 +65,7 @@ impl<H: DeserializeOwned + Send + 'static> Post<H> {
     }
 
     /// A send fails only if the peer is gone, which its listener reports.
-    pub fn send(&self, peer: usize, header: &impl Serialize, parcel: Parcel) -> Result<()> {
+    pub(crate) fn send(&self, peer: usize, header: &impl Serialize, parcel: Parcel) -> Result<()> {
         let mut first = postcard::to_stdvec(&(header, parcel.attachments.len()))?;
         first.extend_from_slice(&parcel.body);
         let done = || {
@@ -84,11 +84,11 @@ impl<H: DeserializeOwned + Send + 'static> Post<H> {
     }
 
     /// Waits until the memory of every attachment is free to change.
-    pub fn flush(&self, interrupted: Interrupt) -> Result<()> {
+    pub(crate) fn flush(&self, interrupted: Interrupt) -> Result<()> {
         Ok(self.comm.wait_until(|| lock(&self.inbox).sending == 0, &watch(interrupted))?)
     }
 
-    pub fn receive(
+    pub(crate) fn receive(
         &self,
         interrupted: Interrupt,
     ) -> Result<(usize, Result<Letter<H>, partita_comm::Error>)> {

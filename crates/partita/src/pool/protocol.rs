@@ -11,7 +11,7 @@ use crate::Error;
 const KEPT_CALLABLES: usize = 4;
 
 /// Names a callable by its bytes.
-pub type Digest = u128;
+pub(crate) type Digest = u128;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToWorker {
@@ -34,13 +34,13 @@ impl<C> Default for Kept<C> {
 
 impl<C> Kept<C> {
     /// Finds a callable, and makes it the last to be forgotten.
-    pub fn touch(&mut self, digest: Digest) -> Option<&mut C> {
+    pub(crate) fn touch(&mut self, digest: Digest) -> Option<&mut C> {
         let found = self.0.remove(self.0.iter().position(|kept| kept.0 == digest)?)?;
         self.0.push_back(found);
         self.0.back_mut().map(|kept| &mut kept.1)
     }
 
-    pub fn add(&mut self, digest: Digest, callable: C) {
+    pub(crate) fn add(&mut self, digest: Digest, callable: C) {
         if self.0.len() == KEPT_CALLABLES {
             self.0.pop_front();
         }

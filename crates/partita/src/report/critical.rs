@@ -7,7 +7,7 @@ use crate::Timing;
 
 /// Walks back from the last bar, each time to whatever ended last of all that had to end before:
 /// an instruction's edges, the bar before it on its core, or the other end of its message.
-pub fn path(timeline: &Timeline, bars: &[Bar], times: &[&[Timing]]) -> Vec<usize> {
+pub(crate) fn path(timeline: &Timeline, bars: &[Bar], times: &[&[Timing]]) -> Vec<usize> {
     let items = &timeline.items;
     let mut also_awaits: Vec<_> = items.iter().map(|item| timeline.partner_start(item)).collect();
     for pair in bars.windows(2).filter(|pair| pair[0].lane == pair[1].lane) {

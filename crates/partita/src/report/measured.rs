@@ -40,7 +40,7 @@ pub(crate) struct Measured {
 
 impl Measured {
     /// `own` is the rank whose plan it was, if ranks do not share one.
-    pub fn of(run: &Run, own: Option<usize>) -> Measured {
+    pub(crate) fn of(run: &Run, own: Option<usize>) -> Measured {
         let mut stages = run.stages.clone();
         if stages.is_empty() {
             let mut timings = run.timings.clone();
@@ -53,7 +53,7 @@ impl Measured {
     }
 
     /// Adds the other ranks' times. If each rank has a plan of its `own`, gives them all.
-    pub fn gather(
+    pub(crate) fn gather(
         &mut self,
         group: &Group,
         own: Option<Arc<Compiled>>,

@@ -8,7 +8,7 @@ use super::timeline::Track;
 use crate::Timing;
 
 /// The use of one memory: a rank's, or a device's.
-pub struct Curve {
+pub(crate) struct Curve {
     pub name: String,
     /// The bytes that are set aside for the whole stage.
     pub allocated: usize,
@@ -27,7 +27,7 @@ fn buffers(action: &Action) -> Vec<BufferId> {
 }
 
 /// A buffer counts from its first use to its last. Results and scratch count throughout.
-pub fn curves(track: &Track, times: &[Timing]) -> Vec<Curve> {
+pub(crate) fn curves(track: &Track, times: &[Timing]) -> Vec<Curve> {
     let program = track.program;
     let mut lives = vec![(f64::INFINITY, 0.0_f64); program.buffers.len()];
     for (instruction, time) in program.instructions.iter().zip(times) {

@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Forecast, Function, Interrupt, Plan, Result, Stage
 /// The most characters that are shown of a line of the user's program.
 const LONGEST_QUOTE: usize = 200;
 
-/// A plan and, if it has run, what was measured.
+/// A plan and, if it has run, what was measured. [`Plan::to_report`] gives one.
 #[derive(Clone)]
 pub struct Report {
     title: String,
@@ -96,6 +96,10 @@ impl Report {
         self.leads
     }
 
+    pub(crate) fn save_once(&self, path: impl AsRef<Path>) -> Result<()> {
+        if self.leads { self.save(path) } else { Ok(()) }
+    }
+
     /// Writes the form that the name ends in: `.html`, `.json` for Perfetto, or `.dot`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
@@ -145,39 +149,24 @@ impl Function {
         report.add(measured);
         Ok(report)
     }
-
-    /// This rank, if the plan is its own and not one that all ranks share.
-    pub(crate) fn own_rank(&self) -> Option<usize> {
-        Some(match self.options.peers.as_ref()? {
-            crate::Peers::Checked => self.cluster().rank(),
-            crate::Peers::External(outside) => outside.rank(),
-        })
-    }
-}
-
-impl Forecast {
-    fn side_by_side(plans: &[Arc<Compiled>]) -> Forecast {
-        let longest = |of: fn(&Compiled) -> f64| plans.iter().map(|it| of(it)).fold(0.0, f64::max);
-        let peaks = plans.iter().flat_map(|compiled| compiled.checked().peak_memory());
-        Forecast {
-            makespan: longest(Compiled::makespan),
-            lower_bound: longest(Compiled::lower_bound),
-            peak_memory: peaks.copied().collect(),
-        }
-    }
 }
 
 impl Plan {
     /// Writes the plan beside the latest call, as [`Report::save`] does. After a call on an MPI
     /// cluster every rank must do this, and rank 0 writes.
     pub fn report(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut report = self.function().report(Coverage::AllRanks, None)?;
+        self.to_report(Coverage::AllRanks)?.save_once(path)
+    }
+
+    /// The plan beside the latest call, with the text of the source lines that can be read here.
+    pub fn to_report(&self, coverage: Coverage) -> Result<Report> {
+        let mut report = self.function().report(coverage, None)?;
         let mut files = FxHashMap::default();
         report.quote(|file, line| {
             let text =
                 files.entry(file.to_owned()).or_insert_with(|| std::fs::read_to_string(file));
             Some(text.as_ref().ok()?.lines().nth((line as usize).checked_sub(1)?)?.to_owned())
         });
-        if report.leads() { report.save(path) } else { Ok(()) }
+        Ok(report)
     }
 }

@@ -17,7 +17,7 @@ use crate::Timing;
 const ALIGNING_PASSES: usize = 32;
 
 /// One rank's program.
-pub struct Track<'a> {
+pub(crate) struct Track<'a> {
     pub rank: usize,
     pub compiled: &'a Compiled,
     /// Its position among the programs of `compiled`.
@@ -26,25 +26,25 @@ pub struct Track<'a> {
 }
 
 /// An instruction: its track, and its position there.
-pub type At = (usize, usize);
+pub(crate) type At = (usize, usize);
 
 /// What a bar occupies on its rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Resource {
+pub(crate) enum Resource {
     Core(u32),
     Device(usize, Class),
     Link(Class),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Lane {
+pub(crate) struct Lane {
     pub track: usize,
     pub resource: Resource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Class {
+pub(crate) enum Class {
     Task,
     Copy,
     Send,
@@ -55,11 +55,11 @@ pub enum Class {
 
 impl Class {
     /// Transfers take no core, and may overlap in their lane.
-    pub fn is_transfer(self) -> bool {
+    pub(crate) fn is_transfer(self) -> bool {
         !matches!(self, Class::Task | Class::Copy)
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Class::Task => "task",
             Class::Copy => "copy",
@@ -73,14 +73,14 @@ impl Class {
 
 /// What alike bars share.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Kind<'a> {
+pub(crate) struct Kind<'a> {
     pub class: Class,
     operations: &'a [String],
     pub source: Option<&'a Source>,
 }
 
 impl Kind<'_> {
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         match self.operations {
             [] => self.class.name().into(),
             operations => operations.join(", "),
@@ -89,7 +89,7 @@ impl Kind<'_> {
 }
 
 /// A task, a copy, or one end of a transfer, for which its wait stands.
-pub struct Item {
+pub(crate) struct Item {
     pub at: At,
     pub kind: usize,
     pub task: Option<TaskId>,
@@ -102,7 +102,7 @@ pub struct Item {
     pub start: Option<usize>,
 }
 
-pub struct Bar {
+pub(crate) struct Bar {
     pub item: usize,
     pub lane: Lane,
     pub start: f64,
@@ -110,7 +110,7 @@ pub struct Bar {
 }
 
 /// The items as they were planned, or as they ran.
-pub struct View {
+pub(crate) struct View {
     pub name: &'static str,
     /// By lane, and then by start.
     pub bars: Vec<Bar>,
@@ -119,7 +119,7 @@ pub struct View {
     pub memory: Vec<Curve>,
 }
 
-pub struct Timeline<'a> {
+pub(crate) struct Timeline<'a> {
     pub tracks: Vec<Track<'a>>,
     pub kinds: Vec<Kind<'a>>,
     pub items: Vec<Item>,
@@ -129,7 +129,7 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn of(stage: &'a Stage) -> Timeline<'a> {
+    pub(crate) fn of(stage: &'a Stage) -> Timeline<'a> {
         let tracks = stage.plans.iter().flat_map(|(first, compiled)| {
             let programs = compiled.plan().programs.iter().enumerate();
             programs.map(move |(index, program)| Track {
@@ -155,11 +155,11 @@ impl<'a> Timeline<'a> {
         timeline
     }
 
-    pub fn instruction(&self, (track, position): At) -> &'a Instruction {
+    pub(crate) fn instruction(&self, (track, position): At) -> &'a Instruction {
         &self.tracks[track].program.instructions[position]
     }
 
-    pub fn lane_name(&self, lane: Lane) -> String {
+    pub(crate) fn lane_name(&self, lane: Lane) -> String {
         match lane.resource {
             Resource::Core(core) => format!("core {core}"),
             Resource::Device(device, Class::Task) => format!("device {device}"),
@@ -211,7 +211,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// The start of the transfer at the other end of `item`.
-    pub fn partner_start(&self, item: &Item) -> Option<At> {
+    pub(crate) fn partner_start(&self, item: &Item) -> Option<At> {
         let partner = &self.items[item.partner?];
         Some((partner.at.0, partner.start?))
     }
@@ -267,15 +267,15 @@ impl<'a> Timeline<'a> {
 }
 
 impl<'a> Track<'a> {
-    pub fn graph(&self) -> &'a TaskGraph {
+    pub(crate) fn graph(&self) -> &'a TaskGraph {
         &self.compiled.plan().graph
     }
 
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("rank {}", self.rank)
     }
 
-    pub fn bytes(&self, buffer: BufferId, region: &Region) -> usize {
+    pub(crate) fn bytes(&self, buffer: BufferId, region: &Region) -> usize {
         let array = self.program.buffers[buffer.index()].array;
         region.elements() * self.graph().arrays[array.index()].ty.dtype.size()
     }

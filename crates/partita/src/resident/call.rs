@@ -7,22 +7,22 @@ use partita_comm::Watch;
 use partita_plan::{Boundary, Outputs};
 use partita_runtime::{Executor, Values};
 
+use super::Resident;
 use super::drive::{Driver, Held, Tally};
 use super::script::Script;
 use super::sequence::Sequence;
-use super::{Output, Resident};
 use crate::cluster::Ranks;
 use crate::collective::{Group, common_boundary, split};
 use crate::function::Planned;
 use crate::round::watch;
-use crate::{Arguments, Cluster, Error, ErrorKind, Function, Result, Run, StageRun};
+use crate::{Arguments, Cluster, Function, Output, Result, Run, StageRun};
 
 pub(crate) type Outcome = (Vec<Option<Output>>, Run);
 
 /// One rank's part of each output.
 type Parts = Vec<Option<Arc<Values>>>;
 
-pub(super) struct Staged<'a> {
+pub(crate) struct Staged<'a> {
     pub function: &'a Function,
     /// A spread input has no bytes here.
     pub arguments: Arguments<'a>,
@@ -33,7 +33,7 @@ pub(super) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    pub fn run(&self) -> Result<Outcome> {
+    pub(crate) fn run(&self) -> Result<Outcome> {
         let function = self.function;
         if let Some(group) = function.cluster().group() {
             return self.run_together(group);
@@ -154,12 +154,9 @@ pub(crate) fn drive_here<'a>(
         driver.drive(executor, inputs(rank), |parts| parts)
     };
     let ranks = if let Ranks::Local(shelf) = cluster.ranks() {
-        let mut executor = shelf.take().unwrap_or_default();
-        let finished = drive(0, None, &mut executor);
-        shelf.put(executor);
-        vec![finished?]
+        vec![shelf.lend(|executor| drive(0, None, executor))?]
     } else {
-        on_each_rank(cluster, |group| {
+        cluster.on_each_rank(|group| {
             drive(group.communicator.rank(), Some(group), &mut *group.turn()?)
         })?
     };
@@ -215,31 +212,4 @@ fn conclude(
     };
     let outputs = outputs.into_iter().map(|kept| kept.map(output).transpose());
     Ok((outputs.collect::<Result<_, _>>()?, run))
-}
-
-/// Calls `body` for each rank of a simulated cluster: rank 0 here, and the others on threads.
-fn on_each_rank<T: Send>(
-    cluster: &Cluster,
-    body: impl Fn(&Group) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let ends = cluster.take_ends()?;
-    let groups: Vec<_> = ends.iter().filter_map(Cluster::group).collect();
-    let results: Result<Vec<T>> = std::thread::scope(|scope| {
-        let spawn = |rank: usize| {
-            let (body, group) = (&body, groups[rank]);
-            let builder = std::thread::Builder::new().stack_size(8 << 20);
-            builder.spawn_scoped(scope, move || body(group)).map_err(|error| {
-                groups[0].communicator.abort(1);
-                Error::new(ErrorKind::Communication, format!("cannot start a thread: {error}"))
-            })
-        };
-        let threads: Vec<_> = (1..groups.len()).map(spawn).collect();
-        let first = body(groups[0]);
-        let others = threads.into_iter().map(|thread| thread?.join().expect("runs do not panic"));
-        std::iter::once(first).chain(others.collect::<Vec<_>>()).collect()
-    });
-    if !results.as_ref().is_err_and(|error| *error.kind() == ErrorKind::Communication) {
-        cluster.put_ends(ends);
-    }
-    results
 }

@@ -34,7 +34,7 @@ struct Cutter<'a> {
 
 /// The script that computes `outputs` of `graph`, between the places that `boundary` gives, and
 /// the graph of each stage.
-pub fn cut(
+pub(crate) fn cut(
     graph: &Graph,
     outputs: &[ValueId],
     boundary: &Boundary,
@@ -74,7 +74,7 @@ pub fn cut(
 }
 
 /// Where an array stays between stages and between calls.
-pub fn resident_place(ty: &ArrayType, ranks: usize) -> Outputs {
+pub(crate) fn resident_place(ty: &ArrayType, ranks: usize) -> Outputs {
     spread_axis(ty, ranks).map_or(Outputs::All, |_| Outputs::Spread)
 }
 
@@ -184,17 +184,16 @@ impl Cutter<'_> {
     /// The slot in which stretch `index` finds `value`, unless it has to compute that itself.
     fn stored(&mut self, value: ValueId, index: usize) -> Option<usize> {
         let mut home = self.stretch_of[self.graph.producer_id(value).index()];
-        match self.graph.producer(value).op {
-            Op::Input { index: input, .. } => {
-                // What only rank 0 has would otherwise be sent in every round.
-                let is_sent = self.slots[input as usize].place == Outputs::Root;
-                if !(is_sent && self.stretches[index].is_in_loop) {
-                    return Some(input as usize);
-                }
-                home = 0;
+        let op = &self.graph.producer(value).op;
+        if let Op::Input { index: input, .. } = *op {
+            // What only rank 0 has would otherwise be sent in every round.
+            let is_sent = self.slots[input as usize].place == Outputs::Root;
+            if !(is_sent && self.stretches[index].is_in_loop) {
+                return Some(input as usize);
             }
-            ref op if is_free(op) || self.stretches[home].reach < index => return None,
-            _ => {}
+            home = 0;
+        } else if is_free(op) || self.stretches[home].reach < index {
+            return None;
         }
         if !self.slot_of.contains_key(&value) {
             let slot = self.new_slot(value, self.resident_place(value));

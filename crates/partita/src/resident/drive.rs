@@ -23,7 +23,7 @@ const ASK_EVERY: Duration = Duration::from_millis(50);
 
 /// What a rank has of one slot.
 #[derive(Clone)]
-pub enum Held<'a> {
+pub(crate) enum Held<'a> {
     Lent(&'a [u8], Identity),
     Made(Arc<Values>),
     /// Only a device has it.
@@ -32,7 +32,7 @@ pub enum Held<'a> {
 
 impl<'a> Held<'a> {
     /// The caller's bytes, which may have changed by the next call.
-    pub fn lent(bytes: &'a [u8]) -> Held<'a> {
+    pub(crate) fn lent(bytes: &'a [u8]) -> Held<'a> {
         Held::Lent(bytes, Identity::default())
     }
 
@@ -54,7 +54,7 @@ impl<'a> Held<'a> {
 
 /// What one rank measured.
 #[derive(Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub bytes_sent: usize,
     pub devices: DeviceUse,
     pub memory: usize,
@@ -62,7 +62,7 @@ pub struct Tally {
     pub stages: Vec<(usize, f64, Vec<Timing>)>,
 }
 
-pub struct Driver<'a> {
+pub(crate) struct Driver<'a> {
     pub script: &'a Script,
     /// One for each stage.
     pub plans: &'a [Arc<Planned>],
@@ -123,7 +123,7 @@ impl Walk<'_, '_> {
 impl<'a> Driver<'a> {
     /// Runs the script on this rank's part of the inputs, and gives what `conclude` makes of its
     /// part of the results, with each rank's tally. All ranks fail or none does.
-    pub fn drive<T>(
+    pub(crate) fn drive<T>(
         &self,
         executor: &mut Executor,
         mut slots: Vec<Option<Held<'a>>>,

@@ -69,10 +69,12 @@ impl Resident {
         Resident(Arc::new(Shared { ty, cluster, keeping }))
     }
 
+    /// The dtype and shape.
     pub fn ty(&self) -> &ArrayType {
         &self.0.ty
     }
 
+    /// The cluster whose ranks keep it.
     pub fn cluster(&self) -> &Cluster {
         &self.0.cluster
     }
@@ -114,6 +116,7 @@ impl Resident {
     }
 
     /// As [`Resident::slice`], in bytes.
+    #[doc(hidden)]
     pub fn read(&self, ranges: &[Range<usize>], interrupted: Interrupt) -> Result<Values> {
         let ty = self.ty();
         let region: Region = ranges.iter().map(|range| Span::new(range.start, range.end)).collect();

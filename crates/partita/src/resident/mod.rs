@@ -12,43 +12,23 @@ mod script;
 mod sequence;
 mod stored;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-pub(crate) use call::{Outcome, conclude_whole, drive_here};
+pub(crate) use call::{Outcome, Staged, conclude_whole, drive_here};
 pub(crate) use drive::{Driver, Held};
 pub use handle::Resident;
 use partita_compile::Files;
 use partita_ir::{Graph, Op};
 use partita_plan::{Boundary, Topology, spread_axis};
-use partita_runtime::{Progress, Values};
 pub(crate) use script::Script;
-pub use sequence::Forecast;
 pub(crate) use stored::{StoredScript, saved_types, widest_topology};
 
-use self::call::Staged;
 use self::sequence::Sequence;
-use crate::progress::Meter;
-use crate::{Argument, Arguments, Error, ErrorKind, Function, Options, Outputs, Result, compile};
+use crate::sync::lock;
+use crate::{Argument, Error, ErrorKind, Function, Options, Output, Outputs, Result, compile};
 
 /// For how many placements of its arguments a function keeps plans.
 const SEQUENCES: usize = 4;
-
-/// One result of a call.
-#[derive(Debug)]
-pub enum Output {
-    Values(Values),
-    Resident(Resident),
-}
-
-impl Output {
-    /// The elements, unless they stay resident.
-    pub fn into_values(self) -> Option<Values> {
-        match self {
-            Output::Values(values) => Some(values),
-            Output::Resident(_) => None,
-        }
-    }
-}
 
 /// Places an array on the cluster of `options`, once. On an MPI cluster every rank must call this.
 pub fn put(array: &dyn Argument, options: &Options) -> Result<Resident> {
@@ -59,7 +39,7 @@ pub fn put(array: &dyn Argument, options: &Options) -> Result<Resident> {
 /// What a function needs for calls that run in stages.
 pub(crate) struct Staging {
     /// Whether all of its calls do.
-    is_needed: bool,
+    pub is_needed: bool,
     /// The latest to be used comes first.
     sequences: Mutex<Vec<Arc<Sequence>>>,
 }
@@ -71,7 +51,7 @@ fn mirrors_all(topology: &Topology) -> bool {
 }
 
 impl Staging {
-    pub fn new(graph: &Graph, options: &Options, topology: &Topology) -> Result<Staging> {
+    pub(crate) fn new(graph: &Graph, options: &Options, topology: &Topology) -> Result<Staging> {
         let has_loops = graph.nodes().iter().any(|node| matches!(node.op, Op::Loop(_)));
         let is_resident = options.outputs == Outputs::Resident;
         if options.peers.is_some() && (has_loops || is_resident) {
@@ -85,72 +65,16 @@ impl Staging {
     }
 
     fn sequences(&self) -> MutexGuard<'_, Vec<Arc<Sequence>>> {
-        self.sequences.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sequences)
     }
 }
 
 impl Function {
-    /// Gives each output, or `None` for those that go only to another rank. On an MPI cluster every rank
-    /// must make the call. `residents` stand in for the inputs at their positions.
-    pub fn call(
-        &self,
-        arguments: &Arguments,
-        residents: &[(usize, &Resident)],
-    ) -> Result<Vec<Option<Output>>> {
-        let has_files = || !arguments.files.loaded().is_empty();
-        crate::places::check_kinds(&self.options, !residents.is_empty(), has_files)
-            .map_err(|error| self.abstain(error))?;
-        let mut inputs = std::borrow::Cow::Borrowed(arguments.inputs);
-        for &(input, array) in residents {
-            self.check_resident(input, array, inputs.len()).map_err(|error| self.abstain(error))?;
-            inputs.to_mut()[input] =
-                Some(if array.is_spread() { &[] } else { array.piece(0).bytes() });
-        }
-        let meter = Meter::default();
-        let show = |progress: Progress| meter.update(progress);
-        let shows = self.own_rank().unwrap_or(self.cluster().rank()) == 0;
-        let progress = arguments.progress.or(shows.then_some(&show));
-        let arguments = Arguments { inputs: &inputs, progress, ..*arguments };
-        let spread: Vec<_> = residents.iter().copied().filter(|(_, x)| x.is_spread()).collect();
-        let handles = if self.mirrors_all() { residents.to_vec() } else { spread.clone() };
-        let mut outputs = self.perform(arguments.files.saves, || {
-            if self.staging.is_needed || !handles.is_empty() {
-                return Staged { function: self, arguments, spread, handles }.run();
-            }
-            let (outputs, run) = self.run_on_cluster(&arguments)?;
-            Ok((outputs.into_iter().map(|output| output.map(Output::Values)).collect(), run))
-        })?;
-        if self.options.outputs == Outputs::Resident {
-            for (_, output) in
-                outputs.iter_mut().enumerate().filter(|&(index, _)| self.keeps(index))
-            {
-                *output = output.take().map(|output| Output::Resident(self.handle(output)));
-            }
-        }
-        Ok(outputs)
-    }
-
-    /// What a call is predicted to cost. It involves no other rank.
-    pub fn forecast(&self) -> Result<Forecast> {
-        match self.sequence()? {
-            Some(sequence) => Ok(sequence.script.forecast(&sequence.plans()?)),
-            None => Ok(Forecast::of(&*self.compiled()?)),
-        }
-    }
-
-    /// The plan of each stage and the reasons for it, in words.
-    pub fn explain(&self) -> Result<String> {
-        match self.sequence()? {
-            Some(sequence) => Ok(sequence.script.explain(&sequence.plans()?)),
-            None => Ok(self.compiled()?.explain()),
-        }
-    }
-
-    fn mirrors_all(&self) -> bool {
+    pub(crate) fn mirrors_all(&self) -> bool {
         self.options.peers.is_none() && mirrors_all(self.cluster().topology())
     }
 
-    fn handle(&self, output: Output) -> Resident {
+    pub(crate) fn handle(&self, output: Output) -> Resident {
         match output {
             Output::Resident(array) => array,
             Output::Values(all) => {
@@ -160,27 +84,8 @@ impl Function {
     }
 
     /// Whether an output may stay resident, since the caller's own arrays do not depend on it.
-    fn keeps(&self, output: usize) -> bool {
+    pub(crate) fn keeps(&self, output: usize) -> bool {
         !self.roles.written.contains(&output) && !self.roles.echoes.contains(&output)
-    }
-
-    fn check_resident(&self, input: usize, array: &Resident, given: usize) -> Result<()> {
-        self.check_count(given)?;
-        let refuse = |message| Err(Error::new(ErrorKind::Argument, message));
-        let (graph, home) = (self.graph(), array.cluster());
-        if graph.inputs().get(input).is_none_or(|&value| graph.ty(value) != array.ty()) {
-            return refuse(format!("the function takes no {} as input {input}", array.ty()));
-        }
-        if array.is_spread()
-            && (self.options.peers.is_some() || !home.shares_arrays(self.cluster()))
-        {
-            return refuse(format!(
-                "{} is spread over {home:?}, and this call does not share its work among those \
-                 ranks: pass that cluster as an option, or pass a copy of the values",
-                self.roles.names[input]
-            ));
-        }
-        Ok(())
     }
 
     /// `boundary`, with these inputs spread, and the outputs too if they stay resident. Devices keep

@@ -8,14 +8,14 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
+pub(crate) struct Slot {
     pub ty: ArrayType,
     pub place: Outputs,
     /// Whether it is an input that lies in a file, which each stage reads for itself.
     pub is_loaded: bool,
 }
 
-pub struct Stage {
+pub(crate) struct Stage {
     /// The slot of each of its graph's inputs and outputs.
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
@@ -29,7 +29,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(inputs: Vec<usize>, outputs: Vec<usize>, files: Files) -> Stage {
+    pub(crate) fn new(inputs: Vec<usize>, outputs: Vec<usize>, files: Files) -> Stage {
         Stage {
             inputs,
             outputs,
@@ -41,7 +41,7 @@ impl Stage {
     }
 }
 
-pub enum Step {
+pub(crate) enum Step {
     Run(usize),
     /// All at once, gives the second slot of each pair the array of the first. Nothing is copied.
     Assign(Vec<(usize, usize)>),
@@ -54,7 +54,7 @@ pub enum Step {
     },
 }
 
-pub struct Script {
+pub(crate) struct Script {
     /// The call's inputs come first.
     pub slots: Vec<Slot>,
     /// The last to run comes first. There is at least one.
@@ -67,7 +67,7 @@ pub struct Script {
 
 impl Script {
     /// Adds the steps that free each slot after its last use.
-    pub fn new(
+    pub(crate) fn new(
         slots: Vec<Slot>,
         stages: Vec<Stage>,
         steps: Vec<Step>,
@@ -80,7 +80,7 @@ impl Script {
         script
     }
 
-    pub fn boundary(&self, stage: &Stage) -> Boundary {
+    pub(crate) fn boundary(&self, stage: &Stage) -> Boundary {
         let place = |&slot: &usize| self.slots[slot].place;
         let inputs = || stage.inputs.iter().map(place);
         let spread = inputs().enumerate().filter(|&(_, place)| place == Outputs::Spread);

@@ -1,4 +1,4 @@
-//! A script whose stages have plans, and what it is predicted to cost.
+//! A script whose stages have plans.
 
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
@@ -13,23 +13,7 @@ use super::script::{Script, Stage};
 use crate::collective::{Group, split};
 use crate::function::Planned;
 use crate::memory::default_budget;
-use crate::{Error, ErrorKind, Function, Options, Outputs, Result, Roles};
-
-/// What a call is predicted to cost. A loop counts as one round.
-#[derive(Clone, Debug)]
-pub struct Forecast {
-    pub makespan: f64,
-    pub lower_bound: f64,
-    /// For each rank.
-    pub peak_memory: Vec<usize>,
-}
-
-impl Forecast {
-    pub(crate) fn of(compiled: &Compiled) -> Forecast {
-        let peak_memory = compiled.checked().peak_memory().to_vec();
-        Forecast { makespan: compiled.makespan(), lower_bound: compiled.lower_bound(), peak_memory }
-    }
-}
+use crate::{Error, ErrorKind, Forecast, Function, Options, Outputs, Result, Roles};
 
 pub(crate) struct Sequence {
     pub(super) boundary: Boundary,
@@ -80,7 +64,7 @@ impl Sequence {
     }
 
     /// The plan of each stage, made here if need be.
-    pub fn plans(&self) -> Result<Vec<Arc<Planned>>> {
+    pub(crate) fn plans(&self) -> Result<Vec<Arc<Planned>>> {
         let plan = |(function, stage): (&Function, &Stage)| match function.current() {
             Some(planned) => Ok(planned),
             None => function.planned_for(&self.script.boundary(stage), &stage.files.loaded),
@@ -107,7 +91,7 @@ impl Sequence {
         Ok(())
     }
 
-    pub fn compiled(&self) -> Result<Arc<Compiled>> {
+    pub(crate) fn compiled(&self) -> Result<Arc<Compiled>> {
         let plans = self.plans()?;
         Ok(plans[self.script.main_stage(&plans)].compiled.clone())
     }

@@ -23,7 +23,7 @@ enum Mark {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct StoredScript {
+pub(crate) struct StoredScript {
     slots: Vec<Slot>,
     /// Each stage's input slots, output slots and kept bytes.
     stages: Vec<(Vec<usize>, Vec<usize>, Vec<usize>)>,
@@ -40,7 +40,7 @@ fn types<'a>(plan: &'a Plan, arrays: &'a [ArrayId]) -> impl Iterator<Item = &'a 
 }
 
 /// The type of each file that a plan saves.
-pub fn saved_types(plan: &Plan) -> impl Iterator<Item = &ArrayType> {
+pub(crate) fn saved_types(plan: &Plan) -> impl Iterator<Item = &ArrayType> {
     let saved = plan.graph.arrays.iter().filter(|array| matches!(array.role, Role::Saved(_)));
     saved.map(|array| &array.ty)
 }
@@ -61,7 +61,7 @@ fn flatten(steps: &[Step], marks: &mut Vec<Mark>) {
 }
 
 impl StoredScript {
-    pub fn of(script: &Script) -> StoredScript {
+    pub(crate) fn of(script: &Script) -> StoredScript {
         let stage = |it: &Stage| (it.inputs.clone(), it.outputs.clone(), it.kept.clone());
         let (slots, results, mut marks) =
             (script.slots.clone(), script.results.clone(), Vec::new());
@@ -70,7 +70,7 @@ impl StoredScript {
     }
 
     /// The script of a call that is one plan.
-    pub fn around(planned: &Planned) -> StoredScript {
+    pub(crate) fn around(planned: &Planned) -> StoredScript {
         let plan = planned.compiled.plan();
         let inputs = types(plan, &plan.graph.inputs).enumerate().map(|(input, ty)| Slot {
             ty: ty.clone(),
@@ -87,17 +87,21 @@ impl StoredScript {
     }
 
     /// The slots of a call's first `inputs`, and of its results, as far as they exist.
-    pub fn ends(&self, inputs: usize) -> impl Iterator<Item = &Slot> {
+    pub(crate) fn ends(&self, inputs: usize) -> impl Iterator<Item = &Slot> {
         let results = self.results.iter().filter_map(|&slot| self.slots.get(slot));
         self.slots.iter().take(inputs).chain(results)
     }
 
-    pub fn results(&self) -> usize {
+    pub(crate) fn results(&self) -> usize {
         self.results.len()
     }
 
     /// Proves that every stage and loop finds what it expects, whatever number of rounds run.
-    pub fn check(self, inputs: usize, plans: &[Arc<Planned>]) -> Result<Script, &'static str> {
+    pub(crate) fn check(
+        self,
+        inputs: usize,
+        plans: &[Arc<Planned>],
+    ) -> Result<Script, &'static str> {
         let StoredScript { slots, stages, marks, results } = self;
         require(!plans.is_empty() && plans.len() == stages.len(), "a stage lacks a plan")?;
         require(inputs <= slots.len(), "an input lacks a type")?;

@@ -11,7 +11,7 @@ pub(super) enum Quantity {
 
 impl Quantity {
     /// The figure in seconds, or in bytes or operations per second.
-    pub fn parse(self, text: &str) -> Option<f64> {
+    pub(crate) fn parse(self, text: &str) -> Option<f64> {
         let text = text.trim();
         let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
         let value = number.trim().parse::<f64>().ok().zip(self.scale(&text[number.len()..]));
@@ -20,7 +20,7 @@ impl Quantity {
         value.filter(|value| allowed.contains(value))
     }
 
-    pub fn wanted(self) -> &'static str {
+    pub(crate) fn wanted(self) -> &'static str {
         match self {
             Quantity::Time => r#"a time such as "2 us" or "0.5 ms""#,
             Quantity::Bandwidth => r#"a rate such as "10 Gbit/s" or "12.5 GB/s""#,
@@ -29,7 +29,7 @@ impl Quantity {
         }
     }
 
-    pub fn show(self, value: f64) -> String {
+    pub(crate) fn show(self, value: f64) -> String {
         let (scale, unit) = match self {
             Quantity::Time => (1e-6, "us"),
             Quantity::Bandwidth => (1e9, "GB/s"),

@@ -90,6 +90,15 @@ fn the_binary_runs_a_bundle_on_files() {
     assert!(
         found.as_slice::<f64>().unwrap().iter().zip(&expected).all(|(x, y)| (x - y).abs() < 1e-12)
     );
+
+    let bundle = load_plan(folder.0.join("plan"), None).unwrap();
+    let read = || bundle.report_of_run(folder.0.join("out"));
+    assert!(read().unwrap().perfetto().contains("Measured"));
+    let timings = fs::File::options().write(true).open(folder.0.join("out/run.timings"));
+    timings.unwrap().set_len(64 << 20).unwrap();
+    let error = read().err().unwrap();
+    assert_eq!(*error.kind(), ErrorKind::Format);
+    assert!(error.message().contains("run.timings is larger than this plan's limit"), "{error}");
 }
 
 #[test]
@@ -108,7 +117,7 @@ fn altered_plans_with_right_checksums_are_refused_or_run_safely() {
         match load_plan(&folder.0, None) {
             Ok(bundle) => {
                 drop((bundle.explain(), bundle.call(&[&a, &b])));
-                let report = bundle.report(Coverage::ThisProcess, None).unwrap();
+                let report = bundle.to_report(Coverage::ThisProcess).unwrap();
                 drop((report.html(), report.dot()));
             }
             Err(error) => refused += usize::from(*error.kind() == ErrorKind::Format),
@@ -121,7 +130,7 @@ fn altered_plans_with_right_checksums_are_refused_or_run_safely() {
 fn altered_loops_with_right_checksums_are_refused_or_run_safely() {
     let (folder, x) = (Scratch::new("loops"), partita::ndarray::array![1.0, 2.0]);
     let double = |[x]: [Array; 1]| x.tracer().repeat(3_i64, |[y]| Ok([(&y + &y)?]), [(&x + 1.0)?]);
-    let options = partita::Options { cluster: Cluster::local(Some(1)).ok(), ..Default::default() };
+    let options = partita::Options::default().with_cluster(Cluster::local(Some(1)).ok());
     compile(double, [x.spec()], &options).unwrap().save(&folder.0).unwrap();
     let results = load_plan(&folder.0, None).unwrap().call(&[&x]).unwrap();
     assert_eq!(results.view::<f64>(0).unwrap().as_slice().unwrap(), [16.0, 24.0]);
@@ -147,7 +156,7 @@ fn altered_loops_with_right_checksums_are_refused_or_run_safely() {
 
 #[test]
 fn a_product_that_writes_its_own_operand_is_refused() {
-    let options = partita::Options { cluster: Cluster::local(Some(1)).ok(), ..Default::default() };
+    let options = partita::Options::default().with_cluster(Cluster::local(Some(1)).ok());
     let square = partita::ArrayType::new(partita::DType::F64, &[40, 40]);
     let plan = compile(|[a]| Ok([a.matmul(&a)?]), [square], &options).unwrap();
     let mut plan = plan.compiled().plan().clone();

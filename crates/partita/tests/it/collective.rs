@@ -51,9 +51,7 @@ fn different_values_are_refused_unless_the_root_decides() {
         let error = plan(&options).call(&[&a, &shard]).unwrap_err();
         assert_eq!(*error.kind(), ErrorKind::Disagreement);
         assert!(error.message().contains("different values for input 1"), "{error}");
-        assert_solved(
-            &plan(&Options { inputs: Inputs::Root, ..options }).call(&[&a, &shard]).unwrap(),
-        );
+        assert_solved(&plan(&options.with_inputs(Inputs::Root)).call(&[&a, &shard]).unwrap());
     });
 }
 
@@ -61,7 +59,7 @@ fn different_values_are_refused_unless_the_root_decides() {
 fn different_options_are_refused() {
     launch(|rank, options| {
         let [a, b, _] = system();
-        let error = plan(&Options { tile: Some(2 + rank), ..options }).call(&[&a, &b]).unwrap_err();
+        let error = plan(&options.with_tile(2 + rank)).call(&[&a, &b]).unwrap_err();
         assert_eq!(*error.kind(), ErrorKind::Disagreement);
     });
 }
@@ -85,7 +83,7 @@ fn an_argument_that_one_rank_lacks_comes_from_the_root() {
 fn results_can_go_to_the_root_alone() {
     launch(|rank, options| {
         let [a, b, _] = system();
-        let results = plan(&Options { outputs: Outputs::Root, ..options }).call(&[&a, &b]).unwrap();
+        let results = plan(&options.with_outputs(Outputs::Root)).call(&[&a, &b]).unwrap();
         match rank {
             0 => assert_solved(&results),
             _ => assert!(results.into_values().iter().all(Option::is_none)),

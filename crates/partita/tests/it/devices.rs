@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use partita::pricing::Pricing;
-use partita::{Cluster, DeviceSelection, Function, Options, Roles, Scheduler, Topology};
+use partita::topology::Topology;
+use partita::{Cluster, DeviceSelection, Function, Options, Roles, Scheduler};
 use partita_ir::{Tensor, interpret};
 use partita_plan::{Boundary, Device};
 use partita_runtime::{Call, Executable, Executor, as_bytes};
@@ -34,13 +35,11 @@ fn tasks_that_were_lowered_for_devices_are_right() {
             rng.choice(&mut topology.ranks).unwrap().devices.push(device);
         }
         let is_forced = rng.bool();
-        let options = Options {
-            cluster: Some(Cluster::described_alone(topology).unwrap()),
-            scheduler: if is_forced { Scheduler::Auto } else { Scheduler::Random(seed) },
-            pricing: if is_forced { forced() } else { Pricing::default() },
-            rewrites: rewrites(&mut rng),
-            ..Options::default()
-        };
+        let options = Options::default()
+            .with_cluster(Cluster::described_alone(topology).unwrap())
+            .with_scheduler(if is_forced { Scheduler::Auto } else { Scheduler::Random(seed) })
+            .with_pricing(if is_forced { forced() } else { Pricing::default() })
+            .with_rewrites(rewrites(&mut rng));
         let (graph, inputs) = Generator::generate(seed, if seed % 8 == 0 { 220 } else { 30 });
         let function = Function::new(Arc::new(graph.clone()), &options, Roles::default()).unwrap();
         let compiled = function.compiled().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
@@ -71,8 +70,7 @@ fn tasks_that_were_lowered_for_devices_are_right() {
 #[test]
 fn real_opencl_random_graphs_forced_onto_a_device() {
     let cluster = Cluster::local(Some(1)).unwrap().with_devices(Some(&DeviceSelection::All));
-    let options =
-        Options { cluster: Some(cluster.unwrap()), pricing: forced(), ..Options::default() };
+    let options = Options::default().with_cluster(cluster.unwrap()).with_pricing(forced());
     let runs = seeds(5000..5006).map(|seed| assert_equals_interpreter(seed, 14, &options));
     assert!(runs.map(|run| run.devices.tasks).sum::<usize>() > 0);
 }
@@ -83,7 +81,8 @@ fn real_opencl_random_graphs_shared_at_random_with_a_device_on_one_of_two_ranks(
         let cluster = Cluster::shuffled(2, 1, seed).unwrap();
         let cluster = cluster.with_devices_by_rank(&[None, Some(DeviceSelection::All)]).unwrap();
         let (cluster, scheduler) = (Some(cluster), Scheduler::Random(seed));
-        let options = Options { cluster, scheduler, tile: Some(6), ..Options::default() };
+        let options =
+            Options::default().with_cluster(cluster).with_scheduler(scheduler).with_tile(6);
         assert_equals_interpreter(seed, 14, &options).devices.tasks
     };
     assert!(seeds(5000..5004).map(run).sum::<usize>() > 0);

@@ -45,7 +45,7 @@ fn every_rank_reads_every_layout() {
             assert_eq!(dict.entry(&(rank, 'n')).unwrap().location(), rank);
         }
         let Value::Tuple(flags) = dict.view(&(0, 't')).unwrap() else { panic!("not a tuple") };
-        dict.clear(None).unwrap();
+        dict.clear().unwrap();
         assert_eq!((dict.len(), dict.windows()), (0, 0));
         assert_eq!(flags[0].array::<bool>().unwrap(), array![true].into_dyn());
     });

@@ -85,15 +85,13 @@ fn random_graphs_on_files_equal_the_interpreter() {
         let mut rng = fastrand::Rng::with_seed(!seed);
         let cluster = Some(Cluster::shuffled(rng.usize(1..=3), rng.usize(1..=2), seed).unwrap());
         let options = match seed % 4 {
-            0 => Options { cluster, ..Options::default() },
-            _ => Options {
-                cluster,
-                scheduler: Scheduler::Random(seed),
-                tile: Some(rng.usize(3..20)),
-                block: Some(rng.usize(1..9)),
-                rewrites: rewrites(&mut rng),
-                ..Options::default()
-            },
+            0 => Options::default().with_cluster(cluster),
+            _ => Options::default()
+                .with_cluster(cluster)
+                .with_scheduler(Scheduler::Random(seed))
+                .with_tile(rng.usize(3..20))
+                .with_block(rng.usize(1..9))
+                .with_rewrites(rewrites(&mut rng)),
         };
         assert!(equals_interpreter(&folder, seed, 14, &options).is_some());
     }
@@ -104,7 +102,7 @@ fn random_graphs_in_half_their_usual_memory_are_right_or_refused() {
     let (folder, mut fitted) = (Folder::new("tight"), 0);
     for seed in seeds(500..540) {
         let cluster = Some(Cluster::shuffled(1 + seed as usize % 2, 2, seed).unwrap());
-        let mut options = Options { cluster, ..Options::default() };
+        let mut options = Options::default().with_cluster(cluster);
         options.memory = Some(equals_interpreter(&folder, seed, 70, &options).unwrap() / 2);
         let peak = equals_interpreter(&folder, seed, 70, &options);
         assert!(peak <= options.memory, "seed {seed}");

@@ -31,7 +31,7 @@ fn assert_solved(results: &partita::Results) {
 /// Options that spread even a tiny program over every rank.
 fn spread(cluster: partita::Cluster) -> partita::Options {
     let scheduler = partita::Scheduler::RoundRobin;
-    partita::Options { cluster: Some(cluster), scheduler, tile: Some(3), ..Default::default() }
+    partita::Options::default().with_cluster(cluster).with_scheduler(scheduler).with_tile(3)
 }
 mod damaged;
 mod devices;

@@ -59,14 +59,12 @@ pub fn rewrites(rng: &mut fastrand::Rng) -> Rewrites {
 fn small_tiles_placed_at_random_and_run_in_random_order() {
     for seed in seeds(0..400) {
         let mut rng = fastrand::Rng::with_seed(!seed);
-        let options = Options {
-            cluster: Some(Cluster::shuffled(rng.usize(1..=5), rng.usize(1..=2), seed).unwrap()),
-            scheduler: Scheduler::Random(seed),
-            tile: Some(rng.usize(3..9)),
-            block: Some(rng.usize(1..9)),
-            rewrites: rewrites(&mut rng),
-            ..Options::default()
-        };
+        let options = Options::default()
+            .with_cluster(Cluster::shuffled(rng.usize(1..=5), rng.usize(1..=2), seed).unwrap())
+            .with_scheduler(Scheduler::Random(seed))
+            .with_tile(rng.usize(3..9))
+            .with_block(rng.usize(1..9))
+            .with_rewrites(rewrites(&mut rng));
         assert_equals_interpreter(seed, 14, &options);
     }
 }
@@ -77,7 +75,7 @@ fn many_small_blocks_in_one_task() {
     for seed in seeds(1000..1400) {
         let block = Some(1 + seed as usize % 5);
         let options =
-            Options { cluster: Some(cluster.clone()), tile: Some(64), block, ..Options::default() };
+            Options::default().with_cluster(cluster.clone()).with_tile(64).with_block(block);
         assert_equals_interpreter(seed, 24, &options);
     }
 }
@@ -86,11 +84,7 @@ fn many_small_blocks_in_one_task() {
 fn tiny_graphs_merged_into_few_tasks() {
     let cluster = Cluster::local(Some(2)).unwrap();
     for seed in seeds(2000..3000) {
-        assert_equals_interpreter(
-            seed,
-            8,
-            &Options { cluster: Some(cluster.clone()), ..Options::default() },
-        );
+        assert_equals_interpreter(seed, 8, &Options::default().with_cluster(cluster.clone()));
     }
 }
 
@@ -98,8 +92,7 @@ fn tiny_graphs_merged_into_few_tasks() {
 fn larger_graphs_with_sizes_chosen_by_cost() {
     for seed in seeds(3000..3024) {
         let cluster = Cluster::shuffled(1 + seed as usize % 3, 2, seed).unwrap();
-        let options =
-            Options { cluster: Some(cluster), scheduler: Scheduler::Heft, ..Options::default() };
+        let options = Options::default().with_cluster(cluster).with_scheduler(Scheduler::Heft);
         assert_equals_interpreter(seed, 220, &options);
     }
 }

@@ -4,7 +4,7 @@ use partita::ndarray::{Array2, ArrayD, s};
 use partita::{Argument, Array, Cluster, Options, Outputs, Over, Scheduler, at, compile, put};
 
 fn on(cluster: &Cluster) -> Options {
-    Options { cluster: Some(cluster.clone()), outputs: Outputs::Resident, ..Options::default() }
+    Options::default().with_cluster(cluster.clone()).with_outputs(Outputs::Resident)
 }
 
 fn grid() -> Array2<f64> {
@@ -45,7 +45,7 @@ fn a_loop_on_two_ranks_sends_only_halos_and_one_rank_reads_its_result() {
             assert!(result.to_array::<f32>().is_err());
         }
         drop(result);
-        cluster.barrier(None).unwrap();
+        cluster.barrier().unwrap();
     };
     Cluster::simulated(2, 1).unwrap().run(each_rank).unwrap();
 }
@@ -55,7 +55,7 @@ fn random_placements_keep_each_piece_right() {
     for seed in 0..12 {
         let cluster = Cluster::shuffled(2 + seed as usize % 4, 2, seed).unwrap();
         let tile = Some(150 + 37 * seed as usize);
-        let options = Options { scheduler: Scheduler::Random(seed), tile, ..on(&cluster) };
+        let options = on(&cluster).with_scheduler(Scheduler::Random(seed)).with_tile(tile);
         let u = put(&grid(), &options).unwrap();
         let three_steps = |[u]: [Array; 1]| smooth(smooth(smooth([u.copy()?])?)?);
         let plan = compile(three_steps, [u.spec()], &options).unwrap();
@@ -70,7 +70,7 @@ fn a_while_loop_asks_its_condition_first() {
         let is_large = |[x]: &[Array; 1]| x.max(&Over::all())?.gt(1.0);
         x.tracer().clone().while_loop(is_large, |[x]| Ok([(0.5 * &x)?]), [x])
     };
-    let options = Options { outputs: Outputs::All, ..on(&Cluster::simulated(3, 1).unwrap()) };
+    let options = on(&Cluster::simulated(3, 1).unwrap()).with_outputs(Outputs::All);
     let plan = compile(halve, [grid().spec()], &options).unwrap();
     let expected = grid() / 64.0;
     for start in [grid(), expected.clone()] {

@@ -8,7 +8,7 @@ fn plan<const N: usize>(
     function: impl FnOnce([Array; N]) -> partita::array::Result<Array>,
 ) -> Plan {
     let options =
-        Options { cluster: Some(Cluster::local(Some(2)).unwrap()), rewrites, ..Options::default() };
+        Options::default().with_cluster(Cluster::local(Some(2)).unwrap()).with_rewrites(rewrites);
     let specs = shapes.map(|shape| ArrayType::new(DType::F64, shape));
     partita::compile(|args| Ok([function(args)?]), specs, &options).unwrap()
 }

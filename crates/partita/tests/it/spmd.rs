@@ -12,7 +12,7 @@ fn input() -> Array1<f64> {
 }
 
 fn plan(cluster: Cluster, function: impl FnOnce(Array) -> Traced) -> Plan {
-    let options = Options { cluster: Some(cluster), ..Options::default() };
+    let options = Options::default().with_cluster(cluster);
     partita::spmd(|[x]| function(x), [input().spec()], &options).unwrap()
 }
 
@@ -55,7 +55,7 @@ fn every_rank_is_told_both_lines_of_a_mismatch() {
 #[test]
 fn rules_order_a_shared_plan() {
     let order = vec![Rule::comparator(|a, b| a.text.cmp(&b.text))];
-    let options = Options { order, ..crate::spread(Cluster::shuffled(3, 2, 7).unwrap()) };
+    let options = crate::spread(Cluster::shuffled(3, 2, 7).unwrap()).with_order(order);
     let [a, b, _] = crate::system();
     let plan = partita::compile(crate::solve, [a.spec(), b.spec()], &options).unwrap();
     crate::assert_solved(&plan.call(&[&a, &b]).unwrap());
@@ -79,8 +79,11 @@ fn sums_within(memory: Option<usize>, order: &[Rule], cluster: &Cluster) -> Plan
         Ok([total])
     };
     let (cluster, order, x) = (Some(cluster.clone()), order.to_vec(), Array1::<f64>::ones(10_000));
-    let options =
-        Options { cluster, order, memory, rewrites: Rewrites::None, ..Options::default() };
+    let options = Options::default()
+        .with_cluster(cluster)
+        .with_order(order)
+        .with_memory(memory)
+        .with_rewrites(Rewrites::None);
     let plan = partita::compile(sums, [x.spec()], &options).unwrap();
     assert_eq!(plan.call(&[&x]).unwrap().view::<f64>(0).unwrap().sum(), 450_000.0);
     plan
@@ -126,7 +129,10 @@ fn the_built_in_rules_give_way_to_the_budget() {
     };
     let peak = |memory| {
         let (cluster, x) = (Some(Cluster::local(Some(1)).unwrap()), Array1::<f64>::ones(10_000));
-        let options = Options { cluster, memory, rewrites: Rewrites::None, ..Options::default() };
+        let options = Options::default()
+            .with_cluster(cluster)
+            .with_memory(memory)
+            .with_rewrites(Rewrites::None);
         let plan = partita::spmd(function, [x.spec()], &options).unwrap();
         let results = plan.call(&[&x]).unwrap();
         assert_eq!([14, 15].map(|i| results.view::<f64>(i).unwrap().sum()), [8.0, 80_000.0]);

@@ -8,18 +8,18 @@ use partita::Result;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use crate::ranks::travelling;
+use crate::boundary::travelling;
 
 const PARCELS: &str = "partita._parcels";
 
 #[derive(Clone)]
-pub struct Key {
+pub(crate) struct Key {
     hash: isize,
     pub object: Arc<Py<PyAny>>,
 }
 
 impl Key {
-    pub fn new(object: &Bound<'_, PyAny>) -> PyResult<Key> {
+    pub(crate) fn new(object: &Bound<'_, PyAny>) -> PyResult<Key> {
         Ok(Key { hash: object.hash()?, object: Arc::new(object.clone().unbind()) })
     }
 }

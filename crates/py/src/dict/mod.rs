@@ -8,9 +8,9 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::boundary::{detached, exception};
+use crate::boundary::{detached, exception, travelling};
 use crate::memory::{Pinned, copied, dtype_of, layout_of, wrapped};
-use crate::ranks::{Ranks, travelling};
+use crate::ranks::Ranks;
 use key::Key;
 
 type Staged = (Key, Option<Value<(Layout, Pinned)>>);
@@ -62,7 +62,7 @@ impl ArrayDict {
     }
 
     fn clear(&mut self, py: Python<'_>) -> PyResult<()> {
-        detached(py, |interrupted| self.0.clear(interrupted))
+        detached(py, |interrupted| self.0.clear_unless(interrupted))
     }
 
     fn read<'py>(&self, key: &Bound<'py, PyAny>, in_place: bool) -> PyResult<Bound<'py, PyAny>> {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use partita::bundle::{self, Interface, Venue};
+use partita::bundle::{self, InputInfo, Interface, Venue};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -77,7 +77,9 @@ impl Bundle {
     fn inputs<'py>(&self, py: Python<'py>) -> Vec<(&str, Bound<'py, PyAny>, Vec<usize>)> {
         let inputs = self.0.inputs();
         inputs
-            .map(|(name, ty, _)| (name, descriptor(py, ty.dtype).into_any(), ty.shape.to_vec()))
+            .map(|InputInfo { name, ty, .. }| {
+                (name, descriptor(py, ty.dtype).into_any(), ty.shape.to_vec())
+            })
             .collect()
     }
 
@@ -96,7 +98,8 @@ impl Bundle {
     }
 
     fn report(&self, py: Python<'_>, all_ranks: bool) -> PyResult<Report> {
-        detached(py, |interrupted| self.0.report(coverage(all_ranks), interrupted)).map(Report)
+        detached(py, |interrupted| self.0.to_report_unless(coverage(all_ranks), interrupted))
+            .map(Report)
     }
 
     /// The traced paths of the files that a call loads, and of those that it saves.
@@ -119,7 +122,7 @@ impl Bundle {
         saves: Vec<PathBuf>,
     ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
         let mut given = Vec::new();
-        for ((name, ty, _), array) in self.0.inputs().zip(&arrays) {
+        for (InputInfo { name, ty, .. }, array) in self.0.inputs().zip(&arrays) {
             let suits = |array: &Array| {
                 array.shape() == &ty.shape[..]
                     && array.dtype().is_equiv_to(&descriptor(py, ty.dtype))

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use crate::boundary::detached;
 
-pub fn coverage(all_ranks: bool) -> Coverage {
+pub(crate) fn coverage(all_ranks: bool) -> Coverage {
     if all_ranks { Coverage::AllRanks } else { Coverage::ThisProcess }
 }
 

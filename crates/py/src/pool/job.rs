@@ -7,8 +7,7 @@ use pyo3::types::{PyIterator, PyList};
 
 use super::Pool;
 use super::parcel::{pack, unpack};
-use crate::boundary::{detached, exception};
-use crate::ranks::travelling;
+use crate::boundary::{detached, exception, travelling};
 
 /// Yields the index of a task and a list of results from there on, as batches come back.
 #[pyclass(module = "partita._native")]

@@ -10,9 +10,9 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::boundary::{detached, exception};
-use crate::ranks::{Ranks, travelling};
-pub use job::Job;
+use crate::boundary::{detached, exception, travelling};
+use crate::ranks::Ranks;
+pub(crate) use job::Job;
 use parcel::{pack, unpack};
 
 /// A callable, and whether each item is its arguments.

@@ -13,7 +13,7 @@ use crate::memory::{Memory, Pinned};
 
 const PARCELS: &str = "partita._parcels";
 
-pub fn pack(object: &Bound<'_, PyAny>) -> PyResult<Parcel> {
+pub(crate) fn pack(object: &Bound<'_, PyAny>) -> PyResult<Parcel> {
     static PACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let packed = PACK.import(object.py(), PARCELS, "pack")?.call1((object,))?;
     let (body, buffers): (Bound<PyBytes>, Vec<Bound<PyUntypedArray>>) = packed.extract()?;
@@ -22,7 +22,7 @@ pub fn pack(object: &Bound<'_, PyAny>) -> PyResult<Parcel> {
     Ok(Parcel { body: body.as_bytes().to_vec(), attachments })
 }
 
-pub fn unpack(py: Python<'_>, delivery: Delivery) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn unpack(py: Python<'_>, delivery: Delivery) -> PyResult<Bound<'_, PyAny>> {
     static UNPACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let lend = |bytes| Memory::new(Bytes::Fetched(bytes));
     let buffers: Vec<_> = delivery.attachments.into_iter().map(lend).collect();

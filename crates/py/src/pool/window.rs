@@ -8,14 +8,13 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
-use crate::boundary::detached;
+use crate::boundary::{detached, travelling};
 use crate::memory::{Pinned, array_at, copied, layout_of};
-use crate::ranks::travelling;
 
 type Array<'py> = Bound<'py, PyUntypedArray>;
 
 /// Fills the array of each rank that `takes` with the master's values.
-pub fn spread(pool: &Pool, what: String, array: &Array, takes: bool) -> PyResult<()> {
+pub(crate) fn spread(pool: &Pool, what: String, array: &Array, takes: bool) -> PyResult<()> {
     let mut pinned = Pinned::new(array)?;
     let (bytes, into) =
         if takes { (&[][..], Some(pinned.bytes_mut()?)) } else { (pinned.as_ref(), None) };
@@ -23,7 +22,13 @@ pub fn spread(pool: &Pool, what: String, array: &Array, takes: bool) -> PyResult
 }
 
 /// `into` is a new array like `array`.
-pub fn get(pool: &Pool, what: String, rank: usize, array: &Array, into: &Array) -> PyResult<()> {
+pub(crate) fn get(
+    pool: &Pool,
+    what: String,
+    rank: usize,
+    array: &Array,
+    into: &Array,
+) -> PyResult<()> {
     let (own, mut into) = (Pinned::new(array)?, Pinned::new(into)?);
     let into = into.bytes_mut()?;
     detached(array.py(), |interrupted| {
@@ -32,7 +37,12 @@ pub fn get(pool: &Pool, what: String, rank: usize, array: &Array, into: &Array) 
 }
 
 /// `op(left, right, out)` works as a ufunc does.
-pub fn accumulate(pool: &Pool, what: String, array: &Array, op: &Bound<PyAny>) -> PyResult<()> {
+pub(crate) fn accumulate(
+    pool: &Pool,
+    what: String,
+    array: &Array,
+    op: &Bound<PyAny>,
+) -> PyResult<()> {
     static UFUNC: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let is_ufunc = op.is_instance(UFUNC.import(op.py(), "numpy", "ufunc")?)?;
     let (element, op) = (layout_of(array)?.element, op.as_unbound());

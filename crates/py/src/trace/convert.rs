@@ -20,7 +20,7 @@ use super::{Graph, Value};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-pub fn descriptor(py: Python<'_>, of: DType) -> Bound<'_, PyArrayDescr> {
+pub(crate) fn descriptor(py: Python<'_>, of: DType) -> Bound<'_, PyArrayDescr> {
     match of {
         DType::Bool => dtype::<bool>(py),
         DType::I8 => dtype::<i8>(py),
@@ -59,7 +59,7 @@ fn element_type(object: &Object<'_>) -> PyResult<DType> {
     })
 }
 
-pub fn tensor_from_numpy(array: &Object<'_>) -> PyResult<Tensor> {
+pub(crate) fn tensor_from_numpy(array: &Object<'_>) -> PyResult<Tensor> {
     let dtype = element_type(&array.getattr("dtype")?)?;
     let shape: Vec<usize> = array.getattr("shape")?.extract()?;
     let native = array.call_method1("astype", (descriptor(array.py(), dtype),))?;
@@ -67,19 +67,19 @@ pub fn tensor_from_numpy(array: &Object<'_>) -> PyResult<Tensor> {
     Ok(Tensor { ty: ArrayType::new(dtype, &shape), bytes })
 }
 
-pub fn tensor_to_numpy<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Object<'py>> {
+pub(crate) fn tensor_to_numpy<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Object<'py>> {
     let args =
         (tensor.shape(), descriptor(py, tensor.dtype()), PyByteArray::new(py, &tensor.bytes));
     py.import("numpy")?.call_method1("ndarray", args)
 }
 
 /// A type that an entry of the function table may take.
-pub trait Argument: Sized {
+pub(crate) trait Argument: Sized {
     fn take<'py>(context: &Context<'_, 'py>, object: &Object<'py>) -> PyResult<Self>;
 }
 
 /// A type that an entry of the function table may give.
-pub trait Outcome {
+pub(crate) trait Outcome {
     fn give<'py>(self, context: &Context<'_, 'py>) -> PyResult<Object<'py>>;
 }
 

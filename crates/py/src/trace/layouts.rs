@@ -33,7 +33,7 @@ impl Key {
 /// shapes, strides, writability and overlap. An instance of `spec` counts as a writable array in C
 /// order, unless it is resident. Gives `None` if an item is anything else, as a subclass of arrays is.
 #[pyfunction]
-pub fn layouts<'py>(
+pub(crate) fn layouts<'py>(
     items: &Bound<'py, PyTuple>,
     spec: &Bound<'py, PyType>,
 ) -> PyResult<Option<Bound<'py, PyBytes>>> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-pub use convert::descriptor;
+pub(crate) use convert::descriptor;
 use convert::{tensor_from_numpy, tensor_to_numpy};
 
 /// A traced program.
@@ -101,7 +101,7 @@ fn record<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, Py
 }
 
 /// Adds the tracer's classes and functions to the native module.
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Graph>()?;
     module.add_class::<Value>()?;
     module.add_class::<recorder::Recorder>()?;

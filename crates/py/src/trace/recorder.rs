@@ -28,7 +28,7 @@ struct Active {
 type CodeFile = (Py<PyAny>, Option<Arc<str>>);
 
 /// What an entry of the function table may use.
-pub struct Context<'a, 'py> {
+pub(crate) struct Context<'a, 'py> {
     pub py: Python<'py>,
     pub tracer: &'a Tracer,
     pub session: &'a Bound<'py, PyAny>,
@@ -143,14 +143,14 @@ fn kind_name(kind: ErrorKind) -> &'static str {
 }
 
 /// The Python exception for a tracing error.
-pub fn exception(py: Python<'_>, error: Error) -> PyErr {
+pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     let args = (kind_name(error.kind), error.message);
     let made = py.import("partita._trace.refusals").and_then(|m| m.call_method1("exception", args));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 
 /// Runs `action` in this thread's trace, crediting what it records to the user's current line.
-pub fn with_current<'py, T>(
+pub(crate) fn with_current<'py, T>(
     py: Python<'py>,
     action: impl FnOnce(&Context<'_, 'py>) -> PyResult<T>,
 ) -> PyResult<T> {

@@ -125,7 +125,7 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub fn new(len: usize) -> Result<Block, RunError> {
+    pub(crate) fn new(len: usize) -> Result<Block, RunError> {
         let block = if len < LARGE {
             // SAFETY: the layout's size is not zero.
             let start = unsafe { std::alloc::alloc_zeroed(heap_layout(len)) };
@@ -143,13 +143,13 @@ impl Block {
     }
 
     /// Frees the block without keeping its pages for another.
-    pub fn discard(mut self) {
+    pub(crate) fn discard(mut self) {
         if self.mapping.take().is_some() {
             std::mem::forget(self);
         }
     }
 
-    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
         self.start.as_ptr()
     }
 }

@@ -45,7 +45,7 @@ enum Stop {
 
 impl<'a> Frame<'a> {
     /// Panics unless the memory suits the executable.
-    pub fn new(
+    pub(crate) fn new(
         executable: &'a Executable,
         call: &Call<'a>,
         arena: &'a mut Block,
@@ -78,7 +78,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Lets threads that outlive the frame use it until `scope` returns.
-    pub fn lend<T>(&self, scope: impl FnOnce(Loan) -> T) -> T {
+    pub(crate) fn lend<T>(&self, scope: impl FnOnce(Loan) -> T) -> T {
         struct Recall(Loan);
         impl Drop for Recall {
             fn drop(&mut self) {
@@ -96,7 +96,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Runs a task or a copy on the calling thread.
-    pub fn compute(
+    pub(crate) fn compute(
         &self,
         compute: &Compute,
         core: usize,
@@ -212,7 +212,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Starts a transfer. A send from a rank that has `failed` carries no bytes.
-    pub fn start(
+    pub(crate) fn start(
         &self,
         communicator: &Communicator,
         transfer: &Transfer,
@@ -252,7 +252,10 @@ pub(crate) struct Loan(Arc<RwLock<Option<&'static Frame<'static>>>>);
 
 impl Loan {
     /// Uses the frame, turning a panic into an error.
-    pub fn with(&self, user: impl FnOnce(&Frame) -> Result<(), RunError>) -> Result<(), RunError> {
+    pub(crate) fn with(
+        &self,
+        user: impl FnOnce(&Frame) -> Result<(), RunError>,
+    ) -> Result<(), RunError> {
         let frame = self.0.read().unwrap_or_else(PoisonError::into_inner);
         RunError::catch(|| user(frame.expect("no instruction outlasts its run")))?
     }

@@ -14,6 +14,7 @@ mod sealed {
 
 /// A Rust type that is laid out as one of the element types.
 pub trait Element: Copy + Send + Sync + sealed::Sealed + 'static {
+    /// Which of them.
     const DTYPE: DType;
 }
 
@@ -46,25 +47,32 @@ pub struct Values {
 
 impl Values {
     /// An array whose elements are arbitrary.
+    #[doc(hidden)]
     pub fn new(ty: &ArrayType) -> Result<Values, RunError> {
-        Ok(Values { block: Block::new(ty.bytes())?, ty: ty.clone(), identity: OnceLock::new() })
+        // A size that wrapped round would leave the elements outside their block.
+        let bytes = ty.shape.iter().fold(ty.dtype.size(), |bytes, &len| bytes.saturating_mul(len));
+        Ok(Values { block: Block::new(bytes)?, ty: ty.clone(), identity: OnceLock::new() })
     }
 
+    /// The dtype and shape.
     pub fn ty(&self) -> &ArrayType {
         &self.ty
     }
 
+    /// The memory of the elements.
     pub fn bytes(&self) -> &[u8] {
         &self.block
     }
 
     /// The bytes stay at their address when the `Values` moves.
+    #[doc(hidden)]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.identity.take();
         &mut self.block
     }
 
     /// It stays the same until the elements are lent out to be changed.
+    #[doc(hidden)]
     pub fn identity(&self) -> &Identity {
         self.identity.get_or_init(Identity::default)
     }

@@ -19,7 +19,7 @@ impl Dataflow {
     }
 
     /// Runs one lane's instructions until the run is over.
-    pub fn serve_lane(self: &Arc<Self>, lane: usize, queue: &mut dyn Queue) {
+    pub(crate) fn serve_lane(self: &Arc<Self>, lane: usize, queue: &mut dyn Queue) {
         let mut state = self.lock();
         while state.unfinished > 0 {
             let Some(Reverse((_, index))) = state.lanes[lane].pop() else {

@@ -46,7 +46,7 @@ impl Runs {
     }
 
     /// Where each row starts, in the file and in memory.
-    pub fn rows(&self) -> impl Iterator<Item = (i64, isize)> + use<> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (i64, isize)> + use<> {
         let (outer, first) = (self.outer.clone(), self.first);
         (0..outer.iter().map(|axis| axis.len).product()).map(move |mut number: usize| {
             outer.iter().rev().fold(first, |start, axis| {
@@ -59,7 +59,11 @@ impl Runs {
 
     /// Ranges of the file, of at most `most` bytes, that cover the runs and any gaps of up to
     /// `near` bytes between those of a row. Each comes with the bytes of runs in it.
-    pub fn stretches(self, near: usize, most: usize) -> impl Iterator<Item = (Range<u64>, usize)> {
+    pub(crate) fn stretches(
+        self,
+        near: usize,
+        most: usize,
+    ) -> impl Iterator<Item = (Range<u64>, usize)> {
         let (row, bytes, spacing) = (self.row, self.bytes, self.row.in_file as usize);
         let is_close = spacing.saturating_sub(bytes) <= near && bytes < most;
         let together = if is_close { 1 + (most - bytes) / spacing.max(1) } else { 1 };
@@ -80,7 +84,7 @@ impl Runs {
 
 impl Axis {
     /// The places, in the file and in memory, that lie `count` steps from `start`.
-    pub fn step(&self, start: (i64, isize), count: usize) -> (i64, isize) {
+    pub(crate) fn step(&self, start: (i64, isize), count: usize) -> (i64, isize) {
         (start.0 + self.in_file * count as i64, start.1 + self.in_memory * count as isize)
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct FileStep {
 }
 
 impl FileStep {
-    pub fn view_in(&self, round: isize) -> IndexMap {
+    pub(crate) fn view_in(&self, round: isize) -> IndexMap {
         let mut view = self.view.clone();
         for (axis, advance) in view.axes.iter_mut().zip(&self.advance) {
             axis.start = axis.start.wrapping_add_signed(advance * round);

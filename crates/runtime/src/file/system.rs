@@ -18,7 +18,7 @@ mod linux {
 
     /// Reads as much of `target` as the system has cached, and gives that count. It is 0 where the
     /// file system cannot tell.
-    pub fn read_cached(file: &File, offset: u64, target: &mut [u8]) -> usize {
+    pub(crate) fn read_cached(file: &File, offset: u64, target: &mut [u8]) -> usize {
         let part = libc::iovec { iov_base: target.as_mut_ptr().cast(), iov_len: target.len() };
         // SAFETY: the one buffer is `target`, which is borrowed exclusively.
         let count =
@@ -27,7 +27,7 @@ mod linux {
     }
 
     /// Asks for these bytes to be brought into the system's cache.
-    pub fn advise_need(file: &File, offset: u64, len: usize) {
+    pub(crate) fn advise_need(file: &File, offset: u64, len: usize) {
         let (file, advice) = (file.as_raw_fd(), libc::POSIX_FADV_WILLNEED);
         // SAFETY: the call touches no memory of ours. The advice may be refused without harm.
         unsafe { libc::posix_fadvise(file, offset as _, len as _, advice) };
@@ -35,7 +35,7 @@ mod linux {
 
     /// Brings these bytes into the system's cache as a read would, without copying them anywhere.
     /// Says whether that worked.
-    pub fn pass_over(file: &File, offset: u64, len: usize) -> bool {
+    pub(crate) fn pass_over(file: &File, offset: u64, len: usize) -> bool {
         static NOWHERE: LazyLock<Option<File>> =
             LazyLock::new(|| File::options().write(true).open("/dev/null").ok());
         let (Some(nowhere), mut offset) = (&*NOWHERE, offset as libc::off_t) else { return false };
@@ -44,13 +44,13 @@ mod linux {
     }
 
     /// A file in `folder` that vanishes with this process unless it is given a name.
-    pub fn unnamed_file(folder: &Path) -> Option<File> {
+    pub(crate) fn unnamed_file(folder: &Path) -> Option<File> {
         let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok()?;
         Path::new(&handle(&file)).exists().then_some(file)
     }
 
     /// Gives an unnamed file a name that nothing has yet.
-    pub fn name_file(file: &File, name: &Path) -> io::Result<()> {
+    pub(crate) fn name_file(file: &File, name: &Path) -> io::Result<()> {
         let (from, to) = (CString::new(handle(file))?, CString::new(name.as_os_str().as_bytes())?);
         let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
         // SAFETY: both strings end in a zero, and outlive the call.

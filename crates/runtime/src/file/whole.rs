@@ -7,6 +7,7 @@ use crate::{RunError, Values};
 
 impl Values {
     /// A copy of `bytes`, which are the elements of an array of type `ty`.
+    #[doc(hidden)]
     pub fn from_bytes(ty: &ArrayType, bytes: &[u8]) -> Result<Values, RunError> {
         if bytes.len() != ty.bytes() || ty.dtype == DType::Bool && bytes.iter().any(|&b| b > 1) {
             return Err(RunError::BadCall(format!("these bytes are not those of a {ty}")));

@@ -10,7 +10,7 @@ use super::recorder::Context;
 /// identifier names the tracer. The types implement `Argument`, and the outcome `Outcome`.
 macro_rules! functions {
     ($tracer:ident; $($name:ident($($argument:ident: $type:ty),*) => $outcome:expr;)*) => {
-        pub fn call<'py>(
+        pub(crate) fn call<'py>(
             context: &$crate::trace::recorder::Context<'_, 'py>,
             name: &str,
             args: &pyo3::Bound<'py, pyo3::types::PyTuple>,
@@ -42,7 +42,7 @@ mod basics;
 mod library;
 mod messages;
 
-pub fn call<'py>(
+pub(crate) fn call<'py>(
     context: &Context<'_, 'py>,
     name: &str,
     args: &Bound<'py, PyTuple>,

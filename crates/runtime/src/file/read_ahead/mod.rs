@@ -37,7 +37,7 @@ pub(crate) struct Reads {
 
 impl Reads {
     /// Lists the reads of `executable`, and tells each its task's place in the list.
-    pub fn survey(executable: &mut Executable) -> Option<Arc<Reads>> {
+    pub(crate) fn survey(executable: &mut Executable) -> Option<Arc<Reads>> {
         if executable.loads.is_empty() {
             return None;
         }
@@ -118,13 +118,13 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(reads: &'a Arc<Reads>, files: CallFiles<'a>) -> Reader<'a> {
+    pub(crate) fn new(reads: &'a Arc<Reads>, files: CallFiles<'a>) -> Reader<'a> {
         let progress = Arc::new(Progress::new(reads.tasks.len()));
         Reader { reads, files, progress, thread: OnceLock::new() }
     }
 
     /// Reads `view` of `file` for `step`, as [`StoredArray::read`] does.
-    pub fn read(
+    pub(crate) fn read(
         &self,
         step: &FileStep,
         (file, view): (&StoredArray, &IndexMap),
