@@ -172,7 +172,8 @@ impl Group {
         ))
     }
 
-    /// Every rank's value, or one error for all.
+    /// Every rank's value, or one error for all. A rank that has failed may have skipped ahead to
+    /// another agreement, whose values are of another type.
     pub(crate) fn agree<T: Serialize + DeserializeOwned>(
         &self,
         own: Result<T>,
@@ -187,7 +188,10 @@ impl Group {
             }
             error => error.into(),
         })?;
-        let read = |bytes: &Vec<u8>| postcard::from_bytes::<Result<T>>(bytes)?;
+        let read = |bytes: &Vec<u8>| {
+            postcard::from_bytes::<Result<T>>(bytes)
+                .map_err(|it| Error::from(it).into_consequence())?
+        };
         let mut all: Vec<Result<T>> = gathered.iter().map(read).collect();
         // This one keeps what cannot travel.
         all[self.communicator.rank()] = own;

@@ -1,7 +1,10 @@
 //! Resident arrays and loops.
 
 use partita::ndarray::{Array2, ArrayD, s};
-use partita::{Argument, Array, Cluster, Options, Outputs, Over, Scheduler, at, compile, put};
+use partita::{
+    Argument, Array, Cluster, ErrorKind, Failure, Options, Outputs, Over, Scheduler, at, compile,
+    put,
+};
 
 fn on(cluster: &Cluster) -> Options {
     Options::default().with_cluster(cluster.clone()).with_outputs(Outputs::Resident)
@@ -91,4 +94,24 @@ fn a_value_of_a_round_cannot_outlive_its_loop() {
     };
     let error = compile(leak, [grid().spec()], &Options::default()).err().unwrap();
     assert!(error.to_string().contains("return it in the state"), "{error}");
+}
+
+#[test]
+fn an_error_in_a_round_reaches_ranks_that_have_gone_on_to_the_next() {
+    let look_up = |[x]: [Array; 1]| Ok([x.tracer().arange(4)?.get(at![&x])?]);
+    for row in [0, 999] {
+        let mut indices = Array2::<i64>::zeros((1000, 300));
+        indices[(row, 0)] = 9;
+        let call = |cluster: Cluster| {
+            let x = put(&indices, &on(&cluster)).unwrap();
+            let rounds = |[x]: [Array; 1]| x.tracer().clone().repeat(3, look_up, [x]);
+            compile(rounds, [x.spec()], &on(&cluster)).unwrap().call(&[&x]).unwrap_err()
+        };
+        let cluster = Cluster::simulated(2, 1).unwrap();
+        for error in cluster.run(call).unwrap().into_iter().chain([call(cluster)]) {
+            let failure = Failure::IndexOutOfRange { index: 9, size: 4 };
+            assert_eq!(*error.kind(), ErrorKind::Data(failure), "{error}");
+            assert_eq!(error.rank(), Some(row / 500));
+        }
+    }
 }
