@@ -46,6 +46,8 @@ SHAPES = """
 np.lib.stride_tricks.sliding_window_view(x, 3) * 2, np.lib.stride_tricks.sliding_window_view(z, 38)
 np.lib.stride_tricks.sliding_window_view(t, (2, 7, 1, 0), (1, -1, 2, 0)).sum(-1)
 np.lib.stride_tricks.sliding_window_view(a, (4, 2)) + 1
+a[np.ix_([0, -1], i)], np.ix_(x, [], [True, False, True])
+np.unravel_index(i, (2, 3)), np.unravel_index(a.argmax(), a.shape, order='F')
 a[np.nonzero(m)].sum(), b[m.nonzero()].sum(), a.ravel()[np.flatnonzero(m)].sum()
 np.shape(a), np.ndim(a), np.size(a), np.iterable(a), np.iterable(c)
 np.reshape(a, (4, -1)), a.reshape(2, -1, order="F"), np.ravel(a.T), a.ravel(), a.flatten("F")

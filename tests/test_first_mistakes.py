@@ -1,10 +1,13 @@
 """What a newcomer is likely to get wrong is refused with the way forward."""
 
 import re
+import traceback
 
 import numpy as np
 import partita
 import pytest
+import scipy.linalg
+import scipy.special
 
 X = np.ones(4)
 
@@ -27,6 +30,13 @@ MISTAKES = {
     "repeat(scaled, 3, X)": "repeat(n, body, state)",
     "Cluster(4)": "use Cluster.local()",
     "ArrayDict({'x': X})": "ArrayDict.from_dict(local)",
+    "Cluster.simulated(2, seed='a')": "seed must be an integer",
+    "load_plan('folder', cluster=2)": "cluster must be a partita.Cluster",
+    "op(scaled, None, cost='1 s')": "cost must be a number",
+    "op(scaled, None, ranks='0')": "a rank in ranks= must be an integer",
+    "schedule({}, bandwidth='1 GB/s')": "bandwidth must be a number, with no unit",
+    "schedule({}, cluster=partita.Cluster.local())": "cluster must be the path of a file",
+    "compile(scaled, X).__reduce__()": "use plan.save",
     "Pool(4)": "partita launch -n 5",
 }
 
@@ -50,3 +60,47 @@ def test_a_plan_names_the_array_that_does_not_suit_it():
     plan = partita.compile(lambda x, pair: x + pair[0] * pair[1], X, (X, X))
     with pytest.raises(partita.ArgumentError, match=r"`pair_1` .* float64\[4\], but is int8\[4\]"):
         plan(X, pair=(X, X.astype("int8")))
+
+
+def test_a_jitted_function_says_what_its_plans_have():
+    with pytest.raises(AttributeError, match=re.escape("use .plan(*args).explain")):
+        partita.jit(scaled).explain()
+
+
+def test_none_is_the_default_of_static_and_order():
+    assert partita.jit(scaled, static=None, order=None)(X, 2.0).tolist() == [2] * 4
+
+
+def test_a_jitted_method_is_like_a_method():
+    class Model:
+        step = partita.jit(scaled)
+
+    model = Model()
+    assert model.step.__name__ == "scaled"
+    assert {model.step} == {model.step} != {Model().step}
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: scipy.linalg.inv(x), r" scipy.linalg.inv is .*; use numpy.linalg.inv, call"),
+        (lambda x: scipy.special.gamma(x), " scipy.special.gamma is "),
+        (lambda x: np.add.reduceat(x, [0]), " numpy.add.reduceat is "),
+    ],
+)
+def test_an_unsupported_function_has_its_public_name(function, message):
+    with pytest.raises(partita.errors.UnsupportedOperationError, match=message):
+        partita.jit(function)(X)
+
+
+@pytest.mark.parametrize("call", ["jit(outer)(X)", "jit(outer).plan(X)", "compile(outer, X)"])
+def test_the_traceback_of_a_refusal_has_only_the_users_frames(call):
+    def inner(x):
+        return x if x.sum() > 0 else -x
+
+    def outer(x):
+        return inner(x) + 1
+
+    with pytest.raises(partita.TraceError) as raised:
+        eval(f"partita.{call}", {"partita": partita, "outer": outer, "X": X})
+    assert [frame.name for frame in traceback.extract_tb(raised.tb)][2:] == ["outer", "inner"]

@@ -5,11 +5,15 @@ import random
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.stats
 from partita import errors
 from trace_support import Interpreted, check
 
 X = np.array([1.0, -2.0, 3.0])
 RNG = np.random.default_rng(0)
+SEEDED = scipy.stats.norm()
+SEEDED.random_state = 0
 
 CASES = {
     errors.TracedBranchError: [lambda x: x if x.sum() > 0 else -x, lambda x: x[0] and x[1]],
@@ -36,6 +40,8 @@ CASES = {
         lambda x: np.shares_memory(x, x),
         lambda x: f"{x.sum():.3f}",
         lambda x: x + np.load("data.npy"),
+        lambda x: x * float(open("gain.txt").read()),  # noqa: SIM115
+        lambda x: x + scipy.io.loadmat("data.mat")["x"],
     ],
     errors.RandomWhileTracingError: [
         lambda x: x + np.random.rand(3),
@@ -43,6 +49,7 @@ CASES = {
         lambda x: x + np.random.default_rng().random(),
         lambda x: x + np.random.RandomState().rand(),
         lambda x: x + random.random(),
+        lambda x: x + SEEDED.rvs(3),
     ],
     errors.ArraySubclassError: [lambda x: x + np.ma.masked_array([1, 2, 3], [0, 1, 0])],
 }

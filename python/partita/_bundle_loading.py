@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._bundle_results import build_result
 from partita._call import Args, Kwargs
-from partita._cluster import Cluster, is_working_alone
+from partita._cluster import Cluster, check_cluster, is_working_alone
 from partita._made import make
 from partita._plan import Plan
 from partita._trace import Spec, is_tracing
@@ -149,4 +149,5 @@ def load_plan(folder: str | os.PathLike[str], cluster: Cluster | None = None) ->
 
     The plan runs on `cluster`, or by default wherever the job has its number of ranks.
     """
+    check_cluster(cluster)
     return make(LoadedPlan, os.fspath(folder), cluster)

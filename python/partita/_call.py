@@ -16,6 +16,7 @@ from partita._options import Settings
 from partita._resident import Resident
 from partita._switches import switches
 from partita._trace import Traced, inline, is_tracing, static_keys, trace
+from partita._tracebacks import shorten
 from partita._verifying import verified
 
 Args = tuple[Any, ...]
@@ -66,6 +67,7 @@ class Runner:
             inputs = binding.traced.inputs(args, kwargs)
             saves = binding.traced.save_paths(args, kwargs) if binding.traced.saved else ()
         except Exception as error:
+            shorten(error)
             cluster._native.abstain(error)
             raise
         outputs = binding.engine.run(inputs, binding.ops, saves)

@@ -12,7 +12,7 @@ from types import EllipsisType
 from typing import Any, TypeVar
 
 from partita import _native
-from partita._checks import positive
+from partita._checks import positive, unsigned
 from partita._made import Made, make
 from partita._simulated import run_ranks
 from partita.errors import PerformanceWarning
@@ -61,6 +61,7 @@ class Cluster(metaclass=Made):
         With a `seed`, ready instructions run and transfers end in a random order, for tests.
         The ranks share out the `devices`, which may be a list that says what each rank takes.
         """
+        seed = None if seed is None else unsigned("seed", seed)
         native = _native.Cluster.simulated(positive("ranks", ranks), positive("cores", cores), seed)
         return make(
             Cluster, _equip(native, devices), (Cluster.simulated, (ranks, cores, seed, devices))
@@ -139,6 +140,14 @@ class Cluster(metaclass=Made):
         if self._recipe is None:
             raise TypeError("an MPI cluster with its own communicator or devices cannot be pickled")
         return self._recipe
+
+
+def check_cluster(value: object) -> None:
+    """Refuses what `cluster=` cannot be."""
+    if not isinstance(value, Cluster | None):
+        is_path = isinstance(value, str | os.PathLike)
+        example = "Cluster.from_file(path)" if is_path else "Cluster.local(cores)"
+        raise TypeError(f"cluster must be a partita.Cluster, such as {example}, not {value!r}")
 
 
 def _selections(native: _native.Cluster, devices: Any) -> list[str | None]:

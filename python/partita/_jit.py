@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable
 from types import MethodType
-from typing import Any, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster, default_cluster
@@ -18,6 +18,7 @@ from partita._options import Options, Settings
 from partita._plan import Plan
 from partita._trace import signature
 from partita._trace.signature import positional_names
+from partita._tracebacks import shorten
 from partita.errors import PerformanceWarning
 
 #: How many plans one function keeps.
@@ -54,7 +55,11 @@ class Jitted(Runner, metaclass=Made):
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan that a call with these arguments uses. Other ranks take no part."""
-        plan = self._entry(self._cluster or default_cluster(), args, kwargs).plan
+        try:
+            plan = self._entry(self._cluster or default_cluster(), args, kwargs).plan
+        except Exception as error:
+            shorten(error)
+            raise
         plan._native.compiled()
         return plan
 
@@ -63,6 +68,13 @@ class Jitted(Runner, metaclass=Made):
         with self._changing:
             self._entries.clear()
             self._plans_made = 0
+
+    if not TYPE_CHECKING:  # A type checker would take it to give every attribute.
+
+        def __getattr__(self, name):
+            is_plans = not name.startswith("_") and name in vars(Plan)
+            hint = f"; each of its plans has one: use .plan(*args).{name}" * is_plans
+            raise AttributeError(f"a jitted function has no attribute {name!r}{hint}")
 
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         return self._entry(cluster, args, kwargs).binding
@@ -135,7 +147,7 @@ class Jitted(Runner, metaclass=Made):
 
 
 class JittedMethod:
-    """A jitted function bound to an instance."""
+    """A jitted function bound to an instance. As a method does, it shows the function's name."""
 
     __slots__ = ("__func__", "__self__")
     _joins_traces = True
@@ -153,6 +165,17 @@ class JittedMethod:
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan of this call. All instances may share it, so it takes one as first argument."""
         return self.__func__.plan(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, JittedMethod):
+            return NotImplemented
+        return self.__func__ is other.__func__ and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
 
     def __reduce__(self) -> tuple[type[JittedMethod], tuple[Jitted, object]]:
         return JittedMethod, (self.__func__, self.__self__)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import difflib
 import numbers
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
 from partita import _native, order
 from partita._checks import positive
-from partita._cluster import Cluster
+from partita._cluster import Cluster, check_cluster
 from partita._costs import CommTime, CompTime, native_commtime, native_comptime
 from partita._places import Places
 
@@ -37,7 +36,7 @@ class Options(TypedDict, total=False):
     """For arguments by name, the rank whose values count. The other ranks may pass a spec."""
     ends: int | Sequence[int | None] | None
     """The rank that alone gets the results, or a rank or `None` for each returned array."""
-    order: Iterable[order.Rule]
+    order: Iterable[order.Rule] | None
     """Keys or comparators that order each rank's instructions; see `partita.order`."""
     comptime: CompTime | None
     """The seconds that a task takes on a machine, or infinity if it cannot run there."""
@@ -45,7 +44,7 @@ class Options(TypedDict, total=False):
     """The seconds that a value takes from one machine to another, or infinity if it cannot go."""
     max_makespan: float | None
     """Refuses a plan that is predicted to take more seconds."""
-    static: int | str | Iterable[int | str]
+    static: int | str | Iterable[int | str] | None
     """The names or positions of arguments whose values are fixed while tracing."""
 
 
@@ -55,7 +54,7 @@ class Settings:
     def __init__(self, options: Options) -> None:
         _check(options)
         self.cluster = options.get("cluster")
-        static = options.get("static", ())
+        static = () if (given := options.get("static")) is None else given
         self.static = (static,) if isinstance(static, int | str) else tuple(static)
         self.given: Options = {**options, "static": self.static}
         tile, memory = options.get("tile"), options.get("memory")
@@ -76,10 +75,10 @@ class Settings:
             native_commtime(options.get("commtime")),
             options.get("max_makespan"),
         )
-        if "order" in options:
-            if not isinstance(options["order"], Iterable):
-                raise TypeError(f"order must be a list of rules, not {options['order']!r}")
-            rules = self.given["order"] = tuple(options["order"])
+        if (rules := options.get("order")) is not None:
+            if not isinstance(rules, Iterable):
+                raise TypeError(f"order must be a list of rules, not {rules!r}")
+            rules = self.given["order"] = tuple(rules)
             self.native = _native.with_order(self.native, list(map(order._for_engine, rules)))
 
 
@@ -92,10 +91,8 @@ def _check(options: Mapping[str, object]) -> None:
             raise TypeError(f"{name} must be a string, not {value!r}")
         if name == "max_makespan" and not isinstance(value, numbers.Real | None):
             raise TypeError(f"max_makespan must be a number of seconds, not {value!r}")
-        if name == "cluster" and not isinstance(value, Cluster | None):
-            is_path = isinstance(value, str | os.PathLike)
-            example = "Cluster.from_file(path)" if is_path else "Cluster.local(cores)"
-            raise TypeError(f"cluster must be a partita.Cluster, such as {example}, not {value!r}")
+        if name == "cluster":
+            check_cluster(value)
 
 
 def _instead_of(name: str) -> str:

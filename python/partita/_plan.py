@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, NoReturn, Self, Unpack
 
 from partita import _native
 from partita._bundle_saving import Saver
@@ -16,6 +16,7 @@ from partita._options import Options, Settings
 from partita._outlines import changed_array, outlines
 from partita._report import Report
 from partita._trace import signature
+from partita._tracebacks import shorten
 from partita.errors import ArgumentError
 
 #: How many signatures a plan remembers as suiting it.
@@ -178,6 +179,15 @@ class Plan(Runner, metaclass=Made):
         saver = Saver(self.__wrapped__, self._settings, self._cluster)
         saver.save(os.fspath(folder), self._first, *self._outlines)
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a plan cannot be pickled: use plan.save, or pickle the jitted function")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __repr__(self) -> str:
         name = getattr(self.__wrapped__, "__qualname__", self.__wrapped__)
         return f"<Plan of {name} on {self._cluster!r}>"
@@ -189,6 +199,10 @@ def compile(function: Callable[..., Any], /, *args: Any, **options: Unpack[Optio
     Other ranks take no part until the plan is called.
     """
     settings = Settings(options)
-    plan = make(Plan, function, settings, settings.cluster or default_cluster(), args, {})
+    try:
+        plan = make(Plan, function, settings, settings.cluster or default_cluster(), args, {})
+    except Exception as error:
+        shorten(error)
+        raise
     plan._native.compiled()
     return plan

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partita import _native
-from partita._checks import positive
+from partita._checks import check_number, positive, unsigned
 from partita._made import Made, make
 
 FilePath = str | os.PathLike[str]
@@ -101,9 +101,12 @@ def schedule(
     Raises `OSError` for a missing file, `ValueError` for a bad one, and `InfeasibleError` if no
     schedule meets the limits.
     """
-    for name, value in (("steps", steps), ("seed", seed)):
-        if value is not None and not 0 <= value < 2**64:
-            raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {value}")
+    check_number("latency", latency)
+    check_number("bandwidth", bandwidth)
+    check_number("time_limit", time_limit)
+    check_number("max_makespan", max_makespan)
+    if not isinstance(cluster, str | os.PathLike | None):
+        raise TypeError(f"cluster must be the path of a file here, not {cluster!r}")
     limits = (time_limit, steps, threads, max_makespan)
     if load is not None and (algorithm, seed, *limits) != ("auto", 0, None, None, None, None):
         raise ValueError("load makes no search, so it takes no algorithm, seed or limits")
@@ -121,8 +124,8 @@ def schedule(
         "load": load,
         "algorithm": algorithm,
         "time_limit": time_limit,
-        "steps": steps,
-        "seed": seed,
+        "steps": None if steps is None else unsigned("steps", steps),
+        "seed": unsigned("seed", seed),
         "threads": None if threads is None else positive("threads", threads),
         "max_makespan": max_makespan,
     }

@@ -19,6 +19,7 @@ import numpy as np
 from partita._native import record
 from partita._trace.array import TracedArray
 from partita._trace.inputs import NDArray
+from partita._trace.refusals import current
 
 #: The work after which two views count as overlapping, which is always safe.
 _EFFORT: Any = 100_000
@@ -92,6 +93,11 @@ def _view_caller(view: _View, slot: int, outputs: list[Any], values: list[Any]) 
     # A spec has no memory, and a result may be resident or belong to another rank.
     if isinstance(values[slot], np.ndarray) and type(outputs[view.output]) is np.ndarray:
         view.replace(view.over(values[slot], 0, outputs), outputs)
+
+
+def _freeze(view: _View, outputs: list[Any], values: list[Any]) -> None:
+    if type(outputs[view.output]) is np.ndarray:
+        outputs[view.output].flags.writeable = False
 
 
 def _share(
@@ -168,6 +174,7 @@ class Aliases:
             slot, original = callers.get(origin, (None, None))
             # A static argument is read-only in the trace alone.
             inherits = original is not None and not original._writable
+            inherits = inherits or origin in current().read_only_in_trace
             writable = array._writable or inherits
             view = _View(index, array.dtype, array.shape, array.strides, offset, writable, picked)
             if slot is None:
@@ -178,3 +185,4 @@ class Aliases:
         for views in computed.values():
             if len(views) > 1:
                 self.steps += [_sharing(group) for group in _overlapping(views) if len(group) > 1]
+            self.steps += [partial(_freeze, view) for view in views if not view.writable]

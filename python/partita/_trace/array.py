@@ -13,6 +13,7 @@ import numpy as np
 from partita import errors
 from partita._native import Value, record
 from partita._trace import selection, subscripts, table, ufuncs
+from partita._trace.classes import APPARENT_CLASS
 from partita._trace.refusals import current, is_tracing, refusal, unsupported
 
 _STATIC = "name the argument that it comes from in static="
@@ -22,6 +23,7 @@ class TracedArray(Value):
     """Has a shape and a dtype but no data. Operations on it are recorded."""
 
     __slots__ = ("__weakref__",)
+    __class__ = APPARENT_CLASS
 
     @property
     def stands_for(self) -> type:

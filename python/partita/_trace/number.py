@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from partita._trace import table
+from partita._trace.classes import APPARENT_CLASS
 from partita._trace.refusals import current, exception
 from partita._trace.selection import Selection
 from partita._trace.signature import RUNTIME_NUMBERS
@@ -49,6 +50,7 @@ class TracedNumber:
     """A float or complex number whose value may change from call to call."""
 
     __slots__ = ("_input", "_name", "_slot", "_tape")
+    __class__ = APPARENT_CLASS
 
     def __init__(self, tape: Tape, slot: int, name: str) -> None:
         self._tape, self._slot, self._name = tape, slot, name

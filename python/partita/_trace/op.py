@@ -10,6 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from partita._checks import check_number, unsigned
 from partita._made import Made, make
 from partita._native import record
 from partita._trace.containers import leaves, map_leaves
@@ -49,11 +50,14 @@ class Op(metaclass=Made):
         self._function, self._cost = function, cost
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._result = result if callable(result) else self._checked(result)
-        self._ranks = (
-            None if ranks is None else sorted({ranks} if isinstance(ranks, int) else set(ranks))
-        )
-        if self._ranks is not None and min(self._ranks, default=-1) < 0:
-            raise ValueError(f"ranks= must name at least one rank, and none below 0: {ranks!r}")
+        if not callable(cost):
+            check_number("cost", cost)
+        self._ranks = None
+        if ranks is not None:
+            listed = ranks if isinstance(ranks, Iterable) else [ranks]
+            self._ranks = sorted({unsigned("a rank in ranks=", rank) for rank in listed})
+            if not self._ranks:
+                raise ValueError("ranks= must name at least one rank")
 
     def _checked(self, result: Any) -> Any:
         if not all(leaf is None or type(leaf) is Spec for leaf in leaves(result)):

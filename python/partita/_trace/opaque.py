@@ -4,15 +4,26 @@ import array
 import contextlib
 import io
 import operator
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 
 from partita._trace.bytecode import nested
 from partita._trace.origins import UserCode
+from partita._trace.proxies import fields, is_plain_class
+from partita._trace.refusals import random_refusal
 from partita._trace.tape import PLAIN, Tape
 
 _COLLECTIONS = (list, tuple, set)
@@ -23,24 +34,45 @@ _SETTINGS = (*_COLLECTIONS, Mapping, np.ndarray, np.generic, ModuleType, SimpleN
 _CONSTANT = ("numpy", "scipy", "math", "cmath", "partita")
 
 
-def _holds_data(value: Any, is_users: Callable[[type], bool]) -> bool:
-    """Whether an object's attributes are worth watching, unlike a logger's or a lock's."""
-    if isinstance(value, type | ModuleType) or not isinstance(
-        getattr(value, "__dict__", None), dict
-    ):
-        return False
-    return is_users(type(value)) or any(isinstance(x, np.ndarray) for x in vars(value).values())
+def _watched_fields(value: Any, is_users: Callable[[type], bool]) -> dict[str, Any]:
+    """An object's attributes if they are worth watching, unlike a logger's or a lock's."""
+    if isinstance(value, type | ModuleType):
+        return {}
+    # SciPy's splines and distributions keep their arrays in slots, or in objects of their own.
+    if type(value).__module__.startswith("scipy.") and is_plain_class(type(value)):
+        return fields(value)
+    found = getattr(value, "__dict__", None)
+    if not isinstance(found, dict):
+        return {}
+    holds_data = is_users(type(value)) or any(isinstance(x, np.ndarray) for x in found.values())
+    return found if holds_data else {}
 
 
-def _snapshot(value: Any, is_users: Callable[[type], bool], depth: int = _DEPTH) -> list[Any]:
-    """The data in an object, as a list that changes when it does."""
+def _generator_state(value: Any) -> bytes | None:
+    """The state of a generator of random numbers. The global one's is watched elsewhere."""
+    module = sys.modules.get("numpy.random")
+    if module is None or value is module.mtrand._rand:
+        return None
+    return pickle.dumps(value) if isinstance(value, module.Generator | module.RandomState) else None
+
+
+def _snapshot(
+    value: Any,
+    is_users: Callable[[type], bool],
+    generators: list[Any] | None = None,
+    depth: int = _DEPTH,
+) -> list[Any]:
+    """The data in an object, as a list that changes when it does.
+
+    Generators of random numbers are no part of it, but are added to `generators`.
+    """
     if type(value) in PLAIN:
         return [repr(value)]
     if hasattr(type(value), "__array__") and type(value).__module__.startswith("partita._trace"):
         # A traced array that the function left in the object has no data.
         return [id(value)]
     if isinstance(value, np.ndarray) and value.dtype == object:
-        return [value.shape, _snapshot(list(value.flat), is_users, depth)]
+        return [value.shape, _snapshot(list(value.flat), is_users, generators, depth)]
     if isinstance(value, np.ndarray | np.generic | array.array | bytearray | memoryview):
         return [np.shape(value), np.asarray(value).dtype, np.asarray(value).tobytes()]
     if depth == 0:
@@ -52,9 +84,11 @@ def _snapshot(value: Any, is_users: Callable[[type], bool], depth: int = _DEPTH)
         parts += value
     elif hasattr(type(value), "__array__"):
         parts.append(np.asarray(value))
-    if _holds_data(value, is_users):
-        parts.append(vars(value))
-    return [_snapshot(part, is_users, depth - 1) for part in parts]
+    if watched := _watched_fields(value, is_users):
+        parts.append(watched)
+    if generators is not None and (state := _generator_state(value)) is not None:
+        generators.append((value, state))
+    return [_snapshot(part, is_users, generators, depth - 1) for part in parts]
 
 
 def _never(value: object, expected: object) -> bool:
@@ -72,6 +106,7 @@ class Watcher:
         self._tape, self._user = tape, user
         self._seen: set[int] = set()
         self._snapshots: list[tuple[int, list[Any], str]] = []
+        self._generators: list[tuple[Any, bytes]] = []
         self._modules: set[ModuleType] = set()
         self._attributes: dict[ModuleType, dict[str, Any]] = {}
 
@@ -94,14 +129,19 @@ class Watcher:
             return
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _CONSTANT:
             self._modules.add(value)
-        before = _snapshot(value, is_users)
+        before = _snapshot(value, is_users, self._generators)
         if before or isinstance(value, (Mapping, *_COLLECTIONS)):
             tape.guard(slot, lambda now, before: _snapshot(now, is_users) == before, before, name)
             self._snapshots.append((slot, before, name))
         self.guard_code(value)
+        if type(value) is MappingProxyType:  # The functions of a `functools.singledispatch`.
+            for item in value.values():
+                self.guard_code(item)
 
     def guard_changed(self) -> None:
         """No call can repeat a change to such an object, even if it is as before again."""
+        if any(_generator_state(generator) != state for generator, state in self._generators):
+            raise random_refusal()
         for slot, before, name in self._snapshots:
             if _snapshot(self._tape.values[slot], self._user.owns_class) != before:
                 self._tape.guard(slot, _never, None, name)

@@ -25,6 +25,11 @@ def with_leading_axes(value: Any, ndim: int) -> Any:
     return a if a.ndim >= ndim else a[(None,) * (ndim - a.ndim)]
 
 
+def c_or_fortran(a: Any) -> str:
+    """The order that NumPy gives a resized copy of `a`."""
+    return "F" if a.flags.f_contiguous and not a.flags.c_contiguous else "C"
+
+
 def flattened_over(a: Any, axis: Any, keepdims: bool) -> tuple[Any, list[int]]:
     """`a` with the axes of a reduction merged into its last, and the shape of that reduction."""
     axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)

@@ -12,7 +12,7 @@ from partita._trace import proxies
 from partita._trace.array import TracedArray, to_python
 from partita._trace.length import watched_range
 from partita._trace.number import TracedNumber, is_host_number, on_host
-from partita._trace.refusals import active
+from partita._trace.refusals import active, reading_refusal
 from partita._trace.session import is_traced
 
 
@@ -47,6 +47,12 @@ def _isinstance(value: Any, kinds: Any, /) -> bool:
 
 def _hasattr(value: Any, name: str, /) -> bool:
     return hasattr(value.stands_for if is_traced(value) else value, name)
+
+
+def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+    if "r" in mode and active.session is not None:
+        raise reading_refusal()
+    return open(file, mode, *args, **kwargs)
 
 
 def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -100,6 +106,7 @@ CALLED: dict[str, Callable[..., Any]] = {
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hasattr": _hasattr,
     "isinstance": _isinstance,
+    "open": _open,
     "super": _Super,
     "min": _extreme(min, operator.lt),
     "max": _extreme(max, operator.gt),

@@ -64,10 +64,10 @@ def refusal(kind: type[errors.TraceError], message: str) -> errors.TraceError:
     return error
 
 
-def unsupported(what: str) -> errors.TraceError:
+def unsupported(what: str, instead: str = "") -> errors.TraceError:
     return refusal(
         errors.UnsupportedOperationError,
-        f"{what} is not supported on traced arrays; "
+        f"{what} is not supported on traced arrays; {instead and f'use {instead}, '}"
         "call it outside the jitted function, or wrap it with partita.op",
     )
 
@@ -77,6 +77,14 @@ def random_refusal() -> errors.TraceError:
         errors.RandomWhileTracingError,
         "random numbers drawn while tracing would be the same on every call; "
         "draw them outside the jitted function and pass them as an argument",
+    )
+
+
+def reading_refusal() -> errors.TraceError:
+    return refusal(
+        errors.UnsupportedOperationError,
+        "a file read while tracing would not be read again; use partita.load, or read it outside "
+        "the jitted function and pass what it holds as an argument",
     )
 
 

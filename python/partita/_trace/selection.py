@@ -10,6 +10,7 @@ import numpy as np
 
 from partita._native import Value, record
 from partita._trace import table, ufuncs
+from partita._trace.classes import APPARENT_CLASS
 from partita._trace.containers import map_leaves
 from partita._trace.refusals import current
 
@@ -30,6 +31,7 @@ class Selection:
     """
 
     stands_for = np.ndarray
+    __class__ = APPARENT_CLASS
 
     def __init__(self, full: Any, mask: Any, trailing: int) -> None:
         #: Has the mask's axes where the selection has its one, and `trailing` more after them.

@@ -61,6 +61,8 @@ class Session:
         self.refusal: errors.TraceError | None = None
         self.max_nodes = max_nodes()
         self.open_loops: list[OpenLoop] = []
+        #: The memory of the copies that stand for real, writable arrays.
+        self.read_only_in_trace: set[int] = set()
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
         self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
         self._root: FrameType | None = None
@@ -127,8 +129,12 @@ class Session:
         fresh = record("copy", self._constants[key], "C")
         if not array.flags.c_contiguous:
             fresh = record("with_strides", fresh, array.strides)
+        if not isinstance(value, np.ndarray):
+            return fresh
         # A write would not reach the real array.
-        return record("read_only", fresh) if isinstance(value, np.ndarray) else fresh
+        if value.flags.writeable:
+            self.read_only_in_trace.add(record("address", fresh)[0])
+        return record("read_only", fresh)
 
     def as_array(self, value: Any) -> TracedArray:
         """As `numpy.asarray`."""

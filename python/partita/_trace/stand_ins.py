@@ -5,6 +5,7 @@ code sees any change.
 """
 
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -19,7 +20,14 @@ from partita._trace import bytecode, python_math, table
 from partita._trace.array import TracedArray
 from partita._trace.containers import leaves, map_leaves
 from partita._trace.number import TracedNumber, on_host
-from partita._trace.refusals import current, is_tracing, random_refusal, refusal, unsupported
+from partita._trace.refusals import (
+    current,
+    is_tracing,
+    random_refusal,
+    reading_refusal,
+    refusal,
+    unsupported,
+)
 from partita._trace.selection import Selection
 from partita._trace.session import holds_traced
 from partita._trace.tape import PLAIN
@@ -29,7 +37,7 @@ _kept: dict[int, tuple[Any, Any]] = {}
 
 _LIBRARIES = ("numpy", "scipy", "math", "random")
 _SEQUENCES = (list, tuple, range)
-_FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile)
+_FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex)
 _GRIDS = (np.mgrid, np.ogrid, np.r_, np.c_)
 
 
@@ -184,6 +192,9 @@ class _Random:
             raise AttributeError(name)
         return self
 
+    def __repr__(self) -> str:
+        return "a random generator, from which a jitted function may not draw,"
+
 
 class _Grid:
     """Stands for an object that makes arrays from a subscript, such as `np.mgrid`."""
@@ -199,6 +210,9 @@ class _Grid:
 
 def _function(function: Callable[..., Any]) -> Callable[..., Any]:
     entry = table.lookup(function)
+    reads_file = function in _FILE_READERS or (
+        _home(function).startswith("scipy.io.") and re.search("load|read", function.__name__)
+    )
 
     @functools.wraps(function, updated=())
     def stand_in(*args: Any, **kwargs: Any) -> Any:
@@ -206,12 +220,8 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         if function in (np.shares_memory, np.may_share_memory):
             raise unsupported(f"numpy.{function.__name__}")
-        if function in _FILE_READERS:
-            raise refusal(
-                errors.UnsupportedOperationError,
-                "a file read while tracing would not be read again; use partita.load, or pass its "
-                "array as an argument",
-            )
+        if reads_file:
+            raise reading_refusal()
         for argument in args:
             if isinstance(argument, Selection):
                 return argument.__array_function__(function, (Selection,), args, kwargs)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from partita import errors
 from partita._trace import refusals
 
@@ -106,8 +108,18 @@ def _refusal(function: Callable[..., Any], problem: str) -> errors.TraceError:
     name = getattr(function, "__name__", repr(function))
     if name.partition("_")[0] == "unique" or name in _DYNAMIC_SHAPES:
         return dynamic_shape(name)
-    owner = getattr(function, "__module__", None) or "numpy.ndarray"
-    return refusals.unsupported(f"{owner}.{name}{problem}")
+    full = _public_name(function, name)
+    twin = full.replace("scipy.", "numpy.", 1)
+    return refusals.unsupported(full + problem, twin if twin != full and twin in FUNCTIONS else "")
+
+
+def _public_name(function: Callable[..., Any], name: str) -> str:
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{_public_name(owner, owner.__name__)}.{name}"
+    if getattr(sys.modules.get("scipy.special"), name, None) is function:
+        return f"scipy.special.{name}"
+    module = getattr(function, "__module__", None)
+    return f"{module.partition('._')[0]}.{name}" if module else name
 
 
 def dynamic_shape(what: str) -> errors.TraceError:

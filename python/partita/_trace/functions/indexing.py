@@ -1,5 +1,7 @@
 """Functions that index by arrays of integers."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,36 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 @implements("numpy.flatnonzero")
 def flatnonzero(a: Any) -> Any:
     return nonzero(as_array(a).ravel())[0]
+
+
+@implements("numpy.ix_")
+def ix_(*args: Any) -> tuple[Any, ...]:
+    is_empty = [isinstance(line, list | tuple | range) and not line for line in args]
+    lines = [
+        as_array(np.empty(0, np.intp) if e else x) for x, e in zip(args, is_empty, strict=True)
+    ]
+    if any(line.ndim != 1 for line in lines):
+        raise ValueError("Cross index must be 1 dimensional")
+    lines = [as_array(flatnonzero(line)) if line.dtype == bool else line for line in lines]
+    return tuple(
+        line[(*[None] * axis, slice(None), *[None] * (len(lines) - 1 - axis))]
+        for axis, line in enumerate(lines)
+    )
+
+
+@implements("numpy.unravel_index")
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
+    if order not in ("C", "F"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    flat = as_array(indices).astype(np.intp, order="C", casting="same_kind")
+    lengths = [operator.index(length) for length in (shape if np.iterable(shape) else [shape])]
+    size = math.prod(lengths)
+    message = f"an index is out of bounds for array with size {size}"
+    record("check", (flat < 0) | (flat >= size), message)
+    return tuple(
+        flat // math.prod(lengths[axis + 1 :] if order == "C" else lengths[:axis]) % length
+        for axis, length in enumerate(lengths)
+    )
 
 
 def _of_shape(function: Any) -> None:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
 from partita._trace.functions.shapes import concatenate
-from partita._trace.operands import along, as_array, with_leading_axes
+from partita._trace.operands import along, as_array, c_or_fortran, with_leading_axes
 from partita._trace.refusals import current, unsupported
 from partita._trace.table import implements
 from partita._trace.ufuncs import store_exact
@@ -90,7 +90,7 @@ def block(arrays: Any) -> Any:
             return with_leading_axes(item, ndim)
         return concatenate([join(inner, axis + 1) for inner in item], axis)
 
-    return join(arrays, -depth).copy()
+    return join(arrays, -depth).copy("K")
 
 
 def _enter_joiner(name: str, widen: Callable[[Any], Any], axis: int) -> None:
@@ -126,7 +126,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
         "broadcast_to", added, (*a.shape[:axis], added.shape[axis], *a.shape[axis + 1 :])
     )
     before, after = along(a, axis, slice(obj)), along(a, axis, slice(obj, None))
-    return concatenate((before, added, after), axis)
+    return concatenate((before, added, after), axis).copy(c_or_fortran(a))
 
 
 @implements("numpy.array_split")

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from partita._native import record
 from partita._trace.functions.shapes import concatenate
-from partita._trace.operands import along, as_array
+from partita._trace.operands import along, as_array, c_or_fortran
 from partita._trace.refusals import current
 from partita._trace.table import dynamic_shape, implements
 
@@ -46,10 +46,13 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 @implements("numpy.delete")
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
-    a, axis = _lines(arr, axis)
-    return _at_fixed_positions(
-        a, axis, np.delete(np.arange(a.shape[axis]), _fixed(obj, "np.delete"))
-    )
+    (a, axis), obj = _lines(arr, axis), _fixed(obj, "np.delete")
+    kept = _at_fixed_positions(a, axis, np.delete(np.arange(a.shape[axis]), obj))
+    if isinstance(obj, slice) or (np.size(obj) == 1 and np.asarray(obj).dtype.kind in "iu"):
+        return kept.copy(c_or_fortran(a))
+    # NumPy indexes by a mask here, which puts that axis outermost in memory.
+    order = sorted(range(a.ndim), key=lambda other: (other != axis, -abs(a.strides[other])))
+    return kept.transpose(order).copy().transpose(np.argsort(order).tolist())
 
 
 @implements("numpy.sort")
@@ -69,7 +72,8 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 
 @implements("numpy.searchsorted", method=True)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    return record("searchsorted", a if sorter is None else as_array(a).take(sorter), v, side)
+    ascending = a if sorter is None else as_array(a).take(sorter)
+    return record("searchsorted", ascending, v, side).copy()
 
 
 @implements("numpy.digitize")
@@ -96,4 +100,4 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     line = np.where(np.isnan(line), np.where(f0 == f1, f0, slope * (x - x1) + f1), line)
     inside = np.where((x == x0) | (len(xp) == 1), f0, np.where(np.isnan(x), x, line))
     inside = np.where(x < xp[0], fp[0] if left is None else left, inside)
-    return np.where(x > xp[-1], fp[-1] if right is None else right, inside)[()]
+    return np.where(x > xp[-1], fp[-1] if right is None else right, inside).copy()[()]

@@ -197,4 +197,4 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         raise TypeError("invalid entry in condlist: should be boolean ndarray")
     last = record("astype", default, record("result_type", [*choicelist, default]))
     cases = reversed(list(zip(condlist, choicelist, strict=True)))
-    return functools.reduce(lambda rest, case: record("select", *case, rest), cases, last)
+    return functools.reduce(lambda rest, case: record("select", *case, rest), cases, last).copy()
