@@ -1,7 +1,7 @@
 //! Boolean masks, wherever the number of selected elements does not decide a shape.
 
 use partita_base::{DType, Failure, ReduceOp, Shape};
-use partita_ir::{Op, Tensor, ValueId};
+use partita_ir::{Tensor, ValueId};
 use rustc_hash::FxHashSet;
 
 use crate::error::ensure;
@@ -108,7 +108,7 @@ impl Array {
             }
             let (first, second) = (graph.producer(a), graph.producer(b));
             let same_result = a.0 - first.result().0 == b.0 - second.result().0;
-            let same_op = first.op == second.op && !matches!(first.op, Op::Host(_));
+            let same_op = first.op == second.op && !first.op.is_opaque();
             if !(same_op && same_result && first.args.len() == second.args.len()) {
                 return Ok(false);
             }

@@ -184,7 +184,9 @@ impl Array {
         ensure!(over.count(self)? > 0, Value, "attempt to get {} of an empty sequence", op.name());
         let rows = match (&over.axes, &axes[..]) {
             (Some(_), &[axis]) => self.moveaxis(&[axis as isize], &[-1])?,
-            (Some(_), [_, _, ..]) => return Err(error!(Type, "{} takes one axis", op.name())),
+            (Some(given), _) if given.len() != 1 => {
+                return Err(error!(Type, "{} takes one axis", op.name()));
+            }
             _ => self.reshape_to(&[self.size()])?,
         };
         let found = self.tracer().emit(op, &[&rows])?;

@@ -72,3 +72,27 @@ fn views_of_views_are_one_node_and_nodes_keep_the_callers_line() -> Result<()> {
     assert_eq!((&*source.file, source.line), (file!(), line));
     Ok(())
 }
+
+#[test]
+fn the_states_of_two_loops_differ_though_they_start_alike() -> Result<()> {
+    let tracer = Tracer::new();
+    let x = tracer.input(DType::F64, &[4])?;
+    let outer = |[a]: [Array; 1]| {
+        let inner = |[b]: [Array; 1]| {
+            assert!(a.gt(0)?.is_same_computation(&a.gt(0)?)?);
+            assert!(!a.gt(0)?.is_same_computation(&b.gt(0)?)?);
+            Ok([(-b)?])
+        };
+        tracer.repeat(3, inner, [x.clone()])
+    };
+    tracer.repeat(3, outer, [x.clone()]).map(drop)
+}
+
+#[test]
+fn argmax_takes_one_axis_or_all() {
+    for axes in [&[][..], &[0, 1]] {
+        assert_eq!(run(|x| x.argmax(&Over::axes(axes))).unwrap_err().kind, ErrorKind::Type);
+    }
+    assert_eq!(run(|x| x.argmax(&Over::axis(1))).unwrap(), [2.0, 2.0]);
+    assert_eq!(run(|x| x.argmax(&Over::all())).unwrap(), [5.0]);
+}
