@@ -15,7 +15,7 @@ pub fn read_and_use(bytes: &[u8]) {
 }
 
 pub fn use_problem(problem: &Problem) {
-    if problem.tasks() + problem.edges() + problem.machines().len() > 60 {
+    if problem.task_count() + problem.edge_count() + problem.machines().len() > 60 {
         return;
     }
     let Ok(schedule) = heft(problem) else { return };

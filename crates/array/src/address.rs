@@ -25,6 +25,7 @@ pub struct Pick {
 
 impl Array {
     /// With [`Array::strides`], this says which memory NumPy's array would see.
+    #[doc(hidden)]
     pub fn address(&self) -> Result<Address> {
         let mut state = self.tracer().state();
         state.ensure_open()?;

@@ -88,6 +88,7 @@ impl Array {
     }
 
     /// Whether it stands for an array or for a scalar.
+    #[doc(hidden)]
     pub fn form(&self) -> Form {
         self.form
     }
@@ -103,6 +104,7 @@ impl Array {
     }
 
     /// The same array, standing for one that lies in memory with these byte strides.
+    #[doc(hidden)]
     pub fn with_strides(self, strides: &[isize]) -> Result<Array> {
         ensure!(strides.len() == self.ndim(), Value, "there must be one stride for each axis");
         Ok(Array { strides: strides.into(), ..self })
@@ -123,6 +125,7 @@ impl Array {
     }
 
     /// A copy of the only element, in the given form.
+    #[doc(hidden)]
     pub fn item(&self, form: Form) -> Result<Array> {
         ensure!(self.size() == 1, Value, "can only convert an array of size 1 to a Python scalar");
         let element = self.reshape_to(&[])?;
@@ -154,6 +157,7 @@ impl Array {
     }
 
     /// NumPy's `real` or `imag`: a view, except for the read-only zeros that a real array gives.
+    #[doc(hidden)]
     pub fn part(&self, imaginary: bool) -> Result<Array> {
         match (self.dtype.is_complex(), imaginary) {
             (true, _) => {
@@ -169,6 +173,7 @@ impl Array {
     }
 
     /// This array, or for a scalar a new array that holds it, since nothing aliases a scalar.
+    #[doc(hidden)]
     pub fn as_array(&self) -> Result<Array> {
         if self.form == Form::Array { Ok(self.clone()) } else { self.copy() }
     }
@@ -238,20 +243,15 @@ impl Array {
     }
 
     /// The smallest box of this array that holds every write made to its memory.
+    #[doc(hidden)]
     pub fn written(&self) -> Result<Option<Region>> {
         let state = self.tracer.state();
         state.ensure_open()?;
         Ok(state.written(self.storage).and_then(|region| self.map.preimage(region)))
     }
 
-    /// The view of one box.
-    pub fn window(&self, region: &Region) -> Result<Array> {
-        let map = IndexMap::window(region);
-        ensure!(map.fits(&Region::whole(self.shape())), Index, "{region} lies outside {self:?}");
-        Ok(self.view(&map))
-    }
-
     /// A number that two arrays of one trace share exactly when they are views of one allocation.
+    #[doc(hidden)]
     pub fn allocation(&self) -> Result<usize> {
         let state = self.tracer.state();
         state.ensure_open()?;

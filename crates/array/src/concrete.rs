@@ -98,6 +98,7 @@ impl State {
     }
 }
 
+#[doc(hidden)]
 impl Tracer {
     /// Lets [`Array::evaluate`] use these elements for an input. The graph is then right only for
     /// calls that pass them.
@@ -111,6 +112,7 @@ impl Tracer {
     }
 }
 
+#[doc(hidden)]
 impl Array {
     /// Whether the elements depend on no input.
     pub fn is_constant(&self) -> Result<bool> {

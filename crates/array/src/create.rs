@@ -10,6 +10,7 @@ use crate::{Array, Operand, Order, Result, Tracer, at};
 
 impl Tracer {
     /// One typed element.
+    #[doc(hidden)]
     pub fn scalar(&self, scalar: Scalar) -> Result<Array> {
         let mut state = self.state();
         let value = state.scalar(scalar)?;

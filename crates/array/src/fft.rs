@@ -5,7 +5,7 @@ use partita_ir::Op;
 
 use crate::axes::resolve_axis;
 use crate::error::ensure;
-use crate::{Array, Order, Padding, Result, promote};
+use crate::{Array, Order, Padding, Result, promote_types};
 
 /// Which direction of a transform divides by its length: NumPy's `norm`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +39,7 @@ fn ensure_points(len: usize) -> Result<()> {
 impl Array {
     /// As complex numbers, with an axis cut to `len` or filled up with zeros.
     fn complex_points(&self, axis: usize, len: usize) -> Result<Array> {
-        let x = self.span(axis, 0, len)?.cast(promote(self.mean_type(), DType::C64))?;
+        let x = self.span(axis, 0, len)?.cast(promote_types(self.mean_type(), DType::C64))?;
         let zeros = Padding::Constant(Box::new([0.into(), 0.into()]));
         x.pad(axis as isize, [0, len - x.shape()[axis]], &zeros)
     }

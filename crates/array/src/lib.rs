@@ -12,7 +12,7 @@
 //! let smoothed = 0.5 * &(u.get(at![..-2])? + u.get(at![2..])?)?;
 //! u.set(at![1..-1], smoothed?)?;
 //! let graph = tracer.finish(&[u])?;
-//! assert_eq!(graph.shape(graph.outputs[0]), [100]);
+//! assert!(graph.to_string().contains("float64[100]"));
 //! # Ok::<(), partita_array::Error>(())
 //! ```
 
@@ -53,22 +53,30 @@ mod ufunc;
 mod views;
 mod windows;
 
-pub use address::{Address, Pick};
-pub use array::{Array, Form};
+pub use partita_base::{Kind, ReduceOp, Triangle};
+
+pub use array::Array;
 use axes::broadcast_shapes;
 pub use error::{Error, ErrorKind, Result};
 pub use factor::{LeastSquares, Svd};
 pub use fft::Scaling;
 pub use index::Index;
 pub use layout::Order;
-pub use mask::Masked;
 pub use message::Request;
 pub use norm::Norm;
 pub use operand::{Number, Operand};
-pub use overlap::Placed;
-pub use promote::{Casting, promote, result_type};
+pub use promote::{Casting, promote_types, result_type};
 pub use rearrange::Padding;
 pub use reduce::Over;
 pub use sort::Side;
 pub use tracer::{MAX_NODES, Tracer};
 pub use ufunc::Ufunc;
+
+// For bindings, whose callers' arrays have strides and aliases of their own.
+#[doc(hidden)]
+pub use {
+    address::{Address, Pick},
+    array::Form,
+    mask::Masked,
+    overlap::Placed,
+};

@@ -4,11 +4,11 @@ use partita_base::{DType, Shape};
 use partita_ir::{Linalg, Op};
 
 use crate::error::{ensure, tuple};
-use crate::{Array, Result, broadcast_shapes, promote};
+use crate::{Array, Result, broadcast_shapes, promote_types};
 
 /// The type in which `numpy.linalg` works on these arrays. It takes integers as `float64`.
 pub(crate) fn linalg_type(arrays: &[&Array]) -> DType {
-    arrays.iter().map(|array| array.mean_type()).fold(DType::F32, promote)
+    arrays.iter().map(|array| array.mean_type()).fold(DType::F32, promote_types)
 }
 
 /// Two stacks of matrices, converted to `dtype` and broadcast to common batch axes.
@@ -60,7 +60,7 @@ impl Array {
             tuple(self.shape()),
             tuple(other.shape())
         );
-        let [a, b] = common_batch(&a, &b, promote(a.dtype(), b.dtype()))?;
+        let [a, b] = common_batch(&a, &b, promote_types(a.dtype(), b.dtype()))?;
         let product = self.tracer().emit(Op::MatMul, &[&a, &b])?;
         let added = [(self, -2), (other, -1)].into_iter().filter(|(x, _)| x.ndim() == 1);
         let added: Vec<isize> = added.map(|(_, axis)| axis).collect();

@@ -52,6 +52,7 @@ impl Tracer {
 
     /// Begins a loop's body, and gives the state as a round finds it. `control` is a number of
     /// rounds, or a bool that says whether there is a first one.
+    #[doc(hidden)]
     pub fn enter_loop(&self, control: &Array, state: &[Array]) -> Result<Vec<Array>> {
         let inside = self.mark(LoopMark::Enter, control, state)?;
         let mut trace = self.state();
@@ -67,6 +68,7 @@ impl Tracer {
 
     /// Ends the innermost loop's body with the state for the next round, and gives the last state.
     /// A bool `control` says whether there is another round.
+    #[doc(hidden)]
     pub fn leave_loop(&self, control: &Array, next: &[Array]) -> Result<Vec<Array>> {
         let open = self.state().loops.pop().ok_or_else(|| error!(Value, "no loop is open"))?;
         let (given, wanted) = (next.len(), open.state.len());

@@ -60,6 +60,7 @@ impl Masked {
 
 impl Array {
     /// What `key` addresses, if its only array is a mask.
+    #[doc(hidden)]
     pub fn masked(&self, key: &[Index]) -> Result<Option<Masked>> {
         let Addressed { view, arrays, position } = self.addressed(&settle(key)?)?;
         let [(_, mask)] = &arrays[..] else { return Ok(None) };
@@ -97,6 +98,7 @@ impl Array {
     }
 
     /// Whether the same steps computed both arrays, so that they are sure to be equal.
+    #[doc(hidden)]
     pub fn is_same_computation(&self, other: &Array) -> Result<bool> {
         self.tracer().ensure_owns(other)?;
         let mut pending = vec![(self.read()?, other.read()?)];

@@ -15,11 +15,6 @@ pub struct Request {
 }
 
 impl Request {
-    /// The peer, tag and type of its message.
-    pub fn envelope(&self) -> &Envelope {
-        &self.envelope
-    }
-
     /// What was received; for a send, a token: a bool that is true once the message has gone.
     #[track_caller]
     pub fn wait(self) -> Result<Array> {
@@ -30,11 +25,13 @@ impl Request {
     }
 
     /// The request as an array that must not be read, for bindings that only hold arrays.
+    #[doc(hidden)]
     pub fn into_handle(self) -> Array {
         self.handle
     }
 
     /// The inverse of [`Request::into_handle`].
+    #[doc(hidden)]
     pub fn from_handle(handle: Array) -> Result<Request> {
         let value = handle.read()?;
         let op = handle.tracer().state().graph.producer(value).op.clone();

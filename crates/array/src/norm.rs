@@ -6,6 +6,7 @@ use crate::{Array, Over, Result};
 
 /// NumPy's `ord`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Norm {
     /// The root of the sum of squares, over any number of axes.
     Euclidean,

@@ -14,6 +14,7 @@ pub enum Number {
     /// An `int`.
     Int(i128),
     /// An integer beyond `i128`, rounded.
+    #[doc(hidden)]
     HugeInt(f64),
     /// A `float`.
     Float(f64),
@@ -76,7 +77,7 @@ impl Operand {
     }
 
     /// The length of each axis. A number has none.
-    pub fn shape(&self) -> &[usize] {
+    pub(crate) fn shape(&self) -> &[usize] {
         match self {
             Operand::Array(array) => array.shape(),
             Operand::Number(_) => &[],
@@ -91,6 +92,7 @@ impl Operand {
     }
 
     /// The operand as an array of `dtype`. A weak integer must lie in that type's range.
+    #[doc(hidden)]
     pub fn to_array(&self, tracer: &Tracer, dtype: DType) -> Result<Array> {
         let array = match self {
             Operand::Number(number) => return tracer.scalar(number.to_scalar(dtype)?),

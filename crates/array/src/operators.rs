@@ -18,7 +18,7 @@ macro_rules! binary_operators {
 
             #[track_caller]
             fn $method(self, right: Right) -> Result<Array> {
-                self.apply_with(Ufunc::Binary(BinaryFn::$func), right.into())
+                self.apply_with(Ufunc::Binary(BinaryFn::$func), right)
             }
         }
 

@@ -60,6 +60,7 @@ fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
 
 impl Tracer {
     /// Declares that these whole inputs overlap. If some have been written to, they come last.
+    #[doc(hidden)]
     pub fn share_memory(&self, members: Vec<Placed>) -> Result<()> {
         let mut written = false;
         for (member, _) in &members {

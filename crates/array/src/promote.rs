@@ -23,7 +23,7 @@ impl Casting {
     pub fn allows(self, from: DType, to: DType) -> bool {
         match self {
             Casting::No => from == to,
-            Casting::Safe => promote(from, to) == to,
+            Casting::Safe => promote_types(from, to) == to,
             Casting::SameKind => from.kind() <= to.kind(),
             Casting::Unsafe => true,
         }
@@ -57,7 +57,7 @@ pub(crate) fn widest(dtype: DType) -> DType {
 }
 
 /// The smallest type to which both convert safely.
-pub fn promote(a: DType, b: DType) -> DType {
+pub fn promote_types(a: DType, b: DType) -> DType {
     let (low, high) = if (a.kind(), a.size()) <= (b.kind(), b.size()) { (a, b) } else { (b, a) };
     let fits_f32 = low.size() <= 2 || low == DType::F32;
     match (low.kind(), high) {
@@ -80,7 +80,7 @@ pub fn result_type(operands: &[Operand]) -> DType {
     let of = |weak: bool| {
         let chosen = || operands.iter().filter(move |x| x.is_weak() == weak).map(Operand::dtype);
         // Starting from the highest kind keeps int16, uint16 and float32 in float32.
-        chosen().max_by_key(|dtype| dtype.kind()).map(|first| chosen().fold(first, promote))
+        chosen().max_by_key(|dtype| dtype.kind()).map(|first| chosen().fold(first, promote_types))
     };
     let level = |dtype: DType| if dtype.is_integer() { Kind::Signed } else { dtype.kind() };
     match (of(false), of(true)) {

@@ -11,6 +11,7 @@ use crate::{Array, Index, Operand, Order, Over, Result, Ufunc, result_type};
 
 /// What fills the margins of a padded axis.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Padding {
     /// One value before the elements, and one after.
     Constant(Box<[Operand; 2]>),
@@ -206,7 +207,7 @@ impl Array {
         let mut x = self.clone();
         for len in (1..=self.shape()[axis]).rev().take(times) {
             let earlier = x.span(axis, 0, len - 1)?;
-            x = x.span(axis, 1, len)?.apply_with(Ufunc::Binary(func), earlier.into())?;
+            x = x.span(axis, 1, len)?.apply_with(Ufunc::Binary(func), earlier)?;
         }
         Ok(x)
     }

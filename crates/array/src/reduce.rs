@@ -50,7 +50,7 @@ impl Over {
     }
 
     /// How many elements of `array` go into each element of the result.
-    pub fn count(&self, array: &Array) -> Result<usize> {
+    pub(crate) fn count(&self, array: &Array) -> Result<usize> {
         Ok(self.resolve(array.ndim())?.iter().map(|&axis| array.shape()[axis]).product())
     }
 }
@@ -213,6 +213,7 @@ impl Array {
     }
 
     /// `op` of this array and `other`, which is converted to this array's type.
+    #[doc(hidden)]
     pub fn combine(&self, op: ReduceOp, other: &crate::Operand) -> Result<Array> {
         let other = other.to_array(self.tracer(), self.dtype())?;
         self.tracer().map(Func::Binary(op.combine()), &[self, &other])

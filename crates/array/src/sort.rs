@@ -4,7 +4,7 @@ use partita_base::DType;
 use partita_ir::Op;
 
 use crate::error::ensure;
-use crate::{Array, Order, Over, Result, promote};
+use crate::{Array, Order, Over, Result, promote_types};
 
 /// Up to this length, comparing with every element beats a binary search, which does not fuse.
 const LINEAR_SEARCH_LEN: usize = 32;
@@ -53,7 +53,7 @@ impl Array {
     pub fn searchsorted(&self, values: &Array, side: Side) -> Result<Array> {
         self.tracer().note_caller();
         ensure!(self.ndim() == 1, Value, "searchsorted needs a one-dimensional array");
-        let dtype = promote(self.dtype(), values.dtype());
+        let dtype = promote_types(self.dtype(), values.dtype());
         let (sorted, values) = (self.cast(dtype)?, values.cast(dtype)?);
         let is_passed = |element: &Array, value: &Array| match side {
             Side::Left => precedes(element, value),

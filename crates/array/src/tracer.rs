@@ -123,6 +123,7 @@ impl Tracer {
     }
 
     /// How many nodes have been recorded, not counting numbers, of which each is recorded once.
+    #[doc(hidden)]
     pub fn operations(&self) -> usize {
         let state = self.state();
         state.graph.nodes().len() - state.scalars.len()
@@ -154,6 +155,7 @@ impl Tracer {
     }
 
     /// Ends the trace and frees what it recorded.
+    #[doc(hidden)]
     pub fn abandon(&self) {
         self.close();
     }
@@ -163,6 +165,7 @@ impl Tracer {
     }
 
     /// Credits the following operations to a line of a program in another language.
+    #[doc(hidden)]
     pub fn set_source(&self, source: Source) {
         let mut state = self.state();
         state.source = Some(state.graph.intern_source(source));
@@ -183,6 +186,7 @@ impl Tracer {
     }
 
     /// The operations recorded since the last call that may raise when they run.
+    #[doc(hidden)]
     pub fn take_fallible(&self) -> Vec<Op> {
         std::mem::take(&mut self.state().fallible)
     }
@@ -202,6 +206,7 @@ impl Tracer {
     }
 
     /// Records `op`, with no promotion or broadcasting. Each result is a new array in C order.
+    #[doc(hidden)]
     pub fn emit_all(&self, op: Op, args: &[&Array]) -> Result<Vec<Array>> {
         let args = self.read_all(args.iter().copied())?;
         let mut state = self.state();
@@ -211,7 +216,7 @@ impl Tracer {
     }
 
     /// As [`Tracer::emit_all`], for an operation with one result.
-    pub fn emit(&self, op: Op, args: &[&Array]) -> Result<Array> {
+    pub(crate) fn emit(&self, op: Op, args: &[&Array]) -> Result<Array> {
         let mut results = self.emit_all(op, args)?;
         ensure!(results.len() == 1, Value, "the operation has {} results", results.len());
         Ok(results.remove(0))

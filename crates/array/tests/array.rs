@@ -1,7 +1,7 @@
 //! The Rust tracing API, checked in the reference interpreter. The Python tests compare the same
 //! code with NumPy itself.
 
-use partita_array::{Array, ErrorKind, Index, Over, Result, Tracer, at, promote};
+use partita_array::{Array, ErrorKind, Index, Over, Result, Tracer, at, promote_types};
 use partita_base::DType;
 use partita_ir::{Op, Tensor, interpret};
 
@@ -54,8 +54,8 @@ fn misuse_has_the_kind_of_numpys_error() {
 #[test]
 fn promotion_is_symmetric_and_never_narrows() {
     for (a, b) in DType::ALL.into_iter().flat_map(|a| DType::ALL.map(|b| (a, b))) {
-        assert_eq!(promote(a, b), promote(b, a));
-        assert_eq!(promote(promote(a, b), a), promote(a, b));
+        assert_eq!(promote_types(a, b), promote_types(b, a));
+        assert_eq!(promote_types(promote_types(a, b), a), promote_types(a, b));
     }
 }
 
@@ -95,4 +95,18 @@ fn argmax_takes_one_axis_or_all() {
     }
     assert_eq!(run(|x| x.argmax(&Over::axis(1))).unwrap(), [2.0, 2.0]);
     assert_eq!(run(|x| x.argmax(&Over::all())).unwrap(), [5.0]);
+}
+
+#[test]
+fn a_ufunc_is_found_by_its_name() {
+    let found = run(|x| x.get(at![1])?.apply_with("hypot".parse()?, 0.0)?.apply("square".parse()?));
+    assert_eq!(found.unwrap(), [9.0, 16.0, 25.0]);
+    assert_eq!(run(|x| x.apply("hypot".parse()?)).unwrap_err().kind, ErrorKind::Type);
+    assert_eq!(run(|x| x.apply("nothing".parse()?)).unwrap_err().kind, ErrorKind::Value);
+}
+
+#[test]
+fn the_deviation_is_the_root_of_the_variance() {
+    assert_eq!(run(|x| x.std(&Over::axis(0), 0.0)).unwrap(), [1.5; 3]);
+    assert_eq!(run(|x| x.std(&Over::axis(1), 1.0)).unwrap(), [1.0; 2]);
 }

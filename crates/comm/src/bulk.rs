@@ -60,6 +60,7 @@ impl Drop for Flight<'_> {
 /// These cannot be interrupted, since a send cannot be cancelled. So agree first that every rank
 /// has arrived.
 impl Communicator {
+    /// Sends `bytes`, and returns when they have gone.
     pub fn send_and_wait(&self, peer: usize, tag: u32, bytes: &[u8]) -> Result<()> {
         let flight = Flight::new(self)?;
         flight.send(peer, tag, bytes);
@@ -74,6 +75,7 @@ impl Communicator {
         flight.wait()
     }
 
+    /// Receives a message of exactly the length of `into`.
     pub fn recv_and_wait(&self, peer: usize, tag: u32, into: &mut [u8]) -> Result<()> {
         let flight = Flight::new(self)?;
         let into = Some(span(into.as_mut_ptr(), into.len()));

@@ -14,11 +14,10 @@ use crate::{Communicator, Error, Result, Watch, lock};
 enum Step {
     Barrier,
     Broadcast,
-    Scatter,
     AllGather,
 }
 
-const STEP_NAMES: [&str; 4] = ["a barrier", "a broadcast", "a scatter", "an all-gather"];
+const STEP_NAMES: [&str; 3] = ["a barrier", "a broadcast", "an all-gather"];
 
 impl Step {
     fn seal(self, mut bytes: Vec<u8>) -> Arc<Vec<u8>> {
@@ -60,6 +59,7 @@ impl Tally {
 /// A rank whose step ends early (interrupted, timed out, or left by a peer) cannot know how far
 /// the others got, so it [closes](Communicator::close) the communicator, and they fail in turn.
 impl Communicator {
+    /// Returns once every rank has called it.
     pub fn barrier(&self, watch: &Watch) -> Result<()> {
         self.share_with_all(Step::Barrier, Vec::new(), watch).map(drop)
     }
@@ -72,7 +72,8 @@ impl Communicator {
     /// The root's bytes. Other ranks' `bytes` are ignored.
     pub fn broadcast(&self, root: usize, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<u8>> {
         if self.rank() != root {
-            return self.take_from(root, Step::Broadcast, watch);
+            self.check_rank(root)?;
+            return Ok(self.exchange(Step::Broadcast, Vec::new(), &[root], watch)?.remove(0));
         }
         let sealed = Step::Broadcast.seal(bytes);
         let sends = self.others().map(|peer| (peer, sealed.clone())).collect();
@@ -80,29 +81,8 @@ impl Communicator {
         Step::Broadcast.unseal(root, Arc::unwrap_or_clone(sealed))
     }
 
-    /// This rank's item of the root's `parts`, one for each rank. Other ranks' are ignored.
-    pub fn scatter(&self, root: usize, mut parts: Vec<Vec<u8>>, watch: &Watch) -> Result<Vec<u8>> {
-        if self.rank() != root {
-            return self.take_from(root, Step::Scatter, watch);
-        }
-        if parts.len() != self.size() {
-            self.close();
-            let (parts, size) = (parts.len(), self.size());
-            return Err(Error::Invalid(format!("cannot scatter {parts} parts over {size} ranks")));
-        }
-        let mut take = |rank: usize| std::mem::take(&mut parts[rank]);
-        let sends = self.others().map(|peer| (peer, Step::Scatter.seal(take(peer)))).collect();
-        self.exchange(Step::Scatter, sends, &[], watch)?;
-        Ok(take(root))
-    }
-
     fn others(&self) -> impl Iterator<Item = usize> {
         (0..self.size()).filter(|&peer| peer != self.rank())
-    }
-
-    fn take_from(&self, root: usize, step: Step, watch: &Watch) -> Result<Vec<u8>> {
-        self.check_rank(root)?;
-        Ok(self.exchange(step, Vec::new(), &[root], watch)?.remove(0))
     }
 
     fn share_with_all(&self, step: Step, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<Vec<u8>>> {

@@ -22,7 +22,7 @@ use crate::{CoreShare, Error, Result, Watch, lock, mpi};
 pub const MAX_TAG: u32 = 32_767;
 
 /// Messages travel in chunks of this size, since MPI's counts overflow at 2 GiB.
-pub const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
+pub(crate) const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
 
 /// What a communicator shares with its duplicates.
 struct Group {
@@ -96,6 +96,7 @@ impl Communicator {
 
     /// Like [`threads`](Self::threads), but transfers are delayed at random and so finish in any
     /// order that MPI allows. For tests.
+    #[doc(hidden)]
     pub fn shuffled_threads(size: usize, seed: u64) -> Result<Vec<Self>> {
         Self::in_process(size, Some(seed))
     }
@@ -193,6 +194,7 @@ impl Communicator {
     }
 
     /// As [`duplicate`](Self::duplicate), but only those for one purpose need be made in order.
+    #[doc(hidden)]
     pub fn duplicate_for(&self, purpose: &'static str) -> Self {
         let made = *lock(&self.0.duplicates).entry(purpose).and_modify(|n| *n += 1).or_default();
         let mut hasher = DefaultHasher::new();
@@ -201,14 +203,17 @@ impl Communicator {
     }
 
     /// Equal on all ranks, and different for each communicator.
+    #[doc(hidden)]
     pub fn context(&self) -> u64 {
         self.0.context
     }
 
+    /// This end's number in the group, from 0.
     pub fn rank(&self) -> usize {
         self.0.group.rank
     }
 
+    /// How many ranks the group has.
     pub fn size(&self) -> usize {
         self.0.group.size
     }
@@ -218,12 +223,14 @@ impl Communicator {
         &self.places().1
     }
 
+    /// Whether its ranks talk over MPI, and not between threads.
     pub fn uses_mpi(&self) -> bool {
         self.0.group.uses_mpi
     }
 
     /// How many compute threads each rank should run so that no host is oversubscribed. Every
     /// rank gets the same answer, and nothing is sent.
+    #[doc(hidden)]
     pub fn core_share(&self) -> CoreShare {
         cores::share(&self.places().0, mpi::launcher().as_ref())
     }
@@ -235,11 +242,13 @@ impl Communicator {
         self.engine().has_thread()
     }
 
+    /// The largest piece in which this rank sends.
     pub fn chunk_bytes(&self) -> usize {
         self.0.chunk_bytes.load(SeqCst)
     }
 
     /// Sets the largest piece in which this rank sends. Ranks need not agree on it.
+    #[doc(hidden)]
     pub fn set_chunk_bytes(&self, bytes: usize) {
         self.0.chunk_bytes.store(bytes.clamp(1, i32::MAX as usize), SeqCst);
     }

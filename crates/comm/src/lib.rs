@@ -18,6 +18,7 @@
 //! A transport only delivers packets in order. Matching, chunking, duplicates and the news that
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
 
+#![warn(missing_docs)]
 #![warn(unreachable_pub)]
 
 mod bell;
@@ -38,16 +39,21 @@ mod transport;
 mod watch;
 mod window;
 
-pub use communicator::{Communicator, DEFAULT_CHUNK_BYTES, MAX_TAG};
-pub use cores::CoreShare;
+use communicator::DEFAULT_CHUNK_BYTES;
+pub use communicator::{Communicator, MAX_TAG};
 pub use error::{Error, Result};
-pub use mpi::{
-    Family, Launcher, MpiLibrary, abort_job, launcher, load_mpi, preload_mpi, prepare_to_finalize,
-};
-pub use reduction::Operand;
-pub use segment::Segment;
+pub use mpi::{abort_job, prepare_to_finalize};
 pub use watch::{Absence, Watch};
-pub use window::{SharedBytes, Window};
+
+// For the runtime, the dictionary, the pool and the command.
+#[doc(hidden)]
+pub use {
+    cores::CoreShare,
+    mpi::{Family, Launcher, MpiLibrary, launcher, load_mpi, preload_mpi},
+    reduction::Operand,
+    segment::Segment,
+    window::{SharedBytes, Window},
+};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -15,6 +15,7 @@ pub enum Operand<'a> {
     Source(&'a [u8]),
 }
 
+#[doc(hidden)]
 impl Communicator {
     /// Folds all ranks' bytes into rank 0's, in order of rank, over a binomial tree. Collective.
     ///

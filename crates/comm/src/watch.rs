@@ -7,10 +7,13 @@ use crate::{Error, Result};
 
 /// The ranks that a wait still lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Absence {
     /// The rank that waits.
     pub rank: usize,
+    /// Ascending. It is empty if the wait does not know whom it lacks.
     pub missing: Vec<usize>,
+    /// How long it has waited so far.
     pub waited: Duration,
 }
 
@@ -29,6 +32,8 @@ impl fmt::Display for Absence {
     }
 }
 
+/// How a wait for other ranks can be interrupted, and when it complains.
+///
 /// The default waits for ever, in silence. Both hooks run on the waiting thread.
 #[derive(Clone, Copy, Default)]
 pub struct Watch<'a> {

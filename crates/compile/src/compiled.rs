@@ -28,15 +28,20 @@ pub(crate) struct Forecast {
 }
 
 impl Compiled {
+    /// The plan, as the runtime takes it.
+    #[doc(hidden)]
     pub fn checked(&self) -> &Checked {
         &self.checked
     }
 
+    /// The tasks and the programs.
+    #[doc(hidden)]
     pub fn plan(&self) -> &Plan {
         self.checked.plan()
     }
 
     /// Where and when each task runs in the simulation, and the order that was planned.
+    #[doc(hidden)]
     pub fn placement(&self) -> &Placement {
         &self.forecast.placement
     }

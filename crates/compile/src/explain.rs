@@ -18,6 +18,7 @@ impl Compiled {
     }
 
     /// The lines of [`Compiled::explain`], each as a label and a text.
+    #[doc(hidden)]
     pub fn explanation(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![
             ("Time", self.time()),
@@ -43,7 +44,7 @@ impl Compiled {
     fn machines(&self) -> String {
         let Trial { method, tasks, ranks, cores, devices, .. } = self.forecast.chosen;
         let topology = &self.plan().topology;
-        let mut used = format!("{cores} of {}", count(topology.machines().len(), "core"));
+        let mut used = format!("{cores} of {}", count(topology.cores().len(), "core"));
         if topology.has_devices() {
             used += &format!(" and {devices} of {}", count(topology.devices().count(), "device"));
         }
@@ -186,7 +187,7 @@ impl Compiled {
         let (topology, chosen) = (&self.plan().topology, self.forecast.chosen);
         let (unit, used): (_, fn(&Trial) -> usize) = match chosen {
             Trial { devices: 1.., .. } => return None,
-            Trial { cores: 1, .. } if topology.machines().len() > 1 => ("core", |t| t.cores),
+            Trial { cores: 1, .. } if topology.cores().len() > 1 => ("core", |t| t.cores),
             Trial { ranks: 1, .. } if topology.ranks.len() > 1 => ("rank", |t| t.ranks),
             _ => return None,
         };

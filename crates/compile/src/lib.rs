@@ -11,7 +11,7 @@ pub mod order;
 mod place;
 pub mod pricing;
 mod rewrite;
-pub mod split;
+mod split;
 mod tile;
 mod units;
 mod waits;
@@ -22,6 +22,7 @@ use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 pub use compiled::Compiled;
 
 pub use options::{Files, Options, Rewrites, Scheduler};
+pub use split::split;
 pub use tile::TileError;
 pub use units::{bytes, seconds};
 
@@ -37,6 +38,7 @@ pub enum CompileError {
     /// One of the user's ordering rules or cost functions failed.
     #[error("{0}")]
     Rule(order::RuleError),
+    /// The tiles are too small for the arrays.
     #[error(transparent)]
     TooManyTasks(#[from] tile::TileError),
     /// The compiler made a plan that the checker refused.

@@ -37,7 +37,7 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.loaded.is_empty() && self.saved == 0
     }
 
@@ -57,6 +57,7 @@ impl Files {
 
 /// How tasks get their machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Scheduler {
     /// Simulates several placements and keeps the fastest.
     #[default]
@@ -79,6 +80,7 @@ pub enum Scheduler {
 
 /// Which rules may change the graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Rewrites {
     /// All of them. Results may round differently.
     #[default]

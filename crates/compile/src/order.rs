@@ -15,7 +15,7 @@ pub use partita_ir::{Direction, Envelope, Source};
 
 pub use self::listing::{Instruction, Kind, Listing};
 
-/// What a rule may fail with.
+/// What a rule, or a cost function, may fail with.
 pub type RuleError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Compares the instructions at two positions of a [`Listing`]. The lesser comes first.

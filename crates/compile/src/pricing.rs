@@ -7,13 +7,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use partita_base::ArrayType;
-use partita_ir::Source;
+pub use partita_ir::Source;
 
 pub(crate) use self::prices::Prices;
-use crate::order::RuleError;
+pub use crate::order::RuleError;
 
 /// What [`CompTime`] is shown of a task.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct TaskInfo<'a> {
     /// The names of the operations that it holds.
     pub operations: &'a [String],
@@ -34,6 +35,7 @@ pub type ValueInfo = ArrayType;
 
 /// Where a task would run. Any idle core of a rank may take a task, so one stands for them all.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MachineInfo<'a> {
     /// Such as `"rank 1"` or `"device 0 of rank 1"`.
     pub name: &'a str,
@@ -53,8 +55,11 @@ pub type CompTime = Arc<dyn Fn(&TaskInfo, MachineInfo) -> Result<f64, RuleError>
 pub type CommTime =
     Arc<dyn Fn(&ValueInfo, MachineInfo, MachineInfo) -> Result<f64, RuleError> + Send + Sync>;
 
-/// The user's times are final: no contention or overhead is added to them.
+/// The user's own costs. Start from the default, and set fields or chain methods.
+///
+/// Their times are final: no contention or overhead is added to them.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Pricing {
     /// Replaces the model's time for tasks.
     pub comptime: Option<CompTime>,
@@ -65,6 +70,33 @@ pub struct Pricing {
 }
 
 impl Pricing {
+    /// Sets [`Pricing::comptime`].
+    #[must_use]
+    pub fn with_comptime(
+        self,
+        comptime: impl Fn(&TaskInfo, MachineInfo) -> Result<f64, RuleError> + Send + Sync + 'static,
+    ) -> Pricing {
+        Pricing { comptime: Some(Arc::new(comptime)), ..self }
+    }
+
+    /// Sets [`Pricing::commtime`].
+    #[must_use]
+    pub fn with_commtime(
+        self,
+        commtime: impl Fn(&ValueInfo, MachineInfo, MachineInfo) -> Result<f64, RuleError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Pricing {
+        Pricing { commtime: Some(Arc::new(commtime)), ..self }
+    }
+
+    /// Sets [`Pricing::max_makespan`].
+    #[must_use]
+    pub fn with_max_makespan(self, max_makespan: impl Into<Option<f64>>) -> Pricing {
+        Pricing { max_makespan: max_makespan.into(), ..self }
+    }
+
     /// What ranks can compare, since functions have no value that they share.
     fn outline(&self) -> (bool, bool, Option<u64>) {
         (self.comptime.is_some(), self.commtime.is_some(), self.max_makespan.map(f64::to_bits))

@@ -5,18 +5,25 @@ use std::fmt;
 use partita_base::ArrayType;
 use serde::{Deserialize, Serialize};
 
+/// Which way a message goes, seen from the rank that places it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Direction {
+    /// To the peer.
     Send,
+    /// From the peer.
     Receive,
 }
 
 /// One end of a message to or from a rank that runs another graph.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Envelope {
+    /// Which end this is.
     pub direction: Direction,
+    /// The rank at the other end.
     pub peer: usize,
+    /// Both ends give the same.
     pub tag: u32,
+    /// What it carries.
     pub ty: ArrayType,
 }
 
@@ -24,10 +31,12 @@ pub struct Envelope {
 pub type Channel = (Direction, usize, u32);
 
 impl Envelope {
+    #[doc(hidden)]
     pub fn channel(&self) -> Channel {
         (self.direction, self.peer, self.tag)
     }
 
+    /// Whether this is the sending end.
     pub fn sends(&self) -> bool {
         self.direction == Direction::Send
     }

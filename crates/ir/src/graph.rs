@@ -31,7 +31,9 @@ define_id!(
 /// A line of the user's program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
+    /// The path of the file, as the program gives it.
     pub file: Arc<str>,
+    /// Counting from 1. It is 0 if it is not known.
     pub line: u32,
 }
 
@@ -62,7 +64,7 @@ impl Node {
     }
 }
 
-/// A well-typed program over immutable arrays.
+/// A well-typed program over immutable arrays. It displays as one line for each operation.
 #[derive(Clone, Debug)]
 pub struct Graph {
     nodes: Vec<Node>,
@@ -71,6 +73,7 @@ pub struct Graph {
     sources: Vec<Source>,
     source_ids: FxHashMap<Source, SourceId>,
     /// What a call returns. A value may appear more than once.
+    #[doc(hidden)]
     pub outputs: Vec<ValueId>,
 }
 
@@ -80,6 +83,20 @@ impl Default for Graph {
     }
 }
 
+impl Graph {
+    /// A hash of what the graph computes. Source lines do not count, as paths differ by host.
+    pub fn fingerprint(&self) -> u128 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        for node in &self.nodes {
+            (&node.op, &node.args).hash(&mut hasher);
+        }
+        self.outputs.hash(&mut hasher);
+        hasher.digest128()
+    }
+}
+
+// For the tracer and the compiler.
+#[doc(hidden)]
 impl Graph {
     /// An empty graph in which the ids of another graph's lines stay valid.
     pub fn with_sources(sources: Vec<Source>) -> Graph {
@@ -187,16 +204,6 @@ impl Graph {
         let Node { op: Op::View(map), args, .. } = self.producer(value) else { return false };
         matches!(self.producer(args[0]).op, Op::Iota(_))
             && map.axes[0] == AxisMap::along(axis, 0, 1)
-    }
-
-    /// A hash of what the graph computes. Source lines do not count, as paths differ by host.
-    pub fn fingerprint(&self) -> u128 {
-        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        for node in &self.nodes {
-            (&node.op, &node.args).hash(&mut hasher);
-        }
-        self.outputs.hash(&mut hasher);
-        hasher.digest128()
     }
 }
 

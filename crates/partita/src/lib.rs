@@ -79,7 +79,9 @@ pub mod comm {
     #[doc(hidden)]
     pub use partita_comm::*;
     #[doc(inline)]
-    pub use partita_comm::{Communicator, Error, prepare_to_finalize};
+    pub use partita_comm::{
+        Absence, Communicator, Error, MAX_TAG, Result, Watch, prepare_to_finalize,
+    };
 }
 
 /// The machines that plans are made for. See [`Cluster::topology`] and [`Cluster::described`].

@@ -16,8 +16,8 @@
 
 pub use partita_sched::*;
 pub use partita_sched_io::{
-    Machines, ReadError, Site, gantt, json, linear_program, parse_problem, parse_schedule,
-    read_problem, read_schedule, summary,
+    Machines, ReadError, Site, WriteError, gantt, json, linear_program, parse_problem,
+    parse_schedule, read_problem, read_schedule, summary,
 };
 
 use crate::{Error, ErrorKind, Result, site};

@@ -22,8 +22,11 @@ pub struct Device {
     pub speed: Speed,
     /// The bytes that one allocation may have.
     pub memory: usize,
+    /// From its rank's memory to its own.
     pub upload: Link,
+    /// From its own memory to its rank's.
     pub download: Link,
+    /// Which tasks it can run.
     pub abilities: Abilities,
 }
 
@@ -43,9 +46,8 @@ pub enum Way {
     Down,
 }
 
+#[doc(hidden)]
 impl Abilities {
-    pub const ALL: Abilities = Abilities { double: true, products: true };
-
     /// Whether `kernel` can run on operands of these `dtypes`.
     pub fn allows(self, kernel: &Kernel, dtypes: &[DType]) -> bool {
         let has = |dtype: &DType| !dtype.is_complex() && (self.double || *dtype != DType::F64);
@@ -111,15 +113,17 @@ impl Device {
             memory: 4 << 30,
             upload: bus,
             download: bus,
-            abilities: Abilities::ALL,
+            abilities: Abilities { double: true, products: true },
         }
     }
 
     /// The bytes for a plan's arena and scratch. The rest is for the kernels' own workspaces.
+    #[doc(hidden)]
     pub fn budget(&self) -> usize {
         self.memory - self.memory / 10
     }
 
+    #[doc(hidden)]
     pub fn bus(&self, way: Way) -> Link {
         match way {
             Way::Up => self.upload,

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Link;
 
+/// Named groups of ranks, such as racks or sites, and the links that join them.
+///
 /// A group is known by its position among the names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Groups {
@@ -27,14 +29,17 @@ impl Groups {
         self.members[ranks].fill(Some(group));
     }
 
+    /// Of every group, in the order in which they were made.
     pub fn names(&self) -> &[String] {
         &self.names
     }
 
+    /// The group of this name.
     pub fn find(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|known| known == name)
     }
 
+    /// The group that `rank` is in, if it is in one.
     pub fn of_rank(&self, rank: usize) -> Option<usize> {
         *self.members.get(rank)?
     }
@@ -44,6 +49,7 @@ impl Groups {
         self.links.insert([a.min(b), a.max(b)], link)
     }
 
+    /// Every link that was set, with its two groups.
     pub fn links(&self) -> impl Iterator<Item = ([usize; 2], Link)> {
         self.links.iter().map(|(&groups, &link)| (groups, link))
     }

@@ -7,8 +7,11 @@ use crate::{Machine, TaskId};
 /// Where and when one task is planned to run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
+    /// The core or the device that runs it.
     pub machine: Machine,
+    /// In seconds since the run began.
     pub start: f64,
+    /// Likewise.
     pub end: f64,
 }
 

@@ -132,11 +132,15 @@ pub struct Instruction {
     pub after: Vec<InstructionId>,
 }
 
-/// One rank's part of a plan. The list's order is a priority; only the edges bind.
+/// One rank's part of a plan. It displays as one line for each buffer and instruction.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
+    #[doc(hidden)]
     pub buffers: Vec<Buffer>,
+    /// Their order is a priority; only the edges bind.
+    #[doc(hidden)]
     pub instructions: Vec<Instruction>,
+    /// The bytes of the memory in which the rank's intermediate values lie.
     pub arena_bytes: usize,
     /// How many cores run it. Each has its own scratch, as large as the largest task needs.
     pub cores: usize,

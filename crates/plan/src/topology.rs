@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CoreTime, Device, Groups, Work};
 
-/// How fast one core is.
+/// How fast one core, or one device, is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Speed {
-    /// [`Work::dense_flops`] per second.
+    /// Floating-point operations per second in a large matrix product of `f64`s.
     pub dense_flops: f64,
-    /// [`Work::map_ops`] per second.
+    /// Elementwise additions of `f64`s per second, on data that is in cache.
     pub map_ops: f64,
     /// Bytes per second to or from main memory, with the rank's other cores idle.
     pub memory_bandwidth: f64,
@@ -48,7 +48,7 @@ impl Speed {
     }
 
     /// The time that `work` takes on an otherwise idle rank, by cause.
-    pub fn time(&self, work: &Work) -> CoreTime {
+    pub(crate) fn time(&self, work: &Work) -> CoreTime {
         let arithmetic = work.dense_flops / self.dense_flops + work.map_ops / self.map_ops;
         CoreTime {
             arithmetic: arithmetic + work.fixed_seconds,
@@ -58,6 +58,7 @@ impl Speed {
     }
 
     /// The time that `work` takes on an otherwise idle rank.
+    #[doc(hidden)]
     pub fn seconds(&self, work: &Work) -> f64 {
         self.time(work).total()
     }
@@ -66,13 +67,17 @@ impl Speed {
 /// A process that owns some cores and one memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rank {
+    /// The name of its computer. Ranks whose hosts are equal use the local link.
     pub host: String,
+    /// How many tasks it runs at once, beside those on its devices.
     pub cores: usize,
+    /// Of each core.
     pub speed: Speed,
     /// Bytes per second that all its cores together can move to or from main memory.
     pub memory_bandwidth: f64,
     /// The bytes that it may allocate, if a description of the cluster says.
     pub memory: Option<usize>,
+    /// Those that it may use.
     pub devices: Vec<Device>,
 }
 
@@ -91,6 +96,7 @@ impl Rank {
     }
 
     /// How many of its cores can use memory at full speed at once.
+    #[doc(hidden)]
     pub fn streams(&self) -> f64 {
         (self.memory_bandwidth / self.speed.memory_bandwidth).max(1.0)
     }
@@ -108,18 +114,21 @@ pub struct Link {
 /// What runs one task at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Machine {
+    /// The rank that owns it.
     pub rank: usize,
-    /// 0 on a device.
+    /// Which of the rank's cores it is, or 0 for a device.
     pub core: usize,
     /// Which of the rank's devices it is, unless it is a core.
     pub device: Option<usize>,
 }
 
 impl Machine {
+    /// One of a rank's cores.
     pub fn core(rank: usize, core: usize) -> Machine {
         Machine { rank, core, device: None }
     }
 
+    /// One of a rank's devices.
     pub fn device(rank: usize, device: usize) -> Machine {
         Machine { rank, core: 0, device: Some(device) }
     }
@@ -128,11 +137,13 @@ impl Machine {
 /// The machines that a plan may use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topology {
+    /// By number.
     pub ranks: Vec<Rank>,
     /// Between ranks on one host.
     pub local_link: Link,
     /// Between hosts whose groups have no link of their own.
     pub network_link: Link,
+    /// Racks or sites, which may have links of their own.
     pub groups: Groups,
 }
 
@@ -153,6 +164,7 @@ impl Topology {
     }
 
     /// Names the first figure that no cluster could have.
+    #[doc(hidden)]
     pub fn validate(&self) -> Result<(), String> {
         let rate = |name: &str, value: f64| match value >= 1e-9 {
             true => Ok(()),
@@ -197,12 +209,13 @@ impl Topology {
     }
 
     /// Every core, rank by rank.
-    pub fn machines(&self) -> Vec<Machine> {
+    pub fn cores(&self) -> Vec<Machine> {
         let cores =
             |(rank, r): (usize, &Rank)| (0..r.cores).map(move |core| Machine::core(rank, core));
         self.ranks.iter().enumerate().flat_map(cores).collect()
     }
 
+    /// Whether any rank has a device.
     pub fn has_devices(&self) -> bool {
         self.ranks.iter().any(|rank| !rank.devices.is_empty())
     }

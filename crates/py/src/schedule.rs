@@ -71,7 +71,13 @@ impl Request {
         let time_limit =
             time_limit.map_err(|_| invalid("time_limit must be a number of seconds"))?;
         let algorithm = self.algorithm.parse().map_err(invalid)?;
-        Ok(Options { algorithm, time_limit, steps, seed, threads, max_makespan })
+        Ok(Options::default()
+            .with_algorithm(algorithm)
+            .with_time_limit(time_limit)
+            .with_steps(steps)
+            .with_seed(seed)
+            .with_threads(threads)
+            .with_max_makespan(max_makespan))
     }
 }
 
@@ -113,6 +119,7 @@ impl Solution {
     }
 
     fn linear_program(&self) -> PyResult<String> {
-        schedule::linear_program(&self.problem).map_err(PyValueError::new_err)
+        schedule::linear_program(&self.problem)
+            .map_err(|error| PyValueError::new_err(error.to_string()))
     }
 }

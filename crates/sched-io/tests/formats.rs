@@ -14,7 +14,7 @@ fn outline(problem: &Problem) -> String {
         let inputs: String = problem.inputs(task).iter().map(input).collect();
         format!("{}={}{inputs}", problem.name(task), problem.cost(task, 0))
     };
-    (0..problem.tasks()).map(task).collect::<Vec<_>>().join(", ")
+    (0..problem.task_count()).map(task).collect::<Vec<_>>().join(", ")
 }
 
 fn read(text: &str) -> String {
@@ -184,7 +184,7 @@ fn small_files_make_no_great_work() {
 
     let (long, names) = ("x".repeat(5 << 20), (0..100_000).map(|task| format!("{task} ")));
     let text = format!("digraph {{ node [size=1] {long} -> {{{}}} }}", names.collect::<String>());
-    assert_eq!(parse_problem(&text, &TWO).unwrap().edges(), 100_000);
+    assert_eq!(parse_problem(&text, &TWO).unwrap().edge_count(), 100_000);
 }
 
 #[test]

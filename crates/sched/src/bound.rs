@@ -34,8 +34,8 @@ struct Margins {
 /// Longest paths with as many machines of each sort as wanted. Where the table is small enough,
 /// a path pays the fastest link each time it changes site.
 fn margins(problem: &Problem, side: Side) -> Margins {
-    let tasks = problem.tasks();
-    let by_site = (tasks + problem.edges()) * problem.machines().len() <= TABLE_LIMIT;
+    let tasks = problem.task_count();
+    let by_site = (tasks + problem.edge_count()) * problem.machines().len() <= TABLE_LIMIT;
     let sites = if by_site { problem.sites } else { 1 };
     let links: Vec<_> = problem.networks.iter().map(|network| network.best_link()).collect();
     let hop = |edge: &Edge| {
@@ -97,7 +97,7 @@ fn weighted_work(problem: &Problem) -> Vec<f64> {
     for round in 0..if problem.kinds == 1 { 1 } else { affordable } {
         let mut loads = vec![0.0; problem.kinds];
         let mut total = 0.0;
-        for task in 0..problem.tasks() {
+        for task in 0..problem.task_count() {
             let (work, kind) = cheapest(task, &weights);
             total += work;
             loads[kind] += problem.costs_by_kind(task)[kind] / counts[kind] as f64;
@@ -115,13 +115,13 @@ fn weighted_work(problem: &Problem) -> Vec<f64> {
             .map(|(weight, load)| weight * (1.0 + step * (load / total - 1.0).min(1.0)));
         weights = normalised(raised.collect());
     }
-    (0..problem.tasks()).map(|task| cheapest(task, &best.1).0).collect()
+    (0..problem.task_count()).map(|task| cheapest(task, &best.1).0).collect()
 }
 
 /// How fast each kind of machine is over the tasks that it can run. None is quite zero.
 fn speeds(problem: &Problem) -> Vec<f64> {
     let mut totals = vec![(0.0, 0.0); problem.kinds];
-    for task in 0..problem.tasks() {
+    for task in 0..problem.task_count() {
         let least = problem.least_cost(task);
         for (total, &cost) in totals.iter_mut().zip(problem.costs_by_kind(task)) {
             if cost.is_finite() {

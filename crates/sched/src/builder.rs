@@ -11,7 +11,7 @@ const LARGEST_TIME: f64 = 1e100;
 /// What is wrong with a problem, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ProblemError(pub String);
+pub struct ProblemError(String);
 
 /// A network that was given to a [`Builder`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,10 @@ impl Builder {
         self.names.len() - 1
     }
 
-    /// Keeps a task that has been added from starting before `time`.
+    /// Keeps a task from starting before `time`.
+    ///
+    /// # Panics
+    /// If the task has not been added.
     pub fn release(&mut self, task: usize, time: f64) {
         self.releases[task] = time;
     }
@@ -157,7 +160,7 @@ impl Builder {
         require!(!kinds.contains(&false), "the machines' kinds must count up from 0 without gaps");
         require!(!sites.contains(&false), "the machines' sites must count up from 0 without gaps");
         for network in &self.networks {
-            let (has, needs) = (network.sites(), self.sites);
+            let (has, needs) = (network.site_count(), self.sites);
             require!(has == needs, "a network joins {has} sites, but the machines are at {needs}");
             for (from, to) in network.pairs() {
                 let (latency, bandwidth) = network.link(from, to);

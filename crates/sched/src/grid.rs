@@ -11,10 +11,10 @@ const ROUNDING: f64 = 1e-13;
 /// The longest tick that divides every time up to `horizon`, unless it is too short or the problem
 /// too large to look through.
 pub(crate) fn tick(problem: &Problem, horizon: f64) -> Option<f64> {
-    if problem.edges() * problem.sites * problem.sites > 1 << 22 {
+    if problem.edge_count() * problem.sites * problem.sites > 1 << 22 {
         return None;
     }
-    let edges = (0..problem.tasks()).flat_map(|task| problem.inputs(task));
+    let edges = (0..problem.task_count()).flat_map(|task| problem.inputs(task));
     let transfers = edges.flat_map(|edge| {
         let network = problem.network(edge);
         network.pairs().map(|(from, to)| network.seconds(edge.size, from, to))

@@ -21,7 +21,7 @@ impl Means {
         };
         let sites = problem.machines_per_site();
         Means {
-            tasks: (0..problem.tasks()).map(mean).collect(),
+            tasks: (0..problem.task_count()).map(mean).collect(),
             links: problem.networks.iter().map(|network| network.mean_link(&sites)).collect(),
         }
     }
@@ -33,7 +33,7 @@ impl Means {
 
     /// The longest path from each task's start to the end.
     fn upward(&self, problem: &Problem) -> Vec<f64> {
-        let mut rank = vec![0.0; problem.tasks()];
+        let mut rank = vec![0.0; problem.task_count()];
         for &task in problem.order().iter().rev() {
             let paths =
                 problem.outputs(task).iter().map(|edge| self.edge(edge) + rank[edge.task()]);
@@ -44,7 +44,7 @@ impl Means {
 
     /// The longest path from the beginning to each task's start.
     fn downward(&self, problem: &Problem) -> Vec<f64> {
-        let mut rank = vec![0.0; problem.tasks()];
+        let mut rank = vec![0.0; problem.task_count()];
         for &task in problem.order() {
             let path = |edge: &Edge| rank[edge.task()] + self.tasks[edge.task()] + self.edge(edge);
             rank[task] =
@@ -64,7 +64,7 @@ pub fn cpop(problem: &Problem) -> Result<Schedule, Unroutable> {
     let means = Means::new(problem);
     let (upward, downward) = (means.upward(problem), means.downward(problem));
     let priority: Vec<_> = upward.iter().zip(downward).map(|(up, down)| up + down).collect();
-    let entries = (0..problem.tasks()).filter(|&task| problem.inputs(task).is_empty());
+    let entries = (0..problem.task_count()).filter(|&task| problem.inputs(task).is_empty());
     let entry = entries.rev().max_by(|&a, &b| priority[a].total_cmp(&priority[b]));
     let next = |&task: &usize| {
         let rest = |edge: &Edge| means.edge(edge) + upward[edge.task()];
@@ -76,7 +76,7 @@ pub fn cpop(problem: &Problem) -> Result<Schedule, Unroutable> {
             .map(Edge::task)
     };
     let path: Vec<_> = std::iter::successors(entry, next).collect();
-    let mut critical = vec![false; problem.tasks()];
+    let mut critical = vec![false; problem.task_count()];
     path.iter().for_each(|&task| critical[task] = true);
     let home = fastest_machine(problem, &path);
     let penalty =
@@ -88,8 +88,8 @@ pub fn cpop(problem: &Problem) -> Result<Schedule, Unroutable> {
 pub fn peft(problem: &Problem) -> Result<Schedule, Unroutable> {
     let (means, machines, sites) = (Means::new(problem), problem.machines(), problem.sites);
     // The optimistic cost table: the least time from a task's end at a site to the end of all.
-    let mut table = vec![0.0f64; problem.tasks() * sites];
-    let mut priority = vec![0.0; problem.tasks()];
+    let mut table = vec![0.0f64; problem.task_count() * sites];
+    let mut priority = vec![0.0; problem.task_count()];
     let mut from_start = vec![0.0; sites];
     for &task in problem.order().iter().rev() {
         from_start.fill(f64::INFINITY);
@@ -149,6 +149,9 @@ pub(crate) fn on_one_machine(problem: &Problem) -> Option<Schedule> {
 
 /// Takes the ready task with the highest priority, or else the lowest number, and puts it where it
 /// ends first. There is one priority for each task, and none is negative.
+///
+/// # Panics
+/// If there are fewer priorities than tasks.
 pub fn list_schedule(problem: &Problem, priority: &[f64]) -> Result<Schedule, Unroutable> {
     place(problem, &by_priority(problem, priority), |_, _| 0.0)
 }

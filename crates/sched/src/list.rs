@@ -12,6 +12,7 @@ use crate::{Problem, Schedule, Slot, routes};
     "missing links cut task {name:?} off from its neighbours; {}",
     if *proven { "it is proven that no schedule exists" } else { "a schedule may still exist" }
 )]
+#[non_exhaustive]
 pub struct Unroutable {
     /// Its number.
     pub task: usize,
@@ -25,10 +26,10 @@ pub struct Unroutable {
 /// comes next, and the lowest number breaks a tie. Priorities are not negative.
 pub(crate) fn by_priority(problem: &Problem, priority: &[f64]) -> Vec<usize> {
     let entry = |task: usize| (priority[task].abs().to_bits(), Reverse(task));
-    let tasks = 0..problem.tasks();
+    let tasks = 0..problem.task_count();
     let mut waiting: Vec<_> = tasks.clone().map(|task| problem.inputs(task).len()).collect();
     let mut ready: BinaryHeap<_> = tasks.filter(|&task| waiting[task] == 0).map(entry).collect();
-    let mut order = Vec::with_capacity(problem.tasks());
+    let mut order = Vec::with_capacity(problem.task_count());
     while let Some((_, Reverse(task))) = ready.pop() {
         order.push(task);
         for edge in problem.outputs(task) {
@@ -71,7 +72,7 @@ pub(crate) fn place_greedily(
     let machines = problem.machines();
     let narrowest = problem.costs.iter().copied().fold(f64::INFINITY, f64::min);
     let mut idle = vec![Gaps::new(narrowest); machines.len()];
-    let mut slots = vec![Slot::default(); problem.tasks()];
+    let mut slots = vec![Slot::default(); problem.task_count()];
     let mut ready = vec![0.0; problem.sites];
     for &task in order {
         ready.fill(problem.release(task));

@@ -29,7 +29,7 @@ impl Network {
     }
 
     /// How many sites it joins.
-    pub fn sites(&self) -> usize {
+    pub fn site_count(&self) -> usize {
         self.sites
     }
 

@@ -85,12 +85,12 @@ pub struct Problem {
 
 impl Problem {
     /// How many tasks there are.
-    pub fn tasks(&self) -> usize {
+    pub fn task_count(&self) -> usize {
         self.names.len()
     }
 
     /// How many edges there are.
-    pub fn edges(&self) -> usize {
+    pub fn edge_count(&self) -> usize {
         self.inputs.edges.len()
     }
 
@@ -139,11 +139,12 @@ impl Problem {
     }
 
     /// Each pair of tasks that no path of edges orders, once. It takes quadratic memory.
+    #[doc(hidden)]
     pub fn unordered_pairs(&self) -> Vec<(usize, usize)> {
-        let mut ancestors = vec![Vec::new(); self.tasks()];
+        let mut ancestors = vec![Vec::new(); self.task_count()];
         let mut pairs = Vec::new();
         for (index, &task) in self.order.iter().enumerate() {
-            let mut own = vec![false; self.tasks()];
+            let mut own = vec![false; self.task_count()];
             for edge in self.inputs(task) {
                 own.iter_mut()
                     .zip(&ancestors[edge.task()])

@@ -56,7 +56,7 @@ impl Domains<'_> {
 
 /// A site for each task, at which it can run and which all its inputs can reach.
 pub(crate) fn sites(problem: &Problem) -> Result<Vec<usize>, Unroutable> {
-    let mut costs = vec![f64::INFINITY; problem.tasks() * problem.sites];
+    let mut costs = vec![f64::INFINITY; problem.task_count() * problem.sites];
     for (task, row) in costs.chunks_mut(problem.sites).enumerate() {
         for (index, machine) in problem.machines().iter().enumerate() {
             row[machine.site] = row[machine.site].min(problem.cost(task, index));
@@ -66,7 +66,7 @@ pub(crate) fn sites(problem: &Problem) -> Result<Vec<usize>, Unroutable> {
     let mut domains = Domains { problem, open, closed: Vec::new(), effort: 0 };
     // For each task so far: its site, and how many entries were closed before that was chosen.
     let mut choices: Vec<(usize, usize)> = Vec::new();
-    let mut outcome = domains.narrow((0..problem.tasks()).collect());
+    let mut outcome = domains.narrow((0..problem.task_count()).collect());
     let limit = domains.effort + EFFORT;
     loop {
         outcome = if let Err(task) = outcome {
@@ -78,7 +78,7 @@ pub(crate) fn sites(problem: &Problem) -> Result<Vec<usize>, Unroutable> {
             domains.close(choices.len(), site);
             domains.effort += 100;
             domains.narrow(vec![choices.len()])
-        } else if choices.len() == problem.tasks() {
+        } else if choices.len() == problem.task_count() {
             return Ok(choices.into_iter().map(|(site, _)| site).collect());
         } else {
             let task = choices.len();

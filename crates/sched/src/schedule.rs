@@ -53,7 +53,7 @@ impl Schedule {
         problem: &Problem,
         placements: impl Iterator<Item = (usize, usize)>,
     ) {
-        self.slots.resize(problem.tasks(), Slot::default());
+        self.slots.resize(problem.task_count(), Slot::default());
         let mut free = vec![0.0f64; problem.machines().len()];
         for (task, machine) in placements {
             let arrivals = problem.inputs(task).iter().map(|edge| {
@@ -68,7 +68,7 @@ impl Schedule {
 
     /// Finds the first rule of `problem` that this schedule breaks.
     pub fn validate(&self, problem: &Problem) -> Result<(), Violation> {
-        let (slots, tasks) = (self.slots.len(), problem.tasks());
+        let (slots, tasks) = (self.slots.len(), problem.task_count());
         if slots != tasks {
             return Err(Violation(format!("there are {slots} slots for {tasks} tasks")));
         }

@@ -19,6 +19,7 @@ const PROOF_STEP: u64 = 64;
 
 /// A way to find a schedule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Algorithm {
     /// The best of the heuristics and of one machine alone, improved by local search, and on small
     /// problems by the exact solver.
@@ -36,8 +37,8 @@ pub enum Algorithm {
 
 impl Algorithm {
     /// Every algorithm.
-    pub const ALL: [Algorithm; 5] =
-        [Algorithm::Auto, Algorithm::Heft, Algorithm::Cpop, Algorithm::Peft, Algorithm::Exact];
+    pub const ALL: &[Algorithm] =
+        &[Algorithm::Auto, Algorithm::Heft, Algorithm::Cpop, Algorithm::Peft, Algorithm::Exact];
 
     /// Its name, in lower case.
     pub fn name(self) -> &'static str {
@@ -56,19 +57,21 @@ impl FromStr for Algorithm {
 
     fn from_str(name: &str) -> Result<Algorithm, SolveError> {
         let found =
-            Algorithm::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name));
+            Algorithm::ALL.iter().copied().find(|known| known.name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| {
-            let names = Algorithm::ALL.map(Algorithm::name).join(", ");
+            let names: Vec<_> = Algorithm::ALL.iter().map(|known| known.name()).collect();
+            let names = names.join(", ");
             SolveError::Option(format!("the algorithm must be one of {names}, not {name:?}"))
         })
     }
 }
 
-/// How to solve a problem.
+/// How to solve a problem. Start from the default, and set fields or chain methods.
 ///
 /// Without a time limit, the same problem, seed and steps give the same schedule on any number of
 /// threads.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// The way to find the schedule.
     pub algorithm: Algorithm,
@@ -83,6 +86,44 @@ pub struct Options {
     pub threads: Option<NonZero<usize>>,
     /// A schedule that takes longer is an error.
     pub max_makespan: Option<f64>,
+}
+
+impl Options {
+    /// Sets [`Options::algorithm`].
+    #[must_use]
+    pub fn with_algorithm(self, algorithm: Algorithm) -> Options {
+        Options { algorithm, ..self }
+    }
+
+    /// Sets [`Options::time_limit`].
+    #[must_use]
+    pub fn with_time_limit(self, time_limit: impl Into<Option<Duration>>) -> Options {
+        Options { time_limit: time_limit.into(), ..self }
+    }
+
+    /// Sets [`Options::steps`].
+    #[must_use]
+    pub fn with_steps(self, steps: impl Into<Option<u64>>) -> Options {
+        Options { steps: steps.into(), ..self }
+    }
+
+    /// Sets [`Options::seed`].
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Options {
+        Options { seed, ..self }
+    }
+
+    /// Sets [`Options::threads`].
+    #[must_use]
+    pub fn with_threads(self, threads: impl Into<Option<NonZero<usize>>>) -> Options {
+        Options { threads: threads.into(), ..self }
+    }
+
+    /// Sets [`Options::max_makespan`].
+    #[must_use]
+    pub fn with_max_makespan(self, max_makespan: impl Into<Option<f64>>) -> Options {
+        Options { max_makespan: max_makespan.into(), ..self }
+    }
 }
 
 /// A schedule, and how far it can be from the best.
@@ -107,6 +148,7 @@ impl Solution {
 
 /// The best so far. The makespan is infinite until there is a schedule.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Progress {
     /// Of the best schedule so far.
     pub makespan: f64,
@@ -116,6 +158,7 @@ pub struct Progress {
 
 /// Why there is no schedule.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
 pub enum SolveError {
     /// An option is not valid.
     #[error("{0}")]
@@ -130,6 +173,7 @@ pub enum SolveError {
 
 /// No schedule was found within [`Options::max_makespan`].
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
 pub struct TooSlow {
     /// The makespan that was asked for.
     pub limit: f64,
@@ -217,7 +261,7 @@ fn improve(problem: &Problem, options: &Options, board: &Board) {
             board.offer(&schedule);
         }
     }
-    let tasks = problem.tasks();
+    let tasks = problem.task_count();
     let insists = options.algorithm == Algorithm::Exact;
     let proves = exact::fits(problem) && (insists || tasks <= PROVABLE_TASKS);
     // More steps than this seldom find anything that the exact solver would not.

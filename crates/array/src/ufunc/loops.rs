@@ -3,7 +3,7 @@
 use partita_base::{BinaryFn, DType, Kind, UnaryFn};
 
 use crate::error::{ensure, error};
-use crate::{Casting, Operand, Result, Ufunc, promote, result_type};
+use crate::{Casting, Operand, Result, Ufunc, promote_types, result_type};
 
 /// The types for which a ufunc has loops.
 #[derive(Clone, Copy, PartialEq)]
@@ -116,7 +116,7 @@ pub(super) fn operand_type(
         Loops::Inexact(highest) | Loops::Double(highest)
             if !common.is_inexact() || ufunc == Ufunc::FloatPower =>
         {
-            (promote(common, DType::F64), highest)
+            (promote_types(common, DType::F64), highest)
         }
         Loops::UpTo(highest)
         | Loops::NoBool(highest)

@@ -19,7 +19,7 @@ macro_rules! binary {
         #[doc = concat!("Elementwise `", stringify!($name), "`, with promotion and broadcasting.")]
         #[track_caller]
         pub fn $name(&self, other: impl Into<Operand>) -> Result<Array> {
-            self.apply_with($ufunc, other.into())
+            self.apply_with($ufunc, other)
         }
     )*};
 }
@@ -33,8 +33,8 @@ impl Array {
 
     /// Applies a ufunc of two operands.
     #[track_caller]
-    pub(crate) fn apply_with(&self, ufunc: Ufunc, other: Operand) -> Result<Array> {
-        self.tracer().ufunc(ufunc, &[self.into(), other], None)
+    pub fn apply_with(&self, ufunc: Ufunc, other: impl Into<Operand>) -> Result<Array> {
+        self.tracer().ufunc(ufunc, &[self.into(), other.into()], None)
     }
 
     unary! {

@@ -4,20 +4,36 @@ mod loops;
 mod methods;
 mod record;
 
+use std::str::FromStr;
+
 use partita_base::{BinaryFn, DType, Func, UnaryFn};
 use partita_ir::Op;
 use smallvec::SmallVec;
 
-use crate::error::{ensure, tuple};
+use crate::error::{ensure, error, tuple};
 use crate::layout::common_axis_order;
-use crate::{Array, Casting, Form, Number, Operand, Result, Tracer, broadcast_shapes, result_type};
+use crate::{
+    Array, Casting, Error, Form, Number, Operand, Result, Tracer, broadcast_shapes, result_type,
+};
 
 /// An elementwise function with NumPy's rules for the types of its operands.
+///
+/// Each is parsed from its name in NumPy or SciPy, and most have no other name here.
+///
+/// ```
+/// # use partita_array::Tracer;
+/// # let x = Tracer::new().arange(3)?;
+/// let angle = x.apply_with("arctan2".parse()?, 1.0)?;
+/// # Ok::<(), partita_array::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ufunc {
     /// One of the graph's functions of one element.
+    #[doc(hidden)]
     Unary(UnaryFn),
     /// One of the graph's functions of two elements.
+    #[doc(hidden)]
     Binary(BinaryFn),
     /// `+x`.
     Positive,
@@ -106,6 +122,17 @@ impl Ufunc {
     }
 }
 
+impl FromStr for Ufunc {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Ufunc> {
+        let found = Ufunc::all().find(|&(known, _)| known == name);
+        found
+            .map(|(_, ufunc)| ufunc)
+            .ok_or_else(|| error!(Value, "there is no ufunc named {name:?}"))
+    }
+}
+
 impl Tracer {
     /// Applies `ufunc`, computing in `dtype` if one is given.
     #[track_caller]
@@ -118,6 +145,7 @@ impl Tracer {
     }
 
     /// Applies `ufunc` as a Python operator does: on Python's own numbers it gives another.
+    #[doc(hidden)]
     pub fn operator(&self, ufunc: Ufunc, operands: &[Operand]) -> Result<Array> {
         // NumPy turns `array ** 2` into `square`, whose type differs on bools.
         if let (Ufunc::Binary(BinaryFn::Pow), [Operand::Array(x), Operand::Number(Number::Int(2))]) =
@@ -166,6 +194,7 @@ impl Tracer {
 
 impl Array {
     /// Stores a result here, as NumPy's `out=` does, where `mask` is true or everywhere.
+    #[doc(hidden)]
     pub fn store(&self, result: &Array, mask: Option<&Array>, casting: Casting) -> Result<()> {
         ensure!(self.is_writable(), Value, "output array is read-only");
         casting.ensure(result.dtype(), self.dtype())?;

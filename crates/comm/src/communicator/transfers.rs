@@ -56,6 +56,7 @@ impl Communicator {
     }
 
     /// Starts sending bytes straight from their holder, which is kept until they have gone.
+    #[doc(hidden)]
     pub fn send_held(
         &self,
         peer: usize,

@@ -5,7 +5,9 @@ use std::fmt;
 /// The two binary interfaces of MPI. Intel MPI, MVAPICH and Cray's MPI share MPICH's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
+    /// Open MPI's.
     OpenMpi,
+    /// MPICH's.
     Mpich,
 }
 
@@ -23,6 +25,7 @@ impl fmt::Display for Family {
 pub struct Launcher {
     /// `None` for a launcher that serves both, such as Slurm's `srun`.
     pub family: Option<Family>,
+    /// This process's, if it says.
     pub rank: Option<usize>,
     /// How many ranks it started, if it says.
     pub size: Option<usize>,

@@ -25,7 +25,9 @@ use session::Session;
 /// The MPI library that this process uses, or would use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MpiLibrary {
+    /// Its binary interface.
     pub family: Family,
+    /// The file that it was loaded from.
     pub path: String,
 }
 

@@ -11,6 +11,7 @@ const BUS_TAG: u32 = u32::MAX - 1;
 
 /// What an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Kind {
     /// Runs a task.
     Compute,
@@ -22,8 +23,21 @@ pub enum Kind {
     Wait,
 }
 
+impl Kind {
+    /// Its name, in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Compute => "compute",
+            Kind::Copy => "copy",
+            Kind::Start => "start",
+            Kind::Wait => "wait",
+        }
+    }
+}
+
 /// An instruction, as rules see it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Instruction {
     /// Its place in the listing. Rules get the planned order.
     pub position: usize,
@@ -61,6 +75,7 @@ impl Instruction {
 
 /// One rank's instructions, each after all that it depends on.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Listing {
     /// Whose they are.
     pub rank: usize,
@@ -70,6 +85,7 @@ pub struct Listing {
 
 impl Listing {
     /// The instructions of `rank` in their final order.
+    #[doc(hidden)]
     pub fn of(plan: &Plan, rank: usize) -> Listing {
         let program = &plan.programs[rank];
         let steps = program.instructions.iter().map(|step| (&step.action, &step.after[..]));

@@ -80,13 +80,15 @@ impl Method {
         let wish = |task: TaskId| wishes.get(task.index()).copied().flatten();
         let posed = work.pose(scope, &wish, Purpose::Placing)?;
         let problem = &posed.problem;
-        let search = |algorithm, steps| {
-            let (steps, threads) = (Some(steps), NonZero::new(1));
-            let options = Options { algorithm, steps, threads, ..Options::default() };
+        let search = |algorithm, steps: u64| {
+            let options = Options::default()
+                .with_algorithm(algorithm)
+                .with_steps(steps)
+                .with_threads(NonZero::new(1));
             solve(problem, &options).map(|solution| solution.schedule)
         };
         let listed = |priority: &mut dyn FnMut(usize) -> f64| {
-            list_schedule(problem, &(0..problem.tasks()).map(priority).collect::<Vec<_>>())
+            list_schedule(problem, &(0..problem.task_count()).map(priority).collect::<Vec<_>>())
         };
         let schedule = match self {
             Method::Heft | Method::OwnerComputes | Method::DevicesFirst => {
@@ -103,9 +105,7 @@ impl Method {
         };
         let schedule = schedule.map_err(|error| match error {
             SolveError::Unroutable(cut) => work.cut_off(cut.task),
-            SolveError::Option(_) | SolveError::TooSlow(_) => {
-                CompileError::Option(error.to_string())
-            }
+            other => CompileError::Option(other.to_string()),
         })?;
         Ok(work.placement(&posed, &schedule))
     }

@@ -188,7 +188,8 @@ impl<'a> Workload<'a> {
             }
         }
         self.costs.confirm()?;
-        let problem = wiring.builder.build().map_err(|error| CompileError::Option(error.0))?;
+        let problem =
+            wiring.builder.build().map_err(|error| CompileError::Option(error.to_string()))?;
         Ok(Posed { problem, machines })
     }
 

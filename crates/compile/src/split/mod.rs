@@ -49,7 +49,7 @@ pub fn split(
 }
 
 /// As [`split`], with each rank's instructions listed by `rules` before buffers get addresses.
-pub fn split_in_order(
+pub(crate) fn split_in_order(
     graph: &TaskGraph,
     placement: &Placement,
     topology: &Topology,

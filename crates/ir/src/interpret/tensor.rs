@@ -12,7 +12,7 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    pub fn zeros(ty: ArrayType) -> Tensor {
+    pub(crate) fn zeros(ty: ArrayType) -> Tensor {
         Tensor { bytes: vec![0; ty.bytes()], ty }
     }
 
@@ -72,7 +72,7 @@ impl Tensor {
     }
 
     /// The position of `index` in C order.
-    pub fn position(&self, index: &[usize]) -> usize {
+    pub(crate) fn position(&self, index: &[usize]) -> usize {
         assert_eq!(index.len(), self.shape().len(), "wrong number of indices for {}", self.ty);
         index.iter().zip(self.shape()).fold(0, |position, (&i, &len)| {
             assert!(i < len, "index {index:?} is outside {}", self.ty);
@@ -98,7 +98,7 @@ impl Tensor {
         self.scalars().map(Scalar::to_f64).collect()
     }
 
-    pub fn cast(&self, dtype: DType) -> Tensor {
+    pub(crate) fn cast(&self, dtype: DType) -> Tensor {
         Tensor::from_scalars(ArrayType::new(dtype, self.shape()), self.scalars())
     }
 

@@ -69,7 +69,8 @@ const SEARCH_OPTIONS: [&str; 6] =
     ["algorithm", "time_limit", "steps", "seed", "threads", "max_makespan"];
 
 fn algorithms() -> impl TypedValueParser<Value = Algorithm> {
-    PossibleValuesParser::new(Algorithm::ALL.map(Algorithm::name)).try_map(|name| name.parse())
+    let names = Algorithm::ALL.iter().map(|algorithm| algorithm.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -98,12 +99,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let Some(path) = &arguments.lp {
         write_file(path, &linear_program(&problem).map_err(Failure::bad_input)?)?;
     }
-    let options = Options { algorithm, time_limit, steps, seed, threads, max_makespan };
+    let options = Options::default()
+        .with_algorithm(algorithm)
+        .with_time_limit(time_limit)
+        .with_steps(steps)
+        .with_seed(seed)
+        .with_threads(threads)
+        .with_max_makespan(max_makespan);
     let solution = match &arguments.load {
         Some(path) => read_schedule(path, &problem).map_err(Failure::bad_input)?,
         None => solve_with_bar(&problem, &options).map_err(|error| match error {
             SolveError::Option(_) => Failure::bad_input(error),
-            SolveError::Unroutable(_) | SolveError::TooSlow(_) => Failure::unmet(error),
+            _ => Failure::unmet(error),
         })?,
     };
     print(&if arguments.json { json(&problem, &solution) } else { summary(&problem, &solution) })?;

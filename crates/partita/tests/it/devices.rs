@@ -14,12 +14,9 @@ use crate::random_graphs::{agrees, assert_equals_interpreter, rewrites, seeds};
 
 /// Leaves the cores only what no device can run.
 fn forced() -> Pricing {
-    Pricing {
-        comptime: Some(Arc::new(|task, machine| {
-            Ok(if machine.kind == "cpu" && task.fits_device { f64::INFINITY } else { 1e-3 })
-        })),
-        ..Pricing::default()
-    }
+    Pricing::default().with_comptime(|task, machine| {
+        Ok(if machine.kind == "cpu" && task.fits_device { f64::INFINITY } else { 1e-3 })
+    })
 }
 
 /// The checker proves that a plan gives each task its values. This shows that the tasks, as they

@@ -35,9 +35,11 @@ pub struct Simulation {
 /// When one instruction runs, in seconds since the run began. A wait spans its whole transfer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
-    /// `None` for whatever occupies no core.
+    /// Which of the rank's cores runs it. `None` for whatever occupies no core.
     pub core: Option<u32>,
+    /// When it begins.
     pub start: f64,
+    /// When it ends.
     pub end: f64,
 }
 

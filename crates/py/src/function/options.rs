@@ -47,8 +47,9 @@ impl Options {
         commtime: Option<Py<PyAny>>,
         max_makespan: Option<f64>,
     ) -> Options {
-        let comptime = comptime.map(pricing::comptime);
-        let commtime = commtime.map(pricing::commtime);
-        Options(self.0.clone().with_pricing(Pricing { comptime, commtime, max_makespan }))
+        let mut prices = Pricing::default().with_max_makespan(max_makespan);
+        prices.comptime = comptime.map(pricing::comptime);
+        prices.commtime = commtime.map(pricing::commtime);
+        Options(self.0.clone().with_pricing(prices))
     }
 }

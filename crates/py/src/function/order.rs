@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use partita::order::{self, Comparison, Kind, Listing, Rule};
+use partita::order::{self, Comparison, Listing, Rule};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -74,12 +74,7 @@ impl Instruction {
     /// `"compute"`, `"copy"`, `"start"` or `"wait"`.
     #[getter]
     fn kind(&self) -> &'static str {
-        match self.described().kind {
-            Kind::Compute => "compute",
-            Kind::Copy => "copy",
-            Kind::Start => "start",
-            Kind::Wait => "wait",
-        }
+        self.described().kind.name()
     }
 
     /// `"send"` or `"receive"` for a start or a wait, and otherwise `None`.

@@ -26,7 +26,7 @@ fn plan(graph: &TaskGraph, mut machine: impl FnMut(usize) -> Machine) -> Plan {
     };
     let boundary =
         Boundary { replicated: vec![false], outputs: vec![Outputs::All], ..Boundary::default() };
-    let programs = partita_compile::split::split(graph, &placement, &topology, &boundary);
+    let programs = partita_compile::split(graph, &placement, &topology, &boundary);
     Plan { graph: graph.clone(), topology, boundary, programs }
 }
 

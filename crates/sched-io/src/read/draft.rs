@@ -142,6 +142,6 @@ impl Draft {
                 }
             }
         }
-        builder.build().map_err(|error| ReadError(error.0))
+        builder.build().map_err(|error| ReadError(error.to_string()))
     }
 }

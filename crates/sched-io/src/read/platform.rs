@@ -13,6 +13,7 @@ const MOST_MACHINES: usize = 1024;
 
 /// Where a problem's machines come from.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub enum Machines {
     /// The problem's own file lists them.
     #[default]

@@ -37,10 +37,11 @@ pub fn read_schedule(path: &Path, problem: &Problem) -> Result<Solution> {
 
 /// As [`read_schedule`], from the file's text.
 pub fn parse_schedule(text: &str, problem: &Problem) -> Result<Solution> {
-    let tasks: FxHashMap<_, _> = (0..problem.tasks()).map(|at| (problem.name(at), at)).collect();
+    let tasks: FxHashMap<_, _> =
+        (0..problem.task_count()).map(|at| (problem.name(at), at)).collect();
     let machines: FxHashMap<_, _> =
         problem.machines().iter().map(|machine| machine.name.as_str()).zip(0..).collect();
-    let mut slots = vec![None; problem.tasks()];
+    let mut slots = vec![None; problem.task_count()];
     let mut add = |Task { id: Name(id), machine: Name(name), start, end }| {
         let Some(&task) = tasks.get(id.as_str()) else {
             return fail(format!("the problem has no task {id:?}"));

@@ -40,7 +40,7 @@ fn family(name: &str) -> &str {
 /// The commonest families, which get colours of their own, unless names do not form families.
 fn families(problem: &Problem) -> Vec<&str> {
     let mut counts = BTreeMap::<_, usize>::new();
-    (0..problem.tasks())
+    (0..problem.task_count())
         .for_each(|task| *counts.entry(family(problem.name(task))).or_default() += 1);
     let mut families: Vec<_> = counts.into_iter().collect();
     families.sort_by_key(|&(_, count)| Reverse(count));
@@ -79,7 +79,7 @@ impl Frame {
     }
 }
 
-/// Hovering over a bar shows its task and times.
+/// The schedule as an SVG chart. Hovering over a bar shows its task and times.
 pub fn gantt(problem: &Problem, solution: &Solution) -> String {
     let names: Vec<_> =
         problem.machines().iter().map(|machine| clipped(&machine.name, 24)).collect();
@@ -100,7 +100,7 @@ pub fn gantt(problem: &Problem, solution: &Solution) -> String {
          <rect width=\"{width}\" height=\"{height}\" fill=\"white\"/>\n\
          <text x=\"{}\" y=\"28\" font-size=\"16\">{} on {}: makespan {} ({})</text>\n",
         frame.left,
-        count(problem.tasks(), "task"),
+        count(problem.task_count(), "task"),
         count(names.len(), "machine"),
         short(solution.makespan),
         verdict(solution),
@@ -135,7 +135,7 @@ fn bars(problem: &Problem, solution: &Solution, frame: &Frame, families: &[&str]
         let (slot, name) = (solution.schedule.slots[task], problem.name(task));
         let (x, right) = (frame.x(slot.start), frame.x(slot.end));
         // A bar that would hide under the last one only makes the file larger.
-        if right < drawn_until[slot.machine] && problem.tasks() > 10_000 {
+        if right < drawn_until[slot.machine] && problem.task_count() > 10_000 {
             continue;
         }
         let width = (right - x).max(1.0);

@@ -25,21 +25,28 @@ fn makespan() -> Term {
     (1.0, "makespan".into())
 }
 
-/// A program whose optimum is the least makespan. The error says why it is too large to write.
-pub fn linear_program(problem: &Problem) -> Result<String, String> {
-    let (tasks, machines) = (problem.tasks(), problem.machines().len());
+/// Why a problem cannot be written: it is too large, or its links allow no schedule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct WriteError(String);
+
+/// A mixed-integer program, in LP format, whose optimum is the least makespan.
+pub fn linear_program(problem: &Problem) -> Result<String, WriteError> {
+    let (tasks, machines) = (problem.task_count(), problem.machines().len());
     if tasks > MOST_TASKS {
-        return Err(format!("the limit for a linear program is {MOST_TASKS} tasks, not {tasks}"));
+        return Err(WriteError(format!(
+            "the limit for a linear program is {MOST_TASKS} tasks, not {tasks}"
+        )));
     }
     let pairs = problem.unordered_pairs();
-    let rows = (2 * pairs.len() + problem.edges() * machines) * machines;
+    let rows = (2 * pairs.len() + problem.edge_count() * machines) * machines;
     if rows > MOST_ROWS {
-        return Err(format!(
+        return Err(WriteError(format!(
             "the linear program needs up to {rows} rows; the limit is {MOST_ROWS}"
-        ));
+        )));
     }
     // Some optimal schedule ends by then, so adding this much switches a constraint off.
-    let horizon = heft(problem).map_err(|error| error.to_string())?.makespan();
+    let horizon = heft(problem).map_err(|error| WriteError(error.to_string()))?.makespan();
 
     let mut text = String::from(concat!(
         "\\ sT is the start of task T; xT_M is 1 if it runs on machine M;\n",
@@ -91,7 +98,7 @@ impl<'a> Program<'a> {
 
     fn run_each_task(&mut self) {
         let problem = self.problem;
-        for task in 0..problem.tasks() {
+        for task in 0..problem.task_count() {
             self.row(self.able(task).map(|(machine, _)| (1.0, on(task, machine))), "=", 1.0);
             if problem.outputs(task).is_empty() {
                 self.row([makespan()].into_iter().chain(self.less_end(task, |_| 0.0)), ">=", 0.0);
@@ -99,7 +106,8 @@ impl<'a> Program<'a> {
         }
         // The other rows imply these, but only for whole values.
         for machine in 0..problem.machines().len() {
-            let costs = (0..problem.tasks()).map(|t| (-problem.cost(t, machine), on(t, machine)));
+            let costs =
+                (0..problem.task_count()).map(|t| (-problem.cost(t, machine), on(t, machine)));
             self.row(
                 [makespan()].into_iter().chain(costs.filter(|term| term.0.is_finite())),
                 ">=",
@@ -111,7 +119,7 @@ impl<'a> Program<'a> {
     fn follow_edges(&mut self) {
         let problem = self.problem;
         for (to, edge) in
-            (0..problem.tasks()).flat_map(|t| problem.inputs(t).iter().map(move |e| (t, e)))
+            (0..problem.task_count()).flat_map(|t| problem.inputs(t).iter().map(move |e| (t, e)))
         {
             let from = edge.task();
             for (source, _) in self.able(from) {

@@ -7,7 +7,7 @@ use partita_sched::{Problem, Solution};
 use serde::Serialize;
 
 pub use gantt::gantt;
-pub use lp::linear_program;
+pub use lp::{WriteError, linear_program};
 
 /// The schedule as one JSON object, with tasks in the problem's order and machines by name.
 pub fn json(problem: &Problem, solution: &Solution) -> String {
@@ -52,8 +52,8 @@ pub fn summary(problem: &Problem, solution: &Solution) -> String {
     let lines = [
         format!(
             "Problem      {}, {}",
-            count(problem.tasks(), "task"),
-            count(problem.edges(), "edge")
+            count(problem.task_count(), "task"),
+            count(problem.edge_count(), "edge")
         ),
         format!("Makespan     {}", short(solution.makespan)),
         format!("Lower bound  {} ({})", short(solution.lower_bound), verdict(solution)),

@@ -22,8 +22,9 @@ use ticks::Ticks;
 
 /// Whether the solver's model of `problem` is small enough to build in a fraction of a second.
 pub(crate) fn fits(problem: &Problem) -> bool {
-    let (tasks, machines) = (problem.tasks(), problem.machines().len());
-    tasks <= 200 && (tasks * tasks + (tasks + 4 * problem.edges()) * machines) * machines <= 250_000
+    let (tasks, machines) = (problem.task_count(), problem.machines().len());
+    tasks <= 200
+        && (tasks * tasks + (tasks + 4 * problem.edge_count()) * machines) * machines <= 250_000
 }
 
 /// Improves the board's schedule and bound until they meet, or for `steps` rounds of propagation.

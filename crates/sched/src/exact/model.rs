@@ -29,14 +29,14 @@ pub(super) struct Model {
 impl Model {
     pub(super) fn new(ticks: &Ticks) -> Model {
         let problem = ticks.problem;
-        let (tasks, machines) = (problem.tasks(), problem.machines().len());
+        let (tasks, machines) = (problem.task_count(), problem.machines().len());
         // The solver makes no more variables once it has met a contradiction, so they come first.
         let mut solver = Solver::default();
         let mut times = |count| -> Vec<_> {
             (0..count).map(|_| solver.new_bounded_integer(0, ticks.horizon)).collect()
         };
         let (makespan, starts, ends) = (times(1)[0], times(tasks), times(tasks));
-        let (durations, delays) = (times(tasks), times(problem.edges()));
+        let (durations, delays) = (times(tasks), times(problem.edge_count()));
         let runs_on = (0..tasks).map(|_| solver.new_literals().take(machines).collect()).collect();
         let pairs = problem.unordered_pairs().into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
         let precedes = pairs.zip(solver.new_literals()).collect();
@@ -112,8 +112,8 @@ impl Model {
     fn follow_edges(&mut self, ticks: &Ticks, delays: &[DomainId]) {
         let problem = ticks.problem;
         let machines = 0..problem.machines().len();
-        let edges =
-            (0..problem.tasks()).flat_map(|to| problem.inputs(to).iter().map(move |e| (e, to)));
+        let edges = (0..problem.task_count())
+            .flat_map(|to| problem.inputs(to).iter().map(move |e| (e, to)));
         for ((edge, to), &delay) in edges.zip(delays) {
             for here in machines.clone() {
                 let away: Vec<_> =
@@ -144,7 +144,7 @@ impl Model {
     /// The other constraints imply this, but only once all orders are known.
     fn limit_loads(&mut self, ticks: &Ticks) {
         let problem = ticks.problem;
-        let (tasks, machines) = (problem.tasks(), 0..problem.machines().len());
+        let (tasks, machines) = (problem.task_count(), 0..problem.machines().len());
         let least = |task| machines.clone().map(|m| ticks.cost(task, m)).min().unwrap_or(0);
         let (mut heads, mut tails) = (vec![0; tasks], vec![0; tasks]);
         for &task in problem.order() {
@@ -201,6 +201,6 @@ fn are_alike(problem: &Problem, a: usize, b: usize) -> bool {
         link(a, b) == link(b, a)
             && others.all(|c| link(a, c) == link(b, c) && link(c, a) == link(c, b))
     };
-    (0..problem.tasks()).all(|task| problem.cost(task, a) == problem.cost(task, b))
+    (0..problem.task_count()).all(|task| problem.cost(task, a) == problem.cost(task, b))
         && problem.networks.iter().all(same_links)
 }

@@ -21,7 +21,7 @@ impl<'a> Ticks<'a> {
     pub(super) fn new(problem: &'a Problem, target: f64) -> Ticks<'a> {
         let exact = tick(problem, target);
         let tick = exact.unwrap_or(target / MOST_TICKS);
-        let short = (0..problem.tasks()).filter(|&task| problem.least_cost(task) < tick);
+        let short = (0..problem.task_count()).filter(|&task| problem.least_cost(task) < tick);
         let slack = if exact.is_some() { 0 } else { short.count() as i32 };
         let mut ticks = Ticks { problem, tick, is_exact: exact.is_some(), slack, horizon: 0 };
         ticks.horizon = ticks.below(target);

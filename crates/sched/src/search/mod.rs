@@ -58,10 +58,10 @@ pub(crate) fn search(problem: &Problem, board: &Board, mut budget: Budget, seed:
     if board.is_over() || !Tables::fit(problem) {
         return;
     }
-    let (start, tasks) = (board.best(), problem.tasks() as u64);
+    let (start, tasks) = (board.best(), problem.task_count() as u64);
     let busy: f64 = start.slots.iter().map(|slot| slot.end - slot.start).sum();
     let tables = &Tables::new(problem, (busy / tasks as f64).max(start.makespan() * 1e-6));
-    let looks = (1.0 + problem.edges() as f64 / tasks as f64) * tables.groups as f64;
+    let looks = (1.0 + problem.edge_count() as f64 / tasks as f64) * tables.groups as f64;
     let mut pace = PACE / looks * budget.threads as f64;
 
     let passes = budget.left(pace) / tasks;
@@ -115,16 +115,17 @@ impl Leg<'_> {
     /// Replaces `member` with the best schedule that the walk from it meets, once it has left it.
     fn anneal(&self, member: &mut Schedule, seed: u64) {
         let problem = self.tables.problem;
-        let mut walk = Walk::new(self.tables, member, mood(self.from, problem.tasks()).soft, seed);
+        let mut walk =
+            Walk::new(self.tables, member, mood(self.from, problem.task_count()).soft, seed);
         let (mut current, mut best) = (Schedule::default(), f64::INFINITY);
-        let between_checks = 1 + 4096 / problem.tasks() as u64;
+        let between_checks = 1 + 4096 / problem.task_count() as u64;
         let simd = pulp::Arch::new();
         for round in 0..self.rounds {
             if round % between_checks == 0 && self.board.is_over() {
                 return;
             }
             let cooled = self.from + (self.to - self.from) * round as f32 / self.rounds as f32;
-            simd.dispatch(Round { walk: &mut walk, mood: mood(cooled, problem.tasks()) });
+            simd.dispatch(Round { walk: &mut walk, mood: mood(cooled, problem.task_count()) });
             if round >= self.rounds / 3 {
                 current.replay(problem, walk.placements());
                 if current.makespan() < best {

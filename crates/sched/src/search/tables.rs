@@ -45,7 +45,7 @@ impl<'a> Tables<'a> {
     pub(super) fn fit(problem: &Problem) -> bool {
         let machines = problem.machines().len().next_multiple_of(WIDTH);
         problem.networks.len() * machines * machines <= 1 << 24
-            && (problem.tasks() + problem.edges()) * machines <= 1 << 26
+            && (problem.task_count() + problem.edge_count()) * machines <= 1 << 26
     }
 
     /// Times are divided by `unit`.
@@ -57,7 +57,7 @@ impl<'a> Tables<'a> {
             let of = |machine| if machine < machines.len() { value(machine) } else { FAR };
             std::array::from_fn(|lane| of(group * WIDTH + lane))
         };
-        let tasks = || 0..problem.tasks();
+        let tasks = || 0..problem.task_count();
         let sizes = tasks().flat_map(|task| problem.inputs(task)).map(|edge| edge.size);
         let largest = sizes.fold(f64::MIN_POSITIVE, f64::max);
         let side = |before: bool| {

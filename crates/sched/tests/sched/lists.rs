@@ -18,7 +18,7 @@ fn the_heuristics_match_their_papers() {
 fn list_schedules_are_valid_and_above_the_bound() {
     for seed in 0..200 {
         let problem = random(seed, seed as usize * 3, 1 + seed as usize % 7);
-        let listed = list_schedule(&problem, &vec![0.0; problem.tasks()]);
+        let listed = list_schedule(&problem, &vec![0.0; problem.task_count()]);
         for schedule in [heft(&problem), cpop(&problem), peft(&problem), listed].map(Result::unwrap)
         {
             assert_eq!(schedule.validate(&problem), Ok(()), "seed {seed}");

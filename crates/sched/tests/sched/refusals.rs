@@ -46,5 +46,5 @@ fn missing_parts_are_named() {
     assert_eq!(nowhere, r#"task "x" can run on no machine"#);
     assert!(refusal(|builder, via| builder.edge(0, 4, 0.0, via)).contains("names task 4"));
     assert!(refusal(|builder, _| _ = builder.network(Network::free(3))).contains("3 sites"));
-    assert_eq!(Builder::new(Vec::new()).build().unwrap_err().0, "there are no machines");
+    assert_eq!(Builder::new(Vec::new()).build().unwrap_err().to_string(), "there are no machines");
 }

@@ -110,6 +110,6 @@ pub fn brute_force(problem: &Problem) -> f64 {
         }
     }
     let mut best = f64::INFINITY;
-    extend(problem, &mut vec![None; problem.tasks()], 0.0, &mut best);
+    extend(problem, &mut vec![None; problem.task_count()], 0.0, &mut best);
     best
 }

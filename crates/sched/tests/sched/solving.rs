@@ -11,7 +11,7 @@ use partita_sched::{
 use crate::samples::{brute_force, heft_paper, peft_paper, random};
 
 fn with(algorithm: Algorithm, steps: Option<u64>) -> Options {
-    Options { algorithm, steps, threads: NonZero::new(1), ..Options::default() }
+    Options::default().with_algorithm(algorithm).with_steps(steps).with_threads(NonZero::new(1))
 }
 
 fn solved(problem: &Problem, options: &Options) -> Solution {
@@ -51,7 +51,7 @@ fn the_exact_solver_equals_brute_force_and_no_claim_is_false() {
         let optimum = brute_force(&problem);
         let exact = solved(&problem, &with(Algorithm::Exact, None));
         assert!(exact.optimal && is_close(exact.makespan, optimum), "seed {seed}");
-        for algorithm in Algorithm::ALL {
+        for &algorithm in Algorithm::ALL {
             let hasty = solved(&problem, &with(algorithm, Some(seed * 4)));
             assert!(hasty.lower_bound <= optimum * (1.0 + 1e-10), "seed {seed}");
             assert!(!hasty.optimal || is_close(hasty.makespan, optimum), "seed {seed}");
@@ -86,8 +86,7 @@ fn the_search_improves_on_the_heuristics() {
 #[test]
 fn steps_give_one_result_on_any_number_of_threads() {
     let problem = random(5, 80, 4);
-    let on =
-        |threads| Options { threads: NonZero::new(threads), ..with(Algorithm::Auto, Some(50_000)) };
+    let on = |threads| with(Algorithm::Auto, Some(50_000)).with_threads(NonZero::new(threads));
     assert_eq!(solved(&problem, &on(1)), solved(&problem, &on(3)));
 }
 
@@ -100,7 +99,7 @@ fn auto_is_no_worse_than_one_machine_even_with_no_time() {
         let task = builder.task("", |_| 1.0);
         builder.edge(task, last, 0.0, network);
     }
-    let options = Options { time_limit: Some(Duration::ZERO), ..Options::default() };
+    let options = Options::default().with_time_limit(Duration::ZERO);
     assert_eq!(solved(&builder.build().unwrap(), &options).makespan, 51.0);
 }
 
@@ -114,8 +113,8 @@ fn a_watcher_stops_the_work_and_keeps_the_best() {
 
 #[test]
 fn a_missed_limit_says_whether_that_is_proven() {
-    let within = |algorithm, limit| {
-        let options = Options { max_makespan: Some(limit), ..with(algorithm, None) };
+    let within = |algorithm, limit: f64| {
+        let options = with(algorithm, None).with_max_makespan(limit);
         solve(&heft_paper(), &options).map(|solution| solution.makespan)
     };
     let proven =
@@ -123,8 +122,10 @@ fn a_missed_limit_says_whether_that_is_proven() {
     assert_eq!(within(Algorithm::Auto, 73.0), Ok(73.0));
     assert!(proven(within(Algorithm::Auto, 72.9)));
     assert!(proven(within(Algorithm::Heft, 0.0)));
-    let unproven = TooSlow { limit: 75.0, best: 80.0, proven: false };
-    assert_eq!(within(Algorithm::Heft, 75.0), Err(SolveError::TooSlow(unproven)));
+    assert!(matches!(
+        within(Algorithm::Heft, 75.0),
+        Err(SolveError::TooSlow(TooSlow { limit: 75.0, best: 80.0, proven: false, .. }))
+    ));
     assert!(matches!(within(Algorithm::Auto, f64::NAN), Err(SolveError::Option(_))));
 }
 
