@@ -21,6 +21,7 @@
 //!
 //! | To | See |
 //! |---|---|
+//! | find an operation | [`Array`], [`Tracer`] |
 //! | choose machines, tiles or a memory budget | [`Options`], [`Cluster`] |
 //! | work on `.npy` files that are larger than memory | [`compile_with_files`] |
 //! | keep arrays on their ranks between calls | [`put`], [`Resident`] |
@@ -103,7 +104,6 @@ pub use partita_array::{Array, Over, Request, Tracer, at};
 pub use partita_base::{ArrayType, DType, Failure};
 pub use partita_compile::pricing;
 pub use partita_compile::{Rewrites, Scheduler, order};
-pub use partita_ir::Graph;
 pub use partita_plan::{Program, Slot};
 pub use partita_runtime::device::Selection as DeviceSelection;
 pub use partita_runtime::{DeviceUse, Element, Timing, Values, release_spare_memory};
@@ -122,6 +122,7 @@ pub use {
     error::HostException,
     function::{Arguments, Function, Interrupt, Output, Roles},
     partita_compile::Compiled,
+    partita_ir::Graph,
     partita_runtime::{CallFiles, Draft, HostError, HostFunction, NewFile, Progress, StoredArray},
     planning::interrupt_planning_when,
 };

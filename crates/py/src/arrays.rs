@@ -1,5 +1,6 @@
 //! NumPy arrays as bytes, and the runtime's values as NumPy arrays, with no copy either way.
 
+use std::ffi::c_int;
 use std::ptr;
 
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API};
@@ -24,15 +25,48 @@ impl ResultMemory {
     unsafe fn __getbuffer__(
         this: Bound<'_, Self>,
         view: *mut pyo3::ffi::Py_buffer,
-        flags: std::ffi::c_int,
+        flags: c_int,
     ) -> PyResult<()> {
-        let data = ptr::with_exposed_provenance_mut(this.get().address);
-        let len = this.get().len as isize;
-        // SAFETY: Python passes a view to fill, which then holds a reference to the bytes' owner.
-        match unsafe { pyo3::ffi::PyBuffer_FillInfo(view, this.as_ptr(), data, len, 0, flags) } {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(this.py())),
-        }
+        // SAFETY: Python passes a view to fill, and `this` keeps its bytes.
+        unsafe { lend(this.as_any(), (this.get().address, this.get().len), true, view, flags) }
+    }
+}
+
+/// Fills `view` for the buffer protocol. It then holds a reference to `owner`.
+///
+/// # Safety
+/// `view` is valid to write, and the bytes at `address` live as long as `owner`.
+pub(crate) unsafe fn lend(
+    owner: &Bound<'_, PyAny>,
+    (address, len): (usize, usize),
+    writable: bool,
+    view: *mut pyo3::ffi::Py_buffer,
+    flags: c_int,
+) -> PyResult<()> {
+    let (data, len) = (ptr::with_exposed_provenance_mut(address), len as isize);
+    let read_only = c_int::from(!writable);
+    // SAFETY: the caller's promise.
+    match unsafe { pyo3::ffi::PyBuffer_FillInfo(view, owner.as_ptr(), data, len, read_only, flags) }
+    {
+        0 => Ok(()),
+        _ => Err(PyErr::fetch(owner.py())),
+    }
+}
+
+/// Makes `array` keep `owner` alive.
+///
+/// # Safety
+/// `array` is new, and has no base.
+pub(crate) unsafe fn with_base<'py>(
+    array: Bound<'py, PyUntypedArray>,
+    owner: Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = array.py();
+    // SAFETY: the caller's promise. NumPy takes over the reference to `owner`.
+    match unsafe { PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.into_ptr()) }
+    {
+        0 => Ok(array),
+        _ => Err(PyErr::fetch(py)),
     }
 }
 
@@ -63,7 +97,7 @@ pub(crate) fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'
     let (address, len) = (data.expose_provenance(), values.ty().bytes());
     let owner = Bound::new(py, ResultMemory { _values: values, address, len })?;
     // SAFETY: `data` holds the elements in C order and lives as long as `owner`, which becomes the
-    // array's base. Both calls take over the reference that they are given.
+    // array's base. NumPy takes over the dtype.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
@@ -76,10 +110,7 @@ pub(crate) fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'
             npyffi::NPY_ARRAY_WRITEABLE,
             ptr::null_mut(),
         );
-        let array = Bound::from_owned_ptr_or_err(py, array)?;
-        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
-            0 => Ok(array),
-            _ => Err(PyErr::fetch(py)),
-        }
+        let array = Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked();
+        with_base(array, owner.into_any()).map(Bound::into_any)
     }
 }

@@ -10,6 +10,8 @@ use partita::dict::{Bytes, ElementType, Layout};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::arrays::{lend, with_base};
+
 /// Copies longer than this let other Python threads run.
 const LONG_COPY_BYTES: usize = 1 << 20;
 
@@ -44,14 +46,9 @@ impl Memory {
         flags: c_int,
     ) -> PyResult<()> {
         let memory = this.get();
-        let data = ptr::with_exposed_provenance_mut(memory.address);
-        let (len, read_only) = (memory.len as isize, c_int::from(!memory.is_writable()));
-        // SAFETY: Python passes a view to fill, which then holds a reference to the bytes' owner.
-        match unsafe {
-            pyo3::ffi::PyBuffer_FillInfo(view, this.as_ptr(), data, len, read_only, flags)
-        } {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(this.py())),
+        // SAFETY: Python passes a view to fill, and `this` keeps its bytes.
+        unsafe {
+            lend(this.as_any(), (memory.address, memory.len), memory.is_writable(), view, flags)
         }
     }
 }
@@ -192,12 +189,9 @@ pub(crate) fn wrapped<'py>(
     assert_eq!(layout.bytes(), bytes.len());
     let owner = Bound::new(py, Memory::new(bytes))?;
     let data = ptr::with_exposed_provenance_mut(owner.get().address);
-    // SAFETY: the bytes live as long as `owner`, whose reference the array takes over as its base.
+    // SAFETY: the bytes live as long as `owner`, which becomes the new array's base.
     unsafe {
         let array = array_at(py, layout, data, writable && owner.get().is_writable())?;
-        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.into_ptr()) {
-            0 => Ok(array),
-            _ => Err(PyErr::fetch(py)),
-        }
+        with_base(array, owner.into_any())
     }
 }

@@ -36,22 +36,35 @@ impl Recipe<'_> {
 
     /// The device can run `kernel`, and `views` suit it.
     pub(crate) fn kernel(&mut self, kernel: &Kernel, views: &[View]) -> Listed {
-        match (kernel, views) {
-            (Kernel::Map(program), _) => self.map(program, views),
-            (Kernel::Iota, [start, out]) => self.iota(start, out),
-            (&Kernel::ArgReduce { max }, [values, index]) => self.arg_reduce(values, index, max),
-            (&Kernel::MatMul { negate, accumulate, lower_only }, [a, b, c]) => {
+        match *kernel {
+            Kernel::Map(ref program) => self.map(program, views),
+            Kernel::Iota => self.iota(&views[0], &views[1]),
+            Kernel::ArgReduce { max } => self.arg_reduce(&views[0], &views[1], max),
+            Kernel::MatMul { negate, accumulate, lower_only } => {
+                let [a, b, c] = [0, 1, 2].map(|at| &views[at]);
                 self.check_sizes(views)?;
                 if !accumulate {
                     self.fill(c, Scalar::from_int(c.dtype, 0))?;
                 }
                 self.add_product([a, b, c], negate, lower_only)
             }
-            (&Kernel::TriangularSolve { triangle, unit_diagonal }, [a, b]) => {
+            Kernel::TriangularSolve { triangle, unit_diagonal } => {
                 self.check_sizes(views)?;
-                self.solve(a, b, triangle, unit_diagonal)
+                self.solve(&views[0], &views[1], triangle, unit_diagonal)
             }
-            _ => unreachable!("the kernel and its operands were checked"),
+            Kernel::Scan(_)
+            | Kernel::Sort { .. }
+            | Kernel::Gather
+            | Kernel::Scatter { .. }
+            | Kernel::Fft { .. }
+            | Kernel::Lu { .. }
+            | Kernel::SwapRows { .. }
+            | Kernel::Cholesky
+            | Kernel::Qr
+            | Kernel::Eigh
+            | Kernel::Svd
+            | Kernel::Check(_)
+            | Kernel::Host { .. } => unreachable!("the device's capabilities were checked"),
         }
     }
 

@@ -201,7 +201,7 @@ impl Source<'_> {
                 ScalarOp::Apply(Func::Binary(BinaryFn::Mul), by) if uses[product.index()] == 1 => {
                     Some([by[0], by[1], addend])
                 }
-                _ => None,
+                ScalarOp::Apply(..) | ScalarOp::Load(_) | ScalarOp::Constant(_) => None,
             }
         })
     }

@@ -92,29 +92,45 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
     fn matrices(view: &View) -> Option<(Stack<'_>, [usize; 2])> {
         view.shape.split_last_chunk().map(|(batch, &sides)| ((view.dtype, batch), sides))
     }
-    Some(match (kernel, views) {
-        (Kernel::Map(program), _) => {
+    Some(match kernel {
+        Kernel::Map(program) => {
             let types = program.types()?;
             let results = program.outputs.iter().map(|output| &types[output.value.index()]);
             program.inputs.iter().chain(results).eq(views.iter().map(|view| &view.dtype))
                 && views.iter().all(|view| view.shape == views[0].shape)
         }
-        (Kernel::Iota, [start, out]) => {
+        Kernel::Iota => {
+            let [start, out] = views else { return None };
             [start.dtype, out.dtype] == [DType::I64; 2]
                 && [start.shape.len(), out.shape.len()] == [0, 1]
         }
-        (Kernel::ArgReduce { .. }, [values, index]) => {
+        Kernel::ArgReduce { .. } => {
+            let [values, index] = views else { return None };
             index.dtype == DType::I64 && values.shape.split_last()?.1 == &index.shape[..]
         }
-        (Kernel::MatMul { lower_only, .. }, [a, b, c]) => {
+        Kernel::MatMul { lower_only, .. } => {
+            let [a, b, c] = views else { return None };
             let ((stack, [m, k]), (_, [_, n])) = (matrices(a)?, matrices(b)?);
             (matrices(b)?, matrices(c)?) == ((stack, [k, n]), (stack, [m, n]))
                 && (m == n || !lower_only)
         }
-        (Kernel::TriangularSolve { .. }, [a, b]) => {
+        Kernel::TriangularSolve { .. } => {
+            let [a, b] = views else { return None };
             let (stack, [n, _]) = matrices(b)?;
             matrices(a)? == (stack, [n, n])
         }
-        _ => false,
+        Kernel::Scan(_)
+        | Kernel::Sort { .. }
+        | Kernel::Gather
+        | Kernel::Scatter { .. }
+        | Kernel::Fft { .. }
+        | Kernel::Lu { .. }
+        | Kernel::SwapRows { .. }
+        | Kernel::Cholesky
+        | Kernel::Qr
+        | Kernel::Eigh
+        | Kernel::Svd
+        | Kernel::Check(_)
+        | Kernel::Host { .. } => false,
     })
 }

@@ -44,6 +44,10 @@ impl<'a> Held<'a> {
         }
     }
 
+    fn is_away(&self, identity: &Identity) -> bool {
+        matches!(self, Held::Away(own) if own == identity)
+    }
+
     fn identity(&self) -> &Identity {
         match self {
             Held::Lent(_, identity) | Held::Away(identity) => identity,
@@ -97,7 +101,7 @@ impl Walk<'_, '_> {
         let values = Arc::new(self.executor.download(&identity)?);
         self.tally.devices.downloaded += values.bytes().len();
         for held in self.slots.iter_mut().flatten() {
-            if matches!(held, Held::Away(other) if *other == identity) {
+            if held.is_away(&identity) {
                 *held = Held::Made(values.clone());
             }
         }
@@ -108,7 +112,9 @@ impl Walk<'_, '_> {
     fn recall_for(&mut self, executable: &Executable, inputs: &[usize]) -> Result<()> {
         for slot in 0..self.slots.len() {
             let Some(Held::Away(identity)) = &self.slots[slot] else { continue };
-            let is_same = |&input: &usize| matches!(&self.slots[inputs[input]], Some(Held::Away(other)) if other == identity);
+            let is_same = |&input: &usize| {
+                self.slots[inputs[input]].as_ref().is_some_and(|held| held.is_away(identity))
+            };
             let mut uses = (0..inputs.len()).filter(is_same).peekable();
             let stays = uses.peek().is_some()
                 && uses.all(|input| self.executor.can_spare(executable, input, identity));
@@ -252,7 +258,7 @@ impl<'a> Driver<'a> {
         let reserved =
             executor.reserve(executable, call).map_err(|error| Stop::Own(error.into()))?;
         if let Some(group) = self.group.filter(|group| group.communicator.size() > 1) {
-            group.agree(Ok((0_usize, 0_usize)), self.watch).map_err(Stop::Agreed)?;
+            group.agree(Ok(()), self.watch).map_err(Stop::Agreed)?;
         }
         let finished = reserved.run().map_err(|error| Stop::Own(error.into()))?;
         tally.bytes_sent += finished.bytes_sent;
