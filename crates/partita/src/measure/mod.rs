@@ -20,8 +20,8 @@ pub(crate) fn steps(cluster: &Cluster) -> usize {
 /// Nodes whose speeds differ by less than this factor count as alike.
 const ALIKE: f64 = 1.15;
 
-/// The cluster's ranks, devices and links, as they perform now. Every rank must call this, and all measure
-/// at once, so that ranks on one host compete as they will in a run.
+/// The cluster's ranks, devices and links, as they perform now. Every rank must call this, and
+/// all measure at once, so that ranks on one host compete as they will in a run.
 pub(crate) fn measure(cluster: &Cluster, progress: &dyn Fn(&str)) -> Result<Topology> {
     if let Ranks::Simulated(_) = cluster.ranks() {
         return Err(Error::new(ErrorKind::Option, "only ranks that are here can be measured"));

@@ -21,8 +21,8 @@ const FETCHES: usize = 32;
 
 /// An immutable array that later calls on its cluster take without moving data.
 ///
-/// A large one is spread: each rank keeps one block. Its memory is freed once every rank has dropped
-/// all clones of the handle.
+/// A large one is spread: each rank keeps one block. Its memory is freed once every rank has
+/// dropped all clones of the handle.
 #[derive(Clone)]
 pub struct Resident(Arc<Shared>);
 

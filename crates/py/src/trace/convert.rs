@@ -3,11 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use numpy::{Complex32, Complex64, PyArrayDescr, PyArrayDescrMethods, dtype};
+use partita::dict::ElementType;
 use partita_array::{
     Address, Array, Casting, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order, Over,
     Pick, Ufunc,
 };
-use partita_base::{ArrayType, DType, Kind, ReduceOp, Region};
+use partita_base::{ArrayType, DType, ReduceOp, Region};
 use partita_ir::{HostCall, Tensor};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -41,15 +42,9 @@ pub(crate) fn descriptor(py: Python<'_>, of: DType) -> Bound<'_, PyArrayDescr> {
 /// The element type named by anything that `numpy.dtype` accepts.
 fn element_type(object: &Object<'_>) -> PyResult<DType> {
     let found = PyArrayDescr::new(object.py(), object)?;
-    let code = |kind| match kind {
-        Kind::Bool => b'b',
-        Kind::Unsigned => b'u',
-        Kind::Signed => b'i',
-        Kind::Float => b'f',
-        Kind::Complex => b'c',
+    let same = |dtype: &DType| {
+        (ElementType::from(*dtype).kind, dtype.size()) == (found.kind(), found.itemsize())
     };
-    let same =
-        |dtype: &DType| (code(dtype.kind()), dtype.size()) == (found.kind(), found.itemsize());
     DType::ALL.into_iter().find(same).ok_or_else(|| {
         let message = format!(
             "dtype {found} is not supported; convert to bool, an integer type, float32, float64, \

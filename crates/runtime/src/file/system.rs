@@ -72,21 +72,21 @@ mod other {
     use std::os::unix::fs::FileExt;
     use std::path::Path;
 
-    pub fn read_cached(file: &File, offset: u64, target: &mut [u8]) -> usize {
+    pub(crate) fn read_cached(file: &File, offset: u64, target: &mut [u8]) -> usize {
         file.read_at(target, offset).unwrap_or(0)
     }
 
-    pub fn advise_need(_: &File, _: u64, _: usize) {}
+    pub(crate) fn advise_need(_: &File, _: u64, _: usize) {}
 
-    pub fn pass_over(_: &File, _: u64, _: usize) -> bool {
+    pub(crate) fn pass_over(_: &File, _: u64, _: usize) -> bool {
         false
     }
 
-    pub fn unnamed_file(_: &Path) -> Option<File> {
+    pub(crate) fn unnamed_file(_: &Path) -> Option<File> {
         None
     }
 
-    pub fn name_file(_: &File, _: &Path) -> io::Result<()> {
+    pub(crate) fn name_file(_: &File, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
