@@ -1,15 +1,17 @@
 //! Finds a plan within the memory budget, or says why there is none.
 //!
 //! The usual plan is tried first. After it come plans with ever smaller tiles that run depth
-//! first, and then the same on fewer cores. The checker's figure decides whether one fits.
+//! first, and then the same on fewer cores. That search is repeated with large values made again
+//! instead of kept, and last on one rank. The checker's figure decides whether a plan fits.
 
-use partita_ir::SourceId;
+use partita_ir::{Graph, SourceId};
 use partita_plan::{Action, Boundary, Home, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
+use crate::rewrite::lean;
 use crate::tile::{self, Grouped, Room, Spread, Tiling};
 use crate::units::bytes;
-use crate::{CompileError, Compiled, Options, Scheduler, place};
+use crate::{CompileError, Compiled, Options, Rewrites, Scheduler, place};
 
 /// The share of a core's budget that its first tiles, and its scratch, may take.
 const FIRST_SHARE: usize = 4;
@@ -21,68 +23,123 @@ const MIN_TILE_BYTES: usize = 256;
 /// No array is cut into more tiles than this for the budget's sake, which keeps refusals quick.
 const MAX_TILES: usize = 1 << 15;
 
+/// Plans a graph that has been rewritten.
 pub(crate) fn plan(
-    grouped: &Grouped,
+    graph: &Graph,
     topology: &Topology,
     boundary: &Boundary,
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     let budget = options.memory.unwrap_or(usize::MAX);
-    let most_scratch = if options.files.is_empty() { usize::MAX } else { MAX_FILE_SCRATCH };
-    let spread = boundary.is_spread().then_some(Spread { ranks: topology.ranks.len(), boundary });
-    let attempt = |topology: &Topology, options: &Options, share: usize, is_tight: bool| {
-        let scratch_bytes = share.clamp(MIN_TILE_BYTES, most_scratch);
-        let room = Room { scratch_bytes, tile_bytes: is_tight.then_some(share) };
-        let tile = |tiling: &Tiling| {
-            let mut tasks =
-                grouped.tile(tiling, room, spread.filter(|spread| spread.ranks == tiling.ranks))?;
-            tile::pin_to_root(&mut tasks, &boundary.replicated);
-            Ok(tasks)
-        };
-        place::plan(&tile, topology, boundary, options)
+    let cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
+    let mut search = Search {
+        grouped: Grouped::new(graph, options, None),
+        topology,
+        boundary,
+        options: options.clone(),
+        budget,
+        cores,
+        is_alone: false,
     };
-    let most_cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
-    let mut leanest = attempt(topology, options, budget / FIRST_SHARE / most_cores, false)?;
+    let mut leanest = search.attempt(cores, budget / FIRST_SHARE / cores, false)?;
     if peak(&leanest) <= budget {
         return Ok(leanest);
     }
-    let arrays = &leanest.plan().graph.arrays;
-    let largest = arrays.iter().map(|info| info.ty.bytes()).max().unwrap_or(0);
-    let smallest_tile = MIN_TILE_BYTES.max(largest / MAX_TILES);
-    let results = arrays.iter().filter(|info| matches!(info.role, Role::Output(_)));
-    let has_hope =
-        results.map(|info| leanest.plan().external_type(info, 0).bytes()).sum::<usize>() <= budget;
-
-    let mut options = options.clone();
+    let arrays = leanest.plan().graph.arrays.iter();
+    let results = arrays.filter(|info| matches!(info.role, Role::Output(_)));
+    if results.map(|info| leanest.plan().external_type(info, 0).bytes()).sum::<usize>() > budget {
+        return Err(CompileError::Infeasible(refusal(&leanest, budget)));
+    }
     if options.scheduler == Scheduler::Auto {
-        options.scheduler = Scheduler::InOrder;
+        search.options.scheduler = Scheduler::InOrder;
     }
-    let halves = |&cores: &usize| (cores > 1).then_some(cores / 2);
-    for cores in std::iter::successors(Some(most_cores), halves).filter(|_| has_hope) {
-        let mut topology = topology.clone();
+    let mut fits = search.shrink(&mut leanest)?;
+    if !fits && options.rewrites != Rewrites::None {
+        search.grouped = Grouped::new(&lean::streamed(graph, budget), options, Some(budget));
+        fits = search.shrink(&mut leanest)?;
+    }
+    // Where one operation cuts rows and the next columns, ranks would hold each other's tiles.
+    let may_idle = options.scheduler == Scheduler::Auto && !boundary.is_spread();
+    if !fits && may_idle && topology.ranks.len() > 1 {
+        search.is_alone = true;
+        fits = search.shrink(&mut leanest)?;
+    }
+    if fits { Ok(leanest) } else { Err(CompileError::Infeasible(refusal(&leanest, budget))) }
+}
+
+struct Search<'a> {
+    grouped: Grouped,
+    topology: &'a Topology,
+    boundary: &'a Boundary,
+    options: Options,
+    budget: usize,
+    /// The most that any rank has.
+    cores: usize,
+    /// Whether rank 0 runs all that it may.
+    is_alone: bool,
+}
+
+impl Search<'_> {
+    /// The plan for `cores` of each rank, whose scratch, and if `is_tight` whose tiles, take `share`.
+    fn attempt(
+        &self,
+        cores: usize,
+        share: usize,
+        is_tight: bool,
+    ) -> Result<Compiled, CompileError> {
+        let (boundary, options, mut topology) =
+            (self.boundary, &self.options, self.topology.clone());
         topology.ranks.iter_mut().for_each(|rank| rank.cores = rank.cores.min(cores));
-        let (mut share, mut last_need) = (smallest_tile.max(budget / FIRST_SHARE / cores), None);
-        while share >= smallest_tile {
-            let next = match attempt(&topology, &options, share, true) {
-                Err(CompileError::TooManyTasks(_)) => break,
-                other => other?,
-            };
-            let need = peak(&next);
-            if need <= budget {
-                return Ok(next);
+        let most_scratch = if options.files.is_empty() { usize::MAX } else { MAX_FILE_SCRATCH };
+        let scratch_bytes = share.clamp(MIN_TILE_BYTES, most_scratch);
+        let room = Room { scratch_bytes, tile_bytes: is_tight.then_some(share) };
+        let spread =
+            boundary.is_spread().then_some(Spread { ranks: topology.ranks.len(), boundary });
+        let tile = |tiling: &Tiling| {
+            let spread = spread.filter(|spread| spread.ranks == tiling.ranks);
+            let mut graph = self.grouped.tile(tiling, room, spread)?;
+            tile::pin_to_root(&mut graph, &boundary.replicated);
+            for task in graph.tasks.iter_mut().filter(|_| self.is_alone) {
+                task.ranks.get_or_insert_with(|| vec![0]);
             }
-            if need < peak(&leanest) {
-                leanest = next;
-            }
-            // What does not shrink with the tiles is already too much.
-            let floor = |last: usize| need.saturating_sub(last.saturating_sub(need));
-            if last_need.replace(need).is_some_and(|last| floor(last) > budget) {
-                break;
-            }
-            share /= SHRINK;
-        }
+            Ok(graph)
+        };
+        place::plan(&tile, &topology, boundary, options)
     }
-    Err(CompileError::Infeasible(refusal(&leanest, budget)))
+
+    /// Tries smaller tiles and fewer cores, keeps the `leanest` plan, and says whether that fits.
+    fn shrink(&self, leanest: &mut Compiled) -> Result<bool, CompileError> {
+        let (budget, arrays) = (self.budget, &leanest.plan().graph.arrays);
+        let largest = arrays.iter().map(|info| info.ty.bytes()).max().unwrap_or(0);
+        let smallest_tile = MIN_TILE_BYTES.max(largest / MAX_TILES);
+        let halves = |&cores: &usize| (cores > 1).then_some(cores / 2);
+        for cores in std::iter::successors(Some(self.cores), halves) {
+            let (mut share, mut last_need) =
+                (smallest_tile.max(budget / FIRST_SHARE / cores), None);
+            while share >= smallest_tile {
+                let next = match self.attempt(cores, share, true) {
+                    Err(CompileError::TooManyTasks(_)) => break,
+                    // The user's prices or rules may keep work off rank 0.
+                    Err(CompileError::Infeasible(_)) if self.is_alone => break,
+                    other => other?,
+                };
+                let need = peak(&next);
+                if need < peak(leanest) {
+                    *leanest = next;
+                }
+                if need <= budget {
+                    return Ok(true);
+                }
+                // What does not shrink with the tiles is already too much.
+                let floor = |last: usize| need.saturating_sub(last.saturating_sub(need));
+                if last_need.replace(need).is_some_and(|last| floor(last) > budget) {
+                    break;
+                }
+                share /= SHRINK;
+            }
+        }
+        Ok(false)
+    }
 }
 
 fn peak(compiled: &Compiled) -> usize {

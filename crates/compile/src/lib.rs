@@ -22,6 +22,7 @@ use partita_plan::{Boundary, CheckError, Stalled, TaskGraph, Topology};
 pub use compiled::Compiled;
 
 pub use options::{Files, Options, Rewrites, Scheduler};
+pub use rewrite::lean::remakeable;
 pub use split::split;
 pub use tile::TileError;
 pub use units::{bytes, seconds};
@@ -57,9 +58,7 @@ pub fn compile(
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     validate(options.files.arity(graph)?, topology, boundary, options)?;
-    let graph = rewrite::rewrite(graph, options.rewrites);
-    let grouped = tile::Grouped::new(&graph, options.rewrites, options.tile, &options.files);
-    budget::plan(&grouped, topology, boundary, options)
+    budget::plan(&rewrite::rewrite(graph, options.rewrites), topology, boundary, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.

@@ -5,6 +5,7 @@ mod chain;
 mod elementwise;
 mod integers;
 mod inverse;
+pub(crate) mod lean;
 mod periodic;
 mod short_axes;
 mod structure;

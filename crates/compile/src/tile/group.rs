@@ -85,8 +85,9 @@ struct Grouper<'a> {
     phases: Vec<WaitSet>,
 }
 
-/// The groups, each after all that it depends on, with members in the graph's order.
-pub(super) fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
+/// The groups, each after all that it depends on, with members in the graph's order. Given the
+/// `tight_budget` that a graph has failed, large values are made again wherever they are read.
+pub(super) fn group(program: &Analysed, limits: Limits, tight_budget: Option<usize>) -> Vec<Group> {
     let graph = &program.graph;
     let mut grouper = Grouper {
         program,
@@ -101,6 +102,8 @@ pub(super) fn group(program: &Analysed, limits: Limits) -> Vec<Group> {
         is_cheap: fusion::cheap_to_repeat(graph),
         phases: GraphWaits::phases(graph),
     };
+    let remade = tight_budget.into_iter().flat_map(|budget| crate::remakeable(graph, budget));
+    grouper.is_cheap.iter_mut().zip(remade).for_each(|(is_cheap, remade)| *is_cheap |= remade);
     graph.outputs.iter().for_each(|output| grouper.is_output[output.index()] = true);
     for (index, node) in graph.nodes().iter().enumerate().rev() {
         if program.demand.is_live(node) {

@@ -57,7 +57,7 @@ use self::builder::Builder;
 use self::demand::Demand;
 use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
-use crate::{Files, Rewrites};
+use crate::{Files, Options, Rewrites};
 
 pub(crate) use self::bands::Spread;
 pub(crate) use self::device::DeviceTiling;
@@ -155,17 +155,14 @@ pub(crate) struct Grouped {
 }
 
 impl Grouped {
-    pub(crate) fn new(
-        graph: &Graph,
-        rewrites: Rewrites,
-        tile: Option<usize>,
-        files: &Files,
-    ) -> Grouped {
+    /// With a `tight_budget`, values that are large for it are made again rather than kept.
+    pub(crate) fn new(graph: &Graph, options: &Options, tight_budget: Option<usize>) -> Grouped {
+        let Options { rewrites, tile, ref files, .. } = *options;
         let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
         let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
         let program = Analysed::new(graph, rewrites == Rewrites::Fast);
         let fuses = rewrites != Rewrites::None;
-        let groups = group::group(&program, fusion::Limits::new(fuses, tile));
+        let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
         let handovers = recycle::handovers(&program, &groups);
         Grouped {
             program,

@@ -10,6 +10,7 @@ use crate::waits::{GraphWaits, WaitSet};
 /// The operand whose memory becomes the node's first result, if the node works in place.
 pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
     match &node.op {
+        Op::Update(_) if is_whole_view(graph, node.args[0]) => None,
         // A write to most of an array streams into a new one instead, so that it can be fused.
         Op::Update(map) => (2 * map.elements() <= graph.ty(node.args[0]).elements()).then_some(0),
         Op::Scatter { .. } if is_tally(graph, node) => None,
@@ -39,6 +40,13 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::Loop(_)
         | Op::Wait(_) => None,
     }
+}
+
+/// Whether the value is a view that changes nothing, as [`crate::rewrite::lean`] puts before a write
+/// that should stream.
+fn is_whole_view(graph: &Graph, value: ValueId) -> bool {
+    let Node { op: Op::View(map), args, .. } = graph.producer(value) else { return false };
+    map.is_identity(graph.shape(args[0]))
 }
 
 /// Whether the operation takes its operands whole from memory, and so fuses with nothing.

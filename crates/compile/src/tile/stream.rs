@@ -9,6 +9,7 @@ use super::block::{Block, Lowerer, Share};
 use super::builder::{Body, Builder, Label, array_box};
 use super::follow::{is_reduced, result_of};
 use super::group::{Group, Kind};
+use super::ownership::overwritten_arg;
 use super::partials::Partials;
 use super::stages::Stages;
 use super::write_back::{self, Replacement};
@@ -153,10 +154,14 @@ impl<'a> Streamer<'a> {
                 is_lower_only,
             });
         }
-        let ops = || group.members.iter().map(|&member| &graph.node(member).op);
-        let is_linear = ops().all(|op| match op {
+        let nodes = || group.members.iter().map(|&member| graph.node(member));
+        let is_linear = nodes().all(|node| match &node.op {
             Op::Reshape(_) => false,
-            Op::Update(map) => map.axes.iter().all(|axis| axis.step.abs() <= 1),
+            Op::Update(map) if overwritten_arg(graph, node).is_some() => {
+                map.axes.iter().all(|axis| axis.step.abs() <= 1)
+            }
+            // Blocks meet a write with gaps, such as a diagonal, in no regular way.
+            Op::Update(map) => map.footprint().is_none_or(|all| all.elements() == map.elements()),
             Op::Map(_)
             | Op::Concat { .. }
             | Op::Reduce { .. }
@@ -170,7 +175,7 @@ impl<'a> Streamer<'a> {
             | never_a_stage!() => true,
         });
         let mut names: Vec<&str> = Vec::new();
-        for name in ops().map(Op::name) {
+        for name in nodes().map(|node| node.op.name()) {
             if !names.contains(&name) {
                 names.push(name);
             }

@@ -1,0 +1,108 @@
+//! Slower ways to the same bits that hold less memory, for a graph that does not fit its budget.
+
+use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn};
+use partita_ir::{Graph, Op, ValueId};
+
+use super::{Args, Rewriter};
+use crate::Rewrites;
+
+/// A value is worth time to be rid of if it takes more than this share of the budget.
+const LARGE_SHARE: usize = 16;
+
+/// For each value, whether it is large for `budget`, and can be made again block by block from
+/// inputs and small values. Reductions and products cannot, since their bits depend on the blocks.
+pub fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
+    let mut remakes = vec![false; graph.value_count()];
+    // Whether reading the value again needs nothing large to be held.
+    let mut is_at_hand = remakes.clone();
+    for node in graph.nodes() {
+        let from_hand = node.args.iter().all(|arg| is_at_hand[arg.index()]);
+        let (is_free, streams) = match node.op {
+            Op::Input { .. } | Op::Constant { .. } | Op::Scalar(_) | Op::Iota(_) | Op::View(_) => {
+                (from_hand, false)
+            }
+            Op::Map(_)
+            | Op::Reshape(_)
+            | Op::Update(_)
+            | Op::Concat { .. }
+            | Op::Scan(_)
+            | Op::Sort { .. }
+            | Op::Fft { .. } => (false, from_hand),
+            Op::Reduce { .. }
+            | Op::ArgReduce { .. }
+            | Op::MatMul
+            | Op::Gather
+            | Op::Scatter { .. }
+            | Op::Linalg(_)
+            | Op::Check(_)
+            | Op::Host(_)
+            | Op::Start(_)
+            | Op::Wait(_)
+            | Op::Loop(_) => (false, false),
+        };
+        for value in node.results() {
+            let is_large = graph.ty(value).bytes() > budget / LARGE_SHARE;
+            remakes[value.index()] = streams && is_large;
+            is_at_hand[value.index()] = is_free || streams || !is_large;
+        }
+    }
+    remakes
+}
+
+/// An equal graph whose large writes and long searches need no whole array or row in memory.
+pub(crate) fn streamed(graph: &Graph, budget: usize) -> Graph {
+    let remakes = remakeable(graph, budget);
+    let mut r = Rewriter::new(graph, Rewrites::Exact);
+    let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
+    for node in graph.nodes() {
+        r.source = node.source;
+        let mut args: Args = node.args.iter().map(|arg| renamed[arg.index()]).collect();
+        if let Op::ArgReduce { max } = node.op
+            && let ty = graph.ty(node.args[0])
+            && ty.shape[ty.shape.len() - 1] * ty.dtype.size() > budget / LARGE_SHARE
+        {
+            renamed.push(first_extreme(&mut r, args[0], max));
+            continue;
+        }
+        if matches!(node.op, Op::Update(_)) && remakes[node.result().index()] {
+            args[0] = whole_view(&mut r, args[0]);
+        }
+        let id = r.intern(node.op.clone(), &args);
+        renamed.extend(r.graph.node(id).results());
+    }
+    r.graph.outputs = graph.outputs.iter().map(|output| renamed[output.index()]).collect();
+    r.graph
+}
+
+/// A view that changes nothing. No other rule leaves one, and tiling never writes through it.
+fn whole_view(r: &mut Rewriter, mut value: ValueId) -> ValueId {
+    if let Op::View(_) = r.producer(value).op {
+        let copy = r.intern(Op::Map(Func::Cast(r.graph.dtype(value))), &[value]);
+        value = r.graph.node(copy).result();
+    }
+    let view = r.intern(Op::View(IndexMap::identity(r.graph.shape(value))), &[value]);
+    r.graph.node(view).result()
+}
+
+/// `argmax` or `argmin` as two reductions: the extreme, and the least index that holds it or NaN.
+fn first_extreme(r: &mut Rewriter, rows: ValueId, max: bool) -> ValueId {
+    let shape = Shape::from(r.graph.shape(rows));
+    let last = shape.len() - 1;
+    let reduce = |op| Op::Reduce { op, axes: [last].into_iter().collect() };
+    let spread = |axes: std::ops::Range<usize>| IndexMap {
+        shape: shape.clone(),
+        axes: axes.map(|axis| AxisMap::along(axis, 0, 1)).collect(),
+    };
+    let extreme = r.emit(reduce(if max { ReduceOp::Max } else { ReduceOp::Min }), &[rows]);
+    let extreme = r.view(extreme, spread(0..last));
+    let mut is_found = r.emit(Op::Map(Func::Binary(BinaryFn::Eq)), &[rows, extreme]);
+    if r.graph.dtype(rows).is_inexact() {
+        let is_nan = r.emit(Op::Map(Func::Unary(UnaryFn::IsNan)), &[rows]);
+        is_found = r.emit(Op::Map(Func::Binary(BinaryFn::Or)), &[is_found, is_nan]);
+    }
+    let indices = r.emit(Op::Iota(shape[last]), &[]);
+    let indices = r.view(indices, spread(last..last + 1));
+    let beyond = r.fill(Scalar::from_int(DType::I64, shape[last] as i128), &shape);
+    let found = r.emit(Op::Map(Func::Select), &[is_found, indices, beyond]);
+    r.emit(reduce(ReduceOp::Min), &[found])
+}
