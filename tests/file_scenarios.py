@@ -1,6 +1,7 @@
 """Collective calls on files. Every rank of one launch runs all of these, in one folder."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import resource
@@ -34,6 +35,16 @@ def on_root(action, *args):
     partita.world().barrier()
     if partita.world().rank == 0:
         action(*args)
+    partita.world().barrier()
+
+
+def keep_ranks_apart():
+    """Hides this rank's open files from the others, as being on another host would."""
+    partita.world().barrier()
+    libc, set_dumpable, version = ctypes.CDLL(None), 4, 0x20080522
+    assert libc.prctl(set_dumpable, 0, 0, 0, 0) == 0
+    # Root would see them all the same, so it gives up its privileges.
+    assert libc.capset((ctypes.c_uint32 * 2)(version, 0), (ctypes.c_uint32 * 6)()) == 0
     partita.world().barrier()
 
 

@@ -146,6 +146,18 @@ def test_a_declared_file_is_checked_when_the_plan_runs(tmp_path):
         rows(stored(tmp_path, X.T))
 
 
+def test_a_plan_names_a_file_whose_header_does_not_suit_it(tmp_path):
+    plan = partita.compile(lambda source: partita.load(source) + 1, stored(tmp_path, X))
+    with pytest.raises(partita.ArgumentError, match=r"\(C or Fortran\) of the file `source`"):
+        plan(stored(tmp_path, X.copy("F")))
+
+
+@pytest.mark.parametrize("save", [partita.save, partita.jit(lambda *args: partita.save(*args))])
+def test_the_path_comes_first(tmp_path, save):
+    with pytest.raises(TypeError, match="the path comes first"):
+        save(X, tmp_path / "x.npy")
+
+
 @pytest.mark.parametrize("load", [partita.load, partita.jit(lambda *args: partita.load(*args))])
 def test_bad_files_are_refused_by_name(tmp_path, load):
     path = tmp_path / "x.npy"
@@ -262,22 +274,33 @@ def test_a_kill_in_mid_save_leaves_the_older_file_whole(run_script, tmp_path, wa
     assert names(tmp_path) == ["script.py", "x.npy"]
 
 
-def test_the_next_save_clears_up_after_ranks_that_were_killed(launch, tmp_path):
-    path = Path(stored(tmp_path, X))
+def kill_two_ranks_in_mid_save(launch, path, setup=""):
     script = f"""
-        import os, signal, numpy as np, partita
+        import os, signal, numpy as np, partita, file_scenarios
+        {setup}
 
         @partita.op(result=lambda x: x)
         def die(x):
             os.kill(os.getpid(), signal.SIGKILL)
 
-        partita.jit(lambda x: partita.save({str(path)!r}, die(x)))(np.ones(999))
+        spread = partita.jit(lambda x: partita.save({path!r}, x + 1), **file_scenarios.SPREAD)
+        spread(np.zeros(99))
+        partita.jit(lambda x: partita.save({path!r}, die(x)))(np.ones(999))
     """
     assert launch(script, check=False).returncode != 0
+    assert_same(np.load(path), np.ones(99))
+
+
+def test_a_kill_of_ranks_on_one_host_leaves_nothing(launch, tmp_path):
+    kill_two_ranks_in_mid_save(launch, stored(tmp_path, X))
+    assert names(tmp_path) == ["script.py", "x.npy"]
+
+
+def test_the_next_save_clears_up_after_ranks_that_shared_a_hidden_file(launch, tmp_path):
+    kill_two_ranks_in_mid_save(launch, stored(tmp_path, X), "file_scenarios.keep_ranks_apart()")
     assert len(list(tmp_path.glob(".partita-*.tmp"))) == 1
     launch(f"import partita; partita.save({str(tmp_path / 'y.npy')!r}, [1])", ranks=1)
     assert names(tmp_path) == ["script.py", "x.npy", "y.npy"]
-    assert_same(np.load(path), X)
 
 
 @pytest.fixture

@@ -42,6 +42,46 @@ def grouped_columns(a, b, target):
     partita.save(target, (x / np.abs(x).max(axis=(0, 1))).reshape(750, 750))
 
 
+def standardised_logarithm(a, b, target):
+    x = np.log1p(np.abs(partita.load(a) * partita.load(b)))
+    partita.save(target, (x - x.mean(axis=0)) / x.std(axis=0))
+
+
+def softmax_in_place(a, b, target):
+    x = partita.load(a).T
+    x -= x.max(axis=1, keepdims=True)
+    np.exp(x, out=x)
+    x /= x.sum(axis=1, keepdims=True)
+    partita.save(target, x)
+
+
+def small_writes(a, b, target):
+    x = partita.load(a)
+    x[:, 0], x[::7, 5::9] = 1, partita.load(b)[::7, 5::9]
+    np.einsum("ii->i", x[100:600, 30:530])[:] = 9
+    x[-1] = x.mean(axis=0)
+    partita.save(target, x)
+
+
+def first_extremes(a, b, target):
+    x = np.round(partita.load(a))
+    holed = np.where(partita.load(b) > 3, np.nan, x)
+    partita.save(target, (x > 3).reshape(2, -1).argmax(axis=1))
+    return x.argmax(), holed.argmin(), (x + 1j * x[::-1]).argmin()
+
+
+def sorted_columns(a, b, target):
+    partita.save(target, np.sort(partita.load(a), axis=0))
+
+
+def loop_over_centred(a, b, target):
+    x = partita.load(a)
+    x = x - x.mean(axis=0)
+    partita.save(target, np.tanh(x))
+    step = lambda v: x.T @ (x @ v) / 750  # noqa: E731
+    return partita.repeat(2, step, np.ones(750))
+
+
 @pytest.fixture(scope="module")
 def matrices(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("matrices"), np.random.default_rng(2)
@@ -51,7 +91,21 @@ def matrices(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "program", [statistics, product, product_then_map, sorted_rows, reshaped, grouped_columns]
+    "program",
+    [
+        statistics,
+        product,
+        product_then_map,
+        sorted_rows,
+        reshaped,
+        grouped_columns,
+        standardised_logarithm,
+        softmax_in_place,
+        small_writes,
+        first_extremes,
+        sorted_columns,
+        loop_over_centred,
+    ],
 )
 @pytest.mark.parametrize(("ranks", "cores"), [(1, 1), (1, 2), (2, 1)])
 def test_files_of_four_times_the_budget(matrices, tmp_path, program, ranks, cores):
@@ -62,6 +116,18 @@ def test_files_of_four_times_the_budget(matrices, tmp_path, program, ranks, core
         assert_same(found, expected)
     assert_same(np.load(tmp_path / ours), np.load(tmp_path / numpys))
     assert max(plan.last_run.peak_memory) <= max(plan.peak_memory) <= MIB
+
+
+def test_a_loop_reads_a_file_that_only_the_root_has_again(launch, matrices):
+    launch(f"""
+        import numpy as np, partita
+        def program(path):
+            x = partita.load(path)
+            return partita.repeat(2, lambda v: v + (x * v).mean(axis=0), np.ones(750))
+        path = {str(matrices[0])!r}
+        found = partita.jit(program, inputs="root", memory="1 MiB")(path)
+        assert np.allclose(found, (1 + np.load(path).mean(axis=0)) ** 2)
+    """)
 
 
 def test_the_peak_stays_flat_as_rows_double():

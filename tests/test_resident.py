@@ -251,6 +251,15 @@ def test_an_integer_handle_is_an_index():
         range(partita.put(3.0))
 
 
+def test_a_handle_iterates_and_rounds_as_an_array_does():
+    assert_same(np.array(list(partita.put(grid(3, 4)))), grid(3, 4))
+    assert (round(partita.put(2.26), 1), round(partita.put(2.6))) == (2.3, 3)
+    with pytest.raises(TypeError, match="unsized"):
+        list(partita.put(2.0))
+    with pytest.raises(TypeError, match=r"one array of numbers.*partita\.load"):
+        partita.put("x.npy")
+
+
 def test_an_op_runs_in_every_round():
     seen = []
     note = partita.op(lambda x: seen.append(float(x)), result=None)
@@ -262,8 +271,10 @@ def test_the_budget_counts_the_state():
     function = lambda u: partita.repeat(2, np.cos, u + 1)  # noqa: E731
     u = partita.spec((1000, 1000))
     assert partita.compile(function, u, memory="18 MB").peak_memory[0] <= 18e6
-    with pytest.raises(partita.InfeasibleError):
-        partita.compile(function, u, memory="12 MB")
+    for mib in (4, 12):
+        said = rf"budget of {mib}\.0+ MiB .*loop at .*test_resident\.py:\d+.* 7\.63 MiB"
+        with pytest.raises(partita.InfeasibleError, match=said):
+            partita.compile(function, u, memory=mib << 20)
 
 
 def test_a_loop_between_files(tmp_path):

@@ -17,6 +17,7 @@ from partita._trace.files import Expected, save_target
 from partita._trace.refusals import current
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+_PATHS = (str, bytes, os.PathLike)
 
 
 def load(
@@ -58,6 +59,8 @@ def save(path: Path, array: ArrayLike) -> None:
     In a jitted function each task writes its own part, and the file takes its name once the whole
     call has succeeded.
     """
+    if not isinstance(path, _PATHS) and isinstance(array, _PATHS):
+        raise TypeError("the path comes first: save(path, array)")
     if is_tracing():
         current().files.save(path, array)
         return

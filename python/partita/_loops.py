@@ -70,6 +70,11 @@ def put(array: Any, **options: Unpack[Options]) -> Any:
     if is_tracing() or switches.disabled:
         return _copy(array)
     array = array if isinstance(array, Spec) else np.asanyarray(array)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"put takes one array of numbers, not of {array.dtype}; to place a file, return its "
+            'partita.load from a function with outputs="resident"'
+        )
     return _jit(_copy, {**options, "outputs": "resident"}, array)(array)
 
 

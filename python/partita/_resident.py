@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -57,6 +57,9 @@ class Resident(Spec):
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("the values of a resident array can only be had as a copy")
@@ -105,6 +108,9 @@ class Resident(Spec):
 
     def __int__(self) -> int:
         return int(self._scalar())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._scalar(), digits)
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":

@@ -23,15 +23,17 @@ pub(crate) struct Paths {
     /// Each with whether its input is the file's transpose, as for one in Fortran order.
     pub loads: Vec<(PathBuf, bool)>,
     pub saves: Vec<PathBuf>,
+    /// For each load, how many saves come before it.
+    saves_before: Vec<usize>,
 }
 
 impl Files {
     /// The array in a `.npy` file. Only the header is read now; each call reads what it needs.
-    /// Writing to the array never changes the file.
+    /// Writing to the array never changes the file. After a save to that file, it is the saved array.
     #[track_caller]
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<Array> {
         let path = path.as_ref();
-        if let Some(earlier) = self.paths.saves.iter().rposition(|saved| saved == path) {
+        if let Some(earlier) = last_save_to(path, &self.paths.saves) {
             return Ok(self.saved[earlier].copy()?);
         }
         let file = StoredArray::open(path)?;
@@ -39,6 +41,7 @@ impl Files {
         let file = if is_transposed { file.transposed() } else { file };
         let input = self.tracer.input(file.ty().dtype, &file.ty().shape)?;
         self.paths.loads.push((path.into(), is_transposed));
+        self.paths.saves_before.push(self.saved.len());
         Ok(if is_transposed { input.t() } else { input })
     }
 
@@ -91,11 +94,25 @@ impl Paths {
         (loads.collect(), self.saves.iter().map(PathBuf::as_path).collect())
     }
 
-    fn open(&self, paths: &[impl AsRef<Path>]) -> Result<Vec<StoredArray>> {
+    fn open(
+        &self,
+        paths: &[impl AsRef<Path>],
+        saves: &[impl AsRef<Path>],
+    ) -> Result<Vec<StoredArray>> {
         if paths.len() != self.loads.len() {
             let (wanted, given) = (self.loads.len(), paths.len());
             let message = format!("the function loads {wanted} files, but got {given} paths");
             return Err(Error::new(ErrorKind::Argument, message));
+        }
+        for (path, &count) in paths.iter().map(AsRef::as_ref).zip(&self.saves_before) {
+            if last_save_to(path, &saves[..count.min(saves.len())]).is_some() {
+                let message = format!(
+                    "{} would be loaded after it is saved, which the plan was not made for: \
+                     compile again with these paths",
+                    path.display()
+                );
+                return Err(Error::new(ErrorKind::Argument, message));
+            }
         }
         let open = |(path, &(_, is_transposed))| {
             let file = StoredArray::open(path)?;
@@ -103,6 +120,17 @@ impl Paths {
         };
         paths.iter().zip(&self.loads).map(open).collect()
     }
+}
+
+/// The position of the last of `saves` that replaces the file at `path`, however either is spelt.
+fn last_save_to(path: &Path, saves: &[impl AsRef<Path>]) -> Option<usize> {
+    let real = |path: &Path| {
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let in_real_folder =
+            || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
+        absolute.canonicalize().ok().or_else(in_real_folder).unwrap_or(absolute)
+    };
+    saves.iter().rposition(|saved| real(saved.as_ref()) == real(path))
 }
 
 impl Plan {
@@ -114,7 +142,8 @@ impl Plan {
         loads: &[impl AsRef<Path>],
         saves: &[impl AsRef<Path>],
     ) -> Result<Results> {
-        let opened = self.paths.open(loads).map_err(|error| self.function().abstain(error))?;
+        let opened =
+            self.paths.open(loads, saves).map_err(|error| self.function().abstain(error))?;
         let in_memory = arguments.iter().map(|_| None).filter(|_| !opened.is_empty());
         let loads: Vec<_> = in_memory.chain(opened.iter().map(Some)).collect();
         let saves: Vec<_> = saves.iter().map(|path| NewFile::new(path.as_ref())).collect();

@@ -2,7 +2,7 @@
 
 use partita_base::ArrayType;
 use partita_comm::Watch;
-use partita_runtime::NewFile;
+use partita_runtime::{Draft, NewFile};
 
 use crate::collective::Group;
 use crate::{Error, ErrorKind, Function, Result};
@@ -46,7 +46,8 @@ pub(crate) fn settle(saves: &[NewFile], has_succeeded: bool) -> Result<()> {
 }
 
 impl Group {
-    /// Rank 0 makes the hidden files, and then the others open them.
+    /// Rank 0 makes the drafts, and then the others open them. They get hidden names only if some
+    /// rank cannot do without.
     pub(crate) fn create_saves(
         &self,
         types: &[ArrayType],
@@ -59,6 +60,9 @@ impl Group {
         if self.communicator.size() == 1 {
             return self.agree(create(types, saves), watch).map(drop);
         }
+        if self.create_unnamed(types, saves, watch)? {
+            return Ok(());
+        }
         let is_root = self.communicator.rank() == 0;
         let made = if is_root { create_shared(types, saves) } else { Ok(Vec::new()) };
         let numbers = self.agree(made, watch)?.swap_remove(0);
@@ -67,6 +71,33 @@ impl Group {
             files.try_for_each(|((ty, file), number)| Ok(file.join(ty, number)?))
         };
         self.agree(join(), watch).map(drop)
+    }
+
+    /// Shares drafts that not even a kill leaves behind, and says whether every rank has them.
+    fn create_unnamed(
+        &self,
+        types: &[ArrayType],
+        saves: &[NewFile],
+        watch: &Watch,
+    ) -> Result<bool> {
+        let is_root = self.communicator.rank() == 0;
+        let mut drafts = Vec::new();
+        let offered = typed(types, saves).and_then(|files| {
+            for (_, file) in files.filter(|_| is_root) {
+                drafts.push(Draft::new(file.path())?);
+            }
+            Ok(drafts.iter().map(Draft::address).collect::<Option<Vec<_>>>())
+        });
+        let Some(addresses) = self.agree(offered, watch)?.swap_remove(0) else { return Ok(false) };
+        let others = saves.iter().zip(addresses).filter(|_| !is_root);
+        drafts.extend(others.map_while(|(file, address)| Draft::reach(file.path(), address)));
+        if self.agree(Ok(drafts.len() == saves.len()), watch)?.contains(&false) {
+            return Ok(false);
+        }
+        let take = if is_root { NewFile::begin } else { NewFile::adopt };
+        let mut files = types.iter().zip(saves).zip(drafts);
+        let taken = files.try_for_each(|((ty, file), draft)| Ok(take(file, draft, ty)?));
+        self.agree(taken, watch).map(|_| true)
     }
 
     /// No rank leaves the call before the files have appeared, or the hidden ones have gone.

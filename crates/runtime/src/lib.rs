@@ -22,6 +22,6 @@ pub use buffer::{Element, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
 pub use executor::{Call, DeviceUse, Executor, Finished, HostFunction, Progress, Reserved};
-pub use file::{CallFiles, Draft, FileError, FileProblem, NewFile, StoredArray};
+pub use file::{CallFiles, Draft, DraftAddress, FileError, FileProblem, NewFile, StoredArray};
 pub use mirrors::Identity;
 pub use partita_plan::Timing;

@@ -13,6 +13,7 @@ import numpy as np
 from partita._native import StoredArray, record
 from partita._trace.array import TracedArray
 from partita._trace.paths import TracedPath
+from partita._trace.tape import Phrase
 
 if TYPE_CHECKING:
     from partita._trace.session import Session
@@ -109,7 +110,8 @@ class Files:
                 return record("copy", saved, "C")  # type: ignore[no-any-return]
         self._session.inputs.refuse_load_after_write(slot)
         found = tape.call(expected.header, slot)
-        tape.guard(found, operator.eq, tape.values[found], f"the header of {name}")
+        header = Phrase(f"the dtype, shape or order (C or Fortran) of the file `{name}`")
+        tape.guard(found, operator.eq, tape.values[found], header)
         if tape.values[found] is None:
             expected.open(tape.values[slot])
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")

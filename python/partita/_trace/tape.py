@@ -38,6 +38,10 @@ def has_type(value: Any, expected: type) -> bool:
     return type(value) is expected
 
 
+class Phrase(str):
+    """Describes what a guard watches in words, where that has no name."""
+
+
 class Guard(NamedTuple):
     slot: int
     test: Test

@@ -24,6 +24,7 @@ from partita._trace.session import Session
 from partita._trace.signature import Static, plain_array, positional_names, static_keys
 from partita._trace.spec import Spec
 from partita._trace.stand_ins import warn_if_trapping
+from partita._trace.tape import Phrase
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
@@ -103,7 +104,7 @@ class Traced:
             values = self._for_guards(args, kwargs)
             for slot, test, expected, name in self._guards:
                 if not test(values[slot], expected):
-                    return f"the value of `{name}`"
+                    return name if isinstance(name, Phrase) else f"the value of `{name}`"
         except Exception as error:  # A new trace takes another path, or raises at the user's line.
             return f"an object that the function reads ({error!r})"
         if self._arrays and self._current_layouts(values) != self._layouts:

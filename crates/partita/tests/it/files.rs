@@ -142,3 +142,26 @@ fn one_plan_serves_other_files() {
     }
     assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 4);
 }
+
+#[test]
+fn a_load_after_a_save_never_sees_the_older_file() {
+    let folder = Folder::new("order");
+    let path = |name: &str| folder.0.join(name);
+    let ty = partita::ArrayType::new(DType::F64, &[]);
+    for name in ["a", "b"] {
+        folder.store(name, &Tensor { ty: ty.clone(), bytes: 3_f64.to_ne_bytes().into() });
+    }
+    std::os::unix::fs::symlink("b", path("link")).unwrap();
+    let plan = |saved: &str| {
+        let program = |files: &mut Files, []: [_; 0]| {
+            let x = files.load(path("a"))?;
+            files.save(path(saved), &(&x + &x)?)?;
+            Ok([files.load(path("b"))?])
+        };
+        compile_with_files(program, [], &Options::default()).unwrap()
+    };
+    assert_eq!(plan("link").call(&[]).unwrap().view::<f64>(0).unwrap().sum(), 6.0);
+    let error =
+        plan("c").call_with_files(&[], &[path("a"), path("b")], &[path("link")]).unwrap_err();
+    assert!(error.message().contains("loaded after it is saved"), "{error}");
+}

@@ -2,8 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use super::{FileError, FileProblem, at_path, hidden, require_regular, system};
 
@@ -22,6 +26,17 @@ pub struct Draft {
     state: Mutex<State>,
 }
 
+/// How another process on the same host finds a draft that has no name.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DraftAddress {
+    host: u32,
+    process: u32,
+    descriptor: i32,
+    /// The device and the inode of each.
+    file: (u64, u64),
+    folder: (u64, u64),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
     Unnamed,
@@ -31,8 +46,7 @@ enum State {
 }
 
 impl Draft {
-    /// One that only this process writes. Where the system allows, it has no name, so that not
-    /// even a kill leaves it behind.
+    /// Where the system allows, it has no name, so that not even a kill leaves it behind.
     pub fn new(path: &Path) -> Result<Draft, FileError> {
         Draft::create(path, system::unnamed_file)
     }
@@ -69,6 +83,31 @@ impl Draft {
             })?;
             Ok(Draft { path: path.into(), target, file, number, state: State::Settled.into() })
         })
+    }
+
+    /// `None` if it has a name.
+    pub fn address(&self) -> Option<DraftAddress> {
+        let state = *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        (state == State::Unnamed).then_some(DraftAddress {
+            host: *hidden::HOST,
+            process: std::process::id(),
+            descriptor: self.file.as_raw_fd(),
+            file: inode(self.file.metadata())?,
+            folder: inode(self.target.parent()?.metadata())?,
+        })
+    }
+
+    /// Opens the unnamed draft that another process has made for `path`, and will settle. `None` if
+    /// that process is on another host or hidden from this one, or means another folder.
+    pub fn reach(path: &Path, address: DraftAddress) -> Option<Draft> {
+        let target = follow_links(path).ok()?;
+        let link = PathBuf::from(format!("/proc/{}/fd/{}", address.process, address.descriptor));
+        let is_same = address.host == *hidden::HOST
+            && inode(target.parent()?.metadata())? == address.folder
+            && inode(link.metadata())? == address.file;
+        let file = is_same.then(|| File::options().write(true).open(link))?.ok()?;
+        (inode(file.metadata())? == address.file).then_some(())?;
+        Some(Draft { path: path.into(), target, file, number: 0, state: State::Settled.into() })
     }
 
     pub(super) fn number(&self) -> u64 {
@@ -117,6 +156,10 @@ impl Drop for Draft {
     fn drop(&mut self) {
         self.discard();
     }
+}
+
+fn inode(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 /// Those of the file at `target`, if there is one. Fails unless we may write to that file, since

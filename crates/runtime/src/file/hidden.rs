@@ -17,7 +17,7 @@ pub(super) const ABANDONED_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 
 /// Equal in the processes that share a kernel, and so see each other's locks.
-static HOST: LazyLock<u32> = LazyLock::new(|| {
+pub(super) static HOST: LazyLock<u32> = LazyLock::new(|| {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let known = boot.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok());
     known.unwrap_or_else(random)

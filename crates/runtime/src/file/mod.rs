@@ -18,7 +18,7 @@ mod whole;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use draft::Draft;
+pub use draft::{Draft, DraftAddress};
 pub use new_file::NewFile;
 pub(crate) use read_ahead::{Reader, Reads};
 pub use step::CallFiles;

@@ -50,11 +50,16 @@ impl NewFile {
 
     /// Opens the draft that another process has made.
     pub fn join(&self, ty: &ArrayType, number: u64) -> Result<(), FileError> {
-        let draft = Draft::join(&self.path, number)?;
+        self.adopt(Draft::join(&self.path, number)?, ty)
+    }
+
+    /// Takes a draft that another process has made.
+    pub fn adopt(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileError> {
         at_path(&self.path, || self.hold(draft, ty))
     }
 
-    fn begin(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileError> {
+    /// Takes a draft that this process has made, and writes its header.
+    pub fn begin(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileError> {
         at_path(&self.path, || {
             let header = header::write(ty);
             draft.file().write_all(&header)?;

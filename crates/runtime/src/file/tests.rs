@@ -96,6 +96,17 @@ fn boxes_are_written_and_any_view_is_read() {
 }
 
 #[test]
+fn an_unnamed_draft_is_reached_only_for_its_own_folder() {
+    let target = std::env::temp_dir().join("partita-never-published.npy");
+    let draft = Draft::new(&target).unwrap();
+    let address = draft.address().unwrap();
+    Draft::reach(&target, address).unwrap().file().set_len(7).unwrap();
+    assert_eq!(draft.file().metadata().unwrap().len(), 7);
+    assert!(Draft::reach("/x.npy".as_ref(), address).is_none());
+    assert!(Draft::shared(&target).unwrap().address().is_none());
+}
+
+#[test]
 fn a_sweep_removes_only_the_drafts_that_nobody_will_publish() {
     let folder = std::env::temp_dir().join(format!("partita-sweep-{}", std::process::id()));
     std::fs::create_dir(&folder).unwrap();
