@@ -5,6 +5,7 @@ import ctypes
 import errno
 import os
 import resource
+import time
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,23 @@ def a_memmap_may_be_on_rank_0_alone():
         assert_same(sums(argument), X.sum(axis=0))
 
 
+def a_rank_that_comes_early_reads_the_newer_file():
+    def once(path):
+        return partita.load(path) + 0
+
+    def looped(path):
+        return partita.repeat(1, lambda total: total + partita.load(path), np.zeros(X.shape))
+
+    for function, order in [(once, "C"), (once, "F"), (looped, "C")]:
+        jitted = partita.jit(function, scheduler="in-order", tile=500)
+        on_root(np.save, "new.npy", X.copy(order))
+        assert_same(jitted("new.npy"), X)
+        if partita.world().rank == 0:
+            time.sleep(0.2)
+            partita.save("new.npy", (X + 1).copy(order))
+        assert_same(jitted("new.npy"), X + 1)
+
+
 def fill_the_disk(folder):
     """On any number of ranks, in a folder with room for 1 MiB."""
     os.chdir(folder)
@@ -146,3 +164,4 @@ def run(folder):
     each_rank_reads_and_writes_its_own_tiles()
     failures_reach_every_rank_and_leave_the_older_file()
     a_memmap_may_be_on_rank_0_alone()
+    a_rank_that_comes_early_reads_the_newer_file()

@@ -70,7 +70,7 @@ impl Group {
         let loaded = openings[0].loaded();
         let saved = function.saved_types();
         let settle = |outcome| self.settle_saves(&saved, saves, outcome, &watch);
-        if let Err(error) = self.create_saves(&saved, saves, &watch) {
+        if let Err(error) = self.open_files((arguments.files, !loaded.is_empty()), &saved, &watch) {
             return settle(Err(error));
         }
         if let Some((planned, reserved)) = ready

@@ -27,8 +27,16 @@ pub fn parse_bytes(text: &str) -> Result<usize> {
 
 /// The least memory that the cluster's description gives a rank, or else [`share_of_host`].
 pub(crate) fn default_budget(cluster: &Cluster) -> Option<usize> {
-    let described = cluster.topology().ranks.iter().filter_map(|rank| rank.memory).min();
-    described.or_else(|| share_of_host(cluster).filter(|_| cluster.check_reach().is_ok()))
+    described(cluster).or_else(|| share_of_host(cluster).filter(|_| cluster.check_reach().is_ok()))
+}
+
+/// The [`default_budget`], if every rank is sure to find the same.
+pub(crate) fn common_budget(cluster: &Cluster) -> Option<usize> {
+    if cluster.is_collective() { described(cluster) } else { default_budget(cluster) }
+}
+
+fn described(cluster: &Cluster) -> Option<usize> {
+    cluster.topology().ranks.iter().filter_map(|rank| rank.memory).min()
 }
 
 /// Each rank's share of this host's memory, if that is known. Simulated ranks may stand for other

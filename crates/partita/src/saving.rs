@@ -1,8 +1,9 @@
-//! The steps around a run that make its saved files appear whole or not at all.
+//! The steps around a run that give all ranks one version of each loaded file, and make its saved
+//! files appear whole or not at all.
 
 use partita_base::ArrayType;
 use partita_comm::Watch;
-use partita_runtime::{Draft, NewFile};
+use partita_runtime::{CallFiles, Draft, NewFile};
 
 use crate::collective::Group;
 use crate::{Error, ErrorKind, Function, Result};
@@ -46,14 +47,25 @@ pub(crate) fn settle(saves: &[NewFile], has_succeeded: bool) -> Result<()> {
 }
 
 impl Group {
-    /// Rank 0 makes the drafts, and then the others open them. They get hidden names only if some
-    /// rank cannot do without.
-    pub(crate) fn create_saves(
+    /// Once all ranks have arrived at a call, makes ready the files that it saves, and those that it
+    /// loads if it `has_loads`.
+    pub(crate) fn open_files(
         &self,
-        types: &[ArrayType],
-        saves: &[NewFile],
+        (files, has_loads): (CallFiles, bool),
+        saved: &[ArrayType],
         watch: &Watch,
     ) -> Result<()> {
+        if has_loads && self.communicator.size() > 1 {
+            // A rank that came early may have opened a file which a later one has since replaced.
+            let renewed = files.loads.iter().flatten().try_for_each(|file| file.renew());
+            self.agree(renewed.map_err(Error::from), watch)?;
+        }
+        self.create_saves(saved, files.saves, watch)
+    }
+
+    /// Rank 0 makes the drafts, and then the others open them. They get hidden names only if some
+    /// rank cannot do without.
+    fn create_saves(&self, types: &[ArrayType], saves: &[NewFile], watch: &Watch) -> Result<()> {
         if types.is_empty() {
             return Ok(());
         }

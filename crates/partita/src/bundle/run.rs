@@ -182,7 +182,8 @@ impl Bundle {
             return Err(Error::new(ErrorKind::Disagreement, format!("ranks 0 and {rank} {fault}")));
         }
         let watch = &crate::round::watch(arguments.interrupted);
-        let outcome = group.create_saves(&self.saved, saves, watch).and_then(|()| {
+        let files = (arguments.files, self.script.slots.iter().any(|slot| slot.is_loaded));
+        let outcome = group.open_files(files, &self.saved, watch).and_then(|()| {
             let (script, plans, began) = (&self.script, &self.plans[..], Instant::now());
             let driver = Driver { script, plans, group: Some(group), arguments, watch };
             let (parts, tallies) =

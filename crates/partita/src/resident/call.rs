@@ -82,7 +82,8 @@ impl<'a> Staged<'a> {
         };
         let saves = arguments.files.saves;
         let saved = function.saved_types();
-        let created = group.create_saves(&saved, saves, watch);
+        let created =
+            group.open_files((arguments.files, !sequence.loaded.is_empty()), &saved, watch);
         let outcome =
             created.and_then(|()| self.run_shared(&sequence, group, &mut executor, watch));
         group.settle_saves(&saved, saves, outcome, watch)

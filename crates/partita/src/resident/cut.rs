@@ -1,7 +1,7 @@
 //! Cuts a graph at its loops' marks into graphs without loops, and the steps that join them.
 
 use partita_base::{ArrayType, DType};
-use partita_compile::Files;
+use partita_compile::{Files, remakeable};
 use partita_ir::{Graph, LoopMark, Node, NodeId, Op, ValueId};
 use partita_plan::{Boundary, Outputs, spread_axis};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,16 +30,36 @@ struct Cutter<'a> {
     slots: Vec<Slot>,
     /// The resident slot of each value that has one.
     slot_of: FxHashMap<ValueId, usize>,
+    /// Set if memory is short: for each value, whether every stage that reads it makes it again.
+    remade: Option<Vec<bool>>,
 }
 
 /// The script that computes `outputs` of `graph`, between the places that `boundary` gives, and
-/// the graph of each stage.
+/// the graph of each stage. If what stages hand on would take over half of the `budget`, each makes
+/// again the large values that it can. All ranks must give the same budget.
 pub(crate) fn cut(
     graph: &Graph,
     outputs: &[ValueId],
-    boundary: &Boundary,
-    files: &Files,
+    (boundary, files): (&Boundary, &Files),
     ranks: usize,
+    budget: Option<usize>,
+) -> Result<(Script, Vec<Graph>)> {
+    let cut = |remade| cut_remaking(graph, outputs, (boundary, files), ranks, remade);
+    let kept = |script: &Script| script.stages.iter().map(Stage::most_kept).max().unwrap_or(0);
+    let usual = cut(None)?;
+    let Some(budget) = budget.filter(|budget| kept(&usual.0) > budget / 2) else {
+        return Ok(usual);
+    };
+    let lean = cut(Some(remakeable(graph, budget)))?;
+    Ok(if kept(&lean.0) < kept(&usual.0) { lean } else { usual })
+}
+
+fn cut_remaking(
+    graph: &Graph,
+    outputs: &[ValueId],
+    (boundary, files): (&Boundary, &Files),
+    ranks: usize,
+    remade: Option<Vec<bool>>,
 ) -> Result<(Script, Vec<Graph>)> {
     let input = |(index, &value): (usize, &ValueId)| Slot {
         ty: graph.ty(value).clone(),
@@ -48,7 +68,7 @@ pub(crate) fn cut(
     };
     let slots = graph.inputs().iter().enumerate().map(input).collect();
     let (stretches, stretch_of, slot_of) = Default::default();
-    let mut cutter = Cutter { graph, ranks, stretches, stretch_of, slots, slot_of };
+    let mut cutter = Cutter { graph, ranks, stretches, stretch_of, slots, slot_of, remade };
     cutter.find_stretches()?;
 
     let last = cutter.stretches.len() - 1;
@@ -187,12 +207,16 @@ impl Cutter<'_> {
         let op = &self.graph.producer(value).op;
         if let Op::Input { index: input, .. } = *op {
             // What only rank 0 has would otherwise be sent in every round.
-            let is_sent = self.slots[input as usize].place == Outputs::Root;
+            let Slot { place, is_loaded, .. } = self.slots[input as usize];
+            let is_sent = place == Outputs::Root && !(is_loaded && self.remade.is_some());
             if !(is_sent && self.stretches[index].is_in_loop) {
                 return Some(input as usize);
             }
             home = 0;
-        } else if is_free(op) || self.stretches[home].reach < index {
+        } else if is_free(op)
+            || self.remade.as_ref().is_some_and(|remade| remade[value.index()])
+            || self.stretches[home].reach < index
+        {
             return None;
         }
         if !self.slot_of.contains_key(&value) {

@@ -24,6 +24,7 @@ pub(crate) use script::Script;
 pub(crate) use stored::{StoredScript, saved_types, widest_topology};
 
 use self::sequence::Sequence;
+use crate::memory::common_budget;
 use crate::sync::lock;
 use crate::{Argument, Error, ErrorKind, Function, Options, Output, Outputs, Result, compile};
 
@@ -148,7 +149,9 @@ impl Function {
                 let outputs: Vec<_> =
                     self.computed_outputs(&boundary).map(|i| graph.outputs[i]).collect();
                 let files = Files { loaded, saved: self.roles.saved };
-                let stages = cut::cut(graph, &outputs, &boundary, &files, self.cluster().size())?;
+                let budget = self.options.memory.or_else(|| common_budget(self.cluster()));
+                let stages =
+                    cut::cut(graph, &outputs, (&boundary, &files), self.cluster().size(), budget)?;
                 Arc::new(Sequence::new(self, (boundary, files.loaded), stages)?)
             }
         };

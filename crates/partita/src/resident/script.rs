@@ -39,6 +39,11 @@ impl Stage {
             lasting: Lasting::default(),
         }
     }
+
+    /// The most that any rank keeps.
+    pub(crate) fn most_kept(&self) -> usize {
+        self.kept.iter().copied().max().unwrap_or(0)
+    }
 }
 
 pub(crate) enum Step {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
 use partita_comm::Watch;
-use partita_compile::Compiled;
+use partita_compile::{Compiled, bytes};
 use partita_ir::Graph;
 use partita_plan::Boundary;
 use xxhash_rust::xxh3::xxh3_128;
@@ -37,17 +37,9 @@ impl Sequence {
         }
         let budget = function.options.memory.or_else(|| default_budget(cluster));
         let stage = |(stage, graph): (&Stage, Graph)| {
-            let kept = stage.kept.iter().copied().max().unwrap_or(0);
+            let kept = stage.most_kept();
             if let Some(budget) = budget.filter(|&budget| budget <= kept) {
-                let line = stage.within.as_ref().map(|line| format!(" at {line}"));
-                return Err(Error::new(
-                    ErrorKind::Infeasible,
-                    format!(
-                        "no plan fits in the memory budget of {budget} bytes for each rank: the state \
-                     of the loop{} and the values that outlast it take {kept}",
-                        line.unwrap_or_default()
-                    ),
-                ));
+                return Err(Error::new(ErrorKind::Infeasible, script.shortage(stage, budget)));
             }
             let (cluster, memory) = (Some(cluster.clone()), budget.map(|budget| budget - kept));
             let options =
@@ -67,7 +59,9 @@ impl Sequence {
     pub(crate) fn plans(&self) -> Result<Vec<Arc<Planned>>> {
         let plan = |(function, stage): (&Function, &Stage)| match function.current() {
             Some(planned) => Ok(planned),
-            None => function.planned_for(&self.script.boundary(stage), &stage.files.loaded),
+            None => function
+                .planned_for(&self.script.boundary(stage), &stage.files.loaded)
+                .map_err(|error| self.with_whole_budget(error, function, stage)),
         };
         self.stages.iter().zip(&self.script.stages).map(plan).collect()
     }
@@ -76,12 +70,10 @@ impl Sequence {
     pub(super) fn share(&self, group: &Group, watch: &Watch) -> Result<()> {
         let mut ids = Vec::new();
         for (function, stage) in self.stages.iter().zip(&self.script.stages) {
-            let planned = group.share_plan(
-                function,
-                &self.script.boundary(stage),
-                &stage.files.loaded,
-                watch,
-            )?;
+            let planned = group
+                .share_plan(function, &self.script.boundary(stage), &stage.files.loaded, watch)
+                .map_err(|error| self.with_whole_budget(error, function, stage))?;
+            let planned = planned.map_err(|error| self.with_whole_budget(error, function, stage));
             let (id, status) = split(planned.and_then(|planned| planned.id()), |_| ());
             group.agree(status, watch)?;
             ids.extend(id.expect("no rank has failed").to_le_bytes());
@@ -91,9 +83,35 @@ impl Sequence {
         Ok(())
     }
 
+    /// A stage's refusal knows only of the part of the user's budget that was left for it.
+    fn with_whole_budget(&self, error: Error, function: &Function, stage: &Stage) -> Error {
+        let is_short = *error.kind() == ErrorKind::Infeasible && stage.most_kept() > 0;
+        let need = error.message().split_once("the leanest needs ").filter(|_| is_short);
+        let Some(((_, need), left)) = need.zip(function.options.memory) else { return error };
+        let shortage = self.script.shortage(stage, left + stage.most_kept());
+        Error::new(
+            ErrorKind::Infeasible,
+            format!("{shortage}; beside them the leanest needs {need}"),
+        )
+    }
+
     pub(crate) fn compiled(&self) -> Result<Arc<Compiled>> {
         let plans = self.plans()?;
         Ok(plans[self.script.main_stage(&plans)].compiled.clone())
+    }
+}
+
+impl Script {
+    /// Says how much of the budget is gone before `stage` begins.
+    fn shortage(&self, stage: &Stage, budget: usize) -> String {
+        let line = [stage].into_iter().chain(&self.stages).find_map(|stage| stage.within.as_ref());
+        format!(
+            "no plan fits in the memory budget of {} for each rank: the state of the loop{} and the \
+             values that outlast it take {}",
+            bytes(budget),
+            line.map(|line| format!(" at {line}")).unwrap_or_default(),
+            bytes(stage.most_kept())
+        )
     }
 }
 

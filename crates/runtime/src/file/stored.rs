@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use partita_base::{ArrayType, DType, IndexMap, Strides, dense_strides};
@@ -22,17 +22,26 @@ const BATCH_BYTES: usize = 64 << 10;
 pub(super) const STRETCH_BYTES: usize = 128 << 10;
 
 /// An array that stays in its file. It keeps reading the file that it opened, even if another
-/// takes that one's name.
+/// takes that one's name, unless it is [renewed](StoredArray::renew).
 #[derive(Clone, Debug)]
 pub struct StoredArray {
     path: PathBuf,
-    file: Arc<File>,
+    first: Arc<Opened>,
+    /// What `path` named later on, if that differed.
+    renewed: Arc<OnceLock<Arc<Opened>>>,
+    /// For a `.npy` file, whether this is the transpose of its array.
+    is_transposed: Option<bool>,
     ty: ArrayType,
     /// Of the first element, in bytes.
     offset: u64,
     /// In bytes.
     strides: Strides,
     swapped: bool,
+}
+
+#[derive(Debug)]
+struct Opened {
+    file: File,
     /// The length and the time of the last change, when it was opened.
     stamp: (u64, SystemTime),
 }
@@ -42,9 +51,8 @@ impl StoredArray {
     pub fn open(path: impl AsRef<Path>) -> Result<StoredArray, FileError> {
         let path = path.as_ref();
         at_path(path, || {
-            let file = Arc::new(open_regular(path)?);
-            let stamp = stamp(&file)?;
-            let header::Header { ty, fortran_order, swapped, bytes } = header::read(&*file)?;
+            let first = open_regular(path)?;
+            let header::Header { ty, fortran_order, swapped, bytes } = header::read(&first.file)?;
             let mut strides = match fortran_order {
                 true => dense_strides(&ty.shape.iter().rev().copied().collect::<Vec<_>>()),
                 false => dense_strides(&ty.shape),
@@ -54,7 +62,9 @@ impl StoredArray {
             }
             strides.iter_mut().for_each(|stride| *stride *= ty.dtype.size() as isize);
             let path = std::path::absolute(path)?;
-            StoredArray { path, file, ty, offset: bytes, strides, swapped, stamp }.inside_file()
+            let (renewed, is_transposed, offset) = (Arc::default(), Some(false), bytes);
+            StoredArray { path, first, renewed, is_transposed, ty, offset, strides, swapped }
+                .inside_file()
         })
     }
 
@@ -68,13 +78,36 @@ impl StoredArray {
         swapped: bool,
     ) -> Result<StoredArray, FileError> {
         at_path(path, || {
-            let file = Arc::new(open_regular(path)?);
-            if file.metadata()?.ino() != inode {
+            let first = open_regular(path)?;
+            if first.file.metadata()?.ino() != inode {
                 return Err(FileProblem::Changed);
             }
-            let (path, stamp) = (std::path::absolute(path)?, stamp(&file)?);
-            StoredArray { path, file, ty, offset, strides, swapped, stamp }.inside_file()
+            let (path, renewed, is_transposed) = (std::path::absolute(path)?, Arc::default(), None);
+            StoredArray { path, first, renewed, is_transposed, ty, offset, strides, swapped }
+                .inside_file()
         })
+    }
+
+    /// Turns to the `.npy` file that its path names now, which must have the same header.
+    pub fn renew(&self) -> Result<(), FileError> {
+        let Some(is_transposed) = self.is_transposed else { return Ok(()) };
+        let now = StoredArray::open(&self.path)?;
+        let now = if is_transposed { now.transposed() } else { now };
+        at_path(&self.path, || {
+            let version =
+                |opened: &Opened| opened.file.metadata().map(|it| (it.ino(), opened.stamp));
+            if version(&now.first)? == version(self.opened())? {
+                return Ok(());
+            }
+            let is_alike = (&now.ty, now.offset, &now.strides, now.swapped)
+                == (&self.ty, self.offset, &self.strides, self.swapped);
+            let is_renewed = is_alike && self.renewed.set(now.first).is_ok();
+            is_renewed.then_some(()).ok_or(FileProblem::Changed)
+        })
+    }
+
+    fn opened(&self) -> &Opened {
+        self.renewed.get().unwrap_or(&self.first)
     }
 
     fn inside_file(self) -> Result<StoredArray, FileProblem> {
@@ -83,7 +116,7 @@ impl StoredArray {
             let reach = len.saturating_sub(1) as i128 * stride as i128;
             (start, end) = (start.saturating_add(reach.min(0)), end.saturating_add(reach.max(0)));
         }
-        let (end, len) = (end.saturating_add(self.ty.dtype.size() as i128), self.stamp.0);
+        let (end, len) = (end.saturating_add(self.ty.dtype.size() as i128), self.first.stamp.0);
         if start < 0 || self.strides.len() != self.ty.shape.len() {
             return Err(FileProblem::Format(format!("the strides do not suit {}", self.ty)));
         }
@@ -112,17 +145,18 @@ impl StoredArray {
     pub fn transposed(mut self) -> StoredArray {
         self.ty.shape.reverse();
         self.strides.reverse();
+        self.is_transposed = self.is_transposed.map(|was| !was);
         self
     }
 
     /// What is equal in processes that opened the same array.
     pub fn identity(&self) -> impl std::hash::Hash {
-        (&self.path, self.offset, &self.strides, self.swapped, self.stamp.0)
+        (&self.path, self.offset, &self.strides, self.swapped, self.first.stamp.0)
     }
 
     /// Fails if the file has been written to since it was opened.
     pub(crate) fn check_unchanged(&self) -> Result<(), FileError> {
-        at_path(&self.path, || match stamp(&self.file)? == self.stamp {
+        at_path(&self.path, || match stamp(&self.opened().file)? == self.opened().stamp {
             true => Ok(()),
             false => Err(FileProblem::Changed),
         })
@@ -182,8 +216,8 @@ impl StoredArray {
     /// reads in flight. But Linux fills a long run at half the cost when it sees that being read.
     pub(super) fn fetch(&self, bytes: Range<u64>, is_in_long_run: bool) {
         let (start, len) = (bytes.start, (bytes.end - bytes.start) as usize);
-        if !(is_in_long_run && system::pass_over(&self.file, start, len)) {
-            system::advise_need(&self.file, start, len);
+        if !(is_in_long_run && system::pass_over(&self.opened().file, start, len)) {
+            system::advise_need(&self.opened().file, start, len);
         }
     }
 
@@ -195,22 +229,23 @@ impl StoredArray {
     ) -> Result<(), FileError> {
         let mut cached = 0;
         if let Some(on_miss) = on_miss {
-            cached = system::read_cached(&self.file, offset as u64, target);
+            cached = system::read_cached(&self.opened().file, offset as u64, target);
             if cached < target.len() {
                 on_miss();
             }
         }
         let (offset, rest) = (offset as u64 + cached as u64, &mut target[cached..]);
-        at_path(&self.path, || match self.file.read_exact_at(rest, offset) {
+        at_path(&self.path, || match self.opened().file.read_exact_at(rest, offset) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(FileProblem::Changed),
             result => Ok(result?),
         })
     }
 }
 
-fn open_regular(path: &Path) -> Result<File, FileProblem> {
+fn open_regular(path: &Path) -> Result<Arc<Opened>, FileProblem> {
     require_regular(&path.metadata()?)?;
-    Ok(File::open(path)?)
+    let file = File::open(path)?;
+    Ok(Arc::new(Opened { stamp: stamp(&file)?, file }))
 }
 
 fn stamp(file: &File) -> std::io::Result<(u64, SystemTime)> {
