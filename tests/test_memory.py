@@ -66,8 +66,8 @@ def small_writes(a, b, target):
 def first_extremes(a, b, target):
     x = np.round(partita.load(a))
     holed = np.where(partita.load(b) > 3, np.nan, x)
-    partita.save(target, (x > 3).reshape(2, -1).argmax(axis=1))
-    return x.argmax(), holed.argmin(), (x + 1j * x[::-1]).argmin()
+    partita.save(target, (x > 3).argmax())
+    return x.argmax(), holed.argmin(), (x + 1j * np.round(partita.load(b))).argmin()
 
 
 def sorted_columns(a, b, target):
