@@ -219,7 +219,7 @@ impl Bundle {
         for planned in &self.plans {
             for (rank, program) in planned.compiled.plan().programs.iter().enumerate() {
                 if program.buffers.iter().all(|buffer| buffer.home.device().is_none()) {
-                    partita_runtime::Executable::new(planned.compiled.checked(), rank)?;
+                    partita_runtime::Executable::check(planned.compiled.checked(), rank)?;
                 }
             }
         }
