@@ -1,10 +1,14 @@
-//! DOT and STG.
+//! DOT, STG, and `einsum`'s subscripts.
 
 #![no_main]
 
+use partita::{Array, DType, Tracer};
 use partita_fuzz::{schedules, seed};
 
-const SEEDS: [&str; 5] = [
+const SEEDS: [&str; 8] = [
+    "einsum ij,jk->ik",
+    "einsum ...ii, A...->A...",
+    "einsum i,ijK,,K",
     "digraph {\n a [Weight=2];\n b [Weight=3.5];\n a -> b [Weight=4e-1];\n}\n",
     "digraph { node [Weight=1] edge [size=2] a -> subgraph s { node [Weight=5] b, c } -> d }",
     "/* x */ strict digraph \"g\" { graph [a=\"7,7\"]; rankdir=LR // one\n # two\n\
@@ -13,6 +17,22 @@ const SEEDS: [&str; 5] = [
     "\u{feff}1\n0 0 0\n1 7 1\n0 5\n2 0 1\n1 8\n",
 ];
 
+/// Gives each operand an axis for each letter, and one for an ellipsis.
+fn einsum(subscripts: &str) {
+    let (tracer, inputs) = (Tracer::new(), subscripts.split("->").next().unwrap());
+    let operand = |labels: &str| {
+        let axes = labels.matches(char::is_alphabetic).count() + labels.matches("...").count();
+        tracer.input(DType::F64, &vec![2; axes.min(12)]).unwrap()
+    };
+    let operands: Vec<_> = inputs.split(',').take(8).map(operand).collect();
+    if let Ok(result) = Array::einsum(subscripts, &operands) {
+        assert!(result.shape().iter().all(|&len| len == 2));
+    }
+}
+
 libfuzzer_sys::fuzz_target!(init: seed("graph_text", SEEDS), |bytes: &[u8]| {
-    schedules::read_and_use(bytes);
+    match bytes.strip_prefix(b"einsum") {
+        Some(subscripts) => einsum(&String::from_utf8_lossy(subscripts)),
+        None => schedules::read_and_use(bytes),
+    }
 });

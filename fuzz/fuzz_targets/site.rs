@@ -1,11 +1,14 @@
-//! Cluster files, hostfiles and Slurm's variables.
+//! Cluster files, hostfiles, Slurm's variables, and options that are given as text.
 
 #![no_main]
 
-use partita::{Topology, site};
+use partita::topology::Topology;
+use partita::{Inputs, Outputs, Rewrites, Scheduler, parse_bytes, site};
 use partita_fuzz::{file, seed};
 
-const SEEDS: [&str; 6] = [
+const SEEDS: [&str; 8] = [
+    " 1.5 GiB",
+    "random:7",
     include_str!("../../crates/partita/tests/stored/cluster.toml"),
     include_str!("../../crates/partita/tests/stored/hostfile"),
     "[[nodes]]\nname = 'a'\ncores = 2\n[[nodes]]\nname = 'b'\nhosts = 'r[1-2]n[08,10]'\ncores = 1\n\
@@ -44,8 +47,18 @@ fn cores(topology: &Topology) -> (usize, usize) {
     (topology.ranks.len(), topology.ranks.iter().map(|rank| rank.cores).sum())
 }
 
+fn read_as_options(text: &str) {
+    assert!(!matches!(parse_bytes(text), Ok(0)));
+    if let Ok(scheduler) = text.parse::<Scheduler>() {
+        assert_eq!(scheduler.to_string().parse::<Scheduler>().unwrap(), scheduler);
+    }
+    _ = (text.parse::<Rewrites>(), text.parse::<Inputs>(), text.parse::<Outputs>());
+}
+
 libfuzzer_sys::fuzz_target!(init: seed("site", SEEDS), |bytes: &[u8]| {
-    let read = [site::read(&file("site", bytes)), from_slurm(&String::from_utf8_lossy(bytes))];
+    let text = String::from_utf8_lossy(bytes);
+    read_as_options(&text);
+    let read = [site::read(&file("site", bytes)), from_slurm(&text)];
     for topology in read.iter().flatten().filter(|topology| topology.ranks.len() < 100) {
         topology.validate().unwrap();
         let written = file("written.toml", site::to_toml(topology).as_bytes());

@@ -1,8 +1,11 @@
 //! Small plans that together call every kernel that a bundle can hold.
 
+use std::sync::Arc;
+
 use partita::array::{Index, Result, Scaling};
+use partita::pricing::Pricing;
 use partita::{Array, ArrayType, Cluster, DType, Options, Over, Plan, Scheduler};
-use partita::{Files, NewFile, Values, at, compile, compile_with_files};
+use partita::{DeviceSelection, Files, NewFile, Values, at, compile, compile_with_files};
 use partita_base::{ReduceOp, Triangle};
 
 type Program = fn(Array) -> Result<Vec<Array>>;
@@ -37,13 +40,16 @@ fn differences(a: &Array) -> Result<Array> {
     row.expand_dims(&[1])? - &row
 }
 
+fn multiply_twice([a]: [Array; 1]) -> Result<[Array; 1]> {
+    a.tracer().repeat(2_i64, |[b]| Ok([b.matmul(&a)?]), [a.t()])
+}
+
 /// Each program on one core; in blocks on two; and in tiles that two ranks exchange.
 pub fn plans() -> Vec<Plan> {
-    let on = |cluster: partita::Result<_>| Options { cluster: cluster.ok(), ..Options::default() };
+    let on = |cluster: partita::Result<_>| Options::default().with_cluster(cluster.ok());
     let whole = on(Cluster::local(Some(1)));
-    let blocked = Options { block: Some(2), ..on(Cluster::simulated(1, 2)) };
-    let spread =
-        Options { scheduler: Scheduler::RoundRobin, tile: Some(3), ..on(Cluster::simulated(2, 1)) };
+    let blocked = on(Cluster::simulated(1, 2)).with_block(2);
+    let spread = on(Cluster::simulated(2, 1)).with_scheduler(Scheduler::RoundRobin).with_tile(3);
     let typed = [DType::F64, DType::F32, DType::C128, DType::I32].map(|dtype| (dtype, &whole));
     let mut plans = Vec::new();
     for (index, program) in PROGRAMS.into_iter().enumerate() {
@@ -68,17 +74,49 @@ pub fn with_files_and_loops() -> Vec<Plan> {
         files.save(crate::scratch("target"), &(&a.t() - &means)?)?;
         Ok([means])
     };
-    let square_twice =
-        |[a]: [Array; 1]| a.tracer().repeat(2_i64, |[b]| Ok([b.matmul(&a)?]), [a.t()]);
     let mut plans = Vec::new();
     for (ranks, block) in [(1, None), (1, Some(2)), (2, None)] {
         let (cluster, tile) = (Cluster::simulated(ranks, 1).ok(), (ranks > 1).then_some(3));
         let scheduler = Scheduler::RoundRobin;
-        let options = Options { cluster, scheduler, tile, block, ..Options::default() };
+        let options = Options::default()
+            .with_cluster(cluster)
+            .with_scheduler(scheduler)
+            .with_tile(tile)
+            .with_block(block);
         plans.push(compile_with_files(centre, [], &options).unwrap());
-        plans.push(compile(square_twice, [square.clone()], &options).unwrap());
+        plans.push(compile(multiply_twice, [square.clone()], &options).unwrap());
     }
     plans
+}
+
+/// Plans that leave the cores only what this host's first device cannot run.
+pub fn on_devices() -> Vec<Plan> {
+    let on_ranks = |ranks, tile| {
+        let cluster = Cluster::simulated(ranks, 1).unwrap();
+        let cluster = cluster.with_devices(Some(&DeviceSelection::All)).unwrap();
+        let mut pricing = Pricing::default();
+        pricing.comptime = Some(Arc::new(|task, machine| {
+            Ok(if machine.kind == "cpu" && task.fits_device { f64::INFINITY } else { 1e-3 })
+        }));
+        Options::default().with_cluster(cluster).with_tile(tile).with_pricing(pricing)
+    };
+    let (whole, tiled, spread) = (on_ranks(1, None), on_ranks(1, Some(3)), on_ranks(2, None));
+    let square = |side| [ArrayType::new(DType::F32, &[side, side])];
+    let plan =
+        |index: usize, side, options| compile(|[a]| PROGRAMS[index](a), square(side), options);
+    let plans = [
+        plan(0, 5, &spread),
+        // Boxes with gaps cross the bus.
+        plan(1, 5, &tiled),
+        plan(6, 5, &whole),
+        plan(7, 5, &whole),
+        plan(12, 5, &whole),
+        // The least that the library of products is given.
+        plan(5, 33, &whole),
+        // Arrays stay on the device between rounds.
+        compile(multiply_twice, square(5), &whole),
+    ];
+    plans.map(|plan| plan.unwrap()).into()
 }
 
 /// A scratch file that holds an array of this type.
