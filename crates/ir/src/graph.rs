@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::types::result_types;
-use crate::{Op, TypeError};
+use crate::{Op, TypeError, along_rows};
 
 define_id!(
     /// A node of a [`Graph`].
@@ -228,9 +228,7 @@ impl fmt::Display for Graph {
                 | Op::Concat { .. }
                 | Op::Reduce { .. }
                 | Op::ArgReduce { .. }
-                | Op::Scan(_)
-                | Op::Sort { .. }
-                | Op::Fft { .. }
+                | along_rows!()
                 | Op::MatMul
                 | Op::Gather
                 | Op::Scatter { .. }

@@ -80,6 +80,15 @@ pub enum Op {
     Loop(LoopMark),
 }
 
+/// Matches the operations that turn each row of their one operand, along the last axis, into a row
+/// of the same length, and cannot raise. All of them are tiled and fused alike.
+#[macro_export]
+macro_rules! along_rows {
+    () => {
+        $crate::Op::Scan(_) | $crate::Op::Sort { .. } | $crate::Op::Fft { .. }
+    };
+}
+
 /// Factorisations and solves, on float or complex matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Linalg {
@@ -129,9 +138,7 @@ impl Op {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }
@@ -163,9 +170,7 @@ impl Op {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::Loop(_)
             | Op::MatMul => false,
         }

@@ -2,7 +2,7 @@
 
 use partita_base::{Region, Span, dense_strides};
 
-use crate::{Graph, Linalg, Node, Op};
+use crate::{Graph, Linalg, Node, Op, along_rows};
 
 /// The box of operand `arg` that a non-empty `region` of the node's first result depends on,
 /// or `None` if it depends on no element of it.
@@ -42,7 +42,7 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
             kept.zip(region.iter()).for_each(|(axis, &span)| needed[axis] = span);
             needed
         }
-        Op::ArgReduce { .. } | Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => leading(last),
+        Op::ArgReduce { .. } | along_rows!() => leading(last),
         Op::MatMul if arg == 0 => leading(last),
         Op::MatMul => leading(last - 1).with(last, region[last]),
         Op::Gather if arg > 0 => leading(shape.len()),

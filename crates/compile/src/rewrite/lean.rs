@@ -1,7 +1,7 @@
 //! Slower ways to the same bits that hold less memory, for a graph that does not fit its budget.
 
 use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn};
-use partita_ir::{Graph, Op, ValueId};
+use partita_ir::{Graph, Op, ValueId, along_rows};
 
 use super::{Args, Rewriter};
 use crate::Rewrites;
@@ -21,13 +21,9 @@ pub fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
             Op::Input { .. } | Op::Constant { .. } | Op::Scalar(_) | Op::Iota(_) | Op::View(_) => {
                 (from_hand, false)
             }
-            Op::Map(_)
-            | Op::Reshape(_)
-            | Op::Update(_)
-            | Op::Concat { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. } => (false, from_hand),
+            Op::Map(_) | Op::Reshape(_) | Op::Update(_) | Op::Concat { .. } | along_rows!() => {
+                (false, from_hand)
+            }
             Op::Reduce { .. }
             | Op::ArgReduce { .. }
             | Op::MatMul

@@ -1,7 +1,7 @@
 //! Rules about views, reshapes, updates and empty arrays. None touches a value.
 
 use partita_base::{AxisMap, IndexMap, Shape};
-use partita_ir::{Node, Op, ValueId};
+use partita_ir::{Node, Op, ValueId, along_rows};
 
 use super::{Args, Rewriter};
 
@@ -56,9 +56,7 @@ pub(super) fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Op
         | Op::Reshape(_)
         | Op::Concat { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::Gather
         | Op::Scatter { .. }
         | Op::Linalg(_)

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use partita_base::{DType, IndexMap, Kernel, MapProgram, Region, Span};
-use partita_ir::{Graph, Node, Op, SourceId, ValueId, needed_region};
+use partita_ir::{Graph, Node, Op, SourceId, ValueId, along_rows, needed_region};
 use partita_plan::{ArrayId, Operand, Step};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -113,7 +113,7 @@ type Read = (ValueId, IndexMap);
 /// Whether the operation's kernel writes all of the last axis, however little of it is needed.
 fn writes_whole_rows(op: &Op) -> bool {
     match op {
-        Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => true,
+        along_rows!() => true,
         Op::Map(_)
         | Op::Reshape(_)
         | Op::Update(_)

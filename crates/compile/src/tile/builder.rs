@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use partita_base::{ArrayType, IndexMap, Kernel, Region, Span, Strides};
-use partita_ir::{Graph, Op, SourceId, ValueId};
+use partita_ir::{Graph, Op, SourceId, ValueId, along_rows};
 use partita_plan::{
     Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph,
 };
@@ -115,9 +115,7 @@ impl<'a> Builder<'a> {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }

@@ -1,7 +1,7 @@
 //! Which elements of each value anything depends on. No task computes the others.
 
 use partita_base::{AxisMap, BinaryFn, Func, IndexMap, Region, Triangle};
-use partita_ir::{Graph, Linalg, Node, Op, ValueId, needed_region};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows, needed_region};
 
 use super::ownership::is_whole;
 
@@ -93,9 +93,7 @@ impl Demand {
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
             | Op::MatMul => true,
-            Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            along_rows!()
             | Op::Input { .. }
             | Op::Constant { .. }
             | Op::Scalar(_)
@@ -135,9 +133,7 @@ impl Demand {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }

@@ -4,7 +4,7 @@
 //! always comes from the region rules.
 
 use partita_base::{IndexMap, Region, Span};
-use partita_ir::{Graph, Node, Op, needed_region, shared_axes};
+use partita_ir::{Graph, Node, Op, along_rows, needed_region, shared_axes};
 use smallvec::SmallVec;
 
 /// An axis along which a group may be cut.
@@ -67,9 +67,7 @@ pub(super) fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
         | Op::Update(_)
         | Op::Concat { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::Gather
         | never_a_stage!() => region.clone(),
     }
@@ -85,9 +83,7 @@ pub(super) fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
         | Op::Update(_)
         | Op::Concat { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::Gather
         | never_a_stage!() => false,
     }
@@ -101,9 +97,7 @@ pub(super) fn result_of(node: &Node, space: &Region) -> Region {
 /// Whether parts of the result along `axis` can be computed apart without repeating work.
 pub(super) fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
     match &node.op {
-        Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
-            axis + 1 < graph.shape(node.args[0]).len()
-        }
+        along_rows!() => axis + 1 < graph.shape(node.args[0]).len(),
         Op::Scatter { .. } => axis == graph.shape(node.args[0]).len(),
         Op::Reshape(shape) => axis <= shared_axes(graph.shape(node.args[0]), shape),
         Op::Map(_)
@@ -141,9 +135,7 @@ pub(super) fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: us
     let mut follow: Follow = smallvec::smallvec![None; axes];
     let mut carry = |count: usize| follow[..count].copy_from_slice(&space[..count]);
     match &node.op {
-        Op::Map(_) | Op::Reduce { .. } | Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
-            carry(axes)
-        }
+        Op::Map(_) | Op::Reduce { .. } | along_rows!() => carry(axes),
         Op::View(map) => return through_view(map, space),
         Op::ArgReduce { .. } => carry(axes - 1),
         Op::Update(_) if arg == 0 => carry(axes),

@@ -1,7 +1,7 @@
 //! When fusing pays. Nothing here bears on correctness.
 
 use partita_base::{Region, Shape, Span};
-use partita_ir::{Graph, Node, Op, ValueId};
+use partita_ir::{Graph, Node, Op, ValueId, along_rows};
 
 use super::cost;
 use super::follow::{Follow, is_reduced};
@@ -85,7 +85,7 @@ pub(super) fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
             let [m, n, k] = sides.map(Span::len);
             batch.iter().map(|span| span.len()).product::<usize>() * (m * n).max(m * k).max(k * n)
         }
-        Op::ArgReduce { .. } | Op::Scan(_) | Op::Sort { .. } | Op::Fft { .. } => {
+        Op::ArgReduce { .. } | along_rows!() => {
             let shape = graph.shape(node.args[0]);
             let batch: usize = space[..shape.len() - 1].iter().map(|span| span.len()).product();
             batch * shape[shape.len() - 1]
@@ -155,9 +155,7 @@ pub(super) fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }

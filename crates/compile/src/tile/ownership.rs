@@ -1,7 +1,7 @@
 //! Decides which operations work in place, and inserts the copies that make that safe.
 
 use partita_base::Func;
-use partita_ir::{Graph, Linalg, Node, Op, ValueId};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows};
 use smallvec::SmallVec;
 
 use super::tally::is_tally;
@@ -29,9 +29,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::MatMul
         | Op::Gather
         | Op::Check(_)
@@ -65,9 +63,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::MatMul
         | Op::Gather
         | Op::Loop(_) => false,
@@ -88,9 +84,7 @@ pub(super) fn is_computed(op: &Op) -> bool {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::MatMul
         | Op::Gather
         | Op::Scatter { .. }

@@ -3,7 +3,7 @@
 use partita_base::{
     BinaryFn, Func, IndexMap, Kernel, MapOutput, MapProgram, ReduceOp, Reg, ScalarOp,
 };
-use partita_ir::{Graph, Node, NodeId, Op, ValueId};
+use partita_ir::{Graph, Node, NodeId, Op, ValueId, along_rows};
 use partita_plan::KernelId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -241,9 +241,7 @@ impl Writer<'_> {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }

@@ -1,7 +1,7 @@
 //! Turns one group into tasks: a task for each tile, whose body walks through the tile's blocks.
 
 use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
-use partita_ir::{Node, Op, ValueId};
+use partita_ir::{Node, Op, ValueId, along_rows};
 use partita_plan::{Loop, Task};
 
 use super::bands::{Bands, Spread};
@@ -138,9 +138,7 @@ impl<'a> Streamer<'a> {
                 | Op::Update(_)
                 | Op::Concat { .. }
                 | Op::ArgReduce { .. }
-                | Op::Scan(_)
-                | Op::Sort { .. }
-                | Op::Fft { .. }
+                | along_rows!()
                 | Op::Gather
                 | never_a_stage!() => None,
             };
@@ -166,9 +164,7 @@ impl<'a> Streamer<'a> {
             | Op::Concat { .. }
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
-            | Op::Scan(_)
-            | Op::Sort { .. }
-            | Op::Fft { .. }
+            | along_rows!()
             | Op::MatMul
             | Op::Gather
             | Op::Scatter { .. }

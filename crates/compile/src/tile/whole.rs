@@ -1,7 +1,7 @@
 //! Tasks for operations that fuse with nothing: cut along batch axes and right-hand sides only.
 
 use partita_base::{IndexMap, Kernel, Region, Span, Triangle};
-use partita_ir::{Graph, Linalg, Node, Op, ValueId};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows};
 use partita_plan::{Operand, Step};
 use smallvec::SmallVec;
 
@@ -171,9 +171,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::MatMul
         | Op::Gather => unreachable!("{} is streamed", node.op.name()),
     };

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use partita_array::{Error, ErrorKind, Tracer};
-use partita_ir::{Linalg, Op, Source};
+use partita_ir::{Linalg, Op, Source, along_rows};
 use pyo3::intern;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
@@ -117,9 +117,7 @@ fn raised_by(op: &Op) -> &'static str {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | Op::Scan(_)
-        | Op::Sort { .. }
-        | Op::Fft { .. }
+        | along_rows!()
         | Op::MatMul
         | Op::Linalg(_)
         | Op::Host(_)
