@@ -15,7 +15,7 @@ from partita._call import Args, Binding, Kwargs, Runner
 from partita._cluster import Cluster
 from partita._outlines import UNSUITED, leaves, map_leaves, named
 from partita._trace import Spec, Traced, trace
-from partita._trace.files import FileInput, _last_match, save_target
+from partita._trace.files import FileInput, _last_match, header_of, save_target
 from partita._trace.inputs import ArrayInput, NumberInput
 from partita._trace.paths import is_path
 
@@ -158,7 +158,7 @@ class _Files:
             values, found = self._traced._for_guards(args, kwargs), self._paths(args, kwargs)
         except (AttributeError, OSError, TypeError, ValueError):
             return None
-        headers = {f"the header of {source.name}" for source in self.sources}
+        headers = {header_of(source.name) for source in self.sources}
         guards = (guard for guard in self._traced._guards if guard.name not in headers)
         if not all(guard.test(values[guard.slot], guard.expected) for guard in guards):
             return None

@@ -73,6 +73,11 @@ class FileInput:
         return self.expected.open(values[self.slot], self.transposed)
 
 
+def header_of(name: str) -> Phrase:
+    """What the guard on a loaded file's header is called."""
+    return Phrase(f"the dtype, shape or order (C or Fortran) of the file `{name}`")
+
+
 def save_target(path: str) -> str:
     """The file that saving to `path` replaces, with links followed."""
     if os.path.basename(path) in ("", ".", ".."):
@@ -110,8 +115,7 @@ class Files:
                 return record("copy", saved, "C")  # type: ignore[no-any-return]
         self._session.inputs.refuse_load_after_write(slot)
         found = tape.call(expected.header, slot)
-        header = Phrase(f"the dtype, shape or order (C or Fortran) of the file `{name}`")
-        tape.guard(found, operator.eq, tape.values[found], header)
+        tape.guard(found, operator.eq, tape.values[found], header_of(name))
         if tape.values[found] is None:
             expected.open(tape.values[slot])
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")
