@@ -59,6 +59,16 @@ fn prepare() {
     let timings = postcard::to_stdvec(&Some((last.seconds, &last.stages))).unwrap();
     report_of_run(&timings).unwrap();
     seed("bundle", seeds.into_iter().chain([manifest.into_bytes(), [TIMINGS, &timings].concat()]));
+    reset_signals();
+}
+
+/// A driver's compiler takes these over. libFuzzer would leave them to it, and not save a crash.
+fn reset_signals() {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGUSR1};
+    for signal in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGUSR1] {
+        // SAFETY: the default action is valid for any signal.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
 }
 
 /// `timings` are what follows the plan's hash in the file.
