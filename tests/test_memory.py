@@ -211,3 +211,19 @@ def test_a_budget_must_be_an_amount(memory):
 def test_files_on_two_ranks(launch, tmp_path):
     (tmp_path / "data").mkdir()
     launch(f"import file_scenarios; file_scenarios.run({str(tmp_path / 'data')!r})")
+
+
+def test_finding_a_plan_that_recomputes_takes_little_memory(run_script):
+    run_script(f"""
+        import pathlib, numpy as np, partita
+        from memory import status_bytes
+
+        def program():
+            x = np.log1p(partita.load("absent.npy", "float64", (1_000_000, 400)))
+            partita.save("absent too.npy", (x - x.mean(axis=0)) / x.std(axis=0))
+
+        pathlib.Path("/proc/self/clear_refs").write_text("5")
+        before = status_bytes("VmRSS")
+        partita.compile(program, memory="256 MiB", cluster=partita.Cluster.simulated(1, 2))
+        assert status_bytes("VmHWM") - before < {24 * MIB}
+    """)

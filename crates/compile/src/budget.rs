@@ -17,6 +17,8 @@ use crate::{CompileError, Compiled, Options, Rewrites, Scheduler, place};
 const FIRST_SHARE: usize = 4;
 /// How much smaller each attempt's tiles are than the last one's.
 const SHRINK: usize = 4;
+/// A plan that needs this many budgets will hardly fit with smaller tiles alone.
+const FAR_OFF: usize = 2;
 /// Larger blocks of a file make no product faster.
 const MAX_FILE_SCRATCH: usize = 64 << 20;
 const MIN_TILE_BYTES: usize = 256;
@@ -32,8 +34,9 @@ pub(crate) fn plan(
 ) -> Result<Compiled, CompileError> {
     let budget = options.memory.unwrap_or(usize::MAX);
     let cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
+    let usual = Grouped::new(graph, options, None);
     let mut search = Search {
-        grouped: Grouped::new(graph, options, None),
+        grouped: &usual,
         topology,
         boundary,
         options: options.clone(),
@@ -53,22 +56,38 @@ pub(crate) fn plan(
     if options.scheduler == Scheduler::Auto {
         search.options.scheduler = Scheduler::InOrder;
     }
-    let mut fits = search.shrink(&mut leanest)?;
-    if !fits && options.rewrites != Rewrites::None {
-        search.grouped = Grouped::new(&lean::streamed(graph, budget), options, Some(budget));
-        fits = search.shrink(&mut leanest)?;
+    let may_remake = options.rewrites != Rewrites::None;
+    let lean =
+        may_remake.then(|| Grouped::new(&lean::streamed(graph, budget), options, Some(budget)));
+    let mut fits = search.shrink(&mut leanest, Depth::First)?;
+    // So far off, a whole array is likely held, and plans with tiny tiles take memory themselves.
+    if let Some(grouped) = lean.as_ref().filter(|_| peak(&leanest) / FAR_OFF > budget) {
+        fits = Search { grouped, options: search.options.clone(), ..search }
+            .shrink(&mut leanest, Depth::First)?;
+    }
+    fits = fits || search.shrink(&mut leanest, Depth::All)?;
+    if let Some(grouped) = lean.as_ref().filter(|_| !fits) {
+        search.grouped = grouped;
+        fits = search.shrink(&mut leanest, Depth::All)?;
     }
     // Where one operation cuts rows and the next columns, ranks would hold each other's tiles.
     let may_idle = options.scheduler == Scheduler::Auto && !boundary.is_spread();
     if !fits && may_idle && topology.ranks.len() > 1 {
         search.is_alone = true;
-        fits = search.shrink(&mut leanest)?;
+        fits = search.shrink(&mut leanest, Depth::All)?;
     }
     if fits { Ok(leanest) } else { Err(CompileError::Infeasible(refusal(&leanest, budget))) }
 }
 
+/// How many sizes of tiles, and numbers of cores, to try.
+#[derive(PartialEq)]
+enum Depth {
+    First,
+    All,
+}
+
 struct Search<'a> {
-    grouped: Grouped,
+    grouped: &'a Grouped,
     topology: &'a Topology,
     boundary: &'a Boundary,
     options: Options,
@@ -108,7 +127,7 @@ impl Search<'_> {
     }
 
     /// Tries smaller tiles and fewer cores, keeps the `leanest` plan, and says whether that fits.
-    fn shrink(&self, leanest: &mut Compiled) -> Result<bool, CompileError> {
+    fn shrink(&self, leanest: &mut Compiled, depth: Depth) -> Result<bool, CompileError> {
         let (budget, arrays) = (self.budget, &leanest.plan().graph.arrays);
         let largest = arrays.iter().map(|info| info.ty.bytes()).max().unwrap_or(0);
         let smallest_tile = MIN_TILE_BYTES.max(largest / MAX_TILES);
@@ -127,8 +146,8 @@ impl Search<'_> {
                 if need < peak(leanest) {
                     *leanest = next;
                 }
-                if need <= budget {
-                    return Ok(true);
+                if need <= budget || depth == Depth::First {
+                    return Ok(need <= budget);
                 }
                 // What does not shrink with the tiles is already too much.
                 let floor = |last: usize| need.saturating_sub(last.saturating_sub(need));
