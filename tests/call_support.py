@@ -1,6 +1,7 @@
 """What the tests of calls share with the scripts that they launch."""
 
 import numpy as np
+import partita
 from programs import WORKLOADS
 
 SPREAD = {"scheduler": "round-robin", "tile": 7}
@@ -27,6 +28,19 @@ def system():
     """Arguments for `solve`."""
     rng = np.random.default_rng(1)
     return 9 * np.eye(20) + rng.standard_normal((20, 20)), rng.standard_normal((20, 15))
+
+
+def conjugate_gradient(a, b, tolerance=1e-24):
+    def step(state):
+        x, r, p, rr, rounds = state
+        ap = a @ p
+        alpha = rr / (p @ ap)
+        r = r - alpha * ap
+        return x + alpha * p, r, r + (r @ r) / rr * p, r @ r, rounds + 1
+
+    start = np.zeros_like(b), b, b, b @ b, 0
+    x, *_, rounds = partita.while_loop(lambda state: state[3] > tolerance, step, start)
+    return x, rounds
 
 
 def assert_same(got, expected):

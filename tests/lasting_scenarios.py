@@ -2,7 +2,7 @@
 
 import numpy as np
 import partita
-from call_support import assert_same
+from call_support import assert_same, conjugate_gradient
 from device_scenarios import FORCED
 
 
@@ -14,19 +14,6 @@ def system(n):
     rng = np.random.default_rng(0)
     a = rng.standard_normal((n, n))
     return a @ a.T / n + np.eye(n), rng.standard_normal(n)
-
-
-def conjugate_gradient(a, b, tolerance):
-    def step(state):
-        x, r, p, rr, rounds = state
-        ap = a @ p
-        alpha = rr / (p @ ap)
-        r = r - alpha * ap
-        return x + alpha * p, r, r + (r @ r) / rr * p, r @ r, rounds + 1
-
-    start = np.zeros_like(b), b, b, b @ b, 0
-    x, *_, rounds = partita.while_loop(lambda state: state[3] > tolerance, step, start)
-    return x, rounds
 
 
 def relax(x, by, rounds):

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import partita
 import pytest
-from call_support import assert_same
+from call_support import assert_same, conjugate_gradient
 
 rank = partita.world().rank
 
@@ -30,19 +30,6 @@ def heated(u, steps):
 def halo_bytes(u, cluster):
     """One row each way across every border."""
     return 2 * (cluster.ranks - 1) * u[0].nbytes
-
-
-def conjugate_gradient(a, b):
-    def step(state):
-        x, r, p, rr, rounds = state
-        ap = a @ p
-        alpha = rr / (p @ ap)
-        r = r - alpha * ap
-        return x + alpha * p, r, r + (r @ r) / rr * p, r @ r, rounds + 1
-
-    start = np.zeros_like(b), b, b, b @ b, 0
-    x, *_, rounds = partita.while_loop(lambda state: state[3] > 1e-24, step, start)
-    return x, rounds
 
 
 def calls_on_handles_send_only_halos(cluster):

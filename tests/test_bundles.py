@@ -110,6 +110,11 @@ def test_damage_to_any_file_is_found(bundle, tmp_path):
         partita.load_plan(bundle)
 
 
+def test_run_sends_a_script_to_launch(capfd):
+    assert partita._native.run_command(["partita", "run", __file__, "-o", "unused"]) == 2
+    assert "`partita launch` starts a script" in capfd.readouterr().err
+
+
 def test_saving_replaces_only_a_bundle(bundle):
     plan, before = partita.compile(np.negative, X), set(bundle.parent.iterdir())
     plan.save(bundle)

@@ -248,6 +248,21 @@ def test_math_refuses_the_infinities_that_python_does(function, value):
     check(lambda x: function(x[0]), lambda: [np.array([value])])
 
 
+PYTHON_NUMBERS = [round, math.floor, math.exp, math.log, math.lgamma, math.atanh, math.degrees]
+PYTHON_NUMBERS += [
+    lambda x: int(x),
+    lambda x: math.pow(x, -2),
+    lambda x: math.pow(x, 2),
+    lambda x: 1 / float(x),
+]
+
+
+@pytest.mark.parametrize("function", PYTHON_NUMBERS)
+def test_python_numbers_raise_what_python_does(function):
+    for value in (np.nan, np.inf, -np.inf, 0.0, 1.0, -2.0, 1e4):
+        check(lambda x: function(x[0]), lambda value=value: [np.array([value])], ["one rank"])
+
+
 def test_attributes_of_numpy_never_go_stale(monkeypatch):
     jitted = Interpreted(lambda x: np.sin(x) * getattr(np, "gain", 1) + np.pi)
     changes = [("gain", 2.0), ("gain", X.copy()), ("pi", 3), ("sin", lambda x: x + np.zeros(3))]
@@ -273,8 +288,8 @@ def test_a_scalar_that_does_not_fit_raises_where_numpy_does(dtype, key):
         try:
             with np.errstate(all="ignore"):
                 store(theirs, x)
-        except (ValueError, OverflowError):
-            with pytest.raises(ValueError, match="NaN, infinite or out of bounds for"):
+        except (ValueError, OverflowError) as error:
+            with pytest.raises(type(error), match=r"NaN to integer|out of bounds for"):
                 jitted(ours, x)
             assert not ours.any()
         else:

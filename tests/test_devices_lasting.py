@@ -3,10 +3,9 @@
 import numpy as np
 import partita
 import pytest
-from call_support import assert_same
+from call_support import assert_same, conjugate_gradient
 from device_scenarios import FORCED
 from lasting_scenarios import (
-    conjugate_gradient,
     relax,
     relaxed,
     system,

@@ -57,7 +57,7 @@ def test_residuals_of_a_deficient_fit_raise_only_if_they_are_used():
 
 def test_weights_that_sum_to_zero_raise():
     for function in (lambda x, w: np.average(x, weights=w), lambda x, w: np.cov(x, aweights=w)):
-        with pytest.raises(ValueError, match="Weights sum to zero"):
+        with pytest.raises(ZeroDivisionError, match="Weights sum to zero"):
             partita.jit(function)(np.ones(3), np.zeros(3))
 
 

@@ -85,6 +85,8 @@ def test_refusals_are_exceptions():
 @pytest.mark.parametrize("seed", range(10))
 def test_highs_finds_the_same_optimum_from_the_linear_program(seed, tmp_path):
     schedule = partita.schedule(random_problem(seed), algorithm="exact")
+    schedule.write_gantt(tmp_path / "gantt.svg")
+    assert "<svg" in (tmp_path / "gantt.svg").read_text()
     schedule.write_lp(tmp_path / "problem.lp")
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)

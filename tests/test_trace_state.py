@@ -146,19 +146,19 @@ def test_calls_equal_plain_python(scenario, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("function", "message"),
+    ("function", "kind", "message"),
     [
-        (lambda x: int(x[2]) * 2**62, "64 bits"),
-        (lambda x: int(x[2]) ** 40, "64 bits"),
-        (lambda x: int(x[2]) << 62, "64 bits"),
-        (lambda x: int(x[2]) + (2**63 - 3), "64 bits"),
-        (lambda x: 1 / float(x[0] - 1), "division by zero"),
-        (lambda x: 5 % int(x[0] - 1), "division by zero"),
-        (lambda x: float(x[1]) ** 0.5, "fractional power"),
+        (lambda x: int(x[2]) * 2**62, OverflowError, "64 bits"),
+        (lambda x: int(x[2]) ** 40, OverflowError, "64 bits"),
+        (lambda x: int(x[2]) << 62, OverflowError, "64 bits"),
+        (lambda x: int(x[2]) + (2**63 - 3), OverflowError, "64 bits"),
+        (lambda x: 1 / float(x[0] - 1), ZeroDivisionError, "division by zero"),
+        (lambda x: 5 % int(x[0] - 1), ZeroDivisionError, "division by zero"),
+        (lambda x: float(x[1]) ** 0.5, ValueError, "fractional power"),
     ],
 )
-def test_a_python_number_that_the_graph_cannot_hold_fails_the_call(function, message):
-    with pytest.raises(ValueError, match=message):
+def test_a_python_number_that_the_graph_cannot_hold_fails_the_call(function, kind, message):
+    with pytest.raises(kind, match=message):
         partita.jit(function)(X)
 
 

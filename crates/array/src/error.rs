@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Axis,
     /// `OverflowError`: a number does not fit its dtype.
     Overflow,
+    /// `ZeroDivisionError`, as for weights that sum to zero.
+    ZeroDivision,
     /// `LinAlgError`.
     LinAlg,
     /// No graph expresses the operation.
@@ -52,6 +54,8 @@ impl From<&Failure> for Error {
         let kind = match failure {
             Failure::IndexOutOfRange { .. } => ErrorKind::Index,
             Failure::BadValue(_) => ErrorKind::Value,
+            Failure::Overflow(_) => ErrorKind::Overflow,
+            Failure::ZeroDivision(_) => ErrorKind::ZeroDivision,
             Failure::Singular | Failure::NotPositiveDefinite | Failure::NoConvergence(_) => {
                 ErrorKind::LinAlg
             }

@@ -1,7 +1,7 @@
 //! The operands of an operation: arrays, and numbers with no fixed precision.
 
 use num_complex::Complex64;
-use partita_base::{DType, Failure, Scalar};
+use partita_base::{DType, Failure, Kind, Scalar};
 
 use crate::error::{ensure, error};
 use crate::{Array, Casting, Form, Result, Tracer};
@@ -101,10 +101,14 @@ impl Operand {
         tracer.ensure_owns(array)?;
         let converted = array.cast(dtype)?;
         if self.is_weak() && dtype.is_integer() && !Casting::Safe.allows(array.dtype(), dtype) {
-            let failure = Failure::BadValue(format!(
-                "a number is NaN, infinite or out of bounds for {dtype}"
-            ));
-            tracer.check(&converted.ne(array.trunc()?)?, failure)?;
+            let mut overflows = converted.ne(array.trunc()?)?;
+            if array.dtype().kind() == Kind::Float {
+                let failure = Failure::BadValue("cannot convert float NaN to integer".into());
+                tracer.check(&array.ne(array)?, failure)?;
+                overflows = (overflows & array.eq(array)?)?;
+            }
+            let message = format!("a number is infinite or out of bounds for {dtype}");
+            tracer.check(&overflows, Failure::Overflow(message))?;
         }
         Ok(converted)
     }

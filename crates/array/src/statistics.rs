@@ -41,7 +41,8 @@ impl Array {
         };
         let combined = combined.cast(DType::F64)?;
         let total = combined.sum(&Over::all())?;
-        total.eq(0)?.fail_if("Weights sum to zero, can't be normalized")?;
+        let failure = Failure::ZeroDivision("Weights sum to zero, can't be normalized".into());
+        self.tracer().check(&total.eq(0)?, failure)?;
         let centred = (&x - ((&x * &combined)?.sum(&rows)? / &total)?)?;
         let freedom = match weights {
             Some(weights) => {

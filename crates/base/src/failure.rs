@@ -20,4 +20,10 @@ pub enum Failure {
     /// A value that NumPy refuses with a `ValueError`.
     #[error("{0}")]
     BadValue(String),
+    /// A number that does not fit, which is an `OverflowError`.
+    #[error("{0}")]
+    Overflow(String),
+    /// What Python refuses with a `ZeroDivisionError`.
+    #[error("{0}")]
+    ZeroDivision(String),
 }

@@ -65,6 +65,8 @@ fn class_name(kind: &ErrorKind) -> &'static str {
             }
             Failure::IndexOutOfRange { .. } => "IndexError",
             Failure::BadValue(_) => "ValueError",
+            Failure::Overflow(_) => "OverflowError",
+            Failure::ZeroDivision(_) => "ZeroDivisionError",
         },
         ErrorKind::Option | ErrorKind::Trace | ErrorKind::Format => "ValueError",
         ErrorKind::File(_) => "OSError",

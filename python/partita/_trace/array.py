@@ -251,7 +251,9 @@ def to_python(kind: type, value: TracedArray) -> Any:
     if value.ndim > 0 or record("is_constant", value):
         return kind(value)
     if kind is int and value.dtype.kind == "f":
-        record("check", ~(np.abs(value) < 2.0**63), "cannot convert this float to an integer")
+        record("check", np.isnan(value), "cannot convert float NaN to integer")
+        too_large = (value >= 2.0**63) | (value < -(2.0**63))
+        record("check_overflow", too_large, "cannot convert this float to an integer of 64 bits")
     return record("item", record("astype", value, kind), True)
 
 

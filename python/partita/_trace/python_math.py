@@ -23,6 +23,14 @@ _MATH_SAME = (
     "fmod erf erfc isnan isinf isfinite degrees radians floor ceil trunc"
 )
 _MATH_UFUNCS.update((name, name) for name in _MATH_SAME.split())
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "power", "gammaln")
+
+
+def _is_pole(name: str | None, x: Any) -> Any:
+    """Whether an infinite result at a finite `x` is exact, and so no overflow."""
+    if name in ("power", "gammaln"):
+        return x == 0 if name == "power" else x <= 0
+    return np.bool(name in ("log", "log2", "log10", "log1p", "arctanh"))
 
 
 def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,13 +49,18 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args)
         operands = [record("astype", x, float) for x in args]
         result = record("ufunc", name, operands, None)
+        if function is math.lgamma:  # SciPy's keeps the sign of an infinity.
+            result = np.where(np.isinf(operands[0]), np.inf, result)[()]
         if function in (math.floor, math.ceil, math.trunc):
             return to_python(int, result)
         if result.dtype != bool:
             finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
             has_nan = functools.reduce(np.logical_or, map(np.isnan, operands))
-            fails = (finite & np.isinf(result)) | (~has_nan & np.isnan(result))
-            record("check", fails, "math domain or range error")
+            escapes, at_pole = finite & np.isinf(result), _is_pole(name, operands[0])
+            fails = (escapes & at_pole) | (~has_nan & np.isnan(result))
+            record("check", fails, "math domain error")
+            if name in _OVERFLOWING:
+                record("check_overflow", escapes & ~at_pole, "math range error")
         return record("item", result, True)
 
     return stand_in

@@ -18,6 +18,7 @@ ERRORS: dict[str, type[Exception]] = {
     "Index": IndexError,
     "Axis": np.exceptions.AxisError,
     "Overflow": OverflowError,
+    "ZeroDivision": ZeroDivisionError,
     "LinAlg": np.linalg.LinAlgError,
     "OS": OSError,
 }

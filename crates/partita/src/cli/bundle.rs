@@ -57,6 +57,14 @@ pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
 }
 
 pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
+    if arguments.folder.is_file() {
+        let advice =
+            "`partita run` takes the folder of a saved plan; `partita launch` starts a script";
+        return Err(Failure::bad_input(format!(
+            "{} is a file: {advice}",
+            arguments.folder.display()
+        )));
+    }
     let venue = if arguments.simulate { Venue::Threads } else { Venue::Job };
     if arguments.simulate && partita_comm::launcher().is_some_and(|job| job.size != Some(1)) {
         return Err(Failure::bad_input(

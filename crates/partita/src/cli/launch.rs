@@ -82,7 +82,9 @@ fn job(arguments: &Arguments) -> Result<Job, Failure> {
     let allocation = env::var_os("SLURM_JOB_NODELIST").map(|_| site::from_slurm()).transpose()?;
     let (ranks, cores) = match (ranks, allocation) {
         (None, Some(allocation)) => return Ok(Job::on(&allocation)),
-        (None, None) => return Err(Failure::bad_input("give -n N or --cluster FILE")),
+        (None, None) => {
+            return Err(Failure::bad_input("give -n N or --cluster FILE, before the script"));
+        }
         (Some(ranks), None) => (ranks, None),
         (Some(ranks), Some(allocation)) => {
             let cores =

@@ -132,6 +132,7 @@ fn kind_name(kind: ErrorKind) -> &'static str {
         ErrorKind::Index => "Index",
         ErrorKind::Axis => "Axis",
         ErrorKind::Overflow => "Overflow",
+        ErrorKind::ZeroDivision => "ZeroDivision",
         ErrorKind::LinAlg => "LinAlg",
         ErrorKind::Unsupported => "Unsupported",
         ErrorKind::DynamicShape => "DynamicShape",

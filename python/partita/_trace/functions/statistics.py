@@ -34,7 +34,7 @@ def average(
         dtype = np.result_type(a.dtype if a.dtype.kind in "fc" else float, as_array(weights).dtype)
         weights = _spread(as_array(weights).astype(dtype), a, axis)
         total = weights.sum(axis, keepdims=keepdims)
-        record("check", total == 0, "Weights sum to zero, can't be normalized")
+        record("check_division", total == 0, "Weights sum to zero, can't be normalized")
         result = (a * weights).sum(axis, keepdims=keepdims) / total
     return (result, record("full_like", result, total, result.dtype)[()]) if returned else result
 

@@ -63,6 +63,8 @@ functions! { tracer;
     eye(dtype: DType, rows: usize, columns: usize, offset: i64) => tracer.eye(dtype, rows, columns, offset);
 
     check(failed: Array, message: String) => tracer.check(&failed, Failure::BadValue(message));
+    check_overflow(failed: Array, message: String) => tracer.check(&failed, Failure::Overflow(message));
+    check_division(failed: Array, message: String) => tracer.check(&failed, Failure::ZeroDivision(message));
     host(call: HostCall, args: Vec<Array>) => tracer.emit_all(Op::Host(call.into()), &args.iter().collect::<Vec<_>>());
     enter_loop(control: Array, state: Vec<Array>) => tracer.enter_loop(&control, &state);
     leave_loop(control: Array, state: Vec<Array>) => tracer.leave_loop(&control, &state);
