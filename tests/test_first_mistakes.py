@@ -37,6 +37,7 @@ MISTAKES = {
     "schedule({}, bandwidth='1 GB/s')": "bandwidth must be a number, with no unit",
     "schedule({}, cluster=partita.Cluster.local())": "cluster must be the path of a file",
     "compile(scaled, X).__reduce__()": "use plan.save",
+    "put(X) * 2": "inside a jitted function",
     "Pool(4)": "partita launch -n 5",
 }
 
@@ -65,6 +66,17 @@ def test_a_plan_names_the_array_that_does_not_suit_it():
 def test_a_jitted_function_says_what_its_plans_have():
     with pytest.raises(AttributeError, match=re.escape("use .plan(*args).explain")):
         partita.jit(scaled).explain()
+
+
+def test_a_handle_says_where_to_compute():
+    with pytest.raises(AttributeError, match="inside a jitted function"):
+        partita.put(X).sum()
+    assert (partita.put(X) + X).tolist() == [2] * 4
+
+
+def test_a_spec_has_the_sizes_of_an_array():
+    spec = partita.spec((3, 5), "float32")
+    assert (spec.ndim, spec.size, spec.nbytes) == (2, 15, 60)
 
 
 def test_none_is_the_default_of_static_and_order():

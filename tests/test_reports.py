@@ -396,7 +396,7 @@ def test_long_calls_show_progress_only_on_a_terminal():
     shown = [
         start("chain"),
         start("loop"),
-        start("chain", terminal=False, PARTITA_PROGRESS="always"),
+        start("chain", terminal=False, PARTITA_PROGRESS="1"),
     ]
     silent = [
         start("chain", terminal=False),

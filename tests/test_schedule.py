@@ -197,6 +197,9 @@ def test_the_machines_may_be_a_cluster_file_s_cores(tmp_path):
     words = [sys.executable, "-m", "partita", "schedule", graph, "--cluster", cluster, "--json"]
     printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
     assert json.loads(printed)["makespan"] == 14 and "rank1.0" in printed
+    (tmp_path / "hosts").write_text("a slots=2\nb\n")
+    on_hosts = partita.schedule(graph, cluster=tmp_path / "hosts")
+    assert {task.machine for task in on_hosts.tasks} == {"rank0.0", "rank1.0", "rank2.0"}
     cluster.write_text("[[nodes]]\ncoers = 2")
     with pytest.raises(ValueError, match=r"line 2: .*did you mean `cores`"):
         partita.schedule(graph, cluster=cluster)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 from partita._cluster import Cluster
 from partita._native import Resident as NativeResident
 from partita._trace import Spec
+
+_ELSEWHERE = "compute with it inside a jitted function, or fetch its values with np.asarray"
 
 
 class Resident(Spec):
@@ -36,21 +37,6 @@ class Resident(Spec):
 
     def _as_input(self) -> Any:
         return self._native
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements, on all ranks together."""
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes of those elements."""
-        return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:
         if not self.shape:
@@ -93,6 +79,12 @@ class Resident(Spec):
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError("a resident array is immutable: make a new one with a jitted function")
+
+    if not TYPE_CHECKING:  # A type checker would take it to give every attribute.
+
+        def __getattr__(self, name):
+            hint = f"; {_ELSEWHERE}" * (name[0] != "_" and hasattr(np.ndarray, name))
+            raise AttributeError(f"a resident array has no attribute {name!r}{hint}")
 
     def _scalar(self) -> Any:
         if self.size != 1:
@@ -150,5 +142,14 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Resident, Any],
     return lambda self, other: compare(np.asarray(self), other)
 
 
+def _arithmetic(self: Resident, other: object) -> Any:
+    if isinstance(other, np.ndarray | np.generic):
+        return NotImplemented  # NumPy fetches the values.
+    raise TypeError(f"a resident array has no arithmetic; {_ELSEWHERE}")
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
+    setattr(Resident, f"__{_name}__", _arithmetic)
+    setattr(Resident, f"__r{_name}__", _arithmetic)
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(Resident, f"__{_name}__", _comparison(getattr(operator, _name)))

@@ -38,7 +38,7 @@ enum State {
 fn is_wanted() -> bool {
     match std::env::var(VARIABLE).unwrap_or_default().to_lowercase().as_str() {
         "0" | "false" | "no" | "off" | "never" => false,
-        "always" => true,
+        "1" | "true" | "yes" | "on" | "always" => true,
         _ => std::io::stderr().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb"),
     }
 }

@@ -25,11 +25,11 @@ use crate::{Error, ErrorKind, Result, site};
 /// More ranks than this have too many cores for a problem, and too many links to list.
 const MOST_RANKS: usize = 1024;
 
-/// The machines in a file: a cluster file if its name ends in `.toml`, and otherwise a JSON list.
+/// The machines in a file: a list if its name ends in `.json`, or else a cluster file or hostfile.
 ///
 /// Each core of a cluster is a machine. The fastest has speed 1, and links take seconds and bytes.
 pub fn machines_in(path: &std::path::Path) -> Result<Machines> {
-    if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
         return Ok(Machines::File(path.into()));
     }
     let topology = site::read(path)?;

@@ -252,7 +252,7 @@ def to_python(kind: type, value: TracedArray) -> Any:
         return kind(value)
     if kind is int and value.dtype.kind == "f":
         record("check", np.isnan(value), "cannot convert float NaN to integer")
-        too_large = (value >= 2.0**63) | (value < -(2.0**63))
+        too_large = np.greater_equal(value, 2.0**63) | np.less(value, -(2.0**63))
         record("check_overflow", too_large, "cannot convert this float to an integer of 64 bits")
     return record("item", record("astype", value, kind), True)
 

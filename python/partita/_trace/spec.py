@@ -1,5 +1,6 @@
 """The shape and dtype of an array, without its data."""
 
+import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +21,21 @@ class Spec(metaclass=Made):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     resident: bool = field(default=False, kw_only=True)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements, on all ranks together."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of those elements."""
+        return self.size * self.dtype.itemsize
 
     def _as_input(self) -> Any:
         """What the engine is given for it."""

@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     /// Use this many machines of speed 1, for a file that lists none
     #[arg(long, value_name = "N")]
     machines: Option<usize>,
-    /// Use the machines in this cluster file or JSON list, for a file that lists none
+    /// Use the machines in this cluster file, hostfile or .json list, for a file that lists none
     #[arg(long, value_name = "FILE", conflicts_with = "machines")]
     cluster: Option<PathBuf>,
     /// The time that each transfer between those N machines adds [default: 0]
