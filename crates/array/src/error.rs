@@ -53,12 +53,12 @@ impl From<&Failure> for Error {
     fn from(failure: &Failure) -> Error {
         let kind = match failure {
             Failure::IndexOutOfRange { .. } => ErrorKind::Index,
-            Failure::BadValue(_) => ErrorKind::Value,
             Failure::Overflow(_) => ErrorKind::Overflow,
             Failure::ZeroDivision(_) => ErrorKind::ZeroDivision,
             Failure::Singular | Failure::NotPositiveDefinite | Failure::NoConvergence(_) => {
                 ErrorKind::LinAlg
             }
+            _ => ErrorKind::Value,
         };
         Error { kind, message: failure.to_string() }
     }

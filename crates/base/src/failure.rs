@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// An error that depends on the values, so that only a run can raise it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
 pub enum Failure {
     /// A solve met a zero pivot.
     #[error("Singular matrix")]

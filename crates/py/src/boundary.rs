@@ -64,9 +64,9 @@ fn class_name(kind: &ErrorKind) -> &'static str {
                 "LinAlgError"
             }
             Failure::IndexOutOfRange { .. } => "IndexError",
-            Failure::BadValue(_) => "ValueError",
             Failure::Overflow(_) => "OverflowError",
             Failure::ZeroDivision(_) => "ZeroDivisionError",
+            _ => "ValueError",
         },
         ErrorKind::Option | ErrorKind::Trace | ErrorKind::Format => "ValueError",
         ErrorKind::File(_) => "OSError",
