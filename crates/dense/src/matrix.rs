@@ -125,6 +125,14 @@ impl<'a, T: Copy> Matrix<'a, T> {
         Matrix { first: self.address(rows.start, 0), rows: rows.end - rows.start, ..self }
     }
 
+    /// `count` rows, `step` apart from `first` on.
+    #[inline(always)]
+    pub(crate) fn spaced_rows(self, first: usize, step: usize, count: usize) -> Self {
+        assert!(count > 0 && first + (count - 1) * step < self.rows);
+        let row_stride = self.row_stride * step as isize;
+        Matrix { first: self.address(first, 0), rows: count, row_stride, ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn column_range(self, columns: Range<usize>) -> Self {
         self.transposed().row_range(columns).transposed()

@@ -1,4 +1,7 @@
-//! Products of a matrix and a vector, which read the matrix once and in the order of its memory.
+//! Products of a matrix and a vector, which read the matrix once, along its gapless lines.
+//!
+//! Lines that are read together come from distant parts of the matrix. Each part is then one long
+//! stream, and a core fetches several such streams faster than one, or than many short ones.
 
 use super::{Product, with_staged};
 use crate::matrix::chunks;
@@ -8,26 +11,26 @@ use crate::{Element, Matrix, Workspace};
 
 /// The longest run of a vector that is worked on at once. It bounds both the cache that the
 /// vector takes and the length of each running sum.
-const RUN: usize = 2048;
+const RUN: usize = 4096;
 
-/// How many rows of the matrix are read together.
-const ROW_GROUP: usize = 4;
-/// How many columns of the matrix are read together.
-const COLUMN_GROUP: usize = 8;
+/// How many lines of the matrix are read together, at most.
+const GROUP: usize = 8;
+
+/// From this many bytes on, a line is long enough for the CPU's own prefetching.
+const LONG_LINE: usize = 2048;
+
+/// How many bytes ahead of a stream to prefetch.
+const LOOKAHEAD: usize = 512;
 
 /// The most vectors of sums that stay in 32 registers.
 const SHORT_LINE: usize = 16;
 
-/// How far ahead of the current element to prefetch, in a matrix of gapless `lines`.
-///
-/// Short lines are too short for the CPU to predict, and callers walk on through the same array.
+/// The distance to the element that a stream of gapless `lines` reaches `bytes` later, or soon after.
 #[inline(always)]
-fn lookahead<T: Copy>(lines: Matrix<'_, T>, group: usize) -> isize {
+fn lookahead<T: Copy>(lines: Matrix<'_, T>, bytes: usize) -> isize {
     match lines.columns() * size_of::<T>() {
-        ..256 => 32 * lines.row_stride(),
-        256..2048 => 8 * lines.row_stride(),
-        _ if group == ROW_GROUP => group as isize * lines.row_stride(),
-        _ => 512 / size_of::<T>() as isize,
+        line @ 1..LONG_LINE => bytes.div_ceil(line) as isize * lines.row_stride(),
+        _ => (LOOKAHEAD / size_of::<T>()) as isize,
     }
 }
 
@@ -51,7 +54,7 @@ pub(super) fn matvec<V: Vector>(
             continue;
         }
         with_staged::<V>(x, !x.has_gapless_rows(), workspace, |x, workspace| {
-            for rows in chunks(a.rows(), if stage_a { 16 } else { a.rows() }) {
+            for rows in chunks(a.rows(), if stage_a { GROUP } else { a.rows() }) {
                 let (a, y) = (a.row_range(rows.clone()), y.row_range(rows));
                 with_staged::<V>(a, stage_a, workspace, |a, _| dot_rows::<V>([a, x, y], how));
             }
@@ -69,7 +72,7 @@ pub(super) fn column_by_column<V: Vector>(
         let how = how.continued(inner.start);
         let (a, b) = (a.column_range(inner.clone()), b.row_range(inner).transposed());
         with_staged::<V>(b, !b.has_gapless_rows(), workspace, |b, _| {
-            for rows in chunks(a.rows(), 2 * ROW_GROUP) {
+            for rows in chunks(a.rows(), GROUP) {
                 for column in chunks(c.columns(), 1) {
                     let (x, y) = (b.row_range(column.clone()), c.block(rows.clone(), column));
                     dot_rows::<V>([a.row_range(rows.clone()), x, y], how);
@@ -90,18 +93,32 @@ fn dot_rows<V: Vector>([a, x, y]: [Matrix<'_, V::Element>; 3], how: Product) {
     V::enter(
         #[inline(always)]
         move || {
-            let (grouped, ahead) = (a.rows() / ROW_GROUP * ROW_GROUP, lookahead(a, ROW_GROUP));
-            for row in (0..grouped).step_by(ROW_GROUP) {
-                let sums = dots::<V, ROW_GROUP, 2>(a.row_range(row..row + ROW_GROUP), x, ahead);
-                for (i, sum) in sums.into_iter().enumerate() {
-                    deliver(sum, y, row + i, how);
-                }
+            let mut done = 0;
+            if a.columns() * size_of::<V::Element>() >= LONG_LINE {
+                done = dot_groups::<V, GROUP, 1>([a, x, y], done, None, how);
             }
-            for row in grouped..a.rows() {
-                deliver(dots::<V, 1, 4>(a.row_range(row..row + 1), x, 0)[0], y, row, how);
-            }
+            done = dot_groups::<V, 4, 2>([a, x, y], done, Some(lookahead(a, LOOKAHEAD)), how);
+            dot_groups::<V, 1, 4>([a, x, y], done, None, how);
         },
     );
+}
+
+/// Does all the whole groups of `ROWS` rows from `first` on, and gives the first row that is left.
+#[inline(always)]
+fn dot_groups<V: Vector, const ROWS: usize, const CHAINS: usize>(
+    [a, x, y]: [Matrix<'_, V::Element>; 3],
+    first: usize,
+    ahead: Option<isize>,
+    how: Product,
+) -> usize {
+    let groups = (a.rows() - first) / ROWS;
+    for row in first..first + groups {
+        let sums = dots::<V, ROWS, CHAINS>(a.spaced_rows(row, groups, ROWS), x, ahead);
+        for (i, sum) in sums.into_iter().enumerate() {
+            deliver(sum, y, row + i * groups, how);
+        }
+    }
+    first + groups * ROWS
 }
 
 /// The product of each of `ROWS` gapless rows with `x`, in `CHAINS` independent sums each.
@@ -109,7 +126,7 @@ fn dot_rows<V: Vector>([a, x, y]: [Matrix<'_, V::Element>; 3], how: Product) {
 fn dots<V: Vector, const ROWS: usize, const CHAINS: usize>(
     a: Matrix<'_, V::Element>,
     x: Matrix<'_, V::Element>,
-    ahead: isize,
+    ahead: Option<isize>,
 ) -> [V::Element; ROWS] {
     let len = a.columns();
     assert!(a.rows() == ROWS && x.shape() == [1, len]);
@@ -148,14 +165,16 @@ unsafe fn add_terms<V: Vector, const ROWS: usize>(
     x: Matrix<'_, V::Element>,
     start: usize,
     count: usize,
-    ahead: isize,
+    ahead: Option<isize>,
 ) {
     // SAFETY: the caller vouches for these elements.
     unsafe {
         let factor = V::load_up_to(x.address(0, 0).add(start), count);
         for (i, sum) in sums.iter_mut().enumerate() {
             let place = a.address(i, 0).add(start);
-            prefetch(place.wrapping_offset(ahead));
+            if let Some(ahead) = ahead {
+                prefetch(place.wrapping_offset(ahead));
+            }
             *sum = sum.add_product(factor, V::load_up_to(place, count));
         }
     }
@@ -173,16 +192,15 @@ fn sum_columns<V: Vector>(
             #[inline(always)]
             move || {
                 sums.fill(V::Element::ZERO);
-                let (grouped, ahead) =
-                    (lines.rows() / COLUMN_GROUP * COLUMN_GROUP, lookahead(lines, COLUMN_GROUP));
                 if V::TILE_VECTORS > 2 && lines.columns() / V::LANES <= SHORT_LINE {
-                    sum_short_lines::<V>(sums, lines, x, ahead);
+                    sum_short_lines::<V>(sums, lines, x, lookahead(lines, GROUP * LOOKAHEAD));
                 } else {
-                    for line in (0..grouped).step_by(COLUMN_GROUP) {
-                        add_lines::<V, COLUMN_GROUP>(sums, lines, x, line, ahead);
+                    let (groups, ahead) = (lines.rows() / GROUP, lookahead(lines, LOOKAHEAD));
+                    for line in 0..groups {
+                        add_lines::<V, GROUP>(sums, lines, x, [line, groups], ahead);
                     }
-                    for line in grouped..lines.rows() {
-                        add_lines::<V, 1>(sums, lines, x, line, ahead);
+                    for line in groups * GROUP..lines.rows() {
+                        add_lines::<V, 1>(sums, lines, x, [line, 1], ahead);
                     }
                 }
                 for (row, &sum) in sums[..y.rows()].iter().enumerate() {
@@ -226,20 +244,20 @@ fn sum_short_lines<V: Vector>(
     }
 }
 
-/// Adds `COUNT` gapless rows of `lines` from `first` on, each times its element of `x`.
+/// Adds `COUNT` gapless rows of `lines`, `step` apart from `first` on, each times its element of `x`.
 #[inline(always)]
 fn add_lines<V: Vector, const COUNT: usize>(
     sums: &mut [V::Element],
     lines: Matrix<'_, V::Element>,
     x: Matrix<'_, V::Element>,
-    first: usize,
+    [first, step]: [usize; 2],
     ahead: isize,
 ) {
-    let (lines, len) = (lines.row_range(first..first + COUNT), lines.columns());
+    let (lines, len) = (lines.spaced_rows(first, step, COUNT), lines.columns());
     assert!(lines.has_gapless_rows() && sums.len() >= len.next_multiple_of(V::LANES));
     let mut factors = [V::zero(); COUNT];
     for (i, factor) in factors.iter_mut().enumerate() {
-        *factor = V::splat(x.get(0, first + i));
+        *factor = V::splat(x.get(0, first + i * step));
     }
     let mut done = 0;
     // Two vectors at a time, so that narrow ones prefetch each cache line once.

@@ -43,8 +43,14 @@ fn products_of_several_blocks<T: Element>(
     rng: &mut Rng,
     workspace: &mut Workspace,
 ) {
-    let long =
-        [[1100, 70, 19], [14, 600, 700], [700, 600, 14], [5, 4200, 1], [1, 9, 4200], [1, 4200, 1]];
+    let long = [
+        [1100, 70, 19],
+        [14, 600, 700],
+        [700, 600, 14],
+        [29, 4200, 1],
+        [1, 29, 4200],
+        [1, 4200, 1],
+    ];
     for shape in long.repeat(3).into_iter().chain([[290, 250, 290]; 2]) {
         check_product(routines, shape, rng, workspace);
     }
