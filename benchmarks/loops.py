@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import partita
 from programs import Array
-from timing import best_seconds, check_equal, print_heading, print_row, seconds_of, shown
+from timing import all_seconds, check_equal, print_heading, print_row, seconds_of, shown
 
 
 def plain_repeat(n: int, body: Callable[[Any], Any], state: Any) -> Any:
@@ -65,7 +65,9 @@ def heat(loop: Callable[..., Any], u: Array, steps: int) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("side", nargs="?", type=int, default=3000)
-    side, rng = parser.parse_args().side, np.random.default_rng(0)
+    parser.add_argument("--repeats", type=int, default=11)
+    options = parser.parse_args()
+    side, rng = options.side, np.random.default_rng(0)
 
     def system(n: int) -> tuple[Array, Array]:
         m = rng.standard_normal((n, n))
@@ -80,16 +82,16 @@ def main() -> None:
         f"100 heat steps, {len(u):,}²": (heat, repeats, (u, 100)),
         "10,000 heat steps, 32²": (heat, repeats, (rng.random((32, 32)), 10_000)),
     }
-    print_heading(["loop", "Partita", "NumPy", "lead"])
+    print_heading(["loop", "Partita", "NumPy", "lead", "median lead"])
     for name, (function, (ours, plain), args) in cases.items():
         calls: dict[str, Callable[[], Any]] = {
             "partita": partial(partita.jit(partial(function, ours)), *args),
             "numpy": partial(function, plain, *args),
         }
         check_equal(name, calls["partita"](), calls["numpy"]())
-        best = best_seconds(calls, 3)
-        lead = f"{best['numpy'] / best['partita']:.2f}"
-        print_row([name, shown(best["partita"]), shown(best["numpy"]), lead])
+        own, numpy = np.array(list(all_seconds(calls, options.repeats).values()))
+        leads = numpy.min() / own.min(), np.median(numpy / own)
+        print_row([name, shown(own.min()), shown(numpy.min()), *(f"{x:.2f}" for x in leads)])
 
     print_heading(["heat steps", "trace and plan"])
     for steps in (10, 1_000_000):

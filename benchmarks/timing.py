@@ -31,14 +31,18 @@ def best_of_two(call: Callable[[], Any]) -> float:
     return min(first, seconds_of(call, math.ceil(SAMPLE_SECONDS / first)))
 
 
-def best_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
-    """The best time of each call, which has been warmed up, over alternating repeats."""
-    best = dict.fromkeys(calls, math.inf)
+def all_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, list[float]]:
+    """The times of each call, which has been warmed up, in alternating repeats."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(repeats):
         for name, call in calls.items():
             time.sleep(SETTLE_SECONDS)
-            best[name] = min(best[name], best_of_two(call))
-    return best
+            times[name].append(best_of_two(call))
+    return times
+
+
+def best_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    return {name: min(times) for name, times in all_seconds(calls, repeats).items()}
 
 
 def check_equal(name: str, found: Any, expected: Any) -> None:
