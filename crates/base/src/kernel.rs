@@ -7,7 +7,9 @@ use crate::{Failure, MapProgram, ReduceOp};
 /// One half of a square matrix, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Triangle {
+    /// The diagonal and what lies below it.
     Lower,
+    /// The diagonal and what lies above it.
     Upper,
 }
 

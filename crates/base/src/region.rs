@@ -25,19 +25,24 @@ pub fn dense_strides(shape: &[usize]) -> Strides {
 /// An array's element type and shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ArrayType {
+    /// The type of each element.
     pub dtype: DType,
+    /// The length of each axis.
     pub shape: Shape,
 }
 
 impl ArrayType {
+    /// Such as `ArrayType::new(DType::F64, &[1000, 3])`.
     pub fn new(dtype: DType, shape: &[usize]) -> ArrayType {
         ArrayType { dtype, shape: shape.into() }
     }
 
+    /// How many elements such an array has.
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
 
+    /// The size of such an array, with no gaps.
     pub fn bytes(&self) -> usize {
         self.elements() * self.dtype.size()
     }
