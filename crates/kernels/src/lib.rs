@@ -3,6 +3,8 @@
 //! [`prepare`] checks a kernel against its operands' layouts and decides everything that does not
 //! depend on addresses, once. [`Prepared::run`] then does only the work.
 
+#![warn(unreachable_pub)]
+
 mod map;
 mod structured;
 

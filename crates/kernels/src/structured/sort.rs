@@ -13,14 +13,14 @@ use crate::Layout;
 
 /// Scratch for sorts. Every type is sorted as one of these, which keeps the compiled code small.
 #[derive(Default)]
-pub struct SortKeys {
+pub(crate) struct SortKeys {
     keys: Vec<u64>,
     sorter: Sorter,
     /// Which parts are NaN, the keys of both parts, and a position.
     complex: Vec<[u64; 4]>,
 }
 
-pub fn sort(operands: &[Layout; 2], indices: bool) -> Option<Body> {
+pub(crate) fn sort(operands: &[Layout; 2], indices: bool) -> Option<Body> {
     let dtype = operands[0].dtype;
     let layouts = row_pair(operands, if indices { DType::I64 } else { dtype })?;
     let layouts = layouts.each_ref();

@@ -1,0 +1,92 @@
+//! The loops for floats that need no recipe of [`maths`].
+
+use num_complex::Complex as Pair;
+use partita_base::{BinaryFn, DType, ReduceOp, UnaryFn};
+
+use crate::map::interpreter::element::{Float, Integer};
+use crate::map::interpreter::loops::{self, Loop, binary, guarded, unary};
+use crate::map::{Simd, maths};
+
+pub(super) fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
+    use UnaryFn::*;
+    Some(match func {
+        Neg => unary(simd, |a: T| -a),
+        Abs => unary(simd, T::abs),
+        Sign => unary(simd, maths::sign::<T>),
+        Sqrt => unary(simd, T::sqrt),
+        IsNan => unary(simd, |a: T| u8::from(a.is_nan())),
+        IsInf => unary(simd, |a: T| u8::from(a.is_infinite())),
+        IsFinite => unary(simd, |a: T| u8::from(a.is_finite())),
+        SignBit => unary(simd, |a: T| u8::from(a.has_sign_bit())),
+        Not | BitCount | Conj | Real | Imag | Cbrt | Exp2 | Expm1 | Log2 | Log10 | Log1p | Sin
+        | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
+        | LogGamma | Mantissa | Exponent | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
+            return None;
+        }
+    })
+}
+
+pub(super) fn float_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop> {
+    use BinaryFn::*;
+    Some(match func {
+        Add => binary(simd, |a: T, b| a + b),
+        Sub => binary(simd, |a: T, b| a - b),
+        Mul => binary(simd, |a: T, b| a * b),
+        Div => binary(simd, |a: T, b| a / b),
+        Min => binary(simd, maths::minimum::<T>),
+        Max => binary(simd, maths::maximum::<T>),
+        Fmin => binary(simd, maths::fmin::<T>),
+        Fmax => binary(simd, maths::fmax::<T>),
+        CopySign => binary(simd, T::copysign),
+        Complex => binary(simd, Pair::<T>::new),
+        Eq => binary(simd, |a: T, b| u8::from(a == b)),
+        Ne => binary(simd, |a: T, b| u8::from(a != b)),
+        Lt => binary(simd, |a: T, b| u8::from(a < b)),
+        Le => binary(simd, |a: T, b| u8::from(a <= b)),
+        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | NextAfter | Ldexp | LogAddExp
+        | LogAddExp2 | Gcd | Lcm | And | Or | Xor | Shl | Shr => return None,
+    })
+}
+
+pub(super) fn float_reduce<T: Float>(op: ReduceOp, simd: Simd) -> Option<Loop> {
+    use loops::reduce;
+    Some(match op {
+        ReduceOp::Sum => reduce(simd, |a: T, b| a + b),
+        ReduceOp::Prod => reduce(simd, |a: T, b| a * b),
+        ReduceOp::Min => reduce(simd, maths::minimum::<T>),
+        ReduceOp::Max => reduce(simd, maths::maximum::<T>),
+        ReduceOp::Fmin => reduce(simd, maths::fmin::<T>),
+        ReduceOp::Fmax => reduce(simd, maths::fmax::<T>),
+        ReduceOp::And | ReduceOp::Or | ReduceOp::Xor => return None,
+    })
+}
+
+pub(super) fn float_cast<T: Float>(target: DType, simd: Simd) -> Option<Loop> {
+    fn truncate<T: Float, Out: Integer>(simd: Simd) -> Loop {
+        guarded(simd, |a: T, ()| {
+            let limit = if Out::BITS < 64 { 2f64.powi(31) } else { 2f64.powi(63) };
+            let fits = a.abs() < a.constant(limit);
+            let value: f64 = if fits { a.into() } else { 0.0 };
+            // SAFETY: the value is finite and within the range of the type that it becomes.
+            let whole = unsafe {
+                if Out::BITS < 64 {
+                    value.to_int_unchecked::<i32>().into()
+                } else {
+                    value.to_int_unchecked()
+                }
+            };
+            (Out::wrap(whole), !fits)
+        })
+    }
+    Some(match target {
+        DType::Bool => unary(simd, |a: T| u8::from(a != a.constant(0.0))),
+        DType::I8 | DType::U8 => truncate::<T, u8>(simd),
+        DType::I16 | DType::U16 => truncate::<T, i16>(simd),
+        DType::I32 | DType::U32 => truncate::<T, i32>(simd),
+        DType::I64 | DType::U64 => truncate::<T, i64>(simd),
+        DType::F32 => unary(simd, |a: T| a.into() as f32),
+        DType::F64 => unary(simd, |a: T| -> f64 { a.into() }),
+        DType::C64 => unary(simd, |a: T| Pair::new(a.into() as f32, 0.0)),
+        DType::C128 => unary(simd, |a: T| Pair::<f64>::new(a.into(), 0.0)),
+    })
+}
