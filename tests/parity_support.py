@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import partita
-from partita._trace.containers import leaves
+from partita._tracing.containers import leaves
 from trace_support import assert_same
 
 PLACES = {

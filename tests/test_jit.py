@@ -10,7 +10,7 @@ import partita
 import pytest
 from call_support import SPREAD, assert_same, solve, system
 from partita import Cluster
-from partita._jit import CACHED_PLANS
+from partita._calls.jit import CACHED_PLANS
 
 
 @partita.jit(cluster=Cluster.simulated(2), **SPREAD)

@@ -5,7 +5,7 @@ import partita
 import pytest
 from parity_support import check
 from partita import errors
-from partita._trace import trace
+from partita._tracing import trace
 
 RNG = np.random.default_rng(2)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.special
-from partita._trace import table, ufuncs
+from partita._array import table, ufuncs
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
 MARK = "<!-- What follows is written by `python tests/test_numpy_page.py`. -->\n"

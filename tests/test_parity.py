@@ -10,7 +10,7 @@ import scipy.integrate
 import scipy.linalg
 import scipy.special
 from parity_support import PLACES, check
-from partita._trace import table
+from partita._array import table
 
 
 def lines(groups):

@@ -13,7 +13,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from numpy import float32, zeros
-from partita._trace import spec, trace
+from partita._tracing import spec, trace
 from trace_support import Interpreted, assert_same, check
 
 SCALE = 2.0

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from partita import errors
-from partita._trace import trace
+from partita._tracing import trace
 from trace_support import Interpreted, check
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)

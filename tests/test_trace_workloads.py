@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from partita._trace import signature, spec, trace
+from partita._tracing import signature, spec, trace
 from programs import WORKLOADS
 from trace_support import check
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import partita
 from device_scenarios import FORCED
-from partita._bundle_loading import LoadedPlan
+from partita._bundles.loading import LoadedPlan
 from test_random_programs import VALUES, VIEWS, WRITES, after, are_small, statement
 from trace_support import assert_same
 

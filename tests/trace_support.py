@@ -1,8 +1,8 @@
 """Runs traces in the reference interpreter, to test the tracer apart from the compiler."""
 
 import numpy as np
-from partita._trace import signature, static_keys, trace
-from partita._trace.containers import entries, is_container
+from partita._tracing import signature, static_keys, trace
+from partita._tracing.containers import entries, is_container
 
 
 class Interpreted:

@@ -1,24 +1,24 @@
 """Compiles plain NumPy functions into checked schedules for cores and clusters."""
 
 from partita import compat, errors, order
-from partita._array_dict import ArrayDict
-from partita._bundle_loading import load_plan
-from partita._cluster import Cluster
-from partita._costs import MachineInfo, TaskInfo, ValueInfo
-from partita._files import load, save
-from partita._jit import Jitted, jit
-from partita._loops import put, repeat, while_loop
+from partita._bundles.loading import load_plan
+from partita._calls.costs import MachineInfo, TaskInfo, ValueInfo
+from partita._calls.jit import Jitted, jit
+from partita._calls.loops import put, repeat, while_loop
+from partita._calls.options import Options
+from partita._calls.plan import Plan, Run, ScheduledTask, compile
+from partita._calls.resident import Resident
+from partita._clusters.cluster import Cluster
+from partita._clusters.world import World, join_launch, world
+from partita._files.npy import load, save
+from partita._mpi.array_dict import ArrayDict
+from partita._mpi.messages import Request, irecv, isend, recv, send
+from partita._mpi.pool import Pool
+from partita._mpi.spmd import Spmd, SpmdOptions, spmd
 from partita._native import __version__
-from partita._options import Options
-from partita._plan import Plan, Run, ScheduledTask, compile
-from partita._pool import Pool
-from partita._report import Report
-from partita._resident import Resident
+from partita._reports.report import Report
 from partita._schedule import Schedule, Slot, schedule
-from partita._spmd import Spmd, SpmdOptions, spmd
-from partita._trace import Op, Spec, op, spec
-from partita._trace.messages import Request, irecv, isend, recv, send
-from partita._world import World, join_launch, world
+from partita._tracing import Op, Spec, op, spec
 from partita.errors import (
     ArgumentError,
     CommunicationError,

@@ -13,7 +13,7 @@ import numpy as np
 
 from partita import _native
 from partita._checks import check_number, positive, unsigned
-from partita._made import Made, make
+from partita._factories import Made, make
 
 FilePath = str | os.PathLike[str]
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from partita._array_dict import ArrayDict
 from partita._checks import check_numeric
-from partita._pool import Pool
-from partita._pool_window import OPS, WINDOW_TYPES, Array, Fold
-from partita._ranks import alone, ranks_of
+from partita._clusters.ranks import alone, ranks_of
+from partita._mpi.array_dict import ArrayDict
+from partita._mpi.pool import Pool
+from partita._mpi.pool_window import OPS, WINDOW_TYPES, Array, Fold
 from partita.errors import DisagreementError
 
 __all__ = ["MPIWhirlPool", "RMA_Dict", "RMA_DictElement"]

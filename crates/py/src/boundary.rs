@@ -7,7 +7,7 @@ use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-const ERRORS: &str = "partita._run_errors";
+const ERRORS: &str = "partita._calls.engine_errors";
 
 thread_local! {
     /// What a signal's handler has raised since this thread gave up the GIL.
@@ -89,7 +89,7 @@ pub(crate) fn portable(py: Python<'_>, error: PyErr) -> HostError {
 
 /// As [`portable`], with its whole traceback.
 pub(crate) fn travelling(py: Python<'_>, error: PyErr) -> Error {
-    Error::from_host(encoded_by(py, "partita._parcels", "pack_error", error))
+    Error::from_host(encoded_by(py, "partita._mpi.pickling", "pack_error", error))
 }
 
 fn encoded_by(py: Python<'_>, module: &str, function: &str, error: PyErr) -> HostError {

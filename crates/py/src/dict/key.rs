@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyList};
 
 use crate::boundary::travelling;
 
-const PARCELS: &str = "partita._parcels";
+const PARCELS: &str = "partita._mpi.pickling";
 
 #[derive(Clone)]
 pub(crate) struct Key {

@@ -11,7 +11,7 @@ use pyo3::types::PyBytes;
 
 use crate::memory::{Memory, Pinned};
 
-const PARCELS: &str = "partita._parcels";
+const PARCELS: &str = "partita._mpi.pickling";
 
 pub(crate) fn pack(object: &Bound<'_, PyAny>) -> PyResult<Parcel> {
     static PACK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();

@@ -1,4 +1,4 @@
-//! The binding of the tracer: `partita._trace` records every operation through [`record`].
+//! The binding of the tracer: `partita._tracing` records every operation through [`record`].
 
 mod convert;
 mod functions;

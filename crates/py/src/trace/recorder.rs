@@ -144,7 +144,8 @@ fn kind_name(kind: ErrorKind) -> &'static str {
 /// The Python exception for a tracing error.
 pub(crate) fn exception(py: Python<'_>, error: Error) -> PyErr {
     let args = (kind_name(error.kind), error.message);
-    let made = py.import("partita._trace.refusals").and_then(|m| m.call_method1("exception", args));
+    let made =
+        py.import("partita._tracing.refusals").and_then(|m| m.call_method1("exception", args));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 

@@ -1,0 +1,1 @@
+"""The lazy array, which records what is done to it."""

@@ -1,0 +1,1 @@
+"""Calls of compiled functions: their options, plans, arguments and errors."""

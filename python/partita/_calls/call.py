@@ -1,0 +1,111 @@
+"""The steps of a call, which jitted functions and plans share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partita import _native
+from partita._calls.options import Settings
+from partita._calls.resident import Resident
+from partita._calls.switches import switches
+from partita._calls.tracebacks import shorten
+from partita._calls.verifying import verified
+from partita._clusters.cluster import Cluster, default_cluster, working_alone
+from partita._factories import make
+from partita._tracing import Traced, inline, is_tracing, static_keys, trace
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class Binding:
+    """A trace, joined to the engine's function that computes its graph."""
+
+    __slots__ = ("engine", "ops", "traced")
+
+    def __init__(self, traced: Traced, engine: _native.Function) -> None:
+        self.traced, self.engine = traced, engine
+        self.ops = [_as_task(function) for function in traced.host_functions]
+
+
+def _as_task(function: Callable[..., Any]) -> Callable[..., list[NDArray[Any]]]:
+    def task(*inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        with working_alone():
+            return [np.asarray(result, order="C") for result in function(*inputs)]
+
+    return task
+
+
+class Runner:
+    """Calls a function through the binding that a subclass finds for the arguments."""
+
+    #: Tells the tracer that a call from a traced function is one of `__wrapped__`.
+    _joins_traces = True
+
+    def __init__(
+        self, function: Callable[..., Any], settings: Settings, cluster: Cluster | None
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"Partita needs a function to trace, not {function!r}")
+        self.__wrapped__ = function
+        self._settings, self._cluster = settings, cluster
+        self._static = static_keys(function, settings.static)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return inline(self.__wrapped__, args, kwargs)
+        if switches.disabled:
+            return self.__wrapped__(*args, **kwargs)
+        cluster = self._cluster or default_cluster()
+        try:
+            binding = self._bind(cluster, args, kwargs)
+            inputs = binding.traced.inputs(args, kwargs)
+            saves = binding.traced.save_paths(args, kwargs) if binding.traced.saved else ()
+        except Exception as error:
+            shorten(error)
+            cluster._native.abstain(error)
+            raise
+        outputs = binding.engine.run(inputs, binding.ops, saves)
+        if self._settings.is_resident:
+            outputs = [
+                make(Resident, x, cluster) if type(x) is _native.Resident else x for x in outputs
+            ]
+        # Running the function again would change its files again.
+        if switches.verifying and not saves:
+            return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
+        return binding.traced.finish(outputs, args, kwargs)
+
+    def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
+        raise NotImplementedError
+
+    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+        run = functools.partial(
+            trace, self.__wrapped__, args, kwargs, self._static, keep_views=True
+        )
+        if not cluster._native.is_collective:
+            return run(keep_layouts=keep_layouts)
+        follows = cluster._native.rank > 0 and self._settings.given.get("inputs") == "root"
+        follows = follows or bool(self._settings.places.starts)
+        # Ranks must reach one graph, though some pass specs, which are in C order.
+        return run(keep_layouts=False, standing="follower" if follows else "peer")
+
+    def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
+        traced = self._trace(cluster, args, kwargs, keep_layouts=True)
+        captured = set(traced.replicated_inputs)
+        engine = _native.Function(
+            traced.graph,
+            self._settings.native.with_places(*self._settings.places.of(traced)),
+            cluster._native,
+            names=[f"`{name}`" for name in traced.input_names],
+            captured=[index in captured for index in range(len(traced.input_names))],
+            written=traced.written_outputs,
+            echoes=traced.echoed_outputs,
+            resident=traced.resident_inputs,
+            files=(traced.loaded_inputs, traced.saved),
+        )
+        return Binding(traced, engine)

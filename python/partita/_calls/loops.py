@@ -1,0 +1,114 @@
+"""`repeat`, `while_loop` and `put`: part of the trace inside a jitted function, else calls."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+
+from partita._calls.jit import Jitted
+from partita._calls.options import Options
+from partita._calls.resident import Resident
+from partita._calls.switches import switches
+from partita._factories import make
+from partita._tracing import Spec, is_tracing, loops
+from partita._tracing.containers import leaves, map_leaves
+
+#: For how many sets of options the jitted functions behind these are kept.
+_KEPT = 32
+
+_jitted: list[tuple[Callable[..., Any], Options, Jitted]] = []
+_changing = threading.Lock()
+
+
+def repeat(n: Any, body: Callable[[Any], Any], state: Any, **options: Unpack[Options]) -> Any:
+    """The state after `n` rounds of `state = body(state)`. The body is traced and planned once.
+
+    The state is an array, a number, or a tuple, list or dict of them, and each keeps its shape and
+    dtype. The body may write to its state, which is its own copy, and to nothing else. `options`
+    are those of `jit`, and count only outside a jitted function.
+    """
+    if callable(n):
+        raise TypeError("the number of rounds comes first: repeat(n, body, state)")
+    if is_tracing():
+        return loops.repeat(n, body, state)
+    rounds = n if isinstance(n, Resident) else np.array(operator.index(n), np.int64)
+    if switches.disabled:
+        state = _own(state)
+        for _ in range(int(rounds)):
+            state = _own(body(state))
+        return state
+    return _jit(_repeat, options, state)(rounds, body, map_leaves(_as_input, state))
+
+
+def while_loop(
+    condition: Callable[[Any], Any],
+    body: Callable[[Any], Any],
+    state: Any,
+    **options: Unpack[Options],
+) -> Any:
+    """The state after `while condition(state): state = body(state)`. Otherwise as `repeat`."""
+    if is_tracing():
+        return loops.while_loop(condition, body, state)
+    if switches.disabled:
+        state = _own(state)
+        while condition(state):
+            state = _own(body(state))
+        return state
+    return _jit(_while_loop, options, state)(condition, body, map_leaves(_as_input, state))
+
+
+def put(array: Any, **options: Unpack[Options]) -> Any:
+    """A `Resident` copy of `array`, which calls then take without hashing or moving it.
+
+    Under MPI every rank calls this, and those other than 0 may pass a `spec`. `options` are those
+    of `jit`. Inside a jitted function it only copies.
+    """
+    if is_tracing() or switches.disabled:
+        return _copy(array)
+    array = array if isinstance(array, Spec) else np.asanyarray(array)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"put takes one array of numbers, not of {array.dtype}; to place a file, return its "
+            'partita.load from a function with outputs="resident"'
+        )
+    return _jit(_copy, {**options, "outputs": "resident"}, array)(array)
+
+
+def _copy(array: Any) -> Any:
+    return np.copy(array, order="C")
+
+
+def _repeat(n: Any, body: Callable[[Any], Any], state: Any) -> Any:
+    return repeat(n, body, state)
+
+
+def _while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    return while_loop(condition, body, state)
+
+
+def _as_input(leaf: Any) -> Any:
+    """Keeps the value of an integer out of the signature."""
+    return loops.Number(np.array(leaf)) if isinstance(leaf, int | np.integer | np.bool) else leaf
+
+
+def _own(state: Any) -> Any:
+    return map_leaves(lambda x: x.copy() if type(x) is np.ndarray else np.array(x)[()], state)
+
+
+def _jit(function: Callable[..., Any], options: Options, state: Any) -> Jitted:
+    """`function` with these options, by default on the cluster where the state is."""
+    homes = (leaf.cluster for leaf in leaves(state) if isinstance(leaf, Resident))
+    options = {**options, "cluster": options.get("cluster") or next(homes, None)}
+    with _changing:
+        for known, given, jitted in _jitted:
+            if known is function and given == options:
+                return jitted
+        jitted = make(Jitted, function, options)
+        # It serves every loop of the program, so many plans are no sign of a mistake.
+        jitted._plans_made = -(2**63)
+        _jitted[:] = [(function, options, jitted), *_jitted[: _KEPT - 1]]
+        return jitted

@@ -1,0 +1,108 @@
+"""What a caller can choose."""
+
+from __future__ import annotations
+
+import difflib
+import numbers
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypedDict
+
+from partita import _native, order
+from partita._calls.costs import CommTime, CompTime, native_commtime, native_comptime
+from partita._calls.places import Places
+from partita._checks import positive
+from partita._clusters.cluster import Cluster, check_cluster
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `jit` and `compile`."""
+
+    cluster: Cluster | None
+    """By default `Cluster.mpi()` under a launcher, and otherwise `Cluster.local()`."""
+    scheduler: str
+    """`"auto"`, `"heft"`, `"peft"`, `"cpop"`, `"exact"`, `"in-order"` or `"round-robin"`."""
+    tile: int | None
+    """The longest side of a tile, in elements. By default it is chosen by cost."""
+    memory: int | str | None
+    """The most that each rank may allocate, in bytes or as `"8 GiB"`. By default, all there is."""
+    rewrites: str
+    """`"fast"` may round differently, `"exact"` changes no bit, `"none"` fuses nothing."""
+    inputs: str
+    """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
+    outputs: str
+    """`"all"` gives every rank arrays, `"root"` the others `None`, and `"resident"` handles."""
+    starts: Mapping[str, int] | None
+    """For arguments by name, the rank whose values count. The other ranks may pass a spec."""
+    ends: int | Sequence[int | None] | None
+    """The rank that alone gets the results, or a rank or `None` for each returned array."""
+    order: Iterable[order.Rule] | None
+    """Keys or comparators that order each rank's instructions; see `partita.order`."""
+    comptime: CompTime | None
+    """The seconds that a task takes on a machine, or infinity if it cannot run there."""
+    commtime: CommTime | None
+    """The seconds that a value takes from one machine to another, or infinity if it cannot go."""
+    max_makespan: float | None
+    """Refuses a plan that is predicted to take more seconds."""
+    static: int | str | Iterable[int | str] | None
+    """The names or positions of arguments whose values are fixed while tracing."""
+
+
+class Settings:
+    """Options that have been checked."""
+
+    def __init__(self, options: Options) -> None:
+        _check(options)
+        self.cluster = options.get("cluster")
+        static = () if (given := options.get("static")) is None else given
+        self.static = (static,) if isinstance(static, int | str) else tuple(static)
+        self.given: Options = {**options, "static": self.static}
+        tile, memory = options.get("tile"), options.get("memory")
+        if isinstance(memory, str | float):
+            memory = _native.parse_bytes(str(memory))
+        self.is_resident = options.get("outputs") == "resident"
+        self.places = Places(options.get("starts"), options.get("ends"))
+        self.native = _native.Options(
+            scheduler=options.get("scheduler", "auto"),
+            tile=None if tile is None else positive("tile", tile),
+            memory=None if memory is None else min(positive("memory", memory), sys.maxsize),
+            rewrites=options.get("rewrites", "fast"),
+            inputs=options.get("inputs", "auto"),
+            outputs=options.get("outputs", "all"),
+        )
+        self.native = self.native.with_pricing(
+            native_comptime(options.get("comptime")),
+            native_commtime(options.get("commtime")),
+            options.get("max_makespan"),
+        )
+        if (rules := options.get("order")) is not None:
+            if not isinstance(rules, Iterable):
+                raise TypeError(f"order must be a list of rules, not {rules!r}")
+            rules = self.given["order"] = tuple(rules)
+            self.native = _native.with_order(self.native, list(map(order._for_engine, rules)))
+
+
+def _check(options: Mapping[str, object]) -> None:
+    """Refuses unknown names and wrong types. The engine knows which values each may have."""
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(f"there is no option {name!r}; {_instead_of(name)}")
+        if name in ("scheduler", "rewrites", "inputs", "outputs") and not isinstance(value, str):
+            raise TypeError(f"{name} must be a string, not {value!r}")
+        if name == "max_makespan" and not isinstance(value, numbers.Real | None):
+            raise TypeError(f"max_makespan must be a number of seconds, not {value!r}")
+        if name == "cluster":
+            check_cluster(value)
+
+
+def _instead_of(name: str) -> str:
+    if name in ("cores", "devices"):
+        return f"use cluster=partita.Cluster.local({name}=...)"
+    if similar := difflib.get_close_matches(
+        name.partition("_arg")[0], Options.__annotations__, 1, 0.8
+    ):
+        return f"did you mean {similar[0]!r}?"
+    return (
+        f"the options are {', '.join(Options.__annotations__)}. To plan a call that has keyword "
+        "arguments, use jit(function).plan(...)"
+    )

@@ -1,0 +1,1 @@
+"""The cores and ranks on which plans run."""

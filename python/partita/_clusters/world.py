@@ -1,0 +1,78 @@
+"""This process's place in its job."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+from types import TracebackType
+
+from partita import _native
+from partita._clusters.cluster import Cluster, of_launch, own_end
+from partita._factories import Made, make
+
+
+class World(metaclass=Made):
+    """The ranks that the launcher started, or this process alone. `world()` gives it."""
+
+    _made_by = "partita.world()"
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    @property
+    def rank(self) -> int:
+        """This process's number, from 0."""
+        return self._cluster._native.rank
+
+    @property
+    def size(self) -> int:
+        """How many ranks there are."""
+        return self._cluster.ranks
+
+    @property
+    def uses_mpi(self) -> bool:
+        """Whether the ranks talk through MPI."""
+        return self._cluster._native.uses_mpi
+
+    def barrier(self) -> None:
+        """Waits until every rank has called this."""
+        self._cluster._native.barrier()
+
+    def __repr__(self) -> str:
+        return f"<World: rank {self.rank} of {self.size}>"
+
+
+def world() -> World:
+    """This process's rank and the job's size. Under a launcher, the first call starts MPI."""
+    return make(World, own_end() or of_launch())
+
+
+def join_launch() -> None:
+    """Under a launcher, loads its MPI and makes an uncaught exception end every rank."""
+    launch = _native.launcher()
+    if launch is None:
+        return
+    _native.preload_mpi()
+    # mpi4py finalises MPI after these hooks have run.
+    atexit.register(_native.prepare_to_finalize)
+    (rank, size), process, report = launch, os.getpid(), sys.excepthook
+
+    def end_job(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        if size == 1 or os.getpid() != process or sys.flags.inspect:
+            report(kind, error, trace)
+            return
+        try:
+            who = "a rank" if rank is None else f"rank {rank}"
+            print(f"partita: {who} raised an exception, which ends the job", file=sys.stderr)
+            report(kind, error, trace)
+        finally:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):
+                    stream.flush()
+            _native.abort_job(130 if issubclass(kind, KeyboardInterrupt) else 1)
+
+    sys.excepthook = end_job

@@ -1,0 +1,1 @@
+"""Arrays in files: `load`, `save` and memory maps."""

@@ -1,0 +1,1 @@
+"""Hand-placed MPI: messages, the dictionary and the pool."""

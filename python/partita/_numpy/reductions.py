@@ -1,0 +1,177 @@
+"""Reductions and running totals, and those that skip NaN."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from partita._array.operands import as_array
+from partita._array.table import implements
+from partita._array.ufuncs import reduce, store_exact
+from partita._native import record
+
+
+def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
+    @implements(f"numpy.{total}", method=True)
+    def fold(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+    @implements(f"numpy.{running}", method=True)
+    def scan(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+        return store_exact(out, record("accumulate", total, a, axis, dtype))
+
+
+def extreme_by(ufunc: np.ufunc) -> Callable[..., Any]:
+    """A function with the parameters of `np.min` that reduces by `ufunc`."""
+
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+    return extreme
+
+
+def _enter_extremes(name: str, ufunc: np.ufunc) -> None:
+    implements(f"numpy.{name}", f"numpy.a{name}", method=True)(extreme_by(ufunc))
+
+    @implements(f"numpy.arg{name}", method=True)
+    def position(
+        a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    ) -> Any:
+        return store_exact(out, record(f"arg{name}", a, (axis, keepdims)))
+
+
+def _enter_truth(name: str, ufunc: np.ufunc) -> None:
+    @implements(f"numpy.{name}", method=True)
+    def truth(
+        a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    ) -> Any:
+        return reduce(ufunc, a, axis, None, out, keepdims, None, where)
+
+
+_enter_folds("sum", "cumsum", np.add)
+_enter_folds("prod", "cumprod", np.multiply)
+_enter_extremes("min", np.minimum)
+_enter_extremes("max", np.maximum)
+_enter_truth("any", np.logical_or)
+_enter_truth("all", np.logical_and)
+
+
+@implements("numpy.count_nonzero")
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return record("reduce", "sum", record("astype", a, bool), (axis, keepdims), None)
+
+
+def _averaged(a: Any, dtype: Any) -> Any:
+    a = as_array(a)
+    return a.astype(dtype or (a.dtype if a.dtype.kind in "fc" else float), copy=False)
+
+
+def _count(a: Any, where: Any, axis: Any, keepdims: bool) -> Any:
+    return count_nonzero(record("broadcast_to", where, a.shape), axis, keepdims=keepdims)
+
+
+@implements("numpy.mean", method=True)
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    a = _averaged(a, dtype)
+    if where is True:
+        result = record("mean", a, (axis, keepdims))
+    else:
+        result = a.sum(axis, keepdims=keepdims, where=where) / _count(a, where, axis, keepdims)
+    return store_exact(out, record("astype", result, a.dtype))
+
+
+@implements("numpy.var", method=True)
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: Any = None,
+) -> Any:
+    a, ddof = _averaged(a, dtype), ddof if correction is None else correction
+    if where is True:
+        return store_exact(out, record("var", a, (axis, keepdims), ddof))
+    squares = abs(a - mean(a, axis, keepdims=True, where=where)) ** 2
+    freedom = np.maximum(_count(a, where, axis, keepdims) - ddof, 0)
+    total = squares.sum(axis, keepdims=keepdims, where=where)
+    return store_exact(out, (total / freedom).astype(total.dtype))
+
+
+@implements("numpy.std", method=True)
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: Any = None,
+) -> Any:
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    return store_exact(out, np.sqrt(variance))
+
+
+def without_nan(a: Any, neutral: Any) -> Any:
+    a = as_array(a)
+    return np.where(np.isnan(a), neutral, a) if a.dtype.kind in "fc" else a
+
+
+def _enter_with_neutral(name: str, neutral: int) -> None:
+    @implements(f"numpy.nan{name}")
+    def skipping(a: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(without_nan(a, neutral), name)(*args, **kwargs)
+
+
+def _enter_moment(moment: Callable[..., Any]) -> None:
+    @implements(f"numpy.nan{moment.__name__}")
+    def skipping(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+        a = as_array(a)
+        if a.dtype.kind in "fc":
+            where = ~np.isnan(a) & where
+        return moment(a, *args, where=where, **kwargs)
+
+
+def _enter_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
+    implements(f"numpy.nan{name}")(extreme_by(ufunc))
+
+    @implements(f"numpy.nanarg{name}")
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        record("check", np.isnan(as_array(a)).all(axis), "All-NaN slice encountered")
+        return getattr(without_nan(a, worst), f"arg{name}")(axis, out, keepdims=keepdims)
+
+
+for _name, _neutral in {"sum": 0, "cumsum": 0, "prod": 1, "cumprod": 1}.items():
+    _enter_with_neutral(_name, _neutral)
+for _moment in (mean, var, std):
+    _enter_moment(_moment)
+_enter_extreme("min", np.fmin, np.inf)
+_enter_extreme("max", np.fmax, -np.inf)

@@ -1,0 +1,1 @@
+"""Reports of plans and of their runs."""

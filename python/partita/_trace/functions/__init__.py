@@ -1,7 +1,0 @@
-"""The supported functions. Importing a module enters its functions in the table."""
-
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")

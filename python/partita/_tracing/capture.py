@@ -1,0 +1,381 @@
+"""Replaces what the function can reach with traced stand-ins, and guards what it relied on."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from partita import errors
+from partita._array.array import TracedArray
+from partita._array.number import TracedNumber
+from partita._files.paths import TracedPath, is_path
+from partita._tracing import bytecode, changes, opaque, proxies, stand_ins
+from partita._tracing.changes import Change, Copy
+from partita._tracing.containers import builder, entries, is_container, map_leaves, refill
+from partita._tracing.namespaces import MISSING, Namespace
+from partita._tracing.origins import is_jitted
+from partita._tracing.refusals import refusal
+from partita._tracing.session import Session, is_traced
+from partita._tracing.signature import RUNTIME_NUMBERS, plain_array, subclass_refusal
+from partita._tracing.spec import Spec, is_supported
+from partita._tracing.tape import PLAIN, has_type, same
+
+
+def cell_value(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _keys(container: Any) -> tuple[type, Any]:
+    return type(container), list(container) if isinstance(container, dict) else len(container)
+
+
+def _same_items(container: Any, items: list[Any]) -> bool:
+    found = container.values() if isinstance(container, dict) else container
+    return all(map(operator.is_, found, items)) or all(map(same, found, items))
+
+
+def _is_local(value: Any) -> bool:
+    """Whether the value is a function whose globals already lead to stand-ins."""
+    is_function = type(value) is FunctionType
+    return is_function and isinstance(value.__builtins__, Namespace)
+
+
+def _is_array(value: Any, expected: None) -> bool:
+    return type(value) in (np.ndarray, np.memmap) or isinstance(value, Spec)
+
+
+class Capture:
+    """The stand-ins of one trace. Each is made when the function first reaches its original."""
+
+    def __init__(self, session: Session, joins_arrays: bool) -> None:
+        self.session = session
+        #: Whether an array has one stand-in, by however many routes the function reaches it.
+        self._joins_arrays = joins_arrays
+        self._array_slots: list[int] = []
+        self.tape = session.tape
+        #: For each stand-in with an identity, by its id: the slot of the original.
+        self.origins: dict[int, int] = {}
+        #: The slot and the stand-in of each array and spec.
+        self.arrays: list[tuple[int, TracedArray]] = []
+        self.objects: list[proxies.State] = []
+        self._watcher = opaque.Watcher(self.tape, session.user)
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._copies: dict[int, Copy] = {}
+        self._cells: dict[int, tuple[int, CellType, Any, str]] = {}
+        self._namespaces: dict[int, Namespace] = {}
+        #: The user's code that the function has reached.
+        self.codes: set[CodeType] = set()
+
+    def argument(self, slot: int, name: str) -> Any:
+        """The stand-in for an argument. The signature already covers its structure."""
+        value = self.tape.values[slot]
+        if isinstance(value, np.ndarray | Spec):
+            return self._array(slot, name, captured=False)
+        if type(value) in RUNTIME_NUMBERS:
+            return TracedNumber(self.tape, slot, name)
+        if is_path(value):
+            return TracedPath(self, slot, name)
+        if type(value) in PLAIN or isinstance(value, np.generic):
+            return value
+        if is_container(value):
+            return self._container(slot, name, self.argument, is_argument=True)
+        if hasattr(type(value), "__array_priority__"):
+            raise subclass_refusal(value)
+        return self.value(slot, name, floats_vary=True)
+
+    def static(self, slot: int, name: str) -> Any:
+        """The stand-in for an argument whose values are part of the signature."""
+        value = self.tape.values[slot]
+        if isinstance(value, np.ndarray):
+            return self._remember(slot, self.session.lift(value))
+        if type(value) in PLAIN or isinstance(value, np.generic):
+            return value
+        if is_container(value):
+            return self._container(slot, name, self.static, is_argument=True)
+        return self.value(slot, name)
+
+    def value(self, slot: int, name: str, floats_vary: bool = False) -> Any:
+        """The stand-in for something that the function read, with guards that it stays alike."""
+        value = self.tape.values[slot]
+        if floats_vary and type(value) in RUNTIME_NUMBERS:
+            self.tape.guard(slot, has_type, type(value), name)
+            return TracedNumber(self.tape, slot, name)
+        if is_traced(value) or _is_local(value):
+            return value
+        is_handle = isinstance(value, Spec) and value._as_input() is not None
+        if is_handle or (isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype)):
+            self.tape.guard(slot, _is_array, None, name)
+            return self._array(slot, name, captured=True)
+        if isinstance(value, MethodType) and self._is_users(value.__func__):
+            parts = [self.tape.attribute(slot, part) for part in ("__func__", "__self__")]
+            owner = name.rpartition(".")[0] or name
+            return MethodType(self.value(parts[0], name), self.value(parts[1], owner, floats_vary))
+        if isinstance(value, BuiltinMethodType) and type(value.__self__) in (
+            np.ndarray,
+            list,
+            dict,
+        ):
+            owner = self.value(self.tape.attribute(slot, "__self__"), name, floats_vary)
+            return getattr(owner, self.tape.pin(self.tape.attribute(slot, "__name__"), name))
+        if is_container(value):
+            return self._captured_container(slot, name, floats_vary)
+        if (stand_in := self._again(slot, name)) is not MISSING:
+            return stand_in
+        if is_jitted(value):
+            return self.value(self.tape.attribute(slot, "__wrapped__"), name)
+        if isinstance(value, FunctionType) and self._is_users(value):
+            return self._clone(slot, name)
+        if type(value) is functools.partial:
+            func, args, keywords = (
+                self.value(self.tape.attribute(slot, part), f"{name}.{part}", floats_vary)
+                for part in ("func", "args", "keywords")
+            )
+            return functools.partial(func, *args, **keywords)
+        if isinstance(value, ModuleType) and self.session.user.owns_module(value):
+            self.tape.pin(slot, name)
+            return self._remember(slot, proxies.ModuleProxy(self.namespace(vars(value))), once=True)
+        if (proxy := proxies.for_value(self, slot, name)) is not None:
+            return self._remember(slot, proxy, once=True)
+        stand_in = stand_ins.for_library(value)
+        if stand_in is value or isinstance(value, ModuleType):
+            self._watcher.guard(slot, name)
+        else:
+            self.tape.guard(slot, operator.eq, value, name)
+            self._watcher.guard_code(value)
+        return self._remember(slot, stand_in)
+
+    def _array(self, slot: int, name: str, captured: bool) -> Any:
+        is_real = isinstance(self.tape.values[slot], np.ndarray)
+        if is_real:
+            self._array_slots.append(slot)
+        once = is_real and self._joins_arrays
+        if once and (stand_in := self._again(slot, name)) is not MISSING:
+            return stand_in
+        return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
+
+    def _compares_identity(self) -> bool:
+        return any(map(bytecode.compares_identity, self.codes))
+
+    def may_have_misled(self) -> bool:
+        """Whether `a is b` may have been false for two stand-ins of one array."""
+        arrays = [self.tape.values[slot] for slot in self._array_slots]
+        has_twins = _count_distinct(*arrays) < len(arrays)
+        return has_twins and not self._joins_arrays and self._compares_identity()
+
+    def guard_the_rest(self) -> None:
+        """Adds the guards that depend on all the code that ran."""
+        self._watcher.guard_changed()
+        self._watcher.guard_settings(self.codes)
+        if len(self._array_slots) > 1 and self._compares_identity():
+            distinct = self.tape.call(_count_distinct, *self._array_slots)
+            self.tape.pin(distinct, "an `is` between arrays")
+
+    def original(self, value: Any) -> Any:
+        """What code that runs after the trace must get for a stand-in or a local function."""
+        state = proxies.state_of(value)
+        is_changed = state is not None and (state.is_new or any(state.assigned()))
+        if is_traced(value) or is_changed:
+            raise refusal(
+                errors.UnsupportedOperationError,
+                "an op cannot see arrays, floats or objects that the jitted function holds or "
+                "changes; pass it their values as arguments",
+            )
+        if id(value) in self.origins:
+            slot = self.origins[id(value)]
+            self.tape.guard(slot, operator.is_, self.tape.values[slot], "an argument of an op")
+            return self.tape.values[slot]
+        if isinstance(value, MethodType):
+            return MethodType(self.original(value.__func__), self.original(value.__self__))
+        if type(value) is functools.partial:
+            func, args, keywords = map_leaves(
+                self.original, (value.func, value.args, value.keywords)
+            )
+            return functools.partial(func, *args, **keywords)
+        if not _is_local(value):
+            return value
+        cells = tuple(map(self._original_cell, value.__closure__ or ()))
+        function = FunctionType(
+            value.__code__, self.tape.values[value.__builtins__.slot], None, None, cells
+        )
+        defaults = map_leaves(self.original, (value.__defaults__, value.__kwdefaults__))
+        function.__defaults__, function.__kwdefaults__ = defaults
+        return function
+
+    def _original_cell(self, cell: CellType) -> Any:
+        for slot, stand_in, _, variable in self._cells.values():
+            if stand_in is cell:
+                self.tape.guard(slot, operator.is_, self.tape.values[slot], variable)
+                return self.tape.values[slot]
+        return CellType(map_leaves(self.original, cell.cell_contents))
+
+    def _is_users(self, function: Any) -> bool:
+        """Whether a function is the user's, or a library's decorator around one that is."""
+        while function is not None:
+            if isinstance(function, FunctionType) and self.session.user.wrote(function.__code__):
+                return True
+            function = getattr(function, "__wrapped__", None)
+        return False
+
+    def _remember(self, slot: int, stand_in: Any, once: bool = False) -> Any:
+        """Notes where a stand-in came from. With `once`, every route to its original gets it."""
+        if is_traced(stand_in) or once or stand_in is not self.tape.values[slot]:
+            self.origins[id(stand_in)] = slot
+            self.tape.constant(stand_in)  # Keeps its id from being reused.
+        if type(stand_in) is TracedArray:
+            self.arrays.append((slot, stand_in))
+        if once:
+            self._seen[id(self.tape.values[slot])] = slot, stand_in
+        return stand_in
+
+    def _again(self, slot: int, name: str) -> Any:
+        """The stand-in already made for the object in `slot`, if the function has met it before."""
+        identity = id(self.tape.values[slot])
+        if identity not in self._seen:
+            return MISSING
+        first, stand_in = self._seen[identity]
+        self.tape.pin(self.tape.call(operator.is_, slot, first), name)
+        if identity in self._copies:
+            self._copies[identity].shared = True
+        return stand_in
+
+    def _captured_container(self, slot: int, name: str, floats_vary: bool) -> Any:
+        value = self.tape.values[slot]
+        self.tape.guard(self.tape.call(_keys, slot), operator.eq, _keys(value), name)
+        items = [item for _, item in entries(value)]
+        fixed = PLAIN - RUNTIME_NUMBERS if floats_vary else PLAIN
+        if all(type(item) in fixed for item in items):
+            self.tape.guard(slot, _same_items, items, name)
+            return self._container(slot, name, None)
+        return self._container(slot, name, functools.partial(self.value, floats_vary=floats_vary))
+
+    def _container(
+        self,
+        slot: int,
+        name: str,
+        item: Callable[[int, str], Any] | None,
+        is_argument: bool = False,
+    ) -> Any:
+        """A copy of a container, with stand-ins made by `item`, or else with its own items."""
+        value = self.tape.values[slot]
+
+        def contents() -> Any:
+            return builder(value)(
+                [
+                    old if item is None else item(self.tape.item(slot, key), f"{name}[{key!r}]")
+                    for key, old in entries(value)
+                ]
+            )
+
+        if isinstance(value, tuple):
+            self._watcher.guard_code(value)
+            return contents()
+        if (copy := self._again(slot, name)) is not MISSING:
+            return copy
+        # The copy exists before its items do, since one of them may lead back to it.
+        copy = self._remember(slot, value.copy(), once=True)
+        refill(copy, contents())
+        self._copies[id(value)] = Copy(slot, copy, list(entries(copy)), name, is_argument)
+        return copy
+
+    def function(self, function: Callable[..., Any]) -> Any:
+        """The stand-in for a function that the tracer itself holds."""
+        return self.value(self.tape.constant(function), getattr(function, "__name__", "function"))
+
+    def library_attribute(self, module: ModuleType, name: str) -> None:
+        """Makes the trace depend on which object, if any, NumPy or its like has under `name`."""
+        self._watcher.guard_attribute(module, name)
+
+    def namespace(self, variables: dict[str, Any]) -> Namespace:
+        if id(variables) not in self._namespaces:
+            self._namespaces[id(variables)] = Namespace(self, variables)
+        return self._namespaces[id(variables)]
+
+    def _clone(self, slot: int, name: str) -> FunctionType:
+        """The same code, with globals, closure and defaults that lead to stand-ins."""
+        function: FunctionType = self.tape.values[slot]
+        code = function.__code__
+        # Each run of a `def` or `lambda` makes a new function, which may serve as well.
+        self.tape.guard(slot, _same_code, (code, function.__globals__), name)
+        closure = self.tape.attribute(slot, "__closure__")
+        slots = [self.tape.item(closure, i) for i in range(len(code.co_freevars))]
+        self.codes.update(bytecode.nested(code))
+        pending = []
+        for cell_slot, variable in zip(slots, code.co_freevars, strict=True):
+            identity = id(self.tape.values[cell_slot])
+            if identity in self._cells:
+                self.tape.pin(
+                    self.tape.call(operator.is_, cell_slot, self._cells[identity][0]), name
+                )
+            else:
+                self._cells[identity] = cell_slot, CellType(), MISSING, variable
+                pending.append(identity)
+        cells = tuple(self._cells[id(cell)][1] for cell in function.__closure__ or ())
+        variables = self.namespace(function.__globals__).globals
+        clone = FunctionType(code, variables, function.__name__, None, cells)
+        clone.__qualname__ = function.__qualname__
+        self._remember(slot, clone, once=True)
+        clone.__dict__ = self._attributes(self.tape.attribute(slot, "__dict__"), f"{name}.__dict__")
+        for identity in pending:
+            self._fill_cell(identity)
+        for part in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, part) is not None:
+                setattr(clone, part, self.value(self.tape.attribute(slot, part), f"{name}.{part}"))
+        return clone
+
+    def _attributes(self, slot: int, name: str) -> Any:
+        """The stand-in for a function's attributes. Most have none, which one guard can tell."""
+        if self.tape.values[slot]:
+            return self.value(slot, name)
+        self.tape.guard(slot, operator.eq, {}, name)
+        return self._container(slot, name, None)
+
+    def _fill_cell(self, identity: int) -> None:
+        cell_slot, cell, _, variable = self._cells[identity]
+        slot = self.tape.call(cell_value, cell_slot)
+        value = self.tape.values[slot]
+        if value is MISSING or variable == "__class__":  # `super()` needs the real class.
+            self.tape.pin(slot, variable)
+        else:
+            value = self.value(slot, variable)
+        if value is not MISSING:
+            cell.cell_contents = value
+        self._cells[identity] = cell_slot, cell, value, variable
+
+    def all_changes(self) -> Iterable[Change]:
+        for namespace in self._namespaces.values():
+            for variable, value in namespace.assigned():
+                assign = functools.partial(changes.set_item, variable)
+                yield Change(assign, namespace.slot, value, variable)
+        for slot, cell, before, variable in self._cells.values():
+            if cell_value(cell) is not before:
+                yield Change(changes.set_cell, slot, cell_value(cell), variable)
+        for state in self.objects:
+            for attribute, value in state.assigned():
+                yield Change(functools.partial(changes.set_attribute, attribute), state.slot, value)
+        for held in self._copies.values():
+            yield from changes.of_copy(held)
+
+    def copy_of(self, container: Any) -> Copy:
+        return self._copies[id(container)]
+
+    def guard_distinct_objects(self) -> None:
+        """A change would show through an object that the trace took for another."""
+        mutable = [held.slot for held in self._copies.values()] + [s.slot for s in self.objects]
+        self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
+
+
+def _count_distinct(*objects: object) -> int:
+    return len(set(map(id, objects)))
+
+
+def _same_code(function: Any, expected: tuple[CodeType, dict[str, Any]]) -> bool:
+    is_function = type(function) is FunctionType
+    return is_function and function.__code__ is expected[0] and function.__globals__ is expected[1]

@@ -1,0 +1,180 @@
+"""Records loops whose body is traced once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import IOBase
+from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partita import errors
+from partita._native import record
+from partita._tracing import bytecode
+from partita._tracing.capture import cell_value
+from partita._tracing.containers import builder, entries, is_container, leaves, map_leaves
+from partita._tracing.namespaces import Namespace
+from partita._tracing.proxies import is_users_class, state_of
+from partita._tracing.refusals import current, refusal
+
+Body = Callable[[Any], Any]
+
+
+class Number(NamedTuple):
+    """A scalar of a first state that is passed as an array with no axes."""
+
+    array: Any
+
+
+def repeat(n: Any, body: Body, state: Any) -> Any:
+    rounds = current().as_array(n)
+    if rounds.dtype.kind not in "iu":
+        raise TypeError(f"the number of rounds must be an integer, not {rounds.dtype}")
+    return _loop(lambda state: rounds, body, state, (body,))
+
+
+def while_loop(condition: Body, body: Body, state: Any) -> Any:
+    def goes_on(state: Any) -> Any:
+        own = map_leaves(lambda x: record("read_only", x), state)
+        return record("astype", current().as_array(condition(own)), bool)
+
+    return _loop(goes_on, body, state, (condition, body))
+
+
+def _loop(control: Body, body: Body, state: Any, functions: tuple[Body, ...]) -> Any:
+    for function in functions:
+        if not callable(function):
+            raise TypeError(f"a loop needs a function of its state, not {function!r}")
+    state = _first(state)
+    before, saves = list(_bindings(functions)), len(current().files.saves)
+    inside = record("enter_loop", control(state), list(leaves(state)))
+    found = list(_matched(state, body(_filled(state, inside)), "the state"))
+    last = record("leave_loop", control(_filled(state, found)), found)
+    if len(current().files.saves) != saves:
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "a loop cannot save a file in each round; save its last state after it",
+        )
+    after = list(_bindings(functions))
+    if len(after) != len(before) or any(a is not b for a, b in zip(after, before, strict=True)):
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "a loop's body or condition changes a variable or an object from outside it, which "
+            "would happen once and not in every round; make that value part of the state",
+        )
+    return _filled(state, last)
+
+
+def _first(state: Any) -> Any:
+    """The state with traced arrays, and NumPy's scalars for Python's numbers."""
+    if type(state) is Number:
+        return state.array[()]
+    if is_container(state):
+        return builder(state)([_first(item) for _, item in entries(state)])
+    if state is None:
+        raise TypeError("a loop's state holds arrays and numbers, not None")
+    array = current().lift(state)
+    return array if array._form == "array" else record("item", array, False)
+
+
+def _filled(structure: Any, arrays: list[Any]) -> Any:
+    items = iter(arrays)
+    return map_leaves(lambda _: next(items), structure)
+
+
+def _matched(expected: Any, found: Any, place: str) -> Iterator[Any]:
+    """The arrays of the state that a body returned, in the order of the one that it was given."""
+    if is_container(expected):
+        keys = [key for key, _ in entries(expected)]
+        if not is_container(found) or {key for key, _ in entries(found)} != set(keys):
+            raise TypeError(
+                f"a loop's body must return its state: {place} is a {type(expected).__name__} of "
+                f"{len(keys)}, but the body gives {_described(found)}"
+            )
+        for key in keys:
+            yield from _matched(expected[key], found[key], f"{place}[{key!r}]")
+        return
+    if found is None or is_container(found):
+        raise TypeError(
+            f"a loop's body must return its state: {place} is an array, but the body gives "
+            f"{_described(found)}"
+        )
+    array = current().lift(found)
+    is_weak = array._form == "weak" or type(found) in (bool, int, float, complex)
+    if is_weak and np.result_type(expected.dtype, array.dtype.type(0).item()) == expected.dtype:
+        array = record("full", expected.dtype, (), found)[()]
+    if (array.shape, array.dtype) != (expected.shape, expected.dtype):
+        raise TypeError(
+            f"a loop's state keeps its dtypes and shapes: {place} is {expected.dtype} with shape "
+            f"{expected.shape}, but the body gives {array.dtype} with shape {array.shape}"
+        )
+    yield array
+
+
+def _described(value: Any) -> str:
+    if is_container(value):
+        return f"a {type(value).__name__} of {len(value)}"
+    return "None" if value is None else "an array"
+
+
+def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
+    """What the variables, containers and objects that outlive a round refer to now."""
+    capture = current().capture
+    for change in capture.all_changes():
+        yield from leaves(change.value)
+    pending: list[Any] = list(functions)
+    seen = set()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        kind = type(value)
+        if isinstance(value, FunctionType):
+            if not capture.session.user.wrote(value.__code__):
+                continue
+            items = [cell_value(cell) for cell in value.__closure__ or ()]
+            items += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+            pending += _unwatched_globals(value)
+        elif kind is MethodType:
+            items = [value.__self__, value.__func__]
+        elif kind is BuiltinMethodType:
+            items = [value.__self__]
+        elif kind is partial:
+            items = [value.func, *value.args, *value.keywords.values()]
+        elif kind in (set, bytearray):
+            items = list(value)
+        elif is_container(value):
+            items = [item for _, item in entries(value)]
+        elif state_of(value) is not None:
+            continue
+        elif kind is SimpleNamespace or is_users_class(capture, kind):
+            items = list(getattr(value, "__dict__", {}).values())
+        elif issubclass(kind, Iterator) and not issubclass(kind, IOBase):
+            # There is no general way to see whether an iterator has moved.
+            raise refusal(
+                errors.UnsupportedOperationError,
+                f"a loop's body or condition refers to an iterator ({kind.__name__}), which would "
+                "advance once and not in every round; put its items in an array, and make the "
+                "index part of the state",
+            )
+        else:
+            continue
+        yield from items
+        pending += items
+
+
+def _unwatched_globals(function: FunctionType) -> Iterator[Any]:
+    """The globals that a function names whose changes the trace would not record."""
+    variables = function.__globals__
+    # mypy knows this attribute only while its cache is cold.
+    space = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
+    if isinstance(space, Namespace):
+        variables = current().tape.values[space.slot]
+    for code in bytecode.nested(function.__code__):
+        for step in bytecode.instructions(code):
+            value = variables.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
+            if issubclass(type(value), Iterator | FunctionType | set | bytearray):
+                yield value

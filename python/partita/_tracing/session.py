@@ -1,0 +1,245 @@
+"""The Python side of one trace: turning objects into traced arrays, and back."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from partita import errors
+from partita._array.array import TracedArray
+from partita._array.number import TracedNumber
+from partita._array.selection import Selection
+from partita._files.traced import Files
+from partita._native import Recorder, record
+from partita._tracing import refusals
+from partita._tracing.containers import leaves, map_leaves
+from partita._tracing.handlers import would_catch
+from partita._tracing.inputs import Inputs
+from partita._tracing.length import OpenLoop, max_nodes
+from partita._tracing.origins import UserCode
+from partita._tracing.signature import plain_array, subclass_refusal
+from partita._tracing.spec import is_supported
+from partita._tracing.tape import Tape
+
+if TYPE_CHECKING:
+    from partita._tracing.capture import Capture
+
+_OVERRIDES = ("__array_ufunc__", "__array_priority__")
+_NOT_AN_INDEX = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
+    "and integer or boolean arrays are valid indices"
+)
+
+
+def is_traced(value: object) -> bool:
+    return isinstance(value, TracedArray | TracedNumber | Selection)
+
+
+def holds_traced(value: object) -> bool:
+    return any(map(is_traced, leaves(value)))
+
+
+class Session:
+    """The state of a trace. The native tracer calls its `lift`, `note` and `user_file` methods."""
+
+    capture: Capture
+
+    def __init__(
+        self, user: UserCode, args: Sequence[Any], kwargs: Mapping[str, Any], keep_layouts: bool
+    ) -> None:
+        self.user = user
+        self.tape = Tape(args, kwargs)
+        self.inputs = Inputs(self.tape, keep_layouts)
+        self.files = Files(self)
+        self.host_functions: list[Any] = []
+        self.refusal: errors.TraceError | None = None
+        self.max_nodes = max_nodes()
+        self.open_loops: list[OpenLoop] = []
+        #: The memory of the copies that stand for real, writable arrays.
+        self.read_only_in_trace: set[int] = set()
+        self._constants: dict[tuple[Any, ...], TracedArray] = {}
+        self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
+        self._root: FrameType | None = None
+
+    @contextmanager
+    def recording(self, root: FrameType) -> Iterator[None]:
+        """Makes this the thread's trace. Only frames that `root` calls belong to it."""
+        outer, refusals.active.session, self._root = refusals.active.session, self, root
+        try:
+            with Recorder(self, TracedArray, self.max_nodes):
+                yield
+        finally:
+            refusals.active.session, self._root = outer, None
+            # The stand-ins form cycles, which must not keep the caller's arrays alive.
+            self.tape.values[:] = [None] * len(self.tape.values)
+            self.inputs.release()
+
+    def user_file(self, code: CodeType) -> str | None:
+        return code.co_filename if self.user.wrote(code) else None
+
+    def frames(self) -> Iterator[FrameType]:
+        """The frames of the user's code in this trace, innermost first."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame is not self._root:
+            if self.user.wrote(frame.f_code):
+                yield frame
+            frame = frame.f_back
+
+    def location(self) -> str:
+        frame = next(self.frames(), None)
+        return self.user.entry if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+    def note_fallible(self, operation: str, kind: str) -> None:
+        """Refuses an operation that may raise when it runs, if the function would catch that."""
+        if any(would_catch(frame, refusals.ERRORS.get(kind)) for frame in self.frames()):
+            raise refusals.refusal(
+                errors.ExceptionHandlerError,
+                f"{operation} may fail when the program runs, and by then the handler around it "
+                "cannot catch the error; put the `try` around the call of the jitted function",
+            )
+
+    def lift(self, value: Any) -> Any:
+        """A traced array or a Python number for anything that NumPy accepts as an operand."""
+        if isinstance(value, TracedArray):
+            return value
+        if isinstance(value, TracedNumber):
+            return value.as_input()
+        if isinstance(value, Selection):
+            return value.elements()
+        if isinstance(value, list | tuple) and holds_traced(value):
+            return self._stack([self.as_array(item) for item in value])
+        if isinstance(value, np.ndarray):
+            value = plain_array(value)
+        elif not isinstance(value, np.generic) and any(hasattr(type(value), n) for n in _OVERRIDES):
+            raise subclass_refusal(value)
+        array = np.asarray(value)
+        if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray | list | tuple):
+            raise TypeError(f"expected an array or a number, not {type(value).__name__}")
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = record("constant", array)
+        if array.ndim == 0 and not isinstance(value, np.ndarray):
+            return record("item", self._constants[key], False)
+        fresh = record("copy", self._constants[key], "C")
+        if not array.flags.c_contiguous:
+            fresh = record("with_strides", fresh, array.strides)
+        if not isinstance(value, np.ndarray):
+            return fresh
+        # A write would not reach the real array.
+        if value.flags.writeable:
+            self.read_only_in_trace.add(record("address", fresh)[0])
+        return record("read_only", fresh)
+
+    def as_array(self, value: Any) -> TracedArray:
+        """As `numpy.asarray`."""
+        if type(value) is TracedArray and value._form == "array":
+            return value
+        return record("as_array", self.lift(value))  # type: ignore[no-any-return]
+
+    def _stack(self, items: list[TracedArray]) -> Any:
+        if any(item.shape != items[0].shape for item in items):
+            raise ValueError(
+                "setting an array element with a sequence. "
+                "The requested array has an inhomogeneous shape."
+            )
+        return record("copy", record("concatenate", [item[None] for item in items], 0), "C")
+
+    def lift_index(self, entry: Any) -> Any:
+        """An integer or a traced array for one entry of a subscript."""
+        if isinstance(entry, Selection):
+            entry = entry.elements()
+        if isinstance(entry, np.integer | int) and not isinstance(entry, bool):
+            return operator.index(entry)
+        if not isinstance(entry, TracedArray | np.ndarray | np.bool | bool | list | tuple | range):
+            if isinstance(entry, TracedNumber) or not hasattr(entry, "__index__"):
+                raise IndexError(_NOT_AN_INDEX)
+            return operator.index(entry)
+        array = self.lift(entry)
+        if array.size == 0 and not isinstance(entry, TracedArray | np.ndarray):
+            return array.astype(np.intp)
+        if array.dtype.kind not in "biu":
+            raise IndexError("arrays used as indices must be of integer (or boolean) type")
+        return array
+
+    def run_now(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        """Calls a library's function on known values. Its results can take traced ones."""
+        copies: dict[int, tuple[Any, Any, bytes]] = {}
+
+        def copy(leaf: Any) -> Any:
+            if not isinstance(leaf, TracedArray) or leaf._form != "array":
+                return self._concrete_leaf(leaf)
+            if id(leaf) not in copies:
+                array = self._concrete_leaf(leaf)
+                array.flags.writeable = leaf._writable
+                copies[id(leaf)] = leaf, array, array.tobytes()
+            return copies[id(leaf)][1]
+
+        args, kwargs = map_leaves(copy, (args, kwargs))
+        result = function(*args, **kwargs)
+        for traced, array, before in copies.values():
+            if array.tobytes() != before:
+                traced[...] = array
+
+        def lift(leaf: Any) -> Any:
+            if type(leaf) is not np.ndarray or not is_supported(leaf.dtype):
+                return leaf
+            for traced, array, _ in copies.values():
+                if leaf is array:
+                    return traced
+                if np.may_share_memory(leaf, array):
+                    self._viewed.append((function, traced, traced.copy()))
+            operands = (x for x in leaves((args, kwargs)) if isinstance(x, np.ndarray))
+            # A view stays read-only, since a write to it would not reach the original.
+            is_view = any(np.may_share_memory(leaf, operand) for operand in operands)
+            return self.lift(leaf) if is_view else record("copy", self.lift(leaf), "K")
+
+        return map_leaves(lift, result)
+
+    def ensure_views_held(self) -> None:
+        """Refuses a write to an array of which `run_now` gave a view that does not follow it."""
+        for function, traced, then in self._viewed:
+            if not record("is_same_computation", traced, then):
+                name = getattr(function, "__name__", "a function")
+                raise refusals.unsupported(f"a write to an array after {name} made a view of it")
+
+    def is_known(self, value: Any) -> bool:
+        """Whether `concrete` works: nothing in `value` depends on an array argument."""
+        for leaf in leaves(value):
+            if isinstance(leaf, Selection) and not self.is_known(leaf.elements()):
+                return False
+            if isinstance(leaf, TracedArray):
+                needed = record("unfixed_inputs", leaf)
+                if needed is None or not all(map(self.inputs.can_fix, needed)):
+                    return False
+        return True
+
+    def concrete(self, value: Any) -> Any:
+        """`value` with NumPy's objects for traced ones. The trace then depends on their sources."""
+        return map_leaves(self._concrete_leaf, value)
+
+    def _concrete_leaf(self, leaf: Any) -> Any:
+        if isinstance(leaf, TracedNumber):
+            return leaf.specialise()
+        if isinstance(leaf, Selection):
+            leaf = leaf.elements()
+        if not isinstance(leaf, TracedArray):
+            return leaf
+        for index in record("unfixed_inputs", leaf):
+            self.inputs.fix(index)
+        array = record("evaluate", leaf)
+        array.flags.writeable = False
+        return (
+            array
+            if leaf._form == "array"
+            else array[()]
+            if leaf._form == "scalar"
+            else array.item()
+        )

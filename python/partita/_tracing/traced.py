@@ -1,0 +1,263 @@
+"""Tracing a function, and using the trace for later calls."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from partita._native import Graph, StoredArray, layouts, record
+from partita._tracing.aliases import Aliases
+from partita._tracing.capture import Capture
+from partita._tracing.changes import repeatable
+from partita._tracing.inputs import ArrayInput, NDArray
+from partita._tracing.origins import UserCode
+from partita._tracing.refusals import current, random_refusal
+from partita._tracing.results import Results, Standing
+from partita._tracing.session import Session
+from partita._tracing.signature import Static, plain_array, positional_names, static_keys
+from partita._tracing.spec import Spec
+from partita._tracing.stand_ins import warn_if_trapping
+from partita._tracing.tape import Phrase
+
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
+
+
+class Traced:
+    """A graph, and how calls with the signature that it was traced for map onto it."""
+
+    def __init__(
+        self,
+        session: Session,
+        capture: Capture,
+        result: Any,
+        standing: Standing,
+        keep_views: bool,
+        as_files: bool,
+    ) -> None:
+        tape, results = session.tape, Results(capture, standing, repeats=as_files)
+        self._result = results.recipe(result)
+        #: The outputs that the function computes and returns.
+        self.computed_outputs = sorted({*range(len(results.outputs))} - {*results.echoes})
+        self._changes = [(c.apply, c.target, results.recipe(c.value)) for c in repeatable(capture)]
+        written = session.inputs.written(as_files)
+        first = len(results.outputs)
+        self._writes = [(first + i, source, box) for i, (source, box, _) in enumerate(written)]
+        self._sources = session.inputs.sources
+        self._guards = tape.guards
+
+        fresh = {
+            i: x for i, x in enumerate(results.outputs) if keep_views and i not in results.echoes
+        }
+        # Another rank's values overrule a follower's own.
+        originals = [] if standing == "follower" else capture.arrays
+        aliases = Aliases(fresh, originals, first_pick=first + len(written))
+        self._aliases = aliases.steps
+
+        saves = session.files.saves
+        parts = [*(part for _, _, part in written), *aliases.picks]
+        outputs = [*results.outputs, *parts, *(x for _, x in saves)]
+        self.graph: Graph = record("finish", outputs)
+        #: The inputs that lie in files, and how many of the last outputs do.
+        self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
+        self._save_slots = [slot for slot, _ in saves]
+        self._for_saves = tape.replay(self._save_slots)
+        self.input_names = [source.name for source in self._sources]
+        #: The inputs that the function found in globals, closures and attributes.
+        self.replicated_inputs = [i for i, source in enumerate(self._sources) if source.captured]
+        #: The outputs that go back into arguments or captured arrays, or that place a view.
+        self.written_outputs = [*range(first, first + len(parts))]
+        self.resident_inputs = session.inputs.resident
+        self.standing = standing
+        #: How many outputs the result is built from.
+        self.returned = first
+        self.echoed_outputs = results.echoes
+        self.host_functions: list[Callable[..., Any]] = session.host_functions
+
+        # The signature covers the arguments' layouts. Overlap matters only if something is written.
+        arrays = [source for source in self._sources if isinstance(source, ArrayInput)]
+        captured = [source for source in arrays if source.captured]
+        self._arrays = arrays if captured and written else captured
+        self._layouts = self._current_layouts(tape.values)
+        self._for_guards = tape.replay(
+            [*(g.slot for g in self._guards), *(a.slot for a in self._arrays)]
+        )
+        self._for_inputs = tape.replay(slot for source in self._sources for slot in source.slots)
+        targets = [source.slot for _, source, _ in self._writes] + [c[1] for c in self._changes]
+        self._for_results = tape.replay([*results.slots, *aliases.slots, *targets])
+
+    def _current_layouts(self, values: list[Any]) -> object:
+        found = (values[source.slot] for source in self._arrays)
+        arrays = tuple(x if isinstance(x, Spec) else plain_array(x) for x in found)
+        return layouts(arrays, Spec) if self._writes else [layouts((x,), Spec) for x in arrays]
+
+    def stale_because(self, args: Args, kwargs: Kwargs) -> str | None:
+        """What has changed that the trace relied on, for a call with its signature; or `None`."""
+        try:
+            values = self._for_guards(args, kwargs)
+            for slot, test, expected, name in self._guards:
+                if not test(values[slot], expected):
+                    return name if isinstance(name, Phrase) else f"the value of `{name}`"
+        except Exception as error:  # A new trace takes another path, or raises at the user's line.
+            return f"an object that the function reads ({error!r})"
+        if self._arrays and self._current_layouts(values) != self._layouts:
+            names = (f"`{source.name}`" for source in self._arrays if source.captured)
+            return f"the shape, dtype or layout of {' or '.join(names)}"
+        return None
+
+    def is_current(self, args: Args, kwargs: Kwargs) -> bool:
+        """Whether the graph is right for this call, which has the trace's signature."""
+        return self.stale_because(args, kwargs) is None
+
+    def save_paths(self, args: Args, kwargs: Kwargs) -> list[str]:
+        values = self._for_saves(args, kwargs)
+        return [values[slot] for slot in self._save_slots]
+
+    def inputs(self, args: Args, kwargs: Kwargs) -> list[NDArray | StoredArray | None]:
+        """The graph's inputs: gapless, in C order, native and aligned. A spec gives `None`."""
+        values = self._for_inputs(args, kwargs)
+        return [source.fetch(values) for source in self._sources]
+
+    def finish(self, outputs: list[NDArray | None], args: Args, kwargs: Kwargs) -> Any:
+        """Makes the changes that the function makes to its arguments, and gives its result."""
+        values = self._for_results(args, kwargs)
+        for index, source, box in self._writes:
+            if outputs[index] is not None and type(target := values[source.slot]) is not Spec:
+                source.view(target)[box] = outputs[index]
+        for alias in self._aliases:
+            alias(outputs, values)
+        built: dict[int, Any] = {}
+        for apply, slot, recipe in self._changes:
+            apply(values[slot], recipe(outputs, values, built))
+        return self._result(outputs, values, built)
+
+    def preview(
+        self, outputs: list[Any], args: Args, kwargs: Kwargs
+    ) -> tuple[Any, list[tuple[str, NDArray, NDArray]]]:
+        """What `finish` would do, without doing it.
+
+        Gives the result and, for each array that the function reads, its name, the contents that
+        it would be left with, and a view of the caller's memory.
+        """
+        result = self._result(outputs, self._for_results(args, kwargs), {})
+        values, arrays = self._for_inputs(args, kwargs), []
+        for source in self._sources:
+            if isinstance(source, ArrayInput):
+                arrays.append((source, source.view(values[source.slot])))
+        # Overlapping arrays see each other's writes, so those are made for real and then undone.
+        views = {source.slot: view for source, view in arrays}
+        saved = [
+            (views[source.slot], box, views[source.slot][box].copy())
+            for _, source, box in self._writes
+        ]
+        for index, source, box in self._writes:
+            views[source.slot][box] = outputs[index]
+        after = [(source.name, view.copy(), view) for source, view in arrays]
+        for view, box, contents in saved:
+            view[box] = contents
+        return result, after
+
+
+def _global_random_state() -> object:
+    """What changes when a library draws from NumPy's global generator for this thread."""
+    if "numpy.random" not in sys.modules or threading.active_count() > 1:
+        return None
+    state: Any = np.random.get_state(legacy=False)
+    return pickle.dumps(state)
+
+
+def _definition(function: Any) -> Any:
+    """The Python function behind a decorator, a partial or a method."""
+    function = inspect.unwrap(function)
+    inner = getattr(function, "func", None) or getattr(function, "__func__", None)
+    return function if inner is None else _definition(inner)
+
+
+def trace(
+    function: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
+    static: Static = (),
+    *,
+    keep_layouts: bool = True,
+    keep_views: bool = False,
+    as_files: bool = False,
+    standing: Standing = "alone",
+) -> Traced:
+    """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
+
+    Without `keep_layouts` every input is copied into C order, as a spec's would be. Without
+    `keep_views` every result that is not an argument has memory of its own. With `as_files`
+    an array has an output for each place that it has in the result, and an argument that is
+    written to is given whole, not only the box that changes.
+    """
+    attempt = functools.partial(
+        _attempt,
+        function,
+        args,
+        kwargs,
+        static_keys(function, static),
+        keep_layouts,
+        keep_views,
+        as_files,
+        standing,
+    )
+    # Joined arrays tie the graph to which objects were passed, so they are the second choice.
+    traced = attempt(joins_arrays=False) or attempt(joins_arrays=True)
+    assert traced is not None
+    return traced
+
+
+def _attempt(
+    function: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
+    static: Static,
+    keep_layouts: bool,
+    keep_views: bool,
+    as_files: bool,
+    standing: Standing,
+    joins_arrays: bool,
+) -> Traced | None:
+    """The trace, unless it could be wrong for want of `joins_arrays`."""
+    session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts)
+    capture = session.capture = Capture(session, joins_arrays)
+
+    def stand_in(key: int | str, slot: int, name: str) -> Any:
+        return capture.static(slot, name) if key in static else capture.argument(slot, name)
+
+    random_state = _global_random_state()
+    with session.recording(sys._getframe()):
+        warn_if_trapping(np.geterr())
+        try:
+            names = positional_names(function, len(args))
+            traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
+            traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
+            result = inline(function, traced_args, traced_kwargs)
+        except Exception as error:
+            if capture.may_have_misled():
+                return None
+            # NumPy replaces some errors of its operands with vaguer ones of its own.
+            if session.refusal is None or session.refusal is error:
+                raise
+        if capture.may_have_misled():
+            return None
+        if session.refusal is not None:
+            raise session.refusal
+        if random_state is not None and _global_random_state() not in (None, random_state):
+            raise random_refusal()
+        session.ensure_views_held()
+        capture.guard_the_rest()
+        return Traced(session, capture, result, standing, keep_views, as_files)
+
+
+def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+    """Calls `function` as part of this thread's trace."""
+    return current().capture.function(function)(*args, **kwargs)
