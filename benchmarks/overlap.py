@@ -93,7 +93,7 @@ def main() -> None:
     if options.as_rank:
         return measure(options.megabytes, options.milliseconds, options.repeats)
 
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
     from netns import Unavailable, two_hosts
 
     families = [name for name in ("openmpi", "mpich") if shutil.which(f"mpiexec.{name}")]

@@ -24,7 +24,7 @@ from more_programs import MORE_WORKLOADS
 from programs import WORKLOADS
 from timing import geometric_mean, print_heading, print_row, seconds_of, shown
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
+sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
 import netns
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]

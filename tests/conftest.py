@@ -13,6 +13,7 @@ import netns
 import pytest
 
 TESTS = Path(__file__).parent
+HELPERS = [TESTS / folder for folder in ("programs", "scenarios", "support")]
 FAMILIES = {
     "openmpi": ("mpiexec.openmpi", "openmpi-bin", ["--oversubscribe", "--bind-to", "none"]),
     "mpich": ("mpiexec.mpich", "mpich", []),
@@ -38,7 +39,7 @@ class Scripts:
     def __call__(self, source, ranks=2, *, check=True, env=None):
         """The finished process. With `check`, it must have status 0 and an empty stderr."""
         self.path.write_text(textwrap.dedent(source))
-        paths = [TESTS, TESTS.parent / "benchmarks", os.environ.get("PYTHONPATH")]
+        paths = [*HELPERS, TESTS.parent / "benchmarks", os.environ.get("PYTHONPATH")]
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),

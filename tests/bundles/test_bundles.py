@@ -1,14 +1,12 @@
 """Saving plans, and running them from their folders."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import partita
 import pytest
+from bundle_support import command
 from programs import WORKLOADS
 
 TABLE = np.arange(6.0)
@@ -22,14 +20,6 @@ def weigh(x, y, scale):
 
 def assert_weighed(found):
     np.testing.assert_equal(found, weigh(X, X + 1, 3.0))
-
-
-def command(*words, launcher=()):
-    allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    words = [*launcher, sys.executable, "-m", "partita", *map(str, words)]
-    return subprocess.run(
-        words, capture_output=True, text=True, timeout=90, env=os.environ | allowed
-    )
 
 
 @pytest.fixture

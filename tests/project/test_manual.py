@@ -41,7 +41,7 @@ class Reader:
         vars(self.session).update(np=np, partita=partita)
         monkeypatch.setitem(sys.modules, self.session.__name__, self.session)
         monkeypatch.syspath_prepend(Path.cwd())
-        slurm = [sys.executable, str(ROOT / "tests/mock_slurm.py")]
+        slurm = [sys.executable, str(ROOT / "tests/support/mock_slurm.py")]
         commands = {
             "python": [sys.executable],
             "partita": [sys.executable, "-m", "partita"],

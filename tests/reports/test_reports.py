@@ -13,9 +13,9 @@ import textwrap
 import numpy as np
 import partita
 import pytest
+from bundle_support import command
 from conftest import unavailable
 from playwright.sync_api import expect, sync_playwright
-from test_bundles import command
 
 X = np.arange(3600.0).reshape(60, 60) / 3600
 SPREAD = {"scheduler": "round-robin", "tile": 20}

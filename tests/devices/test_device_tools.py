@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 import partita
-from test_launching import command
+from launch_support import command
 
 NO_DRIVER = {"OCL_ICD_VENDORS": "no-such-driver.so"}
 
@@ -50,7 +50,7 @@ def test_measure_times_kernels_and_both_directions(opencl, tmp_path):
 
 
 def test_the_benchmark_times_nothing_without_a_gpu(run_script):
-    script = Path(__file__).parent.parent / "benchmarks" / "gpu.py"
+    script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
     source = f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')"
     done = run_script(source, check=False, env=NO_DRIVER)
     assert done.returncode == 1 and done.stderr.startswith("Nothing was timed: no OpenCL driver")

@@ -1,6 +1,6 @@
 """Shows that calls leak no memory, threads, descriptors or MPI handles.
 
-mpiexec -n 2 python tests/leaks.py [CALLS]
+mpiexec -n 2 python tests/scenarios/leaks.py [CALLS]
 """
 
 import contextlib

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.special
 from partita._array import table, ufuncs
 
-PAGE = Path(__file__).parents[1] / "docs" / "numpy.md"
-MARK = "<!-- What follows is written by `python tests/test_numpy_page.py`. -->\n"
+PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
+MARK = "<!-- What follows is written by `python tests/numpy_functions/test_numpy_page.py`. -->\n"
 
 
 def supported_ufuncs(module):

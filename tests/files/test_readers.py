@@ -10,7 +10,7 @@ import numpy as np
 import partita
 import pytest
 
-STORED = Path(__file__).parent.parent / "crates/partita/tests/stored"
+STORED = Path(__file__).parents[2] / "crates/partita/tests/stored"
 
 SAVED_AS = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),

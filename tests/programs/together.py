@@ -4,7 +4,8 @@ A program is two calls on simulated ranks whose deliveries are delayed and reord
 takes what the first returned or saved. A bundle can hold neither an op nor a handle, so one call
 may use those and the other be a bundle.
 
-    PYTHONPATH=benchmarks python tests/together.py 0 10000    # the first seed, and how many
+    export PYTHONPATH=benchmarks:tests/scenarios:tests/support
+    python tests/programs/together.py 0 10000    # the first seed, and how many
 """
 
 import collections
