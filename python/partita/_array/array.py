@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,16 @@ class TracedArray(Value):
     __slots__ = ("__weakref__",)
     __class__ = APPARENT_CLASS
 
+    if TYPE_CHECKING:  # `_add_operators` defines these and the rest.
+
+        def __neg__(self) -> Any: ...
+        def __eq__(self, other: object) -> Any: ...
+        def __lt__(self, other: Any) -> Any: ...
+        def __gt__(self, other: Any) -> Any: ...
+        def __sub__(self, other: Any) -> Any: ...
+        def __mod__(self, other: Any) -> Any: ...
+        def __rpow__(self, other: Any) -> Any: ...
+
     @property
     def stands_for(self) -> type:
         if self._form == "array":
@@ -42,22 +52,22 @@ class TracedArray(Value):
 
     @property
     def flags(self) -> _Flags:
-        in_c, in_fortran = (record("is_contiguous", self, order) for order in "CF")
+        in_c, in_fortran = (record.is_contiguous(self, order) for order in "CF")
         return _Flags(
             c_contiguous=in_c, contiguous=in_c, f_contiguous=in_fortran, writeable=self._writable
         )
 
     @property
     def T(self) -> Any:
-        return record("transpose", self, None)
+        return record.transpose(self, None)
 
     @property
     def mT(self) -> Any:
-        return record("swapaxes", self, -1, -2)
+        return record.swapaxes(self, -1, -2)
 
     @property
     def real(self) -> Any:
-        return record("part", self, False) if self.dtype.kind == "c" else self
+        return record.part(self, False) if self.dtype.kind == "c" else self
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -65,7 +75,7 @@ class TracedArray(Value):
 
     @property
     def imag(self) -> Any:
-        return record("part", self, True)
+        return record.part(self, True)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -101,13 +111,13 @@ class TracedArray(Value):
     def __getitem__(self, key: Any) -> Any:
         key = key if isinstance(key, tuple) else (key,)
         if subscripts.BASIC.issuperset(map(type, key)):
-            return record("get", self, key)
+            return record.get(self, key)
         return subscripts.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = key if isinstance(key, tuple) else (key,)
         if subscripts.BASIC.issuperset(map(type, key)):
-            record("set", self, key, value)
+            record.set(self, key, value)
         else:
             subscripts.assign(self, key, value)
 
@@ -123,13 +133,13 @@ class TracedArray(Value):
 
     def _row(self, index: int) -> Any:
         row = self[index]
-        return current().concrete(row) if self.ndim == 1 and record("is_constant", row) else row
+        return current().concrete(row) if self.ndim == 1 and record.is_constant(row) else row
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
     def __copy__(self) -> Any:
-        return record("copy", self, "K") if self._form == "array" else self
+        return record.copy(self, "K") if self._form == "array" else self
 
     def __deepcopy__(self, memo: object) -> Any:
         return self.__copy__()
@@ -140,7 +150,7 @@ class TracedArray(Value):
     def __format__(self, format_spec: str) -> str:
         return (
             format(current().concrete(self), format_spec)
-            if record("is_constant", self)
+            if record.is_constant(self)
             else repr(self)
         )
 
@@ -195,7 +205,7 @@ class TracedArray(Value):
         rounded: Any = np.round(self, digits or 0)
         if digits is None:
             return to_python(int, rounded)
-        return record("item", rounded, self._form == "weak")
+        return record.item(rounded, self._form == "weak")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         advice = (
@@ -233,7 +243,7 @@ class _Flat:
     def __setitem__(self, key: Any, value: Any) -> None:
         elements = self._array.reshape(-1)
         elements[key] = value
-        if record("allocation", elements) != record("allocation", self._array):
+        if record.allocation(elements) != record.allocation(self._array):
             self._array[...] = elements.reshape(self._array.shape)
 
 
@@ -248,13 +258,13 @@ class _Flags(SimpleNamespace):
 
 def to_python(kind: type, value: TracedArray) -> Any:
     """`int`, `float` or `complex` of a traced scalar, which stays traced unless it is constant."""
-    if value.ndim > 0 or record("is_constant", value):
+    if value.ndim > 0 or record.is_constant(value):
         return kind(value)
     if kind is int and value.dtype.kind == "f":
-        record("check", np.isnan(value), "cannot convert float NaN to integer")
+        record.check(np.isnan(value), "cannot convert float NaN to integer")
         too_large = np.greater_equal(value, 2.0**63) | np.less(value, -(2.0**63))
-        record("check_overflow", too_large, "cannot convert this float to an integer of 64 bits")
-    return record("item", record("astype", value, kind), True)
+        record.check_overflow(too_large, "cannot convert this float to an integer of 64 bits")
+    return record.item(record.astype(value, kind), True)
 
 
 def _defers_to(other: object) -> bool:
@@ -278,7 +288,7 @@ def _in_place(name: str) -> Callable[..., Any]:
     def method(self: TracedArray, other: Any) -> Any:
         if self._form != "array":
             return NotImplemented
-        record("store", self, ufuncs.operate(name, (self, other)), None, "same_kind")
+        record.store(self, ufuncs.operate(name, (self, other)), None, "same_kind")
         return self
 
     return method
@@ -289,7 +299,7 @@ def _equality(name: str) -> Callable[..., Any]:
 
     def method(self: TracedArray, other: Any) -> Any:
         if other is None or isinstance(other, str):
-            return record("full_like", self, name == "not_equal", bool)[()]
+            return record.full_like(self, name == "not_equal", bool)[()]
         return compare(self, other)
 
     return method
@@ -306,7 +316,7 @@ def _add_operators() -> None:
         setattr(TracedArray, f"__{symbol}__", make(name))
     for symbol, name in ufuncs.UNARY.items():
         setattr(
-            TracedArray, f"__{symbol}__", lambda self, name=name: record("operator", name, (self,))
+            TracedArray, f"__{symbol}__", lambda self, name=name: record.operator(name, (self,))
         )
 
 

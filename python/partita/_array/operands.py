@@ -33,7 +33,7 @@ def c_or_fortran(a: Any) -> str:
 def flattened_over(a: Any, axis: Any, keepdims: bool) -> tuple[Any, list[int]]:
     """`a` with the axes of a reduction merged into its last, and the shape of that reduction."""
     axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
-    moved, kept = record("moveaxis", a, axes, range(-len(axes), 0)), a.ndim - len(axes)
+    moved, kept = record.moveaxis(a, axes, range(-len(axes), 0)), a.ndim - len(axes)
     lines = moved.reshape(*moved.shape[:kept], int(np.prod(moved.shape[kept:])))
     shape = [1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes]
     return lines, shape

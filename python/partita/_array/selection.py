@@ -80,8 +80,8 @@ class Selection:
 
     def _zeroed(self) -> Any:
         """All rows along the selection's axis, with zeros in those that are not selected."""
-        zero = record("full", self.dtype, (), 0)
-        rows = record("select", self._where(), self.full, zero)
+        zero = record.full(self.dtype, (), 0)
+        rows = record.select(self._where(), self.full, zero)
         return rows.reshape(self._shape_with(self._mask.size))
 
     @property
@@ -90,12 +90,12 @@ class Selection:
             return self
         if self._mask.ndim > 1 or not self._is_pending():
             return self.elements().T
-        return Selection(record("read_only", self.full.T), self._mask, self._axis)
+        return Selection(record.read_only(self.full.T), self._mask, self._axis)
 
     def is_under(self, mask: Any, trailing: int) -> bool:
         """Whether this is still a selection by an equal mask, along the same axis from the end."""
         pending = self._elements is None and trailing == self._trailing
-        return pending and record("is_same_computation", self._mask, mask)
+        return pending and record.is_same_computation(self._mask, mask)
 
     def _where(self) -> Any:
         return self._mask[(..., *[None] * self._trailing)]
@@ -120,7 +120,7 @@ class Selection:
             return _on_elements(function, args, kwargs)
         if function in (np.power, operator.pow, operator.ipow) and isinstance(aligned[1], Value):
             # A negative integer exponent fails the run, but only where it is selected.
-            aligned[1] = record("select", self._where(), aligned[1], 1)
+            aligned[1] = record.select(self._where(), aligned[1], 1)
         result = function(
             *aligned[: len(args)], **dict(zip(kwargs, aligned[len(args) :], strict=True))
         )
@@ -146,8 +146,8 @@ class Selection:
             return function(self.elements(), axis=axis, **options)
         if name in _EXTREMES and "initial" not in options:
             message = f"zero-size array to reduction operation {name} which has no identity"
-            record("check", ~self._mask.any(), message)
-            options["initial"] = record("identity", name[-3:], self.dtype)
+            record.check(~self._mask.any(), message)
+            options["initial"] = record.identity(name[-3:], self.dtype)
         masked = tuple(range(self._axis, self._axis + inner))
         result = function(self.full, axis=others + masked, where=self._where(), **options)
         return result.squeeze(masked)[(*[slice(None)] * self._axis, None)] if keepdims else result
@@ -192,7 +192,7 @@ class Selection:
         if self._elements is not None or not (keeps_rows and is_basic):
             return self.elements()[key]
         # NumPy gives a view. This one would not follow `elements`, so it must refuse writes.
-        full = record("read_only", self.full[(*[first] * self._mask.ndim, *rest)])
+        full = record.read_only(self.full[(*[first] * self._mask.ndim, *rest)])
         return Selection(full, self._mask, full.ndim - self._mask.ndim)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -218,12 +218,12 @@ class Positions(Selection):
     """One of the arrays of `np.nonzero(mask)`. Together, they index as the mask does."""
 
     def __init__(self, mask: Any, axis: int) -> None:
-        counted = record("arange", mask.shape[axis])[(..., *[None] * (mask.ndim - axis - 1))]
-        self._counted, self._along = record("broadcast_to", counted, mask.shape), axis
-        super().__init__(record("copy", self._counted, "C"), mask, 0)
+        counted = record.arange(mask.shape[axis])[(..., *[None] * (mask.ndim - axis - 1))]
+        self._counted, self._along = record.broadcast_to(counted, mask.shape), axis
+        super().__init__(record.copy(self._counted, "C"), mask, 0)
 
     def counts_along(self, mask: Any, axis: int) -> bool:
-        is_unchanged = record("is_same_computation", self.full, self._counted)
+        is_unchanged = record.is_same_computation(self.full, self._counted)
         return axis == self._along and self.is_under(mask, 0) and is_unchanged
 
 
@@ -232,7 +232,7 @@ def _product(function: Callable[..., Any], left: Any, right: Any) -> Any:
     is_left = isinstance(left, Selection) and left._is_pending() and left.ndim <= 2
     is_right = isinstance(right, Selection) and right._is_pending() and right.ndim <= 2
     if is_left and is_right:
-        is_same_mask = record("is_same_computation", left._mask, right._mask)
+        is_same_mask = record.is_same_computation(left._mask, right._mask)
         if is_same_mask and left._trailing == 0 and right._axis == 0:
             return function(left._zeroed(), right._zeroed())
     elif is_left and left._trailing == 1 and not isinstance(right, Selection):

@@ -63,20 +63,20 @@ def get(array: Any, key: tuple[Any, ...]) -> Any:
     array, key = _with_masks_for_positions(array, key)
     entries = _lifted(key)
     if not any(map(_is_mask, entries)):
-        return record("get", array, entries)
-    if (masked := record("masked", array, entries)) is None:
-        return record("get", array, _with_constant_masks(entries))
+        return record.get(array, entries)
+    if (masked := record.masked(array, entries)) is None:
+        return record.get(array, _with_constant_masks(entries))
     view, mask, trailing = masked
-    return Selection(record("copy", view, "C"), record("copy", mask, "C"), trailing)
+    return Selection(record.copy(view, "C"), record.copy(mask, "C"), trailing)
 
 
 def assign(array: Any, key: tuple[Any, ...], value: Any) -> None:
     array, key = _with_masks_for_positions(array, key)
     entries = _lifted(key)
     if any(map(_is_mask, entries)):
-        if (masked := record("masked", array, entries)) is None:
+        if (masked := record.masked(array, entries)) is None:
             entries = _with_constant_masks(entries)
         elif isinstance(value, Selection) and value.is_under(masked[1], masked[2]):
-            record("assign_full", array, entries, value.full)
+            record.assign_full(array, entries, value.full)
             return
-    record("set", array, entries, value)
+    record.set(array, entries, value)

@@ -61,10 +61,10 @@ _FOLDS: dict[str, tuple[str, type | None]] = {
 def operate(name: str, operands: Sequence[Any]) -> Any:
     """Applies a binary operator of Python."""
     if name == "matmul":
-        return record("matmul", *operands)
+        return record.matmul(*operands)
     if name in PAIRS:
         return tuple(operate(part, operands) for part in PAIRS[name])
-    result = record("operator", name, operands)
+    result = record.operator(name, operands)
     if result._form == "weak":
         python_numbers.check(name, operands, result)
     return result
@@ -84,7 +84,7 @@ def store(out: Any, result: Any, where: Any = True, casting: str = "same_kind") 
         )
     if not isinstance(out, Value) or out._form != "array":
         raise TypeError("return arrays must be of ArrayType")
-    record("store", out, result, None if where is True else where, casting)
+    record.store(out, result, None if where is True else where, casting)
     return out
 
 
@@ -101,7 +101,7 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mappin
     if method == "__call__" and (name not in _ELEMENTWISE and name not in PAIRS):
         return table.dispatch(ufunc, inputs, kwargs)
     if method == "__call__" and not kwargs and name in _ELEMENTWISE and ufunc in _of_numpy:
-        return record("ufunc", name, inputs, None)
+        return record.ufunc(name, inputs, None)
     original = ufunc if method == "__call__" else getattr(ufunc, method)
     implementation = _METHODS.get(method) if is_supported(ufunc) else None
     bound = None if implementation is None else _bound(implementation, ufunc)
@@ -133,20 +133,20 @@ def _call(
     names = PAIRS.get(ufunc.__name__, (ufunc.__name__,))
     if dtype is None and ufunc not in _of_numpy and ufunc.nin == 1:
         # Which float SciPy picks for a small integer depends on its release.
-        given = record("result_type", inputs)
+        given = record.result_type(inputs)
         dtype = ufunc.resolve_dtypes((given, None))[1] if given.itemsize <= 2 else None
     if casting == "unsafe" and dtype is not None and np.dtype(dtype) != bool:
-        inputs = tuple(record("astype", operand, dtype) for operand in inputs)
+        inputs = tuple(record.astype(operand, dtype) for operand in inputs)
     elif casting not in ("same_kind", "unsafe"):
         raise unsupported(f"casting={casting!r}")
-    if where is not True and ufunc is np.power and record("result_type", inputs).kind in "iu":
-        inputs = (inputs[0], record("select", where, inputs[1], 1))
-    results = [record("ufunc", name, inputs, dtype) for name in names]
+    if where is not True and ufunc is np.power and record.result_type(inputs).kind in "iu":
+        inputs = (inputs[0], record.select(where, inputs[1], 1))
+    results = [record.ufunc(name, inputs, dtype) for name in names]
     if where is not True:
         shape = np.broadcast_shapes(results[0].shape, current().as_array(where).shape)
-        results = [record("copy", record("broadcast_to", r, shape), "K")[()] for r in results]
+        results = [record.copy(record.broadcast_to(r, shape), "K")[()] for r in results]
     if order != "K":
-        results = [record("copy", result, order)[()] for result in results]
+        results = [record.copy(result, order)[()] for result in results]
     targets = out or (None,) * len(names)
     stored = [store(target, r, where, casting) for target, r in zip(targets, results, strict=True)]
     return stored[0] if len(stored) == 1 else tuple(stored)
@@ -185,15 +185,13 @@ def reduce(
                 f"reduction operation '{ufunc.__name__}' does not have an identity, "
                 "so to use a where mask one has to specify 'initial'"
             )
-        neutral = record(
-            "astype", initial if ufunc.identity is None else ufunc.identity, array.dtype
-        )
-        array = record("select", record("broadcast_to", where, array.shape), array, neutral)
+        neutral = record.astype(initial if ufunc.identity is None else ufunc.identity, array.dtype)
+        array = record.select(record.broadcast_to(where, array.shape), array, neutral)
     if initial is not None and ufunc.identity is None and array.size == 0:
-        shape = record("reduce", "sum", array, (axis, keepdims), None).shape
-        return store_exact(out, record("full", dtype or array.dtype, shape, initial)[()])
-    result = record("reduce", op, array, (axis, keepdims), dtype)
-    return store_exact(out, result if initial is None else record("combine", op, result, initial))
+        shape = record.reduce("sum", array, (axis, keepdims), None).shape
+        return store_exact(out, record.full(dtype or array.dtype, shape, initial)[()])
+    result = record.reduce(op, array, (axis, keepdims), dtype)
+    return store_exact(out, result if initial is None else record.combine(op, result, initial))
 
 
 def _reduce_in_steps(
@@ -208,22 +206,19 @@ def _reduce_in_steps(
     axes = np.lib.array_utils.normalize_axis_tuple(
         range(array.ndim) if axis is None or array.ndim == 0 else axis, array.ndim
     )
-    rows = record("moveaxis", array.astype(dtype), axes, range(len(axes)))
+    rows = record.moveaxis(array.astype(dtype), axes, range(len(axes)))
     rows = rows.reshape(int(np.prod(rows.shape[: len(axes)])), *rows.shape[len(axes) :])
     if initial is not None or len(rows) == 0:
         first = ufunc.identity if initial is None else initial
-        rows = record(
-            "concatenate",
-            [record("full", dtype, (1, *rows.shape[1:]), 0 if first is None else first), rows],
+        rows = record.concatenate(
+            [record.full(dtype, (1, *rows.shape[1:]), 0 if first is None else first), rows],
             0,
         )
     while ufunc.identity is not None and len(rows) > 2:
         half = len(rows) // 2
-        rows = record(
-            "concatenate", [ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]], 0
-        )
+        rows = record.concatenate([ufunc(rows[:half], rows[half : 2 * half]), rows[2 * half :]], 0)
     result = functools.reduce(ufunc, (rows[i, ...] for i in range(len(rows))))
-    return (record("expand_dims", result, axes) if keepdims else result)[()]
+    return (record.expand_dims(result, axes) if keepdims else result)[()]
 
 
 def _accumulate(
@@ -234,23 +229,23 @@ def _accumulate(
     if current().as_array(array).ndim == 0:
         raise TypeError("cannot accumulate on a scalar")
     op, forced = _FOLDS[ufunc.__name__]
-    return store_exact(out, record("accumulate", op, array, axis, forced or dtype))
+    return store_exact(out, record.accumulate(op, array, axis, forced or dtype))
 
 
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
     op, forced = _FOLDS.get(ufunc.__name__, (None, None))
     dtype = current().as_array(a).dtype
     if ufunc is np.subtract:
-        op, b = "add", -record("astype", b, record("result_type", (a, b)))
+        op, b = "add", -record.astype(b, record.result_type((a, b)))
     # Narrowing each value before it is folded in only rounds, unless that also changes its kind.
     if (
         op is None
         or forced not in (None, dtype)
-        or not np.can_cast(record("result_type", (a, b)), dtype, "same_kind")
+        or not np.can_cast(record.result_type((a, b)), dtype, "same_kind")
     ):
         raise unsupported(f"{ufunc.__name__}.at on these types")
     key = indices if isinstance(indices, tuple) else (indices,)
-    record("scatter", a, key, b, op)
+    record.scatter(a, key, b, op)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {

@@ -112,7 +112,7 @@ class Files:
             if earlier is not None:
                 saved = self.saves[earlier][1]
                 expected.check(tape.values[slot], saved.dtype, saved.shape)
-                return record("copy", saved, "C")  # type: ignore[no-any-return]
+                return record.copy(saved, "C")
         self._session.inputs.refuse_load_after_write(slot)
         found = tape.call(expected.header, slot)
         tape.guard(found, operator.eq, tape.values[found], header_of(name))
@@ -120,12 +120,12 @@ class Files:
             expected.open(tape.values[slot])
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")
         dtype, shape, transposed = tape.values[found]
-        array: TracedArray = record("input", dtype, shape[::-1] if transposed else shape)
+        array: TracedArray = record.input(dtype, shape[::-1] if transposed else shape)
         self._session.inputs.sources.append(FileInput(name, slot, expected, transposed))
-        return record("transpose", array, None) if transposed else array
+        return record.transpose(array, None) if transposed else array
 
     def save(self, path: Any, array: Any) -> None:
         slot, _ = self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
-        contents = record("copy", self._session.as_array(array), "C")
+        contents = record.copy(self._session.as_array(array), "C")
         self.saves.append((self._tape.call(save_target, slot), contents))

@@ -24,7 +24,8 @@ class Request(metaclass=Made):
     _made_by = "partita.isend or partita.irecv"
 
     def __init__(self, handle: Any, direction: str, peer: int, tag: int, like: Any) -> None:
-        self._handle, self._result = handle, None
+        self._handle = handle
+        self._result: Any = None
         self.direction, self.peer, self.tag = direction, peer, tag
         self.shape: tuple[int, ...] = like.shape
         self.dtype: np.dtype[Any] = like.dtype
@@ -32,7 +33,7 @@ class Request(metaclass=Made):
     def wait(self) -> Any:
         """The array that was received, or a send's token. Only what uses it waits."""
         if self._result is None:
-            self._result = record("wait", self._handle)
+            self._result = record.wait(self._handle)
         return self._result
 
     def __repr__(self) -> str:
@@ -60,7 +61,7 @@ def isend(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Request:
     """Starts sending `x`, as it is now, to rank `dest`."""
     peer, tag = _address("send", dest, tag)
     array = current().as_array(x)
-    return make(Request, record("isend", array, peer, tag), "send", peer, tag, array)
+    return make(Request, record.isend(array, peer, tag), "send", peer, tag, array)
 
 
 def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIndex = 0) -> Request:
@@ -71,7 +72,7 @@ def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIn
             f"{current().location()}: recv cannot use dtype {np.dtype(dtype)}, as messages are in "
             "this machine's byte order"
         )
-    handle = record("irecv", spec(shape, dtype), peer, tag)
+    handle = record.irecv(spec(shape, dtype), peer, tag)
     return make(Request, handle, "receive", peer, tag, handle)
 
 

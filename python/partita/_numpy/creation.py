@@ -12,14 +12,14 @@ from partita._tracing.refusals import current
 
 
 def _ordered(array: Any, order: str | None) -> Any:
-    return array if order in (None, "K") else record("copy", array, order)
+    return array if order in (None, "K") else record.copy(array, order)
 
 
 @implements("numpy.full", creates=True)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
     if dtype is None:
         dtype = as_array(fill_value).dtype
-    return _ordered(record("full", dtype, shape, fill_value), order)
+    return _ordered(record.full(dtype, shape, fill_value), order)
 
 
 @implements("numpy.zeros", "numpy.empty", creates=True)
@@ -50,7 +50,7 @@ def full_like(
     dtype = a.dtype if dtype is None else dtype
     if shape is not None:
         return full(shape, fill_value, dtype, order)
-    return _ordered(record("full_like", a, fill_value, dtype), order)
+    return _ordered(record.full_like(a, fill_value, dtype), order)
 
 
 @implements("numpy.zeros_like", "numpy.empty_like", creates=True)
@@ -69,7 +69,7 @@ def ones_like(
 
 @implements("numpy.eye", creates=True)
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: str = "C") -> Any:
-    return _ordered(record("eye", dtype, N, N if M is None else M, k), order)
+    return _ordered(record.eye(dtype, N, N if M is None else M, k), order)
 
 
 @implements("numpy.identity", creates=True)
@@ -90,13 +90,13 @@ def array(
     result = as_array(object)
     order = order or "K"
     converts = dtype is not None and np.dtype(dtype) != result.dtype
-    reorders = order in "CF" and not record("is_contiguous", result, order)
+    reorders = order in "CF" and not record.is_contiguous(result, order)
     if copy is False and (converts or reorders or result is not object):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     if converts:
-        result = record("astype", result, dtype)
+        result = record.astype(result, dtype)
     if copy or reorders:
-        result = record("copy", result, order)
+        result = record.copy(result, order)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -119,12 +119,12 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 
 @implements("numpy.copy")
 def copy(a: Any, order: str = "K", subok: bool = False) -> Any:
-    return record("copy", a, order)
+    return record.copy(a, order)
 
 
 @implements(method="copy")
 def copy_method(a: Any, order: str = "C") -> Any:
-    return record("copy", a, order) if a._form == "array" else a
+    return record.copy(a, order) if a._form == "array" else a
 
 
 @implements("numpy.astype", method=True)
@@ -143,7 +143,7 @@ def astype(
             f"according to the rule '{casting}'"
         )
     if x._form != "array":
-        return record("astype", x, dtype)
+        return record.astype(x, dtype)
     return array(x, dtype, copy=copy or None, order=order)
 
 
@@ -152,13 +152,13 @@ def item(a: Any, *position: Any) -> Any:
     if position:
         key = position[0] if len(position) == 1 else position
         a = a[key] if isinstance(key, tuple) else a.ravel()[key]
-    element = record("item", a, True)
-    return current().concrete(element) if record("is_constant", a) else element
+    element = record.item(a, True)
+    return current().concrete(element) if record.is_constant(a) else element
 
 
 @implements(method="tolist")
 def tolist(a: Any) -> Any:
-    if record("is_constant", a):
+    if record.is_constant(a):
         return np.asarray(a).tolist()
     return [tolist(row) for row in a] if a.ndim else item(a)
 
@@ -171,5 +171,5 @@ def fill(a: Any, value: Any) -> None:
 @implements("numpy.copyto")
 def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     if type(src) in (bool, int, float, complex):
-        src = record("full", record("result_type", (dst, src)), (), src)
+        src = record.full(record.result_type((dst, src)), (), src)
     store(dst, src, where, casting)

@@ -1,6 +1,8 @@
 """`numpy.fft`."""
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +14,21 @@ from partita._native import record
 from partita._numpy.manipulation import roll
 
 _OPPOSITE: dict[Any, str] = {None: "forward", "backward": "forward", "forward": "backward"}
+_TRANSFORMS = {"fft": record.fft, "ifft": record.ifft, "rfft": record.rfft, "irfft": record.irfft}
 
 
 def _hermitian(name: str, a: Any, n: Any, axis: int, norm: Any) -> Any:
     """`hfft` or `ihfft`: the real transform of the other direction, conjugated."""
     norm = _OPPOSITE.get(norm, norm)
     if name == "hfft":
-        return record("irfft", as_array(a).conj(), n, axis, norm)
-    return record("rfft", a, n, axis, norm).conj()
+        return record.irfft(as_array(a).conj(), n, axis, norm)
+    return record.rfft(a, n, axis, norm).conj()
 
 
-def _enter_one_axis(name: str, transform: Any) -> None:
+def _enter_one_axis(name: str, transform: Callable[..., Any]) -> None:
     @implements(f"numpy.fft.{name}")
     def one_axis(a: Any, n: Any = None, axis: int = -1, norm: Any = None, out: Any = None) -> Any:
-        return store_exact(out, transform(name, a, n, axis, norm), "same_kind")
+        return store_exact(out, transform(a, n, axis, norm), "same_kind")
 
 
 def _steps(name: str, a: Any, s: Any, axes: Any) -> list[tuple[str, Any, int]]:
@@ -49,7 +52,7 @@ def _enter_several_axes(name: str, suffix: str, default_axes: Any) -> None:
     ) -> Any:
         a = as_array(a)
         for step, length, axis in _steps(name, a, s, axes):
-            a = record(step, a, length, axis, norm)
+            a = _TRANSFORMS[step](a, length, axis, norm)
         return store_exact(out, a, "same_kind")
 
 
@@ -61,12 +64,12 @@ def _enter_shift(name: str, direction: int) -> None:
         return roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
 
 
-for _name in ("fft", "ifft", "rfft", "irfft"):
-    _enter_one_axis(_name, record)
+for _name, _transform in _TRANSFORMS.items():
+    _enter_one_axis(_name, _transform)
     _enter_several_axes(_name, "2", (-2, -1))
     _enter_several_axes(_name, "n", None)
-_enter_one_axis("hfft", _hermitian)
-_enter_one_axis("ihfft", _hermitian)
+_enter_one_axis("hfft", partial(_hermitian, "hfft"))
+_enter_one_axis("ihfft", partial(_hermitian, "ihfft"))
 _enter_shift("fftshift", 1)
 _enter_shift("ifftshift", -1)
 
@@ -79,10 +82,10 @@ def _points(n: Any) -> int:
 
 @implements("numpy.fft.fftfreq", creates=True)
 def fftfreq(n: int, d: Any = 1.0) -> Any:
-    index = record("arange", _points(n))
+    index = record.arange(_points(n))
     return np.where(index < (n + 1) // 2, index, index - n) * (1.0 / (n * d))
 
 
 @implements("numpy.fft.rfftfreq", creates=True)
 def rfftfreq(n: int, d: Any = 1.0) -> Any:
-    return record("arange", _points(n) // 2 + 1) * (1.0 / (n * d))
+    return record.arange(_points(n) // 2 + 1) * (1.0 / (n * d))

@@ -1,6 +1,5 @@
 """Functions that index by arrays of integers, or choose by conditions."""
 
-import functools
 import math
 import operator
 from typing import Any
@@ -34,7 +33,7 @@ def take(
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
     if 0 in a.shape[:axis]:  # NumPy then reads no index, so none is out of range.
         shape = (*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
-        return store_exact(out, record("full", a.dtype, shape, 0))
+        return store_exact(out, record.full(a.dtype, shape, 0))
     taken = a[(*[slice(None)] * axis, as_array(indices))]
     # Unlike a subscript, `take` always gives C order.
     return store_exact(out, taken.copy() if taken.ndim else taken)
@@ -47,7 +46,7 @@ def _along_axis(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
     if indices.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     key = [
-        record("arange", length).reshape(length, *[1] * (arr.ndim - 1 - i))
+        record.arange(length).reshape(length, *[1] * (arr.ndim - 1 - i))
         for i, length in enumerate(arr.shape)
     ]
     key[normalize_axis_index(axis, arr.ndim)] = indices
@@ -117,7 +116,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]
     lengths = [operator.index(length) for length in (shape if np.iterable(shape) else [shape])]
     size = math.prod(lengths)
     message = f"an index is out of bounds for array with size {size}"
-    record("check", (flat < 0) | (flat >= size), message)
+    record.check((flat < 0) | (flat >= size), message)
     return tuple(
         flat // math.prod(lengths[axis + 1 :] if order == "C" else lengths[:axis]) % length
         for axis, length in enumerate(lengths)
@@ -141,7 +140,7 @@ def where(condition: Any, *choices: Any) -> Any:
         return nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    return record("select", condition, *choices)
+    return record.select(condition, *choices)
 
 
 @implements("numpy.fill_diagonal")
@@ -153,7 +152,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if wrap and a.shape[0] > a.shape[1]:
         raise unsupported("np.fill_diagonal with wrap=True")
     while a.ndim > 1:
-        a = record("diagonal_mut", a, 0, -2, -1)
+        a = record.diagonal_mut(a, 0, -2, -1)
     values = as_array(val).ravel()
     if values.size > 0:
         a[...] = val if as_array(val).ndim == 0 else resize(values, a.size)
@@ -165,6 +164,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         raise ValueError("select needs as many choices as conditions, and at least one")
     if any(as_array(condition).dtype != bool for condition in condlist):
         raise TypeError("invalid entry in condlist: should be boolean ndarray")
-    last = record("astype", default, record("result_type", [*choicelist, default]))
-    cases = reversed(list(zip(condlist, choicelist, strict=True)))
-    return functools.reduce(lambda rest, case: record("select", *case, rest), cases, last).copy()
+    chosen = record.astype(default, record.result_type([*choicelist, default]))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        chosen = record.select(condition, choice, chosen)
+    return chosen.copy()

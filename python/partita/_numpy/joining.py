@@ -30,7 +30,7 @@ def concatenate(
         parts = [part.ravel() for part in parts]
     if dtype is not None:
         parts = [part.astype(dtype, casting=casting) for part in parts]
-    return store_exact(out, record("concatenate", parts, 0 if axis is None else axis), casting)
+    return store_exact(out, record.concatenate(parts, 0 if axis is None else axis), casting)
 
 
 def _as_column(value: Any) -> Any:
@@ -58,7 +58,7 @@ _enter_at_least("atleast_3d", _as_volume)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     arrays = [as_array(a) for a in args]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    return tuple(a if a.shape == shape else record("broadcast_to", a, shape) for a in arrays)
+    return tuple(a if a.shape == shape else record.broadcast_to(a, shape) for a in arrays)
 
 
 @implements("numpy.stack")
@@ -67,7 +67,7 @@ def stack(
 ) -> Any:
     if dtype is not None:
         arrays = [as_array(a).astype(dtype, casting=casting) for a in arrays]
-    return store_exact(out, record("stack", arrays, axis), casting)
+    return store_exact(out, record.stack(arrays, axis), casting)
 
 
 @implements("numpy.vstack")
@@ -117,8 +117,8 @@ def _enter_joiner(name: str, widen: Callable[[Any], Any], axis: int) -> None:
         if any(isinstance(entry, str) for entry in entries):
             raise unsupported(f"a string in np.{name}")
         parts = [np.r_[current().concrete(e)] if isinstance(e, slice) else e for e in entries]
-        dtype = record("result_type", parts)
-        return concatenate([widen(record("astype", part, dtype)) for part in parts], axis)
+        dtype = record.result_type(parts)
+        return concatenate([widen(record.astype(part, dtype)) for part in parts], axis)
 
 
 _enter_joiner("r_", lambda a: with_leading_axes(a, 1), 0)
@@ -138,10 +138,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     axis = normalize_axis_index(axis or 0, a.ndim)
     if not -a.shape[axis] <= obj <= a.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {a.shape[axis]}")
-    added = record("moveaxis", with_leading_axes(values, a.ndim).astype(a.dtype), 0, axis)
-    added = record(
-        "broadcast_to", added, (*a.shape[:axis], added.shape[axis], *a.shape[axis + 1 :])
-    )
+    added = record.moveaxis(with_leading_axes(values, a.ndim).astype(a.dtype), 0, axis)
+    added = record.broadcast_to(added, (*a.shape[:axis], added.shape[axis], *a.shape[axis + 1 :]))
     before, after = along(a, axis, slice(obj)), along(a, axis, slice(obj, None))
     return concatenate((before, added, after), axis).copy(c_or_fortran(a))
 
@@ -181,4 +179,4 @@ _enter_split("dsplit", 2, 3)
 
 @implements("numpy.unstack")
 def unstack(x: Any, /, *, axis: int = 0) -> Sequence[Any]:
-    return tuple(record("moveaxis", x, axis, 0))
+    return tuple(record.moveaxis(x, axis, 0))

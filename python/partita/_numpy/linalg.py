@@ -16,52 +16,52 @@ from partita._tracing.refusals import unsupported
 
 @implements("numpy.linalg.solve")
 def solve(a: Any, b: Any) -> Any:
-    return record("solve", a, b)
+    return record.solve(a, b)
 
 
 @implements("numpy.linalg.cholesky")
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     if upper:
-        return record("cholesky", record("swapaxes", a, -1, -2)).mT.copy()
-    return record("cholesky", a)
+        return record.cholesky(record.swapaxes(a, -1, -2)).mT.copy()
+    return record.cholesky(a)
 
 
 @implements("numpy.linalg.inv")
 def inv(a: Any) -> Any:
-    return record("inv", a)
+    return record.inv(a)
 
 
 @implements("numpy.linalg.det")
 def det(a: Any) -> Any:
-    return record("det", a)
+    return record.det(a)
 
 
 @implements("numpy.linalg.slogdet")
 def slogdet(a: Any) -> Any:
-    return SlogdetResult(*record("slogdet", a))
+    return SlogdetResult._make(record.slogdet(a))
 
 
 @implements("numpy.linalg.matrix_power")
 def matrix_power(a: Any, n: int) -> Any:
-    return record("matrix_power", a, n)
+    return record.matrix_power(a, n)
 
 
 @implements("numpy.linalg.qr")
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}")
-    q, r = record("qr", a, mode == "complete")
-    return r if mode == "r" else QRResult(q, r)
+    q, r = record.qr(a, mode == "complete")
+    return r if mode == "r" else QRResult._make((q, r))
 
 
 @implements("numpy.linalg.eigh")
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return EighResult(*record("eigh", a, UPLO))
+    return EighResult._make(record.eigh(a, UPLO))
 
 
 @implements("numpy.linalg.eigvalsh")
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return record("eigvalsh", a, UPLO)
+    return record.eigvalsh(a, UPLO)
 
 
 def _general(a: Any, hermitian: bool) -> Any:
@@ -78,12 +78,12 @@ def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     a = _general(a, hermitian)
-    return SVDResult(*record("svd", a, full_matrices)) if compute_uv else svdvals(a)
+    return SVDResult._make(record.svd(a, full_matrices)) if compute_uv else svdvals(a)
 
 
 @implements("numpy.linalg.svdvals")
 def svdvals(x: Any, /) -> Any:
-    return record("svdvals", x)
+    return record.svdvals(x)
 
 
 def _rounding_cutoff(a: Any, dtype: Any) -> Any:
@@ -95,13 +95,13 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-1
     a = _general(a, hermitian)
     if rcond is None:
         rcond = _rounding_cutoff(a, np.result_type(a.dtype, 1.0)) if rtol is None else rtol
-    return record("pinv", a, rcond)
+    return record.pinv(a, rcond)
 
 
 @implements("numpy.linalg.lstsq")
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     cutoff = as_array(_rounding_cutoff(a, float) if rcond is None else rcond)
-    return record("lstsq", a, b, np.where(cutoff < 0, np.finfo(float).eps / 2, cutoff))
+    return record.lstsq(a, b, np.where(cutoff < 0, np.finfo(float).eps / 2, cutoff))
 
 
 @implements("numpy.linalg.matrix_rank")
@@ -109,7 +109,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     if as_array(A).ndim < 2:
-        return record("item", as_array(A).any().astype(int), True)
+        return record.item(as_array(A).any().astype(int), True)
     s = svdvals(_general(A, hermitian))
     if tol is not None:
         return (s > as_array(tol)[..., None]).sum(-1)
@@ -119,7 +119,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 
 @implements("numpy.linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    return record("norm", x, ord, (axis, keepdims))
+    return record.norm(x, ord, (axis, keepdims))
 
 
 @implements("numpy.linalg.matrix_norm")
@@ -137,4 +137,4 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return store_exact(out, record("trace", a, offset, (axis1, axis2), dtype))
+    return store_exact(out, record.trace(a, offset, (axis1, axis2), dtype))

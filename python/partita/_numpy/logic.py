@@ -52,7 +52,7 @@ _enter_infinity("isneginf", -np.inf)
 
 @implements("numpy.isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    a, b = (record("astype", x, record("result_type", (a, b, 1.0))) for x in (a, b))
+    a, b = (record.astype(x, record.result_type((a, b, 1.0))) for x in (a, b))
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 

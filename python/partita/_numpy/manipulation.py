@@ -33,8 +33,8 @@ def size(a: Any, axis: int | None = None) -> int:
 @implements("numpy.reshape")
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
     a = as_array(a)
-    result = record("reshape", record("copy", a, order or "C") if copy else a, shape, order or "C")
-    if copy is False and a.size and record("allocation", result) != record("allocation", a):
+    result = record.reshape(record.copy(a, order or "C") if copy else a, shape, order or "C")
+    if copy is False and a.size and record.allocation(result) != record.allocation(a):
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return result
 
@@ -46,7 +46,7 @@ def reshape_method(a: Any, *shape: Any, order: str = "C", copy: bool | None = No
 
 @implements("numpy.ravel", method=True)
 def ravel(a: Any, order: str = "C") -> Any:
-    return record("ravel", a, order)
+    return record.ravel(a, order)
 
 
 @implements(method="flatten")
@@ -63,7 +63,7 @@ def view(a: Any, dtype: Any = None) -> Any:
 
 @implements("numpy.transpose", "numpy.permute_dims")
 def transpose(a: Any, axes: Any = None) -> Any:
-    return record("transpose", a, axes)
+    return record.transpose(a, axes)
 
 
 @implements(method="transpose")
@@ -78,48 +78,48 @@ def matrix_transpose(x: Any, /) -> Any:
 
 @implements("numpy.swapaxes", method=True)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
-    return record("swapaxes", a, axis1, axis2)
+    return record.swapaxes(a, axis1, axis2)
 
 
 @implements("numpy.moveaxis")
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    return record("moveaxis", a, source, destination)
+    return record.moveaxis(a, source, destination)
 
 
 @implements("numpy.expand_dims")
 def expand_dims(a: Any, axis: Any) -> Any:
-    return record("expand_dims", a, axis)
+    return record.expand_dims(a, axis)
 
 
 @implements("numpy.squeeze", method=True)
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return record("squeeze", a, axis)
+    return record.squeeze(a, axis)
 
 
 @implements("numpy.broadcast_to", creates=True)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
-    return record("broadcast_to", array, shape)
+    return record.broadcast_to(array, shape)
 
 
 @implements("numpy.flip")
 def flip(m: Any, axis: Any = None) -> Any:
-    return record("flip", m, axis)
+    return record.flip(m, axis)
 
 
 @implements("numpy.diagonal", method=True)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    return record("diagonal", a, offset, axis1, axis2)
+    return record.diagonal(a, offset, axis1, axis2)
 
 
 @implements("numpy.diag")
 def diag(v: Any, k: int = 0) -> Any:
-    return record("diag", v, k)
+    return record.diag(v, k)
 
 
 def _enter_flip(name: str, axis: int) -> None:
     @implements(f"numpy.{name}")
     def flip(m: Any) -> Any:
-        return record("flip", m, axis)
+        return record.flip(m, axis)
 
 
 _enter_flip("flipud", 0)
@@ -129,7 +129,7 @@ _enter_flip("fliplr", 1)
 @implements("numpy.rot90")
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     first, second = normalize_axis_tuple(axes, as_array(m).ndim)
-    flipped = record("flip", m, [(), (second,), (first, second), (first,)][k % 4])
+    flipped = record.flip(m, [(), (second,), (first, second), (first,)][k % 4])
     return flipped.swapaxes(first, second) if k % 2 else flipped
 
 
@@ -144,18 +144,18 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if moves.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     for places, moved in moves:
-        a = record("roll", a, int(places), moved)
+        a = record.roll(a, int(places), moved)
     return a if moves.size else a.copy("K")
 
 
 @implements("numpy.tile")
 def tile(A: Any, reps: Any) -> Any:
-    return record("tile", A, reps)
+    return record.tile(A, reps)
 
 
 @implements("numpy.resize")
 def resize(a: Any, new_shape: Any) -> Any:
-    flat, result = as_array(a).ravel(), record("full", as_array(a).dtype, new_shape, 0)
+    flat, result = as_array(a).ravel(), record.full(as_array(a).dtype, new_shape, 0)
     if flat.size == 0:
         return result
     return tile(flat, -(-result.size // flat.size))[: result.size].reshape(result.shape)
@@ -186,7 +186,7 @@ def _at_fixed_positions(a: Any, axis: int, positions: Any) -> Any:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     (a, axis), counts = array_and_axis(a, axis), np.asarray(_fixed(repeats, "np.repeat"))
     if counts.size == 1 and counts.ndim <= 1 and counts.dtype.kind in "iu":
-        return record("repeat", a, counts.item(), axis)
+        return record.repeat(a, counts.item(), axis)
     return _at_fixed_positions(a, axis, np.repeat(np.arange(a.shape[axis]), counts)).copy()
 
 

@@ -36,7 +36,7 @@ def clip(
         limits = np.iinfo(result.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
-    result = result.astype(record("result_type", [x for x in (result, low, high) if x is not None]))
+    result = result.astype(record.result_type([x for x in (result, low, high) if x is not None]))
     if low is not None:
         result = np.maximum(result, low)
     if high is not None:
@@ -49,7 +49,7 @@ def round_(a: Any, decimals: int = 0, out: Any = None) -> Any:
     a = as_array(a)
     if a.dtype.kind == "c":
         parts = [round_(part, decimals) for part in (a.real, a.imag)]
-        return store(out, record("ufunc", "complex", parts, None))
+        return store(out, record.ufunc("complex", parts, None))
     if a.dtype.kind in "iu" and decimals >= 0:
         return store(out, +a)
     scale = 10.0 ** abs(decimals)
@@ -122,7 +122,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         raise ValueError("'edge_order' greater than 2 not supported")
     results = []
     for moved, spacing in zip(axes, spacings, strict=True):
-        lines = record("moveaxis", f, moved, -1)
+        lines = record.moveaxis(f, moved, -1)
         if lines.shape[-1] <= edge_order:
             raise ValueError(f"a gradient needs at least {edge_order + 1} elements along its axis")
         if np.ndim(spacing) == 0:
@@ -131,7 +131,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
             slopes = _uneven_slopes(lines, as_array(spacing), edge_order)
         else:
             raise ValueError("distances must be scalars, or match the length of their dimension")
-        parts = [record("moveaxis", slope.astype(f.dtype), -1, moved) for slope in slopes]
+        parts = [record.moveaxis(slope.astype(f.dtype), -1, moved) for slope in slopes]
         results.append(concatenate(parts, moved))
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -140,7 +140,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = as_array(y)
     if x is not None and (x := as_array(x)).ndim == 1:
-        dx = record("moveaxis", with_leading_axes(np.diff(x), y.ndim), -1, axis)
+        dx = record.moveaxis(with_leading_axes(np.diff(x), y.ndim), -1, axis)
     elif x is not None:
         dx = np.diff(x, axis=axis)
     return (dx * (along(y, axis, slice(1, None)) + along(y, axis, slice(-1))) / 2.0).sum(axis)
@@ -152,7 +152,7 @@ def _sliding_sums(a: Any, taps: Any) -> Any:
     if len(taps) <= _MOST_UNROLLED_TAPS:
         return functools.reduce(np.add, (a[k : k + count] * taps[k] for k in range(len(taps))))
     if count <= _MOST_UNROLLED_TAPS:
-        return record("stack", [a[i : i + len(taps)] @ taps for i in range(count)], 0)
+        return record.stack([a[i : i + len(taps)] @ taps for i in range(count)], 0)
     halves = (slice(len(taps) // 2), slice(len(taps) // 2, len(taps)))
     first, second = (_sliding_sums(a[h.start : h.stop + count - 1], taps[h]) for h in halves)
     return first + second
@@ -162,7 +162,7 @@ def _edge_sums(a: Any, taps: Any, count: int) -> Any:
     """The first `count` sums in which the taps overhang the start of `a`, shortest first."""
     if count == 0:
         return a[:0]
-    return record("stack", [a[:n] @ taps[-n:] for n in range(len(taps) - count, len(taps))], 0)
+    return record.stack([a[:n] @ taps[-n:] for n in range(len(taps) - count, len(taps))], 0)
 
 
 def _correlation(a: Any, taps: Any, mode: str) -> Any:
@@ -230,8 +230,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         parts = [as_array(part) for part in (prepend, a, append) if part is not None]
         slab = list(along(a, axis, slice(0)).shape)
         slab[axis] = 1
-        a = concatenate([p if p.ndim else record("broadcast_to", p, slab) for p in parts], axis)
-    return record("diff", a, n, axis)
+        a = concatenate([p if p.ndim else record.broadcast_to(p, slab) for p in parts], axis)
+    return record.diff(a, n, axis)
 
 
 @implements("numpy.interp")
@@ -259,7 +259,7 @@ def nan_to_num(
     x = result = as_array(x)
     if x.dtype.kind == "c":
         parts = [nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)]
-        result = record("ufunc", "complex", parts, None)
+        result = record.ufunc("complex", parts, None)
     elif x.dtype.kind == "f":
         most = np.finfo(x.dtype).max
         result = np.where(x == np.inf, most if posinf is None else posinf, without_nan(x, nan))

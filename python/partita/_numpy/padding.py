@@ -47,5 +47,5 @@ def pad(
     else:
         fills = [mode] * a.ndim
     for axis, pair in enumerate(_pairs(widths, a.ndim)):
-        a = record("pad", a, axis, pair, fills[axis])
+        a = record.pad(a, axis, pair, fills[axis])
     return a

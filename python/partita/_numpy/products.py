@@ -18,12 +18,12 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
     if dtype is not None:
         x1, x2 = (as_array(x).astype(dtype, casting="same_kind") for x in (x1, x2))
-    return store_exact(out, record("matmul", x1, x2), "same_kind")
+    return store_exact(out, record.matmul(x1, x2), "same_kind")
 
 
 @implements("numpy.dot", method=True)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
-    product = record("dot", a, b)
+    product = record.dot(a, b)
     if out is not None and out.dtype != product.dtype:
         raise ValueError(f"output array must have the product's dtype, {product.dtype}")
     return store_exact(out, product)
@@ -31,41 +31,41 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements("numpy.inner")
 def inner(a: Any, b: Any, /) -> Any:
-    return record("inner", a, b)
+    return record.inner(a, b)
 
 
 @implements("numpy.vdot")
 def vdot(a: Any, b: Any, /) -> Any:
-    return record("dot", as_array(a).ravel().conj(), as_array(b).ravel())
+    return record.dot(as_array(a).ravel().conj(), as_array(b).ravel())
 
 
 @implements("numpy.vecdot", "numpy.linalg.vecdot")
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    a, b = (record("moveaxis", x, axis, -1) for x in (x1, x2))
+    a, b = (record.moveaxis(x, axis, -1) for x in (x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
-    return record("einsum", "...i,...i", (a.conj(), b))
+    return record.einsum("...i,...i", (a.conj(), b))
 
 
 @implements("numpy.matvec")
 def matvec(x1: Any, x2: Any, /) -> Any:
-    return record("matmul", x1, as_array(x2)[..., :, None]).squeeze(-1)
+    return record.matmul(x1, as_array(x2)[..., :, None]).squeeze(-1)
 
 
 @implements("numpy.vecmat")
 def vecmat(x1: Any, x2: Any, /) -> Any:
-    return record("matmul", as_array(x1).conj()[..., None, :], x2).squeeze(-2)
+    return record.matmul(as_array(x1).conj()[..., None, :], x2).squeeze(-2)
 
 
 @implements("numpy.outer")
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    return store_exact(out, record("outer", a, b), "same_kind")
+    return store_exact(out, record.outer(a, b), "same_kind")
 
 
 @implements("numpy.tensordot", "numpy.linalg.tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     pairs = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    return record("tensordot", a, b, *pairs)
+    return record.tensordot(a, b, *pairs)
 
 
 def _letters(sublist: Any) -> str:
@@ -91,10 +91,10 @@ def einsum(
         subscripts, arrays = ",".join(map(_letters, sublists)), operands[: 2 * len(sublists) : 2]
         subscripts += f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
     if dtype is None and out is not None:
-        dtype = record("result_type", [as_array(a) for a in (*arrays, out)])
+        dtype = record.result_type([as_array(a) for a in (*arrays, out)])
     if dtype is not None:
         arrays = tuple(as_array(a).astype(dtype, casting=casting, copy=False) for a in arrays)
-    result = record("einsum", subscripts, arrays)
+    result = record.einsum(subscripts, arrays)
     return store_exact(out, result if order == "K" else result.copy(order), casting)
 
 
@@ -126,13 +126,13 @@ def cross(
 ) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = record("moveaxis", a, axisa, 0), record("moveaxis", b, axisb, 0)
+    a, b = record.moveaxis(a, axisa, 0), record.moveaxis(b, axisb, 0)
     if len(a) == len(b) == 2:
         return as_array(a[0] * b[1] - a[1] * b[0])
     if not {len(a), len(b)} <= {2, 3}:
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     u, v = ([x[i, ...] if i < len(x) else 0 for i in range(3)] for x in (a, b))
-    return record("stack", [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+    return record.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 
 @implements("numpy.linalg.cross")

@@ -36,7 +36,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     if dtype.kind not in "iuf":
         raise unsupported(f"arange of {dtype}")
     start, stop, step = (np.asarray(bound).item() for bound in (start, stop, step))
-    index = record("arange", max(0, math.ceil((stop - start) / step)))
+    index = record.arange(max(0, math.ceil((stop - start) / step)))
     # As in NumPy, the step is the difference of the first two elements once they are rounded.
     first, second = (np.asarray(x).astype(dtype) for x in (start, start + step))
     index = index.astype(dtype, copy=False)
@@ -58,15 +58,15 @@ def linspace(
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    working = record("result_type", (start, stop, 1.0))
-    start, stop = (record("astype", bound, working) for bound in (start, stop))
+    working = record.result_type((start, stop, 1.0))
+    start, stop = (record.astype(bound, working) for bound in (start, stop))
     intervals = num - 1 if endpoint else num
     step = (stop - start) / max(intervals, 1)
-    counts = record("arange", num).astype(working).reshape(num, *[1] * step.ndim)
+    counts = record.arange(num).astype(working).reshape(num, *[1] * step.ndim)
     values = _multiples(counts, step) + start
     if endpoint and num > 1:
         values[-1, ...] = stop
-    values = record("moveaxis", values, 0, axis)
+    values = record.moveaxis(values, 0, axis)
     if dtype is not None:
         values = (np.floor(values) if np.dtype(dtype).kind in "iu" else values).astype(dtype)
     return (values, step if intervals > 0 else math.nan) if retstep else values
@@ -100,11 +100,11 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 
 @implements("numpy.indices", creates=True)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    lines = [record("arange", length).astype(dtype) for length in dimensions]
+    lines = [record.arange(length).astype(dtype) for length in dimensions]
     grids = meshgrid(*lines, sparse=sparse, indexing="ij")
     if sparse:
         return grids
-    return record("stack", grids, 0) if grids else record("full", dtype, 0, 0)
+    return record.stack(grids, 0) if grids else record.full(dtype, 0, 0)
 
 
 @implements("numpy.fromfunction", creates=True)

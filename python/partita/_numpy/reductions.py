@@ -26,7 +26,7 @@ def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
 
     @implements(f"numpy.{running}", method=True)
     def scan(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
-        return store_exact(out, record("accumulate", total, a, axis, dtype))
+        return store_exact(out, record.accumulate(total, a, axis, dtype))
 
 
 def extreme_by(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -45,14 +45,14 @@ def extreme_by(ufunc: np.ufunc) -> Callable[..., Any]:
     return extreme
 
 
-def _enter_extremes(name: str, ufunc: np.ufunc) -> None:
+def _enter_extremes(name: str, ufunc: np.ufunc, find: Callable[..., Any]) -> None:
     implements(f"numpy.{name}", f"numpy.a{name}", method=True)(extreme_by(ufunc))
 
     @implements(f"numpy.arg{name}", method=True)
     def position(
         a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False
     ) -> Any:
-        return store_exact(out, record(f"arg{name}", a, (axis, keepdims)))
+        return store_exact(out, find(a, (axis, keepdims)))
 
 
 def _enter_truth(name: str, ufunc: np.ufunc) -> None:
@@ -65,15 +65,15 @@ def _enter_truth(name: str, ufunc: np.ufunc) -> None:
 
 _enter_folds("sum", "cumsum", np.add)
 _enter_folds("prod", "cumprod", np.multiply)
-_enter_extremes("min", np.minimum)
-_enter_extremes("max", np.maximum)
+_enter_extremes("min", np.minimum, record.argmin)
+_enter_extremes("max", np.maximum, record.argmax)
 _enter_truth("any", np.logical_or)
 _enter_truth("all", np.logical_and)
 
 
 @implements("numpy.count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return record("reduce", "sum", record("astype", a, bool), (axis, keepdims), None)
+    return record.reduce("sum", record.astype(a, bool), (axis, keepdims), None)
 
 
 def _averaged(a: Any, dtype: Any) -> Any:
@@ -82,7 +82,7 @@ def _averaged(a: Any, dtype: Any) -> Any:
 
 
 def _count(a: Any, where: Any, axis: Any, keepdims: bool) -> Any:
-    return count_nonzero(record("broadcast_to", where, a.shape), axis, keepdims=keepdims)
+    return count_nonzero(record.broadcast_to(where, a.shape), axis, keepdims=keepdims)
 
 
 @implements("numpy.mean", method=True)
@@ -97,10 +97,10 @@ def mean(
 ) -> Any:
     a = _averaged(a, dtype)
     if where is True:
-        result = record("mean", a, (axis, keepdims))
+        result = record.mean(a, (axis, keepdims))
     else:
         result = a.sum(axis, keepdims=keepdims, where=where) / _count(a, where, axis, keepdims)
-    return store_exact(out, record("astype", result, a.dtype))
+    return store_exact(out, record.astype(result, a.dtype))
 
 
 @implements("numpy.var", method=True)
@@ -117,7 +117,7 @@ def var(
 ) -> Any:
     a, ddof = _averaged(a, dtype), ddof if correction is None else correction
     if where is True:
-        return store_exact(out, record("var", a, (axis, keepdims), ddof))
+        return store_exact(out, record.var(a, (axis, keepdims), ddof))
     squares = abs(a - mean(a, axis, keepdims=True, where=where)) ** 2
     freedom = np.maximum(_count(a, where, axis, keepdims) - ddof, 0)
     total = squares.sum(axis, keepdims=keepdims, where=where)
@@ -165,7 +165,7 @@ def _enter_extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
 
     @implements(f"numpy.nanarg{name}")
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
-        record("check", np.isnan(as_array(a)).all(axis), "All-NaN slice encountered")
+        record.check(np.isnan(as_array(a)).all(axis), "All-NaN slice encountered")
         return getattr(without_nan(a, worst), f"arg{name}")(axis, out, keepdims=keepdims)
 
 

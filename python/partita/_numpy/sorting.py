@@ -12,29 +12,29 @@ from partita._numpy.manipulation import array_and_axis
 
 @implements("numpy.sort")
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return record("sort", a, axis) if axis is not None else record("sort", *array_and_axis(a, axis))
+    return record.sort(a, axis) if axis is not None else record.sort(*array_and_axis(a, axis))
 
 
 @implements(method="sort")
 def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = record("sort", a, axis)
+    a[...] = record.sort(a, axis)
 
 
 @implements("numpy.argsort", method=True)
 def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return record("argsort", *array_and_axis(a, axis))
+    return record.argsort(*array_and_axis(a, axis))
 
 
 @implements("numpy.searchsorted", method=True)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     ascending = a if sorter is None else as_array(a).take(sorter)
-    return record("searchsorted", ascending, v, side).copy()
+    return record.searchsorted(ascending, v, side).copy()
 
 
 @implements("numpy.digitize")
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins, side = as_array(bins), "left" if right else "right"
     falls, rises = (bins[1:] < bins[:-1]).any(), (bins[1:] > bins[:-1]).any()
-    record("check", falls & rises, "bins must be monotonically increasing or decreasing")
+    record.check(falls & rises, "bins must be monotonically increasing or decreasing")
     found = searchsorted(np.where(falls, bins[::-1], bins), x, side)
     return np.where(falls, len(bins) - found, found)[()]

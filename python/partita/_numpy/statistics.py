@@ -29,14 +29,14 @@ def average(
     a = as_array(a)
     if weights is None:
         result = a.mean(axis, keepdims=keepdims)
-        total = record("astype", a.size / result.size, result.dtype)
+        total = record.astype(a.size / result.size, result.dtype)
     else:
         dtype = np.result_type(a.dtype if a.dtype.kind in "fc" else float, as_array(weights).dtype)
         weights = _spread(as_array(weights).astype(dtype), a, axis)
         total = weights.sum(axis, keepdims=keepdims)
-        record("check_division", total == 0, "Weights sum to zero, can't be normalized")
+        record.check_division(total == 0, "Weights sum to zero, can't be normalized")
         result = (a * weights).sum(axis, keepdims=keepdims) / total
-    return (result, record("full_like", result, total, result.dtype)[()]) if returned else result
+    return (result, record.full_like(result, total, result.dtype)[()]) if returned else result
 
 
 def _spread(weights: Any, a: Any, axis: Any) -> Any:
@@ -50,7 +50,7 @@ def _spread(weights: Any, a: Any, axis: Any) -> Any:
         raise ValueError(
             "Shape of weights must be consistent with shape of a along specified axis."
         )
-    return record("moveaxis", with_leading_axes(weights, a.ndim), range(-len(axes), 0), axes)
+    return record.moveaxis(with_leading_axes(weights, a.ndim), range(-len(axes), 0), axes)
 
 
 def _unless_nan(result: Any, ascending: Any) -> Any:
@@ -63,7 +63,7 @@ def median(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Any:
     lines, shape = flattened_over(as_array(a), axis, keepdims)
-    ascending, count = record("sort", lines, -1), lines.shape[-1]
+    ascending, count = record.sort(lines, -1), lines.shape[-1]
     middle = ascending[..., (count - 1) // 2 : count // 2 + 1].mean(-1)
     return store_exact(
         out, (_unless_nan(middle, ascending) if count else middle).reshape(shape)[()]
@@ -97,9 +97,9 @@ def _enter_quantile(name: str, whole: int) -> None:
         # NumPy checks q, and gives the result's dtype, on one element.
         dtype = getattr(np, name)(np.ones(1, a.dtype), q).dtype
         lines, shape = flattened_over(a, axis, keepdims)
-        ascending, fractions = record("sort", lines, -1), np.true_divide(q, whole)
+        ascending, fractions = record.sort(lines, -1), np.true_divide(q, whole)
         results = [_quantile(ascending, float(fraction), dtype) for fraction in fractions.flat]
-        return store_exact(out, record("stack", results, 0).reshape((*np.shape(q), *shape))[()])
+        return store_exact(out, record.stack(results, 0).reshape((*np.shape(q), *shape))[()])
 
 
 _enter_quantile("quantile", 1)
@@ -130,9 +130,7 @@ def cov(
     others = [other[0] if other.shape[:-1] == (1,) else other for other in others]
     dtype = dtype or np.result_type(m, *others, np.float64)
     rows = concatenate([_variables(x, rowvar, dtype) for x in (m, *others)])
-    return record(
-        "cov", rows, int(not bias) if ddof is None else ddof, fweights, aweights
-    ).squeeze()
+    return record.cov(rows, int(not bias) if ddof is None else ddof, fweights, aweights).squeeze()
 
 
 @implements("numpy.corrcoef")
@@ -144,7 +142,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     c = c / deviations[:, None] / deviations
     if c.dtype.kind != "c":
         return c.clip(-1, 1)
-    return record("ufunc", "complex", [c.real.clip(-1, 1), c.imag.clip(-1, 1)], None)
+    return record.ufunc("complex", [c.real.clip(-1, 1), c.imag.clip(-1, 1)], None)
 
 
 @implements("numpy.bincount")
@@ -156,7 +154,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         length = max(length, int(current().concrete(x).max()) + 1)
     elif x.size > 0 and length == 0:
         raise dynamic_shape("np.bincount without a minlength above every value")
-    counts = record("bincount", x, weights, length)
+    counts = record.bincount(x, weights, length)
     return counts if x.size else counts.astype(np.intp)
 
 
@@ -171,12 +169,10 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     a = as_array(a)
     a = a.astype(np.uint8) if a.dtype == bool else a
     low, high = range if range is not None else (a.min(), a.max()) if a.size else (0, 1)
-    dtype = record("result_type", (low, high, a, 1.0))
-    low, high = (
-        record("astype", end, record("result_type", (low, high, 1.0))) for end in (low, high)
-    )
-    record("check", low > high, "max must be larger than min in range parameter.")
-    record("check", ~(np.isfinite(low) & np.isfinite(high)), "the histogram's range is not finite")
+    dtype = record.result_type((low, high, a, 1.0))
+    low, high = (record.astype(end, record.result_type((low, high, 1.0))) for end in (low, high))
+    record.check(low > high, "max must be larger than min in range parameter.")
+    record.check(~(np.isfinite(low) & np.isfinite(high)), "the histogram's range is not finite")
     margin = (low == high).astype(low.dtype) / 2
     return linspace(low - margin, high + margin, bins + 1, dtype=dtype)
 
@@ -186,5 +182,5 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, Any]:
     edges = histogram_bin_edges(a, bins, range)
-    counts = record("histogram", a, edges, weights, np.ndim(bins) == 0)
+    counts = record.histogram(a, edges, weights, np.ndim(bins) == 0)
     return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, edges

@@ -25,5 +25,5 @@ def sliding_window_view(
     if len(lengths) != len(axes):
         raise ValueError(f"window_shape has {len(lengths)} lengths, for {len(axes)} axes")
     for length, along in zip(lengths, axes, strict=True):
-        x = record("sliding_windows", x, length, along)
-    return record("read_only", x)
+        x = record.sliding_windows(x, length, along)
+    return record.read_only(x)

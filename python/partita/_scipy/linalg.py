@@ -15,7 +15,7 @@ def _lapack_operands(check_finite: bool, *values: Any) -> list[Any]:
     if arrays[0].ndim < 2 or arrays[0].shape[-1] != arrays[0].shape[-2]:
         raise ValueError(f"expected a square matrix, not shape {arrays[0].shape}")
     for a in arrays if check_finite else ():
-        record("check", ~np.isfinite(a), "array must not contain infs or NaNs")
+        record.check(~np.isfinite(a), "array must not contain infs or NaNs")
     dtype = np.result_type(*arrays, np.float32)
     return [a.astype(dtype, copy=False) for a in arrays]
 
@@ -35,7 +35,7 @@ def solve_triangular(
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     if trans not in (0, "N"):
         a, lower = (a.conj() if trans in (2, "C") else a).mT, not lower
-    return record("solve_triangular", a, b, "L" if lower else "U", unit_diagonal)
+    return record.solve_triangular(a, b, "L" if lower else "U", unit_diagonal)
 
 
 @implements("scipy.linalg.cholesky")
@@ -58,4 +58,5 @@ def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     factor, lower = c_and_lower
-    return record("cho_solve", *_lapack_operands(check_finite, factor, b), "L" if lower else "U")
+    factor, b = _lapack_operands(check_finite, factor, b)
+    return record.cho_solve(factor, b, "L" if lower else "U")

@@ -14,10 +14,10 @@ def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
     if b is not None:
-        dtype = record("result_type", (a, b, 1.0))
-        a, b = np.broadcast_arrays(*(record("astype", x, dtype) for x in (a, b)))
+        dtype = record.result_type((a, b, 1.0))
+        a, b = np.broadcast_arrays(*(record.astype(x, dtype) for x in (a, b)))
         a = np.where(b == 0, -np.inf, a)
-    a = np.atleast_1d(record("astype", a, record("result_type", (a, 1.0))))
+    a = np.atleast_1d(record.astype(a, record.result_type((a, 1.0))))
     peak = a.real.max(axis, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0.0)
     # The largest terms are counted apart, or adding 1 would round the small ones away.

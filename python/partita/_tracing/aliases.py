@@ -162,12 +162,12 @@ class Aliases:
         self.slots: list[int] = []
         #: The traced integers that the steps read, as the outputs from `first_pick` on.
         self.picks: list[TracedArray] = []
-        callers = {record("address", array)[0]: (slot, array) for slot, array in originals}
+        callers = {record.address(array)[0]: (slot, array) for slot, array in originals}
         computed: dict[int, list[_View]] = defaultdict(list)
         for index, array in outputs.items():
             if array._form != "array" or array.size == 0:
                 continue
-            origin, offset, picks = record("address", array)
+            origin, offset, picks = record.address(array)
             numbered = enumerate(picks, first_pick + len(self.picks))
             picked = tuple((at, length, stride) for at, (_, length, stride) in numbered)
             self.picks += [pick[0] for pick in picks]

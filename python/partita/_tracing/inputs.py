@@ -114,7 +114,7 @@ class Inputs:
             whole = self._add(ArrayInput(name, slot, dtype, captured), value.shape, None)
             if value.resident:
                 self.resident.append(len(self.sources) - 1)
-            return TracedArray(record("read_only", whole) if value.resident else whole)
+            return TracedArray(record.read_only(whole) if value.resident else whole)
         value = plain_array(value)
         axes = distinct = None
         if self._keep_layouts and not value.flags.c_contiguous:
@@ -125,18 +125,16 @@ class Inputs:
         source = ArrayInput(name, slot, dtype, captured, axes, distinct)
         memory = source.view(value)
         traced = self._add(source, memory.shape, memory)
-        traced = record(
-            "transpose", traced, range(value.ndim) if axes is None else np.argsort(axes)
-        )
+        traced = record.transpose(traced, range(value.ndim) if axes is None else np.argsort(axes))
         if distinct is not None:
-            traced = record("broadcast_to", traced, value.shape)
-        return traced if value.flags.writeable else record("read_only", traced)  # type: ignore[no-any-return]
+            traced = record.broadcast_to(traced, value.shape)
+        return traced if value.flags.writeable else record.read_only(traced)
 
     def _add(self, source: ArrayInput, shape: tuple[int, ...], memory: NDArray | None) -> Any:
         self.sources.append(source)
-        whole = record("input", source.dtype, shape)
+        whole = record.input(source.dtype, shape)
         if memory is not None:
-            whole = record("with_strides", whole, memory.strides)
+            whole = record.with_strides(whole, memory.strides)
         placed = _Placed(source, whole, memory)
         if memory is not None and memory.size:
             self._join_overlapping(placed, memory)
@@ -151,7 +149,7 @@ class Inputs:
                 for member in other.group:
                     member.group = group
         if len(group) > 1 or may_overlap_itself(memory):
-            record("share_memory", [(m.whole, m.memory.ctypes.data) for m in group])  # type: ignore[union-attr]
+            record.share_memory([(m.whole, m.memory.ctypes.data) for m in group])  # type: ignore[union-attr]
 
     def number(self, slot: int, name: str) -> TracedArray:
         """Adds the float in `slot`, and gives a scalar that stands for it."""
@@ -160,18 +158,18 @@ class Inputs:
         self._floats += 1
         if self._floats <= _SINGLE_FLOATS:
             self.sources.append(NumberInput(name, dtype, (), [slot]))
-            element = record("input", dtype, ())
+            element = record.input(dtype, ())
         else:
             if dtype not in self._vectors:
                 source = NumberInput("floats", dtype, (_VECTOR_FLOATS,))
                 self.sources.append(source)
-                self._vectors[dtype] = source, record("input", dtype, source.shape)
+                self._vectors[dtype] = source, record.input(dtype, source.shape)
             source, vector = self._vectors[dtype]
             element = vector[len(source.slots)]
             source.slots.append(slot)
             if len(source.slots) == _VECTOR_FLOATS:
                 del self._vectors[dtype]
-        return record("item", element, not isinstance(value, np.generic))  # type: ignore[no-any-return]
+        return record.item(element, not isinstance(value, np.generic))
 
     def can_fix(self, index: int) -> bool:
         """Whether the trace may depend on the values of an input. Those of arguments are data."""
@@ -187,7 +185,8 @@ class Inputs:
         for slot in source.slots:
             self._tape.pin(slot, source.name)
         fetch = source.elements if isinstance(source, ArrayInput) else source.fetch
-        record("fix_input", index, fetch(self._tape.values))
+        values: Any = fetch(self._tape.values)
+        record.fix_input(index, values)
 
     def loaded(self) -> list[int]:
         """The inputs that lie in files."""
@@ -206,8 +205,8 @@ class Inputs:
         """For each input that was written to: the box that holds the writes, and its contents."""
         changes = []
         for placed in self._arrays:
-            if (spans := record("written", placed.whole)) is not None:
-                spans = [(0, length) for length in placed.whole.shape] if whole else spans
+            if (spans := record.written(placed.whole)) is not None:
+                spans = tuple((0, length) for length in placed.whole.shape) if whole else spans
                 box = (*(slice(*span) for span in spans), ...)
                 changes.append((placed.source, box, placed.whole[box]))
                 self._refuse_second_mapping(placed)
@@ -219,7 +218,7 @@ class Inputs:
         Such writes reach the file only when the call ends.
         """
         for placed in self._arrays:
-            if placed.memory is None or record("written", placed.whole) is None:
+            if placed.memory is None or record.written(placed.whole) is None:
                 continue
             tape, name = self._tape, placed.source.name
             if tape.pin(tape.call(writes_reach_file, placed.source.slot, path_slot), name):

@@ -54,7 +54,7 @@ def _watched(rounds: range, loop: OpenLoop) -> Iterator[int]:
     try:
         for item in items:
             # The first round does not count: it reads the globals, and makes the constants.
-            marks.append(record("operations"))
+            marks.append(record.operations())
             if len(marks) == _ALIKE_ROUNDS + 2:
                 lengths = {b - a for a, b in itertools.pairwise(marks[1:])}
                 if len(lengths) == 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import IOBase
 from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
@@ -37,8 +37,8 @@ def repeat(n: Any, body: Body, state: Any) -> Any:
 
 def while_loop(condition: Body, body: Body, state: Any) -> Any:
     def goes_on(state: Any) -> Any:
-        own = map_leaves(lambda x: record("read_only", x), state)
-        return record("astype", current().as_array(condition(own)), bool)
+        own = map_leaves(lambda x: record.read_only(x), state)
+        return record.astype(current().as_array(condition(own)), bool)
 
     return _loop(goes_on, body, state, (condition, body))
 
@@ -49,9 +49,9 @@ def _loop(control: Body, body: Body, state: Any, functions: tuple[Body, ...]) ->
             raise TypeError(f"a loop needs a function of its state, not {function!r}")
     state = _first(state)
     before, saves = list(_bindings(functions)), len(current().files.saves)
-    inside = record("enter_loop", control(state), list(leaves(state)))
+    inside = record.enter_loop(control(state), list(leaves(state)))
     found = list(_matched(state, body(_filled(state, inside)), "the state"))
-    last = record("leave_loop", control(_filled(state, found)), found)
+    last = record.leave_loop(control(_filled(state, found)), found)
     if len(current().files.saves) != saves:
         raise refusal(
             errors.UnsupportedOperationError,
@@ -76,10 +76,10 @@ def _first(state: Any) -> Any:
     if state is None:
         raise TypeError("a loop's state holds arrays and numbers, not None")
     array = current().lift(state)
-    return array if array._form == "array" else record("item", array, False)
+    return array if array._form == "array" else record.item(array, False)
 
 
-def _filled(structure: Any, arrays: list[Any]) -> Any:
+def _filled(structure: Any, arrays: Iterable[Any]) -> Any:
     items = iter(arrays)
     return map_leaves(lambda _: next(items), structure)
 
@@ -104,7 +104,7 @@ def _matched(expected: Any, found: Any, place: str) -> Iterator[Any]:
     array = current().lift(found)
     is_weak = array._form == "weak" or type(found) in (bool, int, float, complex)
     if is_weak and np.result_type(expected.dtype, array.dtype.type(0).item()) == expected.dtype:
-        array = record("full", expected.dtype, (), found)[()]
+        array = record.full(expected.dtype, (), found)[()]
     if (array.shape, array.dtype) != (expected.shape, expected.dtype):
         raise TypeError(
             f"a loop's state keeps its dtypes and shapes: {place} is {expected.dtype} with shape "

@@ -98,7 +98,7 @@ class Op(metaclass=Made):
         call = len(session.host_functions), self._name, specs, nanoseconds, self._ranks
         function = session.capture.original(self._function)
         session.host_functions.append(_task(function, self._name, marked, result))
-        outputs = iter(record("host", call, operands))
+        outputs = iter(record.host(call, operands))
 
         def output(leaf: Spec | None) -> Any:
             return None if leaf is None else next(outputs) if leaf.shape else next(outputs)[()]

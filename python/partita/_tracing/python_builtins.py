@@ -23,8 +23,8 @@ def _conversion(kind: type) -> Callable[..., Any]:
         if len(args) == 1 and isinstance(args[0], TracedArray):
             return to_python(kind, args[0])
         if kind is complex and any(isinstance(x, TracedArray) for x in args):
-            parts = [record("astype", part, float) for part in args]
-            return record("item", record("ufunc", "complex", parts, None), True)
+            parts = [record.astype(part, float) for part in args]
+            return record.item(record.ufunc("complex", parts, None), True)
         return kind(*args, **kwargs)
 
     return convert
@@ -58,14 +58,14 @@ def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
 def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
-        return record("item", record("select", beats(other, best), other, best), weak)
+        return record.item(record.select(beats(other, best), other, best), weak)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
             return pick(*args, **kwargs)
         items = list(args[0]) if len(args) == 1 else args
         scalars = [x for x in items if isinstance(x, TracedArray) and x.ndim == 0]
-        if not all(record("is_constant", x) for x in scalars):
+        if not all(record.is_constant(x) for x in scalars):
             return functools.reduce(better, items)
         if any(isinstance(x, TracedNumber) for x in items) and all(map(is_host_number, items)):
             return on_host(lambda *numbers: pick(numbers), *items)

@@ -44,11 +44,11 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return on_host(function, *args)
         scalars = [x for x in args if isinstance(x, TracedArray)]
         arity = 2 if name in ("arctan2", "power", "hypot", "copysign", "fmod") else 1
-        traceable = name is not None and len(args) == arity and all(x.ndim == 0 for x in scalars)
-        if not traceable or all(record("is_constant", x) for x in scalars):
+        traceable = len(args) == arity and all(x.ndim == 0 for x in scalars)
+        if name is None or not traceable or all(record.is_constant(x) for x in scalars):
             return function(*args)
-        operands = [record("astype", x, float) for x in args]
-        result = record("ufunc", name, operands, None)
+        operands = [record.astype(x, float) for x in args]
+        result: Any = record.ufunc(name, operands, None)
         if function is math.lgamma:  # SciPy's keeps the sign of an infinity.
             result = np.where(np.isinf(operands[0]), np.inf, result)[()]
         if function in (math.floor, math.ceil, math.trunc):
@@ -58,9 +58,9 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
             has_nan = functools.reduce(np.logical_or, map(np.isnan, operands))
             escapes, at_pole = finite & np.isinf(result), _is_pole(name, operands[0])
             fails = (escapes & at_pole) | (~has_nan & np.isnan(result))
-            record("check", fails, "math domain error")
+            record.check(fails, "math domain error")
             if name in _OVERFLOWING:
-                record("check_overflow", escapes & ~at_pole, "math range error")
-        return record("item", result, True)
+                record.check_overflow(escapes & ~at_pole, "math range error")
+        return record.item(result, True)
 
     return stand_in

@@ -123,24 +123,24 @@ class Session:
             raise TypeError(f"expected an array or a number, not {type(value).__name__}")
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._constants:
-            self._constants[key] = record("constant", array)
+            self._constants[key] = record.constant(array)
         if array.ndim == 0 and not isinstance(value, np.ndarray):
-            return record("item", self._constants[key], False)
-        fresh = record("copy", self._constants[key], "C")
+            return record.item(self._constants[key], False)
+        fresh = record.copy(self._constants[key], "C")
         if not array.flags.c_contiguous:
-            fresh = record("with_strides", fresh, array.strides)
+            fresh = record.with_strides(fresh, array.strides)
         if not isinstance(value, np.ndarray):
             return fresh
         # A write would not reach the real array.
         if value.flags.writeable:
-            self.read_only_in_trace.add(record("address", fresh)[0])
-        return record("read_only", fresh)
+            self.read_only_in_trace.add(record.address(fresh)[0])
+        return record.read_only(fresh)
 
     def as_array(self, value: Any) -> TracedArray:
         """As `numpy.asarray`."""
         if type(value) is TracedArray and value._form == "array":
             return value
-        return record("as_array", self.lift(value))  # type: ignore[no-any-return]
+        return record.as_array(self.lift(value))
 
     def _stack(self, items: list[TracedArray]) -> Any:
         if any(item.shape != items[0].shape for item in items):
@@ -148,7 +148,7 @@ class Session:
                 "setting an array element with a sequence. "
                 "The requested array has an inhomogeneous shape."
             )
-        return record("copy", record("concatenate", [item[None] for item in items], 0), "C")
+        return record.copy(record.concatenate([item[None] for item in items], 0), "C")
 
     def lift_index(self, entry: Any) -> Any:
         """An integer or a traced array for one entry of a subscript."""
@@ -199,14 +199,14 @@ class Session:
             operands = (x for x in leaves((args, kwargs)) if isinstance(x, np.ndarray))
             # A view stays read-only, since a write to it would not reach the original.
             is_view = any(np.may_share_memory(leaf, operand) for operand in operands)
-            return self.lift(leaf) if is_view else record("copy", self.lift(leaf), "K")
+            return self.lift(leaf) if is_view else record.copy(self.lift(leaf), "K")
 
         return map_leaves(lift, result)
 
     def ensure_views_held(self) -> None:
         """Refuses a write to an array of which `run_now` gave a view that does not follow it."""
         for function, traced, then in self._viewed:
-            if not record("is_same_computation", traced, then):
+            if not record.is_same_computation(traced, then):
                 name = getattr(function, "__name__", "a function")
                 raise refusals.unsupported(f"a write to an array after {name} made a view of it")
 
@@ -216,7 +216,7 @@ class Session:
             if isinstance(leaf, Selection) and not self.is_known(leaf.elements()):
                 return False
             if isinstance(leaf, TracedArray):
-                needed = record("unfixed_inputs", leaf)
+                needed = record.unfixed_inputs(leaf)
                 if needed is None or not all(map(self.inputs.can_fix, needed)):
                     return False
         return True
@@ -232,9 +232,9 @@ class Session:
             leaf = leaf.elements()
         if not isinstance(leaf, TracedArray):
             return leaf
-        for index in record("unfixed_inputs", leaf):
+        for index in record.unfixed_inputs(leaf) or ():
             self.inputs.fix(index)
-        array = record("evaluate", leaf)
+        array = record.evaluate(leaf)
         array.flags.writeable = False
         return (
             array

@@ -132,8 +132,10 @@ def for_callee(kind: Any, frame: FrameType) -> Any:
             return current().run_now(kind, args, {}) if is_tracing() else kind(*args)
         if isinstance(args[0], TracedNumber):
             return on_host(kind, *args)
+        if len(args) > 1:
+            raise unsupported(f"np.{kind.__name__} with several arguments")
         is_array = type(args[0]) is TracedArray and args[0].ndim > 0
-        return args[0].astype(kind, copy=False) if is_array else record("astype", *args, kind)[()]
+        return args[0].astype(kind, copy=False) if is_array else record.astype(args[0], kind)[()]
 
     return convert
 

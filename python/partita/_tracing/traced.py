@@ -64,7 +64,7 @@ class Traced:
         saves = session.files.saves
         parts = [*(part for _, _, part in written), *aliases.picks]
         outputs = [*results.outputs, *parts, *(x for _, x in saves)]
-        self.graph: Graph = record("finish", outputs)
+        self.graph: Graph = record.finish(outputs)
         #: The inputs that lie in files, and how many of the last outputs do.
         self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
         self._save_slots = [slot for slot, _ in saves]

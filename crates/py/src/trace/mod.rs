@@ -1,4 +1,4 @@
-//! The binding of the tracer: `partita._tracing` records every operation through [`record`].
+//! The binding of the tracer: `partita._tracing` records every operation through `record`.
 
 mod convert;
 mod functions;
@@ -93,19 +93,12 @@ impl Value {
     }
 }
 
-/// Calls the named entry of the function table in this thread's trace.
-#[pyfunction]
-#[pyo3(signature = (name, *args))]
-fn record<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-    recorder::with_current(args.py(), |context| functions::call(context, name, args))
-}
-
 /// Adds the tracer's classes and functions to the native module.
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Graph>()?;
     module.add_class::<Value>()?;
     module.add_class::<recorder::Recorder>()?;
-    module.add_function(wrap_pyfunction!(record, module)?)?;
+    functions::register(module)?;
     module.add_function(wrap_pyfunction!(layouts::layouts, module)?)?;
     module.add("UFUNCS", partita_array::Ufunc::all().map(|(name, _)| name).collect::<Vec<_>>())?;
     module.add("MAX_NODES", partita_array::MAX_NODES)

@@ -30,7 +30,7 @@ functions! { tracer;
 
     transpose(x: Array, axes: Option<Vec<isize>>) => axes.map_or_else(|| Ok(x.t()), |axes| x.transpose(&axes));
     swapaxes(x: Array, first: isize, second: isize) => x.swapaxes(first, second);
-    moveaxis(x: Array, from: Vec<isize>, to: Vec<isize>) => x.moveaxis(&from, &to);
+    moveaxis(x: Array, source: Vec<isize>, destination: Vec<isize>) => x.moveaxis(&source, &destination);
     broadcast_to(x: Array, shape: Vec<usize>) => x.broadcast_to(&shape);
     expand_dims(x: Array, axes: Vec<isize>) => x.expand_dims(&axes);
     squeeze(x: Array, axes: Option<Vec<isize>>) => x.squeeze(axes.as_deref());

@@ -1,39 +1,28 @@
-//! The table of what Python may record, by name.
+//! What Python may record: the functions of the namespace `record`.
 
-use pyo3::exceptions::PyLookupError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::PyCFunction;
 
-use super::recorder::Context;
-
-/// Defines `call` from entries `name(argument: Type, ...) => outcome;`, in which the first
-/// identifier names the tracer. The types implement `Argument`, and the outcome `Outcome`.
+/// Defines a Python function for each entry `name(argument: Type, ...) => outcome;`, and `all`, which
+/// lists them. The first identifier names the tracer. The types implement `Argument`, and the outcome
+/// `Outcome`. Each entry has a signature in `_native.pyi`.
 macro_rules! functions {
     ($tracer:ident; $($name:ident($($argument:ident: $type:ty),*) => $outcome:expr;)*) => {
-        pub(crate) fn call<'py>(
-            context: &$crate::trace::recorder::Context<'_, 'py>,
-            name: &str,
-            args: &pyo3::Bound<'py, pyo3::types::PyTuple>,
-        ) -> Option<pyo3::PyResult<pyo3::Bound<'py, pyo3::PyAny>>> {
-            use pyo3::types::PyTupleMethods;
-            use $crate::trace::convert::{Argument, Outcome};
-            let $tracer = context.tracer;
-            let mut args = args.iter();
-            let mut next = || {
-                let missing = || pyo3::exceptions::PyTypeError::new_err(format!("{name} lacks an argument"));
-                args.next().ok_or_else(missing)
-            };
-            match name {
-                $(stringify!($name) => {
-                    #[allow(unused_mut, reason = "an entry may take no argument")]
-                    let mut entry = || {
-                        $(let $argument = <$type as Argument>::take(context, &next()?)?;)*
-                        Outcome::give($outcome, context)
-                    };
-                    Some(entry())
-                })*
-                _ => None,
-            }
+        $(#[pyo3::pyfunction]
+        fn $name<'py>(
+            py: pyo3::Python<'py>,
+            $($argument: &pyo3::Bound<'py, pyo3::PyAny>),*
+        ) -> pyo3::PyResult<pyo3::Bound<'py, pyo3::PyAny>> {
+            $crate::trace::recorder::with_current(py, |context| {
+                #[allow(unused_variables, reason = "most entries reach the tracer through an array")]
+                let $tracer = context.tracer;
+                $(let $argument = <$type as $crate::trace::convert::Argument>::take(context, $argument)?;)*
+                $crate::trace::convert::Outcome::give($outcome, context)
+            })
+        })*
+
+        pub(super) fn all(py: pyo3::Python<'_>) -> pyo3::PyResult<super::Functions<'_>> {
+            Ok(vec![$(pyo3::wrap_pyfunction!($name, py)?),*])
         }
     };
 }
@@ -42,13 +31,20 @@ mod basics;
 mod library;
 mod messages;
 
-pub(crate) fn call<'py>(
-    context: &Context<'_, 'py>,
-    name: &str,
-    args: &Bound<'py, PyTuple>,
-) -> PyResult<Bound<'py, PyAny>> {
-    basics::call(context, name, args)
-        .or_else(|| library::call(context, name, args))
-        .or_else(|| messages::call(context, name, args))
-        .unwrap_or_else(|| Err(PyLookupError::new_err(format!("nothing is recorded as '{name}'"))))
+type Functions<'py> = Vec<Bound<'py, PyCFunction>>;
+
+/// Functions that record one operation each in this thread's trace.
+#[pyclass(frozen, name = "record", module = "partita._native")]
+struct Record;
+
+/// Adds `record` to the native module, with every entry as a static method.
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    let namespace = py.get_type::<Record>();
+    let static_method = py.import("builtins")?.getattr("staticmethod")?;
+    for function in [basics::all(py)?, library::all(py)?, messages::all(py)?].concat() {
+        let name: String = function.getattr("__name__")?.extract()?;
+        namespace.setattr(name, static_method.call1((function,))?)?;
+    }
+    module.add_class::<Record>()
 }
