@@ -2,6 +2,7 @@
 
 from partita import _numpy as _numpy
 from partita import _scipy as _scipy
+from partita._tracing.limit import Limit
 from partita._tracing.op import Op, op
 from partita._tracing.refusals import is_tracing
 from partita._tracing.signature import signature, static_keys
@@ -9,6 +10,7 @@ from partita._tracing.spec import Spec, spec
 from partita._tracing.traced import Traced, inline, trace
 
 __all__ = [
+    "Limit",
     "Op",
     "Spec",
     "Traced",

@@ -22,6 +22,7 @@ from partita._tracing.containers import leaves, map_leaves
 from partita._tracing.handlers import would_catch
 from partita._tracing.inputs import Inputs
 from partita._tracing.length import OpenLoop, max_nodes
+from partita._tracing.limit import Limit
 from partita._tracing.origins import UserCode
 from partita._tracing.signature import plain_array, subclass_refusal
 from partita._tracing.spec import is_supported
@@ -51,8 +52,16 @@ class Session:
     capture: Capture
 
     def __init__(
-        self, user: UserCode, args: Sequence[Any], kwargs: Mapping[str, Any], keep_layouts: bool
+        self,
+        user: UserCode,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        keep_layouts: bool,
+        limit: Limit | None = None,
     ) -> None:
+        self.limit = limit
+        self.has_loops_or_files = False
+        self.ignored_float_errors = 0
         self.user = user
         self.tape = Tape(args, kwargs)
         self.inputs = Inputs(self.tape, keep_layouts)

@@ -17,6 +17,7 @@ from partita._tracing.aliases import Aliases
 from partita._tracing.capture import Capture
 from partita._tracing.changes import repeatable
 from partita._tracing.inputs import ArrayInput, NDArray
+from partita._tracing.limit import Limit
 from partita._tracing.origins import UserCode
 from partita._tracing.refusals import current, random_refusal
 from partita._tracing.results import Results, Standing
@@ -80,6 +81,11 @@ class Traced:
         self.returned = first
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
+        self.has_ops = bool(session.host_functions)
+        #: Whether the function uses loops, files, handles or specs, which only a plan serves.
+        self.has_loops_or_files = session.has_loops_or_files
+        #: NumPy's bits for the floating-point errors that the function somewhere ignores.
+        self.ignored_float_errors = session.ignored_float_errors
 
         # The signature covers the arguments' layouts. Overlap matters only if something is written.
         arrays = [source for source in self._sources if isinstance(source, ArrayInput)]
@@ -190,13 +196,15 @@ def trace(
     keep_views: bool = False,
     as_files: bool = False,
     standing: Standing = "alone",
+    limit: Limit | None = None,
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
     Without `keep_layouts` every input is copied into C order, as a spec's would be. Without
     `keep_views` every result that is not an argument has memory of its own. With `as_files`
     an array has an output for each place that it has in the result, and an argument that is
-    written to is given whole, not only the box that changes.
+    written to is given whole, not only the box that changes. With a `limit` the trace is an
+    attempt by `jit`, and refuses whatever a plan would not do exactly as Python does.
     """
     attempt = functools.partial(
         _attempt,
@@ -208,6 +216,7 @@ def trace(
         keep_views,
         as_files,
         standing,
+        limit,
     )
     # Joined arrays tie the graph to which objects were passed, so they are the second choice.
     traced = attempt(joins_arrays=False) or attempt(joins_arrays=True)
@@ -224,10 +233,11 @@ def _attempt(
     keep_views: bool,
     as_files: bool,
     standing: Standing,
+    limit: Limit | None,
     joins_arrays: bool,
 ) -> Traced | None:
     """The trace, unless it could be wrong for want of `joins_arrays`."""
-    session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts)
+    session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts, limit)
     capture = session.capture = Capture(session, joins_arrays)
 
     def stand_in(key: int | str, slot: int, name: str) -> Any:
