@@ -26,6 +26,7 @@ mod axes;
 mod concrete;
 mod create;
 mod deferred;
+mod effort;
 mod einsum;
 mod error;
 mod factor;
@@ -45,6 +46,7 @@ mod products;
 mod promote;
 mod rearrange;
 mod reduce;
+mod restride;
 mod sort;
 mod statistics;
 mod storage;
@@ -77,6 +79,8 @@ pub use ufunc::Ufunc;
 pub use {
     address::{Address, Pick},
     array::Form,
+    effort::Effort,
     mask::Masked,
     overlap::Placed,
+    restride::Strided,
 };

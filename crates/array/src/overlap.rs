@@ -21,7 +21,7 @@ fn gcd(a: usize, b: usize) -> usize {
 
 /// The view of `frame` that starts at element `first` and has the layout of `like`, if slices and
 /// reshapes can make it.
-fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
+pub(crate) fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
     let size = like.dtype().size();
     let mut axes: Vec<_> = (0..like.ndim()).filter(|&axis| like.shape()[axis] > 1).collect();
     axes.sort_by_key(|&axis| -like.strides()[axis].abs());

@@ -135,6 +135,12 @@ impl Cluster {
         Ok(group.communicator.barrier(&watch(interrupted))?)
     }
 
+    /// Takes this rank's turn only to make sure that all ranks are at one place in their program.
+    #[doc(hidden)]
+    pub fn meet(&self, place: &str, interrupted: Interrupt) -> Result<()> {
+        self.group().map_or(Ok(()), |group| group.meet(place, interrupted))
+    }
+
     /// Takes this rank's turn in a collective call that it cannot make, so that the other ranks
     /// fail with its reason and all stay in step. Gives the reason back.
     #[doc(hidden)]

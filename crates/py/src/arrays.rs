@@ -9,27 +9,15 @@ use partita::Values;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::result_memory;
 use crate::trace::descriptor;
 
-/// Keeps a result's memory until the last array that views it is gone.
-#[pyclass(frozen, module = "partita._native")]
-struct ResultMemory {
-    _values: Values,
-    address: usize,
-    len: usize,
-}
-
-#[pymethods]
-impl ResultMemory {
-    /// NumPy lets a read-only view become writable again only if its base is a writable buffer.
-    unsafe fn __getbuffer__(
-        this: Bound<'_, Self>,
-        view: *mut pyo3::ffi::Py_buffer,
-        flags: c_int,
-    ) -> PyResult<()> {
-        // SAFETY: Python passes a view to fill, and `this` keeps its bytes.
-        unsafe { lend(this.as_any(), (this.get().address, this.get().len), true, view, flags) }
-    }
+/// NumPy 2's `PyArrayObject_fields`, of which the `numpy` crate leaves out the end.
+#[repr(C)]
+pub(crate) struct Fields {
+    pub known: npyffi::PyArrayObject,
+    buffer_info: *mut u8,
+    pub memory_handler: *mut pyo3::ffi::PyObject,
 }
 
 /// Fills `view` for the buffer protocol. It then holds a reference to `owner`.
@@ -94,11 +82,10 @@ pub(crate) fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'
     let mut shape = values.ty().shape.clone();
     let dtype = descriptor(py, values.ty().dtype);
     let data = values.bytes_mut().as_mut_ptr();
-    let (address, len) = (data.expose_provenance(), values.ty().bytes());
-    let owner = Bound::new(py, ResultMemory { _values: values, address, len })?;
-    // SAFETY: `data` holds the elements in C order and lives as long as `owner`, which becomes the
-    // array's base. NumPy takes over the dtype.
+    // SAFETY: `data` holds the elements in C order, and lives as long as the array's handler.
+    // NumPy takes over the dtype.
     unsafe {
+        let handler = result_memory::handler(py, values)?;
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
             npyffi::get_type_object(py, NpyTypes::PyArray_Type),
@@ -110,7 +97,10 @@ pub(crate) fn into_array(py: Python<'_>, mut values: Values) -> PyResult<Bound<'
             npyffi::NPY_ARRAY_WRITEABLE,
             ptr::null_mut(),
         );
-        let array = Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked();
-        with_base(array, owner.into_any()).map(Bound::into_any)
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        let fields = array.as_ptr().cast::<Fields>();
+        (*fields).known.fields.flags |= npyffi::NPY_ARRAY_OWNDATA;
+        (*fields).memory_handler = handler.into_ptr();
+        Ok(array)
     }
 }

@@ -99,6 +99,10 @@ impl Cluster {
         detached(py, |interrupted| self.0.barrier_unless(interrupted))
     }
 
+    fn meet(&self, py: Python<'_>, place: &str) -> PyResult<()> {
+        detached(py, |interrupted| self.0.meet(place, interrupted))
+    }
+
     fn abstain(&self, py: Python<'_>, reason: Bound<'_, PyAny>) -> PyResult<()> {
         let reason = partita::Error::from_host(portable(py, PyErr::from_value(reason)));
         detached(py, |interrupted| Ok(self.0.abstain(reason, interrupted))).map(drop)

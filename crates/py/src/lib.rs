@@ -11,13 +11,15 @@ mod function;
 mod memory;
 mod pool;
 mod ranks;
+mod recording;
 mod resident;
+mod result_memory;
 mod schedule;
 mod trace;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+#[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<cluster::Cluster>()?;
@@ -41,5 +43,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     function::order::register(module)?;
     function::spmd::register(module)?;
     schedule::register(module)?;
+    recording::register(module)?;
     trace::register(module)
 }

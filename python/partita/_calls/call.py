@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,13 @@ from partita._calls.tracebacks import shorten
 from partita._calls.verifying import verified
 from partita._clusters.cluster import Cluster, default_cluster, working_alone
 from partita._factories import make
+from partita._recording.economy import Budget
 from partita._tracing import Traced, inline, is_tracing, static_keys, trace
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+#: The inputs of a call, and the paths that it saves to.
+Prepared = tuple[list[Any], Sequence[str]]
 
 
 class Binding:
@@ -31,6 +34,9 @@ class Binding:
     def __init__(self, traced: Traced, engine: _native.Function) -> None:
         self.traced, self.engine = traced, engine
         self.ops = [_as_task(function) for function in traced.host_functions]
+
+    def run(self, inputs: list[Any], saves: Sequence[str]) -> list[Any]:
+        return self.engine.run(inputs, self.ops, saves)
 
 
 def _as_task(function: Callable[..., Any]) -> Callable[..., list[NDArray[Any]]]:
@@ -46,6 +52,8 @@ class Runner:
 
     #: Tells the tracer that a call from a traced function is one of `__wrapped__`.
     _joins_traces = True
+    #: Tells a recording the same.
+    _is_recorded = False
 
     def __init__(
         self, function: Callable[..., Any], settings: Settings, cluster: Cluster | None
@@ -64,17 +72,37 @@ class Runner:
         cluster = self._cluster or default_cluster()
         try:
             binding = self._bind(cluster, args, kwargs)
-            inputs = binding.traced.inputs(args, kwargs)
-            saves = binding.traced.save_paths(args, kwargs) if binding.traced.saved else ()
         except Exception as error:
             shorten(error)
             cluster._native.abstain(error)
             raise
-        outputs = binding.engine.run(inputs, binding.ops, saves)
+        prepared = self._prepare(binding, cluster, args, kwargs)
+        return self._finish(binding, cluster, prepared, binding.run(*prepared), args, kwargs)
+
+    def _prepare(self, binding: Binding, cluster: Cluster, args: Args, kwargs: Kwargs) -> Prepared:
+        traced = binding.traced
+        try:
+            saves = traced.save_paths(args, kwargs) if traced.saved else ()
+            return traced.inputs(args, kwargs), saves
+        except Exception as error:
+            shorten(error)
+            cluster._native.abstain(error)
+            raise
+
+    def _finish(
+        self,
+        binding: Binding,
+        cluster: Cluster,
+        prepared: Prepared,
+        outputs: list[Any],
+        args: Args,
+        kwargs: Kwargs,
+    ) -> Any:
         if self._settings.is_resident:
             outputs = [
                 make(Resident, x, cluster) if type(x) is _native.Resident else x for x in outputs
             ]
+        inputs, saves = prepared
         # Running the function again would change its files again.
         if switches.verifying and not saves:
             return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
@@ -83,9 +111,11 @@ class Runner:
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         raise NotImplementedError
 
-    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+    def _trace(
+        self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool, budget: Budget | None = None
+    ) -> Traced:
         run = functools.partial(
-            trace, self.__wrapped__, args, kwargs, self._static, keep_views=True
+            trace, self.__wrapped__, args, kwargs, self._static, keep_views=True, limit=budget
         )
         if not cluster._native.is_collective:
             return run(keep_layouts=keep_layouts)
@@ -94,8 +124,8 @@ class Runner:
         # Ranks must reach one graph, though some pass specs, which are in C order.
         return run(keep_layouts=False, standing="follower" if follows else "peer")
 
-    def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
-        traced = self._trace(cluster, args, kwargs, keep_layouts=True)
+    def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs, budget: Budget | None) -> Binding:
+        traced = self._trace(cluster, args, kwargs, True, budget)
         captured = set(traced.replicated_inputs)
         engine = _native.Function(
             traced.graph,

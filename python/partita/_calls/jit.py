@@ -1,73 +1,221 @@
-"""Functions that plan themselves on their first call."""
+"""`jit`: a call is one whole plan where that is proved right and pays, and is otherwise recorded."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import sys
-import threading
-import warnings
 from collections.abc import Callable, Hashable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
-from partita._calls.call import Args, Binding, Kwargs, Runner
-from partita._calls.options import Options, Settings
+from partita._calls.call import Args, Kwargs
+from partita._calls.options import Options
 from partita._calls.plan import Plan
+from partita._calls.planned import Entry, Planned, strict
+from partita._calls.switches import switches
 from partita._calls.tracebacks import shorten
 from partita._clusters.cluster import Cluster, default_cluster
-from partita._factories import Made, make
-from partita._tracing import signature
-from partita._tracing.signature import positional_names
-from partita.errors import PerformanceWarning
+from partita._factories import make
+from partita._native import layouts
+from partita._recording import economy
+from partita._recording.driver import REFUSALS
+from partita._recording.economy import Budget, TooCostly
+from partita._recording.explanation import Explanation
+from partita._recording.placement import holds_specs
+from partita._recording.recorder import Recorder
+from partita._tracing import Spec, inline, is_tracing, signature
+from partita._tracing.origins import UserCode
+from partita._tracing.traced import _definition as definition
+from partita.errors import TraceError
 
-#: How many plans one function keeps.
-CACHED_PLANS = 64
-#: A function warns, once, when it makes this many.
-SUSPICIOUS_PLANS = 16
+Key = tuple[Cluster, Hashable]
 
-_clock = itertools.count()
-
-
-class _Entry:
-    __slots__ = ("binding", "key", "plan", "used")
-
-    def __init__(self, key: Hashable, plan: Plan) -> None:
-        self.key, self.plan, self.binding, self.used = key, plan, plan._first, next(_clock)
+#: After this many calls in a row with nothing to record, most alike ones are plain Python.
+_IDLE_CALLS = 32
+#: An argument with more items than this would cost more to compare than a plan saves.
+_MOST_ITEMS = 256
+_TOO_COSTLY = "planning all of it would cost more than it has saved so far."
+_UNEARNED = "calls with these arguments have not repaid one yet."
+_TOO_SMALL = "its arrays are too small for a plan to save time."
 
 
-class Jitted(Runner, metaclass=Made):
-    """A function that is planned once for each signature that it is called with."""
+class _NotWhole(Exception):
+    """Tells the ranks that have a whole plan that another rank has none."""
 
-    _made_by = "partita.jit(function)"
 
-    _plan_type = Plan
+class Jitted(Planned):
+    """A function that runs as Python would, with its large array operations planned."""
+
+    _is_recorded = True
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        settings = Settings(options)
-        functools.update_wrapper(self, function, updated=())
-        super().__init__(function, settings, settings.cluster)
-        # Several traces may share a signature. Readers take no lock, so values are never changed.
-        self._entries: dict[Hashable, tuple[_Entry, ...]] = {}
-        self._changing = threading.Lock()
-        self._plans_made = 0
-        self._last_arguments: dict[int | str, Hashable] = {}
+        super().__init__(function, options)
+        self._recorder = Recorder(function, UserCode(definition(function)), self._settings, strict)
+        given = self._settings.given
+        self._is_wanted = self._recorder.limits.planned_work < float("inf")
+        self._is_needed = given.get("outputs", "all") != "all" or given.get("inputs") == "root"
+        self._is_needed |= bool(given.get("starts")) or given.get("ends") is not None
+        self._start_counting()
+        _offer_to_autoreload(function)
 
-    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """The plan that a call with these arguments uses. Other ranks take no part."""
+    def _start_counting(self) -> None:
+        #: The calls that have found no trace since one was last chosen, and whether one failed.
+        self._misses, self._has_failed = 0, False
+        self._layouts: set[Hashable] = set()
+        self._idle_key: Key | None = None
+        self._why_not_whole = _UNEARNED
+        self._last: Entry | Explanation | str = "has not been called yet."
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_tracing():
+            return inline(self.__wrapped__, args, kwargs)
+        if switches.disabled:
+            return self.__wrapped__(*args, **kwargs)
+        cluster = self._cluster or default_cluster()
+        key = self._key(cluster, args, kwargs)
+        if key is None:
+            return self._record(cluster, args, kwargs)
+        if key == self._idle_key and self._recorder.idle_calls % (2 * _IDLE_CALLS):
+            self._recorder.idle_calls += 1
+            self._last = f"ran as plain NumPy, because {_TOO_SMALL}"
+            return self.__wrapped__(*args, **kwargs)
+        entry = self._current(key, args, kwargs) or self._attempt(key, args, kwargs)
+        if entry is None or not self._is_worth_running(entry, cluster, args, kwargs):
+            value = self._record(cluster, args, kwargs)
+            is_idle = self._recorder.idle_calls >= _IDLE_CALLS and not cluster._native.is_collective
+            self._idle_key = key if is_idle else None
+            return value
+        self._last = entry
         try:
-            plan = self._entry(self._cluster or default_cluster(), args, kwargs).plan
+            prepared = self._prepare(entry.binding, cluster, args, kwargs)
+            outputs = entry.binding.run(*prepared)
+        except _NotWhole:
+            self._why_not_whole = "another rank has none."
+            return self._record(cluster, args, kwargs, is_announced=True)
+        except REFUSALS:
+            raise
+        except (ArithmeticError, LookupError, ValueError, OSError) as error:
+            if entry.binding.traced.has_ops or entry.binding.traced.resident_inputs:
+                raise
+            failure = error
+        else:
+            return self._finish(entry.binding, cluster, prepared, outputs, args, kwargs)
+        return self._record_failure(failure, cluster, args, kwargs)
+
+    def _record_failure(self, failure: Exception, cluster: Cluster, args: Args, kwargs: Kwargs) -> Any:
+        """The plan has changed nothing. Python now does all that comes before the error."""
+        self._why_not_whole = f"that plan failed: {failure}."
+        try:
+            return self._record(cluster, args, kwargs, is_announced=True)
+        except type(failure) as error:
+            if str(error) != str(failure):
+                error.add_note(f"The plan stopped with: {failure}")
+            raise
+
+    def _record(self, cluster: Cluster, args: Args, kwargs: Kwargs, is_announced: bool = False) -> Any:
+        if not is_announced and cluster._native.is_collective:
+            cluster._native.abstain(_NotWhole())
+        name = getattr(self, "__name__", "The function")
+        explanation = self._last = Explanation(name, self._why_not_whole)
+        try:
+            return self._recorder.call(cluster, args, kwargs, explanation)
         except Exception as error:
             shorten(error)
             raise
-        plan._native.compiled()
-        return plan
+
+    def _key(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Key | None:
+        """What selects a trace, unless these arguments can have none."""
+        if not kwargs and not self._static and (arrays := layouts(args, Spec)) is not None:
+            return cluster, arrays
+        for value in (*args, *kwargs.values()):
+            if type(value) in (list, tuple, dict) and len(value) > _MOST_ITEMS and not self._is_needed:
+                self._why_not_whole = "one of its arguments has very many items."
+                return None
+        try:
+            return cluster, signature(args, kwargs, self._static)
+        except (TraceError, RecursionError) as error:
+            self._why_not_whole = f"{error}."
+            return None
+
+    def _attempt(self, key: Key, args: Args, kwargs: Kwargs) -> Entry | None:
+        """Traces the whole function, if that is due. An attempt that fails has had no effect."""
+        cluster, arrays = key[0], key[1][-1] if type(key[1]) is tuple else key[1]
+        is_needed = self._is_needed or holds_specs((args, kwargs))
+        is_spread = cluster.ranks > 1 or any(cluster.devices)
+        is_first = not self._layouts or ((self._is_wanted or is_spread) and arrays not in self._layouts)
+        self._misses += 1
+        is_due = self._misses & (self._misses - 1) == 0
+        if not (is_due or ((is_needed or is_first) and not self._has_failed)):
+            return None
+        budget = Budget(self._misses, self._is_wanted)
+        if is_needed:
+            budget.needs_plan()
+        self._has_failed = True
+        try:
+            entry = self._new_entry(key, args, kwargs, budget)
+        except TooCostly:
+            self._why_not_whole = _TOO_COSTLY
+            return None
+        except TraceError as error:
+            self._why_not_whole = f"of {error}."
+            return None
+        except REFUSALS as error:
+            cluster._native.abstain(error)
+            raise
+        except Exception as error:
+            self._why_not_whole = f"tracing it raised {error!r}."
+            return None
+        self._has_failed, self._is_needed = False, self._is_needed or budget.is_needed
+        self._layouts.add(arrays)
+        # Later traces wait for a second call, since a changing integer would never give them one.
+        pays = budget.work > economy.CALL and budget.cost() <= economy.ALLOWANCE + budget.saving
+        is_asked = self._is_wanted or is_spread or entry.binding.traced.has_ops
+        if budget.is_needed or (is_first and (pays or is_asked)):
+            self._choose(entry, args, kwargs)
+        return entry
+
+    def _is_worth_running(self, entry: Entry, cluster: Cluster, args: Args, kwargs: Kwargs) -> bool:
+        budget = entry.budget
+        if budget is None:
+            return False
+        if not entry.is_chosen:
+            entry.calls += 1
+            is_asked = self._is_wanted or cluster.ranks > 1
+            if budget.work <= economy.CALL and not is_asked:
+                self._why_not_whole = _TOO_SMALL
+            elif entry.calls < 2 or (entry.calls * budget.saving < budget.cost() and not is_asked):
+                self._why_not_whole = _UNEARNED
+            else:
+                self._choose(entry, args, kwargs)
+        return entry.is_chosen
+
+    def _choose(self, entry: Entry, args: Args, kwargs: Kwargs) -> None:
+        self._misses, self._idle_key = 0, None
+        super()._choose(entry, args, kwargs)
+
+    def _entry(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Entry:
+        """For `plan`. Later calls use the plan too, if it means just what Python means."""
+        key = cluster, signature(args, kwargs, self._static)
+        if self._current(key, args, kwargs) is None:
+            budget = Budget(1, is_wanted=True)
+            budget.needs_plan()
+            try:
+                self._new_entry(key, args, kwargs, budget)
+            except TraceError:
+                self._why_not_whole = "its plan could differ from Python."
+        return super()._entry(cluster, args, kwargs)
 
     def clear_cache(self) -> None:
         """Forgets every plan."""
-        with self._changing:
-            self._entries.clear()
-            self._plans_made = 0
+        super().clear_cache()
+        self._recorder.clear()
+        self._start_counting()
+
+    def explain(self) -> str:
+        """How the last call ran: what was planned, what was left to NumPy, and what would help."""
+        name, last = getattr(self, "__name__", "The function"), self._last
+        if isinstance(last, Entry):
+            return f"{name} ran as one plan, with no flush.\n\n{last.plan.explain()}"
+        return f"{name} {last}" if isinstance(last, str) else str(last)
 
     if not TYPE_CHECKING:  # A type checker would take it to give every attribute.
 
@@ -76,57 +224,6 @@ class Jitted(Runner, metaclass=Made):
             hint = f"; each of its plans has one: use .plan(*args).{name}" * is_plans
             raise AttributeError(f"a jitted function has no attribute {name!r}{hint}")
 
-    def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
-        return self._entry(cluster, args, kwargs).binding
-
-    def _entry(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> _Entry:
-        key = cluster, signature(args, kwargs, self._static)
-        stale = self._entries.get(key, ())
-        for entry in stale:
-            if entry.binding.traced.is_current(args, kwargs):
-                entry.used = next(_clock)
-                return entry
-        entry = _Entry(
-            key, make(self._plan_type, self.__wrapped__, self._settings, cluster, args, kwargs)
-        )
-        self._remember(entry)
-        self._count_plan(stale, args, kwargs)
-        return entry
-
-    def _remember(self, new: _Entry) -> None:
-        with self._changing:
-            self._entries[new.key] = (new, *self._entries.get(new.key, ()))
-            entries = [entry for shared in self._entries.values() for entry in shared]
-            if len(entries) > CACHED_PLANS:
-                oldest = min(entries, key=lambda entry: entry.used)
-                if kept := tuple(e for e in self._entries.pop(oldest.key) if e is not oldest):
-                    self._entries[oldest.key] = kept
-
-    def _count_plan(self, stale: tuple[_Entry, ...], args: Args, kwargs: Kwargs) -> None:
-        self._plans_made += 1
-        if self._plans_made not in (SUSPICIOUS_PLANS - 1, SUSPICIOUS_PLANS):
-            return
-        before = self._last_arguments
-        given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
-        now = self._last_arguments = {
-            key: signature((value,), {}, (0,) if key in self._static else ())
-            for key, value in given
-        }
-        if self._plans_made == SUSPICIOUS_PLANS:
-            names = [*positional_names(self.__wrapped__, len(args)), *kwargs]
-            pairs = zip(names, now, strict=True)
-            changed = [f"`{name}`" for name, key in pairs if now[key] != before.get(key)]
-            cause = f"the shape, dtype or fixed value of {' and '.join(changed) or 'an argument'}"
-            if stale:
-                cause = stale[0].binding.traced.stale_because(args, kwargs) or cause
-            warnings.warn(
-                f"{self!r} has been planned {SUSPICIOUS_PLANS} times, this time because {cause} "
-                "changed. A plan is reused only while arrays keep their shapes, and while Python "
-                "integers, and floats that the function branches on, keep their values",
-                PerformanceWarning,
-                stacklevel=_frames_to_user(),
-            )
-
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
@@ -134,16 +231,54 @@ class Jitted(Runner, metaclass=Made):
     def __get__(self, instance: object, owner: type | None = None) -> Self | JittedMethod:
         return self if instance is None else JittedMethod(self, instance)
 
+    @property
+    def _portable(self) -> FunctionType:
+        """The function under a name that leads to it, which its own no longer does.
+
+        `pickle` sends it by that name, and cloudpickle by value if it belongs to `__main__`.
+        """
+        if "_copy" not in vars(self):
+            old: Any = self.__wrapped__
+            new = FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
+            new.__kwdefaults__, new.__doc__ = old.__kwdefaults__, old.__doc__
+            new.__qualname__, new.__module__ = f"{old.__qualname__}._portable", old.__module__
+            vars(new).update(vars(old))
+            vars(self)["_copy"] = new
+        return vars(self)["_copy"]  # type: ignore[no-any-return]
+
+    def _options(self) -> Any:
+        return self._settings.given
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if a decorator has put it in its function's place; plans never travel."""
         name = getattr(self, "__qualname__", "")
-        found: object = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (make, (Jitted, self.__wrapped__, self._settings.given))
+        if _named(self.__module__, name) is not self:
+            return make, (type(self), self.__wrapped__, self._options())
+        if self.__module__ != "__main__" or type(self.__wrapped__) is not FunctionType:
+            return name
+        return _restore, (type(self), name, self._portable, self._options())
 
-    def __repr__(self) -> str:
-        return f"jit({getattr(self, '__qualname__', self.__wrapped__)})"
+
+def _named(module: str, name: str) -> object:
+    found: object = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def _restore(kind: type[Jitted], name: str, function: FunctionType, options: Options) -> Jitted:
+    found = _named("__main__", name)
+    if isinstance(found, Jitted) and vars(found).get("_copy") is function:
+        return found
+    function.__qualname__ = name
+    return make(kind, function, options)
+
+
+def _offer_to_autoreload(function: Any) -> None:
+    """IPython's `%autoreload` updates the plain functions that it finds among a module's globals."""
+    is_global = type(function) is FunctionType and function.__qualname__.isidentifier()
+    if is_global and "IPython" in sys.modules and function.__module__ != "__main__":
+        function.__globals__[f"_jitted_{function.__name__}"] = function
 
 
 class JittedMethod:
@@ -184,14 +319,6 @@ class JittedMethod:
         return f"<{self.__func__!r} of {self.__self__!r}>"
 
 
-def _frames_to_user() -> int:
-    """The `stacklevel` at which the caller's warning points outside this package."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__package__")).partition(".")[0] == "partita":
-        level, frame = level + 1, frame.f_back
-    return level
-
-
 @overload
 def jit(function: Callable[..., Any], /, **options: Unpack[Options]) -> Jitted: ...
 @overload
@@ -201,13 +328,12 @@ def jit(
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
     """Makes a NumPy function run on every core, or on every rank under `mpiexec`.
 
-    It is traced and planned on its first call, and again for each new signature. Use it as
-    `@jit`, `@jit(option=...)` or `jit(function, option=...)`. `Options` has them all; the
-    most used are:
+    It gives the same values, side effects and exceptions as the function itself. Large array
+    operations are fused and planned, and all else runs as ever. Use it as `@jit`,
+    `@jit(option=...)` or `jit(function, option=...)`. `Options` has them all; the most used are:
 
         cluster   where it runs, such as `Cluster.local(cores=4)`
         memory    the budget of each rank, such as "8 GiB"
-        static    the names of arguments whose values are fixed while tracing
         rewrites  "exact" forbids the rewrites that may round differently
         outputs   "resident" leaves results on their ranks, and "root" gives them to rank 0
     """

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
 
-from partita._calls.jit import Jitted
+from partita._calls.planned import Planned, strict
+from partita._native import Recording
 from partita._calls.options import Options
 from partita._calls.resident import Resident
 from partita._calls.switches import switches
-from partita._factories import make
 from partita._tracing import Spec, is_tracing, loops
 from partita._tracing.containers import leaves, map_leaves
 
-#: For how many sets of options the jitted functions behind these are kept.
-_KEPT = 32
-
-_jitted: list[tuple[Callable[..., Any], Options, Jitted]] = []
-_changing = threading.Lock()
+#: The options of a jitted function that the loops inside it do not share.
+_OF_ONE_CALL = ("static", "outputs", "starts", "ends")
 
 
 def repeat(n: Any, body: Callable[[Any], Any], state: Any, **options: Unpack[Options]) -> Any:
@@ -67,7 +63,7 @@ def put(array: Any, **options: Unpack[Options]) -> Any:
     Under MPI every rank calls this, and those other than 0 may pass a `spec`. `options` are those
     of `jit`. Inside a jitted function it only copies.
     """
-    if is_tracing() or switches.disabled:
+    if is_tracing() or switches.disabled or Recording.driver() is not None:
         return _copy(array)
     array = array if isinstance(array, Spec) else np.asanyarray(array)
     if array.dtype.kind not in "biufc":
@@ -99,16 +95,10 @@ def _own(state: Any) -> Any:
     return map_leaves(lambda x: x.copy() if type(x) is np.ndarray else np.array(x)[()], state)
 
 
-def _jit(function: Callable[..., Any], options: Options, state: Any) -> Jitted:
+def _jit(function: Callable[..., Any], options: Options, state: Any) -> Planned:
     """`function` with these options, by default on the cluster where the state is."""
+    if (driver := Recording.driver()) is not None:
+        inherited = {k: v for k, v in driver.settings.given.items() if k not in _OF_ONE_CALL}
+        return strict(function, {**inherited, "cluster": driver.cluster})  # type: ignore[typeddict-item]
     homes = (leaf.cluster for leaf in leaves(state) if isinstance(leaf, Resident))
-    options = {**options, "cluster": options.get("cluster") or next(homes, None)}
-    with _changing:
-        for known, given, jitted in _jitted:
-            if known is function and given == options:
-                return jitted
-        jitted = make(Jitted, function, options)
-        # It serves every loop of the program, so many plans are no sign of a mistake.
-        jitted._plans_made = -(2**63)
-        _jitted[:] = [(function, options, jitted), *_jitted[: _KEPT - 1]]
-        return jitted
+    return strict(function, {**options, "cluster": options.get("cluster") or next(homes, None)})

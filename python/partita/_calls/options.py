@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -62,24 +63,37 @@ class Settings:
             memory = _native.parse_bytes(str(memory))
         self.is_resident = options.get("outputs") == "resident"
         self.places = Places(options.get("starts"), options.get("ends"))
-        self.native = _native.Options(
+        self.memory = None if memory is None else min(positive("memory", memory), sys.maxsize)
+        self._tile = None if tile is None else positive("tile", tile)
+        if (rules := options.get("order")) is not None:
+            if not isinstance(rules, Iterable):
+                raise TypeError(f"order must be a list of rules, not {rules!r}")
+            self.given["order"] = tuple(rules)
+        self.native = self._for_engine(options.get("inputs", "auto"), options.get("outputs", "all"))
+
+    @functools.cached_property
+    def of_flushes(self) -> _native.Options:
+        """For the plans of a recorded call, whose Python needs every value on every rank."""
+        return self._for_engine(self.given.get("inputs", "auto"), "all")
+
+    def _for_engine(self, inputs: str, outputs: str) -> _native.Options:
+        options = self.given
+        native = _native.Options(
             scheduler=options.get("scheduler", "auto"),
-            tile=None if tile is None else positive("tile", tile),
-            memory=None if memory is None else min(positive("memory", memory), sys.maxsize),
+            tile=self._tile,
+            memory=self.memory,
             rewrites=options.get("rewrites", "fast"),
-            inputs=options.get("inputs", "auto"),
-            outputs=options.get("outputs", "all"),
+            inputs=inputs,
+            outputs=outputs,
         )
-        self.native = self.native.with_pricing(
+        native = native.with_pricing(
             native_comptime(options.get("comptime")),
             native_commtime(options.get("commtime")),
             options.get("max_makespan"),
         )
-        if (rules := options.get("order")) is not None:
-            if not isinstance(rules, Iterable):
-                raise TypeError(f"order must be a list of rules, not {rules!r}")
-            rules = self.given["order"] = tuple(rules)
-            self.native = _native.with_order(self.native, list(map(order._for_engine, rules)))
+        if (rules := options.get("order")) is None:
+            return native
+        return _native.with_order(native, list(map(order._for_engine, rules)))
 
 
 def _check(options: Mapping[str, object]) -> None:

@@ -38,7 +38,7 @@ class Places:
 
     def of(self, traced: Traced) -> tuple[dict[int, int], dict[int, int]]:
         """The ranks of the graph's inputs and of its outputs, by position."""
-        return self._of_inputs(traced), self._of_outputs(traced.computed_outputs)
+        return self._of_inputs(traced), self.of_outputs(traced.computed_outputs)
 
     def _of_inputs(self, traced: Traced) -> dict[int, int]:
         captured = set(traced.replicated_inputs)
@@ -53,7 +53,7 @@ class Places:
             ranks.update(dict.fromkeys(found, rank))
         return ranks
 
-    def _of_outputs(self, outputs: list[int]) -> dict[int, int]:
+    def of_outputs(self, outputs: list[int]) -> dict[int, int]:
         ends = self._ends if isinstance(self._ends, list) else [self._ends] * len(outputs)
         if len(ends) != len(outputs):
             raise ValueError(

@@ -15,6 +15,7 @@ from partita._calls.options import Options, Settings
 from partita._calls.tracebacks import shorten
 from partita._clusters.cluster import Cluster, default_cluster
 from partita._factories import Made, make
+from partita._recording.economy import Budget
 from partita._reports.report import Report
 from partita._tracing import signature
 from partita.errors import ArgumentError
@@ -68,10 +69,11 @@ class Plan(Runner, metaclass=Made):
         cluster: Cluster,
         args: Args,
         kwargs: Kwargs,
+        budget: Budget | None = None,
     ) -> None:
         super().__init__(function, settings, cluster)
         self._signature = signature(args, kwargs, self._static)
-        self._first = self._new_binding(cluster, args, kwargs)
+        self._first = self._new_binding(cluster, args, kwargs, budget)
         self._native = self._first.engine
         self._bindings: dict[Hashable, Binding] = {self._signature: self._first}
         self._outlines = outlines(args, kwargs)

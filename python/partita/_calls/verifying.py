@@ -50,6 +50,16 @@ def verified(
     return expected
 
 
+def verify_flush(
+    place: str, found: list[Any], expected: list[Any], writes: list[tuple[Any, Any]]
+) -> None:
+    """Compares what the plan of a flush gave with what NumPy has since computed and written."""
+    pairs = [*zip(found, expected, strict=True), *((new, target) for target, new in writes)]
+    for ours, theirs in pairs:
+        if theirs is not None and (difference := _array_difference(ours, theirs)) is not None:
+            raise VerificationError(f"the flush at {place} differs from NumPy: an array {difference}")
+
+
 def _differences(found: Any, expected: Any, place: str) -> Iterator[str]:
     if found is expected or type(expected) is Spec:
         return

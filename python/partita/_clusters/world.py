@@ -11,6 +11,7 @@ from types import TracebackType
 from partita import _native
 from partita._clusters.cluster import Cluster, of_launch, own_end
 from partita._factories import Made, make
+from partita._native import Recording
 
 
 class World(metaclass=Made):
@@ -38,6 +39,10 @@ class World(metaclass=Made):
 
     def barrier(self) -> None:
         """Waits until every rank has called this."""
+        driver = Recording.driver()
+        if driver is not None and driver.cluster is self._cluster:
+            # Another rank may be at a flush, which a plain barrier would wait for in vain.
+            driver.meet("a barrier")
         self._cluster._native.barrier()
 
     def __repr__(self) -> str:

@@ -34,6 +34,16 @@ def load(
     A `dtype` or `shape` that the file lacks is a `TypeError` or a `ValueError`. `None` in a shape
     stands for any length. With both given in full, a plan can be made before the file exists.
     """
+    expected = expectation(dtype, shape, mmap_mode)
+    if is_tracing():
+        return current().files.load(path, expected)  # type: ignore[return-value]
+    expected.open(os.fsdecode(path))
+    array: NDArray[Any] = np.load(os.fsdecode(path), mmap_mode)
+    return array
+
+
+def expectation(dtype: DTypeLike | None, shape: Any, mmap_mode: object) -> Expected:
+    """What the arguments of `load` say of the file."""
     if mmap_mode not in (None, "c"):
         raise ValueError(
             f'mmap_mode must be None or "c", not {mmap_mode!r}: a loaded file is never changed, '
@@ -45,12 +55,7 @@ def load(
         lengths = tuple(None if length is None else operator.index(length) for length in given)
         if any(length is not None and length < 0 for length in lengths):
             raise ValueError(f"a length in a shape is None or at least 0, unlike in {lengths}")
-    expected = Expected(None if dtype is None else np.dtype(dtype).newbyteorder("="), lengths)
-    if is_tracing():
-        return current().files.load(path, expected)  # type: ignore[return-value]
-    expected.open(os.fsdecode(path))
-    array: NDArray[Any] = np.load(os.fsdecode(path), mmap_mode)
-    return array
+    return Expected(None if dtype is None else np.dtype(dtype).newbyteorder("="), lengths)
 
 
 def save(path: Path, array: ArrayLike) -> None:

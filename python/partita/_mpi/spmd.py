@@ -10,6 +10,7 @@ from partita._calls.call import Args, Kwargs, Runner
 from partita._calls.jit import Jitted
 from partita._calls.options import Options
 from partita._calls.plan import Plan
+from partita._calls.planned import Planned
 from partita._calls.switches import switches
 from partita._clusters.cluster import Cluster, handle_of, own_end
 from partita._factories import make
@@ -36,7 +37,7 @@ class _OwnRunner(Runner):
         finally:
             switches.disabled, switches.verifying = before
 
-    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool, budget: object = None) -> Traced:
         return trace(
             self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts, keep_views=True
         )
@@ -46,7 +47,7 @@ class _OwnPlan(_OwnRunner, Plan):
     pass
 
 
-class _OwnJitted(_OwnRunner, Jitted):
+class _OwnFunction(_OwnRunner, Planned):
     _plan_type = _OwnPlan
 
 
@@ -54,11 +55,12 @@ class Spmd(Jitted):
     """A function that this rank plans for its own cores, once for each signature."""
 
     _made_by = "partita.spmd(function)"
+    _is_recorded = False
 
     def __init__(self, function: Callable[..., Any], options: SpmdOptions) -> None:
         shared: Any = {key: value for key, value in options.items() if key not in ("peers", "comm")}
         super().__init__(function, shared)
-        self._options, peers = options, options.get("peers", "checked")
+        self._given, peers = options, options.get("peers", "checked")
         if peers not in ("checked", "external"):
             raise ValueError(f'peers must be "checked" or "external", not {peers!r}')
         self._external, self._comm = peers == "external", options.get("comm")
@@ -84,17 +86,17 @@ class Spmd(Jitted):
         """Forgets every plan of this rank."""
         self._own().clear_cache()
 
-    def _own(self) -> Jitted:
+    def _own(self) -> Planned:
         """This rank's function. Those of simulated ranks go when their threads do."""
         end = own_end(self._cluster)
         functions = self._in_process if end is None else end._functions
         if self not in functions:
             functions[self] = self._make_own(end)
-        own: Jitted = functions[self]
+        own: Planned = functions[self]
         return own
 
-    def _make_own(self, end: Cluster | None) -> Jitted:
-        own = make(_OwnJitted, self.__wrapped__, self._settings.given)
+    def _make_own(self, end: Cluster | None) -> Planned:
+        own = make(_OwnFunction, self.__wrapped__, self._settings.given)
         cluster, settings = end or self._cluster, own._settings
         if self._external and (end or cluster is None or not cluster._is_simulated):
             comm = self._comm if self._comm is not None or cluster is None else cluster._comm
@@ -108,11 +110,12 @@ class Spmd(Jitted):
         own._cluster = cluster
         return own
 
-    def __reduce__(self) -> Any:
-        by_name = super().__reduce__()
-        if isinstance(by_name, str):
-            return by_name
-        return make, (Spmd, self.__wrapped__, self._options)
+    def _options(self) -> SpmdOptions:
+        return self._given
+
+    def explain(self) -> str:
+        """Says where to look, since each call is one plan of this rank's own."""
+        return f"{self!r} is always one plan on each rank: use .plan(*args).explain()"
 
     def __repr__(self) -> str:
         return f"spmd({getattr(self, '__qualname__', self.__wrapped__)})"

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::Group;
 use crate::function::Planned;
-use crate::{Arguments, Error, ErrorKind, Function, Inputs, Result};
+use crate::{Arguments, Error, ErrorKind, Function, Inputs, Interrupt, Result};
 
 /// What a rank says as it arrives.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub(crate) struct Opening {
     ready: Option<u128>,
     /// A hash of the paths that it saves to.
     saves: u128,
+    /// Where it is in its program, if it only meets the others and makes no call.
+    place: Option<String>,
 }
 
 impl Opening {
@@ -53,6 +55,13 @@ enum Holding {
 }
 
 impl Group {
+    /// Waits for the other ranks, which must have come to the same place.
+    pub(crate) fn meet(&self, place: &str, interrupted: Interrupt) -> Result<()> {
+        let _turn = self.turn()?;
+        let opening = Opening { place: Some(place.to_owned()), ..Opening::default() };
+        same_place(&self.agree(Ok(opening), &self.arrival_watch(interrupted))?)
+    }
+
     pub(super) fn opening(
         &self,
         function: &Function,
@@ -77,6 +86,7 @@ impl Group {
             graph,
             options,
             inputs: (0..arguments.inputs.len()).map(holding).collect(),
+            place: None,
             saves: digest(arguments.files.saves.iter().map(NewFile::path).collect::<Vec<_>>()),
             needed: function.roles.written.clone(),
             ready: ready.map(Planned::id).transpose()?,
@@ -103,8 +113,24 @@ fn digest(value: impl Hash) -> u128 {
     hasher.digest128()
 }
 
+fn same_place(openings: &[Opening]) -> Result<()> {
+    let Some(rank) = openings.iter().position(|it| it.place != openings[0].place) else {
+        return Ok(());
+    };
+    let [first, other] =
+        [0, rank].map(|at| openings[at].place.as_deref().unwrap_or("another call"));
+    let message = format!(
+        "the ranks took different paths through a jitted function: rank 0 came to {first}, and \
+         rank {rank} to {other}. Its large operations run on all ranks together, so they must all \
+         need the values at the same lines. To let each rank go its own way, use \
+         cluster=Cluster.local()"
+    );
+    Err(Error::new(ErrorKind::Disagreement, message))
+}
+
 /// Where inputs start and outputs end, if the ranks agree on the call.
 pub(crate) fn common_boundary(function: &Function, openings: &[Opening]) -> Result<Boundary> {
+    same_place(openings)?;
     let root = &openings[0];
     let refuse = |message: String| Err(Error::new(ErrorKind::Disagreement, message));
     if let Some(rank) = openings.iter().position(|opening| opening.graph != root.graph) {

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use numpy::{Complex32, Complex64, PyArrayDescr, PyArrayDescrMethods, dtype};
 use partita::dict::ElementType;
 use partita_array::{
-    Address, Array, Casting, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order, Over,
-    Pick, Ufunc,
+    Address, Array, Casting, Effort, Error, ErrorKind, Form, Index, Masked, Number, Operand, Order,
+    Over, Pick, Ufunc,
 };
 use partita_base::{ArrayType, DType, ReduceOp, Region};
 use partita_ir::{HostCall, Tensor};
@@ -40,7 +40,7 @@ pub(crate) fn descriptor(py: Python<'_>, of: DType) -> Bound<'_, PyArrayDescr> {
 }
 
 /// The element type named by anything that `numpy.dtype` accepts.
-fn element_type(object: &Object<'_>) -> PyResult<DType> {
+pub(crate) fn element_type(object: &Object<'_>) -> PyResult<DType> {
     let found = PyArrayDescr::new(object.py(), object)?;
     let same = |dtype: &DType| {
         (ElementType::from(*dtype).kind, dtype.size()) == (found.kind(), found.itemsize())
@@ -250,6 +250,7 @@ outcomes! {
     () = |_nothing, context| Ok(context.py.None().into_bound(context.py));
     bool = |truth, context| truth.into_bound_py_any(context.py);
     usize = |number, context| number.into_bound_py_any(context.py);
+    (usize, Effort) = |counted, context| (counted.0, counted.1.work, counted.1.saving).into_bound_py_any(context.py);
     DType = |dtype, context| Ok(descriptor(context.py, dtype).into_any());
     Arc<Tensor> = |tensor, context| tensor_to_numpy(context.py, &tensor);
     partita_ir::Graph = |graph, context| Graph { inner: Arc::new(graph) }.into_bound_py_any(context.py);

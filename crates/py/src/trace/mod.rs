@@ -10,7 +10,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-pub(crate) use convert::descriptor;
+pub(crate) use convert::{descriptor, element_type};
 use convert::{tensor_from_numpy, tensor_to_numpy};
 
 /// A traced program.

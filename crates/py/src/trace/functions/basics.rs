@@ -1,6 +1,6 @@
 //! Entries for elementwise functions, indexing, views, reductions and the trace itself.
 
-use partita_array::{Array, Casting, Form, Index, Operand, Order, Over, Placed, Ufunc};
+use partita_array::{Array, Casting, Form, Index, Operand, Order, Over, Placed, Strided, Ufunc};
 use partita_base::{DType, Failure, ReduceOp};
 use partita_ir::{HostCall, Op, Tensor};
 
@@ -76,6 +76,8 @@ functions! { tracer;
     unfixed_inputs(x: Array) => x.unfixed_inputs();
     fix_input(index: usize, tensor: Tensor) => tracer.fix_input(index, tensor);
     evaluate(x: Array) => x.evaluate();
+    restrided(x: Array, dtype: DType, offset: isize, shape: Vec<usize>, strides: Vec<isize>) => x.restrided(dtype, Strided { offset, shape: &shape, strides: &strides });
+    effort_since(first: usize) => tracer.effort_since(first);
     operations() => tracer.operations();
     finish(outputs: Vec<Array>) => tracer.finish(&outputs);
 }

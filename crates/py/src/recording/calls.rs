@@ -1,0 +1,254 @@
+//! Calls. A function is trusted only as far as a list says, and any other is foreign.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use rustc_hash::FxHashMap;
+
+use super::Object;
+use super::hooks::numbers_at;
+use super::ndarray::Array;
+use super::operands::Numbers;
+use super::record::Operation;
+use super::session::{self, Session};
+use super::survey::{Reach, Survey};
+
+/// The tables of one call are emptied at this size.
+const MOST_KNOWN: usize = 4096;
+/// A function that has recorded nothing this often in a row is mostly run as it was written.
+const FRUITLESS_CALLS: u64 = 8;
+
+/// What is known of a function.
+#[pyclass(frozen, eq, from_py_object, module = "partita._native", rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trust {
+    /// It may read or write any array.
+    Foreign,
+    /// It may be called as it is: it only stores or hands out objects, or has been rewritten.
+    Free,
+    /// It asks for types and lengths.
+    Shallow,
+    /// It looks at its first argument, and only stores or hands out the others.
+    Keyed,
+    /// It reads its arguments, and no other array.
+    Reads,
+    /// It may write to its arguments, and touches no other array.
+    Writes,
+    /// It gives an iterator over its arguments' items.
+    Pairs,
+    /// It is the user's, and can be rewritten.
+    Own,
+    // The rest are NumPy's, and may be recorded.
+    /// Its numbers are axes and the like.
+    Operation,
+    /// Its numbers are operands.
+    Elementwise,
+    Power,
+    /// Its result has an element for each combination of its arguments'.
+    Outer,
+    /// Its first argument is the shape of its result.
+    Creates,
+    /// Its first argument is the side of its square result.
+    Square,
+}
+
+/// Whether an attribute is read and written with no Python code.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub reads: bool,
+    pub writes: bool,
+    pub is_property: bool,
+}
+
+/// How often one of the user's functions has been called since it last recorded something.
+struct Streak {
+    _code: Py<PyAny>,
+    steps: u64,
+    calls: u64,
+}
+
+/// What one call has learnt about the objects that it uses. Each entry holds its object.
+#[derive(Default)]
+pub(super) struct Callees {
+    functions: FxHashMap<usize, (Py<PyAny>, Trust)>,
+    streaks: FxHashMap<usize, Streak>,
+    pub attributes: FxHashMap<(usize, usize), (Py<PyType>, Access)>,
+    /// The iterator that `zip` or its like has just made from safe ones.
+    pub paired: Option<Py<PyAny>>,
+}
+
+/// Stands for a function from when it is looked up until its arguments are known.
+#[pyclass(frozen, module = "partita._native")]
+struct Call {
+    trust: Trust,
+    function: Py<PyAny>,
+    /// The array whose method it is.
+    receiver: Option<Py<PyAny>>,
+    site: Py<PyAny>,
+}
+
+#[pymethods]
+impl Call {
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let py = args.py();
+        let receiver = self.receiver.iter().map(|receiver| receiver.bind(py).clone());
+        let args: Vec<_> = receiver.chain(args).collect();
+        let (function, site) = (self.function.bind(py), self.site.bind(py));
+        let (numbers, reach) = match self.trust {
+            Trust::Elementwise => (numbers_at(site, Numbers::From(0)), Reach::Broadcast),
+            Trust::Power => (numbers_at(site, Numbers::Power), Reach::Broadcast),
+            Trust::Outer => (Numbers::Fixed, Reach::Product),
+            Trust::Creates => (Numbers::Fixed, Reach::Shape),
+            Trust::Square => (Numbers::Fixed, Reach::Square),
+            _ => (Numbers::Fixed, Reach::Largest),
+        };
+        let kwargs = kwargs.filter(|kwargs| !kwargs.is_empty());
+        let call =
+            Operation { function, args: &args, kwargs, numbers, reach, may_write: true, site };
+        session::current(py).map_or_else(|| call.run(), |session| session.call(self.trust, &call))
+    }
+}
+
+/// Runs `action` while NumPy and Python see plain arrays.
+fn unmasked<T>(objects: &[Object<'_>], action: &dyn Fn() -> T) -> T {
+    match objects.split_first() {
+        Some((first, rest)) => match Array::of(first) {
+            Some(array) => array.unmasked(|| unmasked(rest, action)),
+            None => unmasked(rest, action),
+        },
+        None => action(),
+    }
+}
+
+impl Session {
+    fn call<'py>(&self, trust: Trust, call: &Operation<'_, 'py>) -> PyResult<Object<'py>> {
+        let Operation { function, args, kwargs, site, .. } = *call;
+        let py = site.py();
+        let survey = |args: &[Object<'py>]| {
+            let tape = self.tape.borrow();
+            let mut survey = Survey::of(&tape, args);
+            kwargs.into_iter().for_each(|kwargs| survey.add(&tape, kwargs));
+            survey
+        };
+        let first = &args[..args.len().min(1)];
+        let is_safe = match trust {
+            Trust::Free => true,
+            Trust::Foreign => false,
+            Trust::Keyed => survey(first).is_readable(),
+            Trust::Reads => survey(args).is_readable(),
+            Trust::Writes => Some(survey(args)).is_some_and(|it| it.is_readable() && !it.awaited),
+            Trust::Shallow if self.is_shallow(args)? => return unmasked(first, &|| call.run()),
+            Trust::Shallow => false,
+            Trust::Pairs => {
+                let safe = args.iter().map(|arg| self.iterable(arg.clone(), 0, site));
+                let pairs =
+                    Operation { args: &safe.collect::<PyResult<Vec<_>>>()?, ..*call }.run()?;
+                let _older = self.callees.borrow_mut().paired.replace(pairs.clone().unbind());
+                return Ok(pairs);
+            }
+            Trust::Own if self.is_idle() && survey(args).largest < self.limits.large => true,
+            Trust::Own => {
+                let twin = self.driver.bind(py).call_method1(intern!(py, "twin"), (function,))?;
+                if !twin.is_none() {
+                    return Operation { function: &twin, ..*call }.run();
+                }
+                false
+            }
+            Trust::Operation
+            | Trust::Elementwise
+            | Trust::Power
+            | Trust::Outer
+            | Trust::Creates
+            | Trust::Square => return self.apply(call),
+        };
+        if is_safe {
+            return call.run();
+        }
+        let is_large =
+            args.iter().filter_map(Array::of).any(|it| it.elements() >= self.limits.large);
+        self.call_foreign(function, is_large, site, || call.run())
+    }
+
+    /// Whether `len`, `type` or `isinstance` runs no Python code on these arguments.
+    fn is_shallow(&self, args: &[Object<'_>]) -> PyResult<bool> {
+        let [first, rest @ ..] = args else { return Ok(false) };
+        let is_builtin = Array::of(first).is_some() || super::subscripts::is_plain_container(first);
+        let is_plain_class = |kind: &Object<'_>| kind.is_exact_instance_of::<PyType>();
+        let are_plain = |kinds: &Object<'_>| match kinds.cast_exact::<PyTuple>() {
+            Ok(kinds) => kinds.iter().all(|kind| is_plain_class(&kind)),
+            Err(_) => is_plain_class(kinds),
+        };
+        Ok(rest.iter().all(are_plain) && (is_builtin || !rest.is_empty()))
+    }
+
+    /// Whether one of the user's functions has long recorded nothing. Now and then it may retry.
+    fn is_fruitless(&self, function: &Object<'_>) -> PyResult<bool> {
+        let code = function.getattr(intern!(function.py(), "__code__"))?;
+        let (steps, mut callees) = (self.account.steps.get(), self.callees.borrow_mut());
+        let new = || Streak { _code: code.clone().unbind(), steps, calls: 0 };
+        let streak = callees.streaks.entry(code.as_ptr().addr()).or_insert_with(new);
+        streak.calls = if streak.steps == steps { streak.calls + 1 } else { 1 };
+        streak.steps = steps;
+        Ok(streak.calls > FRUITLESS_CALLS && !streak.calls.is_power_of_two())
+    }
+
+    /// What to call in place of a function.
+    pub(super) fn callee<'py>(
+        &self,
+        function: Object<'py>,
+        receiver: Option<&Object<'py>>,
+        site: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let py = site.py();
+        let known = self.callees.borrow().functions.get(&function.as_ptr().addr()).map(|it| it.1);
+        let (mut trust, function) = match known {
+            Some(trust) => (trust, function),
+            None => {
+                let found =
+                    self.driver.bind(py).call_method1(intern!(py, "trust"), (&function,))?;
+                let (trust, target, lasts): (Trust, Object<'py>, bool) = found.extract()?;
+                let _old = (self.callees.borrow().functions.len() > MOST_KNOWN)
+                    .then(|| self.callees.take());
+                if lasts {
+                    let entry = (target.clone().unbind(), trust);
+                    self.callees.borrow_mut().functions.insert(target.as_ptr().addr(), entry);
+                }
+                (trust, target)
+            }
+        };
+        if trust == Trust::Own && !self.is_fruitless(&function)? {
+            let twin = self.driver.bind(py).call_method1(intern!(py, "twin"), (&function,))?;
+            if !twin.is_none() {
+                return Ok(twin);
+            }
+            trust = Trust::Foreign;
+        }
+        if trust == Trust::Free {
+            return Ok(function);
+        }
+        let (receiver, site) = (receiver.map(|it| it.clone().unbind()), site.clone().unbind());
+        Ok(Bound::new(py, Call { trust, function: function.unbind(), receiver, site })?.into_any())
+    }
+
+    /// What to call in place of `object.name`.
+    pub(super) fn method<'py>(
+        &self,
+        object: &Object<'py>,
+        name: &Bound<'py, PyString>,
+        site: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        if let Some(array) = Array::of(object)
+            && let Ok(method) = array.unmasked(|| object.get_type()).getattr(name)
+            && method.is_callable()
+            && !name.to_str()?.starts_with('_')
+        {
+            return self.callee(method, Some(object), site);
+        }
+        self.callee(self.get_attribute(object, name, site)?, None, site)
+    }
+}

@@ -1,0 +1,246 @@
+//! Running what is pending.
+
+use std::time::Instant;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Object;
+use super::ndarray::Array;
+use super::outcome::{Given, Outcome};
+use super::segment::Segment;
+use super::session::{self, Session};
+use super::tape::Root;
+
+/// Why a flush happens: a word that `explain` knows, and the function or object concerned.
+pub(super) type Cause<'a, 'py> = (&'static str, Option<&'a Object<'py>>);
+
+/// How many times the local variables of rewritten functions hold each object, by its identity.
+type Locals = FxHashMap<usize, usize>;
+
+impl Root {
+    /// Whether unknown code cannot reach this pending array, since only such variables hold it.
+    fn is_private(&self, py: Python<'_>, locals: &Locals) -> bool {
+        let only_local = |object: &Py<PyAny>, ours: usize| {
+            let array = Array::known(py, object);
+            array.references() == ours + locals.get(&array.identity()).unwrap_or(&0)
+        };
+        let is_private = self.array.as_ref().is_some_and(|it| only_local(it, 1 + self.views.len()));
+        is_private && self.views.iter().all(|view| only_local(view, 1))
+    }
+}
+
+impl Session {
+    /// Brings up to date all that unknown code could see.
+    pub(super) fn flush(&self, cause: Cause, site: &Object<'_>) -> PyResult<()> {
+        self.may_defer.set(None);
+        self.flush_for_value(cause, site)
+    }
+
+    /// As [`Session::flush`], where no unknown code follows.
+    pub(super) fn flush_for_value(&self, cause: Cause, site: &Object<'_>) -> PyResult<()> {
+        if self.is_idle() {
+            return Ok(());
+        }
+        self.account.note_demand();
+        self.run_keeping_recipes(cause, site).map(drop)
+    }
+
+    /// Leaves nothing pending.
+    pub(super) fn flush_all(&self, cause: &'static str, site: &Object<'_>) -> PyResult<()> {
+        self.may_defer.set(None);
+        self.recall_all();
+        self.run((cause, None), site).map(drop)
+    }
+
+    fn recall_all(&self) {
+        for recipe in self.recipes.take() {
+            self.tape.borrow_mut().append(recipe.tape);
+        }
+    }
+
+    /// Puts the recipe of a pending array back on the tape, if it has one.
+    pub(super) fn recall(&self, array: Array) {
+        let mut recipes = self.recipes.borrow_mut();
+        if let Some(at) = recipes.iter().position(|it| it.tape.position(array.root()).is_some()) {
+            self.tape.borrow_mut().append(recipes.remove(at).tape);
+        }
+    }
+
+    pub(super) fn run_keeping_recipes(
+        &self,
+        cause: Cause,
+        site: &Object<'_>,
+    ) -> PyResult<Option<Py<Segment>>> {
+        let py = site.py();
+        self.tape.borrow_mut().forget_unreachable(py);
+        let large = |root: &Root| {
+            root.is_result()
+                && root.array.is_some()
+                && root.frame.bytes() >= self.limits.recipe_bytes
+        };
+        if self.recipes.borrow().is_empty() && !self.tape.borrow().roots.iter().any(large) {
+            return self.run(cause, site);
+        }
+        let locals = self.driver.call_method0(py, intern!(py, "count_locals"))?;
+        let locals: Locals = locals.extract(py)?;
+        self.wait_while_lent(py);
+        let mut kept = self.recipes.take();
+        let mut tape = self.tape.take();
+        // An urgent step must stay the last one.
+        let urgent = tape.steps.pop_if(|step| step.outcome.is_urgent);
+        kept.iter_mut().for_each(|recipe| recipe.tape.forget_unreachable(py));
+        for recipe in kept.extract_if(.., |it| !it.tape.roots[it.result].is_private(py, &locals)) {
+            tape.append(recipe.tape);
+        }
+        tape.steps.extend(urgent);
+        let taken = (0..tape.roots.len()).try_for_each(|at| {
+            if large(&tape.roots[at])
+                && tape.roots[at].is_private(py, &locals)
+                && let Some(steps) = tape.steps_of_recipe(at, self.limits.vast_bytes)
+            {
+                kept.push(tape.take_recipe(py, at, &steps)?);
+            }
+            PyResult::Ok(())
+        });
+        self.tape.replace(tape);
+        self.recipes.replace(kept);
+        taken.and(self.run(cause, site))
+    }
+
+    /// Runs the tape. If a plan or the user interrupts that, NumPy finishes it.
+    fn run(&self, (cause, subject): Cause, site: &Object<'_>) -> PyResult<Option<Py<Segment>>> {
+        let py = site.py();
+        let mut tape = self.tape.take();
+        tape.forget_unreachable(py);
+        tape.drop_unneeded();
+        if tape.is_empty() {
+            return Ok(None);
+        }
+        let segment = Py::new(py, Segment::new(py, tape))?;
+        let outer = self.in_flight.replace(Some(segment.clone_ref(py)));
+        let gain =
+            self.driver.call_method1(py, intern!(py, "flush"), (&segment, cause, subject, site));
+        let gain = gain.and_then(|gain| gain.extract(py));
+        let is_abandoned = || self.driver.getattr(py, "has_given_up")?.is_truthy(py);
+        let finished = match gain {
+            Err(_) if is_abandoned().unwrap_or(false) => Ok(()),
+            _ => segment.get().finish(py),
+        };
+        self.in_flight.replace(outer);
+        self.account.note_flush(segment.get(), gain?);
+        finished.map(|()| Some(segment))
+    }
+
+    /// Runs an urgent last step, and gives its value.
+    pub(super) fn settle<'py>(&self, site: &Object<'py>) -> PyResult<Object<'py>> {
+        let py = site.py();
+        let missing = || PyRuntimeError::new_err("the operation's result was lost");
+        let outcome = self.unsettled.borrow().as_ref().map(|(outcome, _)| outcome.clone());
+        let outcome = outcome.ok_or_else(missing)?;
+        let is_scalar = |given: &Given| matches!(given, Given::New { is_scalar: true, .. });
+        let cause = if outcome.results.iter().any(is_scalar) { "scalar" } else { "fallible" };
+        self.account.note_demand();
+        let segment = self.run_keeping_recipes((cause, Some(outcome.function.bind(py))), site);
+        let (_, results) = self.unsettled.take().ok_or_else(missing)?;
+        let results = results.into_iter().map(|result| result.into_bound(py));
+        if let Some(answer) = segment.as_ref().ok().and_then(|it| it.as_ref()?.get().take_answer())
+        {
+            // They go before the segment does, so that it can release them.
+            drop(results);
+            return Ok(answer.into_bound(py));
+        }
+        segment?;
+        let results = outcome.results.iter().zip(results);
+        let values =
+            results.map(|(given, it)| if is_scalar(given) { it.get_item(()) } else { Ok(it) });
+        value_of(&outcome, values.collect::<PyResult<_>>()?, py)
+    }
+
+    /// Runs a function that may reach any array, once they are all up to date.
+    pub(super) fn call_foreign<'py>(
+        &self,
+        function: &Object<'py>,
+        has_large_operands: bool,
+        site: &Object<'py>,
+        call: impl FnOnce() -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        self.flush(("call", Some(function)), site)?;
+        let started = has_large_operands.then(Instant::now);
+        let result = call()?;
+        if let Some(started) = started {
+            let (py, seconds) = (site.py(), started.elapsed().as_secs_f64());
+            self.driver.call_method1(py, intern!(py, "note_call"), (function, site, seconds))?;
+        }
+        self.may_defer.set(None);
+        Ok(result)
+    }
+
+    fn holds(&self, py: Python<'_>, root: Array) -> bool {
+        self.tape.borrow().position(root).is_some()
+            || self.recipes.borrow().iter().any(|recipe| recipe.tape.position(root).is_some())
+            || self.in_flight.borrow().as_ref().is_some_and(|it| it.bind(py).get().holds(root))
+    }
+
+    /// Fills an array for code that was not rewritten. Other ranks take no part.
+    fn fill_by_surprise(&self, py: Python<'_>, array: Array) -> PyResult<()> {
+        let in_flight = self.in_flight.borrow().as_ref().map(|it| it.clone_ref(py));
+        let is_own = self.thread == std::thread::current().id();
+        if !is_own
+            && (in_flight.is_some() || self.is_lent.get() || self.unsettled.borrow().is_some())
+        {
+            session::pause(py);
+            return py.check_signals();
+        }
+        if let Some(segment) = in_flight.filter(|it| it.get().holds(array.root())) {
+            return segment.get().finish(py);
+        }
+        let urgent = self.tape.borrow_mut().steps.pop_if(|step| step.outcome.is_urgent);
+        self.recall(array);
+        let mut tape = self.tape.take();
+        tape.steps.extend(urgent);
+        tape.forget_unreachable(py);
+        let segment = Py::new(py, Segment::new(py, tape))?;
+        let outer = self.in_flight.replace(Some(segment.clone_ref(py)));
+        self.is_lent.set(!is_own);
+        let finished = segment.get().finish(py);
+        self.is_lent.set(false);
+        self.in_flight.replace(outer);
+        if let (Some((outcome, results)), Some(answer)) =
+            (self.unsettled.borrow_mut().as_mut(), segment.get().take_answer())
+        {
+            (*outcome, *results) = (Outcome::of_value(outcome, py).into(), vec![answer]);
+        }
+        finished
+    }
+}
+
+/// What a call gives, from its results.
+pub(super) fn value_of<'py>(
+    outcome: &Outcome,
+    mut results: Vec<Object<'py>>,
+    py: Python<'py>,
+) -> PyResult<Object<'py>> {
+    match &outcome.container {
+        Some(make) => make.bind(py).call1((results,)),
+        None => Ok(results.swap_remove(0)),
+    }
+}
+
+/// The object, which is no longer pending.
+#[pyfunction]
+pub(super) fn filled(object: Object<'_>) -> PyResult<Object<'_>> {
+    let py = object.py();
+    while let Some(array) = Array::of(&object).filter(|array| array.is_pending()) {
+        let owner = session::all()
+            .iter()
+            .find(|it| it.get().session().holds(py, array.root()))
+            .map(|it| it.clone_ref(py));
+        let lost = "this array was never computed: the call that made it failed or was interrupted";
+        let owner = owner.ok_or_else(|| PyRuntimeError::new_err(lost))?;
+        owner.get().session().fill_by_surprise(py, array)?;
+    }
+    Ok(object)
+}

@@ -1,0 +1,51 @@
+//! Recording: the user's Python runs, and its large array operations wait until they are needed.
+//!
+//! `partita._recording` rewrites the user's code so that each operation goes through one of the
+//! `hooks`. A hook runs it at once, adds it to the thread's tape, or flushes the tape first.
+
+mod calls;
+mod flush;
+mod hooks;
+mod iteration;
+mod ndarray;
+mod operands;
+mod outcome;
+mod recipes;
+mod record;
+mod rounds;
+mod segment;
+mod session;
+mod subscripts;
+mod survey;
+mod tape;
+mod windows;
+
+use pyo3::prelude::*;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// State that only threads which hold the GIL touch.
+struct UnderGil<T>(T);
+
+// SAFETY: the module declares that it needs the GIL, and nothing here gives it up during a borrow
+// that another thread could conflict with; a `RefCell` would panic rather than alias.
+unsafe impl<T> Sync for UnderGil<T> {}
+
+impl<T> std::ops::Deref for UnderGil<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Adds the recorder's classes and its hooks to the native module.
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<ndarray::Pending>()?;
+    module.add_class::<operands::Parameter>()?;
+    module.add_class::<segment::Segment>()?;
+    module.add_class::<session::Recording>()?;
+    module.add_class::<calls::Trust>()?;
+    module.add_function(wrap_pyfunction!(flush::filled, module)?)?;
+    hooks::register(module)
+}

@@ -1,0 +1,359 @@
+//! The insides of NumPy's array objects, and arrays whose values do not exist yet.
+//!
+//! A pending array is an `ndarray` object with its final shape and strides, no memory, and for the
+//! time being the type [`Pending`]. When it is filled, that very object gets its memory and its own
+//! type back. So every name, attribute and container that holds it then holds a plain array.
+
+use std::ffi::c_int;
+use std::hash::Hash;
+use std::ptr;
+use std::sync::OnceLock;
+
+use numpy::PyArrayDescrMethods;
+use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API};
+use partita_base::{DType, Shape, Strides};
+use pyo3::prelude::*;
+use pyo3::{PyTypeInfo, ffi};
+
+use super::Object;
+use crate::arrays::Fields;
+use crate::trace::descriptor;
+
+/// Where every pending array seems to start. Nothing can be mapped there, so a stray read faults.
+const NOWHERE: usize = 1 << 62;
+
+/// The type of an array until it is filled. Python gives it methods that fill it first.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Pending;
+
+#[pymethods]
+impl Pending {
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let array = super::flush::filled(this.into_any())?;
+        // SAFETY: Python passes a view to fill.
+        match unsafe { ffi::PyObject_GetBuffer(array.as_ptr(), view, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(array.py())),
+        }
+    }
+}
+
+/// The addresses of the types that every operand is compared with.
+struct Types {
+    array: usize,
+    pending: usize,
+    scalars: [usize; DType::ALL.len()],
+}
+
+fn types(py: Python<'_>) -> &'static Types {
+    static TYPES: OnceLock<Types> = OnceLock::new();
+    TYPES.get().unwrap_or_else(|| {
+        let found = Types {
+            // SAFETY: NumPy's table of types has this entry.
+            array: unsafe { npyffi::get_type_object(py, NpyTypes::PyArray_Type) }
+                .expose_provenance(),
+            pending: Pending::type_object_raw(py).expose_provenance(),
+            scalars: DType::ALL.map(|dtype| descriptor(py, dtype).typeobj().as_ptr().addr()),
+        };
+        TYPES.get_or_init(|| found)
+    })
+}
+
+/// The type of a NumPy scalar that a graph can hold.
+pub(super) fn scalar_type(object: &Object<'_>) -> Option<DType> {
+    let kind = object.get_type_ptr().addr();
+    types(object.py()).scalars.iter().rposition(|&known| known == kind).map(|at| DType::ALL[at])
+}
+
+/// How an array's elements lie in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Layout {
+    pub dtype: DType,
+    pub shape: Shape,
+    /// Zero along axes of length 1, where NumPy's are arbitrary.
+    pub strides: Strides,
+}
+
+impl Layout {
+    pub(super) fn new(dtype: DType, shape: &[usize], strides: &[isize]) -> Layout {
+        let strides = shape.iter().zip(strides).map(|(&len, &by)| if len > 1 { by } else { 0 });
+        Layout { dtype, shape: shape.into(), strides: strides.collect() }
+    }
+
+    pub(super) fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.elements() * self.dtype.size()
+    }
+
+    /// The same memory in C order and without axes of length 1, if it has no gaps.
+    pub(super) fn in_memory_order(&self) -> Option<Layout> {
+        let mut order: Shape = (0..self.shape.len()).filter(|&at| self.shape[at] != 1).collect();
+        order.sort_by_key(|&axis| -self.strides[axis]);
+        let mut expected = self.dtype.size() as isize;
+        for &axis in order.iter().rev() {
+            if self.strides[axis] != expected {
+                return None;
+            }
+            expected *= self.shape[axis] as isize;
+        }
+        Some(Layout {
+            dtype: self.dtype,
+            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
+        })
+    }
+
+    /// The strides that NumPy would give the axes of length 1, so that `strides` reads as usual.
+    fn full_strides(&self) -> Strides {
+        let mut strides = self.strides.clone();
+        let mut next = self.dtype.size() as isize;
+        for (stride, &len) in strides.iter_mut().zip(&self.shape).rev() {
+            *stride = if len > 1 { *stride } else { next };
+            next = *stride * len as isize;
+        }
+        strides
+    }
+}
+
+/// An `ndarray` that is of no subclass, or a pending array.
+#[derive(Clone, Copy)]
+pub(super) struct Array<'a, 'py>(pub Borrowed<'a, 'py, PyAny>);
+
+impl<'a, 'py> Array<'a, 'py> {
+    pub(super) fn of(object: &'a Object<'py>) -> Option<Array<'a, 'py>> {
+        let (kind, types) = (object.get_type_ptr().addr(), types(object.py()));
+        (kind == types.array || kind == types.pending).then(|| Array(object.as_borrowed()))
+    }
+
+    /// For an object that [`Array::of`] has accepted before.
+    pub(super) fn known(py: Python<'py>, object: &'a Py<PyAny>) -> Array<'a, 'py> {
+        Array(object.bind_borrowed(py))
+    }
+
+    fn raw(self) -> *mut Fields {
+        self.0.as_ptr().cast()
+    }
+
+    fn fields(self) -> &'a npyffi::PyArrayObject_fields {
+        // SAFETY: the object was allocated as an array, and the GIL keeps it unchanged.
+        unsafe { &(*self.raw()).known.fields }
+    }
+
+    pub(super) fn identity(self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
+    pub(super) fn references(self) -> usize {
+        // SAFETY: the object is alive.
+        unsafe { ffi::Py_REFCNT(self.0.as_ptr()) as usize }
+    }
+
+    pub(super) fn is_pending(self) -> bool {
+        self.0.get_type_ptr().addr() == types(self.0.py()).pending
+    }
+
+    pub(super) fn address(self) -> usize {
+        self.fields().data.expose_provenance()
+    }
+
+    fn axes<T>(self, list: *const T) -> &'a [T] {
+        match self.fields().nd {
+            0 => &[],
+            // SAFETY: an array's lengths and strides have an entry for each axis.
+            count => unsafe { std::slice::from_raw_parts(list, count as usize) },
+        }
+    }
+
+    pub(super) fn shape(self) -> &'a [usize] {
+        self.axes(self.fields().dimensions.cast())
+    }
+
+    pub(super) fn elements(self) -> usize {
+        self.shape().iter().product()
+    }
+
+    fn has_flag(self, flag: c_int) -> bool {
+        self.fields().flags & flag != 0
+    }
+
+    pub(super) fn is_writable(self) -> bool {
+        self.has_flag(npyffi::NPY_ARRAY_WRITEABLE)
+    }
+
+    pub(super) fn owns_memory(self) -> bool {
+        self.has_flag(npyffi::NPY_ARRAY_OWNDATA)
+    }
+
+    fn description(self) -> &'a npyffi::PyArray_Descr_fields {
+        // SAFETY: an array keeps its dtype alive.
+        unsafe { &(*self.fields().descr).fields }
+    }
+
+    /// Whether its elements are plain numbers, so that using them runs no Python code.
+    pub(super) fn holds_numbers(self) -> bool {
+        b"biufc".contains(&(self.description().kind as u8))
+    }
+
+    /// Its layout, if a graph can hold its elements as they are.
+    pub(super) fn layout(self) -> Option<Layout> {
+        use DType::*;
+        let by_number = [Bool, I8, U8, I16, U16, I32, U32, I64, U64];
+        let dtype = match self.description().type_num {
+            number @ 0..9 => by_number[number as usize],
+            11 => F32,
+            12 => F64,
+            14 => C64,
+            15 => C128,
+            _ => return None,
+        };
+        let is_native = b"=|".contains(&(self.description().byteorder as u8));
+        let is_usable = is_native && self.has_flag(npyffi::NPY_ARRAY_ALIGNED);
+        is_usable.then(|| Layout::new(dtype, self.shape(), self.axes(self.fields().strides)))
+    }
+
+    /// The addresses between which all its elements lie.
+    pub(super) fn extent(self) -> std::ops::Range<usize> {
+        let reach = self.shape().iter().zip(self.axes(self.fields().strides));
+        let reach = reach.map(|(&len, stride)| (len.max(1) as isize - 1) * stride);
+        let (low, high) = reach.fold((0, 0), |(low, high), by| (low + by.min(0), high + by.max(0)));
+        // No element of a number is wider than this.
+        self.address().wrapping_add_signed(low)..self.address() + high as usize + 32
+    }
+
+    /// The array of which this is a view, or else itself.
+    pub(super) fn root(mut self) -> Array<'a, 'py> {
+        // SAFETY: an array keeps its base alive.
+        while let Some(base) = unsafe { Borrowed::from_ptr_or_opt(self.0.py(), self.fields().base) }
+            && Array::of(&base).is_some()
+            && !self.owns_memory()
+        {
+            self = Array(base);
+        }
+        self
+    }
+
+    fn set_type(self, kind: usize) {
+        // SAFETY: neither type has collector headers or slots beyond an array's, both live as long
+        // as the module, and whoever makes an array pending holds it until it is an array again.
+        unsafe { (*self.0.as_ptr()).ob_type = ptr::with_exposed_provenance_mut(kind) };
+    }
+
+    /// The caller must hold a reference until [`Array::stop_pending`].
+    pub(super) fn start_pending(self) {
+        self.set_type(types(self.0.py()).pending);
+    }
+
+    /// Unless it has been given memory, nothing but its release may follow.
+    pub(super) fn stop_pending(self) {
+        self.set_type(types(self.0.py()).array);
+    }
+
+    /// Shows NumPy a plain array. `action` must not touch its elements or let go of the GIL.
+    pub(super) fn unmasked<T>(self, action: impl FnOnce() -> T) -> T {
+        let was_pending = self.is_pending();
+        self.stop_pending();
+        let result = action();
+        if was_pending {
+            self.start_pending();
+        }
+        result
+    }
+
+    /// A view of this array's memory, which is pending if the array is.
+    pub(super) fn view(
+        self,
+        offset: isize,
+        layout: &Layout,
+        writable: bool,
+    ) -> PyResult<Object<'py>> {
+        let py = self.0.py();
+        let view = new(py, layout, self.address().wrapping_add_signed(offset), writable)?;
+        // SAFETY: the view is new and has no base; NumPy releases this reference with it.
+        unsafe {
+            (*Array(view.as_borrowed()).raw()).known.fields.base = self.0.to_owned().into_ptr()
+        };
+        Ok(view)
+    }
+
+    /// Moves the memory of `donor`, which nobody else holds, to this pending array and its views.
+    pub(super) fn fill(self, donor: Object<'py>, views: &[Py<PyAny>]) {
+        let (to, from) = (self.raw(), Array(donor.as_borrowed()).raw());
+        // SAFETY: both are arrays of the same bytes, and the donor gives up whatever it owned.
+        unsafe {
+            let (own, theirs) = (&mut (*to).known.fields, &mut (*from).known.fields);
+            own.data = theirs.data;
+            own.flags |= theirs.flags & npyffi::NPY_ARRAY_OWNDATA;
+            theirs.flags &= !npyffi::NPY_ARRAY_OWNDATA;
+            std::mem::swap(&mut own.base, &mut theirs.base);
+            std::mem::swap(&mut (*to).memory_handler, &mut (*from).memory_handler);
+        }
+        for view in views.iter().map(|view| Array::known(donor.py(), view)) {
+            let address = self.address() + (view.address() - NOWHERE);
+            // SAFETY: the view lies inside the memory that its base now has.
+            unsafe { (*view.raw()).known.fields.data = ptr::with_exposed_provenance_mut(address) };
+            view.stop_pending();
+        }
+        self.stop_pending();
+    }
+
+    /// Whether no other array can see its memory.
+    pub(super) fn is_unshared(self) -> bool {
+        let root = self.root();
+        let is_only_view = self.fields().base == root.0.as_ptr() && root.references() == 1;
+        self.references() == 1 && root.owns_memory() && (self.owns_memory() || is_only_view)
+    }
+
+    /// `self[...] = source`.
+    pub(super) fn copy_from(self, source: Array<'_, 'py>) -> PyResult<()> {
+        let py = self.0.py();
+        // SAFETY: both are arrays with memory.
+        match unsafe { PY_ARRAY_API.PyArray_CopyInto(py, self.raw().cast(), source.raw().cast()) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+/// An array over the memory at `address`, or over new memory if that is zero.
+fn new<'py>(
+    py: Python<'py>,
+    layout: &Layout,
+    address: usize,
+    writable: bool,
+) -> PyResult<Object<'py>> {
+    let (mut shape, mut strides) = (layout.shape.clone(), layout.full_strides());
+    // SAFETY: NumPy takes over the dtype, copies the axes, and does not touch the memory.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            descriptor(py, layout.dtype).into_dtype_ptr(),
+            shape.len() as c_int,
+            shape.as_mut_ptr().cast(),
+            strides.as_mut_ptr(),
+            ptr::with_exposed_provenance_mut(address),
+            if writable && address != 0 { npyffi::NPY_ARRAY_WRITEABLE } else { 0 },
+            ptr::null_mut(),
+        );
+        Bound::from_owned_ptr_or_err(py, array)
+    }
+}
+
+/// An array with no memory. The caller makes it pending.
+pub(super) fn hollow<'py>(py: Python<'py>, layout: &Layout) -> PyResult<Object<'py>> {
+    new(py, layout, NOWHERE, true)
+}
+
+/// A copy of an array with a layout that has no gaps.
+pub(super) fn copy_as<'py>(source: Array<'_, 'py>, layout: &Layout) -> PyResult<Object<'py>> {
+    let copy = new(source.0.py(), layout, 0, true)?;
+    Array(copy.as_borrowed()).copy_from(source)?;
+    Ok(copy)
+}

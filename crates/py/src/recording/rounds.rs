@@ -1,0 +1,161 @@
+//! Loops: flushing every few rounds, and running them as plain Python where recording is a loss.
+
+use std::cell::Cell;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+
+use super::Object;
+use super::outcome::Outcome;
+use super::segment::Segment;
+use super::session::Session;
+
+// What recording costs, in rough nanoseconds.
+const HOOK: f64 = 50.0;
+const STEP: f64 = 1_500.0;
+const INFERENCE: f64 = 100_000.0;
+const FLUSH: f64 = 20_000.0;
+/// The share of NumPy's time that recording may add without counting as a loss.
+const TOLERATED: f64 = 0.05;
+
+/// What recording has cost and gained in one call. It counts, and never reads the clock.
+#[derive(Default)]
+pub(super) struct Account {
+    pub work: Cell<f64>,
+    pub steps: Cell<u64>,
+    hooks: Cell<u64>,
+    loss: Cell<f64>,
+    flushes: Cell<u64>,
+    /// The flushes that the program itself has caused.
+    demands: Cell<u64>,
+}
+
+impl Account {
+    pub(super) fn note_hook(&self) {
+        self.hooks.update(|count| count + 1);
+    }
+
+    pub(super) fn note_inference(&self) {
+        self.loss.update(|loss| loss + INFERENCE);
+    }
+
+    pub(super) fn note_step(&self, outcome: &Outcome) {
+        self.steps.update(|count| count + 1);
+        self.work.update(|work| work + outcome.work);
+        self.loss.update(|loss| loss + STEP - TOLERATED * outcome.work);
+    }
+
+    pub(super) fn note_demand(&self) {
+        self.demands.update(|count| count + 1);
+    }
+
+    /// `gains` says whether the segment has a plan, or is on its way to one.
+    pub(super) fn note_flush(&self, segment: &Segment, gains: bool) {
+        let saving = if gains { segment.effort().2 } else { 0.0 };
+        self.flushes.update(|count| count + 1);
+        self.loss.update(|loss| loss + FLUSH - saving);
+    }
+
+    fn reading(&self) -> Reading {
+        Reading {
+            loss: self.loss.get() + HOOK * self.hooks.get() as f64,
+            steps: self.steps.get(),
+            flushes: self.flushes.get(),
+            demands: self.demands.get(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    loss: f64,
+    steps: u64,
+    flushes: u64,
+    demands: u64,
+}
+
+/// One loop of the user's code, over all the times that it is entered in a call.
+#[derive(Default)]
+pub(super) struct Loop {
+    /// The account at the start of the round that is being recorded.
+    start: Option<Reading>,
+    /// The sums over the rounds that were recorded since the last plain one.
+    trial: Reading,
+    trial_rounds: u64,
+    /// The rounds since the loop was entered, and the steps recorded before that.
+    rounds: u64,
+    steps_before: u64,
+    /// Whether the last trial was a loss, and if so whether it recorded anything.
+    verdict: Option<bool>,
+    /// The plain rounds that a comprehension has left.
+    plain: u64,
+}
+
+impl Loop {
+    fn is_a_loss(&self, patience: f64) -> bool {
+        let Reading { loss, steps, flushes, .. } = self.trial;
+        match (steps > 0, self.verdict) {
+            (false, Some(_)) => true,
+            (false, None) => loss > patience * if self.trial_rounds < 8 { 10.0 } else { 1.0 },
+            // A graph must recur before it can gain.
+            (true, Some(true)) => loss > patience * if flushes < 4 { 10.0 } else { 1.0 },
+            (true, _) => {
+                loss > 20.0 * patience && (self.trial_rounds >= 3 || loss > 100.0 * patience)
+            }
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn enter_loop(&self, site: &Object<'_>) {
+        let mut loops = self.loops.borrow_mut();
+        let entered = loops.entry(site.as_ptr().addr()).or_default();
+        (entered.start, entered.rounds, entered.plain) = (None, 0, 0);
+        entered.steps_before = self.account.steps.get();
+    }
+
+    /// Ends a round, and gives how many of the next are to run as plain Python.
+    pub(super) fn next_round(&self, site: &Object<'_>) -> PyResult<u64> {
+        let (py, now, patience) = (site.py(), self.account.reading(), self.limits.patience);
+        let mut loops = self.loops.borrow_mut();
+        let this = loops.entry(site.as_ptr().addr()).or_default();
+        let Some(start) = this.start.replace(now) else { return Ok(0) };
+        this.trial.loss = (this.trial.loss + now.loss - start.loss).max(-100.0 * patience);
+        this.trial.steps += now.steps - start.steps;
+        this.trial.flushes += now.flushes - start.flushes;
+        this.trial_rounds += 1;
+        this.rounds += 1;
+        if this.is_a_loss(patience) {
+            let (plain, has_recorded) = (4 * this.rounds, this.trial.steps > 0);
+            this.rounds += plain;
+            this.verdict = Some(has_recorded);
+            (this.start, this.trial, this.trial_rounds) = (None, Reading::default(), 0);
+            drop(loops);
+            self.flush_all("round", site)?;
+            self.driver.call_method1(py, intern!(py, "note_plain"), (site, has_recorded))?;
+            return Ok(plain);
+        }
+        let pending = self.tape.borrow().steps.len().min((now.steps - this.steps_before) as usize);
+        drop(loops);
+        // A round that demanded a flush will do so again. One in which an inner loop flushed ends
+        // with a flush too, so that every round is cut at the same places.
+        let (demands, flushes) = (now.demands - start.demands, now.flushes - start.flushes);
+        if flushes > demands || demands == 0 && pending >= self.limits.steps_of_rounds {
+            self.run_keeping_recipes(("round", None), site)?;
+            let (after, mut loops) = (self.account.reading(), self.loops.borrow_mut());
+            let this = loops.entry(site.as_ptr().addr()).or_default();
+            this.trial.flushes += after.flushes - now.flushes;
+            this.start = Some(Reading { loss: now.loss, ..after });
+        }
+        Ok(0)
+    }
+
+    /// As [`Session::next_round`] for a comprehension: whether this item is plain.
+    pub(super) fn next_item(&self, site: &Object<'_>) -> PyResult<bool> {
+        let key = site.as_ptr().addr();
+        let left = self.loops.borrow().get(&key).map_or(0, |this| this.plain);
+        let left = if left > 0 && self.is_idle() { left } else { self.next_round(site)? };
+        self.loops.borrow_mut().entry(key).or_default().plain = left.saturating_sub(1);
+        Ok(left > 0)
+    }
+}

@@ -1,0 +1,309 @@
+//! The steps of one flush: their description for a plan, and running them with NumPy instead.
+
+use std::cell::{Cell, RefCell};
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use rustc_hash::FxHashMap;
+
+use super::ndarray::{Array, Layout, copy_as};
+use super::operands::{Access, FLOATS, Key, LISTS, Leaf, Number, Token, rebuild};
+use super::outcome::Given;
+use super::tape::{Step, Tape};
+use super::windows::Windows;
+use super::{Object, UnderGil};
+use crate::trace::descriptor;
+
+/// The operations of one flush. Either `deliver` or `step` for each of them ends it.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Segment(UnderGil<Inner>);
+
+struct Inner {
+    tape: RefCell<Tape>,
+    windows: Windows,
+    /// The numbers and parameters that vary.
+    numbers: [Vec<Py<PyAny>>; LISTS],
+    /// For each of their uses, in order: which of those lists, and where in it.
+    slots: Vec<(usize, usize)>,
+    key: u128,
+    /// How many steps have run.
+    done: Cell<usize>,
+    is_stepping: Cell<bool>,
+    /// For each root, the last step that uses it, unless the program still holds it.
+    last_uses: Vec<Option<usize>>,
+    /// What NumPy gave for an urgent last step.
+    answer: RefCell<Option<Py<PyAny>>>,
+}
+
+fn layout_parts<'py>(py: Python<'py>, layout: &Layout) -> PyResult<[Object<'py>; 3]> {
+    let (shape, strides) = (PyTuple::new(py, &layout.shape)?, PyTuple::new(py, &layout.strides)?);
+    Ok([descriptor(py, layout.dtype).into_any(), shape.into_any(), strides.into_any()])
+}
+
+/// `make(source, offset, dtype, shape, strides, writable)`.
+pub(super) fn operand<'py>(
+    make: &Object<'py>,
+    (source, offset): (usize, isize),
+    access: &Access,
+) -> PyResult<Object<'py>> {
+    let [dtype, shape, strides] = layout_parts(make.py(), &access.layout)?;
+    make.call1((source, offset, dtype, shape, strides, access.writable))
+}
+
+impl Segment {
+    pub(super) fn new(py: Python<'_>, tape: Tape) -> Segment {
+        let (windows, mut key) = (Windows::of(&tape), Key::with_room());
+        let (mut numbers, mut slots): ([Vec<_>; LISTS], _) = (Default::default(), Vec::new());
+        let mut floats = FxHashMap::default();
+        let mut last_uses = vec![Some(0); tape.roots.len()];
+        for (at, step) in tape.steps.iter().enumerate() {
+            key.add((step.signature, step.results.start));
+            step.results.clone().for_each(|root| last_uses[root] = Some(at));
+            for token in &step.tokens {
+                if let Token::Array(access) = token {
+                    key.add(place(&tape, &windows, access));
+                    last_uses[access.root] = Some(at);
+                } else if let Token::Number(Number { object, list }) = token {
+                    let list = *list;
+                    let next = numbers[list].len();
+                    // Small integers are one object by chance, but a float is so by design.
+                    let slot = match list {
+                        FLOATS => *floats.entry(object.as_ptr()).or_insert(next),
+                        _ => next,
+                    };
+                    numbers[list].extend((slot == next).then(|| object.clone_ref(py)));
+                    key.add(slot);
+                    slots.push((list, slot));
+                }
+            }
+        }
+        windows.all.iter().for_each(|window| key.add(&window.layout));
+        for (root, last_use) in tape.roots.iter().zip(&mut last_uses) {
+            key.add(root.is_result() && root.array.is_some());
+            *last_use = last_use.filter(|_| root.array.is_none());
+        }
+        let (tape, key) = (RefCell::new(tape), key.digest());
+        let (done, is_stepping, answer) = Default::default();
+        let inner =
+            Inner { tape, windows, numbers, slots, key, done, is_stepping, last_uses, answer };
+        Segment(UnderGil(inner))
+    }
+
+    pub(super) fn holds(&self, root: Array) -> bool {
+        self.0.tape.borrow().position(root).is_some()
+    }
+
+    pub(super) fn take_answer(&self) -> Option<Py<PyAny>> {
+        self.0.answer.take()
+    }
+
+    /// Runs the remaining steps with NumPy.
+    pub(super) fn finish(&self, py: Python<'_>) -> PyResult<()> {
+        while !self.is_done() {
+            self.step(py)?;
+        }
+        Ok(())
+    }
+
+    fn total(&self, part: impl Fn(&Step) -> f64) -> f64 {
+        self.0.tape.borrow().steps.iter().map(part).sum()
+    }
+
+    fn call<'py>(&self, py: Python<'py>, at: usize) -> PyResult<Object<'py>> {
+        let tape = self.0.tape.borrow();
+        let step = &tape.steps[at];
+        let (args, kwargs) = rebuild(py, &step.tokens, &mut |leaf| match leaf {
+            Leaf::Number(number) => Ok(number.object.bind(py).clone()),
+            Leaf::Array(Access { root, offset, layout, writable }) => {
+                let root = tape.roots[*root].array.as_ref().expect("operands are made first");
+                Array::known(py, root).view(*offset, layout, *writable)
+            }
+        })?;
+        let function = step.outcome.function.bind(py).clone();
+        drop(tape);
+        function.call(args, Some(&kwargs))
+    }
+
+    /// Gives each new array of a step the memory of what NumPy made for it.
+    fn adopt<'py>(&self, at: usize, value: Object<'py>) -> PyResult<()> {
+        let py = value.py();
+        let (outcome, mut roots) = {
+            let step = &self.0.tape.borrow().steps[at];
+            (step.outcome.clone(), step.results.clone())
+        };
+        let values = match outcome.container {
+            Some(_) => { value }.try_iter()?.collect::<PyResult<_>>()?,
+            None => vec![value],
+        };
+        for (given, value) in outcome.results.iter().zip(values) {
+            let Given::New { layout, .. } = given else { continue };
+            let mismatch = || PyRuntimeError::new_err("NumPy's result has an unexpected type");
+            let array = Array::of(&value).filter(|array| array.shape() == &layout.shape[..]);
+            let array = array.ok_or_else(mismatch)?;
+            let fits = array.is_unshared() && array.layout().as_ref() == Some(layout);
+            let donor = if fits && array.is_writable() { value } else { copy_as(array, layout)? };
+            let root = &mut self.0.tape.borrow_mut().roots[roots.next().ok_or_else(mismatch)?];
+            match &root.array {
+                Some(array) => Array::known(py, array).fill(donor, &root.views),
+                None => root.array = Some(donor.unbind()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Which input or result an access views, and from which offset. Inputs are numbered first.
+fn place(tape: &Tape, windows: &Windows, access: &Access) -> (usize, isize) {
+    match windows.holding(tape, access) {
+        Some(at) => (at, access.offset - windows.all[at].offset),
+        None => (windows.all.len() + access.root, access.offset),
+    }
+}
+
+#[pymethods]
+impl Segment {
+    /// Equal for segments that one plan serves.
+    #[getter]
+    fn key(&self) -> u128 {
+        self.0.key
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.tape.borrow().steps.len()
+    }
+
+    /// About how many nodes its graph has, NumPy's nanoseconds, and those that a plan would save.
+    #[getter]
+    pub(super) fn effort(&self) -> (f64, f64, f64) {
+        let nodes = self.total(|step| step.outcome.nodes as f64);
+        (nodes, self.total(|step| step.outcome.work), self.total(|step| step.outcome.saving))
+    }
+
+    #[getter]
+    pub(super) fn is_done(&self) -> bool {
+        self.0.done.get() == self.__len__()
+    }
+
+    /// The function and the site of each step that has not run.
+    fn remaining(&self, py: Python<'_>) -> Vec<(Py<PyAny>, Py<PyAny>)> {
+        let tape = self.0.tape.borrow();
+        let steps = tape.steps[self.0.done.get()..].iter();
+        steps.map(|step| (step.outcome.function.clone_ref(py), step.site.clone_ref(py))).collect()
+    }
+
+    /// Views of the real arrays that the steps use.
+    fn windows<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let tape = self.0.tape.borrow();
+        let views = self.0.windows.all.iter().map(|window| {
+            let root = &tape.roots[window.root];
+            let array = Array::known(py, root.array.as_ref().expect("a real root has an array"));
+            array.view(window.offset, &window.layout, root.is_written)
+        });
+        views.collect()
+    }
+
+    /// The floats, the integers, the complex numbers and the parameters that vary.
+    fn numbers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
+        self.0.numbers.iter().map(|numbers| PyList::new(py, numbers)).collect()
+    }
+
+    /// The strides of each window's array; each step as its function, arguments, keywords, results
+    /// and site; and the results that the program still holds.
+    fn describe<'py>(
+        &self,
+        make_operand: &Object<'py>,
+        make_number: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let (py, Inner { windows, slots, .. }) = (make_operand.py(), &*self.0);
+        let (tape, mut slots) = (self.0.tape.borrow(), slots.iter());
+        let mut steps = Vec::new();
+        for step in &tape.steps {
+            let (args, kwargs) = rebuild(py, &step.tokens, &mut |leaf| match leaf {
+                Leaf::Array(access) => operand(make_operand, place(&tape, windows, access), access),
+                Leaf::Number(number) => {
+                    let (list, slot) = slots.next().expect("each number has a slot");
+                    make_number.call1((list, slot, number.object.bind(py)))
+                }
+            })?;
+            let new = step.outcome.results.iter().enumerate().filter_map(|(at, it)| match it {
+                Given::New { layout, .. } => Some((at, layout.strides.to_vec())),
+                Given::View { .. } | Given::Same(_) | Given::Constant(_) => None,
+            });
+            let results: Vec<_> = (windows.all.len() + step.results.start..).zip(new).collect();
+            steps.push((&step.outcome.function, args, kwargs, results, &step.site));
+        }
+        let strides: Vec<_> = windows.all.iter().map(|it| it.layout.strides.to_vec()).collect();
+        let roots = (windows.all.len()..).zip(&tape.roots);
+        let held = roots.filter(|(_, root)| root.is_result() && root.array.is_some());
+        (strides, steps, held.map(|(at, _)| at).collect::<Vec<_>>()).into_bound_py_any(py)
+    }
+
+    /// The results that the program holds, in memory order, once the steps have run.
+    fn results<'py>(&self, py: Python<'py>) -> PyResult<Vec<Option<Object<'py>>>> {
+        let tape = self.0.tape.borrow();
+        let held = tape.roots.iter().zip(&self.0.last_uses);
+        let held = held.filter(|(root, last_use)| root.is_result() && last_use.is_none());
+        let views = held.map(|(root, _)| {
+            let array = root.array.as_ref().map(|array| Array::known(py, array));
+            array.filter(|it| !it.is_pending()).map(|it| it.view(0, &root.frame, false)).transpose()
+        });
+        views.collect()
+    }
+
+    /// Takes the memory of a plan's results, and copies each source of `writes` to its target.
+    fn deliver<'py>(
+        &self,
+        py: Python<'py>,
+        results: Vec<Object<'py>>,
+        writes: Vec<(Object<'py>, Object<'py>)>,
+    ) -> PyResult<()> {
+        if self.0.done.get() > 0 {
+            // A signal's handler needed an array while the plan ran.
+            return self.finish(py);
+        }
+        let wrong = || PyRuntimeError::new_err("the results do not fit the segment");
+        for (target, source) in &writes {
+            let (target, source) = Array::of(target).zip(Array::of(source)).ok_or_else(wrong)?;
+            target.copy_from(source)?;
+        }
+        let (tape, mut results) = (self.0.tape.borrow(), results.into_iter());
+        for root in tape.roots.iter().filter(|root| root.is_result()) {
+            let Some(array) = &root.array else { continue };
+            let fits = |it: Array| it.owns_memory() && it.layout().as_ref() == Some(&root.frame);
+            let result = results.next().filter(|result| Array::of(result).is_some_and(fits));
+            Array::known(py, array).fill(result.ok_or_else(wrong)?, &root.views);
+        }
+        self.0.done.set(tape.steps.len());
+        Ok(())
+    }
+
+    /// Runs the next step with NumPy.
+    fn step(&self, py: Python<'_>) -> PyResult<()> {
+        let at = self.0.done.get();
+        if self.is_done() {
+            return Ok(());
+        }
+        if self.0.is_stepping.replace(true) {
+            return Err(PyRuntimeError::new_err("this array is being computed"));
+        }
+        let is_urgent = self.0.tape.borrow().steps[at].outcome.is_urgent;
+        let outcome = self.call(py, at).and_then(|value| {
+            if is_urgent && at + 1 == self.__len__() {
+                // Nothing has used it yet, so it may even be of another shape than was expected.
+                return Ok(drop(self.0.answer.replace(Some(value.unbind()))));
+            }
+            self.adopt(at, value)
+        });
+        self.0.is_stepping.set(false);
+        if outcome.is_ok() || is_urgent {
+            self.0.done.set(at + 1);
+            let Tape { steps, roots, .. } = &mut *self.0.tape.borrow_mut();
+            for root in steps[at].accesses().map(|it| it.root).chain(steps[at].results.clone()) {
+                roots[root].array.take_if(|_| self.0.last_uses[root] == Some(at));
+            }
+        }
+        outcome
+    }
+}

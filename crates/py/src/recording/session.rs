@@ -1,0 +1,158 @@
+//! One call of a jitted function that is being recorded.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::calls::Callees;
+use super::outcome::Outcome;
+use super::recipes::Recipe;
+use super::rounds::{Account, Loop};
+use super::segment::Segment;
+use super::tape::Tape;
+use super::{Object, UnderGil};
+
+thread_local! {
+    static CURRENT: Cell<*mut pyo3::ffi::PyObject> = const { Cell::new(std::ptr::null_mut()) };
+}
+
+/// The recordings of all threads. Each keeps its thread's `CURRENT` valid.
+pub(super) fn all() -> MutexGuard<'static, Vec<Py<Recording>>> {
+    static ALL: Mutex<Vec<Py<Recording>>> = Mutex::new(Vec::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The sizes at which recording starts to pay.
+#[derive(FromPyObject)]
+pub(super) struct Limits {
+    /// Operations on fewer elements run at once, unless they need something that is pending.
+    pub large: usize,
+    /// A loop is flushed at the end of a round once it has recorded this many steps.
+    pub steps_of_rounds: usize,
+    /// A result of this many bytes may stay a recipe.
+    pub recipe_bytes: usize,
+    /// A recipe of this many bytes stays one, however often it is used.
+    pub vast_bytes: usize,
+    /// Nanoseconds that recording may waste in a loop before its rounds run as plain Python.
+    pub patience: f64,
+}
+
+/// A context manager inside which this thread's hooks record.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Recording(UnderGil<Session>);
+
+pub(super) struct Session {
+    /// The Python `Driver`, which makes the decisions that are not made for every operation.
+    pub driver: Py<PyAny>,
+    pub limits: Limits,
+    pub tape: RefCell<Tape>,
+    pub recipes: RefCell<Vec<Recipe>>,
+    /// The outcome and the results of an urgent last step.
+    pub unsettled: RefCell<Option<(Arc<Outcome>, Vec<Py<PyAny>>)>>,
+    pub in_flight: RefCell<Option<Py<Segment>>>,
+    pub callees: RefCell<Callees>,
+    pub loops: RefCell<FxHashMap<usize, Loop>>,
+    pub account: Account,
+    /// Whether operations may wait, if that has been asked since unknown code last ran.
+    pub may_defer: Cell<Option<bool>>,
+    pub thread: ThreadId,
+    /// Whether another thread is running the tape.
+    pub is_lent: Cell<bool>,
+    outer: Cell<usize>,
+}
+
+#[pymethods]
+impl Recording {
+    #[new]
+    fn new(driver: Py<PyAny>, limits: Limits) -> Recording {
+        Recording(UnderGil(Session {
+            driver,
+            limits,
+            tape: RefCell::default(),
+            recipes: RefCell::default(),
+            unsettled: RefCell::default(),
+            in_flight: RefCell::default(),
+            callees: RefCell::default(),
+            loops: RefCell::default(),
+            account: Account::default(),
+            may_defer: Cell::default(),
+            thread: std::thread::current().id(),
+            is_lent: Cell::default(),
+            outer: Cell::default(),
+        }))
+    }
+
+    fn __enter__(this: &Bound<'_, Self>) {
+        all().push(this.clone().unbind());
+        this.get().0.outer.set(CURRENT.replace(this.as_ptr()).expose_provenance());
+    }
+
+    /// Runs all that is pending.
+    fn __exit__(
+        this: &Bound<'_, Self>,
+        kind: &Object<'_>,
+        _error: &Object<'_>,
+        _traceback: &Object<'_>,
+    ) -> PyResult<()> {
+        let (py, session) = (this.py(), this.get().session());
+        session.wait_while_lent(py);
+        let cause = if kind.is_none() { "return" } else { "exception" };
+        let flushed = session.flush_all(cause, &py.None().into_bound(py));
+        CURRENT.set(std::ptr::with_exposed_provenance_mut(session.outer.get()));
+        all().retain(|other| !other.is(this));
+        flushed
+    }
+
+    /// The driver of this thread's recording, if there is one.
+    #[staticmethod]
+    fn driver(py: Python<'_>) -> Option<Py<PyAny>> {
+        current(py).map(|session| session.driver.clone_ref(py))
+    }
+
+    /// About how many nanoseconds NumPy would have taken for what was recorded.
+    #[getter]
+    fn work(&self) -> f64 {
+        self.0.account.work.get()
+    }
+}
+
+impl Recording {
+    pub(super) fn session(&self) -> &Session {
+        &self.0
+    }
+}
+
+/// This thread's recording, for one hook.
+pub(super) fn current(py: Python<'_>) -> Option<&Session> {
+    // SAFETY: the pointer is to a `Recording` that `all()` holds until its `with` block ends, which
+    // is after every hook that is called inside the block has returned.
+    let session = unsafe {
+        let recording = Borrowed::from_ptr_or_opt(py, CURRENT.get())?.cast_unchecked::<Recording>();
+        &*std::ptr::from_ref(recording.get().session())
+    };
+    session.wait_while_lent(py);
+    session.account.note_hook();
+    Some(session)
+}
+
+/// Lets other threads run for a moment.
+pub(super) fn pause(py: Python<'_>) {
+    py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+}
+
+impl Session {
+    pub(super) fn wait_while_lent(&self, py: Python<'_>) {
+        while self.is_lent.get() {
+            pause(py);
+        }
+    }
+
+    /// Whether every array holds its values.
+    pub(super) fn is_idle(&self) -> bool {
+        self.tape.borrow().is_empty() && self.recipes.borrow().is_empty()
+    }
+}

@@ -1,0 +1,221 @@
+//! The operations that have been recorded and have not run, and the memory that they involve.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Object;
+use super::ndarray::{Array, Layout};
+use super::operands::{Access, Token};
+use super::outcome::Outcome;
+
+/// An array that is no view of another.
+pub(super) struct Root {
+    /// A result that nobody holds any longer has none.
+    pub array: Option<Py<PyAny>>,
+    /// The layout in memory order.
+    pub frame: Layout,
+    pub origin: Origin,
+    /// The views of a pending array, which get their memory with it.
+    pub views: Vec<Py<PyAny>>,
+    pub is_written: bool,
+}
+
+pub(super) enum Origin {
+    /// The result of a step. It has been computed and dropped again this many times.
+    Result { recomputed: u32 },
+    /// An array with memory of its own, at these addresses.
+    Owner(Range<usize>),
+    /// An array over some other object's memory, which other roots may share.
+    Borrower(Range<usize>),
+}
+
+impl Root {
+    pub(super) fn is_result(&self) -> bool {
+        matches!(self.origin, Origin::Result { .. })
+    }
+
+    fn overlaps(&self, other: &Range<usize>) -> bool {
+        match &self.origin {
+            Origin::Result { .. } => false,
+            Origin::Owner(own) | Origin::Borrower(own) => {
+                own.start < other.end && other.start < own.end
+            }
+        }
+    }
+
+    /// Lets go of the views, and of a result, that only the tape holds.
+    pub(super) fn forget_unreachable(&mut self, py: Python<'_>) {
+        let is_held = |object: &Py<PyAny>| {
+            let array = Array::known(py, object);
+            (array.references() == 1).then(|| array.stop_pending()).is_none()
+        };
+        self.views.retain(is_held);
+        if self.is_result() {
+            self.array = self.array.take().filter(is_held);
+        }
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        // An array that is still pending was never computed. It stays so, and refuses every use.
+        Python::attach(|py| {
+            self.forget_unreachable(py);
+            let objects = self.views.drain(..).chain(self.array.take());
+            objects.filter(|it| Array::known(py, it).is_pending()).for_each(std::mem::forget);
+        });
+    }
+}
+
+/// One recorded call.
+pub(super) struct Step {
+    pub outcome: Arc<Outcome>,
+    pub tokens: Vec<Token>,
+    /// The hash of its function and of its arguments' types.
+    pub signature: u128,
+    /// The roots of its new arrays.
+    pub results: Range<usize>,
+    /// Where it stands in the user's code.
+    pub site: Py<PyAny>,
+}
+
+impl Step {
+    pub(super) fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.tokens.iter().filter_map(|token| match token {
+            Token::Array(access) => Some(access),
+            _ => None,
+        })
+    }
+
+    pub(super) fn accesses_mut(&mut self) -> impl Iterator<Item = &mut Access> {
+        self.tokens.iter_mut().filter_map(|token| match token {
+            Token::Array(access) => Some(access),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tape {
+    pub steps: Vec<Step>,
+    pub roots: Vec<Root>,
+    by_identity: FxHashMap<usize, usize>,
+    has_borrowers: bool,
+}
+
+impl Tape {
+    pub(super) fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub(super) fn position(&self, root: Array) -> Option<usize> {
+        self.by_identity.get(&root.identity()).copied()
+    }
+
+    /// The other roots that share memory with one that is not pending.
+    fn sharers(&self, root: Array) -> impl Iterator<Item = &Root> {
+        let may_share = self.has_borrowers || !root.owns_memory();
+        let (own, extent) = (self.position(root), root.extent());
+        let others = self.roots[..if may_share { self.roots.len() } else { 0 }].iter().enumerate();
+        others.filter(move |&(at, it)| Some(at) != own && it.overlaps(&extent)).map(|(_, it)| it)
+    }
+
+    /// Whether the array's values are not there yet, and whether a step still needs its old ones.
+    pub(super) fn hazards(&self, array: Array) -> (bool, bool) {
+        if array.is_pending() || self.is_empty() {
+            return (array.is_pending(), false);
+        }
+        let root = array.root();
+        let own = self.position(root).map(|at| &self.roots[at]);
+        let involved = own.into_iter().chain(self.sharers(root));
+        involved.fold((false, false), |(stale, _), root| (stale || root.is_written, true))
+    }
+
+    /// Whether a step can use this view. A write must be seen by all that share its memory.
+    pub(super) fn can_hold(&self, array: Array, view: &Layout, is_written: bool) -> bool {
+        let root = array.root();
+        let repeats = view.shape.iter().zip(&view.strides).any(|(&len, &by)| len > 1 && by == 0);
+        let whole = match self.position(root) {
+            Some(at) => Some(self.roots[at].frame.dtype),
+            None if root.is_pending() => None,
+            None => root.layout().and_then(|it| it.in_memory_order()).map(|frame| frame.dtype),
+        };
+        let is_alike = whole.is_some_and(|whole| view.dtype == whole || view.dtype == whole.real());
+        let is_apart = root.is_pending()
+            || !(is_written && !root.owns_memory()
+                || self.sharers(root).any(|other| is_written || other.is_written));
+        is_alike && is_apart && !(is_written && repeats)
+    }
+
+    /// The number of an array's root, which [`Tape::can_hold`] has accepted.
+    pub(super) fn enter(&mut self, array: Array) -> usize {
+        let root = array.root();
+        self.position(root).unwrap_or_else(|| {
+            let frame = root.layout().and_then(|layout| layout.in_memory_order());
+            let frame = frame.expect("the root has no gaps");
+            let extent = root.address()..root.address() + frame.bytes();
+            let origin = if root.owns_memory() { Origin::Owner } else { Origin::Borrower };
+            self.add_root(Some(root.0.to_owned()), frame, origin(extent))
+        })
+    }
+
+    pub(super) fn add_root(
+        &mut self,
+        array: Option<Object>,
+        frame: Layout,
+        origin: Origin,
+    ) -> usize {
+        let array = array.map(Bound::unbind);
+        self.push_root(Root { array, frame, origin, views: Vec::new(), is_written: false })
+    }
+
+    fn push_root(&mut self, root: Root) -> usize {
+        self.has_borrowers |= matches!(root.origin, Origin::Borrower(_));
+        if let Some(array) = &root.array {
+            self.by_identity.insert(array.as_ptr().addr(), self.roots.len());
+        }
+        self.roots.push(root);
+        self.roots.len() - 1
+    }
+
+    /// Makes a new view of a pending array pending too. The array's root must be on this tape.
+    pub(super) fn watch_view(&mut self, view: Array) {
+        if let Some(at) = self.position(view.root()).filter(|_| view.root().is_pending())
+            && !view.is_pending()
+        {
+            let views = &mut self.roots[at].views;
+            if views.len() >= 64 && views.len() == views.capacity() {
+                self.roots[at].forget_unreachable(view.0.py());
+            }
+            self.roots[at].views.push(view.0.to_owned().unbind());
+            view.start_pending();
+        }
+    }
+
+    /// Adds the steps of a tape that shares no root with this one.
+    pub(super) fn append(&mut self, other: Tape) {
+        let first = self.roots.len();
+        for root in other.roots {
+            self.push_root(root);
+        }
+        for mut step in other.steps {
+            step.accesses_mut().for_each(|access| access.root += first);
+            step.results = step.results.start + first..step.results.end + first;
+            self.steps.push(step);
+        }
+    }
+
+    /// Lets go of the pending arrays that the program can no longer reach.
+    pub(super) fn forget_unreachable(&mut self, py: Python<'_>) {
+        self.roots.iter_mut().for_each(|root| root.forget_unreachable(py));
+        self.index_roots();
+    }
+
+    pub(super) fn index_roots(&mut self) {
+        let roots = &self.roots;
+        self.by_identity.retain(|_, at| roots[*at].array.is_some());
+    }
+}

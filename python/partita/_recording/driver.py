@@ -1,0 +1,199 @@
+"""The decisions of one recorded call that the native hooks leave to Python."""
+
+from __future__ import annotations
+
+import threading
+import time
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from partita import errors
+from partita._calls.options import Settings
+from partita._calls.switches import switches
+from partita._calls.verifying import verify_flush
+from partita._clusters.cluster import Cluster
+from partita._files import npy
+from partita._native import Segment, Trust
+from partita._recording import economy, files, inference, trust, twins
+from partita._recording.explanation import Explanation
+from partita._recording.lowering import SegmentPlan
+from partita._recording.sites import Site, caller_at, named
+from partita._recording.tracing import Operand
+from partita._tracing.origins import UserCode
+
+#: How many kinds of flush one function remembers, with their plans if they have any.
+_REMEMBERED = 512
+#: A flush that needs more repeats than this to repay its plan is not worth recording.
+_MOST_REPEATS = 400
+_OURS: dict[Any, tuple[Trust, Any, bool]] = {
+    id(npy.load): (Trust.FREE, files.load, False),
+    id(npy.save): (Trust.FREE, files.save, False),
+    id(files.read): (Trust.CREATES, files.read, True),
+    id(files.write): (Trust.OPERATION, files.write, True),
+}
+#: Errors of a plan that are not the program's own, so that NumPy would not raise them.
+REFUSALS = (
+    errors.CommunicationError,
+    errors.DeviceError,
+    errors.DisagreementError,
+    errors.InfeasibleError,
+    errors.InternalError,
+    errors.ArgumentError,
+    errors.VerificationError,
+)
+
+
+@dataclass(slots=True)
+class _Known:
+    repeats: int = 0
+    plan: SegmentPlan | None = None
+    is_unsupported: bool = False
+
+
+class Flushes:
+    """The flushes that one function has made on one cluster."""
+
+    def __init__(self) -> None:
+        self._known: OrderedDict[int, _Known] = OrderedDict()
+        self._changing = threading.Lock()
+
+    def count(self, key: int) -> _Known:
+        with self._changing:
+            known = self._known[key] = self._known.pop(key, None) or _Known()
+            if len(self._known) > _REMEMBERED:
+                self._known.popitem(last=False)
+        known.repeats += 1
+        return known
+
+
+def run_in_numpy(segment: Segment) -> None:
+    step = segment.step
+    for _, site in segment.remaining():
+        caller_at(site[0], site[1])(step)
+
+
+class Driver:
+    """The native recording calls its public members."""
+
+    operand = Operand
+    count_locals = staticmethod(twins.count_locals)
+    access = staticmethod(trust.access_to)
+
+    def __init__(
+        self,
+        user: UserCode,
+        settings: Settings,
+        cluster: Cluster,
+        flushes: Flushes,
+        limits: economy.Limits,
+        explanation: Explanation,
+    ) -> None:
+        self._user, self._flushes, self._limits = user, flushes, limits
+        self.settings, self.cluster, self.explanation = settings, cluster, explanation
+        #: Whether what is pending must not be left to NumPy, which would pass the memory budget.
+        self.has_given_up = False
+        #: Why the ranks can no longer work together in this call.
+        self.parting: BaseException | None = None
+        self.note_call, self.note_plain = explanation.note_call, explanation.note_plain
+
+    def trust(self, function: Any) -> tuple[Trust, Any, bool]:
+        return _OURS.get(id(function)) or trust.trust_in(function, self._user)
+
+    def twin(self, function: Any) -> Callable[..., Any] | None:
+        if (twin := trust.twin_in(function, self._user)) is None:
+            self.explanation.note_unrewritten(function)
+        return twin
+
+    def getter(self, owner: object, name: str) -> Callable[..., Any] | None:
+        return trust.getter_of(owner, name, self._user)
+
+    def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
+        return inference.infer(function, args, kwargs, self._user)
+
+    def may_defer(self) -> bool:
+        """Whether no floating-point error is to raise or act, which it must do at its own line."""
+        if not {*np.geterr().values()} <= {"ignore", "warn"}:
+            return False
+        for action, _, category, *_ in warnings.filters:
+            if action == "error" and issubclass(RuntimeWarning, category):
+                return False
+        return True
+
+    def meet(self, place: str) -> None:
+        """Makes sure that all ranks are here, before they wait for each other."""
+        if self.parting is not None:
+            raise self.parting
+        try:
+            self.cluster._native.meet(place)
+        except BaseException as error:
+            self.parting = error
+            raise
+
+    def flush(self, segment: Segment, cause: str, subject: Any, site: Site | None) -> bool:
+        """Runs a segment. Says whether it has a plan, or is on its way to one."""
+        started, why, gains = time.perf_counter(), "failed", False
+        self.has_given_up = False
+        try:
+            why, gains = self._run_planned(segment, cause, site)
+            if why:
+                run_in_numpy(segment)
+        finally:
+            seconds = time.perf_counter() - started
+            self.explanation.note_flush(site, cause, subject, why, len(segment), seconds)
+        return gains
+
+    def _run_planned(self, segment: Segment, cause: str, site: Site | None) -> tuple[str, bool]:
+        """Why no plan ran, if none did, and whether segments like it gain from being recorded."""
+        is_collective = self.cluster._native.is_collective
+        if is_collective and (cause == "exception" or self.parting is not None):
+            return "alone", False
+        nodes, work, saving = segment.effort
+        saving -= economy.CALL + 200 * nodes
+        is_wanted = work >= self._limits.planned_work
+        if saving <= 0 and not is_wanted:
+            return "small", False
+        known = self._flushes.count(segment.key)
+        if known.is_unsupported:
+            return "unsupported", False
+        repeats = economy.planning_cost(nodes, work) / max(saving, 1)
+        if known.plan is None and known.repeats < repeats and not is_wanted:
+            return "new", known.repeats > 1 and repeats < _MOST_REPEATS
+        if is_collective:
+            self.meet(f"the flush at {named(site)}")
+        try:
+            plan = known.plan = known.plan or self._plan(segment)
+        except errors.UnsupportedOperationError:
+            known.is_unsupported = True
+            return "unsupported", False
+        try:
+            results, writes = plan.run(segment)
+        except REFUSALS as error:
+            self.has_given_up = isinstance(error, errors.InfeasibleError) and bool(self.settings.memory)
+            raise
+        except (ArithmeticError, LookupError, ValueError):
+            # The plan has changed nothing. NumPy now raises at the very operation.
+            return "failed", False
+        if switches.verifying:
+            run_in_numpy(segment)
+            verify_flush(named(site), results, segment.results(), writes)
+        else:
+            segment.deliver(results, writes)
+        return "", True
+
+    def _plan(self, segment: Segment) -> SegmentPlan:
+        started, native = time.perf_counter(), self.cluster._native
+        plan = SegmentPlan(segment, self.settings.of_flushes, native, self._user)
+        if not native.is_collective:
+            try:
+                plan.engine.compiled()
+            except errors.InfeasibleError:
+                self.has_given_up = self.settings.memory is not None
+                raise
+        self.explanation.plans += 1
+        self.explanation.planning_seconds += time.perf_counter() - started
+        return plan

@@ -1,0 +1,93 @@
+"""When planning pays. Everything is counted in rough nanoseconds, and nothing reads the clock."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from partita._native import record
+
+if TYPE_CHECKING:
+    from partita._calls.options import Settings
+
+#: What the first call of a function may spend on a plan that it has not earned.
+ALLOWANCE = 9e6
+#: What a call of a plan costs beyond its work.
+CALL = 20e3
+_TRACED_NODE = 12e3
+_TRACED_LINE = 2e3
+#: The nodes that a trace may have, for each call that has gone without one.
+_NODES_PER_CALL = 2_000
+_MOST_NODES = 200_000
+#: Options that ask for a schedule, however little work there is.
+_SCHEDULING = ("tile", "scheduler", "order", "comptime", "commtime", "max_makespan")
+
+
+def planning_cost(nodes: float, work: float) -> float:
+    """Larger arrays have more tiles to place."""
+    return 1e6 + nodes * (30e3 + 100 * math.sqrt(min(work / max(nodes, 1), 4e6)))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The native recorder reads the first five."""
+
+    large: int = 4096
+    steps_of_rounds: int = 64
+    recipe_bytes: int = 16 << 20
+    vast_bytes: int = 1 << 30
+    patience: float = 300e3
+    #: A flush with this much work is planned, whether or not that pays.
+    planned_work: float = math.inf
+
+
+def limits_for(settings: Settings) -> Limits:
+    if any(settings.given.get(name) is not None for name in _SCHEDULING):
+        return Limits(large=1, patience=math.inf, planned_work=0)
+    if (budget := settings.memory) is None:
+        return Limits()
+    # NumPy would take at least a byte for each eighth of a nanosecond, and keep to no budget.
+    return Limits(recipe_bytes=min(budget // 16, 16 << 20), vast_bytes=budget // 4, planned_work=budget / 128)
+
+
+class TooCostly(BaseException):
+    """Ends an attempt to trace a whole function. No handler of the user's should catch it."""
+
+
+class Budget:
+    """Watches such an attempt, and ends it once it costs more than `calls` of its plan would save."""
+
+    def __init__(self, calls: int, is_wanted: bool) -> None:
+        self._calls, self._is_wanted = calls, is_wanted
+        self.is_needed = False
+        self.nodes, self.work, self.saving = 0, 0.0, 0.0
+        self._spent = 0.0
+
+    def needs_plan(self) -> None:
+        self.is_needed = True
+
+    def line(self) -> None:
+        self.spend(_TRACED_LINE)
+
+    def spend(self, nanoseconds: float) -> None:
+        self._spent += nanoseconds
+        self.count()
+        if self.is_needed:
+            return
+        if self._is_wanted:
+            is_over = self._spent + self.nodes * _TRACED_NODE > _MOST_NODES * _TRACED_NODE
+        else:
+            cost = self._spent + self.nodes * _TRACED_NODE + self.cost()
+            # Python's own lines are saved too, and cost it a fiftieth of what they cost a trace.
+            credit = ALLOWANCE + self._calls * (0.5 * self.saving + 0.02 * self._spent)
+            is_over = cost > credit or self.nodes > min(self._calls * _NODES_PER_CALL, _MOST_NODES)
+        if is_over:
+            raise TooCostly
+
+    def cost(self) -> float:
+        return planning_cost(self.nodes, self.work)
+
+    def count(self) -> None:
+        self.nodes, work, saving = record.effort_since(self.nodes)
+        self.work, self.saving = self.work + work, self.saving + saving

@@ -1,0 +1,86 @@
+"""`partita.load` and `partita.save` as operations that wait, so that they stream."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import math
+import operator
+import os
+import sys
+import weakref
+from typing import Any, Self
+
+import numpy as np
+
+from partita._files import npy
+from partita._files.traced import save_target
+from partita._native import Parameter, StoredArray, hooks
+from partita._recording.sites import Site
+
+
+class OpenFile(Parameter):
+    """A `.npy` file as it was when it was loaded, even if another has taken its name since."""
+
+    def __new__(cls, path: str, stored: StoredArray) -> Self:
+        return super().__new__(cls, f"{stored.dtype} {stored.shape} {stored.is_fortran_order}")
+
+    def __init__(self, path: str, stored: StoredArray) -> None:
+        self.path, self.dtype, self.shape = path, stored.dtype, stored.shape
+        self.is_fortran_order = stored.is_fortran_order
+        #: In memory order.
+        self.stored = StoredArray(path, True) if self.is_fortran_order else stored
+        self.bytes = math.prod(self.shape) * self.dtype.itemsize
+        steps = itertools.accumulate(self.stored.shape[::-1], operator.mul, initial=self.dtype.itemsize)
+        self.strides = list(steps)[:-1][:: 1 if self.is_fortran_order else -1]
+        self._file = open(path, "rb")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._version = self._current_version()
+
+    def _current_version(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    def values(self) -> Any:
+        if self._current_version() != self._version:
+            raise OSError(errno.EIO, "the file changed while it was being read", self.path)
+        self._file.seek(0)
+        return np.load(self._file)
+
+
+class Destination(Parameter):
+    def __new__(cls, path: str) -> Self:
+        return super().__new__(cls, "destination")
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+def read(shape: tuple[int, ...], file: OpenFile) -> Any:
+    return file.values()
+
+
+def write(destination: Destination, array: Any) -> None:
+    npy.save(destination.path, array)
+
+
+def _caller() -> Site:
+    frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno, 0, False
+
+
+def load(path: Any, dtype: Any = None, shape: Any = None, mmap_mode: Any = None) -> Any:
+    site = _caller()
+    name = os.fsdecode(hooks.readable(path, site))
+    file = OpenFile(name, npy.expectation(dtype, shape, mmap_mode).open(name))
+    return hooks.callee(read, site)(file.shape, file)
+
+
+def save(path: Any, array: Any) -> None:
+    site = _caller()
+    if not isinstance(path, str | bytes | os.PathLike):
+        return npy.save(hooks.flushed(path, site), array)
+    destination = Destination(save_target(os.fsdecode(path)))
+    waiting = hooks.callee(write, site)(destination, array)
+    del array
+    hooks.settle(waiting, site)

@@ -1,0 +1,122 @@
+"""Turns the operations of a flush into a graph, and runs its plan."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partita import _native
+from partita._array.array import TracedArray
+from partita._native import Segment, record
+from partita._recording import files
+from partita._recording.sites import caller_at, named
+from partita._recording.tracing import Operand, bare_trace, memory_order, traced_form
+from partita._tracing.containers import map_leaves
+from partita._tracing.origins import UserCode
+
+#: The types of the vectors in which a plan gets the numbers that vary.
+_VECTORS = (np.float64, np.int64, np.complex128)
+
+Write = tuple[NDArray[Any], NDArray[Any]]
+
+
+@dataclass(slots=True)
+class _Varying:
+    """A number or a file, at a position of one of the segment's lists."""
+
+    list: int
+    position: int
+    example: Any
+
+
+class _Graph:
+    """The traced arrays of a segment, while its steps are made again in a trace."""
+
+    def __init__(self, windows: list[NDArray[Any]], strides: list[list[int]], numbers: list[list[Any]]) -> None:
+        self.inputs = [record.input(window.dtype, window.shape) for window in windows]
+        self.sources = dict(enumerate(map(record.with_strides, self.inputs, strides)))
+        lengths = zip(_VECTORS, map(len, numbers), strict=False)
+        self._vectors = [record.input(dtype, (n,)) if n else None for dtype, n in lengths]
+        self._numbers: dict[tuple[int, int], TracedArray] = {}
+        self.loads: list[int] = []
+        self.saves: list[tuple[int, TracedArray]] = []
+
+    def _traced(self, leaf: Any) -> Any:
+        if type(leaf) is Operand:
+            view = record.restrided(self.sources[leaf.source], leaf.dtype, leaf.offset, leaf.shape, leaf.strides)
+            return view if leaf.writable else record.read_only(view)
+        if type(leaf) is not _Varying or leaf.list == len(_VECTORS):
+            return leaf
+        if (key := (leaf.list, leaf.position)) not in self._numbers:
+            element = self._vectors[leaf.list][leaf.position]  # type: ignore[index]
+            if isinstance(leaf.example, np.generic):
+                self._numbers[key] = record.item(record.astype(element, leaf.example.dtype), False)
+            else:
+                self._numbers[key] = record.item(element, True)
+        return self._numbers[key]
+
+    def add(self, function: Any, args: Any, kwargs: Any, results: list[Any]) -> None:
+        args, kwargs = map_leaves(self._traced, (args, kwargs))
+        if function is files.write:
+            self.saves.append((args[0].position, record.copy(args[1], "C")))
+            return
+        if function is files.read:
+            file = args[1].example
+            self.loads.append(args[1].position)
+            value: Any = record.input(file.dtype, file.stored.shape)
+            value = value.T if file.is_fortran_order else value
+        else:
+            value = traced_form(function)(*args, **kwargs)
+        for source, (position, strides) in results:
+            array = record.as_array(value[position] if isinstance(value, tuple | list) else value)
+            ordered = record.transpose(array, memory_order(array.shape, strides))
+            self.sources[source] = record.copy(record.squeeze(ordered, None), "C")
+
+
+class SegmentPlan:
+    """The engine's function for all segments with one key."""
+
+    def __init__(self, segment: Segment, options: _native.Options, cluster: _native.Cluster, user: UserCode) -> None:
+        windows, numbers = segment.windows(), segment.numbers()
+        strides, steps, held = segment.describe(Operand, _Varying)
+        with bare_trace(user):
+            graph = _Graph(windows, strides, numbers)
+            for *step, site in steps:
+                caller_at(*site[:2])(functools.partial(graph.add, *step))
+            outputs = [graph.sources[source] for source in held]
+            self._boxes: list[tuple[int, tuple[Any, ...]]] = []
+            for at, whole in enumerate(graph.inputs):
+                if (spans := record.written(whole)) is not None:
+                    self._boxes.append((at, (*(slice(*span) for span in spans), ...)))
+                    outputs.append(whole[self._boxes[-1][1]])
+            finished = record.finish([*outputs, *(array for _, array in graph.saves)])
+        self._held, self._loads = len(held), graph.loads
+        self._saves = [position for position, _ in graph.saves]
+        count = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])
+        total = count + len(self._loads)
+        self.engine = _native.Function(
+            finished,
+            options,
+            cluster,
+            names=[f"an operand from {named(steps[0][-1])} on"] * total,
+            captured=[False] * total,
+            written=[*range(len(outputs))],
+            echoes=[],
+            resident=[],
+            files=([*range(count, total)], len(self._saves)),
+        )
+
+    def run(self, segment: Segment) -> tuple[list[NDArray[Any]], list[Write]]:
+        """The results that the program holds, and the targets and sources of its writes."""
+        windows = segment.windows()
+        *numbers, parameters = segment.numbers()
+        inputs: list[Any] = [np.asarray(window, order="C") for window in windows]
+        inputs += [np.array(values, dtype) for values, dtype in zip(numbers, _VECTORS, strict=True) if values]
+        inputs += [parameters[position].stored for position in self._loads]
+        outputs: list[Any] = self.engine.run(inputs, [], [parameters[at].path for at in self._saves])
+        changes = zip(self._boxes, outputs[self._held :], strict=True)
+        return outputs[: self._held], [(windows[at][box], new) for (at, box), new in changes]

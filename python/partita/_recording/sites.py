@@ -1,0 +1,27 @@
+"""Places in the user's code, as the hooks give them."""
+
+import functools
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from partita._recording.twins import globals_of
+
+#: The file, the line, the column, and whether the numbers there are written out.
+Site = tuple[str, int, int, bool]
+
+_CALL = (lambda action: action()).__code__
+
+
+def named(site: Site | None) -> str:
+    """The place in words that are the same on every host."""
+    return "the end" if site is None else f"{os.path.basename(site[0])}:{site[1]}"
+
+
+@functools.lru_cache(maxsize=4096)
+def caller_at(file: str, line: int) -> Callable[[Callable[[], Any]], Any]:
+    """A function that calls another from that line, which warnings and tracebacks then name."""
+    name = "<deferred operation>"
+    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=name)
+    return FunctionType(code, globals_of.get(file, {}))

@@ -1,0 +1,171 @@
+"""The list of what is known about functions and attributes. Whatever is not on it is foreign."""
+
+from __future__ import annotations
+
+import builtins
+import cmath
+import functools
+import io
+import math
+import operator
+import sys
+from collections import namedtuple
+from collections.abc import Callable
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from partita._array import table, ufuncs
+from partita._native import Trust
+from partita._recording.twins import twin_of
+from partita._tracing.origins import UserCode, is_jitted
+
+_READING_BUILTINS = (
+    "all any bin bool chr complex dict divmod float format frozenset hash hex int list max min ord "
+    "range repr round set slice sorted str sum tuple"
+)
+_SHAPED = "empty full ndarray ones zeros arange"
+_ELEMENTWISE = "clip where full_like"
+_OUTER = "outer kron meshgrid"
+_CONTAINER_METHODS = {
+    list: {"append": Trust.FREE, "copy": Trust.FREE, "insert": Trust.KEYED, "pop": Trust.KEYED},
+    dict: {
+        **dict.fromkeys(["copy", "items", "keys", "values"], Trust.FREE),
+        **dict.fromkeys(["get", "pop", "setdefault"], Trust.KEYED),
+    },
+}
+_TEXT_AND_NUMBERS = frozenset({str, bytes, int, float, complex, range})
+#: Where `print` goes without running code that could look at an array.
+_STREAM_PACKAGES = ("ipykernel", "_pytest")
+_PLAIN_DESCRIPTORS = (
+    FunctionType,
+    MethodDescriptorType,
+    MemberDescriptorType,
+    staticmethod,
+    classmethod,
+    type(namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
+)
+_ABSENT = object()
+
+
+def _of(module: ModuleType, names: str, trust: Trust) -> dict[int, Trust]:
+    return {id(getattr(module, name)): trust for name in names.split()}
+
+
+_LISTED = {
+    **{id(it): Trust.READS for module in (math, cmath) for it in vars(module).values() if callable(it)},
+    **{id(it): Trust.READS for it in np.sctypeDict.values()},
+    **_of(builtins, _READING_BUILTINS, Trust.READS),
+    **_of(builtins, "len isinstance type", Trust.SHALLOW),
+    **_of(builtins, "id super", Trust.FREE),
+    **_of(builtins, "zip enumerate", Trust.PAIRS),
+    **_of(builtins, "abs", Trust.OPERATION),
+    **_of(np, _SHAPED, Trust.CREATES),
+    **_of(np, "eye identity", Trust.SQUARE),
+    **_of(np, _ELEMENTWISE, Trust.ELEMENTWISE),
+    **_of(np, _OUTER, Trust.OUTER),
+    **_of(np, "power float_power", Trust.POWER),
+    id(np.ndarray.fill): Trust.ELEMENTWISE,
+    id(np.ndarray.clip): Trust.ELEMENTWISE,
+    id(operator.index): Trust.READS,
+}
+
+
+@functools.cache
+def _ufunc_method(ufunc: np.ufunc, name: str) -> Any:
+    """One object for each method, since a plan is found by its functions' identities."""
+    return getattr(ufunc, name)
+
+
+def _prints_plainly() -> bool:
+    kind = type(sys.stdout)
+    return kind in (io.TextIOWrapper, io.StringIO) or kind.__module__.startswith(_STREAM_PACKAGES)
+
+
+def _of_method(function: Any, owner: Any) -> tuple[Trust, Any]:
+    kind, name = type(owner), function.__name__
+    if kind in _CONTAINER_METHODS:
+        return _CONTAINER_METHODS[kind].get(name, Trust.FOREIGN), function
+    if kind in _TEXT_AND_NUMBERS or (issubclass(kind, np.number) and kind.__module__ == "numpy"):
+        return Trust.READS, function
+    if kind is np.ufunc and ufuncs.is_supported(owner):
+        return Trust.OUTER if name == "outer" else Trust.OPERATION, _ufunc_method(owner, name)
+    draws = kind.__module__.startswith("numpy.random.") and kind.__name__ in ("Generator", "RandomState")
+    return Trust.WRITES if draws else Trust.FOREIGN, function
+
+
+def _is_own(function: Any, user: UserCode) -> bool:
+    return type(function) is FunctionType and user.wrote(function.__code__)
+
+
+def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
+    """What is known of a function, what to call for it, and whether it is worth remembering."""
+    kind = type(function)
+    if (listed := _LISTED.get(id(function))) is not None:
+        return listed, function, True
+    if _is_own(function, user):
+        return Trust.OWN, function, function.__closure__ is None
+    if function is print:
+        return Trust.READS if _prints_plainly() else Trust.FOREIGN, function, False
+    if kind is np.ufunc and ufuncs.is_supported(function):
+        return Trust.ELEMENTWISE, function, True
+    if kind is MethodDescriptorType and function.__objclass__ is np.ndarray:
+        return Trust.OPERATION if function.__name__ in table.METHODS else Trust.FOREIGN, function, True
+    if table.lookup(function) is not None:
+        return Trust.OPERATION, function, True
+    if kind is MethodType and is_jitted(function.__func__) and function.__func__._is_recorded:
+        return trust_in(MethodType(function.__func__.__wrapped__, function.__self__), user)
+    if kind is MethodType and _is_own(function.__func__, user):
+        return Trust.OWN, function, False
+    if kind in (BuiltinFunctionType, MethodType) and not isinstance(function.__self__, ModuleType):
+        return *_of_method(function, function.__self__), False
+    if is_jitted(function) and function._is_recorded:
+        return *trust_in(function.__wrapped__, user)[:2], False
+    if kind is functools.partial and (twin := twin_in(function.func, user)) is not None:
+        return Trust.FREE, functools.partial(twin, *function.args, **function.keywords), False
+    if _is_own(call := _declared(kind, "__call__"), user):
+        return Trust.OWN, MethodType(call, function), False
+    return Trust.FOREIGN, function, kind in (BuiltinFunctionType, FunctionType, type, np.ufunc)
+
+
+def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:
+    """The rewritten form of one of the user's functions or methods."""
+    if type(function) is MethodType:
+        twin = twin_in(function.__func__, user)
+        return twin and MethodType(twin, function.__self__)
+    return twin_of(function) if _is_own(function, user) else None
+
+
+def _declared(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
+
+
+def _is_usual(kind: type, hook: str) -> bool:
+    bases = (object, SimpleNamespace, list, dict, tuple)
+    return any(_declared(kind, hook) is _declared(base, hook) for base in bases)
+
+
+def access_to(kind: type, name: str) -> tuple[bool, bool, bool]:
+    """Whether an instance's attribute is read and written by no code, or else is a property."""
+    declared = _declared(kind, name)
+    is_stored = not any(hasattr(type(declared), hook) for hook in ("__get__", "__set__"))
+    is_plain = is_stored or type(declared) in _PLAIN_DESCRIPTORS or is_jitted(declared)
+    reads = _is_usual(kind, "__getattribute__")
+    writes = _is_usual(kind, "__setattr__")
+    return reads and is_plain, writes and is_plain, reads and type(declared) is property
+
+
+def getter_of(owner: object, name: str, user: UserCode) -> Callable[..., Any] | None:
+    """The rewritten function of one of the user's properties."""
+    declared = _declared(type(owner), name)
+    is_simple = type(declared) is property and not hasattr(type(owner), "__getattr__")
+    return twin_in(declared.fget, user) if is_simple else None

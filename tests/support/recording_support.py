@@ -1,0 +1,33 @@
+"""Forces the lazy path of `jit`, whatever the size of the arrays."""
+
+import linecache
+import math
+
+import partita
+from partita._recording.economy import Limits
+
+MODES = {
+    "planned": Limits(large=1, steps_of_rounds=6, patience=math.inf, planned_work=0),
+    "deferred": Limits(large=1, steps_of_rounds=6, patience=math.inf),
+    "recipes": Limits(large=1, recipe_bytes=1, patience=math.inf),
+    "planned recipes": Limits(large=1, recipe_bytes=1, patience=math.inf, planned_work=0),
+    "matrices only": Limits(large=20, steps_of_rounds=3, patience=math.inf),
+    "impatient": Limits(large=1, steps_of_rounds=2, patience=30),
+}
+
+
+def recorded(function, mode="planned", **options):
+    """A jitted function that is never one whole plan, and records as `mode` says."""
+    jitted = partita.jit(function, **options)
+    jitted._recorder.limits = MODES[mode]
+    jitted._key = lambda cluster, args, kwargs: None
+    return jitted
+
+
+def defined(source, name):
+    """The globals of a module that has this source, as a notebook's cell has."""
+    file = f"<{name}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    variables = {"__name__": name}
+    exec(compile(source, file, "exec"), variables)
+    return variables
