@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-import partita
 import pytest
 from parity_support import check
-from trace_support import assert_same
+from trace_support import Whole, assert_same
 
 
 @pytest.mark.parametrize("function", [math.sin, math.sqrt, math.log, math.exp, math.atan])
@@ -36,7 +35,7 @@ def test_a_scalar_that_does_not_fit_raises_where_numpy_does(dtype, key):
     def store(a, x):
         a[key] = x[0]
 
-    jitted = partita.jit(store)
+    jitted = Whole(store)
     for value in [np.nan, np.inf, -np.inf, 1e30, 300.0, -1.5, 127.9, 300]:
         ours, theirs, x = np.zeros(2, dtype), np.zeros(2, dtype), np.array([value])
         try:
@@ -57,7 +56,7 @@ def test_a_scalar_that_does_not_fit_raises_where_numpy_does(dtype, key):
 def test_negative_powers_reach_subnormal_numbers(dtype, power):
     tiny = float(np.finfo(dtype).smallest_normal)
     x = np.array([tiny ** (1 / power) * f ** (1 / power) for f in (1e-3, 1e-2, 0.1, 4)], dtype)
-    np.testing.assert_allclose(partita.jit(lambda x: x**power)(x), x**power, rtol=1e-3, atol=0)
+    np.testing.assert_allclose(Whole(lambda x: x**power)(x), x**power, rtol=1e-3, atol=0)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
@@ -65,4 +64,13 @@ def test_reciprocals_of_integers(dtype):
     x = np.array([0, 1, 2, -1]).astype(dtype)
     lowest = np.iinfo(dtype).min if dtype in ("i4", "i8") else 0
     expected = np.array([lowest, *np.reciprocal(x[1:])], dtype)
-    assert_same(partita.jit(lambda x: np.reciprocal(x))(x), expected)
+    assert_same(Whole(lambda x: np.reciprocal(x))(x), expected)
+
+
+@pytest.mark.parametrize("pick", [max, lambda a, b: -min(-b, -a)])
+def test_the_larger_of_an_integer_and_a_float_loses_no_digits_silently(pick):
+    whole = Whole(lambda n, x: pick(n[0], x[0]))
+    assert whole(np.array([7]), np.array([0.5])) == 7
+    assert whole(np.array([2**53 + 1]), np.array([1e30])) == 1e30
+    with pytest.raises(OverflowError, match="lose digits"):
+        whole(np.array([2**53 + 1]), np.array([0.5]))

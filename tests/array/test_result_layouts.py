@@ -4,12 +4,12 @@ import functools
 import itertools
 
 import numpy as np
-import partita
 import pytest
 import scipy.interpolate
 import scipy.stats
 from parity_support import check
-from trace_support import Interpreted, assert_same
+from partita._tracing import trace
+from trace_support import Interpreted, Whole, assert_same
 
 X = np.array([1.0, -2.0, 3.0])
 
@@ -50,13 +50,12 @@ def test_layouts_are_numpys_since_they_decide_whether_a_reshape_is_a_view(name):
 
 
 def test_results_are_read_only_where_numpys_are():
-    table = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
-
     def results(x):
+        table = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
         outer = np.outer(x, x)
         return x.imag, outer.diagonal(), np.broadcast_to(x + 1, (2, 3)), -x, np.atleast_2d(table.x)
 
-    for function in (results, partita.jit(results)):
+    for function in (results, Whole(results)):
         assert [x.flags.writeable for x in function(X)] == [False, False, False, True, True]
 
 
@@ -87,3 +86,24 @@ def test_match_and_singledispatch_see_the_class_that_numpy_gives():
     jitted = Interpreted(function)
     for gains[0] in (2.0, 3.0):
         assert_same(jitted(X, 0.5), function(X, 0.5))
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_results_lie_in_memory_as_numpys_do(axes):
+    def function(a):
+        b = a + 1
+        return a * 2, a.T * 2, a.sum(0), b, b[1:], a[1:], np.ascontiguousarray(-a)
+
+    a = np.arange(24.0).reshape(2, 3, 4).transpose(axes)
+    found, expected = Interpreted(function, numpy_order=True)(a), function(a)
+    assert_same(found, expected)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.squeeze().strides == theirs.squeeze().strides
+
+
+def test_a_trace_like_another_keeps_its_graph_and_still_gives_numpys_order():
+    a = np.arange(6.0).reshape(2, 3)
+    first = trace(np.negative, (a,), {}, keep_views=True, numpy_order=True)
+    found = Interpreted(np.negative, keep_layouts=False, numpy_order=first)(a.copy("F"))
+    assert_same(found, -a)
+    assert found.flags.f_contiguous

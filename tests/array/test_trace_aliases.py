@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parity_support import PLACES
 from test_trace_views import LAYOUTS, block, derivations, seeded
-from trace_support import Interpreted, assert_same
+from trace_support import Interpreted, Whole, assert_same
 
 
 def assert_aliases_alike(jitted, function, make_args):
@@ -81,17 +81,17 @@ def windows(a):
     ],
 )
 def test_views_from_real_calls(function, layout, place):
-    jitted = partita.jit(function, **PLACES[place])
+    jitted = Whole(function, **PLACES[place])
     for _ in range(2):
         assert_aliases_alike(jitted, function, lambda: (LAYOUTS[layout](block()),))
 
 
 def test_a_view_is_of_the_very_array_and_keeps_it_alive():
     a = np.arange(9.0)
-    assert partita.jit(lambda a: a[2:])(a).base is a
-    assert partita.jit(lambda a: a[2:], static="a")(a).base is a
-    assert not partita.jit(lambda a: np.broadcast_to(a, (2, 9)))(a).flags.writeable
-    view, alive = partita.jit(lambda a: a[1:])(a[::2]), weakref.ref(a)
+    assert Whole(lambda a: a[2:])(a).base is a
+    assert Whole(lambda a: a[2:], static="a")(a).base is a
+    assert not Whole(lambda a: np.broadcast_to(a, (2, 9)))(a).flags.writeable
+    view, alive = Whole(lambda a: a[1:])(a[::2]), weakref.ref(a)
     del a
     gc.collect()
     assert alive() is not None
@@ -114,7 +114,7 @@ def test_views_that_an_object_keeps():
             return self.u + self.v
 
     ours, theirs = Grid(), Grid()
-    mark, bump = partita.jit(Grid.mark), partita.jit(Grid.bump)
+    mark, bump = Whole(Grid.mark), Whole(Grid.bump)
     for _ in range(2):
         mark(ours), theirs.mark()
         assert_same(bump(ours), theirs.bump())
@@ -122,8 +122,9 @@ def test_views_that_an_object_keeps():
 
 
 def test_views_that_do_not_overlap_keep_no_base_alive():
-    results = partita.jit(lambda a: ((b := a + 1)[0], b[-1], b[1:-1, 0]))(np.zeros((500, 500)))
-    assert all(memoryview(result.base).nbytes == result.nbytes for result in results)
+    results = Whole(lambda a: ((b := a + 1)[0], b[-1], b[1:-1, 0]))(np.zeros((500, 500)))
+    owners = [result if result.base is None else memoryview(result.base) for result in results]
+    assert [owner.nbytes for owner in owners] == [result.nbytes for result in results]
     assert not any(itertools.starmap(np.may_share_memory, itertools.combinations(results, 2)))
 
 
@@ -132,7 +133,7 @@ def test_resident_and_saved_results_are_arrays_of_their_own(tmp_path):
         return a[1:], a[a[:, 0, 0].argmax()]
 
     for result, expected in zip(
-        partita.jit(function, outputs="resident")(block()), function(block()), strict=True
+        Whole(function, outputs="resident")(block()), function(block()), strict=True
     ):
         assert isinstance(result, partita.Resident)
         assert_same(np.asarray(result), expected)
@@ -151,7 +152,7 @@ def test_under_mpi_a_rank_that_has_the_argument_gets_a_view(launch):
             ({}, partita.spec(a.shape, float) if rank else a, rank == 0),
             ({"inputs": "root"}, a + rank, rank == 0),
         ]:
-            found = partita.jit(function, **options)(given)
+            found = partita.compile(function, given, **options)(given)
             assert all(map(np.array_equal, found, function(a)))
             own = given if isinstance(given, np.ndarray) else a
             assert [np.shares_memory(x, own) for x in found[:2]] == [is_view] * 2

@@ -5,6 +5,7 @@ import partita
 import pytest
 from more_programs import MORE_WORKLOADS
 from timing import check_equal
+from trace_support import Whole
 
 N = 130
 OPTIONS = {
@@ -45,7 +46,7 @@ PROGRAMS = [
 def test_rewritten_algebra_equals_numpy(program, where):
     rng = np.random.default_rng(0)
     args = np.eye(N) + 0.03 * rng.standard_normal((N, N)), rng.standard_normal((N, 3))
-    check_equal(where, partita.jit(program, **OPTIONS[where])(*args), program(*args))
+    check_equal(where, Whole(program, **OPTIONS[where])(*args), program(*args))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_rewritten_algebra_equals_numpy(program, where):
 )
 def test_rewritten_solves_still_raise_on_a_singular_matrix(program):
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
-        partita.jit(program)(np.diag([1.0, 0.0, 2.0]))
+        Whole(program)(np.diag([1.0, 0.0, 2.0]))
 
 
 @pytest.mark.parametrize("tile", [None, 50])
@@ -64,7 +65,7 @@ def test_lu_is_as_stable_as_lapack_where_diagonal_tiles_are_singular(diagonal, t
     a[:200, :200] *= diagonal
     a[200:, 200:] *= diagonal
     cluster = partita.Cluster.simulated(2, cores=2)
-    solve = partita.jit(lambda a, b: np.linalg.solve(a, b), cluster=cluster, tile=tile)
+    solve = Whole(lambda a, b: np.linalg.solve(a, b), cluster=cluster, tile=tile)
 
     def backward_error(x):
         return np.linalg.norm(a @ x - b) / (np.linalg.norm(a) * np.linalg.norm(x))
@@ -77,7 +78,7 @@ def test_lu_is_as_stable_as_lapack_where_diagonal_tiles_are_singular(diagonal, t
 def test_further_benchmark_programs_equal_numpy(name, where):
     workload = MORE_WORKLOADS[name]
     args = workload.inputs(64 / workload.size)
-    result = partita.jit(workload.function, **OPTIONS[where])(*args)
+    result = Whole(workload.function, **OPTIONS[where])(*args)
     check_equal(name, result, workload.function(*args))
 
 
@@ -96,7 +97,7 @@ CANCELLATIONS = [
 @pytest.mark.parametrize("program", CANCELLATIONS)
 def test_equal_products_cancel_exactly(program, rows, dtype):
     a = np.random.default_rng(0).standard_normal((rows, 3)).astype(dtype)
-    found, expected = partita.jit(program)(a, a.copy()), program(a, a)
+    found, expected = Whole(program)(a, a.copy()), program(a, a)
     assert not np.isnan(found).any()
     np.testing.assert_array_equal(found == 0, expected == 0)
 
@@ -105,4 +106,4 @@ def test_equal_products_cancel_exactly(program, rows, dtype):
 def test_stacks_of_tiny_products_equal_numpy(sides):
     (m, k, n), rng = sides, np.random.default_rng(0)
     a, b = rng.standard_normal((3, 401, m, k)), rng.standard_normal((401, k, n))
-    check_equal("stack", partita.jit(lambda a, b: a @ b)(a, b), a @ b)
+    check_equal("stack", Whole(lambda a, b: a @ b)(a, b), a @ b)

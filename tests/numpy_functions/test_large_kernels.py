@@ -7,6 +7,7 @@ from more_programs import gray_scott
 from programs import heat
 from science_programs import SCIENCE_WORKLOADS
 from timing import check_equal
+from trace_support import Whole
 
 OPTIONS = {
     "one core": {"cluster": partita.Cluster.local(1)},
@@ -20,7 +21,7 @@ N = 40_000
 def test_science_programs_equal_numpy(name):
     workload = SCIENCE_WORKLOADS[name]
     args = workload.inputs(0.05)
-    check_equal(name, partita.jit(workload.function)(*args), workload.function(*args))
+    check_equal(name, Whole(workload.function)(*args), workload.function(*args))
 
 
 def with_special_values(rng, n):
@@ -49,7 +50,7 @@ KEYS = {
 @pytest.mark.parametrize("kind", KEYS)
 def test_sorts_are_stable_to_the_bit(kind, shape):
     x = KEYS[kind](np.random.default_rng(1), np.prod(shape)).reshape(shape)
-    values, positions = partita.jit(lambda x: (np.sort(x), np.argsort(x)))(x)
+    values, positions = Whole(lambda x: (np.sort(x), np.argsort(x)))(x)
     expected = np.argsort(x, kind="stable")
     np.testing.assert_array_equal(positions, expected)
     assert values.tobytes() == np.take_along_axis(x, expected, -1).tobytes()
@@ -77,7 +78,7 @@ TALLIES = [
 def test_tallies_equal_numpy(program, where):
     rng = np.random.default_rng(2)
     args = rng.integers(0, 50, N), rng.standard_normal((N, 3))
-    check_equal(where, partita.jit(program, **OPTIONS[where])(*args), program(*args))
+    check_equal(where, Whole(program, **OPTIONS[where])(*args), program(*args))
 
 
 def test_a_histogram_stores_no_index():
@@ -101,7 +102,7 @@ def test_a_bad_index_raises_even_where_nothing_reads_it(program, where):
     i = np.zeros(N, dtype=int)
     i[-3] = 50
     with pytest.raises(IndexError, match="50"):
-        partita.jit(program, **OPTIONS[where])(np.ones(50), i)
+        Whole(program, **OPTIONS[where])(np.ones(50), i)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
@@ -111,19 +112,19 @@ def test_division_by_powers_of_two_rounds_down(dtype):
 
     limits = np.iinfo(dtype)
     x = np.random.default_rng(3).integers(limits.min, limits.max, 99, dtype, endpoint=True)
-    np.testing.assert_array_equal(partita.jit(program)(x), program(x), strict=True)
+    np.testing.assert_array_equal(Whole(program)(x), program(x), strict=True)
 
 
 def test_sweeps_of_a_stencil_share_one_array():
     u = np.random.default_rng(4).random((2800, 750))
     expected = heat(u)
     for where in ["one core", "three cores"]:
-        jitted = partita.jit(heat, **OPTIONS[where])
+        jitted = Whole(heat, **OPTIONS[where])
         check_equal(where, jitted(u), expected)
         assert jitted.plan(u).peak_memory[0] < 1.4 * u.nbytes
 
 
 def test_periodic_stencils_write_back_after_their_last_reader():
     u, v = 0.5 * np.random.default_rng(5).random((2, 2100, 1000))
-    jitted = partita.jit(gray_scott, cluster=partita.Cluster.simulated(1, cores=2, seed=1))
+    jitted = Whole(gray_scott, cluster=partita.Cluster.simulated(1, cores=2, seed=1))
     check_equal("gray_scott", jitted(u, v), gray_scott(u, v))

@@ -6,6 +6,7 @@ import pytest
 from parity_support import check
 from partita import errors
 from partita._tracing import trace
+from trace_support import Whole
 
 RNG = np.random.default_rng(2)
 
@@ -38,13 +39,13 @@ def test_einsum_takes_more_operands_than_it_can_order_exactly():
 
 
 def test_bincount_refuses_to_grow():
-    count = partita.jit(lambda x: np.bincount(x, minlength=3))
+    count = Whole(lambda x: np.bincount(x, minlength=3))
     assert count(np.array([2, 0, 2])).tolist() == [1, 0, 2]
     with pytest.raises(ValueError, match="raise minlength"):
         count(np.array([2, 0, 3]))
     with pytest.raises(errors.DataDependentShapeError, match="minlength"):
-        partita.jit(lambda x: np.bincount(x))(np.array([1]))
-    assert partita.jit(lambda x: np.bincount(x), static="x")(np.array([2])).tolist() == [0, 0, 1]
+        Whole(lambda x: np.bincount(x))(np.array([1]))
+    assert Whole(lambda x: np.bincount(x), static="x")(np.array([2])).tolist() == [0, 0, 1]
 
 
 def test_residuals_of_a_deficient_fit_raise_only_if_they_are_used():
@@ -52,13 +53,13 @@ def test_residuals_of_a_deficient_fit_raise_only_if_they_are_used():
     assert check(lambda a, b: np.linalg.lstsq(a, b)[0], lambda: (a, b))
     for use in (lambda a, b: np.linalg.lstsq(a, b), lambda a, b: np.linalg.lstsq(a, b)[1][0] + 1):
         with pytest.raises(ValueError, match="does not have full rank"):
-            partita.jit(use)(a, b)
+            Whole(use)(a, b)
 
 
 def test_weights_that_sum_to_zero_raise():
     for function in (lambda x, w: np.average(x, weights=w), lambda x, w: np.cov(x, aweights=w)):
         with pytest.raises(ZeroDivisionError, match="Weights sum to zero"):
-            partita.jit(function)(np.ones(3), np.zeros(3))
+            Whole(function)(np.ones(3), np.zeros(3))
 
 
 def test_a_determinant_survives_factors_that_overflow():
@@ -86,14 +87,14 @@ def test_searchsorted_finds_every_place(length):
 )
 def test_an_unsupported_option_is_refused_at_its_line(call):
     with pytest.raises(errors.UnsupportedOperationError, match=r"test_library\.py:\d+"):
-        partita.jit(call)(np.eye(3))
+        Whole(call)(np.eye(3))
 
 
 def test_scipy_is_not_imported(run_script):
     run_script(
         """
         import sys, numpy as np, partita
-        partita.jit(lambda a: np.linalg.inv(a).sum())(np.eye(3))
+        partita.compile(lambda a: np.linalg.inv(a).sum(), np.eye(3))(np.eye(3))
         assert "scipy" not in sys.modules
         """
     )

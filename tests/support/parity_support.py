@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import partita
 from partita._tracing.containers import leaves
-from trace_support import assert_same
+from trace_support import Whole, assert_same
 
 PLACES = {
     "one rank": {"cluster": partita.Cluster.local(cores=2)},
@@ -29,7 +29,7 @@ def check(function, make_args, places=PLACES, tile=3):
             failure = error
         for place in places:
             tiles = {"tile": tile} if "scheduler" in PLACES[place] else {}
-            ours, jitted = make_args(), partita.jit(function, **PLACES[place], **tiles)
+            ours, jitted = make_args(), Whole(function, **PLACES[place], **tiles)
             if failure is None:
                 assert_same(found := jitted(*ours), expected)
                 assert _sharing(found, ours) == _sharing(expected, theirs)

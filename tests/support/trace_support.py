@@ -1,6 +1,7 @@
 """Runs traces in the reference interpreter, to test the tracer apart from the compiler."""
 
 import numpy as np
+import partita
 from partita._tracing import signature, static_keys, trace
 from partita._tracing.containers import entries, is_container
 
@@ -8,8 +9,8 @@ from partita._tracing.containers import entries, is_container
 class Interpreted:
     """A cache of traces, as `jit` keeps one."""
 
-    def __init__(self, function, static=()):
-        self.function = function
+    def __init__(self, function, static=(), **options):
+        self.function, self.options = function, options
         self.static = static_keys(function, static)
         self.traces = []
 
@@ -18,9 +19,21 @@ class Interpreted:
         fitting = (t for k, t in self.traces if k == key and t.is_current(args, kwargs))
         traced = next(fitting, None)
         if traced is None:
-            traced = trace(self.function, args, kwargs, self.static, keep_views=True)
+            traced = trace(
+                self.function, args, kwargs, self.static, keep_views=True, **self.options
+            )
             self.traces.append((key, traced))
         return traced.finish(traced.graph.interpret(traced.inputs(args, kwargs)), args, kwargs)
+
+
+class Whole:
+    """Runs each call as one strict plan in the engine, however small it is."""
+
+    def __init__(self, function, **options):
+        self.plan = partita.jit(function, **options).plan
+
+    def __call__(self, *args, **kwargs):
+        return self.plan(*args, **kwargs)(*args, **kwargs)
 
 
 def assert_same(found, expected):

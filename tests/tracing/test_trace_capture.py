@@ -5,9 +5,7 @@ import dataclasses
 import functools
 import math
 import sys
-import threading
 import types
-import typing
 from collections import namedtuple
 
 import numpy as np
@@ -305,60 +303,13 @@ def test_types_look_as_they_do_in_numpy():
 
 
 @pytest.mark.filterwarnings("error")
-def test_creation_allocates_nothing_and_other_threads_see_numpy():
-    def look():
-        assert type(np.zeros(3)) is np.ndarray
-
+def test_creation_allocates_nothing():
     def function(x):
-        thread = threading.Thread(target=look)
-        thread.start()
-        thread.join()
         huge = np.zeros((100_000, 100_000))
         huge[5, :3] = x
         return huge.sum()
 
     assert len(trace(function, (spec(3),), {}).graph) < 10
-
-
-class Settings(dict):
-    __getattr__ = dict.__getitem__
-
-
-def test_objects_that_cannot_be_replaced_are_watched():
-    settings, line, counter = (
-        Settings(gain=2, table=np.ones(3)),
-        np.poly1d([1.0, 2.0]),
-        iter(range(9)),
-    )
-    jitted = Interpreted(lambda x: x * settings.gain + settings.table * line(1))
-    agree(jitted, X, traces=1)
-    agree(jitted, X, traces=1)
-    settings["gain"] = 3
-    agree(jitted, X, traces=2)
-    settings.table[0] = 5
-    agree(jitted, X, traces=3)
-    line.coeffs[0] = 4
-    agree(jitted, X, traces=4)
-    jitted = Interpreted(lambda x: x * next(counter))
-    assert_same([jitted(X), jitted(X)], [X * 0, X])
-
-
-class Gains(typing.NamedTuple):
-    first: float
-
-    def apply(self, x):
-        return x * self.first * SCALE + TABLE.sum()
-
-
-def test_globals_of_code_that_is_not_cloned_are_watched(monkeypatch):
-    monkeypatch.setattr(sys.modules[__name__], "TABLE", TABLE.copy())
-    jitted = Interpreted(lambda x, gains: gains.apply(x))
-    agree(jitted, X, Gains(1.0), traces=1)
-    agree(jitted, X, Gains(2.0), traces=1)
-    monkeypatch.setattr(sys.modules[__name__], "SCALE", 7.0)
-    agree(jitted, X, Gains(2.0), traces=2)
-    TABLE[0] = 9
-    agree(jitted, X, Gains(2.0), traces=3)
 
 
 def test_python_idioms():

@@ -1,4 +1,4 @@
-"""A trace that would pass the limit on nodes is refused, early if a loop is sure to."""
+"""A trace that would pass the limit on nodes is refused."""
 
 import numpy as np
 import pytest
@@ -31,12 +31,11 @@ def endless(x):
         x += 1
 
 
-@pytest.mark.parametrize(("function", "line"), [(plain, 1), (nested, 4), (endless, 1)])
-def test_a_steady_loop_is_refused_after_a_few_rounds(function, line):
-    place = f"{__file__}:{function.__code__.co_firstlineno + line}"
-    with pytest.raises(TraceTooLongError, match=r"more than 4000000 nodes.*partita\.repeat") as got:
+@pytest.mark.parametrize("function", [plain, nested, endless])
+def test_a_long_loop_is_refused_at_the_limit(function, monkeypatch):
+    monkeypatch.setenv("PARTITA_MAX_NODES", "1000")
+    with pytest.raises(TraceTooLongError, match=r"length.py:\d+: .* 1000 nodes.*partita\.repeat"):
         Interpreted(function)(X.copy())
-    assert str(got.value).startswith(f"{place}: this loop has at least")
 
 
 def breaks(x):

@@ -50,6 +50,8 @@ CASES = {
         lambda x: x + np.random.RandomState().rand(),
         lambda x: x + random.random(),
         lambda x: x + SEEDED.rvs(3),
+        lambda x: x + scipy.stats.norm.rvs(size=3),
+        lambda x: x + scipy.stats.bootstrap(([1, 2],), np.mean).standard_error,
     ],
     errors.ArraySubclassError: [lambda x: x + np.ma.masked_array([1, 2, 3], [0, 1, 0])],
 }
@@ -59,15 +61,6 @@ CASES = {
 def test_refusal_names_the_line(error, function):
     with pytest.raises(error, match=f"{__file__}:{function.__code__.co_firstlineno}: "):
         Interpreted(function)(X)
-
-
-def test_a_library_that_draws_random_numbers_is_caught(run_script):
-    run_script("""
-        import numpy as np, partita, pytest, scipy.stats
-
-        with pytest.raises(partita.errors.RandomWhileTracingError):
-            partita.jit(lambda x: x + scipy.stats.norm.rvs(size=3))(np.ones(3))
-    """)
 
 
 def test_a_write_under_a_view_that_cannot_follow_it_is_refused():
@@ -98,11 +91,12 @@ def test_a_swallowed_refusal_still_ends_the_trace():
 
 
 def test_an_escaped_array_is_refused():
-    class Keeper(list):
-        pass
+    def fail(x):
+        raise KeyError(x)
 
-    kept = Keeper()
-    Interpreted(lambda x: kept.append(x))(X)
+    with pytest.raises(KeyError) as raised:
+        Interpreted(fail)(X)
+    kept = raised.value.args
     with pytest.raises(errors.EscapedTracerError):
         kept[0] + 1
     with pytest.raises(errors.EscapedTracerError):

@@ -7,7 +7,7 @@ import numpy as np
 import partita
 import pytest
 from partita import errors
-from trace_support import assert_same, check
+from trace_support import Whole, assert_same, check
 
 X = np.array([1.0, -2.0, 3.0])
 
@@ -102,14 +102,6 @@ def settings_of_installed_modules(jit, monkeypatch):
         yield jitted(X)
 
 
-def arrays_of_objects(jit, monkeypatch):
-    ragged = np.array([X.copy(), X[:2].copy()], object)
-    jitted = jit(lambda x: x * ragged[0])
-    yield jitted(X)
-    ragged[0][1] = 9
-    yield jitted(X)
-
-
 def vectorised_functions(jit, monkeypatch):
     profile = np.vectorize(lambda position: position * gain)
     jitted = jit(lambda x: x * profile(np.arange(3)))
@@ -127,6 +119,7 @@ def python_numbers_in_range(jit, monkeypatch):
     yield jit(function)(X, 0.5)
 
 
+@pytest.mark.parametrize("jit", [Whole, partita.jit])
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -135,14 +128,13 @@ def python_numbers_in_range(jit, monkeypatch):
         clocks_and_flags,
         properties_and_descriptors,
         settings_of_installed_modules,
-        arrays_of_objects,
         vectorised_functions,
         python_numbers_in_range,
     ],
 )
-def test_calls_equal_plain_python(scenario, monkeypatch):
+def test_calls_equal_plain_python(scenario, jit, monkeypatch):
     expected = list(scenario(lambda function: function, monkeypatch))
-    assert_same(list(scenario(partita.jit, monkeypatch)), expected)
+    assert_same(list(scenario(jit, monkeypatch)), expected)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +151,7 @@ def test_calls_equal_plain_python(scenario, monkeypatch):
 )
 def test_a_python_number_that_the_graph_cannot_hold_fails_the_call(function, kind, message):
     with pytest.raises(kind, match=message):
-        partita.jit(function)(X)
+        Whole(function)(X)
 
 
 def test_deleting_an_attribute_is_refused():
@@ -167,7 +159,7 @@ def test_deleting_an_attribute_is_refused():
         del state.values
 
     with pytest.raises(errors.UnsupportedOperationError, match="deleting an attribute"):
-        partita.jit(forget)(types.SimpleNamespace(values=X))
+        Whole(forget)(types.SimpleNamespace(values=X))
 
 
 def test_a_scalar_type_gives_back_an_array_of_that_type():
@@ -184,6 +176,6 @@ def test_asking_for_floating_point_errors_warns():
             return 1 / x
 
     with pytest.warns(RuntimeWarning, match="never raises FloatingPointError"):
-        partita.jit(invert)(X)
+        Whole(invert)(X)
     with np.errstate(all="raise"), pytest.warns(RuntimeWarning, match="never raises"):
-        partita.jit(lambda x: 1 / x)(X)
+        Whole(lambda x: 1 / x)(X)

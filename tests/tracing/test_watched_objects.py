@@ -1,29 +1,11 @@
-"""Sets, and the objects and attributes of libraries, never go stale."""
+"""Sets, and the attributes of libraries, never go stale."""
 
 import numpy as np
 import pytest
-import scipy.interpolate
-import scipy.stats
 from partita import errors
 from trace_support import Interpreted, assert_same
 
 X = np.array([1.0, -2.0, 3.0])
-
-
-def test_objects_of_scipy_never_go_stale():
-    spline = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
-    normal, points = scipy.stats.norm(), scipy.stats.qmc.Halton(1, scramble=False)
-    steady = Interpreted(lambda x: x * spline(0.5) + normal.pdf(0.5))
-    for _ in range(2):
-        spline.c[...] *= 2
-        assert_same(steady(X), steady.function(X))
-    traces = len(steady.traces)
-    np.random.random()
-    steady(X)
-    assert len(steady.traces) == traces
-
-    drawing = Interpreted(lambda x: x[0] * points.random(1)[0, 0])
-    assert [drawing(X) for _ in range(3)] == [0, 0.5, 0.25]
 
 
 def test_a_set_that_was_empty_is_watched():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from partita import errors
 from partita._array import selection, subscripts, table, ufuncs
 from partita._array.classes import APPARENT_CLASS
 from partita._native import Value, record
-from partita._tracing.refusals import current, is_tracing, refusal, unsupported
+from partita._tracing.refusals import (
+    current,
+    is_users_request,
+    reading_refusal,
+    refusal,
+    text_refusal,
+    unsupported,
+)
 
 _STATIC = "name the argument that it comes from in static="
 
@@ -91,6 +99,8 @@ class TracedArray(Value):
         original = getattr(np.ndarray, name, None)
         if name.startswith("_") or original is None:
             raise AttributeError(f"'{self.stands_for.__name__}' object has no attribute '{name}'")
+        if name in ("tofile", "dump"):
+            raise reading_refusal()
         if not callable(original):
             raise unsupported(f"numpy.ndarray.{name}")
 
@@ -132,8 +142,10 @@ class TracedArray(Value):
         return map(self._row, range(len(self)))
 
     def _row(self, index: int) -> Any:
-        row = self[index]
-        return current().concrete(row) if self.ndim == 1 and record.is_constant(row) else row
+        session, row = current(), self[index]
+        session.line()
+        is_known = self.ndim == 1 and (record.is_constant(row) or session.is_small_table(row))
+        return session.item(row) if is_known else row
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
@@ -144,18 +156,22 @@ class TracedArray(Value):
     def __deepcopy__(self, memo: object) -> Any:
         return self.__copy__()
 
-    def __repr__(self) -> str:
-        return f"TracedArray(shape={self.shape}, dtype={self.dtype})"
+    def _text(self, frame: FrameType, show: Callable[[Any], str]) -> str:
+        if not is_users_request(frame):
+            return f"TracedArray(shape={self.shape}, dtype={self.dtype})"
+        # The text of a whole array also depends on NumPy's print options.
+        if self.ndim > 0 or not current().is_known(self):
+            raise text_refusal()
+        return show(current().concrete(self))
 
-    def __format__(self, format_spec: str) -> str:
-        return (
-            format(current().concrete(self), format_spec)
-            if record.is_constant(self)
-            else repr(self)
-        )
+    def __repr__(self) -> str:
+        return self._text(sys._getframe(1), repr)
 
     def __str__(self) -> str:
-        return format(self) if self.ndim == 0 and is_tracing() else repr(self)
+        return self._text(sys._getframe(1), str)
+
+    def __format__(self, format_spec: str) -> str:
+        return self._text(sys._getframe(1), lambda value: format(value, format_spec))
 
     def _concrete(self, kind: type[errors.TraceError], use: str, advice: str) -> Any:
         session = current()
@@ -238,6 +254,7 @@ class _Flat:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
+        current().line()
         return self._array.flatten()[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:

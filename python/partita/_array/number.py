@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,11 @@ import numpy as np
 from partita._array import table
 from partita._array.classes import APPARENT_CLASS
 from partita._array.selection import Selection
-from partita._tracing.refusals import current, exception
+from partita._tracing.refusals import current, exception, is_users_request
 from partita._tracing.signature import RUNTIME_NUMBERS
 from partita._tracing.tape import Tape, has_type
+
+_INFALLIBLE = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos)
 
 
 def is_host_number(value: object) -> bool:
@@ -27,13 +30,15 @@ def on_host(function: Callable[..., Any], *operands: Any) -> Any:
     A float stays traced. Any other result is concrete, and the trace serves calls that give the
     same one: so `if dt > 0` plans again only when it goes the other way.
     """
-    tape = current().tape
+    session = current()
+    tape = session.tape
     traced = [operand for operand in operands if isinstance(operand, TracedNumber)]
     for operand in traced:
         operand._ensure_current()
     slots = [x._slot if isinstance(x, TracedNumber) else tape.constant(x) for x in operands]
     slot, name = tape.call(function, *slots), traced[0]._name
-    if function is pow:  # A negative base may give a complex number.
+    # A negative base may give a complex number. A guard also meets an error before the call does.
+    if function is pow or (function not in _INFALLIBLE and session.must_foresee_errors()):
         tape.guard(slot, has_type, type(tape.values[slot]), name)
     if type(tape.values[slot]) is tuple:
         return tuple(_wrap(tape, tape.item(slot, i), name) for i in range(len(tape.values[slot])))
@@ -92,6 +97,8 @@ class TracedNumber:
         return str(self.specialise())
 
     def __repr__(self) -> str:
+        if is_users_request(sys._getframe(1)):
+            return repr(self.specialise())
         return f"TracedNumber({self._name})"
 
     def __copy__(self) -> TracedNumber:

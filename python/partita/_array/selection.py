@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from partita._array import table, ufuncs
 from partita._array.classes import APPARENT_CLASS
 from partita._native import Value, record
 from partita._tracing.containers import map_leaves
-from partita._tracing.refusals import current
+from partita._tracing.refusals import current, is_users_request, text_refusal
 
 _PRODUCTS = frozenset(["dot", "matmul"])
 _ELEMENTWISE = frozenset(["clip", "round", "around", "astype", "copy", "real", "imag"])
@@ -211,6 +212,8 @@ class Selection:
         return self.elements().__array__(dtype, copy)
 
     def __repr__(self) -> str:
+        if is_users_request(sys._getframe(1)):
+            raise text_refusal()
         return f"TracedArray(shape={self._shape_with('?')}, dtype={self.dtype})"
 
 

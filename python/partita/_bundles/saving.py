@@ -27,7 +27,14 @@ class _Probe(str):
 class Saver(Runner):
     """Traces a function anew on specs, so that a bundle owes nothing to the examples' layout."""
 
-    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool) -> Traced:
+    def _trace(
+        self,
+        cluster: Cluster,
+        args: Args,
+        kwargs: Kwargs,
+        keep_layouts: bool,
+        budget: object = None,
+    ) -> Traced:
         options: dict[str, Any] = {"keep_layouts": False, "as_files": True, "standing": "peer"}
         traced = trace(self.__wrapped__, args, kwargs, self._static, **options)
         # An argument that is returned is computed like any other result.
@@ -42,7 +49,7 @@ class Saver(Runner):
         for key, (name, value) in zip([*range(len(args)), *kwargs], parameters, strict=True):
             if key in self._static and any(isinstance(x, Spec) for _, x in leaves(value, name)):
                 raise refusal(f"`{name}` is a static array: make it a global or a closure's")
-        binding = self._new_binding(self._cluster, args, kwargs)
+        binding = self._new_binding(self._cluster, args, kwargs, None)
         traced, first = binding.traced, planned.traced
         if traced._changes or any(source.captured for _, source, _ in traced._writes):
             raise refusal(

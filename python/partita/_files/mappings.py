@@ -86,7 +86,15 @@ def writes_reach_file(array: Any, path: str) -> bool:
     return file.st_ino == mapping.inode and is_same_place
 
 
-def reached_through_file(array: Any, *others: Any) -> int | None:
+def second_mapping(written: list[int], *arrays: Any) -> tuple[int, int] | None:
+    """The positions of a written array, and of another that maps its bytes at other addresses."""
+    for position in written:
+        if (other := _reached_through_file(arrays[position], arrays)) is not None:
+            return position, other
+    return None
+
+
+def _reached_through_file(array: Any, others: tuple[Any, ...]) -> int | None:
     """The position of one of `others` that maps, at other addresses, bytes which `array` writes."""
     mapping = _mapping_behind(array)
     if mapping is None or not mapping.is_shared:

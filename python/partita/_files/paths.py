@@ -7,8 +7,6 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from partita._tracing.refusals import reading_refusal
-
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
 
@@ -68,8 +66,6 @@ class TracedPath:
         kind = self.__class__
         if not hasattr(kind, name):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
-        if name in ("read_text", "read_bytes"):
-            raise reading_refusal()
         if name == "parent":
             return self._derive(getattr, self, name)
         if name not in (_OF_TEXT if kind is str else _OF_PATHS):

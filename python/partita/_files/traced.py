@@ -105,6 +105,7 @@ class Files:
         return self._tape.constant(text), text
 
     def load(self, path: Any, expected: Expected) -> TracedArray:
+        self._session.needs_plan()
         tape, (slot, name) = self._tape, self._slot_and_name(path)
         if self.saves:
             real = tape.call(os.path.realpath, slot)
@@ -125,6 +126,7 @@ class Files:
         return record.transpose(array, None) if transposed else array
 
     def save(self, path: Any, array: Any) -> None:
+        self._session.has_loops_or_files = True
         slot, _ = self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
         contents = record.copy(self._session.as_array(array), "C")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterable
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,16 +15,25 @@ from partita import errors
 from partita._array.array import TracedArray
 from partita._array.number import TracedNumber
 from partita._files.paths import TracedPath, is_path
-from partita._tracing import bytecode, changes, opaque, proxies, stand_ins
+from partita._tracing import changes, name_uses, proxies, trust
 from partita._tracing.changes import Change, Copy
 from partita._tracing.containers import builder, entries, is_container, map_leaves, refill
+from partita._tracing.foreign import Foreign
+from partita._tracing.library import Library
+from partita._tracing.limit import charge_range
 from partita._tracing.namespaces import MISSING, Namespace
 from partita._tracing.origins import is_jitted
-from partita._tracing.refusals import refusal
+from partita._tracing.real_classes import RealClasses
+from partita._tracing.refusals import impure_refusal, refusal
 from partita._tracing.session import Session, is_traced
-from partita._tracing.signature import RUNTIME_NUMBERS, plain_array, subclass_refusal
+from partita._tracing.signature import RUNTIME_NUMBERS, subclass_refusal
 from partita._tracing.spec import Spec, is_supported
 from partita._tracing.tape import PLAIN, has_type, same
+
+_SIMPLE = PLAIN - {frozenset, slice, range}
+_COPIED = (np.ndarray, list, dict, deque, set)
+#: What it takes to make the stand-in for one item of a container, or to copy a plain one.
+_STAND_IN_NANOSECONDS, _ITEM_NANOSECONDS = 5000, 100
 
 
 def cell_value(cell: CellType) -> Any:
@@ -33,8 +43,25 @@ def cell_value(cell: CellType) -> Any:
         return MISSING
 
 
-def _keys(container: Any) -> tuple[type, Any]:
-    return type(container), list(container) if isinstance(container, dict) else len(container)
+def _keys(container: Any) -> tuple[Any, ...]:
+    kind = type(container)
+    if isinstance(container, dict):
+        return kind, tuple(container), getattr(container, "default_factory", None)
+    return kind, len(container), container.maxlen if kind is deque else None
+
+
+def _same_members(found: Any, members: tuple[Any, ...]) -> bool:
+    return type(found) is set and same(tuple(found), members)
+
+
+def _is_equal(found: Any, expected: Any) -> bool:
+    return type(found) is type(expected) and bool(found == expected)
+
+
+def _is_same_object(found: Any, expected: Any) -> bool:
+    """Each access binds a method anew, so only equality can tell that it is the same."""
+    is_method = type(found) in (MethodType, BuiltinMethodType)
+    return found is expected or (is_method and bool(found == expected))
 
 
 def _same_items(container: Any, items: list[Any]) -> bool:
@@ -66,7 +93,13 @@ class Capture:
         #: The slot and the stand-in of each array and spec.
         self.arrays: list[tuple[int, TracedArray]] = []
         self.objects: list[proxies.State] = []
-        self._watcher = opaque.Watcher(self.tape, session.user)
+        self.library = Library(self)
+        self.real_classes = RealClasses(self.tape)
+        #: The attributes that the function has assigned on classes.
+        self.class_writes: set[str] = set()
+        #: Whether it has read anything but its arguments, functions, classes and modules.
+        self.reads_data = False
+        self._sets: list[tuple[set[Any], frozenset[Any], str]] = []
         self._seen: dict[int, tuple[int, Any]] = {}
         self._copies: dict[int, Copy] = {}
         self._cells: dict[int, tuple[int, CellType, Any, str]] = {}
@@ -83,10 +116,10 @@ class Capture:
             return TracedNumber(self.tape, slot, name)
         if is_path(value):
             return TracedPath(self, slot, name)
-        if type(value) in PLAIN or isinstance(value, np.generic):
+        if self._is_in_signature(value):
             return value
-        if is_container(value):
-            return self._container(slot, name, self.argument, is_argument=True)
+        if self._can_copy(value):
+            return self._container(slot, name, self.argument)
         if hasattr(type(value), "__array_priority__"):
             raise subclass_refusal(value)
         return self.value(slot, name, floats_vary=True)
@@ -96,64 +129,123 @@ class Capture:
         value = self.tape.values[slot]
         if isinstance(value, np.ndarray):
             return self._remember(slot, self.session.lift(value))
-        if type(value) in PLAIN or isinstance(value, np.generic):
+        if self._is_in_signature(value):
             return value
-        if is_container(value):
-            return self._container(slot, name, self.static, is_argument=True)
+        if self._can_copy(value):
+            return self._container(slot, name, self.static)
         return self.value(slot, name)
+
+    def _is_in_signature(self, value: Any) -> bool:
+        if type(value) is range:
+            charge_range(self.session.spend, value)
+        is_keyed = type(value) in PLAIN or isinstance(value, np.generic)
+        return is_keyed and self.real_classes.admits(value)
+
+    def _can_copy(self, value: Any) -> bool:
+        """Whether it is a container of which a copy leads to nothing real but its items."""
+        if not is_container(value):
+            return False
+        if isinstance(value, tuple):
+            kind = type(value)
+            has_more = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
+            return kind is tuple or (self.real_classes.admits_class(kind) and not has_more)
+        # A factory in Python is refused if it comes to run.
+        factory = getattr(value, "default_factory", None)
+        if type(factory) is not FunctionType and not trust.is_immutable(factory):
+            return False
+        return not isinstance(value, dict) or all(map(self.real_classes.admits, value))
 
     def value(self, slot: int, name: str, floats_vary: bool = False) -> Any:
         """The stand-in for something that the function read, with guards that it stays alike."""
         value = self.tape.values[slot]
-        if floats_vary and type(value) in RUNTIME_NUMBERS:
-            self.tape.guard(slot, has_type, type(value), name)
-            return TracedNumber(self.tape, slot, name)
-        if is_traced(value) or _is_local(value):
+        kind = type(value)
+        if is_traced(value) or _is_local(value) or self._is_stand_in(value):
             return value
-        is_handle = isinstance(value, Spec) and value._as_input() is not None
-        if is_handle or (isinstance(value, np.ndarray) and is_supported(plain_array(value).dtype)):
+        if not callable(value) and not issubclass(kind, ModuleType) and kind is not tuple:
+            self.reads_data = True
+        if floats_vary and kind in RUNTIME_NUMBERS:
+            self.tape.guard(slot, has_type, kind, name)
+            return TracedNumber(self.tape, slot, name)
+        if kind in _SIMPLE:
+            return self.tape.pin(slot, name)
+        is_handle = issubclass(kind, Spec) and value._as_input() is not None
+        if is_handle or (kind in (np.ndarray, np.memmap) and is_supported(value.dtype)):
             self.tape.guard(slot, _is_array, None, name)
             return self._array(slot, name, captured=True)
-        if isinstance(value, MethodType) and self._is_users(value.__func__):
+        if kind is MethodType and self.is_users(value.__func__):
             parts = [self.tape.attribute(slot, part) for part in ("__func__", "__self__")]
             owner = name.rpartition(".")[0] or name
             return MethodType(self.value(parts[0], name), self.value(parts[1], owner, floats_vary))
-        if isinstance(value, BuiltinMethodType) and type(value.__self__) in (
-            np.ndarray,
-            list,
-            dict,
-        ):
+        if kind is BuiltinMethodType and type(value.__self__) in _COPIED:
             owner = self.value(self.tape.attribute(slot, "__self__"), name, floats_vary)
             return getattr(owner, self.tape.pin(self.tape.attribute(slot, "__name__"), name))
-        if is_container(value):
+        if self._can_copy(value):
             return self._captured_container(slot, name, floats_vary)
         if (stand_in := self._again(slot, name)) is not MISSING:
             return stand_in
         if is_jitted(value):
             return self.value(self.tape.attribute(slot, "__wrapped__"), name)
-        if isinstance(value, FunctionType) and self._is_users(value):
+        if (stand_in := self.library.rebuilt(slot, name)) is not None:
+            return self._remember(slot, stand_in, once=True)
+        if kind is FunctionType and self.is_users(value):
             return self._clone(slot, name)
-        if type(value) is functools.partial:
+        if kind is functools.partial:
+            self.tape.guard(slot, has_type, kind, name)
             func, args, keywords = (
                 self.value(self.tape.attribute(slot, part), f"{name}.{part}", floats_vary)
                 for part in ("func", "args", "keywords")
             )
             return functools.partial(func, *args, **keywords)
-        if isinstance(value, ModuleType) and self.session.user.owns_module(value):
+        return self._object(slot, name)
+
+    def _object(self, slot: int, name: str) -> Any:
+        value = self.tape.values[slot]
+        if issubclass(type(value), ModuleType) and self.is_users(value):
             self.tape.pin(slot, name)
             return self._remember(slot, proxies.ModuleProxy(self.namespace(vars(value))), once=True)
         if (proxy := proxies.for_value(self, slot, name)) is not None:
             return self._remember(slot, proxy, once=True)
-        stand_in = stand_ins.for_library(value)
-        if stand_in is value or isinstance(value, ModuleType):
-            self._watcher.guard(slot, name)
-        else:
-            self.tape.guard(slot, operator.eq, value, name)
-            self._watcher.guard_code(value)
-        return self._remember(slot, stand_in)
+        if (stand_in := self.library.listed(value)) is not None:
+            self.tape.guard(slot, _is_same_object, value, name)
+            return stand_in
+        if self.real_classes.admits(value):
+            if type(value) is range:
+                charge_range(self.session.spend, value)
+            self.origins.setdefault(id(value), self.tape.constant(value))
+            self.tape.guard(slot, _is_equal if is_path(value) else same, value, name)
+            return value
+        if type(value) is set and self.real_classes.admits(members := tuple(value)):
+            self.session.spend(_ITEM_NANOSECONDS * len(members))
+            # A copy may list its members in another order.
+            if same(tuple(copy := value.copy()), members):
+                self.tape.guard(slot, _same_members, members, name)
+                self._sets.append((copy, frozenset(members), name))
+                return self._remember(slot, copy, once=True)
+        return self._remember(slot, Foreign(self, slot, name).proxy, once=True)
+
+    def _is_stand_in(self, value: Any) -> bool:
+        """Stand-ins come back here when the function passes them to `jit` or `op`."""
+        if id(value) in self.origins:
+            return self.tape.values[self.origins[id(value)]] is not value
+        return proxies.state_of(value) is not None
+
+    def class_of(self, value: Any) -> type:
+        """The class of what a value stands for."""
+        if is_traced(value):
+            return value.stands_for  # type: ignore[no-any-return]
+        state = proxies.state_of(value)
+        return value.__class__ if state is None else type(state.real)
+
+    def holds_copy(self, value: Any) -> bool:
+        """Whether it holds the copy of a container, of which an op would get a copy again."""
+        if not is_container(value):
+            return False
+        return id(value) in self.origins or any(self.holds_copy(x) for _, x in entries(value))
 
     def _array(self, slot: int, name: str, captured: bool) -> Any:
         is_real = isinstance(self.tape.values[slot], np.ndarray)
+        if type(self.tape.values[slot]) is np.memmap or not is_real:
+            self.session.needs_plan()
         if is_real:
             self._array_slots.append(slot)
         once = is_real and self._joins_arrays
@@ -162,7 +254,7 @@ class Capture:
         return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
 
     def _compares_identity(self) -> bool:
-        return any(map(bytecode.compares_identity, self.codes))
+        return any(map(name_uses.compares_identity, self.codes))
 
     def may_have_misled(self) -> bool:
         """Whether `a is b` may have been false for two stand-ins of one array."""
@@ -172,11 +264,16 @@ class Capture:
 
     def guard_the_rest(self) -> None:
         """Adds the guards that depend on all the code that ran."""
-        self._watcher.guard_changed()
-        self._watcher.guard_settings(self.codes)
-        if len(self._array_slots) > 1 and self._compares_identity():
-            distinct = self.tape.call(_count_distinct, *self._array_slots)
-            self.tape.pin(distinct, "an `is` between arrays")
+        for copy, members, name in self._sets:
+            if copy != members:
+                raise impure_refusal(f"a change to the set `{name}`")
+        slots = [*self._array_slots, *(slot for slot, _ in self._seen.values())]
+        slots = [slot for slot in slots if not self._is_bound_anew(slot)]
+        if len(slots) > 1 and self._compares_identity():
+            self.tape.pin(self.tape.call(_count_distinct, *slots), "an `is` between objects")
+
+    def _is_bound_anew(self, slot: int) -> bool:
+        return type(self.tape.values[slot]) in (MethodType, BuiltinMethodType)
 
     def original(self, value: Any) -> Any:
         """What code that runs after the trace must get for a stand-in or a local function."""
@@ -190,7 +287,7 @@ class Capture:
             )
         if id(value) in self.origins:
             slot = self.origins[id(value)]
-            self.tape.guard(slot, operator.is_, self.tape.values[slot], "an argument of an op")
+            self.tape.guard(slot, _is_same_object, self.tape.values[slot], "an argument of an op")
             return self.tape.values[slot]
         if isinstance(value, MethodType):
             return MethodType(self.original(value.__func__), self.original(value.__self__))
@@ -216,12 +313,14 @@ class Capture:
                 return self.tape.values[slot]
         return CellType(map_leaves(self.original, cell.cell_contents))
 
-    def _is_users(self, function: Any) -> bool:
-        """Whether a function is the user's, or a library's decorator around one that is."""
-        while function is not None:
-            if isinstance(function, FunctionType) and self.session.user.wrote(function.__code__):
+    def is_users(self, value: Any) -> bool:
+        """Whether it is the user's module or function, or a library's decorator around one."""
+        if issubclass(type(value), ModuleType):
+            return self.session.user.owns_module(value)
+        while type(value) is FunctionType or is_jitted(value):
+            if type(value) is FunctionType and self.session.user.wrote(value.__code__):
                 return True
-            function = getattr(function, "__wrapped__", None)
+            value = getattr(value, "__wrapped__", None)
         return False
 
     def _remember(self, slot: int, stand_in: Any, once: bool = False) -> Any:
@@ -242,29 +341,24 @@ class Capture:
             return MISSING
         first, stand_in = self._seen[identity]
         self.tape.pin(self.tape.call(operator.is_, slot, first), name)
-        if identity in self._copies:
-            self._copies[identity].shared = True
         return stand_in
 
     def _captured_container(self, slot: int, name: str, floats_vary: bool) -> Any:
         value = self.tape.values[slot]
-        self.tape.guard(self.tape.call(_keys, slot), operator.eq, _keys(value), name)
+        self.tape.guard(self.tape.call(_keys, slot), same, _keys(value), name)
+        self.session.spend(_ITEM_NANOSECONDS * len(value))
         items = [item for _, item in entries(value)]
-        fixed = PLAIN - RUNTIME_NUMBERS if floats_vary else PLAIN
+        fixed = _SIMPLE - RUNTIME_NUMBERS if floats_vary else _SIMPLE
         if all(type(item) in fixed for item in items):
             self.tape.guard(slot, _same_items, items, name)
             return self._container(slot, name, None)
         return self._container(slot, name, functools.partial(self.value, floats_vary=floats_vary))
 
-    def _container(
-        self,
-        slot: int,
-        name: str,
-        item: Callable[[int, str], Any] | None,
-        is_argument: bool = False,
-    ) -> Any:
+    def _container(self, slot: int, name: str, item: Callable[[int, str], Any] | None) -> Any:
         """A copy of a container, with stand-ins made by `item`, or else with its own items."""
         value = self.tape.values[slot]
+        if item is not None:
+            self.session.spend(_STAND_IN_NANOSECONDS * len(value))
 
         def contents() -> Any:
             return builder(value)(
@@ -275,23 +369,18 @@ class Capture:
             )
 
         if isinstance(value, tuple):
-            self._watcher.guard_code(value)
             return contents()
         if (copy := self._again(slot, name)) is not MISSING:
             return copy
         # The copy exists before its items do, since one of them may lead back to it.
         copy = self._remember(slot, value.copy(), once=True)
         refill(copy, contents())
-        self._copies[id(value)] = Copy(slot, copy, list(entries(copy)), name, is_argument)
+        self._copies[id(value)] = Copy(slot, copy, list(entries(copy)))
         return copy
 
     def function(self, function: Callable[..., Any]) -> Any:
         """The stand-in for a function that the tracer itself holds."""
         return self.value(self.tape.constant(function), getattr(function, "__name__", "function"))
-
-    def library_attribute(self, module: ModuleType, name: str) -> None:
-        """Makes the trace depend on which object, if any, NumPy or its like has under `name`."""
-        self._watcher.guard_attribute(module, name)
 
     def namespace(self, variables: dict[str, Any]) -> Namespace:
         if id(variables) not in self._namespaces:
@@ -306,7 +395,7 @@ class Capture:
         self.tape.guard(slot, _same_code, (code, function.__globals__), name)
         closure = self.tape.attribute(slot, "__closure__")
         slots = [self.tape.item(closure, i) for i in range(len(code.co_freevars))]
-        self.codes.update(bytecode.nested(code))
+        self.codes.update(name_uses.nested(code))
         pending = []
         for cell_slot, variable in zip(slots, code.co_freevars, strict=True):
             identity = id(self.tape.values[cell_slot])
@@ -341,7 +430,7 @@ class Capture:
         cell_slot, cell, _, variable = self._cells[identity]
         slot = self.tape.call(cell_value, cell_slot)
         value = self.tape.values[slot]
-        if value is MISSING or variable == "__class__":  # `super()` needs the real class.
+        if value is MISSING:
             self.tape.pin(slot, variable)
         else:
             value = self.value(slot, variable)
@@ -353,22 +442,23 @@ class Capture:
         for namespace in self._namespaces.values():
             for variable, value in namespace.assigned():
                 assign = functools.partial(changes.set_item, variable)
-                yield Change(assign, namespace.slot, value, variable)
+                yield Change(assign, namespace.slot, value)
         for slot, cell, before, variable in self._cells.values():
             if cell_value(cell) is not before:
-                yield Change(changes.set_cell, slot, cell_value(cell), variable)
+                if cell_value(cell) is MISSING:
+                    raise impure_refusal(f"deleting `{variable}`")
+                yield Change(changes.set_cell, slot, cell_value(cell))
         for state in self.objects:
             for attribute, value in state.assigned():
                 yield Change(functools.partial(changes.set_attribute, attribute), state.slot, value)
         for held in self._copies.values():
             yield from changes.of_copy(held)
 
-    def copy_of(self, container: Any) -> Copy:
-        return self._copies[id(container)]
-
     def guard_distinct_objects(self) -> None:
         """A change would show through an object that the trace took for another."""
-        mutable = [held.slot for held in self._copies.values()] + [s.slot for s in self.objects]
+        mutable = [held.slot for held in self._copies.values()] + [
+            state.slot for state in self.objects if not self._is_bound_anew(state.slot)
+        ]
         self.tape.pin(self.tape.call(_count_distinct, *mutable), "an object that is changed")
 
 

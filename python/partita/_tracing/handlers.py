@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from partita._tracing.bytecode import instructions
+from partita._tracing.name_uses import instructions
 
 
 def would_catch(frame: FrameType, error: type[Exception] | None) -> bool:

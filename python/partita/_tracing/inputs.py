@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from partita import errors
 from partita._array.array import TracedArray
-from partita._files.mappings import reached_through_file, stored_array, writes_reach_file
+from partita._files.mappings import second_mapping, stored_array, writes_reach_file
 from partita._files.traced import FileInput
 from partita._native import StoredArray, record
+from partita._tracing.limit import BYTE_NANOSECONDS
+from partita._tracing.overlaps import Extents
 from partita._tracing.refusals import refusal
 from partita._tracing.signature import plain_array
 from partita._tracing.spec import Spec
@@ -22,6 +26,9 @@ NDArray = np.ndarray[Any, Any]
 # Beyond this many floats, further ones share vectors, so that a long loop has few inputs.
 _SINGLE_FLOATS = 16
 _VECTOR_FLOATS = 256
+#: A loop over captured integers gets their values, if there are no more than this.
+SMALL_TABLE = 1024
+_OVERLAP_NANOSECONDS = 1000
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ class _Placed:
 class Inputs:
     """The inputs of one trace, in the graph's order."""
 
-    def __init__(self, tape: Tape, keep_layouts: bool) -> None:
+    def __init__(self, tape: Tape, keep_layouts: bool, spend: Callable[[float], None]) -> None:
         self.sources: list[ArrayInput | NumberInput | FileInput] = []
         #: The positions of those that are resident.
         self.resident: list[int] = []
@@ -105,6 +112,9 @@ class Inputs:
         self._arrays: list[_Placed] = []
         self._vectors: dict[np.dtype[Any], tuple[NumberInput, TracedArray]] = {}
         self._floats = 0
+        self._spend = spend
+        self._extents = Extents[_Placed]()
+        self._tables: set[int] = set()
 
     def array(self, slot: int, name: str, captured: bool) -> TracedArray:
         """Adds the array or spec in `slot`, and gives what stands for it."""
@@ -124,6 +134,8 @@ class Inputs:
                 distinct = tuple(slice(None if stride else 1) for stride in value.strides)
         source = ArrayInput(name, slot, dtype, captured, axes, distinct)
         memory = source.view(value)
+        if captured and dtype.kind in "iu" and value.size <= SMALL_TABLE:
+            self._tables.add(len(self.sources))
         traced = self._add(source, memory.shape, memory)
         traced = record.transpose(traced, range(value.ndim) if axes is None else np.argsort(axes))
         if distinct is not None:
@@ -143,7 +155,10 @@ class Inputs:
 
     def _join_overlapping(self, new: _Placed, memory: NDArray) -> None:
         group = new.group = [new]
-        for other in self._arrays:
+        near = self._extents.add(new, *byte_bounds(memory))
+        if near:
+            self._spend(_OVERLAP_NANOSECONDS * len(near))
+        for other in near:
             if other.group is not group and overlap(memory, other.memory):
                 group.extend(other.group)
                 for member in other.group:
@@ -178,11 +193,19 @@ class Inputs:
             return True
         return source.captured and not isinstance(self._tape.values[source.slot], Spec)
 
+    @property
+    def has_tables(self) -> bool:
+        return bool(self._tables)
+
+    def is_small_table(self, index: int) -> bool:
+        return index in self._tables
+
     def fix(self, index: int) -> None:
         """Makes the trace depend on the values of an input."""
         source = self.sources[index]
         self._vectors = {key: pair for key, pair in self._vectors.items() if pair[0] is not source}
         for slot in source.slots:
+            self._spend(3 * BYTE_NANOSECONDS * getattr(self._tape.values[slot], "nbytes", 0))
             self._tape.pin(slot, source.name)
         fetch = source.elements if isinstance(source, ArrayInput) else source.fetch
         values: Any = fetch(self._tape.values)
@@ -209,7 +232,7 @@ class Inputs:
                 spans = tuple((0, length) for length in placed.whole.shape) if whole else spans
                 box = (*(slice(*span) for span in spans), ...)
                 changes.append((placed.source, box, placed.whole[box]))
-                self._refuse_second_mapping(placed)
+        self._refuse_second_mapping([source for source, _, _ in changes])
         return changes
 
     def refuse_load_after_write(self, path_slot: int) -> None:
@@ -228,16 +251,18 @@ class Inputs:
                     f"but changes it only when the call ends; read `{name}` instead",
                 )
 
-    def _refuse_second_mapping(self, written: _Placed) -> None:
-        others = [p.source for p in self._arrays if p is not written and p.memory is not None]
-        if written.memory is None or not others:
+    def _refuse_second_mapping(self, written: list[ArrayInput]) -> None:
+        sources = [placed.source for placed in self._arrays if placed.memory is not None]
+        slots, tape = {source.slot for source in written}, self._tape
+        writers = [at for at, source in enumerate(sources) if source.slot in slots]
+        if not writers or len(sources) < 2:
             return
-        tape, name = self._tape, written.source.name
-        slot = tape.call(reached_through_file, written.source.slot, *(o.slot for o in others))
-        if (reached := tape.pin(slot, name)) is not None:
+        slot = tape.call(second_mapping, tape.constant(writers), *(s.slot for s in sources))
+        if (pair := tape.pin(slot, sources[writers[0]].name)) is not None:
+            name, other = (sources[at].name for at in pair)
             raise refusal(
                 errors.UnsupportedOperationError,
-                f"`{name}` is written to, and `{others[reached].name}` is a second mapping of the "
+                f"`{name}` is written to, and `{other}` is a second mapping of the "
                 "same bytes of a file, which would not see the writes; pass views of one mapping",
             )
 

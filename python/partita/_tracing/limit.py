@@ -1,11 +1,13 @@
 """What `jit` gives a trace, so that an attempt which cannot pay ends early."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 #: What the interpreter of constants, or a library's function, is taken to spend on one element.
 ELEMENT_NANOSECONDS = 50.0
 #: What it takes to copy or compare one byte.
 BYTE_NANOSECONDS = 0.2
+_ITEM_NANOSECONDS = 20.0
 
 
 class Limit(Protocol):
@@ -19,3 +21,9 @@ class Limit(Protocol):
 
     def needs_plan(self) -> None:
         """The function uses something that only a whole plan gives."""
+
+
+def charge_range(spend: Callable[[float], None], rounds: range) -> None:
+    """A builtin such as `sum` may run through a range with no line of the user's to count."""
+    count = -((rounds.start - rounds.stop) // rounds.step)  # `len` may overflow.
+    spend(_ITEM_NANOSECONDS * min(max(count, 0), 2**63))

@@ -12,10 +12,8 @@ import numpy as np
 
 from partita import errors
 from partita._native import record
-from partita._tracing import bytecode
 from partita._tracing.capture import cell_value
 from partita._tracing.containers import builder, entries, is_container, leaves, map_leaves
-from partita._tracing.namespaces import Namespace
 from partita._tracing.proxies import is_users_class, state_of
 from partita._tracing.refusals import current, refusal
 
@@ -47,6 +45,7 @@ def _loop(control: Body, body: Body, state: Any, functions: tuple[Body, ...]) ->
     for function in functions:
         if not callable(function):
             raise TypeError(f"a loop needs a function of its state, not {function!r}")
+    current().needs_plan()
     state = _first(state)
     before, saves = list(_bindings(functions)), len(current().files.saves)
     inside = record.enter_loop(control(state), list(leaves(state)))
@@ -122,22 +121,22 @@ def _described(value: Any) -> str:
 def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
     """What the variables, containers and objects that outlive a round refer to now."""
     capture = current().capture
+    pending: list[Any] = list(functions)
     for change in capture.all_changes():
         yield from leaves(change.value)
-    pending: list[Any] = list(functions)
-    seen = set()
+        pending.append(change.value)
+    seen: dict[int, Any] = {}
     while pending:
         value = pending.pop()
         if id(value) in seen:
             continue
-        seen.add(id(value))
+        seen[id(value)] = value
         kind = type(value)
         if isinstance(value, FunctionType):
             if not capture.session.user.wrote(value.__code__):
                 continue
             items = [cell_value(cell) for cell in value.__closure__ or ()]
             items += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-            pending += _unwatched_globals(value)
         elif kind is MethodType:
             items = [value.__self__, value.__func__]
         elif kind is BuiltinMethodType:
@@ -164,17 +163,3 @@ def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
             continue
         yield from items
         pending += items
-
-
-def _unwatched_globals(function: FunctionType) -> Iterator[Any]:
-    """The globals that a function names whose changes the trace would not record."""
-    variables = function.__globals__
-    # mypy knows this attribute only while its cache is cold.
-    space = function.__builtins__  # type: ignore[attr-defined, unused-ignore]
-    if isinstance(space, Namespace):
-        variables = current().tape.values[space.slot]
-    for code in bytecode.nested(function.__code__):
-        for step in bytecode.instructions(code):
-            value = variables.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
-            if issubclass(type(value), Iterator | FunctionType | set | bytearray):
-                yield value

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import builtins
+import importlib.util
 import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from partita import errors
-from partita._tracing import bytecode, proxies, python_builtins, stand_ins
-from partita._tracing.refusals import refusal
+from partita._tracing import name_uses, proxies, python_builtins, stand_ins, trust
+from partita._tracing.refusals import impure_refusal, refusal
 
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
 
 MISSING: Any = object()
+_KEPT = ("__name__", "__package__", "__file__")
 
 
 class Namespace(dict[str, Any]):
@@ -28,11 +30,11 @@ class Namespace(dict[str, Any]):
         super().__init__(__import__=self._import)
         self._capture = capture
         self._builtins: set[str] = set()
+        self._of_python: dict[str, Any] = {}
         #: Globals whose stand-in depends on what the code does with them.
         self._by_use: dict[str, Any] = {}
         self.slot = capture.tape.constant(variables)
-        kept = ("__name__", "__package__", "__spec__", "__loader__", "__file__")
-        self.globals = {name: variables[name] for name in kept if name in variables}
+        self.globals = {name: variables[name] for name in _KEPT if name in variables}
         self.globals["__builtins__"] = self
 
     def __missing__(self, name: str) -> Any:
@@ -59,30 +61,51 @@ class Namespace(dict[str, Any]):
             value = self._by_use[name]
             if stand_ins.converts(value):
                 return stand_ins.for_callee(value, frame)
-            return proxies.real_class(value) if bytecode.is_loading_pattern(frame) else value
+            return proxies.real_class(value) if name_uses.is_loading_pattern(frame) else value
         if not builtin:
             raise KeyError(name)
-        if name in python_builtins.CALLED and bytecode.is_loading_callee(frame):
+        if name in python_builtins.CALLED and name_uses.is_loading_callee(frame):
             return python_builtins.CALLED[name]
         if name == "globals":
             return lambda: Globals(self)
-        return python_builtins.FUNCTIONS.get(name) or vars(builtins)[name]
+        if name not in self._of_python:
+            self._of_python[name] = self._builtin(name)
+        return self._of_python[name]
+
+    def _builtin(self, name: str) -> Any:
+        value = vars(builtins).get(name)
+        if trust.home(value) == "builtins" and trust.is_pure(value, exact=True):
+            return python_builtins.FUNCTIONS.get(name, value)
+        tape = self._capture.tape
+        return self._capture.value(tape.item(tape.constant(vars(builtins)), name), name)
 
     def assigned(self) -> Iterator[tuple[str, Any]]:
         for name, value in self.globals.items():
-            if not name.startswith("__") and value is not self.get(name, MISSING):
+            if name not in (
+                *_KEPT,
+                "__builtins__",
+                "__warningregistry__",
+            ) and value is not self.get(name, MISSING):
                 yield name, value
 
-    def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        module = builtins.__import__(name, *args, **kwargs)
-        return self._capture.value(self._capture.tape.constant(module), name)
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, parts: Any = (), level: int = 0
+    ) -> Any:
+        full = importlib.util.resolve_name("." * level + name, self.globals.get("__package__"))
+        known = vars(sys.modules[full]) if sys.modules.get(full) else None
+        is_new = known is None or ("__path__" in known and not known.keys() >= {*(parts or ())})
+        if is_new and full.partition(".")[0] not in stand_ins.LAZY_PACKAGES:
+            raise impure_refusal(f"importing `{full}` for the first time")
+        builtins.__import__(full, fromlist=parts or ())
+        tape, bound = self._capture.tape, full if parts else full.partition(".")[0]
+        return self._capture.value(tape.item(tape.constant(sys.modules), bound), bound)
 
 
 class Globals(dict[str, Any]):
-    """What `globals()` gives a clone. It is a `dict` because `eval` takes nothing else."""
+    """What `globals()` gives a clone."""
 
     def __init__(self, namespace: Namespace) -> None:
-        super().__init__(__builtins__=namespace)
+        super().__init__()
         self._namespace = namespace
 
     def __getitem__(self, name: str) -> Any:

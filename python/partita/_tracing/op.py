@@ -14,7 +14,7 @@ from partita._checks import check_number, unsigned
 from partita._factories import Made, make
 from partita._native import record
 from partita._tracing.containers import leaves, map_leaves
-from partita._tracing.refusals import current, is_tracing
+from partita._tracing.refusals import current, inexact_refusal, is_tracing
 from partita._tracing.session import is_traced
 from partita._tracing.spec import Spec
 
@@ -84,6 +84,8 @@ class Op(metaclass=Made):
             operands.append(session.lift(leaf))
             return _Operand(operands[-1])
 
+        if session.limit is not None and session.capture.holds_copy((args, kwargs)):
+            raise inexact_refusal("giving an op one of the caller's lists or dicts")
         marked = map_leaves(mark, (args, kwargs))
         args, kwargs = map_leaves(lambda x: x.spec if type(x) is _Operand else x, marked)
         result, cost = self._result, self._cost

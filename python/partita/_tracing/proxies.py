@@ -7,25 +7,54 @@ import copy
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from types import (
+    ClassMethodDescriptorType,
+    FrameType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from partita._tracing.refusals import unsupported
+from partita._tracing import name_uses
+from partita._tracing.refusals import (
+    impure_refusal,
+    is_clone,
+    is_users_request,
+    text_refusal,
+    unsupported,
+)
 from partita._tracing.tape import has_type
 
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
     from partita._tracing.namespaces import Namespace
 
-_ABSENT: Any = object()
+ABSENT: Any = object()
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _ATTRIBUTE_HOOKS = ("getattribute", "getattr", "setattr", "delattr", "get", "set", "delete")
 _CLASS_HOOKS = ("new", "init", "del", "init_subclass", "set_name", "annotate", "annotate_func")
-_NOT_FORWARDED = frozenset(f"__{name}__" for name in (*_ATTRIBUTE_HOOKS, *_CLASS_HOOKS))
+NOT_FORWARDED = frozenset(f"__{name}__" for name in (*_ATTRIBUTE_HOOKS, *_CLASS_HOOKS))
+_BINDERS = (
+    *(FunctionType, classmethod, staticmethod, type(functools.cache(len))),
+    *(MethodDescriptorType, ClassMethodDescriptorType, WrapperDescriptorType),
+)
+_STORAGE = (MemberDescriptorType, GetSetDescriptorType)
+_LAZY = (property, functools.cached_property, functools.partialmethod)
 
 
-def _class_attribute(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
+def only_binds(declared: Any) -> bool:
+    """Whether reading what a class holds gives that, or a method of it, with no other effect."""
+    kind = type(declared)
+    return kind in _BINDERS or not hasattr(kind, "__get__") or kind.__module__ == "partita"
+
+
+def class_attribute(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), ABSENT)
 
 
 def _stored_attribute(owner: Any, name: str) -> Any:
@@ -37,7 +66,7 @@ def _stored_attribute(owner: Any, name: str) -> Any:
             else object.__getattribute__(owner, name)
         )
     except AttributeError:
-        return _ABSENT
+        return ABSENT
 
 
 def fields(instance: Any) -> dict[str, Any]:
@@ -67,13 +96,21 @@ class State:
         #: Whether the traced function made the object.
         self.is_new = is_new
         self._read: dict[str, Any] = {}
-        kind: Any = type(self.real)
-        base = _ClassProxy if isinstance(self.real, type) else _proxy_class(kind)
-        self.proxy: Any = object.__new__(base)
+        self.proxy: Any = object.__new__(self.proxy_class())
         object.__setattr__(self.proxy, "_partita_state", self)
         self.written: dict[str, Any] = object.__getattribute__(self.proxy, "__dict__")
         if not is_new:
             capture.objects.append(self)
+
+    def proxy_class(self) -> type:
+        kind: Any = type(self.real)
+        return ClassProxy if isinstance(self.real, type) else _proxy_class(kind)
+
+    def apparent_class(self, frame: FrameType) -> Any:
+        """`__class__`, which must be the real one for `isinstance` and `match`."""
+        may_call = is_clone(frame) or frame.f_globals.get("__name__") == "dataclasses"
+        is_read = may_call and name_uses.is_loading_attribute(frame)
+        return self.class_stand_in() if is_read else type(self.real)
 
     def class_stand_in(self) -> Any:
         return self.capture.value(
@@ -85,10 +122,10 @@ class State:
 
     def _declared(self, name: str) -> Any:
         """What the class holds under a name. If that runs in the trace, it must stay there."""
-        declared = _class_attribute(type(self.real), name)
+        declared = class_attribute(type(self.real), name)
         if isinstance(declared, property) or self._is_users_descriptor(declared, "__get__"):
             tape = self.capture.tape
-            slot = tape.call(_class_attribute, tape.constant(type(self.real)), tape.constant(name))
+            slot = tape.call(class_attribute, tape.constant(type(self.real)), tape.constant(name))
             tape.pin(slot, f"{self.name}.{name}")
         return declared
 
@@ -96,8 +133,10 @@ class State:
         return hasattr(type(declared), hook) and is_users_class(self.capture, type(declared))
 
     def get(self, name: str) -> Any:
-        if name == "__class__":
-            return type(self.real)
+        if name.startswith("__dataclass_"):
+            return getattr(self.real, name)
+        if name in self.capture.class_writes and name not in self.written:
+            raise unsupported(f"reading `{name}` after it was assigned on a class")
         tape = self.capture.tape
         if name == "__dict__" and not isinstance(self.real, type):
             return _Fields(self, self._fields())
@@ -116,12 +155,16 @@ class State:
             return self.capture.function(declared).__get__(self.proxy, self.class_stand_in())
         if isinstance(declared, functools.cached_property) and name not in vars(self.real):
             return self.written.setdefault(name, self._bound(declared.func)())
+        inner = class_attribute(self.real, name) if isinstance(self.real, type) else declared
+        is_plain = only_binds(inner) or type(inner) in (*_STORAGE, *_LAZY)
+        if not is_plain and not self._is_users_descriptor(inner, "__get__"):
+            raise impure_refusal(f"`{self.name}.{name}`")
         slot = tape.call(_stored_attribute, self.slot, tape.constant(name))
         value, label = tape.values[slot], f"{self.name}.{name}"
-        if value is _ABSENT:
+        if value is ABSENT:
             tape.pin(slot, label)
-            fallback = _class_attribute(type(self.real), "__getattr__")
-            if fallback is _ABSENT:
+            fallback = class_attribute(type(self.real), "__getattr__")
+            if fallback is ABSENT:
                 raise AttributeError(
                     f"'{type(self.real).__name__}' object has no attribute '{name}'"
                 )
@@ -149,7 +192,7 @@ class State:
 
     def set(self, name: str, value: Any) -> None:
         declared = self._declared(name)
-        hook = _class_attribute(type(self.real), "__setattr__")
+        hook = class_attribute(type(self.real), "__setattr__")
         if isinstance(declared, property):
             if declared.fset is None:
                 raise AttributeError(f"property '{name}' has no setter")
@@ -158,16 +201,24 @@ class State:
             self.capture.function(declared).__set__(self.proxy, value)
         elif isinstance(hook, FunctionType):
             self._bound(hook)(name, value)
+        elif name in ("__class__", "__dict__") or (
+            hasattr(type(declared), "__set__") and type(declared) not in _STORAGE
+        ):
+            raise impure_refusal(f"an assignment to `{self.name}.{name}`")
         else:
+            if isinstance(self.real, type):
+                self.capture.class_writes.add(name)
             self.written[name] = value
 
     def assigned(self) -> Iterator[tuple[str, Any]]:
         for name, value in self.written.items():
-            if value is not self._read.get(name, _ABSENT):
+            if value is not self._read.get(name, ABSENT):
                 yield name, value
 
 
 def _new_instance(capture: Capture, kind: type) -> State:
+    if class_attribute(kind, "__del__") is not ABSENT:
+        raise impure_refusal(f"`{kind.__name__}.__del__`")
     slot = capture.tape.call(kind.__new__, capture.tape.constant(kind))
     return State(capture, slot, kind.__name__, is_new=True)
 
@@ -187,12 +238,23 @@ class _Fields(dict[str, Any]):
         super().update(changes)
         self._state.written.update(changes)
 
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise unsupported("this change to an object's __dict__")
 
-class _Proxy:
+    __delitem__ = __ior__ = setdefault = pop = popitem = clear = _refuse
+
+
+class Proxy:
     __slots__ = ("__dict__", "__weakref__", "_partita_state")
 
     def __getattribute__(self, name: str) -> Any:
-        return _state(self).get(name)
+        state = _state(self)
+        return state.apparent_class(sys._getframe(1)) if name == "__class__" else state.get(name)
+
+    def __repr__(self) -> str:
+        if is_users_request(sys._getframe(1)):
+            raise text_refusal()
+        return _state(self).name
 
     def __setattr__(self, name: str, value: Any) -> None:
         _state(self).set(name, value)
@@ -213,22 +275,22 @@ class _Proxy:
         return object.__hash__(_identity(self))
 
 
-def _state(proxy: _Proxy) -> State:
+def _state(proxy: Proxy) -> State:
     return object.__getattribute__(proxy, "_partita_state")  # type: ignore[no-any-return]
 
 
-def _identity(proxy: _Proxy) -> Any:
+def _identity(proxy: Proxy) -> Any:
     """The real object. The trace then serves for that one alone."""
     state = _state(proxy)
     return state.real if state.is_new else state.capture.tape.pin(state.slot, state.name)
 
 
 def state_of(value: object) -> State | None:
-    return _state(value) if issubclass(type(value), _Proxy) else None  # type: ignore[arg-type]
+    return _state(value) if issubclass(type(value), Proxy) else None  # type: ignore[arg-type]
 
 
 def real_class(value: Any) -> Any:
-    return _state(value).real if type(value) is _ClassProxy else value
+    return _state(value).real if issubclass(type(value), ClassProxy) else value
 
 
 @functools.lru_cache(maxsize=256)
@@ -238,32 +300,35 @@ def _proxy_class(kind: type) -> type:
     def forward(name: str) -> Any:
         return lambda self, *args, **kwargs: _state(self).get(name)(*args, **kwargs)
 
-    special = (name for name in dir(kind) if name.startswith("__") and name not in _NOT_FORWARDED)
-    defined = [name for name in special if isinstance(_class_attribute(kind, name), FunctionType)]
+    special = (name for name in dir(kind) if name.startswith("__") and name not in NOT_FORWARDED)
+    defined = [name for name in special if isinstance(class_attribute(kind, name), FunctionType)]
     marks = {name: getattr(kind, name) for name in dir(kind) if name.startswith("__dataclass_")}
-    return type(kind.__name__, (_Proxy,), {**marks, **{name: forward(name) for name in defined}})
+    return type(kind.__name__, (Proxy,), {**marks, **{name: forward(name) for name in defined}})
 
 
-class _ClassProxy(_Proxy):
+class ClassProxy(Proxy):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         state = _state(self)
         if state.real.__new__ is not object.__new__:
-            return state.real(*args, **kwargs)
+            raise impure_refusal(f"`{state.name}.__new__`")
         made = _new_instance(state.capture, state.real)
         if state.real.__init__ is not object.__init__:
             made.get("__init__")(*args, **kwargs)
         return made.proxy
 
     def __instancecheck__(self, instance: object) -> bool:
-        return isinstance(instance, _state(self).real)
+        state = state_of(instance)
+        return isinstance(instance if state is None else state.real, _state(self).real)
 
     def __subclasscheck__(self, subclass: Any) -> bool:
         return issubclass(real_class(subclass), _state(self).real)
 
-    def __mro_entries__(self, bases: object) -> tuple[type]:
-        return (_state(self).real,)
+    def __mro_entries__(self, bases: object) -> NoReturn:
+        raise impure_refusal(f"deriving a class from `{_state(self).name}`")
 
     def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            return _state(self).apparent_class(sys._getframe(1))
         own = name == "__mro_entries__"
         return object.__getattribute__(self, name) if own else _state(self).get(name)
 
@@ -293,7 +358,8 @@ class ModuleProxy:
 def is_users_class(capture: Capture, kind: type) -> bool:
     is_record = kind is SimpleNamespace or kind.__module__ == "argparse"
     owned = is_record or capture.session.user.owns_class(kind)
-    return owned and is_plain_class(kind)
+    has_hook = type(class_attribute(kind, "__getattribute__")) is FunctionType
+    return owned and is_plain_class(kind) and not has_hook
 
 
 def for_value(capture: Capture, slot: int, name: str) -> Any:

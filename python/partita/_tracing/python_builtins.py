@@ -4,16 +4,28 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import MethodType
-from typing import Any
+from types import FunctionType, MethodType, WrapperDescriptorType
+from typing import Any, NoReturn
+
+import numpy as np
 
 from partita._array.array import TracedArray, to_python
 from partita._array.number import TracedNumber, is_host_number, on_host
+from partita._files.paths import TracedPath
 from partita._native import record
-from partita._tracing import proxies
-from partita._tracing.length import watched_range
-from partita._tracing.refusals import active, reading_refusal
+from partita._tracing import proxies, trust
+from partita._tracing.limit import charge_range
+from partita._tracing.refusals import (
+    active,
+    current,
+    impure_refusal,
+    inexact_refusal,
+    text_refusal,
+)
 from partita._tracing.session import is_traced
+
+#: What these functions call, they call for the user.
+_RELAYS_CALLS = True
 
 
 def _conversion(kind: type) -> Callable[..., Any]:
@@ -35,6 +47,8 @@ def _type(*args: Any, **kwargs: Any) -> Any:
         return type(*args, **kwargs)
     if is_traced(args[0]):
         return args[0].stands_for
+    if type(args[0]) is TracedPath:
+        return args[0].__class__
     state = proxies.state_of(args[0])
     return type(args[0]) if state is None else state.class_stand_in()
 
@@ -42,23 +56,79 @@ def _type(*args: Any, **kwargs: Any) -> Any:
 def _isinstance(value: Any, kinds: Any, /) -> bool:
     if is_traced(value):
         return issubclass(value.stands_for, kinds)
-    return isinstance(value, kinds)
+    state = proxies.state_of(value)
+    return isinstance(value, kinds) if state is None else issubclass(type(state.real), kinds)
+
+
+def _issubclass(kind: Any, kinds: Any, /) -> bool:
+    return issubclass(proxies.real_class(kind), kinds)
 
 
 def _hasattr(value: Any, name: str, /) -> bool:
     return hasattr(value.stands_for if is_traced(value) else value, name)
 
 
-def _open(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-    if "r" in mode and active.session is not None:
-        raise reading_refusal()
-    return open(file, mode, *args, **kwargs)
+def _range(*args: Any) -> range:
+    rounds = range(*args)
+    if active.session is not None:
+        charge_range(active.session.spend, rounds)
+    return rounds
+
+
+class _Identity:
+    """What `id` gives: it can be compared, but is no number, since the next call's would differ."""
+
+    def __init__(self, value: Any, /) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return self._value is other._value if type(other) is _Identity else self._refuse()
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __repr__(self) -> str:
+        raise text_refusal()
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise impure_refusal("`id` as a number")
+
+    __index__ = __lt__ = __gt__ = __add__ = __sub__ = __mod__ = __and__ = _refuse
+
+
+def _hash(value: Any, /) -> int:
+    if not (is_traced(value) or proxies.state_of(value) or trust.is_immutable(value)):
+        hash(value)
+        raise impure_refusal("`hash` of this object")
+    return hash(value)
+
+
+def _better(beats: Callable[[Any, Any], Any], best: Any, other: Any) -> Any:
+    kinds = {x.stands_for if is_traced(x) else type(x) for x in (best, other)}
+    if len(kinds) > 1 and current().limit is not None:
+        raise inexact_refusal("min or max of numbers of different types")
+    weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
+    is_beaten = beats(other, best)
+    winner = record.select(is_beaten, other, best)
+    if len(kinds) > 1 and winner.dtype.kind == "f":
+        exact = 2 ** (np.finfo(winner.dtype).nmant + 1)
+        for x, wins in ((other, is_beaten), (best, np.logical_not(is_beaten))):
+            is_integer = x.dtype.kind in "iu" if type(x) is TracedArray else _is_large(x, exact)
+            if is_integer:
+                record.check_overflow(
+                    wins & (np.abs(record.astype(x, float)) >= exact),
+                    "min or max of an integer and a float would lose digits of the integer; "
+                    "convert one of them first",
+                )
+    return record.item(winner, weak)
+
+
+def _is_large(number: Any, exact: int) -> bool:
+    return isinstance(number, int | np.integer) and abs(int(number)) > exact
 
 
 def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def better(best: Any, other: Any) -> Any:
-        weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
-        return record.item(record.select(beats(other, best), other, best), weak)
+    better = functools.partial(_better, beats)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
@@ -86,12 +156,35 @@ class _Super:
     def __getattribute__(self, name: str) -> Any:
         start, owner = object.__getattribute__(self, "args")
         state = proxies.state_of(owner)
-        if state is None or active.session is None:
+        start = proxies.real_class(start)
+        if state is None:
             return getattr(super(start, owner), name)
-        found = getattr(super(proxies.real_class(start), proxies.real_class(owner)), name)
-        if isinstance(found, MethodType):
-            return MethodType(state.capture.function(found.__func__), owner)
-        return found
+        capture, is_class = state.capture, isinstance(state.real, type)
+        tape, kind = capture.tape, state.real if is_class else type(state.real)
+        slot = tape.call(_inherited, *map(tape.constant, (kind, start, name)))
+        found = tape.values[slot]
+        if type(found) is FunctionType:
+            function = capture.value(slot, name)
+            return function if is_class else MethodType(function, owner)
+        if found is not proxies.ABSENT and not hasattr(type(found), "__get__"):
+            return capture.value(slot, name)
+        tape.pin(slot, name)
+        if found is proxies.ABSENT:
+            raise AttributeError(f"'super' object has no attribute '{name}'")
+        if type(found) is WrapperDescriptorType and found.__objclass__ is object:
+            return found.__get__(owner)
+        if type(found) is property and found.fget is not None and not is_class:
+            return capture.function(found.fget)(owner)
+        function = getattr(found, "__func__", found)
+        if type(found) is classmethod:
+            owner = owner if is_class else state.class_stand_in()
+        function = capture.function(function)
+        return function if type(found) is staticmethod else MethodType(function, owner)
+
+
+def _inherited(kind: type, start: type, name: str) -> Any:
+    later = kind.__mro__[kind.__mro__.index(start) + 1 :]
+    return next((vars(base)[name] for base in later if name in vars(base)), proxies.ABSENT)
 
 
 #: Classes, which are replaced only where they are called, since code may compare them by identity.
@@ -100,13 +193,15 @@ CALLED: dict[str, Callable[..., Any]] = {
     "int": _conversion(int),
     "complex": _conversion(complex),
     "type": _type,
-    "range": watched_range,
+    "range": _range,
 }
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hasattr": _hasattr,
     "isinstance": _isinstance,
-    "open": _open,
+    "issubclass": _issubclass,
+    "id": _Identity,
+    "hash": _hash,
     "super": _Super,
     "min": _extreme(min, operator.lt),
     "max": _extreme(max, operator.gt),

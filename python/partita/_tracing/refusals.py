@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from types import FrameType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from partita import errors
+from partita._tracing.origins import is_ours
 
 if TYPE_CHECKING:
     from partita._tracing.session import Session
@@ -34,6 +36,8 @@ _REFUSALS: dict[str, tuple[type[errors.TraceError], str]] = {
     ),
 }
 
+_JIT_RUNS_IT = "partita.jit runs such code on every call"
+
 
 class _Active(threading.local):
     session: Session | None = None
@@ -51,6 +55,18 @@ def current() -> Session:
     if active.session is None:
         raise exception("Escaped", "a traced value was used after its function returned")
     return active.session
+
+
+def is_clone(frame: FrameType) -> bool:
+    """Only clones have builtins that are not a plain dict."""
+    return type(frame.f_builtins) is not dict
+
+
+def is_users_request(frame: FrameType) -> bool:
+    """Whether what the frame asks of a stand-in is for the traced function, not for a message."""
+    if is_clone(frame) or "_RELAYS_CALLS" in frame.f_globals:
+        return True
+    return is_tracing() and not is_ours(frame.f_code.co_filename)
 
 
 def refusal(kind: type[errors.TraceError], message: str) -> errors.TraceError:
@@ -73,19 +89,40 @@ def unsupported(what: str, instead: str = "") -> errors.TraceError:
     )
 
 
+def impure_refusal(what: str, instead: str = "use it outside the function") -> errors.TraceError:
+    return refusal(
+        errors.UnsupportedOperationError,
+        f"{what} may read or change something that a plan cannot watch, and would run only once; "
+        f"{instead}, or wrap it with partita.op. {_JIT_RUNS_IT}",
+    )
+
+
+def inexact_refusal(what: str) -> errors.TraceError:
+    """Ends an attempt by `jit`, which then runs the function itself."""
+    return refusal(errors.UnsupportedOperationError, f"{what} needs the function to really run")
+
+
+def text_refusal() -> errors.TraceError:
+    return refusal(
+        errors.UnsupportedOperationError,
+        "this makes text from a value that is known only when the program runs; return the value "
+        f"instead. {_JIT_RUNS_IT}",
+    )
+
+
 def random_refusal() -> errors.TraceError:
     return refusal(
         errors.RandomWhileTracingError,
         "random numbers drawn while tracing would be the same on every call; "
-        "draw them outside the jitted function and pass them as an argument",
+        f"draw them outside the function and pass them as an argument. {_JIT_RUNS_IT}",
     )
 
 
 def reading_refusal() -> errors.TraceError:
     return refusal(
         errors.UnsupportedOperationError,
-        "a file read while tracing would not be read again; use partita.load, or read it outside "
-        "the jitted function and pass what it holds as an argument",
+        "a file used while tracing would not be read again, nor written; use partita.load and "
+        f"partita.save, or read it outside the function and pass what it holds. {_JIT_RUNS_IT}",
     )
 
 

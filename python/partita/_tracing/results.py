@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from partita._array.array import TracedArray
 from partita._array.number import TracedNumber
 from partita._array.selection import Selection
-from partita._tracing import proxies
+from partita._tracing import proxies, trust
 from partita._tracing.capture import Capture
 from partita._tracing.containers import builder, entries, is_container
-from partita._tracing.refusals import unsupported
+from partita._tracing.refusals import impure_refusal, unsupported
 from partita._tracing.spec import Spec
 
 #: Whether other ranks make the call too, and if so whether this one's arguments count.
@@ -92,29 +92,36 @@ class Results:
         if type(value) is TracedArray:
             self.outputs.append(value)
             return _output(len(self.outputs) - 1, value._form)
-        if is_container(value):
-            return self._composite(builder(value), [item for _, item in entries(value)])
-        state = proxies.state_of(value)
-        if state is not None or proxies.is_users_class(self._capture, type(value)):
-            kind, fields = (
-                value.__class__,
-                proxies.fields(value) if state is None else state.written,
-            )
-            return self._composite(
-                functools.partial(_instance, kind, list(fields)), [*fields.values()]
-            )
         if isinstance(value, Selection):
             return self.recipe(value.elements())
-        is_clone = isinstance(value, FunctionType | MethodType)
-        if (is_clone and self._capture.session.user.wrote(value.__code__)) or hasattr(
-            value, "__next__"
+        kind, state, admits = type(value), proxies.state_of(value), self._is_constant
+        if is_container(value):
+            keys = (
+                [*value, getattr(value, "default_factory", None)] if isinstance(value, dict) else []
+            )
+            if all(map(admits, keys)) and (
+                kind is tuple or not isinstance(value, tuple) or admits(kind)
+            ):
+                return self._composite(builder(value), [item for _, item in entries(value)])
+        elif state is not None or kind is SimpleNamespace:
+            fields = vars(value) if state is None else state.written
+            make = functools.partial(_instance, value.__class__, list(fields))
+            return self._composite(make, [*fields.values()])
+        elif admits(value):
+            return lambda outputs, values, built: value
+        elif (
+            kind is bytearray
+            or (kind is set and all(map(admits, value)))
+            or (kind is np.ndarray and not value.dtype.hasobject)
         ):
-            raise unsupported("returning a function or an iterator")
-        if isinstance(value, str) and ("TracedArray(" in value or "TracedNumber(" in value):
-            raise unsupported("returning text made from a value")
-        if isinstance(value, np.ndarray | set | bytearray):
             return lambda outputs, values, built: copy.copy(value)
-        return lambda outputs, values, built: value
+        if callable(value) or hasattr(kind, "__next__"):
+            raise unsupported("returning a function or an iterator")
+        raise impure_refusal(f"keeping a {kind.__name__} that the function made")
+
+    def _is_constant(self, value: Any) -> bool:
+        """Whether all calls may share it."""
+        return trust.is_immutable(value) or self._capture.real_classes.has_admitted(value)
 
     def _echo(self, value: TracedArray, slot: int) -> Recipe:
         """The caller's own object, unless only rank 0 has the values that it stands for."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,14 +20,16 @@ from partita._files.traced import Files
 from partita._native import Recorder, record
 from partita._tracing import refusals
 from partita._tracing.containers import leaves, map_leaves
+from partita._tracing.evaluations import Evaluations
 from partita._tracing.handlers import would_catch
-from partita._tracing.inputs import Inputs
-from partita._tracing.length import OpenLoop, max_nodes
-from partita._tracing.limit import Limit
+from partita._tracing.inputs import SMALL_TABLE, Inputs
+from partita._tracing.length import max_nodes
+from partita._tracing.limit import BYTE_NANOSECONDS, ELEMENT_NANOSECONDS, Limit
 from partita._tracing.origins import UserCode
 from partita._tracing.signature import plain_array, subclass_refusal
 from partita._tracing.spec import is_supported
 from partita._tracing.tape import Tape
+from partita._tracing.trust import home
 
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
@@ -64,16 +67,18 @@ class Session:
         self.ignored_float_errors = 0
         self.user = user
         self.tape = Tape(args, kwargs)
-        self.inputs = Inputs(self.tape, keep_layouts)
+        self.inputs = Inputs(self.tape, keep_layouts, self.spend)
         self.files = Files(self)
         self.host_functions: list[Any] = []
         self.refusal: errors.TraceError | None = None
         self.max_nodes = max_nodes()
-        self.open_loops: list[OpenLoop] = []
+        #: What the limit raised.
+        self.stop: BaseException | None = None
         #: The memory of the copies that stand for real, writable arrays.
         self.read_only_in_trace: set[int] = set()
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
         self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
+        self._evaluations = Evaluations(self)
         self._root: FrameType | None = None
 
     @contextmanager
@@ -89,6 +94,28 @@ class Session:
             self.tape.values[:] = [None] * len(self.tape.values)
             self.inputs.release()
 
+    def _tell(self, method: Callable[..., None], *args: float) -> None:
+        if (end := self.stop or self.refusal) is not None:
+            raise end
+        try:
+            method(*args)
+        except BaseException as error:
+            self.stop = error
+            raise
+
+    def line(self) -> None:
+        if self.limit is not None:
+            self._tell(self.limit.line)
+
+    def spend(self, nanoseconds: float) -> None:
+        if self.limit is not None:
+            self._tell(self.limit.spend, nanoseconds)
+
+    def needs_plan(self) -> None:
+        self.has_loops_or_files = True
+        if self.limit is not None:
+            self._tell(self.limit.needs_plan)
+
     def user_file(self, code: CodeType) -> str | None:
         return code.co_filename if self.user.wrote(code) else None
 
@@ -101,7 +128,9 @@ class Session:
             frame = frame.f_back
 
     def location(self) -> str:
-        frame = next(self.frames(), None)
+        frames = list(self.frames())
+        # Code that is refused as it starts is named by the line that calls it.
+        frame = next(filter(refusals.is_clone, frames), frames[0] if frames else None)
         return self.user.entry if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
     def note_fallible(self, operation: str, kind: str) -> None:
@@ -112,6 +141,10 @@ class Session:
                 f"{operation} may fail when the program runs, and by then the handler around it "
                 "cannot catch the error; put the `try` around the call of the jitted function",
             )
+
+    def must_foresee_errors(self) -> bool:
+        """Whether an error in arithmetic on floats must make the trace stale, not fail the call."""
+        return self.limit is not None or any(would_catch(frame, None) for frame in self.frames())
 
     def lift(self, value: Any) -> Any:
         """A traced array or a Python number for anything that NumPy accepts as an operand."""
@@ -130,6 +163,8 @@ class Session:
         array = np.asarray(value)
         if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray | list | tuple):
             raise TypeError(f"expected an array or a number, not {type(value).__name__}")
+        if array.size > 1:
+            self.spend(3 * BYTE_NANOSECONDS * array.nbytes)
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._constants:
             self._constants[key] = record.constant(array)
@@ -180,6 +215,8 @@ class Session:
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         """Calls a library's function on known values. Its results can take traced ones."""
+        if self.limit is not None:
+            self._charge_call(function, list(leaves((args, kwargs))))
         copies: dict[int, tuple[Any, Any, bytes]] = {}
 
         def copy(leaf: Any) -> Any:
@@ -212,6 +249,15 @@ class Session:
 
         return map_leaves(lift, result)
 
+    def _charge_call(self, function: Callable[..., Any], operands: list[Any]) -> None:
+        if type(function) is not np.ufunc and home(function).startswith("scipy"):
+            raise refusals.inexact_refusal("a function of SciPy")
+        sizes = [x.size for x in operands if isinstance(x, TracedArray | np.ndarray)]
+        if not sizes and not isinstance(function, type | np.ufunc):
+            # It makes an array from nothing, so its integers are likely to be lengths.
+            sizes = [min(math.prod(abs(x) or 1 for x in operands if type(x) is int), 2**63)]
+        self.spend(ELEMENT_NANOSECONDS * (sum(sizes) + len(operands)))
+
     def ensure_views_held(self) -> None:
         """Refuses a write to an array of which `run_now` gave a view that does not follow it."""
         for function, traced, then in self._viewed:
@@ -230,11 +276,22 @@ class Session:
                     return False
         return True
 
+    def is_small_table(self, array: TracedArray) -> bool:
+        """Whether it holds known integers that cost little to compare on each call."""
+        if array.dtype.kind not in "iu" or array.size > SMALL_TABLE or not self.inputs.has_tables:
+            return False
+        needed = record.unfixed_inputs(array)
+        return needed is not None and all(map(self.inputs.is_small_table, needed))
+
     def concrete(self, value: Any) -> Any:
         """`value` with NumPy's objects for traced ones. The trace then depends on their sources."""
         return map_leaves(self._concrete_leaf, value)
 
-    def _concrete_leaf(self, leaf: Any) -> Any:
+    def item(self, row: TracedArray) -> Any:
+        """`concrete` for one item of a loop, all of which the first has computed."""
+        return self._concrete_leaf(row, is_item=True)
+
+    def _concrete_leaf(self, leaf: Any, is_item: bool = False) -> Any:
         if isinstance(leaf, TracedNumber):
             return leaf.specialise()
         if isinstance(leaf, Selection):
@@ -243,6 +300,10 @@ class Session:
             return leaf
         for index in record.unfixed_inputs(leaf) or ():
             self.inputs.fix(index)
+        if is_item:
+            self.spend(ELEMENT_NANOSECONDS)
+        elif hasattr(self, "capture"):
+            self._evaluations.prepare(leaf)
         array = record.evaluate(leaf)
         array.flags.writeable = False
         return (

@@ -1,16 +1,14 @@
-"""NumPy, SciPy, `math` and `random`, as cloned functions see them.
+"""Installed modules and their listed functions, as cloned functions see them.
 
 NumPy does not dispatch `np.zeros` or `np.array`. These stand-ins catch such calls, and no other
 code sees any change.
 """
 
 import functools
-import re
 import sys
-import warnings
-from collections.abc import Callable, Mapping
-from types import FrameType, ModuleType
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from types import FrameType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -20,110 +18,75 @@ from partita._array.array import TracedArray
 from partita._array.number import TracedNumber, on_host
 from partita._array.selection import Selection
 from partita._native import record
-from partita._tracing import bytecode, python_math
+from partita._tracing import float_errors, name_uses, proxies, python_builtins, python_math, trust
 from partita._tracing.containers import leaves, map_leaves
-from partita._tracing.refusals import (
-    current,
-    is_tracing,
-    random_refusal,
-    reading_refusal,
-    refusal,
-    unsupported,
-)
+from partita._tracing.refusals import current, is_tracing, refusal, unsupported
 from partita._tracing.session import holds_traced
-from partita._tracing.tape import PLAIN
 
-# Modules and their functions keep one stand-in each, so that `f is np.mean` holds where it should.
-_kept: dict[int, tuple[Any, Any]] = {}
-
-_LIBRARIES = ("numpy", "scipy", "math", "random")
+#: Packages that import their parts on first use, to no other effect.
+LAZY_PACKAGES = ("numpy", "scipy")
 _SEQUENCES = (list, tuple, range)
-_FILE_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex)
 _GRIDS = (np.mgrid, np.ogrid, np.r_, np.c_)
+_SUBSCRIPTS = (np.s_, np.index_exp)
+_OP = ("partita", "Op")
+_ENDLESS = ("count", "cycle", "repeat", "product", "permutations", "combinations")
 
 
-def _home(value: object) -> str:
-    """The dotted name of a module, or of the one that defines a function or an object's class."""
-    if isinstance(value, ModuleType):
-        return value.__name__
-    owner = getattr(value, "__self__", None) if callable(value) else None
-    source = value if owner is None or isinstance(owner, ModuleType) else type(owner)
-    home = getattr(source if callable(source) else type(source), "__module__", None)
-    return home if isinstance(home, str) else ""
-
-
-def _is_random(value: object) -> bool:
-    return _home(value).startswith("numpy.random") or _home(value) == "random"
-
-
-def for_library(value: Any) -> Any:
-    """The stand-in for a module, function or object that is not the user's; often itself."""
-    if id(value) in _kept:
-        return _kept[id(value)][1]
-    stand_in = _new_stand_in(value)
-    if stand_in is value:
-        return value
-    home = sys.modules.get(_home(value))
-    if home is value or getattr(home, getattr(value, "__name__", ""), None) is value:
-        _kept[id(value)] = value, stand_in
-    return stand_in
-
-
-def _new_stand_in(value: Any) -> Any:
-    if type(value).__module__.partition(".")[0] == "partita":
-        return value  # An op takes on the module of the function that it wraps.
-    home = _home(value)
-    if home.partition(".")[0] not in _LIBRARIES or isinstance(
-        getattr(value, "__self__", value), np.ufunc
-    ):
-        return value
-    if isinstance(value, ModuleType):
+def for_library(value: Any, exact: bool) -> Any:
+    """The stand-in for a listed function or object, often itself; `None` for any other."""
+    kind = type(value)
+    if issubclass(kind, ModuleType):
         return _Module(value)
-    if value is np.errstate:
-        return _errstate
-    if isinstance(value, type):
-        return value
-    if _is_random(value):
-        return _Random()
     if any(value is grid for grid in _GRIDS):
         return _Grid(value)
-    if not callable(value) or not hasattr(value, "__name__"):
+    if any(value is it for it in _SUBSCRIPTS) or (kind.__module__, kind.__name__) == _OP:
         return value
-    return python_math.for_function(value) if home == "math" else _function(value)
+    if not trust.is_pure(value, exact):
+        return None
+    home, name = trust.home(value), getattr(value, "__name__", "")
+    if value is np.errstate:
+        return float_errors.errstate
+    if home == "builtins" and value is vars(sys.modules[home]).get(name):
+        return python_builtins.FUNCTIONS.get(name, value)
+    if exact and home == "itertools" and name.startswith(_ENDLESS):
+        return lambda *args, **kwargs: _counted(value(*args, **kwargs))
+    if (home, name) == ("partita", "put"):
+        return _planned(value)
+    if issubclass(kind, type) or type(getattr(value, "__self__", value)) is np.ufunc:
+        return value
+    if home == "math":
+        return python_math.for_function(value)
+    is_function = kind is MethodType or trust.is_function(value)
+    return _function(value) if is_function and home.partition(".")[0] in LAZY_PACKAGES else value
 
 
-def _errstate(**modes: Any) -> np.errstate:
-    warn_if_trapping(modes)
-    return np.errstate(**modes)
+def _counted(items: Iterator[Any]) -> Iterator[Any]:
+    for item in items:
+        current().line()
+        yield item
 
 
-def warn_if_trapping(modes: Mapping[str, Any]) -> None:
-    """Says that a plan ignores `np.errstate` and `np.seterr`, if these ask for exceptions."""
-    if "raise" in modes.values() and is_tracing():
-        file, _, line = current().location().rpartition(":")
-        warnings.warn_explicit(
-            "a jitted function never raises FloatingPointError; test its results with np.isfinite",
-            RuntimeWarning,
-            file,
-            int(line) if line.isdigit() else 0,
-        )
+def _planned(function: Callable[..., Any]) -> Callable[..., Any]:
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        current().needs_plan()
+        return function(*args, **kwargs)
+
+    return stand_in
 
 
 def converts(value: Any) -> bool:
     """Whether `value` is a ufunc or a library's class whose calls a trace must see."""
     if not issubclass(type(value), type):
         return type(value) is np.ufunc
-    return value is np.ndarray or issubclass(value, np.number | np.bool) or _is_random(value)
+    return value is np.ndarray or issubclass(value, np.number | np.bool)
 
 
 def for_callee(kind: Any, frame: FrameType) -> Any:
     """A value that `converts`, replaced only where it is called, as it may also be compared."""
-    if not bytecode.is_loading_callee(frame):
+    if not name_uses.is_loading_callee(frame):
         return kind
     if type(kind) is np.ufunc:
         return functools.partial(_call_ufunc, kind)
-    if _is_random(kind):
-        return _Random()
     if kind is np.ndarray:
         return _function(kind)
 
@@ -148,55 +111,32 @@ def _call_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
     return ufunc(*args, **kwargs)
 
 
-def _is_foreign(value: Any) -> bool:
-    """Whether a library's attribute is data that may change, or code that the user put there."""
-    if type(value) in PLAIN or id(value) in _kept:
-        return False
-    return isinstance(value, np.ndarray) or _home(value).partition(".")[0] not in _LIBRARIES
-
-
 class _Module:
+    __slots__ = ("__wrapped__",)
+    __wrapped__: ModuleType
+
     def __init__(self, module: ModuleType) -> None:
-        vars(self)["__wrapped__"] = module
+        object.__setattr__(self, "__wrapped__", module)
 
     def __getattr__(self, name: str) -> Any:
-        module = self.__wrapped__
-        try:
-            value = getattr(module, name)
-        finally:
-            if is_tracing():
-                current().capture.library_attribute(module, name)
+        value = current().capture.library.attribute(self.__wrapped__, name)
         if converts(value):
             return for_callee(value, sys._getframe(1))
-        if is_tracing() and _is_foreign(value):
-            capture = current().capture
-            return capture.value(capture.tape.constant(value), f"{module.__name__}.{name}")
-        return for_library(value)
+        if proxies.real_class(value) is not value and name_uses.is_loading_pattern(
+            sys._getframe(1)
+        ):
+            return proxies.real_class(value)
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise refusal(
             errors.UnsupportedOperationError,
-            f"this sets an attribute of {self.__name__}; do so outside the jitted function",
+            f"this sets an attribute of {self.__name__}; do so outside the function",
         )
 
     @property
     def __name__(self) -> str:
-        return self.__wrapped__.__name__  # type: ignore[no-any-return]
-
-
-class _Random:
-    """Stands for a generator of random numbers, or for a function that draws from one."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise random_refusal()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self
-
-    def __repr__(self) -> str:
-        return "a random generator, from which a jitted function may not draw,"
+        return self.__wrapped__.__name__
 
 
 class _Grid:
@@ -213,9 +153,6 @@ class _Grid:
 
 def _function(function: Callable[..., Any]) -> Callable[..., Any]:
     entry = table.lookup(function)
-    reads_file = function in _FILE_READERS or (
-        _home(function).startswith("scipy.io.") and re.search("load|read", function.__name__)
-    )
 
     @functools.wraps(function, updated=())
     def stand_in(*args: Any, **kwargs: Any) -> Any:
@@ -223,8 +160,6 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
         if function in (np.shares_memory, np.may_share_memory):
             raise unsupported(f"numpy.{function.__name__}")
-        if reads_file:
-            raise reading_refusal()
         for argument in args:
             if isinstance(argument, Selection):
                 return argument.__array_function__(function, (Selection,), args, kwargs)
@@ -239,7 +174,7 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _concrete_results(leaf: Any) -> Any:
-    if not hasattr(leaf, "__code__"):
+    if type(leaf) not in (FunctionType, MethodType):
         return leaf
 
     def callback(*args: Any, **kwargs: Any) -> Any:

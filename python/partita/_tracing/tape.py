@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,21 @@ def same(value: Any, expected: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         alike = value.dtype == expected.dtype and value.shape == expected.shape
         return bool(alike and value.tobytes() == expected.tobytes())
+    if kind is tuple:
+        return len(value) == len(expected) and all(map(same, value, expected))
     return (kind in PLAIN or isinstance(value, np.dtype)) and bool(value == expected)
 
 
 def has_type(value: Any, expected: type) -> bool:
     return type(value) is expected
+
+
+def _raised_by(function: Callable[..., Any], *operands: Any) -> type | None:
+    try:
+        function(*operands)
+    except Exception as error:
+        return type(error)
+    return None
 
 
 class Phrase(str):
@@ -83,7 +94,14 @@ class Tape:
 
     def call(self, function: Callable[..., Any], *operands: int) -> int:
         """Applies `function` to some slots, now and in each replay."""
-        slot = self.constant(function(*[self.values[operand] for operand in operands]))
+        try:
+            slot = self.constant(function(*[self.values[operand] for operand in operands]))
+        except Exception as error:
+            # The function may catch it, and then takes a path that is right only while it recurs.
+            slot = self.constant(type(error))
+            self._steps.append((slot, partial(_raised_by, function), operands))
+            self.guard(slot, operator.is_, type(error), Phrase("what raises an exception"))
+            raise
         self._steps.append((slot, function, operands))
         return slot
 
@@ -101,14 +119,6 @@ class Tape:
         value = self.values[slot]
         self.guard(slot, same, value.copy() if isinstance(value, np.ndarray) else value, name)
         return value
-
-    def derived_from(self, slot: int) -> set[int]:
-        """The slot, and all that are computed from it."""
-        derived = {slot}
-        for result, _, operands in self._steps:
-            if not derived.isdisjoint(operands):
-                derived.add(result)
-        return derived
 
     def replay(self, slots: Iterable[int]) -> Replay:
         """A replay of just the steps that `slots` need. It keeps no argument alive."""

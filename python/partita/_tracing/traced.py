@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import functools
 import inspect
-import pickle
 import sys
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import copy_context
 from typing import Any
 
-import numpy as np
-
 from partita._native import Graph, StoredArray, layouts, record
+from partita._tracing import float_errors
 from partita._tracing.aliases import Aliases
 from partita._tracing.capture import Capture
 from partita._tracing.changes import repeatable
 from partita._tracing.inputs import ArrayInput, NDArray
 from partita._tracing.limit import Limit
 from partita._tracing.origins import UserCode
-from partita._tracing.refusals import current, random_refusal
+from partita._tracing.refusals import current, inexact_refusal
+from partita._tracing.result_layouts import ResultLayouts
 from partita._tracing.results import Results, Standing
 from partita._tracing.session import Session
 from partita._tracing.signature import Static, plain_array, positional_names, static_keys
 from partita._tracing.spec import Spec
-from partita._tracing.stand_ins import warn_if_trapping
 from partita._tracing.tape import Phrase
+from partita._tracing.watchdog import Watchdog
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
@@ -42,6 +41,7 @@ class Traced:
         standing: Standing,
         keep_views: bool,
         as_files: bool,
+        numpy_order: bool | Traced,
     ) -> None:
         tape, results = session.tape, Results(capture, standing, repeats=as_files)
         self._result = results.recipe(result)
@@ -54,9 +54,17 @@ class Traced:
         self._sources = session.inputs.sources
         self._guards = tape.guards
 
-        fresh = {
-            i: x for i, x in enumerate(results.outputs) if keep_views and i not in results.echoes
-        }
+        self.has_ops = bool(session.host_functions)
+        has_effects = written or self._changes or session.files.saves
+        if session.limit is not None and self.has_ops and (has_effects or capture.reads_data):
+            raise inexact_refusal("an op, which may use what the function reads or changes,")
+
+        echoes = {*results.echoes}
+        fresh = {i: x for i, x in enumerate(results.outputs) if keep_views and i not in echoes}
+        like = numpy_order._result_layouts if isinstance(numpy_order, Traced) else None
+        # Ranks must reach one graph, whatever the layouts of their arguments.
+        ordered = fresh if numpy_order and standing == "alone" else {}
+        self._result_layouts: ResultLayouts = ResultLayouts(ordered, like)
         # Another rank's values overrule a follower's own.
         originals = [] if standing == "follower" else capture.arrays
         aliases = Aliases(fresh, originals, first_pick=first + len(written))
@@ -64,7 +72,7 @@ class Traced:
 
         saves = session.files.saves
         parts = [*(part for _, _, part in written), *aliases.picks]
-        outputs = [*results.outputs, *parts, *(x for _, x in saves)]
+        outputs = [*self._result_layouts.outputs(results.outputs), *parts, *(x for _, x in saves)]
         self.graph: Graph = record.finish(outputs)
         #: The inputs that lie in files, and how many of the last outputs do.
         self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
@@ -81,7 +89,6 @@ class Traced:
         self.returned = first
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
-        self.has_ops = bool(session.host_functions)
         #: Whether the function uses loops, files, handles or specs, which only a plan serves.
         self.has_loops_or_files = session.has_loops_or_files
         #: NumPy's bits for the floating-point errors that the function somewhere ignores.
@@ -137,6 +144,7 @@ class Traced:
         for index, source, box in self._writes:
             if outputs[index] is not None and type(target := values[source.slot]) is not Spec:
                 source.view(target)[box] = outputs[index]
+        self._result_layouts.restore(outputs)
         for alias in self._aliases:
             alias(outputs, values)
         built: dict[int, Any] = {}
@@ -152,6 +160,8 @@ class Traced:
         Gives the result and, for each array that the function reads, its name, the contents that
         it would be left with, and a view of the caller's memory.
         """
+        outputs = list(outputs)
+        self._result_layouts.restore(outputs)
         result = self._result(outputs, self._for_results(args, kwargs), {})
         values, arrays = self._for_inputs(args, kwargs), []
         for source in self._sources:
@@ -169,14 +179,6 @@ class Traced:
         for view, box, contents in saved:
             view[box] = contents
         return result, after
-
-
-def _global_random_state() -> object:
-    """What changes when a library draws from NumPy's global generator for this thread."""
-    if "numpy.random" not in sys.modules or threading.active_count() > 1:
-        return None
-    state: Any = np.random.get_state(legacy=False)
-    return pickle.dumps(state)
 
 
 def _definition(function: Any) -> Any:
@@ -197,6 +199,7 @@ def trace(
     as_files: bool = False,
     standing: Standing = "alone",
     limit: Limit | None = None,
+    numpy_order: bool | Traced = False,
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
@@ -205,6 +208,9 @@ def trace(
     an array has an output for each place that it has in the result, and an argument that is
     written to is given whole, not only the box that changes. With a `limit` the trace is an
     attempt by `jit`, and refuses whatever a plan would not do exactly as Python does.
+
+    With `numpy_order` results lie in memory as NumPy's do, so outputs must come back as arrays, not
+    as handles. If it is an earlier trace, the graph's outputs are transposed as that one's are.
     """
     attempt = functools.partial(
         _attempt,
@@ -217,9 +223,11 @@ def trace(
         as_files,
         standing,
         limit,
+        numpy_order,
     )
     # Joined arrays tie the graph to which objects were passed, so they are the second choice.
-    traced = attempt(joins_arrays=False) or attempt(joins_arrays=True)
+    # One that ends inside `with np.errstate` must not leave that in force, so each has a context.
+    traced = copy_context().run(attempt, False) or copy_context().run(attempt, True)
     assert traced is not None
     return traced
 
@@ -234,6 +242,7 @@ def _attempt(
     as_files: bool,
     standing: Standing,
     limit: Limit | None,
+    numpy_order: bool | Traced,
     joins_arrays: bool,
 ) -> Traced | None:
     """The trace, unless it could be wrong for want of `joins_arrays`."""
@@ -243,29 +252,37 @@ def _attempt(
     def stand_in(key: int | str, slot: int, name: str) -> Any:
         return capture.static(slot, name) if key in static else capture.argument(slot, name)
 
-    random_state = _global_random_state()
-    with session.recording(sys._getframe()):
-        warn_if_trapping(np.geterr())
+    def outcome() -> Iterator[tuple[Any, Exception | None]]:
+        """A generator, since a limit that raises in a handler may leave `sys.exc_info` set."""
         try:
             names = positional_names(function, len(args))
             traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
             traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
-            result = inline(function, traced_args, traced_kwargs)
+            with float_errors.while_tracing(), Watchdog(session).watching():
+                result = inline(function, traced_args, traced_kwargs)
         except Exception as error:
-            if capture.may_have_misled():
-                return None
-            # NumPy replaces some errors of its operands with vaguer ones of its own.
-            if session.refusal is None or session.refusal is error:
-                raise
+            yield None, error
+        else:
+            yield result, None
+
+    with session.recording(sys._getframe()):
+        try:
+            [(result, failure)] = outcome()
+        finally:
+            capture.real_classes.undo_changes()
+        if session.stop is not None:
+            raise session.stop
         if capture.may_have_misled():
             return None
-        if session.refusal is not None:
-            raise session.refusal
-        if random_state is not None and _global_random_state() not in (None, random_state):
-            raise random_refusal()
+        # NumPy replaces some errors of its operands with vaguer ones of its own.
+        if (failure := session.refusal or failure) is not None:
+            try:
+                raise failure
+            finally:
+                del failure  # A cycle through this frame would keep the arguments alive.
         session.ensure_views_held()
         capture.guard_the_rest()
-        return Traced(session, capture, result, standing, keep_views, as_files)
+        return Traced(session, capture, result, standing, keep_views, as_files, numpy_order)
 
 
 def inline(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:

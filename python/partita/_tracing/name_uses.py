@@ -1,4 +1,4 @@
-"""What the user's code is about to do with a name, read from its instructions."""
+"""Whether code calls, matches or compares what it loads. Read from instructions, not source."""
 
 import dis
 import functools
@@ -8,9 +8,6 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_NAME_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")
-_NAME_STORES = ("STORE_GLOBAL", "STORE_DEREF")
-_GROWERS = ("append", "extend")
 
 
 @functools.lru_cache(maxsize=256)
@@ -44,6 +41,10 @@ def is_loading_callee(frame: FrameType) -> bool:
     return frame.f_lasti in _callee_offsets(frame.f_code)
 
 
+def is_loading_attribute(frame: FrameType) -> bool:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in _ATTRIBUTE_LOADS
+
+
 def is_loading_pattern(frame: FrameType) -> bool:
     """Whether the frame is loading the `Point` of `case Point(...)`."""
     return frame.f_lasti in _pattern_offsets(frame.f_code)
@@ -66,42 +67,7 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(maxsize=256)
 def compares_identity(code: CodeType) -> bool:
     """Whether the code calls `id`, or uses `is` other than with a constant such as `None`."""
-    return "id" in code.co_names or any(
+    return not {"id", "is_", "is_not"}.isdisjoint(code.co_names) or any(
         step.opname == "IS_OP" and before.opname != "LOAD_CONST"
         for before, step in itertools.pairwise(instructions(code))
     )
-
-
-def may_look_up(code: CodeType, name: str) -> bool:
-    """Whether the code may reach a variable through a string, as in `getattr(module, "name")`."""
-    by_any_string = not {"globals", "eval", "exec"}.isdisjoint(code.co_names)
-    return by_any_string or ("getattr" in code.co_names and name in code.co_consts)
-
-
-def reads(code: CodeType, name: str) -> bool:
-    """Whether the code uses a variable other than to count or log into it.
-
-    Those uses are `name += 1`, `name[key] += 1` and `name.append(...)`.
-    """
-    steps = instructions(code)
-    for position, step in enumerate(steps):
-        is_store = step.opname in _NAME_STORES and step.argval == name
-        if step.opname == "IMPORT_FROM" and step.argval == name:
-            return True
-        if is_store and steps[position - 1].argrepr != "+=":
-            return True
-        if step.argval != name or step.opname not in (*_NAME_LOADS, *_ATTRIBUTE_LOADS):
-            continue
-        if step.opname in _ATTRIBUTE_LOADS or position + 3 >= len(steps):
-            return True
-        first, second, third = steps[position + 1 : position + 4]
-        grows = first.opname in _ATTRIBUTE_LOADS and first.argval in _GROWERS
-        counts = (
-            second.argrepr == "+=" and third.opname.startswith("STORE") and third.argval == name
-        )
-        counts_item = second.opname == third.opname == "COPY" and any(
-            later.argrepr == "+=" for later in steps[position + 6 : position + 7]
-        )
-        if not (grows or counts or counts_item):
-            return True
-    return False
