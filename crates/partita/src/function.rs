@@ -25,7 +25,7 @@ use crate::{Cluster, Options, Peers, Result, Run, places, spmd};
 pub struct Roles {
     /// What errors call each input.
     pub names: Vec<String>,
-    /// For each input, whether it is part of the program: on every rank, and never compared.
+    /// For each input, whether it is part of the program: on all ranks, even under `Inputs::Root`.
     pub captured: Vec<bool>,
     /// The outputs that this rank needs even under `Outputs::Root`, to change its arguments.
     pub written: Vec<usize>,

@@ -71,7 +71,6 @@ impl Group {
         function.check_count(arguments.inputs.len())?;
         let holding = |input: usize| {
             let is_compared = function.options.inputs == Inputs::Auto
-                && !function.roles.captured[input]
                 && !function.options.starts.contains_key(&input)
                 && self.communicator.size() > 1;
             match (arguments.files.load(input), arguments.inputs[input]) {
