@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 from partita._tracing import trace
+from partita._tracing.overlaps import Neighbours
 from trace_support import Interpreted, Whole, assert_same
 
 INDICES = np.arange(9)
@@ -48,6 +49,27 @@ def bump(arrays):
 
 def test_many_arrays_trace_in_linear_time():
     assert growth(lambda n: trace(bump, (list(np.ones((n, 4))),), {}, keep_views=True), 1000) < 25
+
+
+def test_many_columns_trace_in_linear_time():
+    assert growth(lambda n: trace(sum, (list(np.ones((4, n)).T),), {}), 500) < 25
+
+
+def test_no_overlap_is_missed():
+    rng, base = np.random.default_rng(0), np.zeros((8, 9))
+    for _ in range(50):
+        neighbours, views = Neighbours(), []
+        for index in range(12):
+            starts, lengths, steps = (
+                rng.integers(0, 7, 2),
+                rng.integers(1, 4, 2),
+                rng.choice([1, 2], 2),
+            )
+            view = base[starts[0] :: steps[0], starts[1] :: steps[1]][: lengths[0], : lengths[1]]
+            view = [view, view.T, view[::-1]][index % 3]
+            met = {at for at, other in enumerate(views) if np.shares_memory(view, other)}
+            assert met <= set(neighbours.add(index, view))
+            views.append(view)
 
 
 def relax(rounds):

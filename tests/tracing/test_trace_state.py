@@ -176,6 +176,6 @@ def test_asking_for_floating_point_errors_warns():
             return 1 / x
 
     with pytest.warns(RuntimeWarning, match="never raises FloatingPointError"):
-        Whole(invert)(X)
+        partita.compile(invert, X)
     with np.errstate(all="raise"), pytest.warns(RuntimeWarning, match="never raises"):
-        Whole(lambda x: 1 / x)(X)
+        partita.compile(lambda x: 1 / x, X)

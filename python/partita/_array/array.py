@@ -101,7 +101,7 @@ class TracedArray(Value):
             raise AttributeError(f"'{self.stands_for.__name__}' object has no attribute '{name}'")
         if name in ("tofile", "dump"):
             raise reading_refusal()
-        if not callable(original):
+        if not callable(original) or name in ("setflags", "resize"):
             raise unsupported(f"numpy.ndarray.{name}")
 
         @functools.wraps(original)

@@ -103,6 +103,8 @@ class Foreign(proxies.State):
         return impure_refusal(f"`{self.name}`")
 
     def get(self, name: str) -> Any:
+        if name in self.written:  # By `object.__setattr__`.
+            return self.written[name]
         if name not in self._read:
             self._read[name] = self._attribute(name)
         return self._read[name]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from partita import errors
 from partita._array.array import TracedArray
@@ -15,7 +14,7 @@ from partita._files.mappings import second_mapping, stored_array, writes_reach_f
 from partita._files.traced import FileInput
 from partita._native import StoredArray, record
 from partita._tracing.limit import BYTE_NANOSECONDS
-from partita._tracing.overlaps import Extents
+from partita._tracing.overlaps import Neighbours
 from partita._tracing.refusals import refusal
 from partita._tracing.signature import plain_array
 from partita._tracing.spec import Spec
@@ -113,7 +112,7 @@ class Inputs:
         self._vectors: dict[np.dtype[Any], tuple[NumberInput, TracedArray]] = {}
         self._floats = 0
         self._spend = spend
-        self._extents = Extents[_Placed]()
+        self._neighbours = Neighbours[_Placed]()
         self._tables: set[int] = set()
 
     def array(self, slot: int, name: str, captured: bool) -> TracedArray:
@@ -155,7 +154,7 @@ class Inputs:
 
     def _join_overlapping(self, new: _Placed, memory: NDArray) -> None:
         group = new.group = [new]
-        near = self._extents.add(new, *byte_bounds(memory))
+        near = self._neighbours.add(new, memory)
         if near:
             self._spend(_OVERLAP_NANOSECONDS * len(near))
         for other in near:

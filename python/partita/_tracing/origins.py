@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+_real_path = functools.lru_cache(maxsize=1024)(os.path.realpath)
+
 
 def _folder(path: str) -> str:
-    return os.path.join(os.path.realpath(path), "")
+    return os.path.join(_real_path(path), "")
 
 
 _OURS = (_folder(os.path.dirname(os.path.dirname(__file__))), _folder(os.path.dirname(np.__file__)))
@@ -49,7 +51,7 @@ class UserCode:
 
     def _owns_file(self, file: str) -> bool:
         if file not in self._files:
-            path = os.path.realpath(file)
+            path = _real_path(file)
             installed = path.startswith(_INSTALLED) and not path.startswith(self._own)
             self._files[file] = not (installed or is_ours(file) or file.startswith("<frozen "))
         return self._files[file]

@@ -73,10 +73,8 @@ class RealClasses:
         kind = value if isinstance(value, type) else type(value)
         if type(value) in (tuple, frozenset):
             return all(map(self.has_admitted, value))
-        is_plain = not any(
-            type(x) is FunctionType and type(x.__builtins__) is not dict for x in _code_of(kind)
-        )
-        return is_plain and self.admits(value)
+        functions: list[Any] = [x for x in _code_of(kind) if type(x) is FunctionType]
+        return all(type(x.__builtins__) is dict for x in functions) and self.admits(value)
 
     def admits_class(self, kind: type) -> bool:
         if kind not in self._verdicts:

@@ -24,6 +24,9 @@ from partita._tracing.refusals import (
 if TYPE_CHECKING:
     from partita._tracing.session import Session
 
+#: A stand-in may raise where the real object would not.
+_HANDLING = "handling an exception"
+
 
 class _Rearm:
     """Python drops a trace function that raises, and then this, which puts it back."""
@@ -57,6 +60,8 @@ class Watchdog:
         sys.settrace(self.on_call)
         try:
             yield
+            if self._has_raised:
+                raise inexact_refusal(_HANDLING)
         finally:
             self.is_active = False
             sys.settrace(before)
@@ -117,8 +122,7 @@ class Watchdog:
         if event == "line" and self.is_active:
             try:
                 if self._has_raised:
-                    # A stand-in may raise where the real object would not.
-                    inexact_refusal("handling an exception")
+                    inexact_refusal(_HANDLING)
                 self._session.line()
             except BaseException as error:
                 self._raise(error, frame, self._on_line)
