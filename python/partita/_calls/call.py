@@ -112,10 +112,25 @@ class Runner:
         raise NotImplementedError
 
     def _trace(
-        self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool, budget: Budget | None = None
+        self,
+        cluster: Cluster,
+        args: Args,
+        kwargs: Kwargs,
+        keep_layouts: bool,
+        like: Traced | None,
+        budget: Budget | None,
     ) -> Traced:
+        """Its results lie in memory as NumPy's do, or as those of the trace that it is `like`."""
+        numpy_order = like or not self._settings.is_resident
         run = functools.partial(
-            trace, self.__wrapped__, args, kwargs, self._static, keep_views=True, limit=budget
+            trace,
+            self.__wrapped__,
+            args,
+            kwargs,
+            self._static,
+            keep_views=True,
+            numpy_order=numpy_order,
+            limit=budget,
         )
         if not cluster._native.is_collective:
             return run(keep_layouts=keep_layouts)
@@ -124,8 +139,10 @@ class Runner:
         # Ranks must reach one graph, though some pass specs, which are in C order.
         return run(keep_layouts=False, standing="follower" if follows else "peer")
 
-    def _new_binding(self, cluster: Cluster, args: Args, kwargs: Kwargs, budget: Budget | None) -> Binding:
-        traced = self._trace(cluster, args, kwargs, True, budget)
+    def _new_binding(
+        self, cluster: Cluster, args: Args, kwargs: Kwargs, budget: Budget | None
+    ) -> Binding:
+        traced = self._trace(cluster, args, kwargs, True, None, budget)
         captured = set(traced.replicated_inputs)
         engine = _native.Function(
             traced.graph,

@@ -101,7 +101,9 @@ class Jitted(Planned):
             return self._finish(entry.binding, cluster, prepared, outputs, args, kwargs)
         return self._record_failure(failure, cluster, args, kwargs)
 
-    def _record_failure(self, failure: Exception, cluster: Cluster, args: Args, kwargs: Kwargs) -> Any:
+    def _record_failure(
+        self, failure: Exception, cluster: Cluster, args: Args, kwargs: Kwargs
+    ) -> Any:
         """The plan has changed nothing. Python now does all that comes before the error."""
         self._why_not_whole = f"that plan failed: {failure}."
         try:
@@ -111,7 +113,9 @@ class Jitted(Planned):
                 error.add_note(f"The plan stopped with: {failure}")
             raise
 
-    def _record(self, cluster: Cluster, args: Args, kwargs: Kwargs, is_announced: bool = False) -> Any:
+    def _record(
+        self, cluster: Cluster, args: Args, kwargs: Kwargs, is_announced: bool = False
+    ) -> Any:
         if not is_announced and cluster._native.is_collective:
             cluster._native.abstain(_NotWhole())
         name = getattr(self, "__name__", "The function")
@@ -127,7 +131,11 @@ class Jitted(Planned):
         if not kwargs and not self._static and (arrays := layouts(args, Spec)) is not None:
             return cluster, arrays
         for value in (*args, *kwargs.values()):
-            if type(value) in (list, tuple, dict) and len(value) > _MOST_ITEMS and not self._is_needed:
+            if (
+                type(value) in (list, tuple, dict)
+                and len(value) > _MOST_ITEMS
+                and not self._is_needed
+            ):
                 self._why_not_whole = "one of its arguments has very many items."
                 return None
         try:
@@ -141,7 +149,9 @@ class Jitted(Planned):
         cluster, arrays = key[0], key[1][-1] if type(key[1]) is tuple else key[1]
         is_needed = self._is_needed or holds_specs((args, kwargs))
         is_spread = cluster.ranks > 1 or any(cluster.devices)
-        is_first = not self._layouts or ((self._is_wanted or is_spread) and arrays not in self._layouts)
+        is_first = not self._layouts or (
+            (self._is_wanted or is_spread) and arrays not in self._layouts
+        )
         self._misses += 1
         is_due = self._misses & (self._misses - 1) == 0
         if not (is_due or ((is_needed or is_first) and not self._has_failed)):
@@ -239,7 +249,9 @@ class Jitted(Planned):
         """
         if "_copy" not in vars(self):
             old: Any = self.__wrapped__
-            new = FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
+            new = FunctionType(
+                old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__
+            )
             new.__kwdefaults__, new.__doc__ = old.__kwdefaults__, old.__doc__
             new.__qualname__, new.__module__ = f"{old.__qualname__}._portable", old.__module__
             vars(new).update(vars(old))

@@ -85,7 +85,7 @@ class Plan(Runner, metaclass=Made):
         if known is not None and known.traced.is_current(args, kwargs):
             return known
         first = self._first.traced
-        traced = self._trace(cluster, args, kwargs, keep_layouts=key == self._signature)
+        traced = self._trace(cluster, args, kwargs, key == self._signature, first, None)
         if not (
             self._native.computes(traced.graph)
             and traced.replicated_inputs == first.replicated_inputs

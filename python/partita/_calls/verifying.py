@@ -57,7 +57,9 @@ def verify_flush(
     pairs = [*zip(found, expected, strict=True), *((new, target) for target, new in writes)]
     for ours, theirs in pairs:
         if theirs is not None and (difference := _array_difference(ours, theirs)) is not None:
-            raise VerificationError(f"the flush at {place} differs from NumPy: an array {difference}")
+            raise VerificationError(
+                f"the flush at {place} differs from NumPy: an array {difference}"
+            )
 
 
 def _differences(found: Any, expected: Any, place: str) -> Iterator[str]:

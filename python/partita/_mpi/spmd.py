@@ -14,6 +14,7 @@ from partita._calls.planned import Planned
 from partita._calls.switches import switches
 from partita._clusters.cluster import Cluster, handle_of, own_end
 from partita._factories import make
+from partita._recording.economy import Budget
 from partita._tracing import Traced, inline, is_tracing, trace
 
 
@@ -37,9 +38,23 @@ class _OwnRunner(Runner):
         finally:
             switches.disabled, switches.verifying = before
 
-    def _trace(self, cluster: Cluster, args: Args, kwargs: Kwargs, keep_layouts: bool, budget: object = None) -> Traced:
+    def _trace(
+        self,
+        cluster: Cluster,
+        args: Args,
+        kwargs: Kwargs,
+        keep_layouts: bool,
+        like: Traced | None,
+        budget: Budget | None,
+    ) -> Traced:
         return trace(
-            self.__wrapped__, args, kwargs, self._static, keep_layouts=keep_layouts, keep_views=True
+            self.__wrapped__,
+            args,
+            kwargs,
+            self._static,
+            keep_layouts=keep_layouts,
+            keep_views=True,
+            numpy_order=like or True,
         )
 
 

@@ -61,6 +61,8 @@ class Flushes:
     def __init__(self) -> None:
         self._known: OrderedDict[int, _Known] = OrderedDict()
         self._changing = threading.Lock()
+        #: Where `x[mask]` is better left to NumPy.
+        self.poor_selections: set[Site] = set()
 
     def count(self, key: int) -> _Known:
         with self._changing:
@@ -115,6 +117,9 @@ class Driver:
     def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
         return inference.infer(function, args, kwargs, self._user)
 
+    def may_select(self, site: Site) -> bool:
+        return site not in self._flushes.poor_selections
+
     def may_defer(self) -> bool:
         """Whether no floating-point error is to raise or act, which it must do at its own line."""
         if not {*np.geterr().values()} <= {"ignore", "warn"}:
@@ -142,6 +147,10 @@ class Driver:
             why, gains = self._run_planned(segment, cause, site)
             if why:
                 run_in_numpy(segment)
+                if self._limits.planned_work:
+                    self._flushes.poor_selections.update(
+                        at for at, is_poor in segment.selections() if is_poor
+                    )
         finally:
             seconds = time.perf_counter() - started
             self.explanation.note_flush(site, cause, subject, why, len(segment), seconds)
@@ -161,19 +170,27 @@ class Driver:
         if known.is_unsupported:
             return "unsupported", False
         repeats = economy.planning_cost(nodes, work) / max(saving, 1)
+        if known.plan is None and (selections := segment.selections()):
+            if any(is_poor for _, is_poor in selections):
+                self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
+                return "unsupported", False
+            # A run in NumPy tells how much the masks select.
+            repeats = max(repeats, 2)
         if known.plan is None and known.repeats < repeats and not is_wanted:
             return "new", known.repeats > 1 and repeats < _MOST_REPEATS
         if is_collective:
             self.meet(f"the flush at {named(site)}")
         try:
             plan = known.plan = known.plan or self._plan(segment)
-        except errors.UnsupportedOperationError:
+        except errors.TraceError:
             known.is_unsupported = True
             return "unsupported", False
         try:
             results, writes = plan.run(segment)
         except REFUSALS as error:
-            self.has_given_up = isinstance(error, errors.InfeasibleError) and bool(self.settings.memory)
+            self.has_given_up = isinstance(error, errors.InfeasibleError) and bool(
+                self.settings.memory
+            )
             raise
         except (ArithmeticError, LookupError, ValueError):
             # The plan has changed nothing. NumPy now raises at the very operation.

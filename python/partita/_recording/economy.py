@@ -26,7 +26,7 @@ _SCHEDULING = ("tile", "scheduler", "order", "comptime", "commtime", "max_makesp
 
 def planning_cost(nodes: float, work: float) -> float:
     """Larger arrays have more tiles to place."""
-    return 1e6 + nodes * (30e3 + 100 * math.sqrt(min(work / max(nodes, 1), 4e6)))
+    return 1e6 + nodes * (20e3 + 60 * math.sqrt(min(work / max(nodes, 1), 4e6)))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def limits_for(settings: Settings) -> Limits:
     if (budget := settings.memory) is None:
         return Limits()
     # NumPy would take at least a byte for each eighth of a nanosecond, and keep to no budget.
-    return Limits(recipe_bytes=min(budget // 16, 16 << 20), vast_bytes=budget // 4, planned_work=budget / 128)
+    return Limits(
+        recipe_bytes=min(budget // 16, 16 << 20), vast_bytes=budget // 4, planned_work=budget / 128
+    )
 
 
 class TooCostly(BaseException):

@@ -15,6 +15,7 @@ _CAUSES = {
     "round": "a loop has recorded enough rounds",
     "length": "many operations are waiting",
     "value": "Python needs an array's values",
+    "mask": "a mask decides a length",
     "scalar": "{} gives a number",
     "fallible": "{} may raise an error",
     "call": "{} needs real arrays",
@@ -26,7 +27,7 @@ _CAUSES = {
 UNPLANNED = {
     "small": "too little work for a plan to save time",
     "new": "not repeated often enough yet to repay planning",
-    "unsupported": "no plan can hold one of the views",
+    "unsupported": "no plan can hold one of its views or selections",
     "failed": "the plan met an error, or a floating-point warning",
     "alone": "the ranks are no longer in step",
 }
@@ -71,7 +72,13 @@ class Explanation:
         self._unrewritten: dict[str, None] = {}
 
     def note_flush(
-        self, site: Site | None, cause: str, subject: Any, why_unplanned: str, operations: int, seconds: float
+        self,
+        site: Site | None,
+        cause: str,
+        subject: Any,
+        why_unplanned: str,
+        operations: int,
+        seconds: float,
     ) -> None:
         name = "" if subject is None else name_of(subject if cause != "object" else type(subject))
         tally = self._flushes.setdefault((site, cause, name, why_unplanned), _Tally())
@@ -114,9 +121,15 @@ class Explanation:
             for (site, name), tally in calls
         ]
         for site, has_recorded in self._plain.items():
-            why = "its operations do not repeat, or gain nothing" if has_recorded else "its arrays are small"
+            why = (
+                "its operations do not repeat, or gain nothing"
+                if has_recorded
+                else "its arrays are small"
+            )
             rows.append(f"{named(site)}: most rounds of this loop, since {why}{_source(site)}")
-        rows += [f"{name}, whose source could not be found or rewritten" for name in self._unrewritten]
+        rows += [
+            f"{name}, whose source could not be found or rewritten" for name in self._unrewritten
+        ]
         lines += _section("Left to NumPy and other libraries:", rows)
         return "\n".join([*lines, "", f"What would help most: {self._advice(planned)}"])
 
@@ -127,7 +140,9 @@ class Explanation:
             options.append((tally.seconds, advice))
         for (site, cause, name, why), tally in self._flushes.items():
             if why and cause not in ("return", "round"):
-                advice = f"flushing less often at {named(site)}, where {_CAUSES[cause].format(name)}."
+                advice = (
+                    f"flushing less often at {named(site)}, where {_CAUSES[cause].format(name)}."
+                )
                 options.append((tally.seconds, advice))
         counted = sum(tally.seconds for tally in (*self._flushes.values(), *self._calls.values()))
         if self._unrewritten:
@@ -135,7 +150,9 @@ class Explanation:
         elif self._plain:
             advice = f"working on whole, larger arrays in the loop at {named(next(reversed(self._plain)))}."
         else:
-            advice = "working on larger arrays. Most of the time is spent in Python and in libraries."
+            advice = (
+                "working on larger arrays. Most of the time is spent in Python and in libraries."
+            )
         return max([*options, (self.seconds - counted, advice)], key=lambda option: option[0])[1]
 
 

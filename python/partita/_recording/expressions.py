@@ -34,6 +34,8 @@ _COMPARISONS: dict[type, str] = {
     ast.GtE: "ge",
 }
 _UNARY: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+#: Each of these has a site of its own, even beside another on one line.
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
 LOAD, STORE = ast.Load(), ast.Store()
 
 
@@ -45,21 +47,23 @@ class _Dropped:
 _DROPPED = _Dropped()
 
 
-def at(node: ast.AST) -> dict[str, Any]:
+def at(node: Any) -> dict[str, Any]:
     """The position of a node, for those that replace it."""
-    return {name: getattr(node, name) for name in node._attributes}
+    return {
+        "lineno": node.lineno,
+        "col_offset": node.col_offset,
+        "end_lineno": node.end_lineno,
+        "end_col_offset": node.end_col_offset,
+    }
 
 
 def is_literal(node: ast.expr | None) -> bool:
     """Whether Python computes the expression while compiling."""
-    match node:
-        case None | ast.Constant():
-            return True
-        case ast.UnaryOp():
-            return is_literal(node.operand)
-        case ast.BinOp():
-            return is_literal(node.right) and is_literal(node.left)
-    return False
+    if type(node) is ast.BinOp:
+        return is_literal(node.right) and is_literal(node.left)
+    if type(node) is ast.UnaryOp:
+        return is_literal(node.operand)
+    return node is None or type(node) is ast.Constant
 
 
 def depth_of(target: ast.expr) -> int:
@@ -80,16 +84,25 @@ class Expressions:
         self.embedded: dict[str, Any] = {}
         #: For the variables that are read for the last time, how many of their mentions remain.
         self.dying: Counter[str] = Counter()
+        self._constants: dict[tuple[Any, int], ast.expr] = {}
         self._callees: dict[tuple[str, int], ast.expr] = {}
 
     def embed(self, value: Any, node: ast.AST) -> ast.expr:
         key = f"\0{id(value)}"
         self.embedded[key] = value
-        return ast.Constant(key, **at(node))
+        return self._constant(key, node)
+
+    def _constant(self, value: Any, node: Any) -> ast.expr:
+        """Making nodes takes most of the time, so each line has one for each constant."""
+        if (key := (value, node.lineno)) not in self._constants:
+            self._constants[key] = ast.Constant(value, **at(node))
+        return self._constants[key]
 
     def site(self, node: Any, has_literals: bool = False) -> ast.expr:
-        place = self._file, node.lineno, node.col_offset, has_literals
-        return ast.Constant(place, **at(node))  # type: ignore[arg-type]
+        is_loop = isinstance(node, _LOOPS)
+        return self._constant(
+            (self._file, node.lineno, node.col_offset * is_loop, has_literals), node
+        )
 
     def hook(self, function: Callable[..., Any], node: Any, *args: ast.expr) -> ast.expr:
         key, place = (function.__name__, node.lineno), at(node)
@@ -162,8 +175,12 @@ class Expressions:
             return node
         del self.dying[node.id]
         place = at(node)
-        drop = ast.NamedExpr(ast.Name(node.id, STORE, **place), self.forgotten(node.id, node), **place)
-        return ast.Subscript(ast.Tuple([node, drop], LOAD, **place), ast.Constant(0, **place), LOAD, **place)
+        drop = ast.NamedExpr(
+            ast.Name(node.id, STORE, **place), self.forgotten(node.id, node), **place
+        )
+        return ast.Subscript(
+            ast.Tuple([node, drop], LOAD, **place), ast.Constant(0, **place), LOAD, **place
+        )
 
     def _BinOp(self, node: ast.BinOp) -> ast.expr:
         literals = [is_literal(node.left), is_literal(node.right)]
@@ -226,7 +243,9 @@ class Expressions:
         return self.hook(hooks.attribute, node, *args)
 
     def _Subscript(self, node: ast.Subscript) -> ast.expr:
-        return self.hook(hooks.item, node, self.of(node.value), self.of(node.slice), self.site(node))
+        return self.hook(
+            hooks.item, node, self.of(node.value), self.of(node.slice), self.site(node)
+        )
 
     def _Slice(self, node: ast.Slice) -> ast.expr:
         return ast.Slice(*map(self._optional, (node.lower, node.upper, node.step)), **at(node))

@@ -31,7 +31,9 @@ class OpenFile(Parameter):
         #: In memory order.
         self.stored = StoredArray(path, True) if self.is_fortran_order else stored
         self.bytes = math.prod(self.shape) * self.dtype.itemsize
-        steps = itertools.accumulate(self.stored.shape[::-1], operator.mul, initial=self.dtype.itemsize)
+        steps = itertools.accumulate(
+            self.stored.shape[::-1], operator.mul, initial=self.dtype.itemsize
+        )
         self.strides = list(steps)[:-1][:: 1 if self.is_fortran_order else -1]
         self._file = open(path, "rb")  # noqa: SIM115
         weakref.finalize(self, self._file.close)

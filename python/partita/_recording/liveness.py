@@ -7,19 +7,39 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterable
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Names = frozenset[str]
 NONE: Names = frozenset()
 
 _LATER = (ast.Lambda, ast.GeneratorExp, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_UNORDERED = (ast.ListComp, ast.SetComp, ast.DictComp, ast.IfExp, ast.BoolOp, ast.Dict)
+_IRREGULAR = frozenset(
+    [
+        *_LATER,
+        ast.ListComp,
+        ast.SetComp,
+        ast.DictComp,
+        ast.IfExp,
+        ast.BoolOp,
+        ast.Dict,
+        ast.NamedExpr,
+    ]
+)
 #: A function that names one of these may read its variables in ways that its text does not show.
 _INTROSPECTION = frozenset(
-    ["locals", "vars", "dir", "eval", "exec", "breakpoint", "set_trace", "_getframe", "currentframe"]
+    [
+        "locals",
+        "vars",
+        "dir",
+        "eval",
+        "exec",
+        "breakpoint",
+        "set_trace",
+        "_getframe",
+        "currentframe",
+    ]
 )
 _WORD = re.compile(r"[^\W\d]\w*")
 
@@ -35,11 +55,31 @@ class Exits(NamedTuple):
 class Uses(NamedTuple):
     """What some expressions do with the variables."""
 
-    reads: Counter[str]
+    reads: dict[str, int]
     #: Those that are certainly assigned.
     stores: Names
     #: Those that are not read just once for each mention, and in the order of the text.
     irregular: Names
+
+
+def _mentions(node: ast.AST) -> list[tuple[ast.Name, bool]]:
+    """The names in a node, each with whether it is evaluated just once, in the text's order."""
+    found = []
+    pending: list[tuple[Any, bool]] = [(node, True)]
+    while pending:
+        part, is_regular = pending.pop()
+        kind = type(part)
+        if kind is ast.Name:
+            found.append((part, is_regular))
+        elif kind is ast.BinOp:
+            pending += (part.left, is_regular), (part.right, is_regular)
+        elif kind is list:
+            pending += [(item, is_regular) for item in part]
+        elif kind is not ast.Constant and isinstance(part, ast.AST):
+            is_chain = kind is ast.Compare and len(part.ops) > 1  # type: ignore[attr-defined]
+            is_regular = is_regular and not is_chain and kind not in _IRREGULAR
+            pending += [(getattr(part, field, None), is_regular) for field in part._fields]
+    return found
 
 
 def is_introspective(code: CodeType) -> bool:
@@ -83,26 +123,19 @@ class Liveness:
     def uses(self, node: ast.AST) -> Uses:
         """Of a simple statement or an expression."""
         if id(node) not in self._uses:
-            reads: Counter[str] = Counter()
+            reads: dict[str, int] = {}
             stores, irregular = set(), set()
-            pending = [(node, True)]
-            while pending:
-                part, is_regular = pending.pop()
-                if type(part) is not ast.Name:
-                    is_chain = type(part) is ast.Compare and len(part.ops) > 1
-                    is_regular &= not (is_chain or isinstance(part, _UNORDERED + _LATER))
-                    is_regular &= type(part) is not ast.NamedExpr
-                    pending += [(child, is_regular) for child in ast.iter_child_nodes(part)]
-                elif part.id in self.names:
-                    if type(part.ctx) is ast.Load:
-                        reads[part.id] += 1
+            for name, is_regular in _mentions(node):
+                if name.id in self.names:
+                    if type(name.ctx) is ast.Load:
+                        reads[name.id] = reads.get(name.id, 0) + 1
                     elif is_regular:
-                        stores.add(part.id)
+                        stores.add(name.id)
                     if not is_regular:
-                        irregular.add(part.id)
+                        irregular.add(name.id)
             if type(node) is ast.AugAssign and type(node.target) is ast.Name:
-                reads.update(stores)
-                irregular.add(node.target.id)
+                reads.update(dict.fromkeys(stores, 1))
+                irregular.update(stores)
             if type(node) is ast.AnnAssign and node.value is None:
                 stores.clear()
             self._uses[id(node)] = Uses(reads, frozenset(stores), frozenset(irregular))
@@ -120,7 +153,9 @@ class Liveness:
         """What is live before a statement, given what is live after it."""
         match node:
             case ast.If():
-                branches = (self.before_all(part, after, exits) for part in (node.body, node.orelse))
+                branches = (
+                    self.before_all(part, after, exits) for part in (node.body, node.orelse)
+                )
                 return self.reads(node.test).union(*branches)
             case ast.For():
                 return self.reads(node.iter) | self.at_head(node, after, exits)

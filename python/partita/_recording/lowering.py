@@ -14,7 +14,7 @@ from partita._array.array import TracedArray
 from partita._native import Segment, record
 from partita._recording import files
 from partita._recording.sites import caller_at, named
-from partita._recording.tracing import Operand, bare_trace, memory_order, traced_form
+from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
 from partita._tracing.containers import map_leaves
 from partita._tracing.origins import UserCode
 
@@ -36,9 +36,13 @@ class _Varying:
 class _Graph:
     """The traced arrays of a segment, while its steps are made again in a trace."""
 
-    def __init__(self, windows: list[NDArray[Any]], strides: list[list[int]], numbers: list[list[Any]]) -> None:
+    def __init__(
+        self, windows: list[NDArray[Any]], strides: list[list[int]], numbers: list[list[Any]]
+    ) -> None:
         self.inputs = [record.input(window.dtype, window.shape) for window in windows]
-        self.sources = dict(enumerate(map(record.with_strides, self.inputs, strides)))
+        self.sources: dict[int, Any] = dict(
+            enumerate(map(record.with_strides, self.inputs, strides))
+        )
         lengths = zip(_VECTORS, map(len, numbers), strict=False)
         self._vectors = [record.input(dtype, (n,)) if n else None for dtype, n in lengths]
         self._numbers: dict[tuple[int, int], TracedArray] = {}
@@ -47,7 +51,11 @@ class _Graph:
 
     def _traced(self, leaf: Any) -> Any:
         if type(leaf) is Operand:
-            view = record.restrided(self.sources[leaf.source], leaf.dtype, leaf.offset, leaf.shape, leaf.strides)
+            if leaf.mask_axes:
+                return self.sources[leaf.source]
+            view = record.restrided(
+                self.sources[leaf.source], leaf.dtype, leaf.offset, leaf.shape, leaf.strides
+            )
             return view if leaf.writable else record.read_only(view)
         if type(leaf) is not _Varying or leaf.list == len(_VECTORS):
             return leaf
@@ -70,8 +78,11 @@ class _Graph:
             value: Any = record.input(file.dtype, file.stored.shape)
             value = value.T if file.is_fortran_order else value
         else:
-            value = traced_form(function)(*args, **kwargs)
-        for source, (position, strides) in results:
+            value = traced_call(function, args, kwargs)
+        for source, (position, strides, is_selection) in results:
+            if is_selection:
+                self.sources[source] = value
+                continue
             array = record.as_array(value[position] if isinstance(value, tuple | list) else value)
             ordered = record.transpose(array, memory_order(array.shape, strides))
             self.sources[source] = record.copy(record.squeeze(ordered, None), "C")
@@ -80,7 +91,9 @@ class _Graph:
 class SegmentPlan:
     """The engine's function for all segments with one key."""
 
-    def __init__(self, segment: Segment, options: _native.Options, cluster: _native.Cluster, user: UserCode) -> None:
+    def __init__(
+        self, segment: Segment, options: _native.Options, cluster: _native.Cluster, user: UserCode
+    ) -> None:
         windows, numbers = segment.windows(), segment.numbers()
         strides, steps, held = segment.describe(Operand, _Varying)
         with bare_trace(user):
@@ -115,8 +128,14 @@ class SegmentPlan:
         windows = segment.windows()
         *numbers, parameters = segment.numbers()
         inputs: list[Any] = [np.asarray(window, order="C") for window in windows]
-        inputs += [np.array(values, dtype) for values, dtype in zip(numbers, _VECTORS, strict=True) if values]
+        inputs += [
+            np.array(values, dtype)
+            for values, dtype in zip(numbers, _VECTORS, strict=True)
+            if values
+        ]
         inputs += [parameters[position].stored for position in self._loads]
-        outputs: list[Any] = self.engine.run(inputs, [], [parameters[at].path for at in self._saves])
+        outputs: list[Any] = self.engine.run(
+            inputs, [], [parameters[at].path for at in self._saves]
+        )
         changes = zip(self._boxes, outputs[self._held :], strict=True)
         return outputs[: self._held], [(windows[at][box], new) for (at, box), new in changes]

@@ -37,8 +37,12 @@ def install() -> None:
     members = {
         **{f"__{name}__": _forward(f"__{name}__") for name in _FORWARDED.split()},
         "__getattr__": lambda self, name: operator.attrgetter(name)(filled(self)),
-        "__array_ufunc__": lambda self, ufunc, how, *args, **kwargs: _retry(getattr(ufunc, how), args, kwargs),
-        "__array_function__": lambda self, function, types, args, kwargs: _retry(function, args, kwargs),
+        "__array_ufunc__": lambda self, ufunc, how, *args, **kwargs: _retry(
+            getattr(ufunc, how), args, kwargs
+        ),
+        "__array_function__": lambda self, function, types, args, kwargs: _retry(
+            function, args, kwargs
+        ),
         "__hash__": None,
     }
     for name, member in members.items():

@@ -54,7 +54,13 @@ class Placement:
     """The arguments with their values on this rank."""
 
     def __init__(
-        self, function: Any, args: Args, kwargs: Kwargs, settings: Settings, cluster: Cluster, strict: Strict
+        self,
+        function: Any,
+        args: Args,
+        kwargs: Kwargs,
+        settings: Settings,
+        cluster: Cluster,
+        strict: Strict,
     ) -> None:
         self._settings, self._cluster, self._strict = settings, cluster, strict
         self.args, self.kwargs = args, kwargs
@@ -68,7 +74,9 @@ class Placement:
         if cluster._native.is_collective:
             self._share(function, lacks_values)
         elif lacks_values:
-            raise ArgumentError("a spec has no values; it serves to plan, or on a rank other than 0")
+            raise ArgumentError(
+                "a spec has no values; it serves to plan, or on a rank other than 0"
+            )
 
     def _values(self) -> list[Any]:
         return [*self.args, *self.kwargs.values()]
@@ -77,7 +85,10 @@ class Placement:
         for old, new in zip(self._values(), values, strict=True):
             self._given[id(new)] = old if isinstance(old, Resident) else new
         count = len(self.args)
-        self.args, self.kwargs = tuple(values[:count]), dict(zip(self.kwargs, values[count:], strict=True))
+        self.args, self.kwargs = (
+            tuple(values[:count]),
+            dict(zip(self.kwargs, values[count:], strict=True)),
+        )
 
     def _share(self, function: Any, lacks_values: bool) -> None:
         given = self._settings.given

@@ -22,7 +22,9 @@ pending.install()
 class Recorder:
     """Keeps the plans of one function's flushes from call to call."""
 
-    def __init__(self, function: Callable[..., Any], user: UserCode, settings: Settings, strict: Strict) -> None:
+    def __init__(
+        self, function: Callable[..., Any], user: UserCode, settings: Settings, strict: Strict
+    ) -> None:
         self._function, self._user, self._settings, self._strict = function, user, settings, strict
         self.limits = economy.limits_for(settings)
         self._flushes: dict[Cluster, Flushes] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,21 +12,26 @@ from partita._native import hooks
 from partita._recording.expressions import LOAD, STORE, Expressions, at, depth_of, is_literal
 from partita._recording.liveness import NONE, Exits, Liveness, Names
 
-#: A loop that holds one of these cannot have a second copy of its body.
-_UNIQUE = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom)
+
+def _declares(node: ast.AST) -> bool:
+    """Whether a statement holds a `global` or a `nonlocal`, which may stand only once."""
+    blocks = (
+        getattr(node, name, ()) for name in ("body", "orelse", "finalbody", "handlers", "cases")
+    )
+    return isinstance(node, ast.Global | ast.Nonlocal) or any(
+        any(map(_declares, it)) for it in blocks
+    )
 
 
 def _replaced(node: Any, **fields: Any) -> Any:
-    new = copy.copy(node)
-    vars(new).update(fields)
-    return new
+    return type(node)(**vars(node) | fields)
 
 
 class Statements:
     """Makes new nodes, and leaves those that it is given unchanged."""
 
-    def __init__(self, expressions: Expressions, liveness: Liveness, may_be_unique: bool) -> None:
-        self._new, self._live, self._may_be_unique = expressions, liveness, may_be_unique
+    def __init__(self, expressions: Expressions, liveness: Liveness, is_generator: bool) -> None:
+        self._new, self._live, self._is_generator = expressions, liveness, is_generator
 
     def block(
         self, block: list[ast.stmt], after: Names, exits: Exits, held: Names = NONE
@@ -45,7 +49,9 @@ class Statements:
 
     def _flush(self, node: ast.AST) -> ast.stmt:
         nothing = ast.Constant(None, **at(node))
-        return ast.Expr(self._new.hook(hooks.flushed, node, nothing, self._new.site(node)), **at(node))
+        return ast.Expr(
+            self._new.hook(hooks.flushed, node, nothing, self._new.site(node)), **at(node)
+        )
 
     def _forget(self, names: Names, node: ast.AST, are_bound: bool = False) -> list[ast.stmt]:
         place, statements = at(node), []
@@ -138,7 +144,12 @@ class Statements:
                 value = new.hook(hooks.in_place, node, *args)
                 statement: ast.stmt = ast.Assign([target], value, **place)
             else:
-                args = function, new.hook(hooks.fetch, target, *new.owner(target)), new.of(node.value), site
+                args = (
+                    function,
+                    new.hook(hooks.fetch, target, *new.owner(target)),
+                    new.of(node.value),
+                    site,
+                )
                 statement = ast.Expr(new.hook(hooks.update, node, *args), **place)
         return self._then_forget(statement, node, after)
 
@@ -153,7 +164,9 @@ class Statements:
         with self._last_reads(node.test, live):
             test = self._new.test(node.test)
         held = live | self._live.uses(node.test).irregular
-        return [ast.If(test, *(self.block(part, after, exits, held) for part in branches), **at(node))]
+        return [
+            ast.If(test, *(self.block(part, after, exits, held) for part in branches), **at(node))
+        ]
 
     def _For(self, node: ast.For, after: Names, exits: Exits) -> list[ast.stmt]:
         with self._last_reads(node.iter, self._live.at_head(node, after, exits)):
@@ -168,8 +181,10 @@ class Statements:
         return self._loop(node, _replaced(node, test=test), after, exits)
 
     def _has_plain_rounds(self, loop: ast.AST) -> bool:
-        is_unique = self._may_be_unique and any(isinstance(x, _UNIQUE) for x in ast.walk(loop))
-        return self._new.has_plain_rounds and not is_unique
+        yields = self._is_generator and any(
+            type(x) in (ast.Yield, ast.YieldFrom) for x in ast.walk(loop)
+        )
+        return self._new.has_plain_rounds and not yields and not _declares(loop)
 
     def _counter(self, loop: ast.stmt, context: ast.expr_context) -> ast.Name:
         """The variable that says how many more rounds are to run as they were written."""
@@ -178,9 +193,15 @@ class Statements:
     def _head(self, loop: Any) -> dict[str, Any]:
         return at(loop.iter if isinstance(loop, ast.For) else loop.test)
 
-    def _loop(self, node: ast.For | ast.While, new: Any, after: Names, exits: Exits) -> list[ast.stmt]:
+    def _loop(
+        self, node: ast.For | ast.While, new: Any, after: Names, exits: Exits
+    ) -> list[ast.stmt]:
         head, place = self._live.at_head(node, after, exits), self._head(node)
-        inside, spot, site = Exits(after, head, exits.on_error), ast.Pass(**place), self._new.site(node)
+        inside, spot, site = (
+            Exits(after, head, exits.on_error),
+            ast.Pass(**place),
+            self._new.site(node),
+        )
         start = self._forget(head - self._live.before_all(node.body, head, inside), spot)
         body = self.block(node.body, head, inside)
         next_round = self._new.hook(hooks.next_round, spot, site)
@@ -195,7 +216,10 @@ class Statements:
             ]
             first: ast.stmt = ast.Assign([counter], entry, **place)
         else:
-            new.body, first = [*start, ast.Expr(next_round, **place), *body], ast.Expr(entry, **place)
+            new.body, first = (
+                [*start, ast.Expr(next_round, **place), *body],
+                ast.Expr(entry, **place),
+            )
         new.orelse = self.block(node.orelse, after, exits)
         return [first, new, *self._forget(head - after, spot)]
 
@@ -213,7 +237,9 @@ class Statements:
         onward = after | exits.on_break | exits.on_continue
         otherwise = self._live.before_all(node.orelse, after, inside)
         handlers = [
-            _replaced(it, type=it.type and self._new.of(it.type), body=self.block(it.body, after, inside))
+            _replaced(
+                it, type=it.type and self._new.of(it.type), body=self.block(it.body, after, inside)
+            )
             for it in node.handlers
         ]
         parts = {
@@ -227,5 +253,7 @@ class Statements:
 
     def _Match(self, node: ast.Match, after: Names, exits: Exits) -> list[ast.stmt]:
         cases = [_replaced(case, body=self.block(case.body, after, exits)) for case in node.cases]
-        subject = self._new.hook(hooks.flushed, node.subject, self._new.of(node.subject), self._new.site(node))
+        subject = self._new.hook(
+            hooks.flushed, node.subject, self._new.of(node.subject), self._new.site(node)
+        )
         return [_replaced(node, subject=subject, cases=cases)]

@@ -13,10 +13,14 @@ import numpy as np
 
 from partita._array import table
 from partita._array.array import TracedArray
+from partita._array.selection import Selection
 from partita._native import record
 from partita._tracing.containers import leaves
 from partita._tracing.origins import UserCode
 from partita._tracing.session import Session
+
+#: NumPy computes more elements than this faster than a trace does.
+_FEW = 1000
 
 
 @dataclass(slots=True)
@@ -29,6 +33,8 @@ class Operand:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     writable: bool
+    #: For `x[mask]`, which has the shape of `x`, how many axes the mask has.
+    mask_axes: int
 
 
 class BareSession(Session):
@@ -41,11 +47,13 @@ class BareSession(Session):
 
     def is_known(self, value: Any) -> bool:
         traced = (leaf for leaf in leaves(value) if hasattr(type(leaf), "stands_for"))
-        return all(type(leaf) is TracedArray and record.is_constant(leaf) for leaf in traced)
+        return all(
+            type(x) is TracedArray and x.size <= _FEW and record.is_constant(x) for x in traced
+        )
 
     def run_now(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if max((getattr(leaf, "size", 0) for leaf in leaves((args, kwargs))), default=0) > 1000:
-            raise NotImplementedError("NumPy computes it faster than a trace does")
+        if max((getattr(leaf, "size", 0) for leaf in leaves((args, kwargs))), default=0) > _FEW:
+            raise NotImplementedError(function)
         return super().run_now(function, args, kwargs)
 
 
@@ -56,12 +64,15 @@ def bare_trace(user: UserCode) -> Iterator[BareSession]:
         yield session
 
 
-def traced_form(function: Any) -> Callable[..., Any]:
-    """What does for traced arrays as `function` does for real ones."""
+def traced_call(function: Any, args: Any, kwargs: Any) -> Any:
+    """Does for traced arrays what `function` does for real ones."""
+    has_selection = any(type(leaf) is Selection for leaf in leaves((args, kwargs)))
     if type(function) is MethodDescriptorType:
-        return table.METHODS[function.__name__]
-    entry = None if type(function) is np.ufunc else table.lookup(function)
-    return function if entry is None else entry.implementation  # type: ignore[no-any-return]
+        if has_selection:
+            return getattr(args[0], function.__name__)(*args[1:], **kwargs)
+        return table.METHODS[function.__name__](*args, **kwargs)
+    entry = None if type(function) is np.ufunc or has_selection else table.lookup(function)
+    return (function if entry is None else entry.implementation)(*args, **kwargs)
 
 
 def memory_order(shape: tuple[int, ...], strides: tuple[int, ...] | list[int]) -> list[int]:

@@ -62,7 +62,12 @@ def _of(module: ModuleType, names: str, trust: Trust) -> dict[int, Trust]:
 
 
 _LISTED = {
-    **{id(it): Trust.READS for module in (math, cmath) for it in vars(module).values() if callable(it)},
+    **{
+        id(it): Trust.READS
+        for module in (math, cmath)
+        for it in vars(module).values()
+        if callable(it)
+    },
     **{id(it): Trust.READS for it in np.sctypeDict.values()},
     **_of(builtins, _READING_BUILTINS, Trust.READS),
     **_of(builtins, "len isinstance type", Trust.SHALLOW),
@@ -99,7 +104,10 @@ def _of_method(function: Any, owner: Any) -> tuple[Trust, Any]:
         return Trust.READS, function
     if kind is np.ufunc and ufuncs.is_supported(owner):
         return Trust.OUTER if name == "outer" else Trust.OPERATION, _ufunc_method(owner, name)
-    draws = kind.__module__.startswith("numpy.random.") and kind.__name__ in ("Generator", "RandomState")
+    draws = kind.__module__.startswith("numpy.random.") and kind.__name__ in (
+        "Generator",
+        "RandomState",
+    )
     return Trust.WRITES if draws else Trust.FOREIGN, function
 
 
@@ -119,7 +127,11 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
     if kind is np.ufunc and ufuncs.is_supported(function):
         return Trust.ELEMENTWISE, function, True
     if kind is MethodDescriptorType and function.__objclass__ is np.ndarray:
-        return Trust.OPERATION if function.__name__ in table.METHODS else Trust.FOREIGN, function, True
+        return (
+            Trust.OPERATION if function.__name__ in table.METHODS else Trust.FOREIGN,
+            function,
+            True,
+        )
     if table.lookup(function) is not None:
         return Trust.OPERATION, function, True
     if kind is MethodType and is_jitted(function.__func__) and function.__func__._is_recorded:

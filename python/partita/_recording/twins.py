@@ -47,11 +47,13 @@ def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
         node.body = expressions.of(node.body)
     else:
         liveness = Liveness(found.node, code)
-        statements = Statements(expressions, liveness, may_be_unique=True)
+        statements = Statements(expressions, liveness, is_generator)
         parameters = (part.arg for part in ast.walk(node.args) if type(part) is ast.arg)
         body = statements.block(node.body, NONE, Exits(), liveness.names.intersection(parameters))
         # Whoever takes a generator's items may not have been rewritten.
-        node.body = statements.flushing_after(body, ast.Pass(**at(node.body[0]))) if is_generator else body
+        node.body = (
+            statements.flushing_after(body, ast.Pass(**at(node.body[0]))) if is_generator else body
+        )
         node.decorator_list = [ast.Constant(None, **at(it)) for it in node.decorator_list]
     node.args = copy.copy(node.args)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
@@ -65,7 +67,11 @@ def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
 def _twin_code(function: FunctionType) -> CodeType | None:
     code = function.__code__
     try:
-        found = None if code.co_flags & _ASYNCHRONOUS else sources.definition(code, function.__globals__)
+        found = (
+            None
+            if code.co_flags & _ASYNCHRONOUS
+            else sources.definition(code, function.__globals__)
+        )
         twin = found and _rewritten(code, found)
     except (SyntaxError, RecursionError, AttributeError):
         # It nests deeper than Python allows once it has hooks, or has syntax of a later Python.
@@ -89,7 +95,9 @@ def twin_of(function: FunctionType) -> FunctionType | None:
     code = _twins[identity] if identity in _twins else _twin_code(function)
     if code is None:
         return None
-    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    twin = FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
     twin.__kwdefaults__ = function.__kwdefaults__
     return twin
 

@@ -177,7 +177,8 @@ impl Session {
     /// Whether `len`, `type` or `isinstance` runs no Python code on these arguments.
     fn is_shallow(&self, args: &[Object<'_>]) -> PyResult<bool> {
         let [first, rest @ ..] = args else { return Ok(false) };
-        let is_builtin = Array::of(first).is_some() || super::subscripts::is_plain_container(first);
+        let is_builtin = Array::of(first).is_some_and(|it| !it.is_selection())
+            || super::subscripts::is_plain_container(first);
         let is_plain_class = |kind: &Object<'_>| kind.is_exact_instance_of::<PyType>();
         let are_plain = |kinds: &Object<'_>| match kinds.cast_exact::<PyTuple>() {
             Ok(kinds) => kinds.iter().all(|kind| is_plain_class(&kind)),

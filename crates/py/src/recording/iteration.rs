@@ -95,7 +95,9 @@ impl Session {
         let source = match Array::of(&object) {
             _ if is_plain && depth == 0 => return Ok(object),
             _ if is_plain => Source::Plain(object.try_iter()?.unbind()),
-            Some(array) if array.holds_numbers() && !array.shape().is_empty() => {
+            Some(array)
+                if array.holds_numbers() && !array.is_selection() && !array.shape().is_empty() =>
+            {
                 Source::Rows(object.unbind(), AtomicUsize::new(0))
             }
             _ => {

@@ -14,6 +14,7 @@ mod recipes;
 mod record;
 mod rounds;
 mod segment;
+mod selections;
 mod session;
 mod subscripts;
 mod survey;
@@ -41,7 +42,7 @@ impl<T> std::ops::Deref for UnderGil<T> {
 
 /// Adds the recorder's classes and its hooks to the native module.
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<ndarray::Pending>()?;
+    module.add("Pending", ndarray::pending_type(module.py())?)?;
     module.add_class::<operands::Parameter>()?;
     module.add_class::<segment::Segment>()?;
     module.add_class::<session::Recording>()?;

@@ -1,7 +1,7 @@
 //! The insides of NumPy's array objects, and arrays whose values do not exist yet.
 //!
 //! A pending array is an `ndarray` object with its final shape and strides, no memory, and for the
-//! time being the type [`Pending`]. When it is filled, that very object gets its memory and its own
+//! time being the type `Pending`. When it is filled, that very object gets its memory and its own
 //! type back. So every name, attribute and container that holds it then holds a plain array.
 
 use std::ffi::c_int;
@@ -12,8 +12,9 @@ use std::sync::OnceLock;
 use numpy::PyArrayDescrMethods;
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API};
 use partita_base::{DType, Shape, Strides};
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::{PyTypeInfo, ffi};
+use pyo3::sync::PyOnceLock;
 
 use super::Object;
 use crate::arrays::Fields;
@@ -21,25 +22,47 @@ use crate::trace::descriptor;
 
 /// Where every pending array seems to start. Nothing can be mapped there, so a stray read faults.
 const NOWHERE: usize = 1 << 62;
+/// The same for one whose shape is not final.
+const SELECTED: usize = 1 << 61;
 
-/// The type of an array until it is filled. Python gives it methods that fill it first.
-#[pyclass(frozen, module = "partita._native")]
-pub struct Pending;
-
-#[pymethods]
-impl Pending {
-    unsafe fn __getbuffer__(
-        this: Bound<'_, Self>,
-        view: *mut ffi::Py_buffer,
-        flags: c_int,
-    ) -> PyResult<()> {
-        let array = super::flush::filled(this.into_any())?;
-        // SAFETY: Python passes a view to fill.
-        match unsafe { ffi::PyObject_GetBuffer(array.as_ptr(), view, flags) } {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(array.py())),
+unsafe extern "C" fn lend_buffer(
+    this: *mut ffi::PyObject,
+    view: *mut ffi::Py_buffer,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: Python holds the GIL, and passes a live object and a view to fill.
+    unsafe {
+        let py = Python::assume_attached();
+        match super::flush::filled(Bound::from_borrowed_ptr(py, this)) {
+            Ok(array) => ffi::PyObject_GetBuffer(array.as_ptr(), view, flags),
+            Err(error) => {
+                error.restore(py);
+                -1
+            }
         }
     }
+}
+
+/// The type of an array until it is filled. Python gives it methods that fill it first.
+///
+/// It is made by hand because the garbage collector must not know it: an array has no room for the
+/// header that the collector would write to.
+pub(super) fn pending_type(py: Python<'_>) -> PyResult<&Object<'_>> {
+    static TYPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let make = || {
+        let buffer = ffi::PyType_Slot { slot: ffi::Py_bf_getbuffer, pfunc: lend_buffer as *mut _ };
+        let mut slots = [buffer, ffi::PyType_Slot::default()];
+        let mut spec = ffi::PyType_Spec {
+            name: c"partita._native.Pending".as_ptr(),
+            basicsize: size_of::<ffi::PyObject>() as c_int,
+            itemsize: 0,
+            flags: (ffi::Py_TPFLAGS_DEFAULT | ffi::Py_TPFLAGS_DISALLOW_INSTANTIATION) as _,
+            slots: slots.as_mut_ptr(),
+        };
+        // SAFETY: the specification is whole, and Python copies what it keeps of it but the name.
+        unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyType_FromSpec(&raw mut spec)) }
+    };
+    Ok(TYPE.get_or_try_init(py, || make().map(Bound::unbind))?.bind(py))
 }
 
 /// The addresses of the types that every operand is compared with.
@@ -56,7 +79,7 @@ fn types(py: Python<'_>) -> &'static Types {
             // SAFETY: NumPy's table of types has this entry.
             array: unsafe { npyffi::get_type_object(py, NpyTypes::PyArray_Type) }
                 .expose_provenance(),
-            pending: Pending::type_object_raw(py).expose_provenance(),
+            pending: pending_type(py).expect("the module has made it").as_ptr().expose_provenance(),
             scalars: DType::ALL.map(|dtype| descriptor(py, dtype).typeobj().as_ptr().addr()),
         };
         TYPES.get_or_init(|| found)
@@ -157,6 +180,10 @@ impl<'a, 'py> Array<'a, 'py> {
 
     pub(super) fn is_pending(self) -> bool {
         self.0.get_type_ptr().addr() == types(self.0.py()).pending
+    }
+
+    pub(super) fn is_selection(self) -> bool {
+        self.address() == SELECTED
     }
 
     pub(super) fn address(self) -> usize {
@@ -288,6 +315,12 @@ impl<'a, 'py> Array<'a, 'py> {
         // SAFETY: both are arrays of the same bytes, and the donor gives up whatever it owned.
         unsafe {
             let (own, theirs) = (&mut (*to).known.fields, &mut (*from).known.fields);
+            if own.data.addr() == SELECTED {
+                std::mem::swap(&mut own.nd, &mut theirs.nd);
+                std::mem::swap(&mut own.dimensions, &mut theirs.dimensions);
+                std::mem::swap(&mut own.strides, &mut theirs.strides);
+                own.flags = theirs.flags;
+            }
             own.data = theirs.data;
             own.flags |= theirs.flags & npyffi::NPY_ARRAY_OWNDATA;
             theirs.flags &= !npyffi::NPY_ARRAY_OWNDATA;
@@ -347,8 +380,12 @@ fn new<'py>(
 }
 
 /// An array with no memory. The caller makes it pending.
-pub(super) fn hollow<'py>(py: Python<'py>, layout: &Layout) -> PyResult<Object<'py>> {
-    new(py, layout, NOWHERE, true)
+pub(super) fn hollow<'py>(
+    py: Python<'py>,
+    layout: &Layout,
+    is_selection: bool,
+) -> PyResult<Object<'py>> {
+    new(py, layout, if is_selection { SELECTED } else { NOWHERE }, true)
 }
 
 /// A copy of an array with a layout that has no gaps.

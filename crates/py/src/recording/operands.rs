@@ -27,6 +27,11 @@ impl Key {
         part.hash(self);
     }
 
+    pub(super) fn restart(&mut self, first: impl Hash) {
+        self.0.clear();
+        self.add(first);
+    }
+
     pub(super) fn digest(&self) -> u128 {
         xxhash_rust::xxh3::xxh3_128(&self.0)
     }
@@ -50,6 +55,8 @@ pub(super) struct Access {
     pub offset: isize,
     pub layout: Layout,
     pub writable: bool,
+    /// For a selection, how many axes its mask has.
+    pub mask_axes: usize,
 }
 
 /// An argument other than a number that may change from run to run of one plan, such as a file.
@@ -90,6 +97,10 @@ pub(super) enum Token {
 }
 
 impl Token {
+    pub(super) fn access_mut(&mut self) -> Option<&mut Access> {
+        if let Token::Array(access) = self { Some(access) } else { None }
+    }
+
     pub(super) fn clone_ref(&self, py: Python<'_>) -> Token {
         match self {
             Token::Array(access) => Token::Array(access.clone()),
@@ -183,7 +194,8 @@ impl<'py> Operands<'py> {
         if let Some(array) = Array::of(object) {
             let layout = array.layout().filter(|layout| layout.elements() > 0)?;
             let offset = array.address().wrapping_sub(array.root().address()) as isize;
-            let access = Access { root: 0, offset, layout, writable: array.is_writable() };
+            let access =
+                Access { root: 0, offset, layout, writable: array.is_writable(), mask_axes: 0 };
             self.key.add((b'a', &access.layout, access.writable));
             self.tokens.push(Token::Array(access));
             self.arrays.push(object.clone());

@@ -15,7 +15,7 @@ const MOST_OUTCOMES: usize = 1 << 15;
 /// One thing that a call gives. Operands are numbered among the call's arrays.
 pub(super) enum Given {
     /// A new array, which stands for a NumPy scalar if `is_scalar`.
-    New { layout: Layout, frame: Layout, is_scalar: bool },
+    New { layout: Layout, frame: Layout, is_scalar: bool, is_selection: bool },
     /// A view, which starts this many bytes after its operand.
     View { operand: usize, offset: isize, layout: Layout, writable: bool },
     /// The operand itself.
@@ -79,7 +79,8 @@ fn given(result: &Object<'_>) -> PyResult<Given> {
         "New" => {
             let (layout, is_scalar) = (layout()?, result.getattr("is_scalar")?.extract()?);
             let frame = layout.in_memory_order().expect("a new array has no gaps");
-            Given::New { layout, frame, is_scalar }
+            let is_selection = result.getattr("is_selection")?.extract()?;
+            Given::New { layout, frame, is_scalar, is_selection }
         }
         "View" => Given::View {
             operand: operand()?,

@@ -13,6 +13,7 @@ use super::operands::{Leaf, Numbers, Operands, Token, rebuild};
 use super::outcome::{self, Given, Outcome};
 use super::segment::operand;
 use super::session::Session;
+use super::subscripts::{getitem, setitem};
 use super::survey::{Reach, Survey};
 use super::tape::{Origin, Step};
 
@@ -110,6 +111,9 @@ impl Session {
         }
         let Some(mut operands) = Operands::of(args, kwargs, numbers) else { return Ok(None) };
         operands.key.add(function.as_ptr().addr());
+        let is_subscript = function.is(getitem(py)?) || function.is(setitem(py)?);
+        let mask = self.tape.borrow().common_mask(&mut operands, is_subscript);
+        let Ok(mask) = mask else { return Ok(None) };
         let Some(outcome) = self.outcome(operation, &operands)? else { return Ok(None) };
         if !is_worth && outcome.written.is_empty() {
             return operation.run().map(Some);
@@ -117,21 +121,29 @@ impl Session {
         if self.unsettled.borrow().is_some() || self.tape.borrow().steps.len() >= MOST_STEPS {
             let flushed = self.flush_for_value(("length", None), site);
             self.unsettled.take();
-            flushed?;
+            return flushed.and_then(|()| self.record(operation, is_worth));
         }
         self.wait_while_lent(py);
         if !self.enter(&mut operands, &outcome) {
             return Ok(None);
         }
         let mut tape = self.tape.borrow_mut();
-        let first = tape.roots.len();
+        let (first, signature) = (tape.roots.len(), operands.key.digest());
+        let contents =
+            if outcome.is_free() { 0 } else { tape.contents_from(signature, &mut operands) };
+        let accesses = operands.tokens.iter_mut().filter_map(Token::access_mut).enumerate();
+        for (at, access) in accesses.filter(|(at, _)| outcome.written.contains(at)) {
+            tape.roots[access.root].contents = !contents.wrapping_add(at as u128);
+        }
         let mut results = Vec::with_capacity(outcome.results.len());
         for given in &outcome.results {
             results.push(match given {
-                Given::New { layout, frame, .. } => {
-                    let array = hollow(py, layout)?;
+                Given::New { layout, frame, is_selection, .. } => {
+                    let array = hollow(py, layout, *is_selection)?;
                     let origin = Origin::Result { recomputed: 0 };
-                    tape.add_root(Some(array.clone()), frame.clone(), origin);
+                    let at = tape.add_root(Some(array.clone()), frame.clone(), origin);
+                    tape.roots[at].contents = contents.wrapping_add(results.len() as u128);
+                    tape.roots[at].mask = mask.filter(|_| *is_selection);
                     Array(array.as_borrowed()).start_pending();
                     array
                 }
@@ -148,7 +160,7 @@ impl Session {
         }
         if !outcome.is_free() {
             self.account.note_step(&outcome);
-            let (signature, site) = (operands.key.digest(), site.clone().unbind());
+            let site = site.clone().unbind();
             let (tokens, results) = (operands.tokens, first..tape.roots.len());
             tape.steps.push(Step { outcome: outcome.clone(), tokens, signature, results, site });
         }
@@ -169,10 +181,7 @@ impl Session {
         if outcome.is_free() {
             return arrays().all(|it| !it.is_pending() || tape.position(it.root()).is_some());
         }
-        let accesses = operands.tokens.iter_mut().filter_map(|token| match token {
-            Token::Array(access) => Some(access),
-            _ => None,
-        });
+        let accesses = operands.tokens.iter_mut().filter_map(Token::access_mut);
         let mut written = Vec::new();
         // What is written comes last, so that it is compared with the other operands.
         for is_written in [false, true] {

@@ -85,6 +85,9 @@ pub(super) struct Loop {
     /// The rounds since the loop was entered, and the steps recorded before that.
     rounds: u64,
     steps_before: u64,
+    /// Whether it recorded so little, when it last ran, that a loop around it should flush instead.
+    is_short: bool,
+    steps: u64,
     /// Whether the last trial was a loss, and if so whether it recorded anything.
     verdict: Option<bool>,
     /// The plain rounds that a comprehension has left.
@@ -110,7 +113,8 @@ impl Session {
     pub(super) fn enter_loop(&self, site: &Object<'_>) {
         let mut loops = self.loops.borrow_mut();
         let entered = loops.entry(site.as_ptr().addr()).or_default();
-        (entered.start, entered.rounds, entered.plain) = (None, 0, 0);
+        entered.is_short = (1..4 * self.limits.steps_of_rounds as u64).contains(&entered.steps);
+        (entered.start, entered.rounds, entered.steps, entered.plain) = (None, 0, 0, 0);
         entered.steps_before = self.account.steps.get();
     }
 
@@ -125,6 +129,7 @@ impl Session {
         this.trial.flushes += now.flushes - start.flushes;
         this.trial_rounds += 1;
         this.rounds += 1;
+        this.steps = now.steps - this.steps_before;
         if this.is_a_loss(patience) {
             let (plain, has_recorded) = (4 * this.rounds, this.trial.steps > 0);
             this.rounds += plain;
@@ -135,12 +140,13 @@ impl Session {
             self.driver.call_method1(py, intern!(py, "note_plain"), (site, has_recorded))?;
             return Ok(plain);
         }
-        let pending = self.tape.borrow().steps.len().min((now.steps - this.steps_before) as usize);
+        let pending = self.tape.borrow().steps.len().min(this.steps as usize);
+        let most = self.limits.steps_of_rounds * if this.is_short { 4 } else { 1 };
         drop(loops);
         // A round that demanded a flush will do so again. One in which an inner loop flushed ends
         // with a flush too, so that every round is cut at the same places.
         let (demands, flushes) = (now.demands - start.demands, now.flushes - start.flushes);
-        if flushes > demands || demands == 0 && pending >= self.limits.steps_of_rounds {
+        if flushes > demands || demands == 0 && pending >= most {
             self.run_keeping_recipes(("round", None), site)?;
             let (after, mut loops) = (self.account.reading(), self.loops.borrow_mut());
             let this = loops.entry(site.as_ptr().addr()).or_default();

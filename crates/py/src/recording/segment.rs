@@ -11,10 +11,14 @@ use rustc_hash::FxHashMap;
 use super::ndarray::{Array, Layout, copy_as};
 use super::operands::{Access, FLOATS, Key, LISTS, Leaf, Number, Token, rebuild};
 use super::outcome::Given;
+use super::selections::Mask;
 use super::tape::{Step, Tape};
 use super::windows::Windows;
 use super::{Object, UnderGil};
 use crate::trace::descriptor;
+
+/// A plan works on all elements, which is a loss if a mask selects fewer than one in this many.
+const SPARSE: usize = 8;
 
 /// The operations of one flush. Either `deliver` or `step` for each of them ends it.
 #[pyclass(frozen, module = "partita._native")]
@@ -33,6 +37,8 @@ struct Inner {
     is_stepping: Cell<bool>,
     /// For each root, the last step that uses it, unless the program still holds it.
     last_uses: Vec<Option<usize>>,
+    /// The masks that NumPy has found to select little.
+    sparse: RefCell<Vec<Mask>>,
     /// What NumPy gave for an urgent last step.
     answer: RefCell<Option<Py<PyAny>>>,
 }
@@ -42,14 +48,14 @@ fn layout_parts<'py>(py: Python<'py>, layout: &Layout) -> PyResult<[Object<'py>;
     Ok([descriptor(py, layout.dtype).into_any(), shape.into_any(), strides.into_any()])
 }
 
-/// `make(source, offset, dtype, shape, strides, writable)`.
+/// `make(source, offset, dtype, shape, strides, writable, mask_axes)`.
 pub(super) fn operand<'py>(
     make: &Object<'py>,
     (source, offset): (usize, isize),
     access: &Access,
 ) -> PyResult<Object<'py>> {
     let [dtype, shape, strides] = layout_parts(make.py(), &access.layout)?;
-    make.call1((source, offset, dtype, shape, strides, access.writable))
+    make.call1((source, offset, dtype, shape, strides, access.writable, access.mask_axes))
 }
 
 impl Segment {
@@ -85,9 +91,19 @@ impl Segment {
             *last_use = last_use.filter(|_| root.array.is_none());
         }
         let (tape, key) = (RefCell::new(tape), key.digest());
-        let (done, is_stepping, answer) = Default::default();
-        let inner =
-            Inner { tape, windows, numbers, slots, key, done, is_stepping, last_uses, answer };
+        let (done, is_stepping, sparse, answer) = Default::default();
+        let inner = Inner {
+            tape,
+            windows,
+            numbers,
+            slots,
+            key,
+            done,
+            is_stepping,
+            last_uses,
+            sparse,
+            answer,
+        };
         Segment(UnderGil(inner))
     }
 
@@ -102,6 +118,7 @@ impl Segment {
     /// Runs the remaining steps with NumPy.
     pub(super) fn finish(&self, py: Python<'_>) -> PyResult<()> {
         while !self.is_done() {
+            py.check_signals()?;
             self.step(py)?;
         }
         Ok(())
@@ -116,9 +133,12 @@ impl Segment {
         let step = &tape.steps[at];
         let (args, kwargs) = rebuild(py, &step.tokens, &mut |leaf| match leaf {
             Leaf::Number(number) => Ok(number.object.bind(py).clone()),
-            Leaf::Array(Access { root, offset, layout, writable }) => {
+            Leaf::Array(Access { root, offset, layout, writable, mask_axes }) => {
                 let root = tape.roots[*root].array.as_ref().expect("operands are made first");
-                Array::known(py, root).view(*offset, layout, *writable)
+                match mask_axes {
+                    0 => Array::known(py, root).view(*offset, layout, *writable),
+                    _ => Ok(root.bind(py).clone()),
+                }
             }
         })?;
         let function = step.outcome.function.bind(py).clone();
@@ -138,13 +158,20 @@ impl Segment {
             None => vec![value],
         };
         for (given, value) in outcome.results.iter().zip(values) {
-            let Given::New { layout, .. } = given else { continue };
+            let Given::New { layout, is_selection, .. } = given else { continue };
             let mismatch = || PyRuntimeError::new_err("NumPy's result has an unexpected type");
-            let array = Array::of(&value).filter(|array| array.shape() == &layout.shape[..]);
-            let array = array.ok_or_else(mismatch)?;
-            let fits = array.is_unshared() && array.layout().as_ref() == Some(layout);
-            let donor = if fits && array.is_writable() { value } else { copy_as(array, layout)? };
+            let is_expected = |array: &Array| *is_selection || array.shape() == &layout.shape[..];
+            let array = Array::of(&value).filter(is_expected).ok_or_else(mismatch)?;
+            let is_sparse = *is_selection && array.elements() * SPARSE < layout.elements();
+            let is_free = array.is_unshared() && array.is_writable();
+            let donor = match is_selection {
+                true if is_free => value,
+                true => value.call_method0("copy")?,
+                false if is_free && array.layout().as_ref() == Some(layout) => value,
+                false => copy_as(array, layout)?,
+            };
             let root = &mut self.0.tape.borrow_mut().roots[roots.next().ok_or_else(mismatch)?];
+            self.0.sparse.borrow_mut().extend(root.mask.filter(|_| is_sparse));
             match &root.array {
                 Some(array) => Array::known(py, array).fill(donor, &root.views),
                 None => root.array = Some(donor.unbind()),
@@ -184,6 +211,19 @@ impl Segment {
     #[getter]
     pub(super) fn is_done(&self) -> bool {
         self.0.done.get() == self.__len__()
+    }
+
+    /// The site of each step that makes a selection, and whether a plan cannot or should not: since
+    /// the program still holds one under that mask, or since it is known to select little.
+    fn selections(&self, py: Python<'_>) -> Vec<(Py<PyAny>, bool)> {
+        let (tape, mut poor) = (self.0.tape.borrow(), self.0.sparse.borrow().clone());
+        let roots = tape.roots.iter().zip(&self.0.last_uses);
+        poor.extend(roots.filter_map(|(root, last_use)| root.mask.filter(|_| last_use.is_none())));
+        let masks = tape.steps.iter().filter_map(|step| {
+            let mask = tape.roots[step.results.clone()].first()?.mask?;
+            Some((step.site.clone_ref(py), poor.contains(&mask)))
+        });
+        masks.collect()
     }
 
     /// The function and the site of each step that has not run.
@@ -228,7 +268,9 @@ impl Segment {
                 }
             })?;
             let new = step.outcome.results.iter().enumerate().filter_map(|(at, it)| match it {
-                Given::New { layout, .. } => Some((at, layout.strides.to_vec())),
+                Given::New { layout, is_selection, .. } => {
+                    Some((at, layout.strides.to_vec(), *is_selection))
+                }
                 Given::View { .. } | Given::Same(_) | Given::Constant(_) => None,
             });
             let results: Vec<_> = (windows.all.len() + step.results.start..).zip(new).collect();

@@ -1,5 +1,6 @@
 //! Reading and assigning items and attributes.
 
+use partita_base::DType;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -48,6 +49,14 @@ fn basic(array: Array, key: &Object<'_>) -> Option<Basic> {
     is_basic.then_some(if is_element { Basic::Element } else { Basic::View })
 }
 
+fn has_mask(key: &Object<'_>) -> bool {
+    let is_mask = |entry: &Object<'_>| {
+        Array::of(entry).and_then(Array::layout).is_some_and(|it| it.dtype == DType::Bool)
+    };
+    is_mask(key)
+        || key.cast_exact::<PyTuple>().is_ok_and(|it| it.iter().any(|entry| is_mask(&entry)))
+}
+
 /// Whether the container's items can be read and replaced without looking at any of them.
 pub(super) fn is_plain_container(object: &Object<'_>) -> bool {
     object.is_exact_instance_of::<PyList>()
@@ -56,12 +65,12 @@ pub(super) fn is_plain_container(object: &Object<'_>) -> bool {
         || is_inert(object)
 }
 
-fn getitem(py: Python<'_>) -> PyResult<&Object<'_>> {
+pub(super) fn getitem(py: Python<'_>) -> PyResult<&Object<'_>> {
     static FUNCTION: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     FUNCTION.import(py, "operator", "getitem")
 }
 
-fn setitem(py: Python<'_>) -> PyResult<&Object<'_>> {
+pub(super) fn setitem(py: Python<'_>) -> PyResult<&Object<'_>> {
     static FUNCTION: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     FUNCTION.import(py, "operator", "setitem")
 }
@@ -91,7 +100,16 @@ impl Session {
             self.tape.borrow().position(root).is_some()
                 || self.recipes.borrow().iter().any(|it| it.tape.position(root).is_some())
         };
-        Array::of(object).filter(|it| it.holds_numbers() && (!it.is_pending() || is_own(it.root())))
+        Array::of(object).filter(|it| {
+            it.holds_numbers() && !it.is_selection() && (!it.is_pending() || is_own(it.root()))
+        })
+    }
+
+    fn may_select(&self, site: &Object<'_>) -> PyResult<bool> {
+        self.driver
+            .bind(site.py())
+            .call_method1(intern!(site.py(), "may_select"), (site,))?
+            .is_truthy()
     }
 
     fn is_readable(&self, object: &Object<'_>) -> bool {
@@ -118,7 +136,20 @@ impl Session {
                 }
                 object.get_item(key)
             }
-            None if self.limits.large > 1 && self.is_readable(object) && self.is_readable(key) => {
+            None if has_mask(key)
+                && array.elements() >= self.limits.large
+                && !self.may_select(site)? =>
+            {
+                if !self.is_readable(object) || !self.is_readable(key) {
+                    self.flush(("mask", None), site)?;
+                }
+                object.get_item(key)
+            }
+            None if !has_mask(key)
+                && self.limits.large > 1
+                && self.is_readable(object)
+                && self.is_readable(key) =>
+            {
                 object.get_item(key)
             }
             None => self.apply(&Operation {

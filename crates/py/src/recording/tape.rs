@@ -10,6 +10,7 @@ use super::Object;
 use super::ndarray::{Array, Layout};
 use super::operands::{Access, Token};
 use super::outcome::Outcome;
+use super::selections::{Contents, Mask};
 
 /// An array that is no view of another.
 pub(super) struct Root {
@@ -21,6 +22,8 @@ pub(super) struct Root {
     /// The views of a pending array, which get their memory with it.
     pub views: Vec<Py<PyAny>>,
     pub is_written: bool,
+    pub contents: Contents,
+    pub mask: Option<Mask>,
 }
 
 pub(super) enum Origin {
@@ -91,10 +94,7 @@ impl Step {
     }
 
     pub(super) fn accesses_mut(&mut self) -> impl Iterator<Item = &mut Access> {
-        self.tokens.iter_mut().filter_map(|token| match token {
-            Token::Array(access) => Some(access),
-            _ => None,
-        })
+        self.tokens.iter_mut().filter_map(Token::access_mut)
     }
 }
 
@@ -169,7 +169,17 @@ impl Tape {
         origin: Origin,
     ) -> usize {
         let array = array.map(Bound::unbind);
-        self.push_root(Root { array, frame, origin, views: Vec::new(), is_written: false })
+        let (views, contents) =
+            (Vec::new(), array.as_ref().map_or(0, |it| it.as_ptr().addr() as u128));
+        self.push_root(Root {
+            array,
+            frame,
+            origin,
+            views,
+            is_written: false,
+            contents,
+            mask: None,
+        })
     }
 
     fn push_root(&mut self, root: Root) -> usize {
