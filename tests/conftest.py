@@ -119,3 +119,18 @@ def mpi4py_first(launch, tmp_path):
         (tmp_path / "libmpi.so.12").symlink_to(library)
     paths = [str(tmp_path), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {"MPI4PY_MPIABI": launch.family, "LD_LIBRARY_PATH": os.pathsep.join(paths)}
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """The functions that are traced whole from now on."""
+    from partita._calls import call
+
+    traced, original = [], call.trace
+
+    def noted(function, *args, **kwargs):
+        traced.append(function)
+        return original(function, *args, **kwargs)
+
+    monkeypatch.setattr(call, "trace", noted)
+    return traced

@@ -115,7 +115,6 @@ INTERRUPTS = """
 
 def test_ctrl_c_while_tracing(run_script):
     run_script(f"""{INTERRUPTS}
-        @partita.jit
         def count(x, rounds):
             while rounds != 0:
                 x[1:] += np.sum(x[x > 0]) * 0 + 1
@@ -126,8 +125,8 @@ def test_ctrl_c_while_tracing(run_script):
             with pytest.raises(KeyboardInterrupt):
                 delay = 0.01 + attempt / 1000
                 threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
-                count(x, -1)
-        count(x, 2)
+                partita.compile(count, x, -1)
+        partita.compile(count, x, 2)(x)
         assert x.tolist() == [0, 2, 2]
     """)
 

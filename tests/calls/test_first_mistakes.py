@@ -64,8 +64,8 @@ def test_a_plan_names_the_array_that_does_not_suit_it():
 
 
 def test_a_jitted_function_says_what_its_plans_have():
-    with pytest.raises(AttributeError, match=re.escape("use .plan(*args).explain")):
-        partita.jit(scaled).explain()
+    with pytest.raises(AttributeError, match=re.escape("use .plan(*args).report")):
+        partita.jit(scaled).report()
 
 
 def test_a_handle_says_where_to_compute():
@@ -102,10 +102,10 @@ def test_a_jitted_method_is_like_a_method():
 )
 def test_an_unsupported_function_has_its_public_name(function, message):
     with pytest.raises(partita.errors.UnsupportedOperationError, match=message):
-        partita.jit(function)(X)
+        partita.compile(function, X)
 
 
-@pytest.mark.parametrize("call", ["jit(outer)(X)", "jit(outer).plan(X)", "compile(outer, X)"])
+@pytest.mark.parametrize("call", ["jit(outer).plan(X)", "compile(outer, X)"])
 def test_the_traceback_of_a_refusal_has_only_the_users_frames(call):
     def inner(x):
         return x if x.sum() > 0 else -x

@@ -10,7 +10,7 @@ import partita
 import pytest
 from call_support import SPREAD, assert_same, solve, system
 from partita import Cluster
-from partita._calls.jit import CACHED_PLANS
+from partita._calls.planned import CACHED_PLANS
 
 
 @partita.jit(cluster=Cluster.simulated(2), **SPREAD)
@@ -42,7 +42,7 @@ def test_a_plan_serves_every_call_with_its_signature():
 
 
 def test_the_cache_drops_the_plan_that_was_used_longest_ago_and_warns_once():
-    jitted = partita.jit(lambda fixed, growing: fixed.sum() + growing)
+    jitted = partita.jit(lambda fixed, growing: fixed.sum() + growing, tile=100)
     x = np.ones(1)
     used, unused = jitted.plan(x, x), jitted.plan(x, np.ones(2))
     with pytest.warns(partita.PerformanceWarning, match="growing") as warned:

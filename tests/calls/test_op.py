@@ -74,7 +74,7 @@ def test_misuse():
     with pytest.raises(ValueError, match="read-only"):
         partita.jit(partita.op(lambda x: x.fill(0), None))(A)
     with pytest.raises(partita.errors.UnsupportedOperationError, match="as arguments"):
-        partita.jit(lambda x: partita.op(lambda: x, partita.spec((3, 3)))())(A)
+        partita.compile(lambda x: partita.op(lambda: x, partita.spec((3, 3)))(), A)
 
 
 def test_disable_runs_plain_numpy(run_script):

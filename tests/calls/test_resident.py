@@ -41,15 +41,14 @@ def test_a_million_steps_plan_as_ten_do():
     assert "in each round of the loop at" in planned(10)[2]
 
 
-def test_a_loop_alone_is_traced_once_for_any_count_and_start(capsys):
+def test_a_loop_alone_is_traced_once_for_any_count_and_start(traces):
     def step(state):
-        print("traced")
         return state[0] + state[1], state[1] + 1
 
     for n, start in [(0, 1), (-2, 2), (5, 3), (100_000, 4)]:
         expected = sum(range(start, start + n)), start + max(n, 0)
         assert partita.repeat(n, step, (0, start)) == expected
-    assert capsys.readouterr().out == "traced\n"
+    assert len(traces) == 1
 
 
 def test_a_large_cluster_is_planned_from_specs():

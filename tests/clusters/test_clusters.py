@@ -55,11 +55,11 @@ def test_a_singular_matrix_names_its_line_and_the_next_call_is_right(cluster):
     jitted = partita.jit(solve, cluster=cluster, **SPREAD)
     with pytest.raises(np.linalg.LinAlgError, match=f"Singular matrix .*{SOLVE_LINE}") as caught:
         jitted(0 * a, b)
-    assert ("on rank" in str(caught.value)) == (cluster.ranks > 1)
+    assert ("on rank" in caught.value.__notes__[0]) == (cluster.ranks > 1)
     assert_same(jitted(a, b), solve(a, b))
 
 
-def test_a_failed_call_changes_no_argument():
+def test_a_failed_plan_changes_no_argument_and_jit_does_what_comes_before():
     @partita.jit(cluster=Cluster.simulated(2), **SPREAD)
     def factor(x, a):
         x += 1
@@ -67,8 +67,11 @@ def test_a_failed_call_changes_no_argument():
 
     x = np.arange(20.0)
     with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.*test_clusters\.py"):
-        factor(x, -np.eye(9))
+        factor.plan(x, np.eye(9))(x, -np.eye(9))
     assert_same(x, np.arange(20.0))
+    with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.*test_clusters\.py"):
+        factor(x, -np.eye(9))
+    assert_same(x, np.arange(20.0) + 1)
 
 
 def test_a_plan_describes_itself():

@@ -76,10 +76,9 @@ def test_programs_on_files_equal_numpys(tmp_path, options, order):
 
 
 @pytest.mark.parametrize("kind", [str, Path])
-def test_one_trace_and_plan_serve_files_with_one_header(tmp_path, kind, capsys):
+def test_one_trace_and_plan_serve_files_with_one_header(tmp_path, kind, traces):
     @partita.jit
     def double(path):
-        print("traced")
         assert isinstance(path, kind)
         other = path.replace(".npy", ".2.npy") if kind is str else path.with_suffix(".2.npy")
         partita.save(other, 2 * partita.load(path))
@@ -90,7 +89,7 @@ def test_one_trace_and_plan_serve_files_with_one_header(tmp_path, kind, capsys):
         assert double(path) == kind(tmp_path / f"{step}.2.npy")
         assert_same(np.load(tmp_path / f"{step}.2.npy"), 2 * (X + step))
     assert double.plan(paths[0]) is double.plan(paths[2])
-    assert capsys.readouterr().out == "traced\n"
+    assert len(traces) == 1
     np.save(paths[0], X[:5])
     assert_same(np.load(double(paths[0])), 2 * X[:5])
 
@@ -368,7 +367,7 @@ def test_a_memmap_that_differs_from_its_file_keeps_its_own_values(large):
 
 
 @pytest.mark.parametrize("view", [lambda x: x, np.asarray, lambda x: x[:3, ::2]])
-def test_a_load_after_a_write_through_a_mapping_is_refused(large, view):
+def test_a_load_sees_an_earlier_write_through_a_mapping(large, view):
     path, array = large
     os.link(path, link := path + ".link.npy")
     np.save(other := path + ".other.npy", array)
@@ -384,11 +383,11 @@ def test_a_load_after_a_write_through_a_mapping_is_refused(large, view):
     assert_same(program(shared, path, other), (first, first))
     for name in (path, link):
         with pytest.raises(NotImplementedError, match=r"test_files\.py:\d+: .*npy is loaded after"):
-            program(shared, other, name)
-    assert np.load(path)[0, 0] == first + 1
+            program.plan(shared, other, name)
+    assert_same(program(shared, link, path), (first + 1, first + 1 + 1))
 
 
-def test_a_write_beside_a_second_mapping_of_its_bytes_is_refused(large):
+def test_a_write_shows_in_a_second_mapping_of_its_bytes(large):
     path, array = large
 
     @partita.jit
@@ -399,5 +398,7 @@ def test_a_write_beside_a_second_mapping_of_its_bytes_is_refused(large):
     first, second = np.load(path, mmap_mode="r+"), np.load(path, mmap_mode="r")
     assert_same(program(first[:2], second[2:4]), array[2:4].sum())
     with pytest.raises(NotImplementedError, match="`source` is a second mapping"):
-        program(first[:2], second[:2])
+        program.plan(first[:2], second[:2])
+    target, source = np.asarray(first[6:]), np.asarray(second[6:])
+    assert_same(program(target, source), 5 * 900 + array[7:].sum())
     assert_same(program(first[4:6], first[4:6]), 5 * 900 + array[5].sum())

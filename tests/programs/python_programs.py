@@ -242,7 +242,8 @@ class Library:
         self.rng = np.random.default_rng(0)
 
     def see(self, *values):
-        self.log.append([(type(x), memoryview(x).tolist() if type(x) is np.ndarray else x) for x in values])
+        for x in values:
+            self.log.append((type(x), memoryview(x).tolist() if type(x) is np.ndarray else x))
 
     def change(self, x):
         assert type(x) is np.ndarray

@@ -31,3 +31,8 @@ def defined(source, name):
     variables = {"__name__": name}
     exec(compile(source, file, "exec"), variables)
     return variables
+
+
+def is_planned(jitted):
+    """Whether the engine ran in the last call."""
+    return "by a plan" in jitted.explain() or "ran as one plan" in jitted.explain()

@@ -118,7 +118,7 @@ def test_a_trace_says_what_it_holds():
 
     with np.errstate(all="raise"):
         traced = attempt(quiet)
-    assert (traced.ignored_float_errors, traced.has_ops, traced.has_loops_or_files) == (9, 0, 0)
+    assert (traced.ignored_float_errors, traced.has_ops) == (9, 0)
     assert attempt(lambda x: ECHO(np.sin(x))).has_ops
 
 
@@ -133,4 +133,5 @@ def test_a_trace_says_what_it_holds():
 )
 def test_the_limit_learns_that_a_plan_is_needed(function, x):
     limit = Limit()
-    assert trace(function, (x,), {}, limit=limit).has_loops_or_files and limit.is_needed
+    trace(function, (x,), {}, limit=limit)
+    assert limit.is_needed

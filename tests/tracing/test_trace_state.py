@@ -170,12 +170,10 @@ def test_a_scalar_type_gives_back_an_array_of_that_type():
     check(clear, lambda: [X.copy()])
 
 
-def test_asking_for_floating_point_errors_warns():
+def test_a_plan_cannot_raise_for_only_some_of_its_operations():
     def invert(x):
         with np.errstate(divide="raise"):
             return 1 / x
 
-    with pytest.warns(RuntimeWarning, match="never raises FloatingPointError"):
+    with pytest.raises(errors.UnsupportedOperationError, match="put it around the call"):
         partita.compile(invert, X)
-    with np.errstate(all="raise"), pytest.warns(RuntimeWarning, match="never raises"):
-        partita.compile(lambda x: 1 / x, X)

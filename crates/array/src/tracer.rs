@@ -122,13 +122,6 @@ impl Tracer {
         Tracer(Arc::new(Mutex::new(State { max_nodes: Some(most), ..State::default() })))
     }
 
-    /// How many nodes have been recorded, not counting numbers, of which each is recorded once.
-    #[doc(hidden)]
-    pub fn operations(&self) -> usize {
-        let state = self.state();
-        state.graph.nodes().len() - state.scalars.len()
-    }
-
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -45,8 +45,9 @@ pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
     let build = || {
         let errors = py.import(ERRORS)?;
         let ErrorKind::Host(encoded) = error.kind() else {
-            return errors
-                .call_method1("from_engine", (class_name(error.kind()), error.to_string()));
+            let is_of_data = matches!(error.kind(), ErrorKind::Data(_));
+            let details = (class_name(error.kind()), error.to_string(), is_of_data);
+            return errors.call_method1("from_engine", details);
         };
         let cause =
             std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<PyErr>());

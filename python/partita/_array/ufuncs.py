@@ -15,7 +15,7 @@ from partita._native import UFUNCS, Value, record
 from partita._tracing import python_numbers
 from partita._tracing.refusals import current, refusal, unsupported
 
-ARITHMETIC = {
+ARITHMETIC: dict[str, str] = {
     "add": "add",
     "sub": "subtract",
     "mul": "multiply",
@@ -39,7 +39,12 @@ COMPARISONS = {
     "gt": "greater",
     "ge": "greater_equal",
 }
-UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+UNARY: dict[str, str] = {
+    "neg": "negative",
+    "pos": "positive",
+    "abs": "absolute",
+    "invert": "invert",
+}
 
 #: Ufuncs with two results, each of which is an elementwise function of its own.
 PAIRS = {

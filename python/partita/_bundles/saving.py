@@ -33,7 +33,8 @@ class Saver(Runner):
         args: Args,
         kwargs: Kwargs,
         keep_layouts: bool,
-        budget: object = None,
+        like: object,
+        budget: object,
     ) -> Traced:
         options: dict[str, Any] = {"keep_layouts": False, "as_files": True, "standing": "peer"}
         traced = trace(self.__wrapped__, args, kwargs, self._static, **options)

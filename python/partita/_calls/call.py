@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita import _native
+from partita._calls.float_errors import FloatErrors
 from partita._calls.options import Settings
 from partita._calls.resident import Resident
 from partita._calls.switches import switches
@@ -19,6 +20,7 @@ from partita._clusters.cluster import Cluster, default_cluster, working_alone
 from partita._factories import make
 from partita._recording.economy import Budget
 from partita._tracing import Traced, inline, is_tracing, static_keys, trace
+from partita._tracing.traced import definition
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -29,9 +31,11 @@ Prepared = tuple[list[Any], Sequence[str]]
 class Binding:
     """A trace, joined to the engine's function that computes its graph."""
 
-    __slots__ = ("engine", "ops", "traced")
+    __slots__ = ("engine", "float_errors", "ops", "traced")
 
-    def __init__(self, traced: Traced, engine: _native.Function) -> None:
+    def __init__(self, traced: Traced, engine: _native.Function, function: Any) -> None:
+        variables = getattr(definition(function), "__globals__", {})
+        self.float_errors = FloatErrors(traced.graph, variables, traced.ignored_float_errors)
         self.traced, self.engine = traced, engine
         self.ops = [_as_task(function) for function in traced.host_functions]
 
@@ -103,10 +107,34 @@ class Runner:
                 make(Resident, x, cluster) if type(x) is _native.Resident else x for x in outputs
             ]
         inputs, saves = prepared
+        if flags := binding.float_errors.watched(binding.engine.float_flags()):
+            errors, effects = binding.float_errors, binding.traced.has_effects
+            if self._can_run_in_numpy(binding, cluster, inputs) and errors.needs_numpy(flags):
+                value = errors.find(flags, functools.partial(self._in_numpy, args, kwargs))
+                if effects:
+                    return value
+            else:
+                errors.report(flags)
         # Running the function again would change its files again.
         if switches.verifying and not saves:
             return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
         return binding.traced.finish(outputs, args, kwargs)
+
+    def _can_run_in_numpy(self, binding: Binding, cluster: Cluster, inputs: list[Any]) -> bool:
+        traced = binding.traced
+        # Other ranks may lack values, and so keep the plan's, which could round differently.
+        is_spread = cluster._native.is_collective or self._settings.is_resident
+        is_alone = not (is_spread and traced.has_effects)
+        is_plain = not (traced.has_ops or traced.saved or traced.standing == "follower")
+        has_values = all(type(array) is np.ndarray for array in inputs)
+        return is_alone and is_plain and has_values and self._settings.memory is None
+
+    def _in_numpy(self, args: Args, kwargs: Kwargs) -> Any:
+        switches.disabled = True
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        finally:
+            switches.disabled = False
 
     def _bind(self, cluster: Cluster, args: Args, kwargs: Kwargs) -> Binding:
         raise NotImplementedError
@@ -143,6 +171,8 @@ class Runner:
         self, cluster: Cluster, args: Args, kwargs: Kwargs, budget: Budget | None
     ) -> Binding:
         traced = self._trace(cluster, args, kwargs, True, None, budget)
+        if budget is not None:
+            budget.is_traced = True
         captured = set(traced.replicated_inputs)
         engine = _native.Function(
             traced.graph,
@@ -155,4 +185,4 @@ class Runner:
             resident=traced.resident_inputs,
             files=(traced.loaded_inputs, traced.saved),
         )
-        return Binding(traced, engine)
+        return Binding(traced, engine, self.__wrapped__)

@@ -12,11 +12,18 @@ from partita import errors
 from partita.errors import RemoteError
 
 
-def from_engine(name: str, message: str) -> BaseException:
+def from_engine(name: str, message: str, is_of_data: bool) -> BaseException:
     """The exception for an error of the engine, which names its class."""
     kinds = {**vars(builtins), **vars(errors), "LinAlgError": LinAlgError}
     error: BaseException = kinds[name](message)
+    if is_of_data:
+        vars(error)["_is_of_data"] = True
     return error
+
+
+def is_of_data(error: BaseException) -> bool:
+    """Whether a plan stopped at the values in an array, as at a singular matrix."""
+    return "_is_of_data" in vars(error)
 
 
 def encode(error: BaseException) -> tuple[str, bytes]:

@@ -1,13 +1,17 @@
-"""`jit`: a call is one whole plan where that is proved right and pays, and is otherwise recorded."""
+"""`jit`: a call is one whole plan where that is proved right and pays, and is else recorded."""
 
 from __future__ import annotations
 
-import sys
+import functools
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
+import numpy as np
+
+from partita._calls import portability
 from partita._calls.call import Args, Kwargs
+from partita._calls.engine_errors import is_of_data
 from partita._calls.options import Options
 from partita._calls.plan import Plan
 from partita._calls.planned import Entry, Planned, strict
@@ -17,14 +21,14 @@ from partita._clusters.cluster import Cluster, default_cluster
 from partita._factories import make
 from partita._native import layouts
 from partita._recording import economy
-from partita._recording.driver import REFUSALS
 from partita._recording.economy import Budget, TooCostly
 from partita._recording.explanation import Explanation
 from partita._recording.placement import holds_specs
 from partita._recording.recorder import Recorder
-from partita._tracing import Spec, inline, is_tracing, signature
+from partita._tracing import Op, Spec, inline, is_tracing, signature
+from partita._tracing.name_uses import has_loops
 from partita._tracing.origins import UserCode
-from partita._tracing.traced import _definition as definition
+from partita._tracing.traced import definition
 from partita.errors import TraceError
 
 Key = tuple[Cluster, Hashable]
@@ -33,6 +37,8 @@ Key = tuple[Cluster, Hashable]
 _IDLE_CALLS = 32
 #: An argument with more items than this would cost more to compare than a plan saves.
 _MOST_ITEMS = 256
+#: With arguments of this size, an attempt to unroll loops is cheap beside the work.
+_LARGE_BYTES = 32 << 20
 _TOO_COSTLY = "planning all of it would cost more than it has saved so far."
 _UNEARNED = "calls with these arguments have not repaid one yet."
 _TOO_SMALL = "its arrays are too small for a plan to save time."
@@ -50,12 +56,13 @@ class Jitted(Planned):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         super().__init__(function, options)
         self._recorder = Recorder(function, UserCode(definition(function)), self._settings, strict)
+        self._has_loops = has_loops(getattr(definition(function), "__code__", None))
         given = self._settings.given
         self._is_wanted = self._recorder.limits.planned_work < float("inf")
         self._is_needed = given.get("outputs", "all") != "all" or given.get("inputs") == "root"
         self._is_needed |= bool(given.get("starts")) or given.get("ends") is not None
         self._start_counting()
-        _offer_to_autoreload(function)
+        portability.offer_to_autoreload(function)
 
     def _start_counting(self) -> None:
         #: The calls that have found no trace since one was last chosen, and whether one failed.
@@ -91,10 +98,10 @@ class Jitted(Planned):
         except _NotWhole:
             self._why_not_whole = "another rank has none."
             return self._record(cluster, args, kwargs, is_announced=True)
-        except REFUSALS:
-            raise
-        except (ArithmeticError, LookupError, ValueError, OSError) as error:
-            if entry.binding.traced.has_ops or entry.binding.traced.resident_inputs:
+        except Exception as error:
+            traced = entry.binding.traced
+            is_own = is_of_data(error) or (isinstance(error, OSError) and traced.has_effects)
+            if not is_own or traced.has_ops or traced.resident_inputs:
                 raise
             failure = error
         else:
@@ -147,12 +154,15 @@ class Jitted(Planned):
     def _attempt(self, key: Key, args: Args, kwargs: Kwargs) -> Entry | None:
         """Traces the whole function, if that is due. An attempt that fails has had no effect."""
         cluster, arrays = key[0], key[1][-1] if type(key[1]) is tuple else key[1]
-        is_needed = self._is_needed or holds_specs((args, kwargs))
+        is_needed = self._is_needed or self._recorder.has_fetched or holds_specs((args, kwargs))
         is_spread = cluster.ranks > 1 or any(cluster.devices)
         is_first = not self._layouts or (
             (self._is_wanted or is_spread) and arrays not in self._layouts
         )
         self._misses += 1
+        if not (is_needed or is_spread or self._is_wanted or self._may_pay(args, kwargs)):
+            self._why_not_whole = _TOO_COSTLY
+            return None
         is_due = self._misses & (self._misses - 1) == 0
         if not (is_due or ((is_needed or is_first) and not self._has_failed)):
             return None
@@ -168,20 +178,33 @@ class Jitted(Planned):
         except TraceError as error:
             self._why_not_whole = f"of {error}."
             return None
-        except REFUSALS as error:
-            cluster._native.abstain(error)
-            raise
         except Exception as error:
+            if budget.is_traced:  # The options are at fault, and not the function.
+                cluster._native.abstain(error)
+                raise
+            self._has_failed = False
             self._why_not_whole = f"tracing it raised {error!r}."
             return None
         self._has_failed, self._is_needed = False, self._is_needed or budget.is_needed
         self._layouts.add(arrays)
         # Later traces wait for a second call, since a changing integer would never give them one.
-        pays = budget.work > economy.CALL and budget.cost() <= economy.ALLOWANCE + budget.saving
-        is_asked = self._is_wanted or is_spread or entry.binding.traced.has_ops
+        pays = budget.cost() <= economy.ALLOWANCE + budget.saving
+        is_asked = self._is_wanted or is_spread
         if budget.is_needed or (is_first and (pays or is_asked)):
             self._choose(entry, args, kwargs)
         return entry
+
+    def _may_pay(self, args: Args, kwargs: Kwargs) -> bool:
+        """Whether to try unrolling. Loops record well, so they first show what they are worth."""
+        if not self._has_loops or Op._has_instances:
+            return True
+        if self._misses > 1:
+            nodes, work, saving = self._recorder.effort
+            return self._misses * saving + economy.ALLOWANCE > 2 * economy.planning_cost(
+                nodes, work
+            )
+        arrays = (value for value in (*args, *kwargs.values()) if isinstance(value, np.ndarray))
+        return sum(array.nbytes for array in arrays) >= _LARGE_BYTES
 
     def _is_worth_running(self, entry: Entry, cluster: Cluster, args: Args, kwargs: Kwargs) -> bool:
         budget = entry.budget
@@ -196,6 +219,13 @@ class Jitted(Planned):
                 self._why_not_whole = _UNEARNED
             else:
                 self._choose(entry, args, kwargs)
+        elif budget.work <= economy.CALL and not (
+            budget.is_needed or self._is_wanted or cluster.ranks > 1
+        ):
+            # Its first calls use the plan, so that `last_run` and `report` have something to show.
+            entry.calls += 1
+            self._why_not_whole = _TOO_SMALL
+            return entry.calls <= _IDLE_CALLS
         return entry.is_chosen
 
     def _choose(self, entry: Entry, args: Args, kwargs: Kwargs) -> None:
@@ -212,7 +242,10 @@ class Jitted(Planned):
                 self._new_entry(key, args, kwargs, budget)
             except TraceError:
                 self._why_not_whole = "its plan could differ from Python."
-        return super()._entry(cluster, args, kwargs)
+        entry = super()._entry(cluster, args, kwargs)
+        if entry.budget is not None:
+            entry.budget.needs_plan()
+        return entry
 
     def clear_cache(self) -> None:
         """Forgets every plan."""
@@ -241,56 +274,15 @@ class Jitted(Planned):
     def __get__(self, instance: object, owner: type | None = None) -> Self | JittedMethod:
         return self if instance is None else JittedMethod(self, instance)
 
-    @property
+    @functools.cached_property
     def _portable(self) -> FunctionType:
-        """The function under a name that leads to it, which its own no longer does.
-
-        `pickle` sends it by that name, and cloudpickle by value if it belongs to `__main__`.
-        """
-        if "_copy" not in vars(self):
-            old: Any = self.__wrapped__
-            new = FunctionType(
-                old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__
-            )
-            new.__kwdefaults__, new.__doc__ = old.__kwdefaults__, old.__doc__
-            new.__qualname__, new.__module__ = f"{old.__qualname__}._portable", old.__module__
-            vars(new).update(vars(old))
-            vars(self)["_copy"] = new
-        return vars(self)["_copy"]  # type: ignore[no-any-return]
+        return portability.renamed(self.__wrapped__)
 
     def _options(self) -> Any:
         return self._settings.given
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if a decorator has put it in its function's place; plans never travel."""
-        name = getattr(self, "__qualname__", "")
-        if _named(self.__module__, name) is not self:
-            return make, (type(self), self.__wrapped__, self._options())
-        if self.__module__ != "__main__" or type(self.__wrapped__) is not FunctionType:
-            return name
-        return _restore, (type(self), name, self._portable, self._options())
-
-
-def _named(module: str, name: str) -> object:
-    found: object = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return found
-
-
-def _restore(kind: type[Jitted], name: str, function: FunctionType, options: Options) -> Jitted:
-    found = _named("__main__", name)
-    if isinstance(found, Jitted) and vars(found).get("_copy") is function:
-        return found
-    function.__qualname__ = name
-    return make(kind, function, options)
-
-
-def _offer_to_autoreload(function: Any) -> None:
-    """IPython's `%autoreload` updates the plain functions that it finds among a module's globals."""
-    is_global = type(function) is FunctionType and function.__qualname__.isidentifier()
-    if is_global and "IPython" in sys.modules and function.__module__ != "__main__":
-        function.__globals__[f"_jitted_{function.__name__}"] = function
+        return portability.reduced(self, self._options())
 
 
 class JittedMethod:

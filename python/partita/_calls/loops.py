@@ -8,16 +8,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from partita._calls.planned import Planned, strict
-from partita._native import Recording
 from partita._calls.options import Options
+from partita._calls.planned import Planned, strict
 from partita._calls.resident import Resident
 from partita._calls.switches import switches
+from partita._native import Recording
 from partita._tracing import Spec, is_tracing, loops
 from partita._tracing.containers import leaves, map_leaves
-
-#: The options of a jitted function that the loops inside it do not share.
-_OF_ONE_CALL = ("static", "outputs", "starts", "ends")
 
 
 def repeat(n: Any, body: Callable[[Any], Any], state: Any, **options: Unpack[Options]) -> Any:
@@ -98,7 +95,6 @@ def _own(state: Any) -> Any:
 def _jit(function: Callable[..., Any], options: Options, state: Any) -> Planned:
     """`function` with these options, by default on the cluster where the state is."""
     if (driver := Recording.driver()) is not None:
-        inherited = {k: v for k, v in driver.settings.given.items() if k not in _OF_ONE_CALL}
-        return strict(function, {**inherited, "cluster": driver.cluster})  # type: ignore[typeddict-item]
+        return strict(function, {**driver.settings.of_parts, "cluster": driver.cluster})
     homes = (leaf.cluster for leaf in leaves(state) if isinstance(leaf, Resident))
     return strict(function, {**options, "cluster": options.get("cluster") or next(homes, None)})

@@ -76,6 +76,12 @@ class Settings:
         """For the plans of a recorded call, whose Python needs every value on every rank."""
         return self._for_engine(self.given.get("inputs", "auto"), "all")
 
+    @property
+    def of_parts(self) -> Options:
+        """For the loops and ops that a recorded call makes as calls of their own."""
+        own = ("static", "outputs", "starts", "ends")
+        return {name: value for name, value in self.given.items() if name not in own}  # type: ignore[return-value]
+
     def _for_engine(self, inputs: str, outputs: str) -> _native.Options:
         options = self.given
         native = _native.Options(

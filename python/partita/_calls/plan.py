@@ -105,7 +105,7 @@ class Plan(Runner, metaclass=Made):
             )
         if len(self._bindings) >= _SIGNATURES:
             self._bindings = {self._signature: self._first}
-        binding = self._bindings[key] = Binding(traced, self._native)
+        binding = self._bindings[key] = Binding(traced, self._native, self.__wrapped__)
         return binding
 
     @property

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from partita._array.ufuncs import ARITHMETIC, UNARY
 from partita._clusters.cluster import Cluster
+from partita._native import Recording
 from partita._native import Resident as NativeResident
 from partita._tracing import Spec
 
@@ -83,6 +85,8 @@ class Resident(Spec):
     if not TYPE_CHECKING:  # A type checker would take it to give every attribute.
 
         def __getattr__(self, name):
+            if name[0] != "_" and (values := _in_recording(self)) is not None:
+                return getattr(values, name)
             hint = f"; {_ELSEWHERE}" * (name[0] != "_" and hasattr(np.ndarray, name))
             raise AttributeError(f"a resident array has no attribute {name!r}{hint}")
 
@@ -142,14 +146,35 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Resident, Any],
     return lambda self, other: compare(np.asarray(self), other)
 
 
-def _arithmetic(self: Resident, other: object) -> Any:
-    if isinstance(other, np.ndarray | np.generic):
-        return NotImplemented  # NumPy fetches the values.
-    raise TypeError(f"a resident array has no arithmetic; {_ELSEWHERE}")
+def fetched(value: Any) -> Any:
+    """The values of a resident array, which cannot be written to. Anything else stays as it is."""
+    if not isinstance(value, Resident):
+        return value
+    array = np.asarray(value)
+    array.flags.writeable = False
+    return array
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
-    setattr(Resident, f"__{_name}__", _arithmetic)
-    setattr(Resident, f"__r{_name}__", _arithmetic)
+def _in_recording(handle: Resident) -> Any:
+    """The values, if a jitted function that is not one plan is using the handle as an array."""
+    if (driver := Recording.driver()) is None:
+        return None
+    driver.has_fetched = True
+    return fetched(handle)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def method(self: Resident, *others: Any) -> Any:
+        if (values := _in_recording(self)) is not None:
+            return getattr(values, name)(*others)
+        if any(isinstance(other, np.ndarray | np.generic) for other in others):
+            return NotImplemented  # NumPy fetches the values.
+        raise TypeError(f"a resident array has no arithmetic; {_ELSEWHERE}")
+
+    return method
+
+
+for _name in (*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC), *UNARY):
+    setattr(Resident, f"__{_name}__", _arithmetic(f"__{_name}__"))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(Resident, f"__{_name}__", _comparison(getattr(operator, _name)))

@@ -127,3 +127,13 @@ def _has_own_pages(start: int, end: int) -> bool:
             elif overlaps and key in (b"Anonymous:", b"Swap:") and int(value):
                 return True
     return False
+
+
+def is_mapped_for_writing(path: str) -> bool:
+    """Whether some array of this process may change the file, with no call that says so."""
+    inode = str(os.stat(path).st_ino).encode()
+    try:
+        with open("/proc/self/maps", "rb") as maps:
+            return any(it[4] == inode and it[1] == b"rw-s" for it in map(bytes.split, maps))
+    except OSError:
+        return True

@@ -126,7 +126,6 @@ class Files:
         return record.transpose(array, None) if transposed else array
 
     def save(self, path: Any, array: Any) -> None:
-        self._session.has_loops_or_files = True
         slot, _ = self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
         contents = record.copy(self._session.as_array(array), "C")

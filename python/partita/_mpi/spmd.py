@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Unpack, overload
 
 from partita import _native
-from partita._calls.call import Args, Kwargs, Runner
+from partita._calls.call import Args, Binding, Kwargs, Runner
 from partita._calls.jit import Jitted
 from partita._calls.options import Options
 from partita._calls.plan import Plan
@@ -37,6 +37,9 @@ class _OwnRunner(Runner):
             return super().__call__(*args, **kwargs)
         finally:
             switches.disabled, switches.verifying = before
+
+    def _can_run_in_numpy(self, binding: Binding, cluster: Cluster, inputs: list[Any]) -> bool:
+        return False
 
     def _trace(
         self,

@@ -1,1 +1,1 @@
-"""Runs the user's Python as it is, while its large array operations wait and are planned together."""
+"""Runs the user's Python, while its large array operations wait and are planned together."""

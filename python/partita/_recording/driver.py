@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import threading
 import time
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from partita import errors
+from partita._calls import float_errors
+from partita._calls.engine_errors import is_of_data
 from partita._calls.options import Settings
 from partita._calls.switches import switches
 from partita._calls.verifying import verify_flush
@@ -22,6 +21,7 @@ from partita._native import Segment, Trust
 from partita._recording import economy, files, inference, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import SegmentPlan
+from partita._recording.placement import Strict
 from partita._recording.sites import Site, caller_at, named
 from partita._recording.tracing import Operand
 from partita._tracing.origins import UserCode
@@ -36,16 +36,6 @@ _OURS: dict[Any, tuple[Trust, Any, bool]] = {
     id(files.read): (Trust.CREATES, files.read, True),
     id(files.write): (Trust.OPERATION, files.write, True),
 }
-#: Errors of a plan that are not the program's own, so that NumPy would not raise them.
-REFUSALS = (
-    errors.CommunicationError,
-    errors.DeviceError,
-    errors.DisagreementError,
-    errors.InfeasibleError,
-    errors.InternalError,
-    errors.ArgumentError,
-    errors.VerificationError,
-)
 
 
 @dataclass(slots=True)
@@ -66,11 +56,15 @@ class Flushes:
 
     def count(self, key: int) -> _Known:
         with self._changing:
-            known = self._known[key] = self._known.pop(key, None) or _Known()
+            known = self._known[key] = self._known.pop(key, _Known())
             if len(self._known) > _REMEMBERED:
                 self._known.popitem(last=False)
         known.repeats += 1
         return known
+
+
+def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def run_in_numpy(segment: Segment) -> None:
@@ -94,11 +88,14 @@ class Driver:
         flushes: Flushes,
         limits: economy.Limits,
         explanation: Explanation,
+        strict: Strict,
     ) -> None:
         self._user, self._flushes, self._limits = user, flushes, limits
         self.settings, self.cluster, self.explanation = settings, cluster, explanation
         #: Whether what is pending must not be left to NumPy, which would pass the memory budget.
         self.has_given_up = False
+        self.has_fetched = self.is_in_op = False
+        self._strict = strict
         #: Why the ranks can no longer work together in this call.
         self.parting: BaseException | None = None
         self.note_call, self.note_plain = explanation.note_call, explanation.note_plain
@@ -117,17 +114,20 @@ class Driver:
     def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
         return inference.infer(function, args, kwargs, self._user)
 
+    def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        """Runs an op once, on one of its ranks, and gives all ranks its results."""
+        options = {**self.settings.of_parts, "cluster": self.cluster}
+        self.is_in_op = True
+        try:
+            return self._strict(_call, options)(op, args, kwargs)  # type: ignore[arg-type]
+        finally:
+            self.is_in_op = False
+
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
 
     def may_defer(self) -> bool:
-        """Whether no floating-point error is to raise or act, which it must do at its own line."""
-        if not {*np.geterr().values()} <= {"ignore", "warn"}:
-            return False
-        for action, _, category, *_ in warnings.filters:
-            if action == "error" and issubclass(RuntimeWarning, category):
-                return False
-        return True
+        return not float_errors.may_raise()
 
     def meet(self, place: str) -> None:
         """Makes sure that all ranks are here, before they wait for each other."""
@@ -187,14 +187,19 @@ class Driver:
             return "unsupported", False
         try:
             results, writes = plan.run(segment)
-        except REFUSALS as error:
-            self.has_given_up = isinstance(error, errors.InfeasibleError) and bool(
-                self.settings.memory
+        except Exception as error:
+            if is_of_data(error):
+                # The plan has changed nothing. NumPy now raises at the very operation.
+                return "failed", False
+            self.has_given_up = self.settings.memory is not None and isinstance(
+                error, errors.InfeasibleError
             )
             raise
-        except (ArithmeticError, LookupError, ValueError):
-            # The plan has changed nothing. NumPy now raises at the very operation.
-            return "failed", False
+        if flags := plan.float_errors.watched(plan.engine.float_flags()):
+            if self.settings.memory is None and plan.float_errors.needs_numpy(flags):
+                plan.float_errors.find(flags, lambda: run_in_numpy(segment))
+                return "failed", True
+            plan.float_errors.report(flags)
         if switches.verifying:
             run_in_numpy(segment)
             verify_flush(named(site), results, segment.results(), writes)

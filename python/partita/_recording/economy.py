@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 #: What the first call of a function may spend on a plan that it has not earned.
 ALLOWANCE = 9e6
 #: What a call of a plan costs beyond its work.
-CALL = 20e3
+CALL = 15e3
 _TRACED_NODE = 12e3
 _TRACED_LINE = 2e3
 #: The nodes that a trace may have, for each call that has gone without one.
@@ -37,7 +37,7 @@ class Limits:
     steps_of_rounds: int = 64
     recipe_bytes: int = 16 << 20
     vast_bytes: int = 1 << 30
-    patience: float = 300e3
+    patience: float = 150e3
     #: A flush with this much work is planned, whether or not that pays.
     planned_work: float = math.inf
 
@@ -58,11 +58,11 @@ class TooCostly(BaseException):
 
 
 class Budget:
-    """Watches such an attempt, and ends it once it costs more than `calls` of its plan would save."""
+    """Ends such an attempt once it costs more than `calls` of its plan would save."""
 
     def __init__(self, calls: int, is_wanted: bool) -> None:
         self._calls, self._is_wanted = calls, is_wanted
-        self.is_needed = False
+        self.is_needed = self.is_traced = False
         self.nodes, self.work, self.saving = 0, 0.0, 0.0
         self._spent = 0.0
 

@@ -67,7 +67,7 @@ class Explanation:
         self.seconds = 0.0
         self.plans, self.planning_seconds = 0, 0.0
         self._flushes: dict[tuple[Site | None, str, str, str], _Tally] = {}
-        self._calls: dict[tuple[Site, str], _Tally] = {}
+        self._calls: dict[tuple[Site | None, str], _Tally] = {}
         self._plain: dict[Site, bool] = {}
         self._unrewritten: dict[str, None] = {}
 
@@ -101,7 +101,7 @@ class Explanation:
         flushes = sorted(self._flushes.items(), key=lambda item: -item[1].seconds)
         planned = sum(tally.seconds for (*_, why), tally in flushes if not why)
         lines = [
-            f"{self._name} ran as Python, with its large operations recorded, in {_time(self.seconds)}.",
+            f"{self._name} ran as Python in {_time(self.seconds)}, with large operations recorded.",
             f"It is not one plan because {self._why_not_whole}",
             f"Plans took {_time(planned)}, of which {_time(self.planning_seconds)} went to making "
             f"{self.plans}.",
@@ -111,8 +111,8 @@ class Explanation:
             engine = f"by NumPy: {UNPLANNED[why]}" if why else "by a plan"
             rows.append(
                 f"{named(site)}: {_CAUSES[cause].format(name)}. {tally.times} x "
-                f"{tally.operations / tally.times:.0f} operations in {_time(tally.seconds)}, {engine}"
-                f"{_source(site)}"
+                f"{tally.operations / tally.times:.0f} operations in {_time(tally.seconds)}, "
+                f"{engine}{_source(site)}"
             )
         lines += _section("Flushes, where recorded operations ran:", rows)
         calls = sorted(self._calls.items(), key=lambda item: -item[1].seconds)
@@ -148,7 +148,8 @@ class Explanation:
         if self._unrewritten:
             advice = f"defining {next(iter(self._unrewritten))} in a file, with `def` or `lambda`."
         elif self._plain:
-            advice = f"working on whole, larger arrays in the loop at {named(next(reversed(self._plain)))}."
+            loop = named(next(reversed(self._plain)))
+            advice = f"working on whole, larger arrays in the loop at {loop}."
         else:
             advice = (
                 "working on larger arrays. Most of the time is spent in Python and in libraries."

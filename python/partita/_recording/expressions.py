@@ -304,7 +304,7 @@ class Expressions:
         return ast.GeneratorExp(node.elt, [first, *rest], **at(node))
 
     def _clauses(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> list[ast.comprehension]:
-        clauses = []
+        clauses: list[ast.comprehension] = []
         for clause in node.generators:
             items = self.iterated(clause.iter, clause.target)
             if not clauses:

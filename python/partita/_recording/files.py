@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from partita._files import npy
+from partita._files.mappings import is_mapped_for_writing
 from partita._files.traced import save_target
 from partita._native import Parameter, StoredArray, hooks
 from partita._recording.sites import Site
@@ -75,13 +76,15 @@ def load(path: Any, dtype: Any = None, shape: Any = None, mmap_mode: Any = None)
     site = _caller()
     name = os.fsdecode(hooks.readable(path, site))
     file = OpenFile(name, npy.expectation(dtype, shape, mmap_mode).open(name))
+    if is_mapped_for_writing(name):
+        return hooks.flushed(file, site).values()
     return hooks.callee(read, site)(file.shape, file)
 
 
 def save(path: Any, array: Any) -> None:
     site = _caller()
     if not isinstance(path, str | bytes | os.PathLike):
-        return npy.save(hooks.flushed(path, site), array)
+        npy.save(hooks.flushed(path, site), array)  # Raises.
     destination = Destination(save_target(os.fsdecode(path)))
     waiting = hooks.callee(write, site)(destination, array)
     del array

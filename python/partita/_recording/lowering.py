@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from partita import _native
 from partita._array.array import TracedArray
+from partita._calls.float_errors import FloatErrors
 from partita._native import Segment, record
 from partita._recording import files
 from partita._recording.sites import caller_at, named
 from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
+from partita._recording.twins import globals_of
 from partita._tracing.containers import map_leaves
 from partita._tracing.origins import UserCode
 
@@ -98,8 +100,8 @@ class SegmentPlan:
         strides, steps, held = segment.describe(Operand, _Varying)
         with bare_trace(user):
             graph = _Graph(windows, strides, numbers)
-            for *step, site in steps:
-                caller_at(*site[:2])(functools.partial(graph.add, *step))
+            for function, args, kwargs, results, site in steps:
+                caller_at(*site[:2])(functools.partial(graph.add, function, args, kwargs, results))
             outputs = [graph.sources[source] for source in held]
             self._boxes: list[tuple[int, tuple[Any, ...]]] = []
             for at, whole in enumerate(graph.inputs):
@@ -107,6 +109,7 @@ class SegmentPlan:
                     self._boxes.append((at, (*(slice(*span) for span in spans), ...)))
                     outputs.append(whole[self._boxes[-1][1]])
             finished = record.finish([*outputs, *(array for _, array in graph.saves)])
+        self.float_errors = FloatErrors(finished, globals_of.get(steps[0][-1][0], {}))
         self._held, self._loads = len(held), graph.loads
         self._saves = [position for position, _ in graph.saves]
         count = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])

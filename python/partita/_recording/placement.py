@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from partita._calls.options import Options, Settings
-from partita._calls.resident import Resident
+from partita._calls.resident import Resident, fetched
 from partita._clusters.cluster import Cluster
 from partita._tracing import Spec
 from partita._tracing.containers import is_container, leaves, map_leaves
@@ -39,15 +39,6 @@ def holds_specs(value: Any) -> bool:
         return isinstance(value, Spec)
     items = value.values() if isinstance(value, dict) else value
     return len(value) <= _SEARCHED_ITEMS and any(map(holds_specs, items))
-
-
-def fetched(value: Any) -> Any:
-    """The values of a resident array, which cannot be written to."""
-    if not isinstance(value, Resident):
-        return value
-    array = np.asarray(value)
-    array.flags.writeable = False
-    return array
 
 
 class Placement:
@@ -101,7 +92,8 @@ class Placement:
             if not lacks_values:
                 return
         names, own = [*positional_names(function, len(self.args)), *self.kwargs], self._values()
-        share = self._strict(_echo, {**options, "cluster": self._cluster})
+        options["cluster"] = self._cluster
+        share = self._strict(_echo, options)
         shared = list(share(**dict(zip(names, own, strict=True))).values())
         for old, new in zip(leaves(own), leaves(shared), strict=True):
             if type(old) is np.ndarray and new is not old:

@@ -30,6 +30,10 @@ class Recorder:
         self._flushes: dict[Cluster, Flushes] = {}
         #: How many calls in a row have found nothing to record.
         self.idle_calls = 0
+        #: The nodes, the work and the saving of all that the last call recorded.
+        self.effort = 0.0, 0.0, 0.0
+        #: Whether a call has had to fetch a resident array that it found for itself.
+        self.has_fetched = False
 
     def clear(self) -> None:
         self._flushes.clear()
@@ -38,7 +42,9 @@ class Recorder:
         started = time.perf_counter()
         placement = Placement(self._function, args, kwargs, self._settings, cluster, self._strict)
         flushes = self._flushes.get(cluster) or self._flushes.setdefault(cluster, Flushes())
-        driver = Driver(self._user, self._settings, cluster, flushes, self.limits, explanation)
+        driver = Driver(
+            self._user, self._settings, cluster, flushes, self.limits, explanation, self._strict
+        )
         try:
             value = self._run(driver, placement.args, placement.kwargs)
         except BaseException as error:
@@ -61,5 +67,6 @@ class Recorder:
         recording = Recording(driver, self.limits)
         with recording:
             value = hooks.settle(hooks.callee(self._function, site)(*args, **kwargs), site)
-        self.idle_calls = 0 if recording.work else self.idle_calls + 1
+        self.effort, self.has_fetched = recording.effort, driver.has_fetched
+        self.idle_calls = 0 if self.effort[1] else self.idle_calls + 1
         return value

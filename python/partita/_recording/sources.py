@@ -1,8 +1,8 @@
 """Finds the syntax tree of a function, and proves that it is the one that was compiled."""
 
 from __future__ import annotations
-
 import __future__
+
 import ast
 import functools
 import linecache

@@ -140,7 +140,12 @@ class Statements:
         function, site = new.operator(node.op, node, "i"), new.site(node, is_literal(node.value))
         with self._last_reads(node, after):
             if isinstance(target, ast.Name):
-                args = function, ast.Name(target.id, LOAD, **at(target)), new.of(node.value), site
+                args: tuple[ast.expr, ...] = (
+                    function,
+                    ast.Name(target.id, LOAD, **at(target)),
+                    new.of(node.value),
+                    site,
+                )
                 value = new.hook(hooks.in_place, node, *args)
                 statement: ast.stmt = ast.Assign([target], value, **place)
             else:

@@ -36,7 +36,7 @@ _READING_BUILTINS = (
 _SHAPED = "empty full ndarray ones zeros arange"
 _ELEMENTWISE = "clip where full_like"
 _OUTER = "outer kron meshgrid"
-_CONTAINER_METHODS = {
+_CONTAINER_METHODS: dict[type, dict[str, Trust]] = {
     list: {"append": Trust.FREE, "copy": Trust.FREE, "insert": Trust.KEYED, "pop": Trust.KEYED},
     dict: {
         **dict.fromkeys(["copy", "items", "keys", "values"], Trust.FREE),
@@ -97,7 +97,7 @@ def _prints_plainly() -> bool:
 
 
 def _of_method(function: Any, owner: Any) -> tuple[Trust, Any]:
-    kind, name = type(owner), function.__name__
+    kind, name = type(owner), getattr(function, "__name__", "")
     if kind in _CONTAINER_METHODS:
         return _CONTAINER_METHODS[kind].get(name, Trust.FOREIGN), function
     if kind in _TEXT_AND_NUMBERS or (issubclass(kind, np.number) and kind.__module__ == "numpy"):
@@ -116,37 +116,40 @@ def _is_own(function: Any, user: UserCode) -> bool:
 
 
 def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
-    """What is known of a function, what to call for it, and whether it is worth remembering."""
+    """What is known of a function, and what to call for it.
+
+    The last says whether that holds for its whole family, which for a bound method is that method
+    of any instance, and for a callable object its class.
+    """
     kind = type(function)
     if (listed := _LISTED.get(id(function))) is not None:
         return listed, function, True
-    if _is_own(function, user):
-        return Trust.OWN, function, function.__closure__ is None
     if function is print:
         return Trust.READS if _prints_plainly() else Trust.FOREIGN, function, False
+    if kind is MethodDescriptorType and function.__objclass__ is np.ndarray:
+        is_supported = function.__name__ in table.METHODS
+        return Trust.OPERATION if is_supported else Trust.FOREIGN, function, True
     if kind is np.ufunc and ufuncs.is_supported(function):
         return Trust.ELEMENTWISE, function, True
-    if kind is MethodDescriptorType and function.__objclass__ is np.ndarray:
-        return (
-            Trust.OPERATION if function.__name__ in table.METHODS else Trust.FOREIGN,
-            function,
-            True,
-        )
     if table.lookup(function) is not None:
         return Trust.OPERATION, function, True
-    if kind is MethodType and is_jitted(function.__func__) and function.__func__._is_recorded:
-        return trust_in(MethodType(function.__func__.__wrapped__, function.__self__), user)
-    if kind is MethodType and _is_own(function.__func__, user):
-        return Trust.OWN, function, False
+    inner = function.__func__ if kind is MethodType else function
+    if _is_own(inner, user) or _is_own(_declared(kind, "__call__"), user):
+        return Trust.OWN, function, True
+    if is_jitted(inner):
+        if not inner._is_recorded:
+            return Trust.FOREIGN, function, False
+        target = inner.__wrapped__
+        target = target if inner is function else MethodType(target, function.__self__)
+        return *trust_in(target, user)[:2], False
     if kind in (BuiltinFunctionType, MethodType) and not isinstance(function.__self__, ModuleType):
-        return *_of_method(function, function.__self__), False
-    if is_jitted(function) and function._is_recorded:
-        return *trust_in(function.__wrapped__, user)[:2], False
+        owner = function.__self__
+        return *_of_method(function, owner), kind is BuiltinFunctionType and type(
+            owner
+        ) is not np.ufunc
     if kind is functools.partial and (twin := twin_in(function.func, user)) is not None:
         return Trust.FREE, functools.partial(twin, *function.args, **function.keywords), False
-    if _is_own(call := _declared(kind, "__call__"), user):
-        return Trust.OWN, MethodType(call, function), False
-    return Trust.FOREIGN, function, kind in (BuiltinFunctionType, FunctionType, type, np.ufunc)
+    return Trust.FOREIGN, function, kind is not functools.partial
 
 
 def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:

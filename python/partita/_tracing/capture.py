@@ -161,7 +161,10 @@ class Capture:
         kind = type(value)
         if is_traced(value) or _is_local(value) or self._is_stand_in(value):
             return value
-        if not callable(value) and not issubclass(kind, ModuleType) and kind is not tuple:
+        holds_functions = kind is list and value and all(map(callable, value))
+        if not (
+            callable(value) or issubclass(kind, ModuleType) or kind is tuple or holds_functions
+        ):
             self.reads_data = True
         if floats_vary and kind in RUNTIME_NUMBERS:
             self.tape.guard(slot, has_type, kind, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,10 @@ class Evaluations:
             return
         variables = (x for frame in session.frames() for x in list(frame.f_locals.values()))
         held = [x for x in variables if type(x) is TracedArray and x.ndim and record.is_constant(x)]
-        largest, operations = max(x.size for x in (array, *held)), record.operations()
+        largest, operations = (
+            max(x.size for x in (array, *held)),
+            record.effort_since(sys.maxsize)[0],
+        )
         session.spend(ELEMENT_NANOSECONDS * largest * max(operations - self._settled, 1))
         if is_due and largest <= _LARGEST_KEPT:
             self._settled = operations

@@ -1,13 +1,11 @@
 """`np.errstate`, as a trace sees it."""
 
-import warnings
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NoReturn
 
 import numpy as np
 
-from partita._tracing.refusals import active, current, inexact_refusal
+from partita._tracing.refusals import active, current, impure_refusal, inexact_refusal
 
 _BITS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 
@@ -19,7 +17,10 @@ def errstate(**modes: Any) -> np.errstate:
     given: dict[str, Any] = {kind: modes.get(kind) or modes.get("all") for kind in _BITS}
     session.ignored_float_errors |= sum(_BITS[kind] for kind in given if given[kind] == "ignore")
     if session.limit is None:
-        _warn_if_trapping(given)
+        if not {*given.values()} <= {None, "ignore", "warn"}:
+            raise impure_refusal(
+                "np.errstate with a mode other than ignore or warn", "put it around the call"
+            )
         return np.errstate(**modes)
     if "call" in modes or not {*given.values()} <= {None, "ignore", "warn"}:
         raise inexact_refusal("np.errstate with a mode other than ignore or warn")
@@ -30,7 +31,6 @@ def errstate(**modes: Any) -> np.errstate:
 def while_tracing() -> AbstractContextManager[Any]:
     """An attempt ends at an error among known values, which later calls would not report."""
     if current().limit is None:
-        _warn_if_trapping(np.geterr())
         return nullcontext()
     under: Any = "ignore" if np.geterr()["under"] == "ignore" else "call"
     return np.errstate(all="call", under=under, call=_refuse)
@@ -38,14 +38,3 @@ def while_tracing() -> AbstractContextManager[Any]:
 
 def _refuse(kind: str, bits: int) -> NoReturn:
     raise inexact_refusal(f"a floating-point error ({kind}) among known values")
-
-
-def _warn_if_trapping(modes: Mapping[str, Any]) -> None:
-    if "raise" in modes.values():
-        file, _, line = current().location().rpartition(":")
-        warnings.warn_explicit(
-            "a whole plan never raises FloatingPointError; test its results with np.isfinite",
-            RuntimeWarning,
-            file,
-            int(line) if line.isdigit() else 0,
-        )

@@ -1,11 +1,15 @@
 """Finds the `except` clauses that enclose the line a frame is running."""
 
 import dis
+import functools
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
-from partita._tracing.name_uses import instructions
+
+@functools.lru_cache(maxsize=256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def would_catch(frame: FrameType, error: type[Exception] | None) -> bool:
@@ -20,7 +24,7 @@ def would_catch(frame: FrameType, error: type[Exception] | None) -> bool:
 
 def _clauses(frame: FrameType) -> Iterator[Any]:
     """The class or tuple of classes that each enclosing clause catches."""
-    steps = instructions(frame.f_code)
+    steps = _instructions(frame.f_code)
     entries = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
 
     def handler_of(offset: int) -> int | None:

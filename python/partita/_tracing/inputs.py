@@ -219,6 +219,9 @@ class Inputs:
             or (isinstance(source, ArrayInput) and source.stored(self._tape.values))
         ]
 
+    def has_writes(self) -> bool:
+        return any(record.written(placed.whole) is not None for placed in self._arrays)
+
     def release(self) -> None:
         for placed in self._arrays:
             placed.memory = None

@@ -6,23 +6,34 @@ import itertools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
+class _Step(NamedTuple):
+    offset: int
+    opname: str
+    #: Its lowest byte.
+    arg: int
+
+
 @functools.lru_cache(maxsize=256)
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+def _steps(code: CodeType) -> list[_Step]:
+    """The instructions. `dis` takes longer over them than a small function takes to run."""
+    raw, skipped = code.co_code, (dis.opmap["CACHE"], dis.EXTENDED_ARG)
+    kept = (at for at in range(0, len(raw), 2) if raw[at] not in skipped)
+    return [_Step(at, dis.opname[raw[at]], raw[at + 1]) for at in kept]
 
 
 @functools.lru_cache(maxsize=256)
 def _callee_offsets(code: CodeType) -> frozenset[int]:
     """The offsets of the loads whose result is called at once."""
-    steps = instructions(code)
+    steps = _steps(code)
     offsets = set()
     marked = False  # Whether the compiler has set up a call of the dotted name being loaded.
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-        flagged = bool((step.arg or 0) & 1)
+        flagged = bool(step.arg & 1)
         if step.opname not in _ATTRIBUTE_LOADS:
             after_null = before.opname == "PUSH_NULL" and sys.version_info < (3, 13)
             marked = after_null or (step.opname == "LOAD_GLOBAL" and flagged)
@@ -52,7 +63,7 @@ def is_loading_pattern(frame: FrameType) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _pattern_offsets(code: CodeType) -> frozenset[int]:
-    steps = instructions(code)
+    steps = _steps(code)
     pairs = zip(steps, steps[2:], strict=False)
     return frozenset(step.offset for step, later in pairs if later.opname == "MATCH_CLASS")
 
@@ -69,5 +80,10 @@ def compares_identity(code: CodeType) -> bool:
     """Whether the code calls `id`, or uses `is` other than with a constant such as `None`."""
     return not {"id", "is_", "is_not"}.isdisjoint(code.co_names) or any(
         step.opname == "IS_OP" and before.opname != "LOAD_CONST"
-        for before, step in itertools.pairwise(instructions(code))
+        for before, step in itertools.pairwise(_steps(code))
     )
+
+
+def has_loops(code: CodeType | None) -> bool:
+    jumps = dis.opmap["JUMP_BACKWARD"], dis.opmap.get("POP_JUMP_BACKWARD_IF_TRUE", -1)
+    return code is not None and any(step in jumps for step in code.co_code[::2])

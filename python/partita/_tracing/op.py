@@ -12,11 +12,13 @@ import numpy as np
 
 from partita._checks import check_number, unsigned
 from partita._factories import Made, make
-from partita._native import record
+from partita._native import Recording, record
 from partita._tracing.containers import leaves, map_leaves
+from partita._tracing.isolation import is_isolated
 from partita._tracing.refusals import current, inexact_refusal, is_tracing
 from partita._tracing.session import is_traced
 from partita._tracing.spec import Spec
+from partita._tracing.trust import is_immutable
 
 
 class _Operand:
@@ -36,6 +38,7 @@ class Op(metaclass=Made):
     """A function that a trace records as one task. Outside a trace it is the function itself."""
 
     _made_by = "partita.op(function, result)"
+    _has_instances = False
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class Op(metaclass=Made):
             raise TypeError(f"partita.op needs a function, not {function!r}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._cost = function, cost
+        Op._has_instances = True
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._result = result if callable(result) else self._checked(result)
         if not callable(cost):
@@ -75,7 +79,10 @@ class Op(metaclass=Made):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not is_tracing():
-            return self._function(*args, **kwargs)
+            driver = Recording.driver()
+            if driver is None or driver.cluster.ranks == 1 or driver.is_in_op:
+                return self._function(*args, **kwargs)
+            return driver.run_op(self, args, kwargs)
         session, operands = current(), []
 
         def mark(leaf: Any) -> Any:
@@ -99,6 +106,11 @@ class Op(metaclass=Made):
         nanoseconds = None if cost is None else min(round(cost * 1e9), 2**63)
         call = len(session.host_functions), self._name, specs, nanoseconds, self._ranks
         function = session.capture.original(self._function)
+        if session.limit is not None:
+            session.note_op(
+                is_isolated(function, session.user)
+                and all(type(x) is _Operand or is_immutable(x) for x in leaves(marked))
+            )
         session.host_functions.append(_task(function, self._name, marked, result))
         outputs = iter(record.host(call, operands))
 

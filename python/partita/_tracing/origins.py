@@ -17,6 +17,12 @@ def _folder(path: str) -> str:
     return os.path.join(_real_path(path), "")
 
 
+def _real(file: str) -> str:
+    """As `os.path.realpath`, which is slow, but resolving each folder only once."""
+    folder, name = os.path.split(file)
+    return _real_path(file) if os.path.islink(file) else _folder(folder) + name
+
+
 _OURS = (_folder(os.path.dirname(os.path.dirname(__file__))), _folder(os.path.dirname(np.__file__)))
 _INSTALLED = tuple(
     _folder(path)
@@ -51,7 +57,7 @@ class UserCode:
 
     def _owns_file(self, file: str) -> bool:
         if file not in self._files:
-            path = _real_path(file)
+            path = _real(file)
             installed = path.startswith(_INSTALLED) and not path.startswith(self._own)
             self._files[file] = not (installed or is_ours(file) or file.startswith("<frozen "))
         return self._files[file]
@@ -60,7 +66,7 @@ class UserCode:
 @functools.lru_cache(maxsize=1024)
 def is_ours(file: str) -> bool:
     """Whether the file belongs to Partita or to NumPy."""
-    return os.path.realpath(file).startswith(_OURS)
+    return _real(file).startswith(_OURS)
 
 
 def is_jitted(value: object) -> bool:

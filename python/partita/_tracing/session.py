@@ -63,7 +63,6 @@ class Session:
         limit: Limit | None = None,
     ) -> None:
         self.limit = limit
-        self.has_loops_or_files = False
         self.ignored_float_errors = 0
         self.user = user
         self.tape = Tape(args, kwargs)
@@ -78,6 +77,8 @@ class Session:
         self.read_only_in_trace: set[int] = set()
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
         self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
+        #: Whether an op may read or write data that the function does too.
+        self.has_sharing_ops = False
         self._evaluations = Evaluations(self)
         self._root: FrameType | None = None
 
@@ -111,8 +112,15 @@ class Session:
         if self.limit is not None:
             self._tell(self.limit.spend, nanoseconds)
 
+    def note_op(self, is_isolated: bool) -> None:
+        """In an attempt by `jit`. A plan's effects come at its end, so an op would miss them."""
+        has_changes = any(True for _ in self.capture.all_changes())
+        if has_changes or self.files.saves or self.inputs.has_writes():
+            raise refusals.inexact_refusal("an op after a change to an array, an object or a file")
+        self.has_sharing_ops |= not is_isolated
+        self.needs_plan()
+
     def needs_plan(self) -> None:
-        self.has_loops_or_files = True
         if self.limit is not None:
             self._tell(self.limit.needs_plan)
 

@@ -55,9 +55,10 @@ class Traced:
         self._guards = tape.guards
 
         self.has_ops = bool(session.host_functions)
-        has_effects = written or self._changes or session.files.saves
-        if session.limit is not None and self.has_ops and (has_effects or capture.reads_data):
-            raise inexact_refusal("an op, which may use what the function reads or changes,")
+        #: Whether it changes arrays or objects of the caller's.
+        self.has_effects = bool(written or self._changes)
+        if session.has_sharing_ops and capture.reads_data:
+            raise inexact_refusal("an op, which may use what the function reads,")
 
         echoes = {*results.echoes}
         fresh = {i: x for i, x in enumerate(results.outputs) if keep_views and i not in echoes}
@@ -89,8 +90,6 @@ class Traced:
         self.returned = first
         self.echoed_outputs = results.echoes
         self.host_functions: list[Callable[..., Any]] = session.host_functions
-        #: Whether the function uses loops, files, handles or specs, which only a plan serves.
-        self.has_loops_or_files = session.has_loops_or_files
         #: NumPy's bits for the floating-point errors that the function somewhere ignores.
         self.ignored_float_errors = session.ignored_float_errors
 
@@ -181,11 +180,11 @@ class Traced:
         return result, after
 
 
-def _definition(function: Any) -> Any:
+def definition(function: Any) -> Any:
     """The Python function behind a decorator, a partial or a method."""
     function = inspect.unwrap(function)
     inner = getattr(function, "func", None) or getattr(function, "__func__", None)
-    return function if inner is None else _definition(inner)
+    return function if inner is None else definition(inner)
 
 
 def trace(
@@ -246,7 +245,7 @@ def _attempt(
     joins_arrays: bool,
 ) -> Traced | None:
     """The trace, unless it could be wrong for want of `joins_arrays`."""
-    session = Session(UserCode(_definition(function)), args, kwargs, keep_layouts, limit)
+    session = Session(UserCode(definition(function)), args, kwargs, keep_layouts, limit)
     capture = session.capture = Capture(session, joins_arrays)
 
     def stand_in(key: int | str, slot: int, name: str) -> Any:
@@ -260,6 +259,7 @@ def _attempt(
             traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
             with float_errors.while_tracing(), Watchdog(session).watching():
                 result = inline(function, traced_args, traced_kwargs)
+                session.line()  # The limit has not seen what the last line recorded.
         except Exception as error:
             yield None, error
         else:

@@ -1,9 +1,7 @@
 //! Calls. A function is trusted only as far as a list says, and any other is foreign.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
-use rustc_hash::FxHashMap;
 
 use super::Object;
 use super::hooks::numbers_at;
@@ -12,11 +10,6 @@ use super::operands::Numbers;
 use super::record::Operation;
 use super::session::{self, Session};
 use super::survey::{Reach, Survey};
-
-/// The tables of one call are emptied at this size.
-const MOST_KNOWN: usize = 4096;
-/// A function that has recorded nothing this often in a row is mostly run as it was written.
-const FRUITLESS_CALLS: u64 = 8;
 
 /// What is known of a function.
 #[pyclass(frozen, eq, from_py_object, module = "partita._native", rename_all = "UPPERCASE")]
@@ -50,31 +43,6 @@ pub(super) enum Trust {
     Creates,
     /// Its first argument is the side of its square result.
     Square,
-}
-
-/// Whether an attribute is read and written with no Python code.
-#[derive(Clone, Copy)]
-pub(super) struct Access {
-    pub reads: bool,
-    pub writes: bool,
-    pub is_property: bool,
-}
-
-/// How often one of the user's functions has been called since it last recorded something.
-struct Streak {
-    _code: Py<PyAny>,
-    steps: u64,
-    calls: u64,
-}
-
-/// What one call has learnt about the objects that it uses. Each entry holds its object.
-#[derive(Default)]
-pub(super) struct Callees {
-    functions: FxHashMap<usize, (Py<PyAny>, Trust)>,
-    streaks: FxHashMap<usize, Streak>,
-    pub attributes: FxHashMap<(usize, usize), (Py<PyType>, Access)>,
-    /// The iterator that `zip` or its like has just made from safe ones.
-    pub paired: Option<Py<PyAny>>,
 }
 
 /// Stands for a function from when it is looked up until its arguments are known.
@@ -128,7 +96,6 @@ fn unmasked<T>(objects: &[Object<'_>], action: &dyn Fn() -> T) -> T {
 impl Session {
     fn call<'py>(&self, trust: Trust, call: &Operation<'_, 'py>) -> PyResult<Object<'py>> {
         let Operation { function, args, kwargs, site, .. } = *call;
-        let py = site.py();
         let survey = |args: &[Object<'py>]| {
             let tape = self.tape.borrow();
             let mut survey = Survey::of(&tape, args);
@@ -153,8 +120,7 @@ impl Session {
             }
             Trust::Own if self.is_idle() && survey(args).largest < self.limits.large => true,
             Trust::Own => {
-                let twin = self.driver.bind(py).call_method1(intern!(py, "twin"), (function,))?;
-                if !twin.is_none() {
+                if let Some(twin) = self.twin(function)? {
                     return Operation { function: &twin, ..*call }.run();
                 }
                 false
@@ -187,17 +153,6 @@ impl Session {
         Ok(rest.iter().all(are_plain) && (is_builtin || !rest.is_empty()))
     }
 
-    /// Whether one of the user's functions has long recorded nothing. Now and then it may retry.
-    fn is_fruitless(&self, function: &Object<'_>) -> PyResult<bool> {
-        let code = function.getattr(intern!(function.py(), "__code__"))?;
-        let (steps, mut callees) = (self.account.steps.get(), self.callees.borrow_mut());
-        let new = || Streak { _code: code.clone().unbind(), steps, calls: 0 };
-        let streak = callees.streaks.entry(code.as_ptr().addr()).or_insert_with(new);
-        streak.calls = if streak.steps == steps { streak.calls + 1 } else { 1 };
-        streak.steps = steps;
-        Ok(streak.calls > FRUITLESS_CALLS && !streak.calls.is_power_of_two())
-    }
-
     /// What to call in place of a function.
     pub(super) fn callee<'py>(
         &self,
@@ -206,28 +161,12 @@ impl Session {
         site: &Object<'py>,
     ) -> PyResult<Object<'py>> {
         let py = site.py();
-        let known = self.callees.borrow().functions.get(&function.as_ptr().addr()).map(|it| it.1);
-        let (mut trust, function) = match known {
-            Some(trust) => (trust, function),
-            None => {
-                let found =
-                    self.driver.bind(py).call_method1(intern!(py, "trust"), (&function,))?;
-                let (trust, target, lasts): (Trust, Object<'py>, bool) = found.extract()?;
-                let _old = (self.callees.borrow().functions.len() > MOST_KNOWN)
-                    .then(|| self.callees.take());
-                if lasts {
-                    let entry = (target.clone().unbind(), trust);
-                    self.callees.borrow_mut().functions.insert(target.as_ptr().addr(), entry);
-                }
-                (trust, target)
-            }
-        };
+        let (mut trust, function) = self.trust(function)?;
         if trust == Trust::Own && !self.is_fruitless(&function)? {
-            let twin = self.driver.bind(py).call_method1(intern!(py, "twin"), (&function,))?;
-            if !twin.is_none() {
-                return Ok(twin);
+            match self.twin(&function)? {
+                Some(twin) => return Ok(twin),
+                None => trust = Trust::Foreign,
             }
-            trust = Trust::Foreign;
         }
         if trust == Trust::Free {
             return Ok(function);

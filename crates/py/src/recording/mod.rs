@@ -3,6 +3,7 @@
 //! `partita._recording` rewrites the user's code so that each operation goes through one of the
 //! `hooks`. A hook runs it at once, adds it to the thread's tape, or flushes the tape first.
 
+mod callees;
 mod calls;
 mod flush;
 mod hooks;

@@ -14,14 +14,14 @@ use super::session::Session;
 const HOOK: f64 = 50.0;
 const STEP: f64 = 1_500.0;
 const INFERENCE: f64 = 100_000.0;
-const FLUSH: f64 = 20_000.0;
+const FLUSH: f64 = 25_000.0;
 /// The share of NumPy's time that recording may add without counting as a loss.
 const TOLERATED: f64 = 0.05;
 
 /// What recording has cost and gained in one call. It counts, and never reads the clock.
 #[derive(Default)]
 pub(super) struct Account {
-    pub work: Cell<f64>,
+    pub effort: Cell<(f64, f64, f64)>,
     pub steps: Cell<u64>,
     hooks: Cell<u64>,
     loss: Cell<f64>,
@@ -41,7 +41,9 @@ impl Account {
 
     pub(super) fn note_step(&self, outcome: &Outcome) {
         self.steps.update(|count| count + 1);
-        self.work.update(|work| work + outcome.work);
+        self.effort.update(|(nodes, work, saving)| {
+            (nodes + outcome.nodes as f64, work + outcome.work, saving + outcome.saving)
+        });
         self.loss.update(|loss| loss + STEP - TOLERATED * outcome.work);
     }
 

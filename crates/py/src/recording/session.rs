@@ -8,7 +8,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::calls::Callees;
+use super::callees::Callees;
 use super::outcome::Outcome;
 use super::recipes::Recipe;
 use super::rounds::{Account, Loop};
@@ -113,10 +113,10 @@ impl Recording {
         current(py).map(|session| session.driver.clone_ref(py))
     }
 
-    /// About how many nanoseconds NumPy would have taken for what was recorded.
+    /// As `Segment.effort`, for all that has been recorded.
     #[getter]
-    fn work(&self) -> f64 {
-        self.0.account.work.get()
+    fn effort(&self) -> (f64, f64, f64) {
+        self.0.account.effort.get()
     }
 }
 

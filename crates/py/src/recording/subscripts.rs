@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyInt, PyList, PyModule, PySlice, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
 use super::Object;
-use super::calls::Access;
+use super::callees::Access;
 use super::hooks::numbers_at;
 use super::ndarray::{Array, scalar_type};
 use super::operands::Numbers;

@@ -40,9 +40,11 @@ impl Root {
         matches!(self.origin, Origin::Result { .. })
     }
 
-    fn overlaps(&self, other: &Range<usize>) -> bool {
+    fn may_share(&self, other: &Range<usize>, is_borrowed: bool) -> bool {
         match &self.origin {
             Origin::Result { .. } => false,
+            // Two mappings of one file have different addresses.
+            Origin::Borrower(_) if is_borrowed => true,
             Origin::Owner(own) | Origin::Borrower(own) => {
                 own.start < other.end && other.start < own.end
             }
@@ -117,10 +119,13 @@ impl Tape {
 
     /// The other roots that share memory with one that is not pending.
     fn sharers(&self, root: Array) -> impl Iterator<Item = &Root> {
-        let may_share = self.has_borrowers || !root.owns_memory();
+        let is_borrowed = !root.owns_memory();
+        let may_share = self.has_borrowers || is_borrowed;
         let (own, extent) = (self.position(root), root.extent());
         let others = self.roots[..if may_share { self.roots.len() } else { 0 }].iter().enumerate();
-        others.filter(move |&(at, it)| Some(at) != own && it.overlaps(&extent)).map(|(_, it)| it)
+        others
+            .filter(move |&(at, it)| Some(at) != own && it.may_share(&extent, is_borrowed))
+            .map(|(_, it)| it)
     }
 
     /// Whether the array's values are not there yet, and whether a step still needs its old ones.

@@ -7,6 +7,7 @@ mod recorder;
 
 use std::sync::Arc;
 
+use partita_ir::Op;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -27,6 +28,38 @@ impl Graph {
 
     fn __len__(&self) -> usize {
         self.inner.nodes().len()
+    }
+
+    /// The size of the largest array that NumPy would make or read for it.
+    fn largest_bytes(&self) -> usize {
+        let computed = self
+            .inner
+            .nodes()
+            .iter()
+            .filter(|node| !matches!(node.op, Op::View(_) | Op::Input { .. }));
+        let values = computed.flat_map(|node| node.results());
+        values.map(|value| self.inner.ty(value).bytes()).max().unwrap_or(0)
+    }
+
+    /// The name, file and line of each operation that may cause NumPy's floating-point error with
+    /// this bit. Those that can divide by zero come first, since they cause most of the others too.
+    fn suspects(&self, error: u8) -> Vec<(String, String, u32)> {
+        let (graph, mut found) = (&self.inner, Vec::new());
+        for node in graph.nodes() {
+            let is_float = node.args.first().is_some_and(|&arg| graph.dtype(arg).is_inexact());
+            let name = node.op.name();
+            let divides = ["divide", "remainder", "fmod", "log", "power", "arctanh", "gammaln"];
+            let divides = divides.iter().any(|part| name.contains(part));
+            let computes = matches!(node.op, Op::Map(_) | Op::Reduce { .. } | Op::MatMul);
+            if computes && (divides || error != 1 && is_float) {
+                let source = &graph.sources()[node.source.index()];
+                let is_likely = divides || name == "sqrt" || name == "exp";
+                found.push((!is_likely, (name.to_owned(), source.file.to_string(), source.line)));
+            }
+        }
+        found.sort_by(|(a, first), (b, second)| (a, first.2, first).cmp(&(b, second.2, second)));
+        found.dedup();
+        found.into_iter().map(|(_, suspect)| suspect).collect()
     }
 
     /// The outputs according to the reference interpreter, which is slow.

@@ -78,6 +78,5 @@ functions! { tracer;
     evaluate(x: Array) => x.evaluate();
     restrided(x: Array, dtype: DType, offset: isize, shape: Vec<usize>, strides: Vec<isize>) => x.restrided(dtype, Strided { offset, shape: &shape, strides: &strides });
     effort_since(first: usize) => tracer.effort_since(first);
-    operations() => tracer.operations();
     finish(outputs: Vec<Array>) => tracer.finish(&outputs);
 }

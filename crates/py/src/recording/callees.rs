@@ -1,0 +1,169 @@
+//! What one call has learnt about the functions and attributes that it uses, so that it need not
+//! ask Python again.
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyCFunction, PyModule, PyType};
+use pyo3::{ffi, intern};
+use rustc_hash::FxHashMap;
+
+use super::Object;
+use super::calls::Trust;
+use super::session::Session;
+
+/// The tables are emptied at this size.
+const MOST_KNOWN: usize = 4096;
+/// A function that has recorded nothing this often in a row is mostly run as it was written.
+const FRUITLESS_CALLS: u64 = 8;
+
+/// Whether an attribute is read and written with no Python code.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub reads: bool,
+    pub writes: bool,
+    pub is_property: bool,
+}
+
+/// How often one of the user's functions has been called since anything was recorded.
+struct Streak {
+    _code: Py<PyAny>,
+    steps: u64,
+    calls: u64,
+}
+
+/// The rewritten form of a function, for as long as that has the same code and defaults.
+struct Twin {
+    _original: Py<PyAny>,
+    parts: [Py<PyAny>; 3],
+    twin: Py<PyAny>,
+}
+
+/// Each entry holds the object whose address is its key.
+#[derive(Default)]
+pub(super) struct Callees {
+    trust: FxHashMap<(usize, usize), (Py<PyAny>, Trust)>,
+    streaks: FxHashMap<usize, Streak>,
+    twins: FxHashMap<usize, Twin>,
+    pub attributes: FxHashMap<(usize, usize), (Py<PyType>, Access)>,
+    /// The iterator that `zip` or its like has just made from safe ones.
+    pub paired: Option<Py<PyAny>>,
+}
+
+fn method_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static TYPE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    TYPE.import(py, "types", "MethodType")
+}
+
+fn is_function(object: &Object<'_>) -> PyResult<bool> {
+    static TYPE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    Ok(object.is_exact_instance(TYPE.import(object.py(), "types", "FunctionType")?))
+}
+
+fn has_closure(function: &Object<'_>) -> PyResult<bool> {
+    Ok(!function.getattr(intern!(function.py(), "__closure__"))?.is_none())
+}
+
+/// A lasting object and a number that alike callables share, as all bound forms of a method do.
+fn family<'py>(callable: &Object<'py>) -> PyResult<(Object<'py>, usize)> {
+    let py = callable.py();
+    if callable.is_exact_instance(method_type(py)?) {
+        return Ok((callable.getattr(intern!(py, "__func__"))?, 1));
+    }
+    if is_function(callable)? && has_closure(callable)? {
+        return Ok((callable.getattr(intern!(py, "__code__"))?, 2));
+    }
+    if callable.is_exact_instance_of::<PyCFunction>() {
+        let owner = callable.getattr(intern!(py, "__self__"))?;
+        if !owner.is_instance_of::<PyModule>() {
+            // SAFETY: it is a function that is written in C.
+            let code = unsafe { ffi::PyCFunction_GetFunction(callable.as_ptr()) };
+            return Ok((owner.get_type().into_any(), code.map_or(3, |code| code as usize)));
+        }
+    }
+    // SAFETY: every object has a type.
+    let flags = unsafe { ffi::PyType_GetFlags(callable.get_type_ptr()) };
+    let is_instance = flags & ffi::Py_TPFLAGS_HEAPTYPE != 0 && !callable.is_instance_of::<PyType>();
+    Ok(if is_instance { (callable.get_type().into_any(), 4) } else { (callable.clone(), 0) })
+}
+
+/// The Python function that one of the user's callables runs, and its first argument if it is bound.
+fn unbound<'py>(callable: &Object<'py>) -> PyResult<(Object<'py>, Option<Object<'py>>)> {
+    let py = callable.py();
+    Ok(if is_function(callable)? {
+        (callable.clone(), None)
+    } else if callable.is_exact_instance(method_type(py)?) {
+        (
+            callable.getattr(intern!(py, "__func__"))?,
+            Some(callable.getattr(intern!(py, "__self__"))?),
+        )
+    } else {
+        (callable.get_type().getattr(intern!(py, "__call__"))?, Some(callable.clone()))
+    })
+}
+
+impl Session {
+    /// What is known of a function, and what to call for it.
+    pub(super) fn trust<'py>(&self, function: Object<'py>) -> PyResult<(Trust, Object<'py>)> {
+        let (py, (holder, kind)) = (function.py(), family(&function)?);
+        let key = (holder.as_ptr().addr(), kind);
+        if let Some(&(_, trust)) = self.callees.borrow().trust.get(&key) {
+            return Ok((trust, function));
+        }
+        let found = self.driver.bind(py).call_method1(intern!(py, "trust"), (&function,))?;
+        let (trust, target, is_of_family): (Trust, Object<'py>, bool) = found.extract()?;
+        let is_full = self.callees.borrow().trust.len() > MOST_KNOWN;
+        let _old = is_full.then(|| self.callees.take());
+        if is_of_family && (kind != 2 && kind != 4 || matches!(trust, Trust::Own | Trust::Foreign))
+        {
+            self.callees.borrow_mut().trust.insert(key, (holder.unbind(), trust));
+        }
+        Ok((trust, target))
+    }
+
+    /// The rewritten form of one of the user's callables, if it has one.
+    pub(super) fn twin<'py>(&self, callable: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        let (py, (function, owner)) = (callable.py(), unbound(callable)?);
+        let names =
+            [intern!(py, "__code__"), intern!(py, "__defaults__"), intern!(py, "__kwdefaults__")];
+        let [code, defaults, by_keyword] = names.map(|name| function.getattr(name));
+        let (key, parts) = (function.as_ptr().addr(), [code?, defaults?, by_keyword?]);
+        let is_current =
+            |known: &&Twin| known.parts.iter().zip(&parts).all(|(old, new)| old.is(new));
+        let known = self
+            .callees
+            .borrow()
+            .twins
+            .get(&key)
+            .filter(is_current)
+            .map(|it| it.twin.bind(py).clone());
+        let twin = match known {
+            Some(twin) => twin,
+            None => {
+                let twin = self.driver.bind(py).call_method1(intern!(py, "twin"), (&function,))?;
+                // Holding a closure would keep its variables alive.
+                if !has_closure(&function)? {
+                    let (_original, parts) = (function.unbind(), parts.map(Bound::unbind));
+                    let new = Twin { _original, parts, twin: twin.clone().unbind() };
+                    let _older = self.callees.borrow_mut().twins.insert(key, new);
+                }
+                twin
+            }
+        };
+        match owner {
+            _ if twin.is_none() => Ok(None),
+            Some(owner) => method_type(py)?.call1((twin, owner)).map(Some),
+            None => Ok(Some(twin)),
+        }
+    }
+
+    /// Whether one of the user's functions has long recorded nothing. Now and then it may retry.
+    pub(super) fn is_fruitless(&self, callable: &Object<'_>) -> PyResult<bool> {
+        let code = unbound(callable)?.0.getattr(intern!(callable.py(), "__code__"))?;
+        let (steps, mut callees) = (self.account.steps.get(), self.callees.borrow_mut());
+        let new = || Streak { _code: code.clone().unbind(), steps, calls: 0 };
+        let streak = callees.streaks.entry(code.as_ptr().addr()).or_insert_with(new);
+        streak.calls = if streak.steps == steps { streak.calls + 1 } else { 1 };
+        streak.steps = steps;
+        Ok(streak.calls > FRUITLESS_CALLS && !streak.calls.is_power_of_two())
+    }
+}
