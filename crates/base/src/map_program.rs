@@ -29,21 +29,22 @@ pub struct MapOutput {
     pub fold: Option<ReduceOp>,
 }
 
-/// A function from one element of each input to one element of each output.
+/// A function from one element of each input to one element of each output. Each operation rounds
+/// by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MapProgram {
     pub inputs: Vec<DType>,
     pub ops: Vec<ScalarOp>,
     pub outputs: Vec<MapOutput>,
-    /// Whether a multiplication and the addition that uses it may round once, as one operation.
-    pub contract: bool,
+    /// It means nothing, but bundles of format 1 have a byte for it.
+    pub reserved: bool,
 }
 
 impl MapProgram {
     /// Stores its one input, or folds it into the output.
     pub fn copy(dtype: DType, fold: Option<ReduceOp>) -> MapProgram {
         let outputs = vec![MapOutput { value: Reg(0), fold }];
-        MapProgram { inputs: vec![dtype], ops: vec![ScalarOp::Load(0)], outputs, contract: false }
+        MapProgram { inputs: vec![dtype], ops: vec![ScalarOp::Load(0)], outputs, reserved: false }
     }
 
     /// Stores one value everywhere.

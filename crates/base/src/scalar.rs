@@ -108,13 +108,30 @@ impl Scalar {
         self.to_complex() != Complex64::ZERO
     }
 
-    /// The value as NumPy's `astype` converts it.
+    /// The value as NumPy's `astype` converts it on x86-64.
     pub fn cast(self, dtype: DType) -> Scalar {
-        if self.dtype.is_inexact() {
+        if self.dtype.is_inexact() && dtype.is_integer() {
+            let (Ok(whole) | Err(whole)) = truncate(self.to_f64(), dtype);
+            Scalar::from_int(dtype, whole)
+        } else if self.dtype.is_inexact() {
             Scalar::from_complex(dtype, self.to_complex())
         } else {
             Scalar::from_int(dtype, self.to_int())
         }
+    }
+}
+
+/// The whole part of `value`, on its way to `dtype`, or the error value that x86-64 gives for it.
+///
+/// The processor converts to signed integers of 32 or 64 bits, and gives the lowest for NaN and for
+/// what does not fit. The unsigned types of those widths shift their upper half down first.
+pub(crate) fn truncate(value: f64, dtype: DType) -> Result<i128, i128> {
+    let half = 1i128 << if dtype.size() == 8 { 63 } else { 31 };
+    let end = if matches!(dtype, DType::U32 | DType::U64) { 2 * half } else { half };
+    match value as i128 {
+        whole if (-half..end).contains(&whole) && !value.is_nan() => Ok(whole),
+        whole if whole >= end && end > half => Err(0),
+        _ => Err(-half),
     }
 }
 

@@ -117,19 +117,11 @@ fn check_task_count(builder: &Builder, more: usize) -> Result<(), TileError> {
 struct Analysed {
     graph: Graph,
     demand: Demand,
-    may_round: bool,
-    /// How many operands and outputs are each value, or a view of it.
-    readers: Vec<u32>,
 }
 
 impl Analysed {
-    fn new(graph: Graph, may_round: bool) -> Analysed {
-        let mut readers = vec![0; graph.value_count()];
-        let operations = graph.nodes().iter().filter(|node| !matches!(node.op, Op::View(_)));
-        for &value in operations.flat_map(|node| &node.args).chain(&graph.outputs) {
-            readers[ownership::viewed(&graph, value).index()] += 1;
-        }
-        Analysed { demand: Demand::of(&graph), graph, may_round, readers }
+    fn new(graph: Graph) -> Analysed {
+        Analysed { demand: Demand::of(&graph), graph }
     }
 
     /// The needed part of the space that a streamed node iterates over. For an update in place,
@@ -160,7 +152,7 @@ impl Grouped {
         let Options { rewrites, tile, ref files, .. } = *options;
         let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
         let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
-        let program = Analysed::new(graph, rewrites == Rewrites::Fast);
+        let program = Analysed::new(graph);
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
         let handovers = recycle::handovers(&program, &groups);

@@ -1,8 +1,6 @@
 //! Orders a group's members into kernels, inlining each map that has a single reader.
 
-use partita_base::{
-    BinaryFn, Func, IndexMap, Kernel, MapOutput, MapProgram, ReduceOp, Reg, ScalarOp,
-};
+use partita_base::{Func, IndexMap, Kernel, MapOutput, MapProgram, ReduceOp, Reg, ScalarOp};
 use partita_ir::{Graph, Node, NodeId, Op, ValueId, along_rows};
 use partita_plan::KernelId;
 use rustc_hash::FxHashMap;
@@ -11,7 +9,6 @@ use smallvec::SmallVec;
 use super::Analysed;
 use super::builder::Builder;
 use super::group::Group;
-use super::ownership::viewed;
 
 /// A member whose result is stored, in scratch or in an array.
 pub(super) struct Stage {
@@ -172,17 +169,8 @@ impl Stages {
         sinks: &Sinks,
     ) -> Expression {
         let graph = &analysed.graph;
-        let program = MapProgram { contract: analysed.may_round, ..MapProgram::default() };
-        let (leaves, known) = Default::default();
-        let mut writer = Writer {
-            graph,
-            readers: &analysed.readers,
-            stages: self,
-            cluster,
-            program,
-            leaves,
-            known,
-        };
+        let (program, leaves, known) = Default::default();
+        let mut writer = Writer { graph, stages: self, cluster, program, leaves, known };
         for &(value, fold) in sinks {
             let value = writer.visit(value, IndexMap::identity(graph.shape(value)));
             writer.program.outputs.push(MapOutput { value, fold });
@@ -200,7 +188,6 @@ fn find(merged: &[usize], mut cluster: usize) -> usize {
 
 struct Writer<'a> {
     graph: &'a Graph,
-    readers: &'a [u32],
     stages: &'a Stages,
     cluster: usize,
     program: MapProgram,
@@ -222,10 +209,6 @@ impl Writer<'_> {
             Op::Scalar(constant) => ScalarOp::Constant(constant),
             Op::Map(Func::Cast(dtype)) if is_inlined && dtype == self.graph.dtype(node.args[0]) => {
                 return self.visit(node.args[0], view.clone());
-            }
-            Op::Map(func @ Func::Binary(BinaryFn::Add)) if is_inlined && self.program.contract => {
-                let args = node.args.iter().map(|&arg| self.term(arg, view.clone()));
-                ScalarOp::Apply(func, args.collect())
             }
             Op::Map(func) if is_inlined => {
                 let args = node.args.iter().map(|&arg| self.visit(arg, view.clone()));
@@ -258,18 +241,6 @@ impl Writer<'_> {
         };
         let reg = self.push(op);
         self.known.insert(key, reg);
-        reg
-    }
-
-    /// A term of a sum. A product with readers in other kernels must have the same bits here as
-    /// there, so a cast to its own type keeps it from rounding once with the sum.
-    fn term(&mut self, value: ValueId, view: IndexMap) -> Reg {
-        let (reg, dtype) = (self.visit(value, view), self.graph.dtype(value));
-        let op = &self.program.ops[reg.index()];
-        let is_product = matches!(op, ScalarOp::Apply(Func::Binary(BinaryFn::Mul), _));
-        if is_product && dtype.is_float() && self.readers[viewed(self.graph, value).index()] > 1 {
-            return self.push(ScalarOp::Apply(Func::Cast(dtype), smallvec::smallvec![reg]));
-        }
         reg
     }
 

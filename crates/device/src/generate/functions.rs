@@ -62,9 +62,19 @@ pub(crate) fn assign(target: &str, func: Func, args: &[(String, DType)]) -> Stri
 fn cast(from: DType, to: DType) -> &'static str {
     match to.kind() {
         Kind::Bool => "y = a != 0;",
-        Kind::Signed | Kind::Unsigned if from.is_float() => {
-            "y = a >= 0x1p63f ? convert_ulong_sat(a) : (ulong)convert_long_sat(a);"
-        }
+        // What does not fit becomes what x86-64 makes of it, as in `Scalar::cast`.
+        Kind::Signed | Kind::Unsigned if from.is_float() => match to {
+            DType::U64 => {
+                "y = a >= 0x1p64f ? 0 : a >= 0x1p63f ? convert_ulong_sat(a)
+                    : (ulong)(isnan(a) ? LONG_MIN : convert_long_sat(a));"
+            }
+            DType::U32 => {
+                "y = a >= 0x1p32f ? 0 : a >= 0x1p31f ? convert_uint_sat(a)
+                    : (uint)(isnan(a) ? INT_MIN : convert_int_sat(a));"
+            }
+            DType::I64 => "y = a < 0x1p63f ? convert_long_sat(a) : LONG_MIN;",
+            _ => "y = a < 0x1p31f ? convert_int_sat(a) : INT_MIN;",
+        },
         Kind::Signed | Kind::Unsigned | Kind::Float | Kind::Complex => "y = a;",
     }
 }

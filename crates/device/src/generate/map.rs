@@ -144,5 +144,5 @@ fn only(program: &MapProgram, views: &[View], outputs: &[usize]) -> (MapProgram,
     operands.extend(outputs.iter().map(|at| views[program.inputs.len() + at].clone()));
     let outputs = outputs.iter().map(|&at| program.outputs[at]);
     let outputs = outputs.map(|o| MapOutput { value: renamed[o.value.index()], ..o }).collect();
-    (MapProgram { inputs, ops, outputs, contract: program.contract }, operands)
+    (MapProgram { inputs, ops, outputs, reserved: false }, operands)
 }

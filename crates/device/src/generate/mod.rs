@@ -121,7 +121,7 @@ fn formula(
 ) -> MapProgram {
     let ops: Vec<_> = (0..inputs.len() as u32).map(ScalarOp::Load).chain(ops).collect();
     let outputs = vec![MapOutput { value: Reg(ops.len() as u32 - 1), fold }];
-    MapProgram { inputs: inputs.to_vec(), ops, outputs, contract: false }
+    MapProgram { inputs: inputs.to_vec(), ops, outputs, reserved: false }
 }
 
 fn apply(func: Func, args: &[u32]) -> ScalarOp {

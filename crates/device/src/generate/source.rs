@@ -1,6 +1,6 @@
 //! The OpenCL C of one pass of a map, and the table that it reads.
 
-use partita_base::{BinaryFn, DType, Func, MapProgram, ReduceOp, Reg, ScalarOp};
+use partita_base::{DType, Func, MapProgram, ReduceOp, ScalarOp};
 
 use super::functions::{self, c_type};
 use super::nest::{Nest, count};
@@ -141,7 +141,6 @@ impl Source<'_> {
     /// The work on one element. Every load precedes every store.
     fn body(&self, types: &[DType]) -> String {
         let axes = self.nest.kept.len() + self.nest.reduced.len();
-        let uses = self.uses();
         let mut text = String::new();
         for (at, op) in self.program.ops.iter().enumerate() {
             let (result, dtype) = (format!("r{at}"), types[at]);
@@ -151,16 +150,11 @@ impl Source<'_> {
                     format!("{declared} = {};\n", self.element(*input as usize, dtype, axes, ""))
                 }
                 ScalarOp::Constant(_) => continue,
-                ScalarOp::Apply(func, args) => match self.fused(*func, args, &uses) {
-                    Some([a, b, c]) if dtype.is_float() => {
-                        format!("{declared} = fma({a}, {b}, {c});\n")
-                    }
-                    _ => {
-                        let args: Vec<_> =
-                            args.iter().map(|arg| (arg.to_string(), types[arg.index()])).collect();
-                        format!("{declared}; {}", functions::assign(&result, *func, &args))
-                    }
-                },
+                ScalarOp::Apply(func, args) => {
+                    let args: Vec<_> =
+                        args.iter().map(|arg| (arg.to_string(), types[arg.index()])).collect();
+                    format!("{declared}; {}", functions::assign(&result, *func, &args))
+                }
             };
         }
         for (at, output) in self.program.outputs.iter().enumerate() {
@@ -178,32 +172,6 @@ impl Source<'_> {
             };
         }
         text
-    }
-
-    fn uses(&self) -> Vec<usize> {
-        let mut uses = vec![0; self.program.ops.len()];
-        for op in &self.program.ops {
-            if let ScalarOp::Apply(_, args) = op {
-                args.iter().for_each(|arg| uses[arg.index()] += 1);
-            }
-        }
-        self.program.outputs.iter().for_each(|output| uses[output.value.index()] += 1);
-        uses
-    }
-
-    /// As on the CPU, a sum may fuse with a product that nothing else reads, and a difference not.
-    fn fused(&self, func: Func, args: &[Reg], uses: &[usize]) -> Option<[Reg; 3]> {
-        if !self.program.contract || func != Func::Binary(BinaryFn::Add) {
-            return None;
-        }
-        [(args[1], args[0]), (args[0], args[1])].into_iter().find_map(|(product, addend)| {
-            match &self.program.ops[product.index()] {
-                ScalarOp::Apply(Func::Binary(BinaryFn::Mul), by) if uses[product.index()] == 1 => {
-                    Some([by[0], by[1], addend])
-                }
-                ScalarOp::Apply(..) | ScalarOp::Load(_) | ScalarOp::Constant(_) => None,
-            }
-        })
     }
 
     /// For each output that reduces, the code before the loop over terms and the code after it.

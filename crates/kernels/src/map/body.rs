@@ -1,9 +1,8 @@
 //! A map's program as a tile runs it: each value knows how often it changes.
 
-use partita_base::{BinaryFn, DType, Func, MapProgram, ReduceOp, Scalar, ScalarOp};
+use partita_base::{DType, Func, MapProgram, ReduceOp, Scalar, ScalarOp};
 use smallvec::SmallVec;
 
-use super::Simd;
 use super::axes::PerOperand;
 use super::nest::Nest;
 
@@ -22,8 +21,6 @@ pub(super) enum Op {
     /// The constant at this position among the program's.
     Constant(usize),
     Apply(Func),
-    /// `a * b + c`, rounded once.
-    MulAdd,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -58,7 +55,6 @@ pub(super) struct Body {
     pub outputs: SmallVec<[Output; 2]>,
     /// The bytes from one element of a row to the next: 0, or the element's size.
     pub element_steps: PerOperand<u8>,
-    contracts: bool,
 }
 
 /// Whether the program only stores its one input.
@@ -75,12 +71,11 @@ pub(super) fn constants(program: &MapProgram) -> SmallVec<[Scalar; 4]> {
 }
 
 impl Body {
-    pub(super) fn new(program: &MapProgram, types: &[DType], nest: &Nest, simd: Simd) -> Body {
+    pub(super) fn new(program: &MapProgram, types: &[DType], nest: &Nest) -> Body {
         let steps = nest.operands.iter().map(|o| if o.is_single() { 0 } else { o.dtype.size() });
         let element_steps = steps.map(|step| step as u8).collect();
         let nodes = SmallVec::with_capacity(program.ops.len());
-        let contracts = program.contract && simd.has_fma();
-        let mut body = Body { nodes, outputs: SmallVec::new(), element_steps, contracts };
+        let mut body = Body { nodes, outputs: SmallVec::new(), element_steps };
         let mut constants = 0;
         for (op, &dtype) in program.ops.iter().zip(types) {
             match op {
@@ -104,24 +99,12 @@ impl Body {
             body.outputs.push(Output { operand, value, reduce });
         }
         body.count_uses();
-        if contracts {
-            (0..body.nodes.len()).for_each(|at| body.contract(at));
-        }
         body
     }
 
     /// The live nodes, with their positions.
     pub(super) fn live(&self) -> impl Iterator<Item = (usize, &Node)> {
         self.nodes.iter().enumerate().filter(|(_, node)| node.uses > 0)
-    }
-
-    /// The factors of a product that a reduction may add up without rounding it.
-    #[cfg(target_arch = "x86_64")]
-    pub(super) fn fused_factors(&self, output: &Output) -> Option<[usize; 2]> {
-        let Node { op, args: [a, b, _], dtype, .. } = self.nodes[output.value];
-        let multiplies = op == Op::Apply(Func::Binary(BinaryFn::Mul)) && dtype.is_float();
-        (self.contracts && multiplies && output.reduce == Some(ReduceOp::Sum))
-            .then_some([a as usize, b as usize])
     }
 
     fn push(&mut self, op: Op, args: &[usize], dtype: DType) -> usize {
@@ -150,26 +133,6 @@ impl Body {
         for at in (0..nodes.len()).rev() {
             if nodes[at].uses > 0 {
                 nodes[at].args().for_each(|arg| nodes[arg].uses += 1);
-            }
-        }
-    }
-
-    /// Fuses a sum with a product that nothing else reads. Not a difference: `x * x - y * y` must
-    /// be zero for equal values, and a little below zero would make its root NaN.
-    fn contract(&mut self, at: usize) {
-        let nodes = &mut self.nodes[..];
-        let Node { op, args: [left, right, _], dtype, stage, uses, .. } = nodes[at];
-        if uses == 0 || !dtype.is_float() || op != Op::Apply(Func::Binary(BinaryFn::Add)) {
-            return;
-        }
-        for (product, addend) in [(right, left), (left, right)] {
-            let product = &mut nodes[product as usize];
-            let multiplies = product.op == Op::Apply(Func::Binary(BinaryFn::Mul));
-            if multiplies && product.uses == 1 && product.stage == stage {
-                product.uses = 0;
-                let args = [product.args[0], product.args[1], addend];
-                nodes[at] = Node { op: Op::MulAdd, args, arity: 3, dtype, stage, uses };
-                return;
             }
         }
     }

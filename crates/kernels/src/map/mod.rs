@@ -81,7 +81,7 @@ pub(crate) fn prepare(
     if body::is_copy(program) {
         return Ok(PreparedMap { nest, engine: Engine::Copy });
     }
-    let (body, constants) = (Body::new(program, &types, &nest, simd), body::constants(program));
+    let (body, constants) = (Body::new(program, &types, &nest), body::constants(program));
     #[cfg(target_arch = "x86_64")]
     if let Some(native) = native::Native::new(&body, &constants, &nest, calls, simd) {
         return Ok(PreparedMap { nest, engine: Engine::Native(native) });

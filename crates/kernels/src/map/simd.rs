@@ -74,8 +74,4 @@ impl Simd {
             Simd::Avx512 => 64,
         }
     }
-
-    pub(super) fn has_fma(self) -> bool {
-        self != Simd::Scalar
-    }
 }

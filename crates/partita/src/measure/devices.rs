@@ -79,5 +79,5 @@ fn chain(dtype: DType) -> MapProgram {
     };
     let ops = [ScalarOp::Load(0)].into_iter().chain((0..CHAIN).map(step)).collect();
     let outputs = vec![MapOutput { value: Reg(CHAIN), fold: None }];
-    MapProgram { inputs: vec![dtype], ops, outputs, contract: true }
+    MapProgram { inputs: vec![dtype], ops, outputs, reserved: false }
 }

@@ -16,7 +16,7 @@ fn multiply_add() -> Kernel {
     let mut ops: Vec<_> = (0..3).map(ScalarOp::Load).collect();
     ops.extend([apply(BinaryFn::Mul, 0, 1), apply(BinaryFn::Add, 3, 2)]);
     let outputs = vec![MapOutput { value: Reg(4), fold: None }];
-    Kernel::Map(MapProgram { inputs: vec![DType::I64; 3], ops, outputs, contract: false })
+    Kernel::Map(MapProgram { inputs: vec![DType::I64; 3], ops, outputs, reserved: false })
 }
 
 /// Tasks that each mix a box of one array into a box of another, a row each round, and the output

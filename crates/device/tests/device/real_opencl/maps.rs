@@ -22,7 +22,7 @@ fn a_stencil_reads_any_strides_and_writes_only_its_box() {
         apply(Func::Binary(BinaryFn::Sub), &[3, 1]),
     ];
     let outputs = vec![MapOutput { value: Reg(4), fold: None }];
-    let program = MapProgram { inputs: vec![DType::F64; 2], ops, outputs, contract: true };
+    let program = MapProgram { inputs: vec![DType::F64; 2], ops, outputs, reserved: false };
     let (mut memory, random) = (Memory::default(), &mut fastrand::Rng::with_seed(2));
     let [x, y] = [(); 2].map(|()| memory.random(DType::F64, &[50, 50], random));
     for shape in [[48, 47], [1, 3], [1, 1], [0, 5]] {
@@ -38,7 +38,7 @@ fn one_map_reduces_along_several_sets_of_axes_and_stores_in_place() {
     let ops = vec![ScalarOp::Load(0), apply(Func::Binary(BinaryFn::Add), &[0, 0])];
     let folds = [None, Some(ReduceOp::Sum), Some(ReduceOp::Sum), Some(ReduceOp::Sum)];
     let outputs = folds.map(|fold| MapOutput { value: Reg(1), fold }).to_vec();
-    let program = MapProgram { inputs: vec![DType::I64], ops, outputs, contract: false };
+    let program = MapProgram { inputs: vec![DType::I64], ops, outputs, reserved: false };
     let random = &mut fastrand::Rng::with_seed(3);
     for shape in [[3, 9001, 2], [2, 3, 9001], [301, 5, 37], [2, 2, 2]] {
         let mut memory = Memory::default();
@@ -97,12 +97,12 @@ fn long_single_precision_sums_are_accurate_and_repeatable() {
 }
 
 #[test]
-fn only_sums_contract_and_only_when_allowed() {
+fn a_product_rounds_before_it_is_added() {
     let x = 1.0 + 2f64.powi(-30);
-    for (func, addend, contract, expected) in [
-        (BinaryFn::Add, -(x * x), false, 0.0),
-        (BinaryFn::Add, -(x * x), true, 2f64.powi(-60)),
-        (BinaryFn::Sub, x * x, true, 0.0),
+    for (func, addend, reserved) in [
+        (BinaryFn::Add, -(x * x), false),
+        (BinaryFn::Add, -(x * x), true),
+        (BinaryFn::Sub, x * x, true),
     ] {
         let ops = vec![
             ScalarOp::Load(0),
@@ -111,11 +111,11 @@ fn only_sums_contract_and_only_when_allowed() {
             apply(Func::Binary(func), &[2, 1]),
         ];
         let outputs = vec![MapOutput { value: Reg(3), fold: None }];
-        let program = MapProgram { inputs: vec![DType::F64], ops, outputs, contract };
+        let program = MapProgram { inputs: vec![DType::F64], ops, outputs, reserved };
         let mut memory = Memory::default();
         let cell = memory.array(DType::F64, &[], |_| float(x));
         let after = memory.after_device(&Kernel::Map(program), &[cell.clone(), cell.clone()]);
-        assert_eq!(after.get(&cell, &[]).to_f64(), expected);
+        assert_eq!(after.get(&cell, &[]).to_f64(), 0.0);
     }
 }
 

@@ -51,7 +51,7 @@ impl Interpreter {
             match node.op {
                 Op::Load(operand) => homes[at].slot = operand as u32,
                 Op::Constant(constant) => homes[at].slot = (operands + constant) as u32,
-                Op::Apply(_) | Op::MulAdd => {}
+                Op::Apply(_) => {}
             }
         }
         let first_block = operands + constants.len();
@@ -106,13 +106,9 @@ impl Assembler<'_> {
     }
 
     fn compute(&mut self, at: usize, node: &Node) {
-        let Some(last) = node.args().last() else { return };
+        let (Op::Apply(func), Some(last)) = (node.op, node.args().last()) else { return };
         let dtype = self.body.nodes[last].dtype;
-        let (run, func) = match node.op {
-            Op::Apply(func) => (table::apply(func, dtype, self.simd), func),
-            Op::MulAdd => (table::mul_add(dtype, self.simd), Func::Cast(dtype)),
-            Op::Load(_) | Op::Constant(_) => return,
-        };
+        let run = table::apply(func, dtype, self.simd);
         let single = node.stage != Stage::Element;
         let mut args = [0; 3];
         // A loop may read arguments that it ignores, so those repeat the last.

@@ -101,10 +101,6 @@ impl<'a> Pass<'a> {
                 body::Op::Apply(func) => {
                     self.apply(func, self.body.nodes[node.args().last()?].dtype, node.stage, &args)?
                 }
-                body::Op::MulAdd => {
-                    let (a, b, c) = (args[0].number()?, args[1].number()?, args[2].number()?);
-                    Typed::Number(a.mul_add(b, c))
-                }
             });
             for output in self.body.outputs.iter().filter(|output| output.value == at) {
                 if let Some(op) = output.reduce {
@@ -131,7 +127,7 @@ impl<'a> Pass<'a> {
     fn get(&self, at: usize) -> Option<Typed<'a>> {
         let node = &self.body.nodes[at];
         let (operand, offset) = match node.op {
-            body::Op::Apply(_) | body::Op::MulAdd => return self.values[at],
+            body::Op::Apply(_) => return self.values[at],
             body::Op::Load(operand) => (operand, 0),
             // The constants come after the last operand.
             body::Op::Constant(at) => (self.body.element_steps.len(), 8 * at as i32),
@@ -218,10 +214,7 @@ impl<'a> Pass<'a> {
 
     fn accumulate(&self, output: &Output, op: ReduceOp) -> Option<()> {
         let total = self.total(output, op, self.copy)?;
-        let mut next = match self.body.fused_factors(output) {
-            Some([a, b]) => self.get(a)?.number()?.mul_add(self.get(b)?.number()?, total),
-            None => self.combine(output, op, total, self.get(output.value)?.number()?)?,
-        };
+        let mut next = self.combine(output, op, total, self.get(output.value)?.number()?)?;
         if let Some(in_use) = self.in_use {
             next = Lane::select(in_use, next, total);
         }

@@ -28,10 +28,9 @@ fn code_is_generated_for_common_types_with_enough_work() {
 }
 
 #[test]
-fn sums_of_fused_products_take_in_each_element_once() {
+fn sums_of_products_take_in_each_element_once() {
     for dtype in [DType::F32, DType::F64] {
-        let mut program = single(Func::Binary(BinaryFn::Mul), &[dtype; 2], Some(ReduceOp::Sum));
-        program.contract = true;
+        let program = single(Func::Binary(BinaryFn::Mul), &[dtype; 2], Some(ReduceOp::Sum));
         for (len, calls) in (2..200).flat_map(|len| CALLS.map(|calls| (len, calls))) {
             let values: Vec<_> = (1..=len).map(|x| Scalar::from_int(dtype, x)).collect();
             let total = Layout { strides: [0][..].into(), ..dense(dtype, &[values.len()]) };

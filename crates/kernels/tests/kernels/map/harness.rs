@@ -78,7 +78,7 @@ pub fn single(func: Func, inputs: &[DType], fold: Option<ReduceOp>) -> MapProgra
     let apply = ScalarOp::Apply(func, (0..count).map(Reg).collect());
     let ops = (0..count).map(ScalarOp::Load).chain([apply]).collect();
     let outputs = vec![MapOutput { value: Reg(count), fold }];
-    MapProgram { inputs: inputs.into(), ops, outputs, contract: false }
+    MapProgram { inputs: inputs.into(), ops, outputs, reserved: false }
 }
 
 /// Runs the kernel. `operands` says which array each operand is.

@@ -190,15 +190,14 @@ fn copies_and_fills_reach_every_element_and_no_other() {
 }
 
 #[test]
-fn products_fuse_with_sums_only_when_allowed() {
+fn a_product_rounds_before_it_is_added() {
     let near_one = 1.0 + 2f64.powi(-30);
-    let fused = partita_kernels::Simd::chosen().unwrap() != partita_kernels::Simd::Scalar;
-    for (func, args, addend, residue) in [
-        (BinaryFn::Add, [Reg(2), Reg(1)], -near_one * near_one, 2f64.powi(-60)),
-        (BinaryFn::Sub, [Reg(2), Reg(1)], near_one * near_one, 0.0),
-        (BinaryFn::Sub, [Reg(1), Reg(2)], near_one * near_one, 0.0),
+    for (func, args, addend) in [
+        (BinaryFn::Add, [Reg(2), Reg(1)], -near_one * near_one),
+        (BinaryFn::Sub, [Reg(2), Reg(1)], near_one * near_one),
+        (BinaryFn::Sub, [Reg(1), Reg(2)], near_one * near_one),
     ] {
-        for (contract, calls) in [false, true].into_iter().flat_map(|c| CALLS.map(|n| (c, n))) {
+        for (reserved, calls) in [false, true].into_iter().flat_map(|c| CALLS.map(|n| (c, n))) {
             let ops = vec![
                 ScalarOp::Load(0),
                 ScalarOp::Load(1),
@@ -206,12 +205,11 @@ fn products_fuse_with_sums_only_when_allowed() {
                 ScalarOp::Apply(Func::Binary(func), args.into_iter().collect()),
             ];
             let outputs = vec![MapOutput { value: Reg(3), fold: None }];
-            let program = MapProgram { inputs: vec![DType::F64; 2], ops, outputs, contract };
+            let program = MapProgram { inputs: vec![DType::F64; 2], ops, outputs, reserved };
             let mut arrays = [near_one, addend, 7.0]
                 .map(|x| Array::vector(&[Scalar::from_f64(DType::F64, x); 50]));
             run(&program, &mut arrays, &[0, 1, 2], calls);
-            let expected = if contract && fused { residue } else { 0.0 };
-            assert_eq!(arrays[2].at(&[49]).to_f64(), expected);
+            assert_eq!(arrays[2].at(&[49]).to_f64(), 0.0);
         }
     }
 }

@@ -93,13 +93,6 @@ impl<T: Float> Follower for Looped<T> {
     }
 }
 
-pub(crate) fn mul_add(dtype: DType, simd: Simd) -> Loop {
-    fn of<T: Float>(simd: Simd) -> Loop {
-        ternary(simd, |a: T, b: T, c: T| a.mul_add(b, c))
-    }
-    if dtype == DType::F32 { of::<f32>(simd) } else { of::<f64>(simd) }
-}
-
 pub(crate) fn spread(dtype: DType, simd: Simd) -> Loop {
     use loops::spread;
     by_type!(dtype, T, spread::<T>(simd), spread::<T>(simd), spread::<Pair<T>>(simd))
