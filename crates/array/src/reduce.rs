@@ -109,6 +109,15 @@ impl Array {
         Ok(result.into_result())
     }
 
+    /// The array with `axes` joined into a last one, in the order in which NumPy walks them.
+    fn with_one_row_of(&self, axes: &[usize]) -> Result<Array> {
+        let kept = (0..self.ndim()).filter(|axis| !axes.contains(axis));
+        let joined = common_axis_order(&[self]).into_iter().filter(|axis| axes.contains(axis));
+        let row = axes.iter().map(|&axis| self.shape()[axis]).product();
+        let shape: Shape = kept.clone().map(|axis| self.shape()[axis]).chain([row]).collect();
+        self.permuted(&kept.chain(joined).collect::<Shape>()).reshape_to(&shape)
+    }
+
     /// Combines elements with `op`, in `dtype` or else in the type that NumPy picks.
     #[track_caller]
     pub fn reduce(&self, op: ReduceOp, over: &Over, dtype: Option<DType>) -> Result<Array> {
@@ -123,6 +132,9 @@ impl Array {
         let x = self.accumulable(op, dtype)?;
         let reduced = if axes.is_empty() {
             x.copy()?
+        } else if op.is_ordered(x.dtype()) && axes.len() > 1 {
+            let (rows, last) = (x.with_one_row_of(&axes)?, x.ndim() - axes.len());
+            self.tracer().emit(Op::Reduce { op, axes: [last][..].into() }, &[&rows])?
         } else {
             self.tracer().emit(Op::Reduce { op, axes: axes.clone() }, &[&x])?
         };

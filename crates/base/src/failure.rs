@@ -27,4 +27,9 @@ pub enum Failure {
     /// What Python refuses with a `ZeroDivisionError`.
     #[error("{0}")]
     ZeroDivision(String),
+    /// Reordered products have left the range of floats. A call answers this by running again in
+    /// the written order, so its caller never sees it.
+    #[doc(hidden)]
+    #[error("reordered products have overflowed or underflowed")]
+    Reordered,
 }

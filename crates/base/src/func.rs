@@ -154,6 +154,12 @@ impl ReduceOp {
         }
     }
 
+    /// Whether elements of `dtype` must be combined one by one, in order. In another order, a
+    /// partial product could overflow or vanish where NumPy's does not.
+    pub fn is_ordered(self, dtype: DType) -> bool {
+        self == ReduceOp::Prod && dtype.is_inexact()
+    }
+
     /// The element that changes no other when combined with it.
     pub fn identity(self, dtype: DType) -> Scalar {
         let bits = 8 * dtype.size() as u32;

@@ -23,6 +23,7 @@ pub use compiled::Compiled;
 
 pub use options::{Files, Options, Rewrites, Scheduler};
 pub use rewrite::lean::remakeable;
+pub use rewrite::may_reorder;
 pub use split::split;
 pub use tile::TileError;
 pub use units::{bytes, seconds};
@@ -58,7 +59,7 @@ pub fn compile(
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     validate(options.files.arity(graph)?, topology, boundary, options)?;
-    budget::plan(&rewrite::rewrite(graph, options.rewrites), topology, boundary, options)
+    budget::plan(&rewrite::rewrite(graph, options), topology, boundary, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.

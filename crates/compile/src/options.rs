@@ -19,6 +19,8 @@ pub struct Options {
     /// The longest side of the blocks that a task streams through. `None` fits them to the cache.
     pub block: Option<usize>,
     pub rewrites: Rewrites,
+    /// Whether products of matrices and inverses stay in the written order, whatever that costs.
+    pub keeps_order: bool,
     /// Rules for the order of each rank's instructions, earlier over later.
     pub order: Vec<Rule>,
     /// The most bytes that a rank may allocate.

@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod planned;
 mod plans;
+mod written_order;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -51,6 +52,7 @@ pub struct Function {
     fingerprint: OnceLock<(u128, u64)>,
     planned: Mutex<Option<Arc<Planned>>>,
     last_run: Mutex<Option<Arc<Run>>>,
+    in_written_order: OnceLock<Box<Function>>,
 }
 
 impl Function {
@@ -67,16 +69,18 @@ impl Function {
         roles.echoes.sort_unstable();
         roles.echoes.dedup();
         places::check(&graph, options, &roles, cluster.size())?;
-        let (fingerprint, planned, last_run) = Default::default();
+        let (fingerprint, planned, last_run, in_written_order) = Default::default();
+        let keeps_order = options.keeps_order || !written_order::can_run_twice(&graph, options);
         Ok(Function {
             staging: Staging::new(&graph, options, cluster.topology())?,
             graph,
             cluster,
-            options: options.clone(),
+            options: Options { keeps_order, ..options.clone() },
             roles,
             fingerprint,
             planned,
             last_run,
+            in_written_order,
         })
     }
 
@@ -127,13 +131,14 @@ impl Function {
                 order,
                 memory,
                 pricing,
+                keeps_order,
             } = &self.options;
             let mut hasher = Xxh3::new();
             (
                 scheduler,
                 tile,
                 block,
-                rewrites,
+                (rewrites, keeps_order),
                 inputs,
                 (outputs, starts, ends),
                 order,

@@ -49,6 +49,8 @@ pub struct Options {
     pub pricing: Pricing,
     /// Set if each rank runs a function of its own, as with [`spmd`](crate::spmd).
     pub peers: Option<Peers>,
+    /// Whether products of matrices and inverses stay in the written order.
+    pub(crate) keeps_order: bool,
 }
 
 impl Options {
@@ -131,13 +133,14 @@ impl Options {
     }
 
     pub(crate) fn for_compiler(&self, cluster: &Cluster, files: Files) -> partita_compile::Options {
-        let Options { scheduler, tile, block, rewrites, .. } = *self;
+        let Options { scheduler, tile, block, rewrites, keeps_order, .. } = *self;
         let memory = self.memory.or_else(|| default_budget(cluster));
         partita_compile::Options {
             scheduler,
             tile,
             block,
             rewrites,
+            keeps_order,
             order: self.order.clone(),
             memory,
             files,

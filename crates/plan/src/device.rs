@@ -3,7 +3,7 @@
 use partita_base::{DType, Kernel};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Link, Operand, Plan, Speed, Task, TaskGraph};
+use crate::{Action, Link, Operand, Plan, Speed, Step, Task, TaskGraph};
 
 /// The most operands that a map may have on a device, whose kernels take only so many arguments.
 const MOST_OPERANDS: usize = 48;
@@ -75,6 +75,18 @@ impl Abilities {
                 | Kernel::Check(_)
                 | Kernel::Host { .. } => false,
             }
+    }
+
+    /// Whether a plan should offer `task` to the device, which combines elements only in a tree.
+    pub fn suit(self, graph: &TaskGraph, task: &Task) -> bool {
+        let needs_order = |step: &Step| {
+            let Kernel::Map(program) = &graph.kernels[step.kernel.index()] else { return false };
+            program.outputs.iter().any(|output| {
+                let dtype = || program.types().map(|types| types[output.value.index()]);
+                output.fold.is_some_and(|fold| dtype().is_some_and(|dtype| fold.is_ordered(dtype)))
+            })
+        };
+        self.suffice_for(graph, task) && !task.steps().any(needs_order)
     }
 
     /// Whether every step that `task` would take on a device can run, and it uses no file.

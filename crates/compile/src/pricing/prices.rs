@@ -61,7 +61,7 @@ impl<'a> Prices<'a> {
             let (bytes, mut is_able) = (device_bytes(graph, task), false);
             for (index, device) in devices.iter().enumerate() {
                 if index == 0 || device.abilities != devices[index - 1].abilities {
-                    is_able = device.abilities.suffice_for(graph, task);
+                    is_able = device.abilities.suit(graph, task);
                 }
                 fits.push(is_able && bytes <= device.budget());
             }

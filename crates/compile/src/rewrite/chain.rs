@@ -1,7 +1,8 @@
 //! Multiplies a chain of matrices in its cheapest order.
 
-use partita_ir::{Graph, Op, SourceId, ValueId};
+use partita_ir::{Graph, Op, ValueId};
 
+use super::range::Guard;
 use super::{Fate, rebuild};
 
 /// Longer chains are ordered in pieces, since the search is cubic.
@@ -51,7 +52,10 @@ pub(super) fn reorder(graph: &Graph) -> Graph {
             return Fate::Keep;
         }
         let factors: Vec<_> = factors.iter().map(|factor| renamed[factor.index()]).collect();
-        Fate::Replace(multiply(copy, &factors, &best, (0, factors.len() - 1), node.source))
+        let mut guard = Guard { graph: copy, source: node.source };
+        let product = multiply(&mut guard, &factors, &best, (0, factors.len() - 1));
+        guard.against_overflow(product);
+        Fate::Replace(product)
     })
 }
 
@@ -80,17 +84,22 @@ fn cheapest(sides: &[f64]) -> Vec<Vec<(f64, usize)>> {
 }
 
 fn multiply(
-    graph: &mut Graph,
+    guard: &mut Guard,
     factors: &[ValueId],
     best: &[Vec<(f64, usize)>],
     (first, last): (usize, usize),
-    source: SourceId,
 ) -> ValueId {
     if first == last {
         return factors[first];
     }
     let split = best[first][last].1;
-    let left = multiply(graph, factors, best, (first, split), source);
-    let right = multiply(graph, factors, best, (split + 1, last), source);
-    graph.value(Op::MatMul, &[left, right], source).expect("a chain's sides agree in any order")
+    let left = multiply(guard, factors, best, (first, split));
+    let right = multiply(guard, factors, best, (split + 1, last));
+    let product = guard.emit(Op::MatMul, &[left, right]);
+    // What vanishes from the last product is too small for the result in any order.
+    if last - first + 1 < factors.len() {
+        let least = [left, right].map(|factor| guard.least_size(factor));
+        guard.against_underflow(product, least);
+    }
+    product
 }

@@ -94,19 +94,65 @@ pub(super) fn multiply_out_power(r: &mut Rewriter, op: &Op, args: &[ValueId]) ->
     {
         return None;
     }
-    let mut base = args[0];
-    if power < 0.0 {
-        let one = r.filled_like(base, 1.0);
-        base = r.binary(BinaryFn::Div, one, base);
-    }
-    let (count, mut result) = (power.abs() as u32, base);
-    for bit in (0..count.ilog2()).rev() {
-        result = r.binary(BinaryFn::Mul, result, result);
-        if count >> bit & 1 == 1 {
-            result = r.binary(BinaryFn::Mul, result, base);
+    let (x, one) = (args[0], r.filled_like(args[0], 1.0));
+    let mut result = multiplied_out(x, power, one, |func, a, b| r.binary(func, a, b));
+    for (size, exact) in lost_at_the_ends(exponent) {
+        let shape = Shape::from(r.graph.shape(x));
+        let (size, mut exact) = (r.fill(size, &shape), r.fill(exact, &shape));
+        if power % 2.0 != 0.0 {
+            exact = r.binary(BinaryFn::CopySign, exact, x);
         }
+        let sizes = r.emit(Op::Map(Func::Unary(UnaryFn::Abs)), &[x]);
+        let is_lost = r.binary(BinaryFn::Eq, sizes, size);
+        result = r.emit(Op::Map(Func::Select), &[is_lost, exact, result]);
     }
     Some(result)
+}
+
+fn multiplied_out<T: Copy>(
+    x: T,
+    power: f64,
+    one: T,
+    mut binary: impl FnMut(BinaryFn, T, T) -> T,
+) -> T {
+    let base = if power < 0.0 { binary(BinaryFn::Div, one, x) } else { x };
+    let (count, mut result) = (power.abs() as u32, base);
+    for bit in (0..count.ilog2()).rev() {
+        result = binary(BinaryFn::Mul, result, result);
+        if count >> bit & 1 == 1 {
+            result = binary(BinaryFn::Mul, result, base);
+        }
+    }
+    result
+}
+
+/// The positive floats, with their powers, that multiplying would round to infinity or to zero
+/// though their powers are neither. Most exponents have none, and the others one or two.
+fn lost_at_the_ends(exponent: Scalar) -> Vec<(Scalar, Scalar)> {
+    let dtype = exponent.dtype();
+    let (from_bits, one, infinity): (fn(u64) -> f64, u64, u64) = match dtype {
+        DType::F32 => (|bits| f32::from_bits(bits as u32).into(), 0x7F << 23, 0xFF << 23),
+        DType::F64 => (f64::from_bits, 0x3FF << 52, 0x7FF << 52),
+        _ => return Vec::new(),
+    };
+    let float = |bits| Scalar::from_f64(dtype, from_bits(bits));
+    let binary = |func, a, b| Func::Binary(func).apply(&[a, b]);
+    let exact = |bits| binary(BinaryFn::Pow, float(bits), exponent);
+    let multiplied = |bits| multiplied_out(float(bits), exponent.to_f64(), float(one), binary);
+    let is_inside = |value: Scalar| value.is_true() && value.to_f64().is_finite();
+    let mut lost = Vec::new();
+    for mut outside in [0, infinity] {
+        let mut inside = one;
+        while inside.abs_diff(outside) > 1 {
+            let middle = inside.midpoint(outside);
+            *(if is_inside(exact(middle)) { &mut inside } else { &mut outside }) = middle;
+        }
+        while !is_inside(multiplied(inside)) {
+            lost.push((float(inside), exact(inside)));
+            inside = if inside < one { inside + 1 } else { inside - 1 };
+        }
+    }
+    lost
 }
 
 /// Division by a power of two is a multiplication. Other divisors stay: their reciprocals are

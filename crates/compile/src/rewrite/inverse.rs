@@ -3,6 +3,7 @@
 use partita_base::{BinaryFn, Func, IndexMap};
 use partita_ir::{Graph, Linalg, Node, Op, ValueId};
 
+use super::range::Guard;
 use super::{Fate, rebuild};
 
 /// Whether `value` is ones where the row is the column, as the tracer writes an identity matrix.
@@ -19,9 +20,12 @@ fn is_inverse(graph: &Graph, node: &Node) -> bool {
     node.op == Op::Linalg(Linalg::Solve) && is_identity(graph, node.args[1])
 }
 
-/// The graph with such products as solves, unless it has no inverse.
-pub(super) fn solve_instead(graph: &Graph) -> Option<Graph> {
-    graph.nodes().iter().find(|node| is_inverse(graph, node))?;
+pub(super) fn has_inverses(graph: &Graph) -> bool {
+    graph.nodes().iter().any(|node| is_inverse(graph, node))
+}
+
+/// The graph with such products as solves.
+pub(super) fn solve_instead(graph: &Graph) -> Graph {
     let uses = graph.use_counts();
     let inverted_side = |node: &Node| {
         let is_sole =
@@ -34,7 +38,7 @@ pub(super) fn solve_instead(graph: &Graph) -> Option<Graph> {
             is_replaced[graph.producer_id(node.args[side]).index()] = true;
         }
     }
-    Some(rebuild(graph, |id, copy, renamed| {
+    rebuild(graph, |id, copy, renamed| {
         let node = graph.node(id);
         let Some(side) = inverted_side(node) else { return (!is_replaced[id.index()]).into() };
         let inverse = graph.producer(node.args[side]);
@@ -51,6 +55,10 @@ pub(super) fn solve_instead(graph: &Graph) -> Option<Graph> {
             [inverse.args[0], node.args[1 - side]].map(|arg| oriented(copy, renamed[arg.index()]));
         let solution =
             copy.value(inverse.op.clone(), &system, inverse.source).expect("the sides agree");
+        let mut guard = Guard { graph: copy, source: node.source };
+        let least = [guard.least_quotient(system[0]), guard.least_size(system[1])];
+        guard.against_underflow(solution, least);
+        guard.against_overflow(solution);
         Fate::Replace(oriented(copy, solution))
-    }))
+    })
 }

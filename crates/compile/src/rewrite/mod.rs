@@ -7,6 +7,7 @@ mod integers;
 mod inverse;
 pub(crate) mod lean;
 mod periodic;
+mod range;
 mod short_axes;
 mod structure;
 
@@ -15,7 +16,7 @@ use partita_ir::{Graph, Node, NodeId, Op, SourceId, ValueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::Rewrites;
+use crate::{Options, Rewrites};
 
 type Args = SmallVec<[ValueId; 4]>;
 
@@ -26,7 +27,7 @@ enum Class {
     Required,
     /// It changes no bit of any result.
     Exact,
-    /// It may round differently, or move an overflow.
+    /// It may round differently.
     Rounds,
 }
 
@@ -56,15 +57,19 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Rounds, algebra::mirror_symmetric_product),
 ];
 
+/// Whether a plan of `graph` may reorder products, and so fail with `Failure::Reordered`.
+pub fn may_reorder(graph: &Graph, level: Rewrites) -> bool {
+    level == Rewrites::Fast && (inverse::has_inverses(graph) || chain::has_chains(graph))
+}
+
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
-pub(crate) fn rewrite(graph: &Graph, level: Rewrites) -> Graph {
-    let mut result = without_dead_code(graph);
-    if level == Rewrites::Fast
-        && let Some(solved) = inverse::solve_instead(&result)
-    {
-        result = solved;
+pub(crate) fn rewrite(graph: &Graph, options: &Options) -> Graph {
+    let (mut result, level) = (without_dead_code(graph), options.rewrites);
+    let reorders = !options.keeps_order && may_reorder(&result, level);
+    if reorders && inverse::has_inverses(&result) {
+        result = inverse::solve_instead(&result);
     }
-    if level == Rewrites::Fast && chain::has_chains(&result) {
+    if reorders && chain::has_chains(&result) {
         // Shared products must be known before chains are reordered, and whole until then.
         result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact)));
     }

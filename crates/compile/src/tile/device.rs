@@ -36,7 +36,7 @@ pub(super) fn choose<'a>(
         let domain = streamer.domain.clone();
         !domain.is_empty() && {
             let whole = streamer.trial(builder, &domain);
-            devices.abilities.suffice_for(&builder.tasks, &whole)
+            devices.abilities.suit(&builder.tasks, &whole)
         }
     });
     let Some(DeviceTiling { machines, bytes, .. }) = devices else {

@@ -202,8 +202,7 @@ impl Grouped {
                 |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
             let bands = spread.map_or(1, |spread| spread.ranks);
             // One step that no device has would keep all the others off devices too.
-            let suits =
-                |task| tiling.devices.is_some_and(|it| it.abilities.suffice_for(&tasks, task));
+            let suits = |task| tiling.devices.is_some_and(|it| it.abilities.suit(&tasks, task));
             let classes: Vec<_> = waits.into_iter().zip(tasks.tasks.iter().map(suits)).collect();
             tasks.tasks = merge::merge_tiny(tasks.tasks, &classes, &may_merge, bands);
         }

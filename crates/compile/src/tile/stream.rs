@@ -65,6 +65,11 @@ pub(super) fn emit<'a>(
                 share.as_mut().filter(|share| cut.is_partial(&share.space, &cut.space))
             {
                 let total = share.array;
+                if cut.fold.is_some_and(|fold| fold.is_ordered(builder.ty(total).dtype)) {
+                    // Each tile goes on from the total that the one before it has left.
+                    share.accumulates = cut.has_earlier_terms(&share.space);
+                    continue;
+                }
                 share.array = Partials::new_array(builder, total);
                 unfinished.push((root, total, share.array, result_of(cut.node, &share.space)));
             }
@@ -105,6 +110,12 @@ impl Cut<'_> {
         };
         Some(within.iter().zip(&self.moves).map(span).collect::<Region>())
             .filter(|part| !part.is_empty())
+    }
+
+    /// Whether some terms come before those of `part`.
+    fn has_earlier_terms(&self, part: &Region) -> bool {
+        let is_later = |axis: usize| part[axis].start > self.space[axis].start;
+        (0..part.len()).any(|axis| is_reduced(self.node, axis, part.len()) && is_later(axis))
     }
 
     /// Whether `part` holds only some of the terms that `all` combines.
@@ -244,7 +255,7 @@ impl<'a> Streamer<'a> {
         let counts: Shape =
             tile.iter().zip(block_shape).map(|(s, &len)| s.len().div_ceil(len)).collect();
         for (root, (cut, share)) in self.cuts.iter().zip(&mut shares).enumerate() {
-            let Some(share) = share else { continue };
+            let Some(share) = share.as_mut().filter(|share| !share.accumulates) else { continue };
             let region = result_of(cut.node, &share.space);
             let is_split =
                 |axis: usize| cut.moves[axis].is_some_and(|(along, _)| counts[along] > 1);

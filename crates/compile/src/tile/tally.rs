@@ -14,6 +14,7 @@ pub(super) fn is_tally(graph: &Graph, node: &Node) -> bool {
     let Op::Scatter { fold: Some(fold) } = node.op else { return false };
     let (table, values) = (graph.ty(node.args[0]), graph.ty(node.args[1]));
     graph.producer(viewed(graph, node.args[0])).op == Op::Scalar(fold.identity(table.dtype))
+        && !fold.is_ordered(table.dtype)
         && graph.shape(node.args[2]).len() == 1
         && (1..=values.elements()).contains(&table.elements())
 }

@@ -66,10 +66,20 @@ impl Function {
     /// Writes a bundle, which appears whole or not at all. `stored` has the elements of the inputs
     /// that have no name. No other rank takes part.
     pub fn save(&self, folder: &Path, interface: Interface, stored: &[&[u8]]) -> Result<()> {
+        // A bundle cannot plan again, so it gets plans that never need to.
         let (script, plans) = match self.sequence()? {
-            Some(sequence) => (StoredScript::of(&sequence.script), sequence.plans()?),
+            Some(mut sequence) => {
+                if sequence.plans()?.iter().any(|planned| planned.reorders()) {
+                    sequence = self.in_written_order()?.sequence_like(&sequence)?;
+                }
+                (StoredScript::of(&sequence.script), sequence.plans()?)
+            }
             None => {
-                let planned = self.planned()?;
+                let mut planned = self.planned()?;
+                if planned.reorders() {
+                    let boundary = &planned.compiled.plan().boundary;
+                    planned = self.in_written_order()?.planned_for(boundary, &planned.loaded)?;
+                }
                 (StoredScript::around(&planned), vec![planned])
             }
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use partita_runtime::{Finished, NewFile, Progress, Values};
+use partita_runtime::{CallFiles, Finished, NewFile, Progress, Values};
 
 use super::Planned;
 use crate::cluster::Ranks;
@@ -37,6 +37,25 @@ impl Function {
     /// every rank must make the call. `residents` stand in for the inputs at their
     /// positions.
     pub fn call(
+        &self,
+        arguments: &Arguments,
+        residents: &[(usize, &Resident)],
+    ) -> Result<Vec<Option<Output>>> {
+        match self.call_as_planned(arguments, residents) {
+            Err(error) if self.may_blame_order(&error) => {
+                // The failed run has used up its drafts of the files.
+                let saves = arguments.files.saves.iter().map(|file| NewFile::new(file.path()));
+                let files = CallFiles { saves: &saves.collect::<Vec<_>>(), ..arguments.files };
+                let function = self.in_written_order()?;
+                let outputs = function.call(&Arguments { files, ..*arguments }, residents)?;
+                *lock(&self.last_run) = function.last_run();
+                Ok(outputs)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn call_as_planned(
         &self,
         arguments: &Arguments,
         residents: &[(usize, &Resident)],

@@ -121,6 +121,9 @@ impl Report {
 impl Function {
     /// The plan beside the latest call. See [`Coverage`] for when other ranks take part.
     pub fn report(&self, coverage: Coverage, interrupted: Interrupt) -> Result<Report> {
+        if let Some(function) = self.latest_stand_in() {
+            return function.report(coverage, interrupted);
+        }
         let run = self.last_run();
         let has_stages = run.as_ref().is_none_or(|run| !run.stages.is_empty());
         let mut report = match (self.sequence()?, self.current().filter(|_| !has_stages)) {

@@ -140,6 +140,11 @@ impl Function {
         self.staging.sequences().first().cloned()
     }
 
+    /// The stages for the same placement of arguments as `other`, which another function has.
+    pub(crate) fn sequence_like(&self, other: &Sequence) -> Result<Arc<Sequence>> {
+        self.sequence_for(other.boundary.clone(), other.loaded.clone())
+    }
+
     fn sequence_for(&self, boundary: Boundary, loaded: Vec<usize>) -> Result<Arc<Sequence>> {
         let mut sequences = self.staging.sequences();
         let sequence = match sequences.iter().position(|known| known.suits(&boundary, &loaded)) {

@@ -203,9 +203,9 @@ pub(super) fn spread<T: Element>(simd: Simd) -> Loop {
 }
 
 /// Folds a block into one element with `F`.
-struct Reduce<T, F>(PhantomData<(T, F)>);
+struct Reduce<T, F, const IN_ORDER: bool>(PhantomData<(T, F)>);
 
-impl<T: Element, F: Fn(T, T) -> T + Copy> Shape for Reduce<T, F> {
+impl<T: Element, F: Fn(T, T) -> T + Copy, const IN_ORDER: bool> Shape for Reduce<T, F, IN_ORDER> {
     type A = T;
     type B = ();
     type C = ();
@@ -219,7 +219,7 @@ impl<T: Element, F: Fn(T, T) -> T + Copy> Shape for Reduce<T, F> {
     fn run(_: &Meaning, _: usize, out: &mut [T], a: &[T], _: &[()], _: &[()]) {
         const LANES: usize = 16;
         let combine = conjure::<F>();
-        if !T::ROUNDS {
+        if IN_ORDER || !T::ROUNDS {
             out[0] = a.iter().copied().fold(out[0], combine);
             return;
         }
@@ -242,7 +242,11 @@ impl<T: Element, F: Fn(T, T) -> T + Copy> Shape for Reduce<T, F> {
 }
 
 pub(super) fn reduce<T: Element, F: Fn(T, T) -> T + Copy>(simd: Simd, _: F) -> Loop {
-    compiled::<Reduce<T, F>>(simd)
+    compiled::<Reduce<T, F, false>>(simd)
+}
+
+pub(super) fn reduce_in_order<T: Element, F: Fn(T, T) -> T + Copy>(_: F) -> Loop {
+    baseline::<Reduce<T, F, true>>
 }
 
 /// A [`Loop`] that copies its argument.

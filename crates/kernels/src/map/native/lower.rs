@@ -192,10 +192,10 @@ impl<'a> Pass<'a> {
         Some((op, [value].into_iter().chain(self.mask(lanes)).collect()))
     }
 
-    /// One of the vectors that hold a row's running totals.
+    /// One of the vectors that hold a row's running totals, unless its order allows only one.
     fn total(&self, output: &Output, op: ReduceOp, copy: usize) -> Option<Lane<'a>> {
         let dtype = self.body.nodes[output.value].dtype;
-        let zero = self.writer.splat(width(dtype)?, 0);
+        let zero = self.writer.splat(width(dtype).filter(|_| !op.is_ordered(dtype))?, 0);
         let start = if op == ReduceOp::Sum && dtype.is_float() {
             zero.constant(-0.0)
         } else {

@@ -52,7 +52,7 @@ pub(super) fn float_reduce<T: Float>(op: ReduceOp, simd: Simd) -> Option<Loop> {
     use loops::reduce;
     Some(match op {
         ReduceOp::Sum => reduce(simd, |a: T, b| a + b),
-        ReduceOp::Prod => reduce(simd, |a: T, b| a * b),
+        ReduceOp::Prod => loops::reduce_in_order(|a: T, b| a * b),
         ReduceOp::Min => reduce(simd, maths::minimum::<T>),
         ReduceOp::Max => reduce(simd, maths::maximum::<T>),
         ReduceOp::Fmin => reduce(simd, maths::fmin::<T>),
