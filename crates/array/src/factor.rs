@@ -76,8 +76,8 @@ impl Array {
     #[track_caller]
     fn wide_slogdet(&self) -> Result<[Array; 2]> {
         let (side, tracer, last) = (self.square_side()?, self.tracer(), Over::axis(-1));
-        let [factors, pivots] = self.factored(Linalg::Lu)?;
-        let diagonal = factors.diagonal(0, -2, -1)?.cast(widest(factors.dtype()))?;
+        let [factors, pivots] = self.in_double()?.factored(Linalg::Lu)?;
+        let diagonal = factors.diagonal(0, -2, -1)?;
         let swaps = tracer.select(pivots.eq(tracer.arange(side)?)?, 1.0, -1.0)?;
         Ok([(diagonal.sign()? * swaps)?.prod(&last)?, diagonal.abs()?.log()?.sum(&last)?])
     }

@@ -4,6 +4,7 @@ use partita_base::{DType, Shape};
 use partita_ir::{Linalg, Op};
 
 use crate::error::{ensure, tuple};
+use crate::promote::widest;
 use crate::{Array, Result, broadcast_shapes, promote_types};
 
 /// The type in which `numpy.linalg` works on these arrays. It takes integers as `float64`.
@@ -86,8 +87,11 @@ impl Array {
             tuple(self.shape()),
             tuple(b.shape())
         );
-        let [a, columns] = common_batch(self, &columns, linalg_type(&[self, b]))?;
-        let x = self.tracer().emit(Op::Linalg(kind), &[&a, &columns])?;
+        // NumPy solves in double precision. Triangular solves are SciPy's, which does not.
+        let dtype = linalg_type(&[self, b]);
+        let working = if kind == Linalg::Solve { widest(dtype) } else { dtype };
+        let [a, columns] = common_batch(self, &columns, working)?;
+        let x = self.tracer().emit(Op::Linalg(kind), &[&a, &columns])?.cast(dtype)?;
         if b.ndim() == 1 { x.squeeze(Some(&[-1])) } else { Ok(x) }
     }
 
@@ -96,6 +100,13 @@ impl Array {
     pub fn cholesky(&self) -> Result<Array> {
         self.tracer().note_caller();
         self.square_side()?;
-        self.tracer().emit(Op::Linalg(Linalg::Cholesky), &[&self.cast(self.mean_type())?])
+        self.tracer()
+            .emit(Op::Linalg(Linalg::Cholesky), &[&self.in_double()?])?
+            .cast(self.mean_type())
+    }
+
+    /// The array in the precision in which NumPy factorises, whatever it returns.
+    pub(crate) fn in_double(&self) -> Result<Array> {
+        self.cast(widest(self.mean_type()))
     }
 }

@@ -1,7 +1,7 @@
 //! Rules about products and solves.
 
 use partita_base::{AxisMap, BinaryFn, Failure, Func, IndexMap, ReduceOp, Shape, Triangle};
-use partita_ir::{Linalg, Op, ValueId};
+use partita_ir::{Linalg, Node, Op, ValueId};
 
 use super::Rewriter;
 
@@ -15,7 +15,12 @@ pub(super) fn solve_with_triangular_factor(
     args: &[ValueId],
 ) -> Option<ValueId> {
     let Op::Linalg(Linalg::Solve) = op else { return None };
-    let (factor, view) = r.as_view(args[0]);
+    let (mut factor, mut view) = r.as_view(args[0]);
+    // A factor in single precision has been narrowed, and is widened again for the solve.
+    while let Node { op: Op::Map(Func::Cast(_)), args, .. } = r.producer(factor) {
+        let (source, inner) = r.as_view(args[0]);
+        (factor, view) = (source, inner.compose(&view).canonical());
+    }
     let (node, shape) = (r.producer(factor), r.graph.shape(factor));
     let is_lower = matches!(node.op, Op::Linalg(Linalg::Cholesky));
     let is_upper = matches!(node.op, Op::Linalg(Linalg::Qr { .. })) && factor != node.result();
@@ -26,9 +31,9 @@ pub(super) fn solve_with_triangular_factor(
     if !is_transposed && !view.is_identity(shape) {
         return None;
     }
-    // A Cholesky factor exists only if its diagonal is positive.
-    if !is_lower {
-        check_diagonal(r, factor);
+    // A Cholesky factor exists only if its diagonal is positive, but a cast may have lost that.
+    if !is_lower || r.as_view(args[0]).0 != factor {
+        check_diagonal(r, args[0]);
     }
     let triangle = if is_lower != is_transposed { Triangle::Lower } else { Triangle::Upper };
     Some(r.emit(Op::Linalg(Linalg::TriangularSolve { triangle, unit_diagonal: false }), args))
