@@ -104,3 +104,12 @@ def test_a_nan_is_no_index():
     x = np.array([0.0, 1.0, np.nan, 3.0] * 10)
     with pytest.raises(IndexError):
         partita.compile(count, x)(x)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_arithmetic(dtype, level):
+    z, w = np.empty((2, 2048), dtype)
+    z.real, z.imag, w.real, w.imag = hard_values(np.random.default_rng(1), 4, 2048, z.real.dtype)
+    assert_same_bits(lambda z, w: np.stack([z * z, z * w, z / w, z - w]), z, w, rewrites=level)
+    assert_same_bits(abs, z, rewrites=level)

@@ -35,7 +35,9 @@ fn unary(func: UnaryFn, arg: Scalar) -> Option<Scalar> {
         Kind::Bool => Scalar::from_bool(!arg.is_true()),
         Kind::Signed | Kind::Unsigned => Scalar::from_int(result, int_unary(func, arg.to_int())?),
         Kind::Float => Scalar::from_f64(result, float_unary(func, arg.to_f64())?),
-        Kind::Complex => Scalar::from_complex(result, complex::unary(func, arg.to_complex())?),
+        Kind::Complex => {
+            Scalar::from_complex(result, complex::unary(func, arg.dtype(), arg.to_complex())?)
+        }
     })
 }
 
@@ -50,9 +52,10 @@ fn binary(func: BinaryFn, a: Scalar, b: Scalar) -> Option<Scalar> {
             Scalar::from_complex(result, Complex64::new(a.to_f64(), b.to_f64()))
         }
         Kind::Float => Scalar::from_f64(result, float_binary(func, dtype, a.to_f64(), b.to_f64())?),
-        Kind::Complex => {
-            Scalar::from_complex(result, complex::binary(func, a.to_complex(), b.to_complex())?)
-        }
+        Kind::Complex => Scalar::from_complex(
+            result,
+            complex::binary(func, dtype, a.to_complex(), b.to_complex())?,
+        ),
     })
 }
 

@@ -152,6 +152,26 @@ fn faer_svd<W: Element + ComplexField>(
     Some(Spectrum { values: (0..m.min(n)).map(|i| s[i].widen().re).collect(), vectors })
 }
 
+/// A number whose direction makes the first of a vector's largest components real and positive.
+fn turn<W: Element>(vector: &[W]) -> Complex64 {
+    // Components that are equal but for rounding must count alike on every CPU.
+    const NEARLY: f64 = 1.0 - 1e-6;
+    let components = || vector.iter().map(|z| z.widen());
+    let largest = components().map(|z| z.norm_sqr()).fold(0.0, f64::max).sqrt();
+    let leader = components().find(|z| z.norm_sqr().sqrt() > NEARLY * largest);
+    leader.map_or(Complex64::ONE, |z| z.conj())
+}
+
+/// `z` times the direction of `turn`. Scaling last leaves the leading component exactly real.
+fn turned<W: Element>(z: W, (turn, size): (Complex64, f64)) -> Complex64 {
+    if turn.im == 0.0 { z.widen() * turn.re.signum() } else { z.widen() * turn / size }
+}
+
+/// The [`turn`] of each column, with its size.
+fn turns<W: Element>(vectors: &Mat<W>) -> Vec<(Complex64, f64)> {
+    (0..vectors.ncols()).map(|j| turn(vectors.col_as_slice(j))).map(|z| (z, z.norm())).collect()
+}
+
 fn fill_nan<T: Element>(values: &mut [f64], vectors: &[Matrix<'_, T>]) {
     values.fill(f64::NAN);
     for matrix in vectors {
@@ -185,7 +205,8 @@ pub(crate) fn eigh<T: Element, W: Element + ComplexField>(
     let found = converge(full, wanted, |a, threshold| faer_eigh(a, wanted, threshold))?;
     values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
     if let Some((vectors, [u, _])) = vectors.zip(found.vectors) {
-        vectors.fill_with(|i, j| T::narrow(u[(i, j)].widen()));
+        let turns = turns(&u);
+        vectors.fill_with(|i, j| T::narrow(turned(u[(i, j)], turns[j])));
     }
     Ok(())
 }
@@ -218,8 +239,11 @@ pub(crate) fn svd<T: Element, W: Element + ComplexField>(
     let found = converge(scaled, counts.is_some(), |a, threshold| faer_svd(a, counts, threshold))?;
     values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
     if let Some(([left, right], [u, v])) = vectors.zip(found.vectors) {
-        left.fill_with(|i, j| T::narrow(u[(i, j)].widen()));
-        right.fill_with(|i, j| T::narrow(v[(j, i)].widen().conj()));
+        // A right vector turns with its left one, if it has one.
+        let (of_left, mut of_right) = (turns(&u), turns(&v));
+        of_right[..values.len()].copy_from_slice(&of_left[..values.len()]);
+        left.fill_with(|i, j| T::narrow(turned(u[(i, j)], of_left[j])));
+        right.fill_with(|i, j| T::narrow(turned(v[(j, i)], of_right[i]).conj()));
     }
     Ok(())
 }

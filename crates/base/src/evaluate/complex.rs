@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, LOG10_E};
 
 use num_complex::{Complex64, c64};
 
-use crate::{BinaryFn, UnaryFn};
+use crate::{BinaryFn, DType, UnaryFn};
 
 const NAN: f64 = f64::NAN;
 const INFINITY: f64 = f64::INFINITY;
@@ -13,7 +13,54 @@ const HUGE: f64 = 1e150;
 /// Past this, `exp` nears overflow, and `exp(-x)` is lost beside it.
 const EXP_LIMIT: f64 = 700.0;
 
-pub(super) fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
+/// NumPy's formulae for arrays on a CPU with fused multiply-adds, in the precision of `$real`.
+macro_rules! arithmetic {
+    ($name:ident, $real:ident) => {
+        #[allow(clippy::unnecessary_cast, reason = "it narrows in one of the two precisions")]
+        mod $name {
+            use num_complex::{Complex64, c64};
+
+            fn parts(z: Complex64) -> [$real; 2] {
+                [z.re as $real, z.im as $real]
+            }
+
+            pub(super) fn multiply(a: Complex64, b: Complex64) -> Complex64 {
+                let ([x, y], [u, v]) = (parts(a), parts(b));
+                c64(x.mul_add(u, -(y * v)), x.mul_add(v, y * u))
+            }
+
+            /// Smith's division, which scales by the divisor's larger part.
+            pub(super) fn divide(a: Complex64, b: Complex64) -> Complex64 {
+                let ([x, y], [u, v]) = (parts(a), parts(b));
+                if u == 0.0 && v == 0.0 {
+                    a / 0.0
+                } else if u.abs() >= v.abs() {
+                    let ratio = v / u;
+                    let scale = 1.0 / (u + v * ratio);
+                    c64((x + y * ratio) * scale, (y - x * ratio) * scale)
+                } else {
+                    let ratio = u / v;
+                    let scale = 1.0 / (v + u * ratio);
+                    c64((x * ratio + y) * scale, (y * ratio - x) * scale)
+                }
+            }
+
+            pub(super) fn size(z: Complex64) -> f64 {
+                let [x, y] = parts(z).map($real::abs);
+                if !z.is_finite() || x.max(y) == 0.0 {
+                    return z.norm();
+                }
+                let ratio = x.min(y) / x.max(y);
+                (ratio.mul_add(ratio, 1.0).sqrt() * x.max(y)).into()
+            }
+        }
+    };
+}
+
+arithmetic!(single, f32);
+arithmetic!(double, f64);
+
+pub(super) fn unary(func: UnaryFn, dtype: DType, z: Complex64) -> Option<Complex64> {
     use UnaryFn::*;
     let Complex64 { re: x, im: y } = z;
     let truth = |value: bool| c64(f64::from(value), 0.0);
@@ -21,7 +68,8 @@ pub(super) fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
     let turn_back = |w: Complex64| c64(w.im, -w.re);
     Some(match func {
         Neg => -z,
-        Abs => z.norm().into(),
+        Abs if dtype == DType::C64 => single::size(z).into(),
+        Abs => double::size(z).into(),
         Sign => sign(z),
         Conj => z.conj(),
         Real => x.into(),
@@ -59,7 +107,12 @@ pub(super) fn unary(func: UnaryFn, z: Complex64) -> Option<Complex64> {
     })
 }
 
-pub(super) fn binary(func: BinaryFn, a: Complex64, b: Complex64) -> Option<Complex64> {
+pub(super) fn binary(
+    func: BinaryFn,
+    dtype: DType,
+    a: Complex64,
+    b: Complex64,
+) -> Option<Complex64> {
     use BinaryFn::*;
     let truth = |value: bool| c64(f64::from(value), 0.0);
     let either = |first: bool| if first { a } else { b };
@@ -69,8 +122,10 @@ pub(super) fn binary(func: BinaryFn, a: Complex64, b: Complex64) -> Option<Compl
     Some(match func {
         Add => a + b,
         Sub => a - b,
-        Mul => a * b,
-        Div => divide(a, b),
+        Mul if dtype == DType::C64 => single::multiply(a, b),
+        Mul => double::multiply(a, b),
+        Div if dtype == DType::C64 => single::divide(a, b),
+        Div => double::divide(a, b),
         Pow => power(a, b),
         Min => either(a.is_nan() || less(a, b) || a == b),
         Max => either(a.is_nan() || less(b, a) || a == b),
@@ -98,19 +153,6 @@ fn sign(z: Complex64) -> Complex64 {
     }
 }
 
-/// Smith's division, which scales by the divisor's larger part.
-fn divide(a: Complex64, b: Complex64) -> Complex64 {
-    if b == Complex64::ZERO {
-        a / 0.0
-    } else if b.re.abs() >= b.im.abs() {
-        let ratio = b.im / b.re;
-        c64(a.re + a.im * ratio, a.im - a.re * ratio) * (1.0 / (b.re + b.im * ratio))
-    } else {
-        let ratio = b.re / b.im;
-        c64(a.re * ratio + a.im, a.im * ratio - a.re) * (1.0 / (b.im + b.re * ratio))
-    }
-}
-
 fn power(base: Complex64, exponent: Complex64) -> Complex64 {
     if exponent == Complex64::ZERO {
         return Complex64::ONE;
@@ -133,7 +175,7 @@ fn power(base: Complex64, exponent: Complex64) -> Complex64 {
                 }
                 square *= square;
             }
-            if whole < 0 { divide(Complex64::ONE, product) } else { product }
+            if whole < 0 { double::divide(Complex64::ONE, product) } else { product }
         }
     }
 }

@@ -62,7 +62,7 @@ pub(super) fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
 }
 
 #[inline(always)]
-pub(crate) fn hypot<R: Real>(a: R, b: R) -> R {
+pub(super) fn hypot<R: Real>(a: R, b: R) -> R {
     let (limit, factor) = a.format().pick((1e15, 2f64.powi(90)), (1e150, 2f64.powi(600)));
     let size = a.abs() + b.abs();
     let (large, small) = (a.constant(limit).less(size), size.less(a.constant(1.0 / limit)));

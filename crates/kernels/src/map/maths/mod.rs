@@ -11,7 +11,7 @@ mod trigonometry;
 
 use partita_base::{BinaryFn, Func, UnaryFn};
 
-pub(super) use self::arithmetic::{fmax, fmin, hypot, maximum, minimum, sign};
+pub(super) use self::arithmetic::{fmax, fmin, maximum, minimum, sign};
 pub(super) use self::exponential::exp;
 pub(super) use self::real::Real;
 #[cfg(target_arch = "x86_64")]

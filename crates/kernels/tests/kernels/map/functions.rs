@@ -16,7 +16,7 @@ fn approximated() -> Vec<Func> {
 }
 
 fn allowed_ulps(func: Func, dtype: DType) -> u64 {
-    let on_complex = [UnaryFn::Abs, UnaryFn::Exp].map(Func::Unary).contains(&func);
+    let on_complex = func == Func::Unary(UnaryFn::Exp);
     let on_floats = approximated().contains(&func);
     if (dtype.is_float() && on_floats) || (dtype.is_complex() && on_complex) { 4 } else { 0 }
 }

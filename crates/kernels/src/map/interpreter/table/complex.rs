@@ -17,7 +17,7 @@ pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop>
         Abs => guarded(
             simd,
             #[inline(always)]
-            |a: Pair<T>, ()| (maths::hypot(a.re, a.im), false),
+            |a: Pair<T>, ()| (complex_size(a), false),
         ),
         Exp => guarded(
             simd,
@@ -41,12 +41,15 @@ pub(super) fn complex_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loo
     Some(match func {
         Add => binary(simd, |a: Pair<T>, b| Pair::new(a.re + b.re, a.im + b.im)),
         Sub => binary(simd, |a: Pair<T>, b| Pair::new(a.re - b.re, a.im - b.im)),
-        Mul => binary(simd, |a: Pair<T>, b| {
-            convert::<f64, T>(convert::<T, f64>(a) * convert::<T, f64>(b))
-        }),
-        Div => {
-            binary(simd, |a: Pair<T>, b| convert::<f64, T>(complex_divide(convert(a), convert(b))))
-        }
+        Mul => guarded(
+            simd,
+            #[inline(always)]
+            |a: Pair<T>, b: Pair<T>| {
+                let re = a.re.mul_add(b.re, -(a.im * b.im));
+                (Pair::new(re, a.re.mul_add(b.im, a.im * b.re)), false)
+            },
+        ),
+        Div => binary(simd, complex_divide::<T>),
         Eq => binary(simd, |a: Pair<T>, b| u8::from(a == b)),
         Ne => binary(simd, |a: Pair<T>, b| u8::from(a != b)),
         FloorDiv | Mod | Fmod | Pow | Min | Max | Fmin | Fmax | Atan2 | Hypot | CopySign
@@ -70,14 +73,28 @@ fn convert<T: Float, Out: Float>(a: Pair<T>) -> Pair<Out> {
 
 /// Smith's division, without branches.
 #[inline(always)]
-fn complex_divide(a: Pair<f64>, b: Pair<f64>) -> Pair<f64> {
+fn complex_divide<T: Float>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    let (zero, one, infinity) =
+        (a.re.constant(0.0), a.re.constant(1.0), a.re.constant(f64::INFINITY));
     let wide = b.re.abs() >= b.im.abs();
     let (large, small) = if wide { (b.re, b.im) } else { (b.im, b.re) };
     let ratio = small / large;
-    let (re, im) = if wide { (1.0, ratio) } else { (ratio, 1.0) };
-    let quotient =
-        Pair::new(a.re * re + a.im * im, a.im * re - a.re * im) * (1.0 / (large + small * ratio));
-    if large == 0.0 && small == 0.0 { a * f64::INFINITY } else { quotient }
+    let (re, im) = if wide { (one, ratio) } else { (ratio, one) };
+    let scale = one / (large + small * ratio);
+    if large == zero && small == zero {
+        Pair::new(a.re * infinity, a.im * infinity)
+    } else {
+        Pair::new((a.re * re + a.im * im) * scale, (a.im * re - a.re * im) * scale)
+    }
+}
+
+#[inline(always)]
+fn complex_size<T: Float>(a: Pair<T>) -> T {
+    let (x, y, one) = (a.re.abs(), a.im.abs(), a.re.constant(1.0));
+    let (large, small) = if x < y { (y, x) } else { (x, y) };
+    let ratio = small / if large == a.re.constant(0.0) { one } else { large };
+    let size = ratio.mul_add(ratio, one).sqrt() * large;
+    if x.is_infinite() | y.is_infinite() { a.re.constant(f64::INFINITY) } else { size }
 }
 
 /// The value, and whether it is wrong.
