@@ -202,9 +202,9 @@ fn float_binary(func: BinaryFn, dtype: DType, a: f64, b: f64) -> Option<f64> {
         NextAfter => libm::nextafter(a, b),
         Ldexp => libm::ldexp(a, b as i32),
         LogAddExp if a == b => a + LN_2,
-        LogAddExp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+        LogAddExp => a.max(b) + round(dtype, (-round(dtype, a - b).abs()).exp()).ln_1p(),
         LogAddExp2 if a == b => a + 1.0,
-        LogAddExp2 => a.max(b) + (-(a - b).abs()).exp2().ln_1p() * LOG2_E,
+        LogAddExp2 => a.max(b) + round(dtype, (-round(dtype, a - b).abs()).exp2()).ln_1p() * LOG2_E,
         Eq => (a == b).into(),
         Ne => (a != b).into(),
         Lt => (a < b).into(),
@@ -213,9 +213,13 @@ fn float_binary(func: BinaryFn, dtype: DType, a: f64, b: f64) -> Option<f64> {
     })
 }
 
+fn round(dtype: DType, x: f64) -> f64 {
+    if dtype == DType::F32 { f64::from(x as f32) } else { x }
+}
+
 /// The quotient that goes with `remainder`, each step rounded to `dtype`.
 fn floor_divide(dtype: DType, a: f64, b: f64) -> f64 {
-    let round = |x: f64| if dtype == DType::F32 { f64::from(x as f32) } else { x };
+    let round = |x| round(dtype, x);
     if b == 0.0 {
         return a / b;
     }

@@ -6,6 +6,7 @@
 mod dtype;
 mod evaluate;
 mod failure;
+mod flags;
 mod func;
 mod id;
 mod index_map;
@@ -16,6 +17,7 @@ mod scalar;
 
 pub use dtype::{DType, Kind};
 pub use failure::Failure;
+pub use flags::FloatFlags;
 pub use func::{BinaryFn, Func, ReduceOp, UnaryFn};
 pub use index_map::{AxisMap, IndexMap};
 pub use kernel::{Kernel, Triangle};

@@ -5,11 +5,13 @@
 
 #![warn(unreachable_pub)]
 
+mod flags;
 mod map;
 mod structured;
 
 use partita_base::{DType, Failure, Kernel, Shape, Strides};
 
+pub use crate::flags::take_float_flags;
 pub use crate::map::Simd;
 
 /// How one operand lies in memory, relative to its first element.
@@ -61,7 +63,7 @@ impl Prepared {
         matches!(&self.0, Form::Map(map) if map.is_generated())
     }
 
-    /// Runs the kernel on the calling thread.
+    /// Runs the kernel on the calling thread, whose [flags](take_float_flags) get its errors.
     ///
     /// # Safety
     /// `pointers` holds the aligned address of each operand's first element. Every element of each

@@ -151,20 +151,22 @@ impl Group {
         let began = Instant::now();
         let finished = reserved.run().map_err(Error::from);
         let (finished, status) =
-            split(finished, |done| (done.bytes_sent, done.memory, done.devices));
+            split(finished, |done| (done.bytes_sent, done.memory, done.float_flags, done.devices));
         let all = self.agree(status, watch)?;
         let finished = finished.expect("no rank has failed");
         let mut timings = vec![Vec::new(); all.len()];
         timings[self.communicator.rank()] = finished.timings;
         let bytes_sent = all.iter().map(|&(sent, ..)| sent).sum();
         let devices = all.iter().map(|&(.., devices)| devices).sum();
-        let peak_memory = all.iter().map(|&(_, memory, _)| memory).collect();
+        let peak_memory = all.iter().map(|&(_, memory, ..)| memory).collect();
+        let float_flags = all.iter().map(|&(_, _, flags, _)| flags).collect();
         Ok((
             finished.outputs,
             Run {
                 seconds: began.elapsed().as_secs_f64(),
                 bytes_sent,
                 devices,
+                float_flags,
                 peak_memory,
                 timings,
                 stages: Vec::new(),

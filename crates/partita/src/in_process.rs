@@ -25,6 +25,7 @@ pub(crate) fn outcome_of(
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: ranks.iter().map(|rank| rank.bytes_sent).sum(),
         devices: ranks.iter().map(|rank| rank.devices).sum(),
+        float_flags: ranks.iter().map(|rank| rank.float_flags).collect(),
         peak_memory: ranks.iter().map(|rank| rank.memory).collect(),
         stages: Vec::new(),
         timings: ranks.into_iter().map(|rank| rank.timings).collect(),

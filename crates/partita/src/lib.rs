@@ -101,7 +101,7 @@ pub use memory::parse_bytes;
 pub use options::{Inputs, Options, Outputs};
 pub use partita_array as array;
 pub use partita_array::{Array, Over, Request, Tracer, at};
-pub use partita_base::{ArrayType, DType, Failure};
+pub use partita_base::{ArrayType, DType, Failure, FloatFlags};
 pub use partita_compile::pricing;
 pub use partita_compile::{Rewrites, Scheduler, order};
 pub use partita_plan::{Program, Slot};

@@ -1,5 +1,6 @@
 //! What a call has measured.
 
+use partita_base::FloatFlags;
 use partita_runtime::{DeviceUse, Timing};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,8 @@ pub struct Run {
     pub bytes_sent: usize,
     /// Of all ranks together.
     pub devices: DeviceUse,
+    /// The floating-point errors that the cores of any rank raised. Devices report none.
+    pub float_flags: FloatFlags,
     /// For each rank, the bytes of arena, scratch and results that it held.
     pub peak_memory: Vec<usize>,
     /// For each rank, one for each instruction. Those of other processes are empty.

@@ -77,6 +77,11 @@ impl Function {
         self.0.last_run().as_deref().map(measured)
     }
 
+    /// The floating-point errors of this thread's latest run, on all ranks, as NumPy's bits.
+    fn float_flags(&self) -> u8 {
+        partita::Function::latest_float_flags().bits()
+    }
+
     /// `inputs` are gapless arrays of the graph's input types, stored or resident arrays, or `None`.
     fn run<'py>(
         &self,

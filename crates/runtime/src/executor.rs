@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use partita_base::FloatFlags;
 use partita_comm::Communicator;
 use partita_kernels::Workspace;
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,8 @@ pub struct Finished {
     pub timings: Vec<Timing>,
     pub bytes_sent: usize,
     pub devices: DeviceUse,
+    /// The errors that this rank's cores raised.
+    pub float_flags: FloatFlags,
     /// The bytes of arena, scratch and results that the run held.
     pub memory: usize,
 }
@@ -228,6 +231,7 @@ impl Reserved<'_> {
                 run.outcome()
             })
         };
+        let float_flags = frame.float_flags();
         drop(frame);
         let timings = call.files.conclude(timings)?;
         let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
@@ -241,7 +245,15 @@ impl Reserved<'_> {
         let memory = executable.arena_bytes() + held;
         let devices = stations.usage(executable);
         let stayed = stations.record(executable, &mut results);
-        Ok(Finished { outputs: results, stayed, timings, bytes_sent: sent.sum(), devices, memory })
+        Ok(Finished {
+            outputs: results,
+            stayed,
+            timings,
+            bytes_sent: sent.sum(),
+            devices,
+            float_flags,
+            memory,
+        })
     }
 }
 

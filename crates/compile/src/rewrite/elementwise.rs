@@ -1,6 +1,8 @@
 //! Rules about maps and sums.
 
-use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn};
+use partita_base::{
+    AxisMap, BinaryFn, DType, FloatFlags, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn,
+};
 use partita_ir::{Op, ValueId};
 use smallvec::SmallVec;
 
@@ -37,8 +39,19 @@ pub(super) fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Opt
             func,
             Func::Cast(_) | Func::Unary(UnaryFn::Neg) | Func::Binary(Add | Sub | Mul | Div)
         );
-    let shape = Shape::from(r.graph.shape(args[0]));
-    is_exact.then(|| r.fill(func.apply(&values), &shape))
+    let (shape, result) = (Shape::from(r.graph.shape(args[0])), func.apply(&values));
+    // An error must arise in the run, which reports it.
+    let normal = if result.dtype().real() == DType::F32 {
+        f32::MIN_POSITIVE.into()
+    } else {
+        f64::MIN_POSITIVE
+    };
+    let may_underflow = result.dtype().is_inexact()
+        && matches!(func, Func::Cast(_) | Func::Binary(Mul | Div))
+        && result.to_complex().norm() < normal
+        && values.iter().all(|value| value.is_true());
+    let is_quiet = func.errors(&values, result) == FloatFlags::NONE && !may_underflow;
+    (is_exact && is_quiet).then(|| r.fill(result, &shape))
 }
 
 /// Applies a map once along an axis over which all its operands are repeated.

@@ -173,8 +173,11 @@ impl Total {
         let mut parts = unsafe { read_parts(operand, subtotal) };
         for ((part, sum), lost) in parts.iter_mut().zip(&mut self.sums).zip(&mut self.lost) {
             let rounded = *sum + *part;
-            let taken = rounded - *sum;
-            *lost += (*sum - (rounded - taken)) + (*part - taken);
+            // Subtracting infinities would raise an error that the sum does not have.
+            if rounded.is_finite() {
+                let taken = rounded - *sum;
+                *lost += (*sum - (rounded - taken)) + (*part - taken);
+            }
             *sum = rounded;
             *part = if lost.is_finite() && *lost != 0.0 { rounded + *lost } else { rounded };
         }

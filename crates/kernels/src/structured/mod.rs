@@ -13,10 +13,10 @@ mod stack;
 #[cfg(test)]
 mod tests;
 
-use partita_base::{DType, Failure, Kernel};
+use partita_base::{DType, Failure, Kernel, ReduceOp};
 
 use self::stack::{as_column, as_rows, for_each_matrix};
-use crate::{InvalidKernel, Layout};
+use crate::{InvalidKernel, Layout, flags};
 
 #[derive(Default)]
 pub(crate) struct Workspace {
@@ -33,7 +33,36 @@ struct Addresses<'a>(&'a [*mut u8]);
 
 type Body = Box<dyn Fn(Addresses<'_>, &mut Workspace) -> Result<(), Failure> + Send + Sync>;
 
-pub(crate) struct PreparedStructured(Body);
+pub(crate) struct PreparedStructured {
+    body: Body,
+    reports_errors: bool,
+}
+
+/// NumPy reports no floating-point error from a comparison or a factorisation. Only the latter
+/// subtracts a product.
+fn reports_errors(kernel: &Kernel) -> bool {
+    match *kernel {
+        Kernel::MatMul { negate, .. } => !negate,
+        Kernel::Scan(op) | Kernel::Scatter { fold: Some(op) } => {
+            matches!(op, ReduceOp::Sum | ReduceOp::Prod)
+        }
+        Kernel::Fft { .. } | Kernel::Map(_) => true,
+        Kernel::Iota
+        | Kernel::ArgReduce { .. }
+        | Kernel::Sort { .. }
+        | Kernel::Gather
+        | Kernel::Scatter { fold: None }
+        | Kernel::Lu { .. }
+        | Kernel::SwapRows { .. }
+        | Kernel::Cholesky
+        | Kernel::TriangularSolve { .. }
+        | Kernel::Qr
+        | Kernel::Eigh
+        | Kernel::Svd
+        | Kernel::Check(_)
+        | Kernel::Host { .. } => false,
+    }
+}
 
 pub(crate) fn prepare(
     kernel: &Kernel,
@@ -41,7 +70,8 @@ pub(crate) fn prepare(
 ) -> Result<PreparedStructured, InvalidKernel> {
     let well_formed = operands.iter().all(|operand| operand.shape.len() == operand.strides.len());
     let body = if well_formed { bind(kernel, operands) } else { None };
-    body.map(PreparedStructured).ok_or_else(|| {
+    let reports_errors = reports_errors(kernel);
+    body.map(|body| PreparedStructured { body, reports_errors }).ok_or_else(|| {
         let describe =
             |x: &Layout| format!("{}{:?} with strides {:?}", x.dtype, x.shape, x.strides);
         let operands: Vec<_> = operands.iter().map(describe).collect();
@@ -58,7 +88,8 @@ impl PreparedStructured {
         pointers: &[*mut u8],
         workspace: &mut Workspace,
     ) -> Result<(), Failure> {
-        (self.0)(Addresses(pointers), workspace)
+        let mut run = || (self.body)(Addresses(pointers), workspace);
+        if self.reports_errors { run() } else { flags::muted(run) }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The steps of one call, and the choice of who runs it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use partita_base::FloatFlags;
 use partita_runtime::{CallFiles, Finished, NewFile, Progress, Values};
 
 use super::Planned;
@@ -13,6 +15,11 @@ use crate::sync::lock;
 use crate::{Arguments, Error, Function, Outputs, Resident, Result, Run, saving, spmd};
 
 pub(crate) type Outcome = (Vec<Option<Values>>, Run);
+
+thread_local! {
+    /// Threads may share a function, and so its latest run.
+    static FLOAT_FLAGS: Cell<FloatFlags> = const { Cell::new(FloatFlags::NONE) };
+}
 
 /// One result of a call.
 #[derive(Debug)]
@@ -93,6 +100,11 @@ impl Function {
         Ok(outputs)
     }
 
+    /// The [`Run::float_flags`] of this thread's latest successful call, of any function.
+    pub fn latest_float_flags() -> FloatFlags {
+        FLOAT_FLAGS.get()
+    }
+
     /// As [`Function::call`], with no resident inputs. Resident outputs give `None`.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
         let outputs = self.call(arguments, &[])?;
@@ -116,6 +128,7 @@ impl Function {
         if outputs.len() < self.returned() {
             self.roles.echoes.iter().for_each(|&echo| outputs.insert(echo, None));
         }
+        FLOAT_FLAGS.set(run.float_flags);
         *lock(&self.last_run) = Some(Arc::new(run));
         Ok(outputs)
     }

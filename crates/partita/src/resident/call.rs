@@ -201,6 +201,7 @@ fn conclude(
         seconds: began.elapsed().as_secs_f64(),
         bytes_sent: tallies.iter().map(|tally| tally.bytes_sent).sum(),
         devices: tallies.iter().map(|tally| tally.devices).sum(),
+        float_flags: tallies.iter().map(|tally| tally.float_flags).collect(),
         peak_memory: tallies.iter().map(|tally| tally.memory).collect(),
         timings: stages[main_stage].timings.clone(),
         stages: stages.into_iter().rev().collect(),

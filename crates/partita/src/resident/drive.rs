@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use partita_base::DType;
+use partita_base::{DType, FloatFlags};
 use partita_comm::Watch;
 use partita_plan::Outputs;
 use partita_runtime::{
@@ -61,6 +61,7 @@ impl<'a> Held<'a> {
 pub(crate) struct Tally {
     pub bytes_sent: usize,
     pub devices: DeviceUse,
+    pub float_flags: FloatFlags,
     pub memory: usize,
     /// For each stage: how often it ran, the seconds of all those runs, and the latest's timings.
     pub stages: Vec<(usize, f64, Vec<Timing>)>,
@@ -145,11 +146,12 @@ impl<'a> Driver<'a> {
             Err(Stop::Agreed(error)) => return Err(error),
         };
         let Some(group) = self.group else { return Ok((results?, vec![walk.tally])) };
-        let (results, status) =
-            split(results, |_| (walk.tally.bytes_sent, walk.tally.devices, walk.tally.memory));
-        let tally = |(bytes_sent, devices, memory)| Tally {
+        let Tally { bytes_sent, devices, float_flags, memory, .. } = walk.tally;
+        let (results, status) = split(results, |_| (bytes_sent, devices, float_flags, memory));
+        let tally = |(bytes_sent, devices, float_flags, memory)| Tally {
             bytes_sent,
             devices,
+            float_flags,
             memory,
             stages: Vec::new(),
         };
@@ -263,6 +265,7 @@ impl<'a> Driver<'a> {
         let finished = reserved.run().map_err(|error| Stop::Own(error.into()))?;
         tally.bytes_sent += finished.bytes_sent;
         tally.devices = tally.devices.plus(finished.devices);
+        tally.float_flags |= finished.float_flags;
         tally.memory = tally.memory.max(finished.memory + stage.kept[rank]);
         let (rounds, seconds, timings) = &mut tally.stages[index];
         *seconds += finished.timings.iter().map(|timing| timing.end).fold(0.0, f64::max);

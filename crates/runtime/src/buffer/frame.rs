@@ -6,11 +6,12 @@
 //! the frame until every transfer has ended.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use partita_base::Failure;
+use partita_base::{Failure, FloatFlags};
 use partita_comm::Communicator;
-use partita_kernels::{Prepared, Workspace};
+use partita_kernels::{Prepared, Workspace, take_float_flags};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Block, Values};
@@ -30,6 +31,8 @@ pub(crate) struct Frame<'a> {
     reader: Option<Reader<'a>>,
     /// The arena, then each external array.
     bases: SmallVec<[*mut u8; 16]>,
+    /// The bits of the errors that tasks have raised.
+    float_flags: AtomicU8,
     memory: PhantomData<&'a mut [u8]>,
 }
 
@@ -73,6 +76,7 @@ impl<'a> Frame<'a> {
             files: call.files,
             reader: executable.reads.as_ref().map(|reads| Reader::new(reads, call.files)),
             bases,
+            float_flags: AtomicU8::new(0),
             memory: PhantomData,
         }
     }
@@ -109,6 +113,7 @@ impl<'a> Frame<'a> {
         let mut pointers: SmallVec<[*mut u8; 32]> = smallvec![scratch; executable.most_operands];
         let mut counters: SmallVec<[i64; 32]> = smallvec![0; executable.most_operands];
         let (pointers, counters) = (&mut pointers[..], &mut counters[..]);
+        take_float_flags();
         for body in &executable.loops[compute.loops.clone()] {
             let steps = &executable.steps[body.steps.clone()];
             for round in 0..body.count as i64 {
@@ -141,7 +146,28 @@ impl<'a> Frame<'a> {
                 }
             }
         }
+        self.keep_flags();
         Ok(())
+    }
+
+    /// The errors of the tasks that have ended.
+    pub(crate) fn float_flags(&self) -> FloatFlags {
+        FloatFlags::from_bits(self.float_flags.load(Ordering::Relaxed))
+    }
+
+    fn keep_flags(&self) {
+        let raised = take_float_flags();
+        if raised != FloatFlags::NONE {
+            self.float_flags.fetch_or(raised.bits(), Ordering::Relaxed);
+        }
+    }
+
+    /// Runs the host program's code, which clears and raises flags for its own ends.
+    fn apart_from_flags<T>(&self, foreign: impl FnOnce() -> T) -> T {
+        self.keep_flags();
+        let result = foreign();
+        take_float_flags();
+        result
     }
 
     fn run_file(&self, step: &FileStep, round: isize, memory: *mut u8) -> Result<(), Stop> {
@@ -181,7 +207,8 @@ impl<'a> Frame<'a> {
         for (((_, copy), &source), input) in host.inputs.iter().zip(sources).zip(&mut inputs) {
             run_kernel(copy, &[source, input.bytes_mut().as_mut_ptr()], workspace)?;
         }
-        self.host_functions[host.function](inputs, &mut outputs).map_err(Stop::Host)?;
+        let function = &self.host_functions[host.function];
+        self.apart_from_flags(|| function(inputs, &mut outputs)).map_err(Stop::Host)?;
         for (((ty, copy), &target), output) in host.outputs.iter().zip(targets).zip(&mut outputs) {
             if output.ty() != ty {
                 return Err(Stop::Host(format!("an output must stay {ty}").into()));

@@ -1,6 +1,8 @@
 //! The calls for each operation that is more than one kernel on the boxes that it needs.
 
-use partita_base::{AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Span, dense_strides};
+use partita_base::{
+    AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Scalar, Span, dense_strides,
+};
 use partita_ir::{Op, ValueId, needed_region, shared_axes};
 use smallvec::{SmallVec, smallvec};
 
@@ -131,10 +133,10 @@ impl Emitter<'_, '_> {
     pub(super) fn product(&mut self, job: &Job) {
         let (batch, &[m, n, k]) = job.space.split_last_chunk().expect("a product has three axes");
         let mut parts: SmallVec<[(Span, bool); 2]> = smallvec![(n, false)];
-        if self.program.demand.is_lower_only(job.node.result())
+        let is_cut = self.program.demand.is_lower_only(job.node.result())
             && n.start <= m.start
-            && m.end <= n.end
-        {
+            && m.end <= n.end;
+        if is_cut {
             parts = smallvec![(Span::new(n.start, m.start), false), (m, true)];
         }
         self.sides.extend([n.start.cmp(&m.start), m.end.cmp(&n.end)]);
@@ -146,6 +148,12 @@ impl Emitter<'_, '_> {
             let a = (job.node.args[0], IndexMap::window(&matrices(m, k)));
             let b = (job.node.args[1], IndexMap::window(&matrices(k, n)));
             self.call(kernel, [a, b], [job.place(&matrices(m, n))]);
+        }
+        // Maps run over the whole block, and what memory happens to hold could raise an error.
+        let dtype = self.graph.dtype(job.node.result());
+        if is_cut && !job.accumulates && dtype.is_inexact() {
+            let quiet = MapProgram::fill(Scalar::from_f64(dtype, f64::NAN));
+            self.push(Kernel::Map(quiet), vec![job.place(&matrices(m, Span::new(m.start, n.end)))]);
         }
     }
 }

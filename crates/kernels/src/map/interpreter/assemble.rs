@@ -4,7 +4,7 @@ use partita_base::{DType, Func, Scalar};
 use smallvec::SmallVec;
 
 use super::loops::Loop;
-use super::{Constant, Instruction, Interpreter, Meaning, Store, table};
+use super::{Constant, Errors, Instruction, Interpreter, Meaning, Store, table};
 use crate::map::body::{Body, Node, Op, Stage};
 use crate::map::{CACHE_LINE, Simd};
 
@@ -108,7 +108,8 @@ impl Assembler<'_> {
     fn compute(&mut self, at: usize, node: &Node) {
         let (Op::Apply(func), Some(last)) = (node.op, node.args().last()) else { return };
         let dtype = self.body.nodes[last].dtype;
-        let run = table::apply(func, dtype, self.simd);
+        let (run, errors) =
+            (table::apply(func, dtype, self.simd), table::errors(func, dtype, self.simd));
         let single = node.stage != Stage::Element;
         let mut args = [0; 3];
         // A loop may read arguments that it ignores, so those repeat the last.
@@ -121,7 +122,14 @@ impl Assembler<'_> {
             self.homes[at].temporary = !single;
         }
         let (meaning, result) = (Meaning { func, dtype }, self.homes[at].slot);
-        self.stages[node.stage as usize].push(Instruction { run, meaning, single, result, args });
+        self.stages[node.stage as usize].push(Instruction {
+            run,
+            errors,
+            meaning,
+            single,
+            result,
+            args,
+        });
         for arg in node.args() {
             let home = &mut self.homes[arg];
             home.reads += 1;
@@ -155,7 +163,12 @@ impl Assembler<'_> {
                 let (run, block) =
                     (table::reduce(op, dtype, self.simd), self.block_of(output.value));
                 let meaning = Meaning { func: Func::Binary(op.combine()), dtype };
-                Instruction { meaning, ..transfer(run, dtype, output.operand as u32, block) }
+                let errors = table::errors(meaning.func, dtype, self.simd);
+                Instruction {
+                    meaning,
+                    errors,
+                    ..transfer(run, dtype, output.operand as u32, block)
+                }
             } else {
                 match slots.next().filter(|&slot| slot != home) {
                     Some(slot) if stage == Stage::Element => {
@@ -173,5 +186,5 @@ impl Assembler<'_> {
 /// An instruction that moves values of one type from `source` to `result`.
 fn transfer(run: Loop, dtype: DType, result: u32, source: u32) -> Instruction {
     let meaning = Meaning { func: Func::Cast(dtype), dtype };
-    Instruction { run, meaning, single: false, result, args: [source; 3] }
+    Instruction { run, errors: Errors::Raised, meaning, single: false, result, args: [source; 3] }
 }

@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use partita_base::{DType, Func, Scalar};
+use partita_base::{DType, FloatFlags, Func, Scalar};
 
 use super::Meaning;
 use super::element::Element;
@@ -177,6 +177,57 @@ where
         return baseline::<Guarded<A, B, Out, F>>;
     }
     extended::<Guarded<A, B, Out, F>>(simd).unwrap_or(exact)
+}
+
+/// Gathers the errors of the elements that `F` suspects, from two arguments and their result.
+struct Judge<A, Made, F>(PhantomData<(A, Made, F)>);
+
+impl<A: Element, Made: Element, F: Fn(A, A, Made) -> bool + Copy> Shape for Judge<A, Made, F> {
+    type A = A;
+    type B = A;
+    type C = Made;
+    type Out = u8;
+
+    fn lengths(len: usize) -> (usize, usize) {
+        (1, len)
+    }
+
+    #[inline(always)]
+    fn run(meaning: &Meaning, len: usize, out: &mut [u8], a: &[A], b: &[A], results: &[Made]) {
+        let is_suspect = |at: usize| conjure::<F>()(a[at], b[at], results[at]);
+        let mut any_is = false;
+        for at in 0..len {
+            any_is |= is_suspect(at);
+        }
+        if any_is {
+            for at in (0..len).filter(|&at| is_suspect(at)) {
+                let args = [(&raw const a[at]).cast(), (&raw const b[at]).cast()];
+                let result = (size_of::<Made>() > 0).then(|| (&raw const results[at]).cast());
+                // SAFETY: each pointer is one element of the meaning's types.
+                out[0] |= unsafe { errors(meaning, args, result) }.bits();
+            }
+        }
+    }
+}
+
+/// The errors of one element. Without its result, the definition gives that.
+#[inline(never)]
+unsafe fn errors(meaning: &Meaning, args: [*const u8; 2], result: Option<*const u8>) -> FloatFlags {
+    let Meaning { func, dtype } = *meaning;
+    let arity = if matches!(func, Func::Binary(_)) { 2 } else { 1 };
+    let made = func.result(&[dtype; 2][..arity]).expect("the program was checked");
+    // SAFETY: the caller vouches for the three elements.
+    let read = |dtype, element: *const u8| unsafe { read(dtype, element.cast_mut(), 0) };
+    let args = &args.map(|arg| read(dtype, arg))[..arity];
+    func.errors(args, result.map_or_else(|| func.apply(args), |result| read(made, result)))
+}
+
+/// A loop for [`Errors::Judged`](super::Errors::Judged). `f` must hold wherever there is an error.
+pub(super) fn judge<A: Element, Made: Element, F>(simd: Simd, _: F) -> Loop
+where
+    F: Fn(A, A, Made) -> bool + Copy,
+{
+    compiled::<Judge<A, Made, F>>(simd)
 }
 
 /// Repeats one element.

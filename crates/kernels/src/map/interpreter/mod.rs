@@ -7,11 +7,12 @@ mod element;
 mod loops;
 mod table;
 
-use partita_base::{DType, Func, Scalar};
+use partita_base::{DType, FloatFlags, Func, Scalar};
 
 use self::loops::Loop;
 use super::Scratch;
 use super::tiles::Tile;
+use crate::flags;
 
 #[derive(Default)]
 pub(super) struct Workspace {
@@ -32,8 +33,20 @@ struct Meaning {
     dtype: DType,
 }
 
+/// How a loop's floating-point errors are found.
+#[derive(Clone, Copy)]
+enum Errors {
+    /// It is plain arithmetic, for which the processor raises them.
+    Raised,
+    /// It has none, but the compiler's comparisons raise a flag on NaN.
+    None,
+    /// This loop finds them from the two arguments and the result, and gives their bits as a byte.
+    Judged(Loop),
+}
+
 struct Instruction {
     run: Loop,
+    errors: Errors,
     meaning: Meaning,
     /// Whether it makes one element, not a block.
     single: bool,
@@ -146,7 +159,18 @@ unsafe fn execute(instructions: &[Instruction], slots: &[Slot], len: usize) {
             let slot = |slot: u32| slots.get_unchecked(slot as usize).0;
             let [a, b, c] = instruction.args.map(slot);
             let len = if instruction.single { 1 } else { len };
-            (instruction.run)(&instruction.meaning, len, slot(instruction.result), a, b, c);
+            let (meaning, result) = (&instruction.meaning, slot(instruction.result));
+            let run = || (instruction.run)(meaning, len, result, a, b, c);
+            match instruction.errors {
+                Errors::Raised => run(),
+                Errors::None => flags::muted(run),
+                Errors::Judged(judge) => flags::judged(|| {
+                    run();
+                    let mut bits = 0;
+                    judge(meaning, len, &raw mut bits, a, b, result);
+                    FloatFlags::from_bits(bits)
+                }),
+            }
         }
     }
 }

@@ -10,22 +10,22 @@ pub(crate) fn sign<R: Real>(x: R) -> R {
 
 #[inline(always)]
 pub(crate) fn minimum<R: Real>(a: R, b: R) -> R {
-    R::select(a.is_nan(), a, a.lesser(b))
+    R::select(a.less(b) | a.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn maximum<R: Real>(a: R, b: R) -> R {
-    R::select(a.is_nan(), a, a.greater(b))
+    R::select(b.less(a) | a.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn fmin<R: Real>(a: R, b: R) -> R {
-    R::select(b.is_nan(), a, a.lesser(b))
+    R::select(a.less(b) | b.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn fmax<R: Real>(a: R, b: R) -> R {
-    R::select(b.is_nan(), a, a.greater(b))
+    R::select(b.less(a) | b.is_nan(), a, b)
 }
 
 /// Exact, while the quotient is small enough to hold every whole number.

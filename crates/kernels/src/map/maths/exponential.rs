@@ -9,7 +9,7 @@ use super::{LN_2, Real};
 /// `x` limited to `-limit..=limit`. NaN stays.
 #[inline(always)]
 fn clamp<R: Real>(x: R, limit: f64) -> R {
-    x.constant(-limit).greater(x.constant(limit).lesser(x))
+    R::select(x.constant(limit).less(x.abs()), x.constant(limit).times_sign(x), x)
 }
 
 /// Past this size, `exp` has overflowed or underflowed.
@@ -39,10 +39,16 @@ fn expm1_near_zero<R: Real>(r: R) -> R {
     EXP.at(r).mul_add(r * r, r)
 }
 
+/// The same value. A subnormal one raises underflow, also if scaling has lost none of its bits.
+#[inline(always)]
+fn inexact<R: Real>(value: R) -> R {
+    value.mul_add(value.constant(f64::EPSILON / 256.0), value)
+}
+
 #[inline(always)]
 pub(crate) fn exp<R: Real>(x: R) -> R {
     let (k, r) = reduce(clamp(x, exp_limit(x)));
-    exp_near_zero(r).scale(k)
+    inexact(exp_near_zero(r).scale(k))
 }
 
 #[inline(always)]
@@ -63,14 +69,14 @@ pub(super) fn exp_of_sum<R: Real>(high: R, low: R) -> R {
     let (ln_2, ln_2_low) = LN_2.parts(x);
     let (r_high, r_low) = ((-k).mul_add(ln_2, x), (-k).mul_add(ln_2_low, low));
     let (r, head) = (r_high + r_low, one + r_high);
-    (head + ((one - head) + r_high + EXP_FINE.at(r).mul_add(r * r, r_low))).scale(k)
+    inexact((head + ((one - head) + r_high + EXP_FINE.at(r).mul_add(r * r, r_low))).scale(k))
 }
 
 #[inline(always)]
 pub(super) fn exp2<R: Real>(x: R) -> R {
     let x = clamp(x, exp_limit(x) * LOG2_E);
     let k = x.rint();
-    exp_near_zero((x - k) * x.constant(LN_2.0)).scale(k)
+    inexact(exp_near_zero((x - k) * x.constant(LN_2.0)).scale(k))
 }
 
 #[inline(always)]
@@ -121,7 +127,8 @@ fn erfc_of_size<R: Real>(x: R, limit: f64) -> R {
 pub(super) fn erf<R: Real>(x: R) -> R {
     let (size, one) = (x.abs(), x.constant(1.0));
     let far = one - erfc_of_size(x, 6.0);
-    R::select(size.less(one), ERF.at(x * x).mul_add(size, size), far).times_sign(x)
+    let near = one.lesser(size);
+    R::select(size.less(one), ERF.at(near * near).mul_add(size, size), far).times_sign(x)
 }
 
 #[inline(always)]

@@ -1,6 +1,9 @@
 //! Float functions without branches, so that they run in vectors.
 //!
 //! Each is within 4 ULP, and gives NumPy's value on zeros, infinities and NaN.
+//!
+//! Generated code has only the flags that these formulae raise. So each raises what NumPy reports,
+//! and on ordinary values or NaN raises nothing else, even in a branch that it does not select.
 
 mod arithmetic;
 mod exponential;

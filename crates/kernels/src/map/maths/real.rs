@@ -85,7 +85,8 @@ pub(crate) trait Real:
         self.constant_bits(self.format().bits(value))
     }
 
-    /// The lesser of the two, or `other` if either is NaN.
+    /// The lesser of the two, or `other` if either is NaN. The instruction for this would raise a
+    /// flag on NaN.
     #[inline(always)]
     fn lesser(self, other: Self) -> Self {
         Self::select(self.less(other), self, other)
@@ -133,6 +134,13 @@ pub(crate) trait Real:
     fn is_finite(self) -> Self::Mask {
         self.abs().less(self.constant(f64::INFINITY))
     }
+}
+
+/// `value`, or where it is `undefined` a NaN that raises the flag for one.
+#[inline(always)]
+pub(super) fn unless<R: Real>(undefined: R::Mask, value: R) -> R {
+    let factor = R::select(undefined, value.constant(0.0), value.constant(1.0));
+    R::select(undefined, factor * value.constant(f64::INFINITY), value)
 }
 
 /// `2^k` for a whole `k` in the range of normal exponents.

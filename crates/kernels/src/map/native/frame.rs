@@ -2,6 +2,8 @@
 
 use partita_base::{DType, Func, Scalar};
 
+use crate::flags;
+
 /// Room for the widest vector.
 #[repr(align(64))]
 pub(super) struct Slot([u8; 64]);
@@ -23,7 +25,7 @@ pub(super) struct Frame {
     pub saved: [Slot; 40],
 }
 
-/// Overwrites the wrong lanes of the result with the function's definition.
+/// Overwrites the wrong lanes of the result with the function's definition, and raises its errors.
 ///
 /// # Safety
 /// `frame` is valid, and its `meaning` too.
@@ -31,10 +33,15 @@ pub(super) unsafe extern "sysv64" fn correct(frame: *mut Frame) {
     // SAFETY: the caller vouches for both.
     let (frame, (func, dtype)) = unsafe { (&mut *frame, *(*frame).meaning) };
     let arity = if matches!(func, Func::Binary(_)) { 2 } else { 1 };
-    for lane in (0..16).filter(|lane| frame.wrong >> lane & 1 == 1) {
+    let correct_lane = |lane: usize| {
         let read = |arg: &Slot| Scalar::from_bytes(dtype, &arg.0[lane * dtype.size()..]);
-        let value = func.apply(&frame.args.each_ref().map(read)[..arity]);
+        let args = &frame.args.each_ref().map(read)[..arity];
+        let value = func.apply(args);
         let bytes = value.as_bytes();
         frame.result.0[lane * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
-    }
+        func.errors(args, value)
+    };
+    flags::judged(|| {
+        (0..16).filter(|lane| frame.wrong >> lane & 1 == 1).map(correct_lane).collect()
+    });
 }

@@ -377,14 +377,6 @@ impl<'a> Real for Lane<'a> {
         self.constant_bits(0).test(x86::INT_GREATER, self, None)
     }
 
-    fn lesser(self, other: Self) -> Self {
-        self.with(x86::LESSER, other)
-    }
-
-    fn greater(self, other: Self) -> Self {
-        self.with(x86::GREATER, other)
-    }
-
     fn scale(self, k: Self) -> Self {
         match self.writer.has_masks() {
             true => self.with(x86::AVX512_SCALE, k),

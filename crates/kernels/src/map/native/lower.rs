@@ -133,20 +133,25 @@ impl<'a> Pass<'a> {
             body::Op::Constant(at) => (self.body.element_steps.len(), 8 * at as i32),
         };
         let lanes = width(node.dtype);
-        let (part, address, access, mask) = if node.stage == Stage::Element {
-            let access = lanes.map_or(Access::Bytes, Access::Lanes);
-            (self.part, self.element(operand), access, self.mask(lanes))
-        } else {
-            let part = if node.stage == Stage::Row { Part::Row } else { Part::Tile };
-            let access = lanes.map_or(Access::OneByte, Access::One);
-            (part, Address::Operand { operand, scale: 0, offset }, access, None)
+        let load = |part, address, access, mask: Option<Value>| {
+            let bytes = lanes.map_or(16, |width| self.writer.bytes(width));
+            let value = self.push_in(part, Op::Load(address, access), mask.as_slice(), bytes);
+            match lanes {
+                Some(width) => Typed::Number(self.writer.lane(value, width)),
+                None => Typed::Bool(Flags::from_bytes(self.writer, value)),
+            }
         };
-        let bytes = lanes.map_or(16, |width| self.writer.bytes(width));
-        let value = self.push_in(part, Op::Load(address, access), mask.as_slice(), bytes);
-        Some(match lanes {
-            Some(width) => Typed::Number(self.writer.lane(value, width)),
-            None => Typed::Bool(Flags::from_bytes(self.writer, value)),
-        })
+        let one = lanes.map_or(Access::OneByte, Access::One);
+        if node.stage != Stage::Element {
+            let part = if node.stage == Stage::Row { Part::Row } else { Part::Tile };
+            return Some(load(part, Address::Operand { operand, scale: 0, offset }, one, None));
+        }
+        let (address, access) = (self.element(operand), lanes.map_or(Access::Bytes, Access::Lanes));
+        let loaded = load(self.part, address, access, self.mask(lanes));
+        let Some(in_use) = self.in_use else { return Some(loaded) };
+        // Idle lanes repeat the first, since zeros could raise errors that no element has.
+        let args = [Typed::Bool(in_use), loaded, load(self.part, address, one, None)];
+        self.apply(Func::Select, node.dtype, Stage::Element, &args)
     }
 
     fn element(&self, operand: usize) -> Address {

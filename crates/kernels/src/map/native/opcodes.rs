@@ -77,9 +77,7 @@ pub(super) const XOR: Family = float(0x57);
 pub(super) const ADD: Family = float(0x58);
 pub(super) const MULTIPLY: Family = float(0x59);
 pub(super) const SUBTRACT: Family = float(0x5C);
-pub(super) const LESSER: Family = float(0x5D);
 pub(super) const DIVIDE: Family = float(0x5E);
-pub(super) const GREATER: Family = float(0x5F);
 pub(super) const COMPARE: Family = float(0xC2);
 pub(super) const ROUND: Family = pair(3, 0x08, 0x09);
 /// `vfmadd132`. Adding 2 negates the addend, 4 the product; `0x10` gives 213, and `0x20` 231.

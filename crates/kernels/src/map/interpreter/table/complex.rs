@@ -1,10 +1,10 @@
 //! The loops for complex numbers.
 
 use num_complex::Complex as Pair;
-use partita_base::{BinaryFn, DType, UnaryFn};
+use partita_base::{BinaryFn, DType, Func, UnaryFn};
 
 use crate::map::interpreter::element::Float;
-use crate::map::interpreter::loops::{Loop, binary, guarded, unary};
+use crate::map::interpreter::loops::{Loop, binary, guarded, judge, unary};
 use crate::map::{Simd, maths};
 
 pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
@@ -64,6 +64,20 @@ pub(super) fn complex_cast<T: Float>(target: DType, simd: Simd) -> Option<Loop> 
         DType::C128 => Some(unary(simd, convert::<T, f64>)),
         _ => None,
     }
+}
+
+/// The judge of a function that can have errors.
+pub(super) fn judge_complex<T: Float>(func: Func, dtype: DType, simd: Simd) -> Option<Loop> {
+    use UnaryFn::{Conj, Neg};
+    let result = func.result(&[dtype]).or(func.result(&[dtype; 2]))?;
+    Some(match func {
+        Func::Unary(Neg | Conj) => return None,
+        _ if result == dtype => {
+            judge(simd, |_: Pair<T>, _, made: Pair<T>| !made.re.is_finite() | !made.im.is_finite())
+        }
+        _ if result.is_integer() || func.minds_nan(dtype) => judge(simd, |_: Pair<T>, _, ()| true),
+        Func::Unary(_) | Func::Binary(_) | Func::Select | Func::Cast(_) => return None,
+    })
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! The loops for floats that need no recipe of [`maths`].
 
 use num_complex::Complex as Pair;
-use partita_base::{BinaryFn, DType, ReduceOp, UnaryFn};
+use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 
 use crate::map::interpreter::element::{Float, Integer};
 use crate::map::interpreter::loops::{self, Loop, binary, guarded, unary};
@@ -88,5 +88,22 @@ pub(super) fn float_cast<T: Float>(target: DType, simd: Simd) -> Option<Loop> {
         DType::F64 => unary(simd, |a: T| -> f64 { a.into() }),
         DType::C64 => unary(simd, |a: T| Pair::new(a.into() as f32, 0.0)),
         DType::C128 => unary(simd, |a: T| Pair::<f64>::new(a.into(), 0.0)),
+    })
+}
+
+/// The judge of a function that can have errors.
+pub(super) fn judge_float<T: Float>(func: Func, dtype: DType, simd: Simd) -> Option<Loop> {
+    use UnaryFn::{Abs, Ceil, Floor, Neg, Rint, Sign, Trunc};
+    let result = func.result(&[dtype]).or(func.result(&[dtype; 2]))?;
+    Some(match func {
+        Func::Cast(target) if target.is_integer() => {
+            loops::judge(simd, |a: T, _, ()| !a.abs().less(a.constant(2f64.powi(31))))
+        }
+        Func::Unary(Neg | Abs | Sign | Floor | Ceil | Trunc | Rint) => return None,
+        _ if result != dtype => return None,
+        _ if func.minds_nan(dtype) => loops::judge(simd, |_: T, _, made: T| !made.is_finite()),
+        Func::Unary(_) | Func::Binary(_) | Func::Select | Func::Cast(_) => {
+            loops::judge(simd, |a: T, b, made: T| !made.is_finite() & !a.is_nan() & !b.is_nan())
+        }
     })
 }

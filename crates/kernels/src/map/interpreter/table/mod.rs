@@ -7,12 +7,13 @@ mod integer;
 use std::marker::PhantomData;
 
 use num_complex::Complex as Pair;
-use partita_base::{DType, Func, ReduceOp};
+use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 
-use self::complex::{complex_binary, complex_cast, complex_unary};
-use self::float::{float_binary, float_cast, float_reduce, float_unary};
+use self::complex::{complex_binary, complex_cast, complex_unary, judge_complex};
+use self::float::{float_binary, float_cast, float_reduce, float_unary, judge_float};
 use self::integer::{integer_binary, integer_cast, integer_reduce, integer_unary, on_bits};
-use super::element::{Element, Float};
+use super::Errors;
+use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, exact, guarded, ternary, unary};
 use crate::map::Simd;
 use crate::map::maths::{self, Follower, Recipe};
@@ -73,6 +74,41 @@ pub(crate) fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
         _ => None,
     };
     found.or_else(by_recipe).unwrap_or(exact)
+}
+
+/// How the errors of [`apply`]'s loop are found. No function that is also a reduction is judged.
+pub(in crate::map::interpreter) fn errors(func: Func, dtype: DType, simd: Simd) -> Errors {
+    use BinaryFn::{Add, Div, FloorDiv, Fmax, Fmin, Fmod, Max, Min, Mod, Mul, Sub};
+    let judge = match func {
+        Func::Binary(FloorDiv | Mod | Fmod) if dtype.is_integer() => match dtype.size() {
+            1 => judge_division::<u8>(simd),
+            2 => judge_division::<i16>(simd),
+            4 => judge_division::<i32>(simd),
+            _ => judge_division::<i64>(simd),
+        },
+        _ if !dtype.is_inexact() => return Errors::Raised,
+        Func::Select | Func::Binary(Add | Sub | Mul) => return Errors::Raised,
+        Func::Cast(target) if target.is_inexact() => return Errors::Raised,
+        Func::Unary(UnaryFn::Sqrt) | Func::Binary(Div) if dtype.is_float() => {
+            return Errors::Raised;
+        }
+        Func::Binary(Min | Max | Fmin | Fmax) => return Errors::None,
+        Func::Unary(_) | Func::Binary(_) | Func::Cast(_) => {
+            let found = by_type!(
+                dtype,
+                T,
+                None,
+                judge_float::<T>(func, dtype, simd),
+                judge_complex::<T>(func, dtype, simd)
+            );
+            return found.map_or(Errors::None, Errors::Judged);
+        }
+    };
+    Errors::Judged(judge)
+}
+
+fn judge_division<T: Integer>(simd: Simd) -> Loop {
+    loops::judge(simd, |_: T, divisor, _: T| divisor == T::wrap(0) || divisor == T::wrap(-1))
 }
 
 /// Makes a recipe into a loop over `T`.
