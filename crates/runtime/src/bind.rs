@@ -208,6 +208,7 @@ impl<'a> Binder<'a> {
                     _ => continue,
                 };
             let (address, Layout { dtype, strides, .. }) = self.operand(memory, buffers);
+            let elements = view.elements().try_into().unwrap_or(u32::MAX);
             let (view, advance) = (view.clone(), advance.clone());
             self.file_steps.push((
                 self.bound.steps.len(),
@@ -216,7 +217,7 @@ impl<'a> Binder<'a> {
             let first = self.bound.addresses.len() as u32;
             self.bound.addresses.push(address);
             let (addresses, source) = (first..first + 1, step.source.0);
-            self.bound.steps.push(BoundStep { routine: 0, addresses, source });
+            self.bound.steps.push(BoundStep { routine: 0, addresses, source, elements });
             self.bound.most_operands = self.bound.most_operands.max(1);
             return true;
         }
@@ -291,7 +292,10 @@ impl<'a> Binder<'a> {
         self.calls[routine as usize] = self.calls[routine as usize].saturating_add(calls);
         let end = u32::try_from(self.bound.addresses.len()).expect("fewer than 2^32 operands");
         let addresses = end - self.layouts.len() as u32..end;
-        self.bound.steps.push(BoundStep { routine, addresses, source });
+        let count = |layout: &Layout| layout.shape.iter().copied().fold(1, usize::saturating_mul);
+        let elements = self.layouts.iter().map(count).max().unwrap_or(0);
+        let elements = elements.try_into().unwrap_or(u32::MAX);
+        self.bound.steps.push(BoundStep { routine, addresses, source, elements });
         self.bound.most_operands = self.bound.most_operands.max(self.layouts.len());
         self.layouts.clear();
     }

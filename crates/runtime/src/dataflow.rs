@@ -36,6 +36,8 @@ pub(crate) struct Dataflow {
     state: Mutex<State>,
     /// Whether an instruction is ready or the run is over, for cores that spin.
     news: AtomicBool,
+    /// Whether the caller has said to stop, for cores that are inside a task.
+    interrupted: AtomicBool,
     wake: Condvar,
     wake_lanes: Vec<Condvar>,
 }
@@ -101,7 +103,7 @@ impl Dataflow {
             error: None,
             first_skipped: None,
         });
-        let (news, wake) = Default::default();
+        let (news, interrupted, wake) = Default::default();
         let run = Arc::new(Dataflow {
             executable,
             frame,
@@ -109,6 +111,7 @@ impl Dataflow {
             began: Instant::now(),
             state,
             news,
+            interrupted,
             wake,
             wake_lanes: (0..lanes).map(|_| Condvar::new()).collect(),
         });
@@ -143,7 +146,12 @@ impl Dataflow {
             let mut result = watch.as_mut().map_or(Ok(()), |watch| self.attend(watch));
             let start = self.now();
             if result.is_ok() && !skipped {
-                result = self.frame.with(|frame| frame.compute(compute, core, workspace));
+                let go_on = &mut || match watch.as_deref_mut() {
+                    _ if self.interrupted.load(Ordering::Relaxed) => Err(RunError::Interrupted),
+                    Some(watch) => self.ask(watch),
+                    None => Ok(()),
+                };
+                result = self.frame.with(|frame| frame.compute(compute, core, workspace, go_on));
             }
             let end = self.now();
             state = self.lock();
@@ -176,7 +184,7 @@ impl Dataflow {
         let driven = self.communicator.as_ref().filter(|_| is_caller);
         state.driving |= driven.is_some();
         drop(state);
-        let mut result = watch.map_or(Ok(()), |watch| watch.check(self.now()));
+        let mut result = watch.map_or(Ok(()), |watch| self.ask(watch));
         let has_news = || self.news.load(Ordering::Acquire);
         let may_sleep = if let Some(communicator) = driven {
             let end = Instant::now() + Watch::PERIOD;
@@ -211,7 +219,14 @@ impl Dataflow {
         {
             communicator.progress()?;
         }
-        watch.check(self.now())
+        self.ask(watch)
+    }
+
+    /// Asks the caller whether to stop, and passes a yes on to the other cores.
+    fn ask(&self, watch: &mut Watch) -> Result<(), RunError> {
+        watch.check(self.now()).inspect_err(|error| {
+            self.interrupted.fetch_or(matches!(error, RunError::Interrupted), Ordering::Relaxed);
+        })
     }
 
     /// Queues an instruction that awaits nothing more and is no wait.

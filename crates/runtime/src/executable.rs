@@ -56,6 +56,8 @@ pub(crate) struct BoundStep {
     pub addresses: Range<u32>,
     /// A position in the task graph's sources.
     pub source: u32,
+    /// The elements of its largest operand, by which a long task knows when to look up.
+    pub elements: u32,
 }
 
 pub(crate) struct BoundLoop {

@@ -274,9 +274,13 @@ fn run_in_order(
         // A task that is listed earlier than a failed one may fail too, and then takes its place.
         if let Bound::Compute(compute) = instruction
             && failed.as_ref().is_none_or(|error| compute.task < error.task())
-            && let Err(error) = frame.compute(compute, 0, workspace)
         {
-            failed = Some(error);
+            let mut go_on = || watch.check(began.elapsed().as_secs_f64());
+            match frame.compute(compute, 0, workspace, &mut go_on) {
+                Err(RunError::Interrupted) => return Err(RunError::Interrupted),
+                Err(error) => failed = Some(error),
+                Ok(()) => {}
+            }
         }
         let end = began.elapsed().as_secs_f64();
         timings.push(Timing { core: Some(0), start, end });

@@ -15,6 +15,10 @@ const SUBTRACT_PRODUCT: Kernel =
 /// Along one side of a Cholesky factor, unless it is huge. Planning takes time as the cube of this.
 const MOST_TILES: f64 = 80.0;
 
+/// One core gains nothing from tiles, but a run can stop only between them.
+const LARGEST_UNTILED: usize = 4096;
+const MOST_TILES_ALONE: usize = 24;
+
 /// Appends the tasks of `node` and gives true, if it is a factorisation worth tiling.
 pub(super) fn emit<'a>(
     program: &'a Analysed,
@@ -32,7 +36,11 @@ pub(super) fn emit<'a>(
         } else {
             (order as f64 / (5.0 * machines.sqrt()).min(MOST_TILES)).clamp(192.0, 2048.0)
         };
-        if tiling.machines == 1 { order } else { (side as usize).next_multiple_of(32) }
+        match tiling.machines {
+            1 if order <= LARGEST_UNTILED => order,
+            1 => (side as usize).max(order / MOST_TILES_ALONE).next_multiple_of(32),
+            _ => (side as usize).next_multiple_of(32),
+        }
     });
     // A tiled complex Cholesky would need conjugated products.
     if order <= side || (kind == Linalg::Cholesky && ty.dtype.is_complex()) {

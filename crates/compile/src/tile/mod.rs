@@ -67,6 +67,9 @@ pub(crate) use self::staging::SLOWDOWN as FILE_SLOWDOWN;
 /// A shorter task does not repay handing it to another core.
 const MIN_TASK_SECONDS: f64 = 50e-6;
 
+/// A run can stop only between kernels, so none should take longer than this.
+const MOST_STEP_SECONDS: f64 = 0.1;
+
 /// The most tasks in one plan.
 const MAX_TASKS: usize = 4_000_000;
 

@@ -6,10 +6,13 @@ use partita_plan::{Operand, Role, Speed, Task};
 use super::builder::Builder;
 use super::group::Group;
 use super::stream::Streamer;
-use super::{Tiling, cost, grid};
+use super::{MOST_STEP_SECONDS, Tiling, cost, grid};
 
 /// The bytes that a block may keep in a core's own cache.
 const CACHE_BYTES: f64 = 512.0 * 1024.0;
+
+/// Blocks fold into a loop along one axis only, and each row of them takes time to plan.
+const MOST_BRIEF_ROWS: usize = 64;
 
 /// A group with no larger value is one block of one task.
 const SINGLE_BLOCK_ELEMENTS: usize = 2048;
@@ -141,13 +144,41 @@ impl Chooser<'_, '_> {
         task.accesses.iter().filter_map(bytes).filter(|&bytes| bytes > limit).sum()
     }
 
-    /// Halves the tile again and again, and keeps the shape with the least time per element.
     fn block(&mut self, tile: &Shape) -> Shape {
         let task = self.trial(tile);
-        if self.streamer.is_single_stage() && task.scratch_bytes == 0 {
-            return tile.clone();
+        let shape = match self.streamer.is_single_stage() && task.scratch_bytes == 0 {
+            true => tile.clone(),
+            false => self.cached_block(tile, &task),
+        };
+        if cost::seconds(&task.work) > MOST_STEP_SECONDS { self.brief(tile, shape) } else { shape }
+    }
+
+    /// Halves a block of `tile` until it is soon done, or another cut would cost too much.
+    fn brief(&mut self, tile: &[usize], mut shape: Shape) -> Shape {
+        let rows = |shape: &Shape| {
+            let counts = tile.iter().zip(shape).map(|(all, &len)| all.div_ceil(len));
+            counts.clone().fold(1, usize::saturating_mul) / counts.max().unwrap_or(1)
+        };
+        let mut seconds = cost::seconds(&self.trial(&shape).work);
+        while seconds > MOST_STEP_SECONDS {
+            let halves = (0..shape.len()).filter(|&axis| shape[axis] > 1).map(|axis| {
+                let mut half = shape.clone();
+                half[axis] = half[axis].div_ceil(2);
+                half
+            });
+            let timed = halves
+                .filter(|half| rows(half) <= MOST_BRIEF_ROWS.max(rows(&shape)))
+                .map(|half| (cost::seconds(&self.trial(&half).work), half));
+            let best = timed.min_by(|a, b| a.0.total_cmp(&b.0));
+            let Some(best) = best.filter(|half| half.0 < 0.53 * seconds) else { break };
+            (seconds, shape) = best;
         }
-        let (time, mut resident) = self.judge(&task, tile, tile);
+        shape
+    }
+
+    /// Halves the tile, whose `task` is one block, and keeps the shape with the least time per element.
+    fn cached_block(&mut self, tile: &Shape, task: &Task) -> Shape {
+        let (time, mut resident) = self.judge(task, tile, tile);
         let mut best = (time, tile.clone());
         let mut parts: Shape = smallvec::smallvec![1; tile.len()];
         let mut shape = tile.clone();

@@ -9,10 +9,13 @@ use super::builder::{Body, Builder, array_view};
 use super::ownership::overwritten_arg;
 use super::scratch::empty_operand;
 use super::stages::resolve;
-use super::{Analysed, TileError, Tiling, cost, factor, grid, message};
+use super::{Analysed, MOST_STEP_SECONDS, TileError, Tiling, cost, factor, grid, message};
 
 /// What a host function is taken to cost when the user gives no estimate.
 const HOST_CALL_SECONDS: f64 = 1e-3;
+
+/// No more tiles than this are made only so that a run can stop between them.
+const MOST_BRIEF_TILES: usize = 64;
 
 /// Appends the tasks of `node`.
 pub(super) fn emit<'a>(
@@ -49,7 +52,10 @@ pub(super) fn emit<'a>(
         } else {
             shape[axis]
         };
-        shape[axis] = grid::part_length(shape[axis], tiling.task_count(seconds, 2).min(most));
+        // Thin tiles are slower, so these may be a few times longer than a block.
+        let brief = ((seconds / (4.0 * MOST_STEP_SECONDS)) as usize).min(MOST_BRIEF_TILES);
+        let parts = tiling.task_count(seconds, 2).max(brief / tiling.machines * tiling.machines);
+        shape[axis] = grid::part_length(shape[axis], parts.min(most));
     }
     let count = grid::count(&domain, &shape);
     super::check_task_count(builder, count)?;

@@ -22,6 +22,9 @@ use crate::executable::{
 use crate::file::{FileId, FileStep, Reader};
 use crate::{Call, CallFiles, Executable, HostError, HostFunction, RunError};
 
+/// A task works on this many elements between asking whether to go on, which reads the clock.
+const ASK_EVERY: u64 = 1 << 17;
+
 pub(crate) struct Frame<'a> {
     pub(super) executable: &'a Executable,
     pub(super) stations: &'a Stations,
@@ -99,12 +102,13 @@ impl<'a> Frame<'a> {
         scope(recall.0.clone())
     }
 
-    /// Runs a task or a copy on the calling thread.
+    /// Runs a task or a copy on the calling thread. A long one asks now and then whether to `go_on`.
     pub(crate) fn compute(
         &self,
         compute: &Compute,
         core: usize,
         workspace: &mut Workspace,
+        go_on: &mut dyn FnMut() -> Result<(), RunError>,
     ) -> Result<(), RunError> {
         let executable = self.executable;
         assert!(core < executable.cores);
@@ -113,11 +117,17 @@ impl<'a> Frame<'a> {
         let mut pointers: SmallVec<[*mut u8; 32]> = smallvec![scratch; executable.most_operands];
         let mut counters: SmallVec<[i64; 32]> = smallvec![0; executable.most_operands];
         let (pointers, counters) = (&mut pointers[..], &mut counters[..]);
+        let mut unasked = 0;
         take_float_flags();
         for body in &executable.loops[compute.loops.clone()] {
             let steps = &executable.steps[body.steps.clone()];
             for round in 0..body.count as i64 {
                 for step in steps {
+                    if unasked >= ASK_EVERY {
+                        self.apart_from_flags(&mut *go_on)?;
+                        unasked = 0;
+                    }
+                    unasked += u64::from(step.elements) + 1;
                     let range = step.addresses.start as usize..step.addresses.end as usize;
                     let addresses = &executable.addresses[range];
                     let slots = pointers.iter_mut().zip(counters.iter_mut());
