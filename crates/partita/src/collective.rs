@@ -73,9 +73,9 @@ impl Group {
         if let Err(error) = self.open_files((arguments.files, !loaded.is_empty()), &saved, &watch) {
             return settle(Err(error));
         }
-        if let Some((planned, reserved)) = ready
-            && openings.iter().all(|opening| opening.plan() == openings[0].plan())
-            && planned.suits(&boundary, &loaded)
+        let all_agree = openings.iter().all(|opening| opening.plan() == openings[0].plan());
+        if let Some((_, reserved)) =
+            ready.filter(|(planned, _)| all_agree && planned.suits(&boundary, &loaded))
         {
             return settle(self.finish(reserved, &watch));
         }

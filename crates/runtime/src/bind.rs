@@ -22,7 +22,11 @@ use crate::file::{FileId, FileStep, Reads};
 impl Executable {
     /// Binds the program of `rank`.
     pub fn new(checked: &Checked, rank: usize) -> Result<Executable, RunError> {
-        Executable::bind(checked, rank, |binder| binder.prepare_routines())
+        let mut bound = Executable::bind(checked, rank, |binder| binder.prepare_routines())?;
+        bound.footprint.arena_bytes = bound.arena_bytes();
+        bound.footprint.result_bytes =
+            bound.results.iter().flatten().map(ArrayType::bytes).collect();
+        Ok(bound)
     }
 
     /// Shows that each step of `rank` suits its kernel, with no memory that grows with the arrays.

@@ -7,7 +7,7 @@ use partita_base::ArrayType;
 use partita_kernels::Prepared;
 use partita_plan::TaskId;
 
-use crate::buffer::Block;
+use crate::buffer::{Block, release_memory_of};
 use crate::device::{DeviceProgram, DeviceWork, Job};
 use crate::file::{FileStep, Reads};
 
@@ -134,6 +134,20 @@ pub struct Executable {
     /// One for each of the rank's devices, or none if it uses none.
     pub(crate) devices: Vec<Option<DeviceProgram>>,
     pub(crate) device_tasks: usize,
+    pub(crate) footprint: Footprint,
+}
+
+/// The sizes of the memory that runs of an executable leave behind, which goes when it does.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    pub arena_bytes: usize,
+    pub result_bytes: Vec<usize>,
+}
+
+impl Drop for Footprint {
+    fn drop(&mut self) {
+        release_memory_of(self.arena_bytes, &self.result_bytes);
+    }
 }
 
 impl Executable {

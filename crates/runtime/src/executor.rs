@@ -8,7 +8,7 @@ use partita_comm::Communicator;
 use partita_kernels::Workspace;
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::{Block, Frame};
+use crate::buffer::{Block, Frame, Parking};
 use crate::dataflow::Dataflow;
 use crate::device::Stations;
 use crate::executable::{Bound, External};
@@ -97,7 +97,7 @@ pub struct Finished {
 /// Runs executables for one rank, one at a time.
 #[derive(Default)]
 pub struct Executor {
-    arena: Option<Block>,
+    arena: Parking,
     workspace: Workspace,
     workers: Workers,
     stations: Stations,
@@ -112,13 +112,10 @@ impl Executor {
     ) -> Result<Reserved<'a>, RunError> {
         check_call(executable, &call, &mut self.stations)?;
         let needed = executable.arena_bytes();
-        if let Some(outgrown) = self.arena.take_if(|arena| arena.len() < needed) {
-            outgrown.discard();
-        }
-        let arena = match &mut self.arena {
-            Some(arena) => arena,
-            empty => empty.insert(Block::new(needed)?),
-        };
+        let mut kept = self.arena.take();
+        kept.take_if(|arena| arena.len() < needed).into_iter().for_each(Block::discard);
+        let block = Some(kept.map_or_else(|| Block::new(needed), Ok)?);
+        let arena = Arena { block, parking: &mut self.arena };
         self.workers.provide(executable.cores)?;
         self.stations.provide(executable, call.identities)?;
         let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
@@ -144,11 +141,15 @@ impl Executor {
     }
 }
 
-impl Drop for Executor {
+/// The arena of one run, which is parked again however the run ends.
+struct Arena<'a> {
+    block: Option<Block>,
+    parking: &'a mut Parking,
+}
+
+impl Drop for Arena<'_> {
     fn drop(&mut self) {
-        if let Some(arena) = self.arena.take() {
-            arena.discard();
-        }
+        self.block.take().into_iter().for_each(|block| self.parking.park(block));
     }
 }
 
@@ -205,7 +206,7 @@ fn check_call(
 pub struct Reserved<'a> {
     executable: &'a Arc<Executable>,
     call: Call<'a>,
-    arena: &'a mut Block,
+    arena: Arena<'a>,
     results: Vec<Option<Values>>,
     workspace: &'a mut Workspace,
     workers: &'a Workers,
@@ -215,7 +216,9 @@ pub struct Reserved<'a> {
 impl Reserved<'_> {
     /// Runs the program. Even when it fails, every transfer has ended by the time it returns.
     pub fn run(self) -> Result<Finished, RunError> {
-        let Reserved { executable, call, arena, mut results, workspace, workers, stations } = self;
+        let Reserved { executable, call, mut arena, mut results, workspace, workers, stations } =
+            self;
+        let arena = arena.block.as_mut().expect("it is held until the run ends");
         let frame = Frame::new(executable, &call, arena, stations, &mut results);
         let mut watch = Watch::new(&call, executable);
         let is_alone = executable.cores == 1 && !executable.transfers && !executable.uses_devices();

@@ -4,7 +4,9 @@ use std::alloc::Layout;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{LazyLock, Mutex};
+use std::time::Instant;
 
+use super::idle::{WORTH_RETURNING, start_sweeper};
 use crate::RunError;
 
 const ALIGNMENT: usize = 64;
@@ -26,12 +28,21 @@ pub fn release_spare_memory() {
     }
 }
 
+/// Frees the spare blocks whose bytes and last use `is_unwanted`. Says whether much may be left.
+pub(super) fn release_spare_memory_if(is_unwanted: impl Fn(usize, Instant) -> bool) -> bool {
+    let Ok(mut spare) = SPARE.try_lock() else { return true };
+    spare.retain(|mapping| !is_unwanted(mapping.len, mapping.used));
+    total_bytes(&spare) >= WORTH_RETURNING
+}
+
 /// Anonymous pages, of which `len` bytes from `start` are used.
 struct Mapping {
     base: *mut libc::c_void,
     mapped: usize,
     start: NonNull<u8>,
     len: usize,
+    /// When it was made, or last became spare.
+    used: Instant,
 }
 
 // SAFETY: a mapping owns its pages, and no thread is special to them.
@@ -55,7 +66,13 @@ impl Mapping {
             // SAFETY: the range lies inside the mapping. The advice may be refused without harm.
             unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
         }
-        Some(Mapping { base, mapped, start: NonNull::new(start.cast())?, len })
+        Some(Mapping {
+            base,
+            mapped,
+            start: NonNull::new(start.cast())?,
+            len,
+            used: Instant::now(),
+        })
     }
 
     fn spare(len: usize) -> Option<Mapping> {
@@ -67,13 +84,17 @@ impl Mapping {
         spare.remove(newest)
     }
 
-    fn recycle(self) {
+    fn recycle(mut self) {
         let Ok(mut spare) = SPARE.try_lock() else { return };
         let most = SPARE_BYTES.max(physical_bytes() / 4);
         let is_firm = total_bytes(&spare) + self.len <= SPARE_BYTES;
         if is_firm || self.len <= most && self.offer_to_system() {
+            self.used = Instant::now();
             spare.push_back(self);
             trim(&mut spare, most);
+            if total_bytes(&spare) >= WORTH_RETURNING {
+                start_sweeper();
+            }
         }
     }
 
@@ -131,7 +152,7 @@ impl Block {
             let start = unsafe { std::alloc::alloc_zeroed(heap_layout(len)) };
             NonNull::new(start).map(|start| Block { start, len, mapping: None })
         } else {
-            let mapping = len.checked_next_multiple_of(LARGE).and_then(|rounded| {
+            let mapping = Block::mapped_bytes(len).and_then(|rounded| {
                 Mapping::spare(rounded).or_else(|| Mapping::new(rounded)).or_else(|| {
                     release_spare_memory();
                     Mapping::new(rounded)
@@ -140,6 +161,11 @@ impl Block {
             mapping.map(|mapping| Block { start: mapping.start, len, mapping: Some(mapping) })
         };
         block.ok_or(RunError::OutOfMemory(len))
+    }
+
+    /// The size of the mapping that holds a large block of `len` bytes.
+    pub(super) fn mapped_bytes(len: usize) -> Option<usize> {
+        len.checked_next_multiple_of(LARGE)
     }
 
     /// Frees the block without keeping its pages for another.

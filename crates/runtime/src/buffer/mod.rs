@@ -3,11 +3,13 @@
 mod block;
 mod device;
 mod frame;
+mod idle;
 mod stopwatch;
 mod values;
 
 pub(crate) use block::Block;
 pub use block::release_spare_memory;
 pub(crate) use frame::{Frame, Loan};
+pub(crate) use idle::{Parking, release_memory_of};
 pub use stopwatch::Stopwatch;
 pub use values::{Element, Values, as_bytes};
