@@ -74,6 +74,24 @@ fn a_time_of_null_keeps_both_tasks_on_one_machine() {
 }
 
 #[test]
+fn null_means_the_same_for_every_link_as_for_one() {
+    let with = |from, to| parse_problem(&JSON.replace(from, to), &Machines::Listed);
+    let makespan =
+        |from, to| solve(&with(from, to).unwrap(), &Options::default()).unwrap().makespan;
+    assert_eq!(makespan("[[0, 1], [1, 0]]", "null"), 12.0);
+    assert_eq!(makespan(r#""bandwidth": 10"#, r#""bandwidth": null"#), 6.0);
+    assert_refused(
+        &JSON.replace("bandwidth\": 10", "speed\": null"),
+        &Machines::Listed,
+        "speed of",
+    );
+
+    let apart = JSON.replace("[[0, 1], [1, 0]]", "null").replace("[9, 2]", "[null, 2]");
+    let error = solve(&parse_problem(&apart, &Machines::Listed).unwrap(), &Options::default());
+    assert!(error.unwrap_err().to_string().contains("missing links"));
+}
+
+#[test]
 fn dot_has_defaults_chains_and_subgraphs() {
     let dot = "digraph { node [Weight=1] edge [Weight=2] a -> { node [Weight=5] b c } -> d }";
     assert_eq!(read(dot), "a=1, b=5 <a:2, c=5 <a:2, d=1 <b:2 <c:2");

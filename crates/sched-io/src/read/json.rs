@@ -1,10 +1,10 @@
 //! Partita's own JSON.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 
 use super::draft::{self, Draft, End, Place, Transfer};
-use super::json_values::{Format, Name, Numbers, from_plain, normalise};
+use super::json_values::{Format, Name, Numbers, from_plain, normalise, present};
 use super::platform::Listing;
 use super::{Result, fail, wfformat};
 
@@ -19,8 +19,11 @@ struct File {
     #[serde(rename = "description", alias = "comment")]
     _description: Option<IgnoredAny>,
     machines: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "present")]
     speed: Option<Numbers>,
+    #[serde(default, deserialize_with = "present")]
     latency: Option<Numbers>,
+    #[serde(default, deserialize_with = "present")]
     bandwidth: Option<Numbers>,
     tasks: Vec<Task>,
     #[serde(default)]
@@ -43,11 +46,6 @@ struct Edge {
     size: Option<Numbers>,
     #[serde(default, deserialize_with = "present")]
     time: Option<Numbers>,
-}
-
-/// A time of `null` forbids the transfer, whereas a plain `Option` would take it as left out.
-fn present<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Numbers>, D::Error> {
-    Numbers::deserialize(from).map(Some)
 }
 
 #[derive(Deserialize)]

@@ -89,6 +89,13 @@ pub(super) enum Numbers {
     Matrix(Vec<Vec<f64>>),
 }
 
+/// For a key whose `null` has a meaning, which a plain `Option` would take as left out.
+pub(super) fn present<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Option<Numbers>, D::Error> {
+    Numbers::deserialize(from).map(Some)
+}
+
 impl Numbers {
     pub(super) fn one(self, what: &str) -> Result<f64> {
         match self {

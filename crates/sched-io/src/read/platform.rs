@@ -6,7 +6,7 @@ use partita_sched::{Machine, Network};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::json_values::{Name, Numbers, from_json};
+use super::json_values::{Name, Numbers, from_json, present};
 use super::{Result, fail, read_text};
 
 const MOST_MACHINES: usize = 1024;
@@ -49,8 +49,11 @@ pub struct Site {
 #[serde(deny_unknown_fields, expecting = "an object with a list of machines")]
 pub(super) struct Listing {
     pub machines: Vec<Name>,
+    #[serde(default, deserialize_with = "present")]
     pub speed: Option<Numbers>,
+    #[serde(default, deserialize_with = "present")]
     pub latency: Option<Numbers>,
+    #[serde(default, deserialize_with = "present")]
     pub bandwidth: Option<Numbers>,
 }
 
