@@ -36,11 +36,13 @@ def _no_warnings():
 
 
 def assert_same_bits(function, *args, **options):
-    got, expected = partita.compile(function, *args, **options)(*args), function(*args)
+    plan = partita.compile(function, *args, **options)
+    got, expected = plan(*args), function(*args)
     np.testing.assert_array_equal(got, expected, strict=True)
     for part in [np.real, np.imag]:
         kept = ~np.isnan(part(expected))
         assert (np.signbit(part(got)) == np.signbit(part(expected)))[kept].all()
+    return plan
 
 
 def hard_values(rng, count, length, dtype):
@@ -113,3 +115,14 @@ def test_complex_arithmetic(dtype, level):
     z.real, z.imag, w.real, w.imag = hard_values(np.random.default_rng(1), 4, 2048, z.real.dtype)
     assert_same_bits(lambda z, w: np.stack([z * z, z * w, z / w, z - w]), z, w, rewrites=level)
     assert_same_bits(abs, z, rewrites=level)
+
+
+def test_a_device_gives_the_same_bits(opencl):
+    options = {"cluster": partita.Cluster.local(devices="all"), "scheduler": "round-robin"}
+    rng, launches = np.random.default_rng(0), 0
+    cases = [(every_cast, [np.resize(np.array(UNFIT, dtype), 640)]) for dtype in ["f4", "f8"]]
+    cases += [(random_program(rng), hard_values(rng, 3, 640, "f8")) for _ in range(2)]
+    cases += [(lambda x: (x + x).prod(), [np.array([5, 0.05] * 320, "f4")])]
+    for function, args in cases:
+        launches += assert_same_bits(function, *args, tile=160, **options).last_run.device_tasks
+    assert launches > 0
