@@ -1,10 +1,10 @@
 //! Inputs that share memory. They stay apart, and cost nothing, until one of them is written to.
 
-use partita_base::{IndexMap, Shape};
+use partita_base::{AxisMap, IndexMap, Shape};
 
 use crate::error::{ensure, error};
 use crate::storage::{Face, Link};
-use crate::{Array, Index, Result, Tracer};
+use crate::{Array, Error, Index, Result, Tracer};
 
 /// An input, with the strides of the caller's array, and the address of its first element.
 pub type Placed = (Array, isize);
@@ -52,10 +52,70 @@ fn strided(frame: &Array, first: usize, like: &Array) -> Option<Array> {
     }
     let mut map = IndexMap { shape: like.shape().into(), axes: Default::default() };
     map.axes.extend(axes.iter().map(|&axis| match like.strides()[axis] {
-        ..0 => partita_base::AxisMap::along(axis, like.shape()[axis] - 1, -1),
-        _ => partita_base::AxisMap::along(axis, 0, 1),
+        ..0 => AxisMap::along(axis, like.shape()[axis] - 1, -1),
+        _ => AxisMap::along(axis, 0, 1),
     }));
     Some(view.view(&map))
+}
+
+/// The shape of an array of which all members are slices, and the map of each, if there is one.
+/// Its axes are the members' strides. `quotient` splits a distance along them, and may leave a
+/// negative remainder.
+fn common_box(
+    members: &[Placed],
+    quotient: fn(isize, isize) -> isize,
+) -> Option<(Shape, Vec<IndexMap>)> {
+    let long_axes = |array: &Array| -> Shape {
+        (0..array.ndim()).filter(|&axis| array.shape()[axis] > 1).collect()
+    };
+    let mut steps = Vec::new();
+    for (array, _) in members {
+        steps.extend(long_axes(array).iter().map(|&axis| array.strides()[axis].abs()));
+    }
+    steps.sort_unstable_by_key(|&step| -step);
+    steps.dedup();
+    if steps.contains(&0) {
+        return None;
+    }
+    // For each member and step: its lowest index, and its own axis along that step if it has one.
+    let (origin, mut places) = (bounds(&members[0]).0, Vec::new());
+    for member @ (array, _) in members {
+        let (mut rest, axes) = (bounds(member).0 - origin, long_axes(array));
+        let place = |&step: &isize| {
+            let first = quotient(rest, step);
+            rest -= first * step;
+            (first, axes.iter().copied().find(|&axis| array.strides()[axis].abs() == step))
+        };
+        let place: Vec<_> = steps.iter().map(place).collect();
+        if rest != 0 || place.iter().filter(|(_, axis)| axis.is_some()).count() != axes.len() {
+            return None;
+        }
+        places.push(place);
+    }
+    let mut shape = Shape::new();
+    let map =
+        |(array, _): &Placed| IndexMap { shape: array.shape().into(), axes: Default::default() };
+    let mut maps: Vec<_> = members.iter().map(map).collect();
+    for at in 0..steps.len() {
+        let (low, mut len) = (places.iter().map(|place| place[at].0).min()?, 0);
+        for (((array, _), place), map) in members.iter().zip(&places).zip(&mut maps) {
+            let (first, axis) = ((place[at].0 - low) as usize, place[at].1);
+            let last = first + axis.map_or(0, |axis| array.shape()[axis] - 1);
+            len = len.max(last + 1);
+            map.axes.push(match axis {
+                None => AxisMap::fixed(first),
+                Some(axis) if array.strides()[axis] < 0 => AxisMap::along(axis, last, -1),
+                Some(axis) => AxisMap::along(axis, first, 1),
+            });
+        }
+        shape.push(len);
+    }
+    // Unless each step clears all the shorter ones, two indices could name the same bytes.
+    let mut inner_first = steps.iter().zip(&shape).rev();
+    inner_first.try_fold(members[0].0.dtype().size() as isize, |reach, (&step, &len)| {
+        (step >= reach).then(|| reach + step * (len as isize - 1))
+    })?;
+    Some((shape, maps))
 }
 
 impl Tracer {
@@ -96,13 +156,34 @@ impl Tracer {
 
     /// Copies the members into one frame and makes each a view of it.
     fn merge(&self, members: &[Placed]) -> Result<()> {
-        let refusal = || {
-            error!(
-                Unsupported,
-                "this writes to an array that overlaps itself, or overlaps another with a different \
-                 dtype or an irregular layout; pass a copy of one of them"
-            )
+        let dtype = members[0].0.dtype();
+        if members.iter().any(|(member, _)| member.dtype() != dtype) {
+            return Err(refusal());
+        }
+        let nearest = |distance: isize, step: isize| (distance + step / 2).div_euclid(step);
+        let found = common_box(members, nearest).or_else(|| common_box(members, isize::div_euclid));
+        let parts = match found {
+            // Slices tile as any others do, whereas a flat frame is reshaped for each member.
+            Some((shape, maps)) => {
+                let frame = self.zeros(dtype, &shape)?;
+                let part = |((member, _), map): (&Placed, &IndexMap)| {
+                    let part = frame.view(map);
+                    part.write(member).map(|()| part)
+                };
+                members.iter().zip(&maps).map(part).collect::<Result<_>>()?
+            }
+            None => self.parts_of_flat_frame(members)?,
         };
+        for ((member, _), part) in members.iter().zip(parts) {
+            let face = Face::Reshaped(member.shape().into());
+            self.state()
+                .relink(member.storage, Link { parent: part.storage, map: part.map, face })?;
+        }
+        Ok(())
+    }
+
+    /// Copies the members into a frame of all the elements from their lowest to their highest.
+    fn parts_of_flat_frame(&self, members: &[Placed]) -> Result<Vec<Array>> {
         let dtype = members[0].0.dtype();
         let size = dtype.size() as isize;
         let ends = members.iter().map(bounds);
@@ -117,16 +198,18 @@ impl Tracer {
         for member in members {
             let offset = bounds(member).0 - low;
             let part = strided(&frame, (offset / size) as usize, &member.0);
-            let part = part.filter(|_| member.0.dtype() == dtype && offset % size == 0);
-            let part = part.ok_or_else(refusal)?;
+            let part = part.filter(|_| offset % size == 0).ok_or_else(refusal)?;
             part.write(&member.0)?;
             parts.push(part);
         }
-        for ((member, _), part) in members.iter().zip(parts) {
-            let face = Face::Reshaped(member.shape().into());
-            self.state()
-                .relink(member.storage, Link { parent: part.storage, map: part.map, face })?;
-        }
-        Ok(())
+        Ok(parts)
     }
+}
+
+fn refusal() -> Error {
+    error!(
+        Unsupported,
+        "this writes to an array that overlaps itself, or overlaps another with a different \
+         dtype or an irregular layout; pass a copy of one of them"
+    )
 }
