@@ -4,10 +4,9 @@ import itertools
 import threading
 
 import numpy as np
+import partita
 import pytest
 from programs import WORKLOADS
-
-import partita
 
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 # Short arrays run in the interpreter, and long ones as generated code. Both end in idle lanes.
@@ -174,3 +173,20 @@ def test_each_thread_has_its_own_flags():
     other.start()
     other.join()
     assert latest_flags(plan) == DIVIDE
+
+
+def test_mpi_ranks_share_their_flags_and_fall_back_together(launch):
+    launch("""
+        import numpy as np, partita
+
+        np.seterr(all="ignore")
+        options = {"tile": 10, "scheduler": "round-robin"}
+        plan = partita.compile(np.log, np.ones(40), **options)
+        for at in range(0, 40, 10):
+            plan(1.0 * (np.arange(40) != at))
+            assert plan._native.float_flags() == 1
+
+        args = np.full((40, 40), 1e-200), np.full((40, 40), 1e200), np.full(40, 1e200)
+        plan = partita.compile(lambda a, b, v: a @ b @ v, *args, **options)
+        np.testing.assert_allclose(plan(*args), 1600e200)
+    """)

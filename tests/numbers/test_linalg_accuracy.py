@@ -1,9 +1,8 @@
 """No routine of `np.linalg` is much less accurate than NumPy's."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 SIDE = 48
 WIDE = np.clongdouble

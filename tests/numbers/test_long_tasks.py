@@ -5,9 +5,8 @@ import signal
 import threading
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 CLUSTERS = {
     "one core": lambda: partita.Cluster.local(cores=1),

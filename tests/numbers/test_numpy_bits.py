@@ -1,9 +1,8 @@
 """Arithmetic, comparisons and casts give NumPy's bits on every path."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 LEVELS = ["fast", "exact", "none"]
 # Short arrays run in the interpreter, and long ones as generated code.

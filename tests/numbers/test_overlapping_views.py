@@ -1,9 +1,8 @@
 """Written arguments that are overlapping slices of one array plan as small as any slices."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 
 def update(a, b):
@@ -42,7 +41,9 @@ def test_random_slices(seed):
 
     def cut(big):
         for starts, steps, order in keys:
-            part = big[tuple(slice(at, None, abs(by)) for at, by in zip(starts, steps, strict=True))]
+            part = big[
+                tuple(slice(at, None, abs(by)) for at, by in zip(starts, steps, strict=True))
+            ]
             yield np.flip(part[:side, :side, :side], np.flatnonzero(steps < 0)).transpose(order)
 
     assert_like_numpy((9, 9, 9), cut, tile=[None, 3][seed % 2])

@@ -1,9 +1,8 @@
 """No reordering turns a finite result into NaN, infinity or zero."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 LEVELS = ["fast", "exact", "none"]
 CUTS = [{}, {"tile": 7}, {"tile": 33, "cluster": partita.Cluster.simulated(3, cores=2)}]

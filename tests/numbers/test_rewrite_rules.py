@@ -1,9 +1,8 @@
 """Each rewrite rule and reduction, on values that cancel, tie, overflow and underflow."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 KINDS = ["cancel", "tie", "overflow", "underflow"]
 DTYPES = ["f4", "f8"]
@@ -80,7 +79,9 @@ def last_to(holds, start, end):
     low, high = np.array([start, end]).view(f"i{start.itemsize}").tolist()
     while abs(high - low) > 1:
         middle = np.array([(low + high) // 2], f"i{start.itemsize}")
-        low, high = (middle.item(), high) if holds(middle.view(start.dtype)) else (low, middle.item())
+        low, high = (
+            (middle.item(), high) if holds(middle.view(start.dtype)) else (low, middle.item())
+        )
     return (low + np.arange(-8, 9)).astype(f"i{start.itemsize}").view(start.dtype)
 
 

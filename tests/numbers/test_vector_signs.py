@@ -1,9 +1,8 @@
 """Eigenvectors and singular vectors have the signs and phases that the manual states."""
 
 import numpy as np
-import pytest
-
 import partita
+import pytest
 
 
 def assert_follow_the_rule(columns):
