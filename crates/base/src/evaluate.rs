@@ -35,7 +35,9 @@ fn unary(func: UnaryFn, arg: Scalar) -> Option<Scalar> {
         Kind::Bool => Scalar::from_bool(!arg.is_true()),
         Kind::Signed | Kind::Unsigned => Scalar::from_int(result, int_unary(func, arg.to_int())?),
         Kind::Float => Scalar::from_f64(result, float_unary(func, arg.to_f64())?),
-        Kind::Complex => Scalar::from_complex(result, complex::unary(func, arg.to_complex())?),
+        Kind::Complex => {
+            Scalar::from_complex(result, complex::unary(func, arg.dtype(), arg.to_complex())?)
+        }
     })
 }
 
@@ -50,9 +52,10 @@ fn binary(func: BinaryFn, a: Scalar, b: Scalar) -> Option<Scalar> {
             Scalar::from_complex(result, Complex64::new(a.to_f64(), b.to_f64()))
         }
         Kind::Float => Scalar::from_f64(result, float_binary(func, dtype, a.to_f64(), b.to_f64())?),
-        Kind::Complex => {
-            Scalar::from_complex(result, complex::binary(func, a.to_complex(), b.to_complex())?)
-        }
+        Kind::Complex => Scalar::from_complex(
+            result,
+            complex::binary(func, dtype, a.to_complex(), b.to_complex())?,
+        ),
     })
 }
 
@@ -199,9 +202,9 @@ fn float_binary(func: BinaryFn, dtype: DType, a: f64, b: f64) -> Option<f64> {
         NextAfter => libm::nextafter(a, b),
         Ldexp => libm::ldexp(a, b as i32),
         LogAddExp if a == b => a + LN_2,
-        LogAddExp => a.max(b) + (-(a - b).abs()).exp().ln_1p(),
+        LogAddExp => a.max(b) + round(dtype, (-round(dtype, a - b).abs()).exp()).ln_1p(),
         LogAddExp2 if a == b => a + 1.0,
-        LogAddExp2 => a.max(b) + (-(a - b).abs()).exp2().ln_1p() * LOG2_E,
+        LogAddExp2 => a.max(b) + round(dtype, (-round(dtype, a - b).abs()).exp2()).ln_1p() * LOG2_E,
         Eq => (a == b).into(),
         Ne => (a != b).into(),
         Lt => (a < b).into(),
@@ -210,9 +213,13 @@ fn float_binary(func: BinaryFn, dtype: DType, a: f64, b: f64) -> Option<f64> {
     })
 }
 
+fn round(dtype: DType, x: f64) -> f64 {
+    if dtype == DType::F32 { f64::from(x as f32) } else { x }
+}
+
 /// The quotient that goes with `remainder`, each step rounded to `dtype`.
 fn floor_divide(dtype: DType, a: f64, b: f64) -> f64 {
-    let round = |x: f64| if dtype == DType::F32 { f64::from(x as f32) } else { x };
+    let round = |x| round(dtype, x);
     if b == 0.0 {
         return a / b;
     }

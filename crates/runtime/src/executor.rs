@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use partita_base::FloatFlags;
 use partita_comm::Communicator;
 use partita_kernels::Workspace;
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::{Block, Frame};
+use crate::buffer::{Block, Frame, Parking};
 use crate::dataflow::Dataflow;
 use crate::device::Stations;
 use crate::executable::{Bound, External};
@@ -87,6 +88,8 @@ pub struct Finished {
     pub timings: Vec<Timing>,
     pub bytes_sent: usize,
     pub devices: DeviceUse,
+    /// The errors that this rank's cores raised.
+    pub float_flags: FloatFlags,
     /// The bytes of arena, scratch and results that the run held.
     pub memory: usize,
 }
@@ -94,7 +97,7 @@ pub struct Finished {
 /// Runs executables for one rank, one at a time.
 #[derive(Default)]
 pub struct Executor {
-    arena: Option<Block>,
+    arena: Parking,
     workspace: Workspace,
     workers: Workers,
     stations: Stations,
@@ -109,13 +112,10 @@ impl Executor {
     ) -> Result<Reserved<'a>, RunError> {
         check_call(executable, &call, &mut self.stations)?;
         let needed = executable.arena_bytes();
-        if let Some(outgrown) = self.arena.take_if(|arena| arena.len() < needed) {
-            outgrown.discard();
-        }
-        let arena = match &mut self.arena {
-            Some(arena) => arena,
-            empty => empty.insert(Block::new(needed)?),
-        };
+        let mut kept = self.arena.take();
+        kept.take_if(|arena| arena.len() < needed).into_iter().for_each(Block::discard);
+        let block = Some(kept.map_or_else(|| Block::new(needed), Ok)?);
+        let arena = Arena { block, parking: &mut self.arena };
         self.workers.provide(executable.cores)?;
         self.stations.provide(executable, call.identities)?;
         let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
@@ -141,11 +141,15 @@ impl Executor {
     }
 }
 
-impl Drop for Executor {
+/// The arena of one run, which is parked again however the run ends.
+struct Arena<'a> {
+    block: Option<Block>,
+    parking: &'a mut Parking,
+}
+
+impl Drop for Arena<'_> {
     fn drop(&mut self) {
-        if let Some(arena) = self.arena.take() {
-            arena.discard();
-        }
+        self.block.take().into_iter().for_each(|block| self.parking.park(block));
     }
 }
 
@@ -202,7 +206,7 @@ fn check_call(
 pub struct Reserved<'a> {
     executable: &'a Arc<Executable>,
     call: Call<'a>,
-    arena: &'a mut Block,
+    arena: Arena<'a>,
     results: Vec<Option<Values>>,
     workspace: &'a mut Workspace,
     workers: &'a Workers,
@@ -212,7 +216,9 @@ pub struct Reserved<'a> {
 impl Reserved<'_> {
     /// Runs the program. Even when it fails, every transfer has ended by the time it returns.
     pub fn run(self) -> Result<Finished, RunError> {
-        let Reserved { executable, call, arena, mut results, workspace, workers, stations } = self;
+        let Reserved { executable, call, mut arena, mut results, workspace, workers, stations } =
+            self;
+        let arena = arena.block.as_mut().expect("it is held until the run ends");
         let frame = Frame::new(executable, &call, arena, stations, &mut results);
         let mut watch = Watch::new(&call, executable);
         let is_alone = executable.cores == 1 && !executable.transfers && !executable.uses_devices();
@@ -228,6 +234,7 @@ impl Reserved<'_> {
                 run.outcome()
             })
         };
+        let float_flags = frame.float_flags();
         drop(frame);
         let timings = call.files.conclude(timings)?;
         let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
@@ -241,7 +248,15 @@ impl Reserved<'_> {
         let memory = executable.arena_bytes() + held;
         let devices = stations.usage(executable);
         let stayed = stations.record(executable, &mut results);
-        Ok(Finished { outputs: results, stayed, timings, bytes_sent: sent.sum(), devices, memory })
+        Ok(Finished {
+            outputs: results,
+            stayed,
+            timings,
+            bytes_sent: sent.sum(),
+            devices,
+            float_flags,
+            memory,
+        })
     }
 }
 
@@ -262,9 +277,13 @@ fn run_in_order(
         // A task that is listed earlier than a failed one may fail too, and then takes its place.
         if let Bound::Compute(compute) = instruction
             && failed.as_ref().is_none_or(|error| compute.task < error.task())
-            && let Err(error) = frame.compute(compute, 0, workspace)
         {
-            failed = Some(error);
+            let mut go_on = || watch.check(began.elapsed().as_secs_f64());
+            match frame.compute(compute, 0, workspace, &mut go_on) {
+                Err(RunError::Interrupted) => return Err(RunError::Interrupted),
+                Err(error) => failed = Some(error),
+                Ok(()) => {}
+            }
         }
         let end = began.elapsed().as_secs_f64();
         timings.push(Timing { core: Some(0), start, end });

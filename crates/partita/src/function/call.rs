@@ -1,8 +1,10 @@
 //! The steps of one call, and the choice of who runs it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use partita_runtime::{Finished, NewFile, Progress, Values};
+use partita_base::FloatFlags;
+use partita_runtime::{CallFiles, Finished, NewFile, Progress, Values};
 
 use super::Planned;
 use crate::cluster::Ranks;
@@ -13,6 +15,11 @@ use crate::sync::lock;
 use crate::{Arguments, Error, Function, Outputs, Resident, Result, Run, saving, spmd};
 
 pub(crate) type Outcome = (Vec<Option<Values>>, Run);
+
+thread_local! {
+    /// Threads may share a function, and so its latest run.
+    static FLOAT_FLAGS: Cell<FloatFlags> = const { Cell::new(FloatFlags::NONE) };
+}
 
 /// One result of a call.
 #[derive(Debug)]
@@ -37,6 +44,25 @@ impl Function {
     /// every rank must make the call. `residents` stand in for the inputs at their
     /// positions.
     pub fn call(
+        &self,
+        arguments: &Arguments,
+        residents: &[(usize, &Resident)],
+    ) -> Result<Vec<Option<Output>>> {
+        match self.call_as_planned(arguments, residents) {
+            Err(error) if self.may_blame_order(&error) => {
+                // The failed run has used up its drafts of the files.
+                let saves = arguments.files.saves.iter().map(|file| NewFile::new(file.path()));
+                let files = CallFiles { saves: &saves.collect::<Vec<_>>(), ..arguments.files };
+                let function = self.in_written_order()?;
+                let outputs = function.call(&Arguments { files, ..*arguments }, residents)?;
+                *lock(&self.last_run) = function.last_run();
+                Ok(outputs)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn call_as_planned(
         &self,
         arguments: &Arguments,
         residents: &[(usize, &Resident)],
@@ -74,6 +100,11 @@ impl Function {
         Ok(outputs)
     }
 
+    /// The [`Run::float_flags`] of this thread's latest successful call, of any function.
+    pub fn latest_float_flags() -> FloatFlags {
+        FLOAT_FLAGS.get()
+    }
+
     /// As [`Function::call`], with no resident inputs. Resident outputs give `None`.
     pub fn run(&self, arguments: &Arguments) -> Result<Vec<Option<Values>>> {
         let outputs = self.call(arguments, &[])?;
@@ -97,6 +128,7 @@ impl Function {
         if outputs.len() < self.returned() {
             self.roles.echoes.iter().for_each(|&echo| outputs.insert(echo, None));
         }
+        FLOAT_FLAGS.set(run.float_flags);
         *lock(&self.last_run) = Some(Arc::new(run));
         Ok(outputs)
     }

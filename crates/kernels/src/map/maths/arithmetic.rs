@@ -10,22 +10,22 @@ pub(crate) fn sign<R: Real>(x: R) -> R {
 
 #[inline(always)]
 pub(crate) fn minimum<R: Real>(a: R, b: R) -> R {
-    R::select(a.is_nan(), a, a.lesser(b))
+    R::select(a.less(b) | a.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn maximum<R: Real>(a: R, b: R) -> R {
-    R::select(a.is_nan(), a, a.greater(b))
+    R::select(b.less(a) | a.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn fmin<R: Real>(a: R, b: R) -> R {
-    R::select(b.is_nan(), a, a.lesser(b))
+    R::select(a.less(b) | b.is_nan(), a, b)
 }
 
 #[inline(always)]
 pub(crate) fn fmax<R: Real>(a: R, b: R) -> R {
-    R::select(b.is_nan(), a, a.greater(b))
+    R::select(b.less(a) | b.is_nan(), a, b)
 }
 
 /// Exact, while the quotient is small enough to hold every whole number.
@@ -62,7 +62,7 @@ pub(super) fn floor_divide<R: Real>(a: R, b: R) -> Attempt<R> {
 }
 
 #[inline(always)]
-pub(crate) fn hypot<R: Real>(a: R, b: R) -> R {
+pub(super) fn hypot<R: Real>(a: R, b: R) -> R {
     let (limit, factor) = a.format().pick((1e15, 2f64.powi(90)), (1e150, 2f64.powi(600)));
     let size = a.abs() + b.abs();
     let (large, small) = (a.constant(limit).less(size), size.less(a.constant(1.0 / limit)));

@@ -101,10 +101,6 @@ impl<'a> Pass<'a> {
                 body::Op::Apply(func) => {
                     self.apply(func, self.body.nodes[node.args().last()?].dtype, node.stage, &args)?
                 }
-                body::Op::MulAdd => {
-                    let (a, b, c) = (args[0].number()?, args[1].number()?, args[2].number()?);
-                    Typed::Number(a.mul_add(b, c))
-                }
             });
             for output in self.body.outputs.iter().filter(|output| output.value == at) {
                 if let Some(op) = output.reduce {
@@ -131,26 +127,31 @@ impl<'a> Pass<'a> {
     fn get(&self, at: usize) -> Option<Typed<'a>> {
         let node = &self.body.nodes[at];
         let (operand, offset) = match node.op {
-            body::Op::Apply(_) | body::Op::MulAdd => return self.values[at],
+            body::Op::Apply(_) => return self.values[at],
             body::Op::Load(operand) => (operand, 0),
             // The constants come after the last operand.
             body::Op::Constant(at) => (self.body.element_steps.len(), 8 * at as i32),
         };
         let lanes = width(node.dtype);
-        let (part, address, access, mask) = if node.stage == Stage::Element {
-            let access = lanes.map_or(Access::Bytes, Access::Lanes);
-            (self.part, self.element(operand), access, self.mask(lanes))
-        } else {
-            let part = if node.stage == Stage::Row { Part::Row } else { Part::Tile };
-            let access = lanes.map_or(Access::OneByte, Access::One);
-            (part, Address::Operand { operand, scale: 0, offset }, access, None)
+        let load = |part, address, access, mask: Option<Value>| {
+            let bytes = lanes.map_or(16, |width| self.writer.bytes(width));
+            let value = self.push_in(part, Op::Load(address, access), mask.as_slice(), bytes);
+            match lanes {
+                Some(width) => Typed::Number(self.writer.lane(value, width)),
+                None => Typed::Bool(Flags::from_bytes(self.writer, value)),
+            }
         };
-        let bytes = lanes.map_or(16, |width| self.writer.bytes(width));
-        let value = self.push_in(part, Op::Load(address, access), mask.as_slice(), bytes);
-        Some(match lanes {
-            Some(width) => Typed::Number(self.writer.lane(value, width)),
-            None => Typed::Bool(Flags::from_bytes(self.writer, value)),
-        })
+        let one = lanes.map_or(Access::OneByte, Access::One);
+        if node.stage != Stage::Element {
+            let part = if node.stage == Stage::Row { Part::Row } else { Part::Tile };
+            return Some(load(part, Address::Operand { operand, scale: 0, offset }, one, None));
+        }
+        let (address, access) = (self.element(operand), lanes.map_or(Access::Bytes, Access::Lanes));
+        let loaded = load(self.part, address, access, self.mask(lanes));
+        let Some(in_use) = self.in_use else { return Some(loaded) };
+        // Idle lanes repeat the first, since zeros could raise errors that no element has.
+        let args = [Typed::Bool(in_use), loaded, load(self.part, address, one, None)];
+        self.apply(Func::Select, node.dtype, Stage::Element, &args)
     }
 
     fn element(&self, operand: usize) -> Address {
@@ -196,10 +197,10 @@ impl<'a> Pass<'a> {
         Some((op, [value].into_iter().chain(self.mask(lanes)).collect()))
     }
 
-    /// One of the vectors that hold a row's running totals.
+    /// One of the vectors that hold a row's running totals, unless its order allows only one.
     fn total(&self, output: &Output, op: ReduceOp, copy: usize) -> Option<Lane<'a>> {
         let dtype = self.body.nodes[output.value].dtype;
-        let zero = self.writer.splat(width(dtype)?, 0);
+        let zero = self.writer.splat(width(dtype).filter(|_| !op.is_ordered(dtype))?, 0);
         let start = if op == ReduceOp::Sum && dtype.is_float() {
             zero.constant(-0.0)
         } else {
@@ -218,10 +219,7 @@ impl<'a> Pass<'a> {
 
     fn accumulate(&self, output: &Output, op: ReduceOp) -> Option<()> {
         let total = self.total(output, op, self.copy)?;
-        let mut next = match self.body.fused_factors(output) {
-            Some([a, b]) => self.get(a)?.number()?.mul_add(self.get(b)?.number()?, total),
-            None => self.combine(output, op, total, self.get(output.value)?.number()?)?,
-        };
+        let mut next = self.combine(output, op, total, self.get(output.value)?.number()?)?;
         if let Some(in_use) = self.in_use {
             next = Lane::select(in_use, next, total);
         }
