@@ -11,6 +11,23 @@ use crate::{Element, Matrix, Workspace};
 /// How many elements of short rows are transformed in one call.
 const BATCH_ELEMENTS: usize = 4096;
 
+/// A gapless row of this length is transformed where its result belongs.
+const OWN_CALL: usize = 64;
+
+/// Copies a few rows in the order that takes each line of the cache once. They may be the same.
+fn copy<T: Copy>(from: Matrix<'_, T>, to: Matrix<'_, T>) {
+    if from.has_gapless_rows() && to.has_gapless_rows() {
+        for row in 0..to.rows() {
+            // SAFETY: both rows are gapless, and have this length.
+            unsafe { to.address(row, 0).copy_from(from.address(row, 0), to.columns()) };
+        }
+    } else if from.row_stride().abs() == 1 || to.row_stride().abs() == 1 {
+        to.transposed().fill_with(|column, row| from.get(row, column));
+    } else {
+        to.fill_with(|row, column| from.get(row, column));
+    }
+}
+
 /// A plan for unscaled transforms of one length and direction.
 pub struct Fft<R>(Arc<dyn rustfft::Fft<R>>);
 
@@ -45,9 +62,20 @@ where
             let elements = from.rows() * len;
             workspace.with_slice(elements + self.0.get_inplace_scratch_len(), |memory, _| {
                 let (staged, scratch) = memory.split_at_mut(elements);
-                Matrix::row_major(staged, from.rows(), len).fill_with(|i, j| from.get(i, j));
+                let batch = Matrix::row_major(staged, from.rows(), len);
+                if to.has_gapless_rows() && from.has_gapless_rows() && len >= OWN_CALL {
+                    for row in 0..to.rows() {
+                        copy(from.row_range(row..row + 1), to.row_range(row..row + 1));
+                        // SAFETY: the row is gapless, and nothing else uses it meanwhile.
+                        let row =
+                            unsafe { std::slice::from_raw_parts_mut(to.address(row, 0), len) };
+                        self.0.process_with_scratch(row, scratch);
+                    }
+                    return;
+                }
+                copy(from, batch);
                 self.0.process_with_scratch(staged, scratch);
-                to.fill_with(|i, j| staged[i * len + j]);
+                copy(Matrix::row_major(staged, from.rows(), len), to);
             });
         }
     }
