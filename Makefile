@@ -33,7 +33,7 @@ test-install: $(VENV)/.dev
 
 # `make bench BENCHMARKS=workloads ARGS=heat` runs a part.
 # Pinning OpenBLAS to an older core type would slow the peers down.
-BENCHMARKS ?= workloads parallel memory long_loops loops one_sided
+BENCHMARKS ?= workloads parallel memory recording long_loops loops one_sided
 bench: release-build $(VENV)/.bench system-packages
 	set -e; for name in $(BENCHMARKS); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/$$name.py $(ARGS); done

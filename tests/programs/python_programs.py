@@ -14,9 +14,9 @@ from collections import Counter
 
 import numpy as np
 import partita
-from recording_support import MODES, defined, recorded
+from recording_support import MODES, compiled, defined, recorded
 
-HEAD = """
+HELPERS = """
 import contextlib
 import copy
 import pickle
@@ -53,8 +53,8 @@ def halves(x):
     for i in range(2):
         x[i] += 1
         yield (x * (i + 1)) % 7
-
-
+"""
+HEAD = """
 def program(v0, v1, m0, obj, library):
     global table, count
     v2, v3, m1, m2 = v0 + 1, m0[2], m0.T, m0 * 2
@@ -277,6 +277,7 @@ class Library:
 _library = {"np": np}
 # The file's name makes it an installed library's.
 exec(compile(LIBRARY, "<frozen library>", "exec"), _library)
+_helpers = compiled(HELPERS, "helpers")
 
 
 def arrays_in(value):
@@ -288,6 +289,7 @@ def arrays_in(value):
 def observed(source, seed, wrap):
     """All that can be seen of two calls in a row."""
     variables = defined(source, "random_program")
+    exec(_helpers, variables)
     rng = np.random.default_rng(seed)
     m0, v0 = (rng.integers(5, size=shape).astype(float) for shape in [(6, 6), 6])
     v1 = [v0, v0[::-1], m0[:, 1], v0 + 1, np.frombuffer(memoryview(v0))][seed % 5]

@@ -24,12 +24,17 @@ def recorded(function, mode="planned", **options):
     return jitted
 
 
-def defined(source, name):
-    """The globals of a module that has this source, as a notebook's cell has."""
+def compiled(source, name):
+    """Code whose source can be looked up, as that of a notebook's cell can."""
     file = f"<{name}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    return compile(source, file, "exec")
+
+
+def defined(source, name):
+    """The globals of a module that has this source."""
     variables = {"__name__": name}
-    exec(compile(source, file, "exec"), variables)
+    exec(compiled(source, name), variables)
     return variables
 
 

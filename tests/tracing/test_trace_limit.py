@@ -74,14 +74,16 @@ def test_the_limit_ends_a_long_trace(function):
     assert np.geterr() == before
 
 
+WRITER = partita.op(lambda x: TABLE.fill(1) or x, lambda x: x)
+
+
 def writes_before_an_op(x):
     x += 1
     return ECHO(x)
 
 
-def traps(x):
-    with np.errstate(divide="print"):
-        return 1 / x
+def shares(x):
+    return WRITER(x) + TABLE
 
 
 def handles(x):
@@ -95,9 +97,8 @@ def handles(x):
     "function",
     [
         writes_before_an_op,
-        traps,
+        shares,
         handles,
-        lambda x: ECHO(x) + TABLE,
         lambda x: x + scipy.linalg.expm(np.eye(3))[0],
         lambda x: max(x.sum(), 0),
         lambda x: x * (np.float64(1) / 0),

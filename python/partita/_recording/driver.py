@@ -17,7 +17,7 @@ from partita._calls.switches import switches
 from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
 from partita._files import npy
-from partita._native import Segment, Trust
+from partita._native import Segment, SlightSteps, Trust
 from partita._recording import economy, files, inference, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import SegmentPlan
@@ -51,6 +51,7 @@ class Flushes:
     def __init__(self) -> None:
         self._known: OrderedDict[int, _Known] = OrderedDict()
         self._changing = threading.Lock()
+        self.slight_steps = SlightSteps()
         #: Where `x[mask]` is better left to NumPy.
         self.poor_selections: set[Site] = set()
 
@@ -139,8 +140,10 @@ class Driver:
             self.parting = error
             raise
 
-    def flush(self, segment: Segment, cause: str, subject: Any, site: Site | None) -> bool:
-        """Runs a segment. Says whether it has a plan, or is on its way to one."""
+    def flush(
+        self, segment: Segment, cause: str, subject: Any, site: Site | None
+    ) -> tuple[bool, bool]:
+        """Runs a segment. Says whether it has or will get a plan, and whether it never can."""
         started, why, gains = time.perf_counter(), "failed", False
         self.has_given_up = False
         try:
@@ -154,7 +157,7 @@ class Driver:
         finally:
             seconds = time.perf_counter() - started
             self.explanation.note_flush(site, cause, subject, why, len(segment), seconds)
-        return gains
+        return gains, why == "small" and self._limits.large > 1
 
     def _run_planned(self, segment: Segment, cause: str, site: Site | None) -> tuple[str, bool]:
         """Why no plan ran, if none did, and whether segments like it gain from being recorded."""
@@ -162,7 +165,7 @@ class Driver:
         if is_collective and (cause == "exception" or self.parting is not None):
             return "alone", False
         nodes, work, saving = segment.effort
-        saving -= economy.CALL + 200 * nodes
+        saving -= economy.FLUSH + 200 * nodes
         is_wanted = work >= self._limits.planned_work
         if saving <= 0 and not is_wanted:
             return "small", False

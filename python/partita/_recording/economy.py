@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 ALLOWANCE = 9e6
 #: What a call of a plan costs beyond its work.
 CALL = 15e3
+#: What it costs a flush to run one.
+FLUSH = 50e3
 _TRACED_NODE = 12e3
 _TRACED_LINE = 2e3
 #: The nodes that a trace may have, for each call that has gone without one.

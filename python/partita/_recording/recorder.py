@@ -46,7 +46,7 @@ class Recorder:
             self._user, self._settings, cluster, flushes, self.limits, explanation, self._strict
         )
         try:
-            value = self._run(driver, placement.args, placement.kwargs)
+            value = self._run(driver, flushes, placement.args, placement.kwargs)
         except BaseException as error:
             if driver.parting is None:
                 cluster._native.abstain(error)
@@ -58,13 +58,13 @@ class Recorder:
             driver.meet(f"the end of the function, {self._user.entry.rpartition('/')[2]}")
         return placement.results(value)
 
-    def _run(self, driver: Driver, args: Args, kwargs: Kwargs) -> Any:
+    def _run(self, driver: Driver, flushes: Flushes, args: Args, kwargs: Kwargs) -> Any:
         if sys.gettrace() is not None and not self._settings.memory:
             # A debugger must see every variable, and the lines as they were written.
             return self._function(*args, **kwargs)
         file, _, line = self._user.entry.rpartition(":")
         site = file, int(line) if line.isdigit() else 0, 0, False
-        recording = Recording(driver, self.limits)
+        recording = Recording(driver, self.limits, flushes.slight_steps)
         with recording:
             value = hooks.settle(hooks.callee(self._function, site)(*args, **kwargs), site)
         self.effort, self.has_fetched = recording.effort, driver.has_fetched

@@ -130,7 +130,11 @@ impl Session {
             _ => segment.get().finish(py),
         };
         self.in_flight.replace(outer);
-        self.account.note_flush(segment.get(), gain?);
+        let (gains, is_slight) = gain?;
+        self.account.note_flush(segment.get(), gains);
+        segment
+            .get()
+            .for_each_step(|step| self.slight.get().note(&step.site, step.signature, is_slight));
         finished.map(|()| Some(segment))
     }
 

@@ -17,6 +17,7 @@ mod rounds;
 mod segment;
 mod selections;
 mod session;
+mod slight;
 mod subscripts;
 mod survey;
 mod tape;
@@ -47,6 +48,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<operands::Parameter>()?;
     module.add_class::<segment::Segment>()?;
     module.add_class::<session::Recording>()?;
+    module.add_class::<slight::SlightSteps>()?;
     module.add_class::<calls::Trust>()?;
     module.add_function(wrap_pyfunction!(flush::filled, module)?)?;
     hooks::register(module)

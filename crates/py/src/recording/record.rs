@@ -79,8 +79,9 @@ impl Session {
         &self,
         operation: &Operation,
         operands: &Operands,
+        signature: u128,
     ) -> PyResult<Option<Arc<Outcome>>> {
-        let (py, key) = (operation.site.py(), (operands.key.digest(), operands.magnitudes));
+        let (py, key) = (operation.site.py(), (signature, operands.magnitudes));
         if let Some(known) = outcome::known(key) {
             return Ok(known);
         }
@@ -106,15 +107,19 @@ impl Session {
     ) -> PyResult<Option<Object<'py>>> {
         let Operation { function, args, kwargs, numbers, site, .. } = *operation;
         let py = site.py();
-        if !self.may_defer(py)? {
-            return Ok(None);
-        }
         let Some(mut operands) = Operands::of(args, kwargs, numbers) else { return Ok(None) };
         operands.key.add(function.as_ptr().addr());
         let is_subscript = function.is(getitem(py)?) || function.is(setitem(py)?);
         let mask = self.tape.borrow().common_mask(&mut operands, is_subscript);
         let Ok(mask) = mask else { return Ok(None) };
-        let Some(outcome) = self.outcome(operation, &operands)? else { return Ok(None) };
+        let signature = operands.key.digest();
+        if self.is_idle() && self.slight.get().skips(site, signature) {
+            return operation.run().map(Some);
+        }
+        if !self.may_defer(py)? {
+            return Ok(None);
+        }
+        let Some(outcome) = self.outcome(operation, &operands, signature)? else { return Ok(None) };
         if !is_worth && outcome.written.is_empty() {
             return operation.run().map(Some);
         }
@@ -128,7 +133,7 @@ impl Session {
             return Ok(None);
         }
         let mut tape = self.tape.borrow_mut();
-        let (first, signature) = (tape.roots.len(), operands.key.digest());
+        let first = tape.roots.len();
         let contents =
             if outcome.is_free() { 0 } else { tape.contents_from(signature, &mut operands) };
         let accesses = operands.tokens.iter_mut().filter_map(Token::access_mut).enumerate();

@@ -124,6 +124,10 @@ impl Segment {
         Ok(())
     }
 
+    pub(super) fn for_each_step(&self, action: impl FnMut(&Step)) {
+        self.0.tape.borrow().steps.iter().for_each(action);
+    }
+
     fn total(&self, part: impl Fn(&Step) -> f64) -> f64 {
         self.0.tape.borrow().steps.iter().map(part).sum()
     }

@@ -13,6 +13,7 @@ use super::outcome::Outcome;
 use super::recipes::Recipe;
 use super::rounds::{Account, Loop};
 use super::segment::Segment;
+use super::slight::SlightSteps;
 use super::tape::Tape;
 use super::{Object, UnderGil};
 
@@ -49,6 +50,7 @@ pub(super) struct Session {
     /// The Python `Driver`, which makes the decisions that are not made for every operation.
     pub driver: Py<PyAny>,
     pub limits: Limits,
+    pub slight: Py<SlightSteps>,
     pub tape: RefCell<Tape>,
     pub recipes: RefCell<Vec<Recipe>>,
     /// The outcome and the results of an urgent last step.
@@ -68,10 +70,11 @@ pub(super) struct Session {
 #[pymethods]
 impl Recording {
     #[new]
-    fn new(driver: Py<PyAny>, limits: Limits) -> Recording {
+    fn new(driver: Py<PyAny>, limits: Limits, slight: Py<SlightSteps>) -> Recording {
         Recording(UnderGil(Session {
             driver,
             limits,
+            slight,
             tape: RefCell::default(),
             recipes: RefCell::default(),
             unsettled: RefCell::default(),
