@@ -19,6 +19,7 @@ OPERATIONS = 3000
 
 def discard(x: Array, y: Array) -> None:
     """Its results are never used, so recording is all that happens."""
+    np.random.rand()
     for _ in range(OPERATIONS // 3):
         x * y - x / y
 

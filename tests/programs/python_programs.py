@@ -24,6 +24,7 @@ import numpy as np
 
 table = np.arange(6.0)
 count = 0
+WALL = np.array([1, 0, 1, 1, 0, 0], bool)
 
 
 class Box:
@@ -148,6 +149,8 @@ STATEMENTS = [
     "{V}[{v} > 2] = {s}",
     "{V}[[0, {n} - 1]] = {s}",
     "{M}[i] = {v}",
+    "u = {m}[WALL, 1:][:, ::-1]; {M} += 1; {M}[WALL, :5] = u",
+    "{V}[WALL] = {v}[:3]",
     "v0[v0 > 1] = (v0[v0 > 1] * {s} - v2[v0 > 1]) % 7",
     "t = {m} > {s}; {M}[t] += {m}[t] % 3",
     "t = {v} < 3; u = {m}[t]; t[{k}] = True; {M}[t] = u",

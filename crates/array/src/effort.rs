@@ -17,6 +17,9 @@ pub struct Effort {
 /// What NumPy takes for an operation on no elements.
 const CALL: f64 = 300.0;
 
+/// NumPy is faster on arrays of fewer bytes.
+const CACHE: usize = 1 << 19;
+
 fn per_element(func: Func) -> f64 {
     use {BinaryFn::*, UnaryFn::*};
     match func {
@@ -45,7 +48,10 @@ fn per_element(func: Func) -> f64 {
 /// A node's work, and the share of it that fusion and more cores remove.
 fn of_node(graph: &Graph, node: &Node) -> (f64, f64) {
     // An element counts by its width, since memory bounds most operations.
-    let words = |value| graph.ty(value).bytes() as f64 / 8.0;
+    let words = |value| match graph.ty(value).bytes() {
+        bytes @ ..CACHE => bytes as f64 / 12.0,
+        bytes => bytes as f64 / 8.0,
+    };
     let result = node.results().map(words).sum::<f64>();
     let operand = |at: usize| words(node.args[at]);
     let row = || graph.shape(node.args[0]).last().map_or(1.0, |&len| len as f64);

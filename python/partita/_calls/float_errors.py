@@ -27,6 +27,7 @@ _KINDS = [
 #: NumPy is not given work that has a larger array, since it might not fit in memory.
 _MOST_BYTES = 256 << 20
 _UNDERFLOW = 4
+_HARMLESS = frozenset({"ignore", "warn"})
 
 
 class _Warning(NamedTuple):
@@ -120,7 +121,7 @@ class FloatErrors:
 
 def may_raise() -> bool:
     """Whether an error may do more than warn, which it must then do at its own operation."""
-    if not {*np.geterr().values()} <= {"ignore", "warn"}:
-        return True
-    filters = warnings.filters
-    return any(it[0] == "error" and issubclass(RuntimeWarning, it[2]) for it in filters)
+    for rule in warnings.filters:
+        if rule[0] == "error" and issubclass(RuntimeWarning, rule[2]):
+            return True
+    return not _HARMLESS.issuperset(np.geterr().values())

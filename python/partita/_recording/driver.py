@@ -18,7 +18,7 @@ from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
 from partita._files import npy
 from partita._native import Segment, SlightSteps, Trust
-from partita._recording import economy, files, inference, trust, twins
+from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import SegmentPlan
 from partita._recording.placement import Strict
@@ -29,7 +29,7 @@ from partita._tracing.origins import UserCode
 #: How many kinds of flush one function remembers, with their plans if they have any.
 _REMEMBERED = 512
 #: A flush that needs more repeats than this to repay its plan is not worth recording.
-_MOST_REPEATS = 400
+_MOST_REPEATS = 200
 _OURS: dict[Any, tuple[Trust, Any, bool]] = {
     id(npy.load): (Trust.FREE, files.load, False),
     id(npy.save): (Trust.FREE, files.save, False),
@@ -51,6 +51,7 @@ class Flushes:
     def __init__(self) -> None:
         self._known: OrderedDict[int, _Known] = OrderedDict()
         self._changing = threading.Lock()
+        self.mask_counts: dict[Site, int] = {}
         self.slight_steps = SlightSteps()
         #: Where `x[mask]` is better left to NumPy.
         self.poor_selections: set[Site] = set()
@@ -78,6 +79,7 @@ class Driver:
     """The native recording calls its public members."""
 
     operand = Operand
+    take_at, put_at = staticmethod(masks.take_at), staticmethod(masks.put_at)
     count_locals = staticmethod(twins.count_locals)
     access = staticmethod(trust.access_to)
 
@@ -127,6 +129,14 @@ class Driver:
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
 
+    def positions(self, shape: list[int], key: Any, site: Site) -> tuple[Any, ...] | None:
+        """Only a count that stays the same gives a graph that recurs."""
+        if (found := masks.positions(shape, key)) is None:
+            return None
+        counts, count = self._flushes.mask_counts, len(found[0])
+        is_steady, counts[site] = counts.get(site) == count, count
+        return found if is_steady else None
+
     def may_defer(self) -> bool:
         return not float_errors.may_raise()
 
@@ -167,12 +177,12 @@ class Driver:
         nodes, work, saving = segment.effort
         saving -= economy.FLUSH + 200 * nodes
         is_wanted = work >= self._limits.planned_work
-        if saving <= 0 and not is_wanted:
+        repeats = economy.planning_cost(nodes, work) / max(saving, 1)
+        if repeats > _MOST_REPEATS and not is_wanted:
             return "small", False
         known = self._flushes.count(segment.key)
         if known.is_unsupported:
             return "unsupported", False
-        repeats = economy.planning_cost(nodes, work) / max(saving, 1)
         if known.plan is None and (selections := segment.selections()):
             if any(is_poor for _, is_poor in selections):
                 self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
@@ -180,7 +190,7 @@ class Driver:
             # A run in NumPy tells how much the masks select.
             repeats = max(repeats, 2)
         if known.plan is None and known.repeats < repeats and not is_wanted:
-            return "new", known.repeats > 1 and repeats < _MOST_REPEATS
+            return "new", known.repeats > 1
         if is_collective:
             self.meet(f"the flush at {named(site)}")
         try:

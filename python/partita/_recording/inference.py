@@ -11,7 +11,7 @@ import numpy as np
 from partita._array.array import TracedArray
 from partita._array.selection import Selection
 from partita._native import record
-from partita._recording import files
+from partita._recording import files, masks
 from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
 from partita._tracing.containers import builder, leaves, map_leaves
 from partita._tracing.origins import UserCode
@@ -134,7 +134,7 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
         return None
     operands: list[TracedArray] = []
     given: list[Any] = []
-    masks: list[TracedArray] = []
+    selectors: list[TracedArray] = []
 
     def stand_in(leaf: Any) -> Any:
         if type(leaf) is not Operand:
@@ -143,10 +143,12 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
         operands.append(array if leaf.writable else record.read_only(array))
         given.append(operands[-1])
         if leaf.mask_axes:
-            masks.append(masks[0] if masks else record.input(bool, leaf.shape[: leaf.mask_axes]))
-            given[-1] = Selection(operands[-1], masks[0], len(leaf.shape) - leaf.mask_axes)
+            selectors.append(
+                selectors[0] if selectors else record.input(bool, leaf.shape[: leaf.mask_axes])
+            )
+            given[-1] = Selection(operands[-1], selectors[0], len(leaf.shape) - leaf.mask_axes)
         elif function is operator.setitem and leaf.source == 1 and leaf.dtype == bool:
-            masks.append(operands[-1])
+            selectors.append(operands[-1])
         return given[-1]
 
     try:
@@ -162,14 +164,13 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
     if session.refusal is not None:
         return None
     makes_selection = any(type(result) is New and result.is_selection for result in results)
-    if makes_selection and (is_group or not (masks or function is operator.getitem)):
+    if makes_selection and (is_group or not (selectors or function is operator.getitem)):
         return None
-    if makes_selection or masks:
+    if makes_selection or selectors:
         # NumPy packs and unpacks the selected elements, and takes several times longer over it.
         extra = 2.0 * max(operand.size for operand in operands)
         work, saving = work + extra, saving + extra
     gives_scalar = any(type(result) is New and result.is_scalar for result in results)
+    may_raise = session.may_raise and function not in (masks.take_at, masks.put_at)
     container = builder(value) if is_group else None
-    return Outcome(
-        results, container, written, gives_scalar or session.may_raise, nodes, work, saving
-    )
+    return Outcome(results, container, written, gives_scalar or may_raise, nodes, work, saving)

@@ -9,12 +9,13 @@ use rustc_hash::FxHashMap;
 
 use super::Object;
 use super::calls::Trust;
+use super::record::Operation;
 use super::session::Session;
 
 /// The tables are emptied at this size.
 const MOST_KNOWN: usize = 4096;
 /// A function that has recorded nothing this often in a row is mostly run as it was written.
-const FRUITLESS_CALLS: u64 = 8;
+const FRUITLESS_CALLS: u64 = 4;
 
 /// Whether an attribute is read and written with no Python code.
 #[derive(Clone, Copy)]
@@ -24,11 +25,11 @@ pub(super) struct Access {
     pub is_property: bool,
 }
 
-/// How often one of the user's functions has been called since anything was recorded.
+/// How often one of the user's functions has been called, and how often in a row in vain.
 struct Streak {
     _code: Py<PyAny>,
-    steps: u64,
     calls: u64,
+    fruitless: u64,
 }
 
 /// The rewritten form of a function, for as long as that has the same code and defaults.
@@ -156,14 +157,49 @@ impl Session {
         }
     }
 
-    /// Whether one of the user's functions has long recorded nothing. Now and then it may retry.
-    pub(super) fn is_fruitless(&self, callable: &Object<'_>) -> PyResult<bool> {
+    fn streak<T>(
+        &self,
+        callable: &Object<'_>,
+        action: impl FnOnce(&mut Streak) -> T,
+    ) -> PyResult<T> {
         let code = unbound(callable)?.0.getattr(intern!(callable.py(), "__code__"))?;
-        let (steps, mut callees) = (self.account.steps.get(), self.callees.borrow_mut());
-        let new = || Streak { _code: code.clone().unbind(), steps, calls: 0 };
-        let streak = callees.streaks.entry(code.as_ptr().addr()).or_insert_with(new);
-        streak.calls = if streak.steps == steps { streak.calls + 1 } else { 1 };
-        streak.steps = steps;
-        Ok(streak.calls > FRUITLESS_CALLS && !streak.calls.is_power_of_two())
+        let new = || Streak { _code: code.clone().unbind(), calls: 0, fruitless: 0 };
+        Ok(action(
+            self.callees.borrow_mut().streaks.entry(code.as_ptr().addr()).or_insert_with(new),
+        ))
+    }
+
+    /// Whether a call of one of the user's functions must go through [`Session::call_own`]. That
+    /// takes a frame of Python's limit, so a function that records is watched only now and then.
+    pub(super) fn is_watched(&self, callable: &Object<'_>) -> PyResult<bool> {
+        self.streak(callable, |streak| {
+            streak.calls += 1;
+            streak.fruitless > 0 || streak.calls.is_power_of_two()
+        })
+    }
+
+    /// Runs a function as it was written if it has long recorded nothing, and `may_be_plain`.
+    /// Otherwise runs its twin, and notes whether that records.
+    pub(super) fn call_own<'py>(
+        &self,
+        call: &Operation<'_, 'py>,
+        may_be_plain: bool,
+    ) -> PyResult<Option<Object<'py>>> {
+        let is_plain = self.streak(call.function, |streak| {
+            let is_plain = streak.fruitless >= FRUITLESS_CALLS && !streak.calls.is_power_of_two();
+            is_plain && may_be_plain
+        })?;
+        if is_plain {
+            self.may_defer.set(None);
+            return call.run().map(Some);
+        }
+        let Some(twin) = self.twin(call.function)? else { return Ok(None) };
+        let before = self.account.steps.get();
+        let value = Operation { function: &twin, ..*call }.run()?;
+        let has_recorded = self.account.steps.get() != before;
+        self.streak(call.function, |it| {
+            it.fruitless = if has_recorded { 0 } else { it.fruitless + 1 }
+        })?;
+        Ok(Some(value))
     }
 }

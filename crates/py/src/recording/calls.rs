@@ -118,10 +118,10 @@ impl Session {
                 let _older = self.callees.borrow_mut().paired.replace(pairs.clone().unbind());
                 return Ok(pairs);
             }
-            Trust::Own if self.is_idle() && survey(args).largest < self.limits.large => true,
             Trust::Own => {
-                if let Some(twin) = self.twin(function)? {
-                    return Operation { function: &twin, ..*call }.run();
+                let may_be_plain = self.is_idle() && survey(args).largest < self.limits.large;
+                if let Some(value) = self.call_own(call, may_be_plain)? {
+                    return Ok(value);
                 }
                 false
             }
@@ -162,7 +162,7 @@ impl Session {
     ) -> PyResult<Object<'py>> {
         let py = site.py();
         let (mut trust, function) = self.trust(function)?;
-        if trust == Trust::Own && !self.is_fruitless(&function)? {
+        if trust == Trust::Own && !self.is_watched(&function)? {
             match self.twin(&function)? {
                 Some(twin) => return Ok(twin),
                 None => trust = Trust::Foreign,

@@ -17,6 +17,9 @@ use super::tape::Root;
 /// Why a flush happens: a word that `explain` knows, and the function or object concerned.
 pub(super) type Cause<'a, 'py> = (&'static str, Option<&'a Object<'py>>);
 
+/// What one call gives.
+pub(super) type Results<'py> = smallvec::SmallVec<[Object<'py>; 2]>;
+
 /// How many times the local variables of rewritten functions hold each object, by its identity.
 type Locals = FxHashMap<usize, usize>;
 
@@ -113,7 +116,8 @@ impl Session {
     /// Runs the tape. If a plan or the user interrupts that, NumPy finishes it.
     fn run(&self, (cause, subject): Cause, site: &Object<'_>) -> PyResult<Option<Py<Segment>>> {
         let py = site.py();
-        let mut tape = self.tape.take();
+        let room = self.tape.borrow().alike();
+        let mut tape = self.tape.replace(room);
         tape.forget_unreachable(py);
         tape.drop_unneeded();
         if tape.is_empty() {
@@ -224,11 +228,11 @@ impl Session {
 /// What a call gives, from its results.
 pub(super) fn value_of<'py>(
     outcome: &Outcome,
-    mut results: Vec<Object<'py>>,
+    mut results: Results<'py>,
     py: Python<'py>,
 ) -> PyResult<Object<'py>> {
     match &outcome.container {
-        Some(make) => make.bind(py).call1((results,)),
+        Some(make) => make.bind(py).call1((results.into_vec(),)),
         None => Ok(results.swap_remove(0)),
     }
 }

@@ -63,8 +63,7 @@ fn binary<'py>(
     right: Object<'py>,
     site: &Object<'py>,
 ) -> PyResult<Object<'py>> {
-    let value = operate(function, &[left, right], (Numbers::From(0), false), site)?;
-    settle(value, site)
+    settle(operate(function, &[left, right], (Numbers::From(0), false), site)?, site)
 }
 
 /// As `binary`, but the caller settles the result, once the operands are off Python's stack.
@@ -101,7 +100,7 @@ fn in_place<'py>(
 /// The value of the operation that has just been recorded, if it could not wait.
 #[pyfunction]
 fn settle<'py>(value: Object<'py>, site: &Object<'py>) -> PyResult<Object<'py>> {
-    match current(site.py()) {
+    match (!is_inert(&value) && Array::of(&value).is_none()).then(|| current(site.py())).flatten() {
         Some(session) => session.settled(value, site),
         None => Ok(value),
     }

@@ -72,9 +72,11 @@ struct Types {
     scalars: [usize; DType::ALL.len()],
 }
 
+#[inline]
 fn types(py: Python<'_>) -> &'static Types {
     static TYPES: OnceLock<Types> = OnceLock::new();
-    TYPES.get().unwrap_or_else(|| {
+    #[cold]
+    fn find(py: Python<'_>) -> &'static Types {
         let found = Types {
             // SAFETY: NumPy's table of types has this entry.
             array: unsafe { npyffi::get_type_object(py, NpyTypes::PyArray_Type) }
@@ -83,7 +85,8 @@ fn types(py: Python<'_>) -> &'static Types {
             scalars: DType::ALL.map(|dtype| descriptor(py, dtype).typeobj().as_ptr().addr()),
         };
         TYPES.get_or_init(|| found)
-    })
+    }
+    TYPES.get().unwrap_or_else(|| find(py))
 }
 
 /// The type of a NumPy scalar that a graph can hold.
@@ -93,7 +96,7 @@ pub(super) fn scalar_type(object: &Object<'_>) -> Option<DType> {
 }
 
 /// How an array's elements lie in memory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
     pub dtype: DType,
     pub shape: Shape,
@@ -101,10 +104,19 @@ pub(super) struct Layout {
     pub strides: Strides,
 }
 
+impl Clone for Layout {
+    /// The derived one copies the axes item by item.
+    fn clone(&self) -> Layout {
+        let (shape, strides) = (Shape::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        Layout { dtype: self.dtype, shape, strides }
+    }
+}
+
 impl Layout {
     pub(super) fn new(dtype: DType, shape: &[usize], strides: &[isize]) -> Layout {
-        let strides = shape.iter().zip(strides).map(|(&len, &by)| if len > 1 { by } else { 0 });
-        Layout { dtype, shape: shape.into(), strides: strides.collect() }
+        let mut strides = Strides::from_slice(strides);
+        strides.iter_mut().zip(shape).filter(|(_, len)| **len <= 1).for_each(|(by, _)| *by = 0);
+        Layout { dtype, shape: Shape::from_slice(shape), strides }
     }
 
     pub(super) fn elements(&self) -> usize {
@@ -135,7 +147,7 @@ impl Layout {
 
     /// The strides that NumPy would give the axes of length 1, so that `strides` reads as usual.
     fn full_strides(&self) -> Strides {
-        let mut strides = self.strides.clone();
+        let mut strides = Strides::from_slice(&self.strides);
         let mut next = self.dtype.size() as isize;
         for (stride, &len) in strides.iter_mut().zip(&self.shape).rev() {
             *stride = if len > 1 { *stride } else { next };
@@ -361,15 +373,15 @@ fn new<'py>(
     address: usize,
     writable: bool,
 ) -> PyResult<Object<'py>> {
-    let (mut shape, mut strides) = (layout.shape.clone(), layout.full_strides());
+    let mut strides = layout.full_strides();
     // SAFETY: NumPy takes over the dtype, copies the axes, and does not touch the memory.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
             npyffi::get_type_object(py, NpyTypes::PyArray_Type),
             descriptor(py, layout.dtype).into_dtype_ptr(),
-            shape.len() as c_int,
-            shape.as_mut_ptr().cast(),
+            layout.shape.len() as c_int,
+            layout.shape.as_ptr().cast_mut().cast(),
             strides.as_mut_ptr(),
             ptr::with_exposed_provenance_mut(address),
             if writable && address != 0 { npyffi::NPY_ARRAY_WRITEABLE } else { 0 },

@@ -9,6 +9,7 @@ use pyo3::types::{
     PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PyRange, PySlice, PyString, PyTuple,
 };
 use pyo3::{IntoPyObjectExt, intern};
+use smallvec::SmallVec;
 
 use super::Object;
 use super::ndarray::{Array, Layout, scalar_type};
@@ -16,13 +17,9 @@ use super::survey::{is_builtin_class, slice_parts};
 
 /// The bytes that describe something, to be hashed in one go.
 #[derive(Default)]
-pub(super) struct Key(Vec<u8>);
+pub(super) struct Key(SmallVec<[u8; 256]>);
 
 impl Key {
-    pub(super) fn with_room() -> Key {
-        Key(Vec::with_capacity(512))
-    }
-
     pub(super) fn add(&mut self, part: impl Hash) {
         part.hash(self);
     }
@@ -130,7 +127,7 @@ pub(super) enum Numbers {
 pub(super) struct Operands<'py> {
     pub tokens: Vec<Token>,
     /// The object behind each access.
-    pub arrays: Vec<Object<'py>>,
+    pub arrays: SmallVec<[Object<'py>; 4]>,
     /// Equal for calls that one plan can serve.
     pub key: Key,
     /// How large the numbers are, since NumPy refuses those that a dtype cannot hold.
@@ -144,8 +141,9 @@ impl<'py> Operands<'py> {
         kwargs: Option<&Bound<'py, PyDict>>,
         numbers: Numbers,
     ) -> Option<Operands<'py>> {
-        let (tokens, arrays) = (Vec::with_capacity(args.len()), Vec::with_capacity(args.len()));
-        let mut operands = Operands { tokens, arrays, key: Key::with_room(), magnitudes: 0 };
+        let (tokens, arrays) =
+            (Vec::with_capacity(args.len() + 2 * kwargs.map_or(0, |it| it.len())), SmallVec::new());
+        let mut operands = Operands { tokens, arrays, key: Key::default(), magnitudes: 0 };
         for (position, arg) in args.iter().enumerate() {
             let may_vary = match numbers {
                 Numbers::Fixed => false,
@@ -227,7 +225,8 @@ fn is_small_exponent(object: &Object<'_>) -> bool {
 /// A number that is equal for values that fit the same integer types.
 fn magnitude(value: f64) -> u64 {
     let bits = [7, 8, 15, 16, 31, 32, 63];
-    let beyond = |bits: &&i32| !(-(2f64.powi(**bits))..2f64.powi(**bits)).contains(&value);
+    let limit = |bits: u32| (1u64 << bits) as f64;
+    let beyond = |bits: &&u32| !(-limit(**bits)..limit(**bits)).contains(&value);
     2 * bits.iter().take_while(beyond).count() as u64 + u64::from(value < 0.0)
 }
 

@@ -58,7 +58,9 @@ impl Tape {
                     let frame = &self.roots[at].frame;
                     let input = Array::known(py, input).view(0, frame, false)?;
                     let copy = copy_as(Array(input.as_borrowed()), frame)?;
-                    renamed[at] = tape.enter(Array(copy.as_borrowed()));
+                    renamed[at] = tape
+                        .enter_if_it_can_hold(Array(copy.as_borrowed()), frame)
+                        .expect("a copy shares nothing");
                 }
             }
             let first = tape.roots.len();

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use smallvec::SmallVec;
 
 use super::Object;
-use super::flush::value_of;
+use super::flush::{Results, value_of};
 use super::ndarray::{Array, hollow};
 use super::operands::{Leaf, Numbers, Operands, Token, rebuild};
 use super::outcome::{self, Given, Outcome};
@@ -50,8 +51,8 @@ impl Session {
             operation.kwargs.into_iter().for_each(|kwargs| survey.add(&tape, kwargs));
             survey
         };
-        let is_large =
-            survey.largest.max(operation.reach.elements(operation.args)) >= self.limits.large;
+        let is_large = survey.largest >= self.limits.large
+            || operation.reach.elements(operation.args) >= self.limits.large;
         let is_ordered = survey.stale || operation.may_write && survey.awaited;
         if !survey.opaque {
             if !is_large && !is_ordered {
@@ -140,7 +141,7 @@ impl Session {
         for (at, access) in accesses.filter(|(at, _)| outcome.written.contains(at)) {
             tape.roots[access.root].contents = !contents.wrapping_add(at as u128);
         }
-        let mut results = Vec::with_capacity(outcome.results.len());
+        let mut results = Results::new();
         for given in &outcome.results {
             results.push(match given {
                 Given::New { layout, frame, is_selection, .. } => {
@@ -186,23 +187,20 @@ impl Session {
         if outcome.is_free() {
             return arrays().all(|it| !it.is_pending() || tape.position(it.root()).is_some());
         }
-        let accesses = operands.tokens.iter_mut().filter_map(Token::access_mut);
-        let mut written = Vec::new();
-        // What is written comes last, so that it is compared with the other operands.
-        for is_written in [false, true] {
-            for (at, (array, layout)) in arrays().map(|it| (it, it.layout())).enumerate() {
-                if is_written && !outcome.written.contains(&at) {
-                    continue;
-                }
-                if !layout.is_some_and(|layout| tape.can_hold(array, &layout, is_written)) {
-                    return false;
-                }
-                written.extend(Some(tape.enter(array)).filter(|_| is_written));
-            }
+        let mut accesses: SmallVec<[_; 4]> =
+            operands.tokens.iter_mut().filter_map(Token::access_mut).collect();
+        for (access, array) in accesses.iter_mut().zip(arrays()) {
+            let Some(root) = tape.enter_if_it_can_hold(array, &access.layout) else { return false };
+            access.root = root;
         }
-        accesses.zip(arrays()).for_each(|(access, array)| access.root = tape.enter(array));
-        written.into_iter().for_each(|root| tape.roots[root].is_written = true);
-        true
+        // What is written is compared with the other operands too, so they came first.
+        let array = |at: usize| Array(operands.arrays[at].as_borrowed());
+        let can_write =
+            outcome.written.iter().all(|&at| tape.can_write(array(at), &accesses[at].layout));
+        if can_write {
+            outcome.written.iter().for_each(|&at| tape.roots[accesses[at].root].is_written = true);
+        }
+        can_write
     }
 
     /// The value of an operation, for which an urgent one is run now.

@@ -60,7 +60,7 @@ pub(super) fn operand<'py>(
 
 impl Segment {
     pub(super) fn new(py: Python<'_>, tape: Tape) -> Segment {
-        let (windows, mut key) = (Windows::of(&tape), Key::with_room());
+        let (windows, mut key) = (Windows::of(&tape), Key::default());
         let (mut numbers, mut slots): ([Vec<_>; LISTS], _) = (Default::default(), Vec::new());
         let mut floats = FxHashMap::default();
         let mut last_uses = vec![Some(0); tape.roots.len()];

@@ -112,6 +112,35 @@ impl Session {
             .is_truthy()
     }
 
+    /// Records a subscript whose mask is known, and selects as much as before, by its positions.
+    /// `operands` are the array, the key and any value.
+    fn at_positions<'py>(
+        &self,
+        function: &str,
+        operands: &[&Object<'py>],
+        site: &Object<'py>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let survey = Survey::of(&self.tape.borrow(), operands.iter().copied());
+        if survey.opaque || !survey.stale || !self.is_readable(operands[1]) {
+            return Ok(None);
+        }
+        let driver = self.driver.bind(site.py());
+        let shape = Array::of(operands[0]).map(|array| array.shape().to_vec());
+        let key =
+            driver.call_method1(intern!(site.py(), "positions"), (shape, operands[1], site))?;
+        if key.is_none() {
+            return Ok(None);
+        }
+        let mut args: Vec<_> = operands.iter().copied().cloned().collect();
+        args[1] = key;
+        let (function, numbers) = (&driver.getattr(function)?, Numbers::Fixed);
+        let (args, kwargs, reach) = (&args[..], None, Reach::Largest);
+        self.record(
+            &Operation { function, args, kwargs, numbers, reach, may_write: true, site },
+            true,
+        )
+    }
+
     fn is_readable(&self, object: &Object<'_>) -> bool {
         Survey::of(&self.tape.borrow(), [object]).is_readable()
     }
@@ -140,6 +169,9 @@ impl Session {
                 && array.elements() >= self.limits.large
                 && !self.may_select(site)? =>
             {
+                if let Some(value) = self.at_positions("take_at", &[object, key], site)? {
+                    return Ok(value);
+                }
                 if !self.is_readable(object) || !self.is_readable(key) {
                     self.flush(("mask", None), site)?;
                 }
@@ -185,6 +217,14 @@ impl Session {
         let kind = basic(array, key);
         if is_free && (survey.largest < self.limits.large || kind == Some(Basic::Element)) {
             return object.set_item(key, value);
+        }
+        let is_of_values =
+            Array::of(value).is_some_and(|it| !it.is_selection() && it.elements() > 1);
+        if is_of_values
+            && has_mask(key)
+            && self.at_positions("put_at", &[object, key, value], site)?.is_some()
+        {
+            return Ok(());
         }
         // The position is then the view's, and no part of the operation.
         let view = match kind {

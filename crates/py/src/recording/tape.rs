@@ -67,6 +67,9 @@ impl Root {
 impl Drop for Root {
     fn drop(&mut self) {
         // An array that is still pending was never computed. It stays so, and refuses every use.
+        if self.array.is_none() {
+            return;
+        }
         Python::attach(|py| {
             self.forget_unreachable(py);
             let objects = self.views.drain(..).chain(self.array.take());
@@ -121,7 +124,8 @@ impl Tape {
     fn sharers(&self, root: Array) -> impl Iterator<Item = &Root> {
         let is_borrowed = !root.owns_memory();
         let may_share = self.has_borrowers || is_borrowed;
-        let (own, extent) = (self.position(root), root.extent());
+        let (own, extent) =
+            if may_share { (self.position(root), root.extent()) } else { (None, 0..0) };
         let others = self.roots[..if may_share { self.roots.len() } else { 0 }].iter().enumerate();
         others
             .filter(move |&(at, it)| Some(at) != own && it.may_share(&extent, is_borrowed))
@@ -139,32 +143,39 @@ impl Tape {
         involved.fold((false, false), |(stale, _), root| (stale || root.is_written, true))
     }
 
-    /// Whether a step can use this view. A write must be seen by all that share its memory.
-    pub(super) fn can_hold(&self, array: Array, view: &Layout, is_written: bool) -> bool {
-        let root = array.root();
-        let repeats = view.shape.iter().zip(&view.strides).any(|(&len, &by)| len > 1 && by == 0);
-        let whole = match self.position(root) {
-            Some(at) => Some(self.roots[at].frame.dtype),
-            None if root.is_pending() => None,
-            None => root.layout().and_then(|it| it.in_memory_order()).map(|frame| frame.dtype),
-        };
-        let is_alike = whole.is_some_and(|whole| view.dtype == whole || view.dtype == whole.real());
-        let is_apart = root.is_pending()
-            || !(is_written && !root.owns_memory()
-                || self.sharers(root).any(|other| is_written || other.is_written));
-        is_alike && is_apart && !(is_written && repeats)
+    /// An empty tape with room for as much.
+    pub(super) fn alike(&self) -> Tape {
+        let (steps, roots) =
+            (Vec::with_capacity(self.steps.len()), Vec::with_capacity(self.roots.len()));
+        let by_identity = FxHashMap::with_capacity_and_hasher(self.roots.len(), Default::default());
+        Tape { steps, roots, by_identity, has_borrowers: false }
     }
 
-    /// The number of an array's root, which [`Tape::can_hold`] has accepted.
-    pub(super) fn enter(&mut self, array: Array) -> usize {
+    /// The number of an array's root, if a step can read this view of it.
+    pub(super) fn enter_if_it_can_hold(&mut self, array: Array, view: &Layout) -> Option<usize> {
         let root = array.root();
-        self.position(root).unwrap_or_else(|| {
-            let frame = root.layout().and_then(|layout| layout.in_memory_order());
-            let frame = frame.expect("the root has no gaps");
-            let extent = root.address()..root.address() + frame.bytes();
-            let origin = if root.owns_memory() { Origin::Owner } else { Origin::Borrower };
-            self.add_root(Some(root.0.to_owned()), frame, origin(extent))
-        })
+        if !root.is_pending() && self.sharers(root).any(|other| other.is_written) {
+            return None;
+        }
+        let at = match self.position(root) {
+            Some(at) => at,
+            None if root.is_pending() => return None,
+            None => {
+                let frame = root.layout()?.in_memory_order()?;
+                let extent = root.address()..root.address() + frame.bytes();
+                let origin = if root.owns_memory() { Origin::Owner } else { Origin::Borrower };
+                self.add_root(Some(root.0.to_owned()), frame, origin(extent))
+            }
+        };
+        let whole = self.roots[at].frame.dtype;
+        (view.dtype == whole || view.dtype == whole.real()).then_some(at)
+    }
+
+    /// Whether a step can write to this view, so that all that share its memory will see it.
+    pub(super) fn can_write(&self, array: Array, view: &Layout) -> bool {
+        let root = array.root();
+        let repeats = view.shape.iter().zip(&view.strides).any(|(&len, &by)| len > 1 && by == 0);
+        !repeats && (root.is_pending() || root.owns_memory() && self.sharers(root).next().is_none())
     }
 
     pub(super) fn add_root(

@@ -28,8 +28,9 @@ use super::nest::Nest;
 use super::tiles::Tile;
 use super::{Scratch, Simd};
 
-/// The work, in elements, from which compiling pays. Starting a row counts as [`ROW_WORK`].
-const WORTHWHILE_WORK: usize = 16_384;
+/// The work of a run, in elements, from which compiling pays, as a small plan is made only if it
+/// runs often. Starting a row counts as [`ROW_WORK`].
+const WORTHWHILE_WORK: usize = 4096;
 const ROW_WORK: usize = 32;
 /// Larger bodies would not fit the instruction cache.
 const MOST_NODES: usize = 4096;

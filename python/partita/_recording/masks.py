@@ -1,0 +1,28 @@
+"""Subscripts by a mask whose values are known, such as that of an obstacle in a flow."""
+
+from typing import Any
+
+import numpy as np
+
+
+def take_at(array: Any, key: tuple[Any, ...]) -> Any:
+    """`array[key]`, for positions that are known to be in range."""
+    return array[key]
+
+
+def put_at(array: Any, key: tuple[Any, ...], value: Any) -> None:
+    array[key] = value
+
+
+def positions(shape: list[int], key: Any) -> tuple[Any, ...] | None:
+    """The key with positions in place of a mask, if that comes first and only slices follow."""
+    mask, *rest = key if type(key) is tuple else (key,)
+    is_mask = type(mask) is np.ndarray and mask.dtype == bool and mask.ndim > 0
+    if (
+        not is_mask
+        or [*mask.shape] != shape[: mask.ndim]
+        or any(type(x) is not slice for x in rest)
+    ):
+        return None
+    # `np.nonzero` is several times slower above one axis.
+    return (*np.unravel_index(np.flatnonzero(mask), mask.shape), *rest)
