@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from parity_support import check
+from partita.errors import UnsupportedOperationError
 from trace_support import Whole, assert_same
 
 
@@ -67,10 +68,20 @@ def test_reciprocals_of_integers(dtype):
     assert_same(Whole(lambda x: np.reciprocal(x))(x), expected)
 
 
-@pytest.mark.parametrize("pick", [max, lambda a, b: -min(-b, -a)])
-def test_the_larger_of_an_integer_and_a_float_loses_no_digits_silently(pick):
-    whole = Whole(lambda n, x: pick(n[0], x[0]))
-    assert whole(np.array([7]), np.array([0.5])) == 7
-    assert whole(np.array([2**53 + 1]), np.array([1e30])) == 1e30
-    with pytest.raises(OverflowError, match="lose digits"):
-        whole(np.array([2**53 + 1]), np.array([0.5]))
+@pytest.mark.parametrize("pick", [max, min])
+def test_min_and_max_refuse_a_type_that_the_data_would_decide(pick):
+    args = np.array([7]), np.array([0.5]), np.array([0.5], "f4")
+    for function in (
+        lambda n, x, y: pick(n[0], x[0]),
+        lambda n, x, y: pick(n[0], 0.5),
+        lambda n, x, y: pick(x[0], y[0]),
+        lambda n, x, y: pick(y[0], 0.1),
+        lambda n, x, y: pick(x[0], 2**53 + 1),
+    ):
+        with pytest.raises(UnsupportedOperationError, match=r"limits.py:\d+: the type of this"):
+            Whole(function)(*args)
+
+    def exact(n, x, y):
+        return pick(n[0], 0), pick(0, 1.5, x[0]), pick(y[0], 0.25), pick(float(x[0]), x[0], 1)
+
+    assert Whole(exact)(*args) == exact(*args)

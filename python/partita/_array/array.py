@@ -13,6 +13,7 @@ import numpy as np
 
 from partita import errors
 from partita._array import selection, subscripts, table, ufuncs
+from partita._array.casts import note_cast
 from partita._array.classes import APPARENT_CLASS
 from partita._native import Value, record
 from partita._tracing.refusals import (
@@ -125,6 +126,8 @@ class TracedArray(Value):
         return subscripts.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if type(value) is not float and (type(value) is not TracedArray or value.dtype.kind == "c"):
+            note_cast(value, self.dtype)
         key = key if isinstance(key, tuple) else (key,)
         if subscripts.BASIC.issuperset(map(type, key)):
             record.set(self, key, value)
@@ -218,6 +221,15 @@ class TracedArray(Value):
         return hash(self._number("a key of a dict or a set needs"))
 
     def __round__(self, digits: int | None = None) -> Any:
+        if self._form == "weak" and self.dtype.kind == "c":
+            raise TypeError("type complex doesn't define __round__ method")
+        if self._form == "weak" and self.dtype.kind != "f" and (digits or 0) >= 0:
+            return to_python(int, self)
+        if self._form == "weak" and digits:
+            # Python rounds the exact decimal value, where NumPy scales it first.
+            if not current().is_known(self):
+                raise unsupported("rounding a Python number to digits", "np.round")
+            return round(current().concrete(self), digits)
         rounded: Any = np.round(self, digits or 0)
         if digits is None:
             return to_python(int, rounded)
@@ -277,6 +289,11 @@ def to_python(kind: type, value: TracedArray) -> Any:
     """`int`, `float` or `complex` of a traced scalar, which stays traced unless it is constant."""
     if value.ndim > 0 or record.is_constant(value):
         return kind(value)
+    if kind is not complex and value.stands_for is complex:
+        raise TypeError(f"{kind.__name__}() argument must be a real number, not 'complex'")
+    note_cast(value, kind)
+    if kind is int and value.dtype == np.uint64:
+        record.check_overflow(value > 2**63 - 1, "this integer does not fit in 64 signed bits")
     if kind is int and value.dtype.kind == "f":
         record.check(np.isnan(value), "cannot convert float NaN to integer")
         too_large = np.greater_equal(value, 2.0**63) | np.less(value, -(2.0**63))
@@ -332,9 +349,7 @@ def _add_operators() -> None:
         make = _equality if symbol in ("eq", "ne") else _operator
         setattr(TracedArray, f"__{symbol}__", make(name))
     for symbol, name in ufuncs.UNARY.items():
-        setattr(
-            TracedArray, f"__{symbol}__", lambda self, name=name: record.operator(name, (self,))
-        )
+        setattr(TracedArray, f"__{symbol}__", lambda self, name=name: ufuncs.operate(name, (self,)))
 
 
 _add_operators()

@@ -11,6 +11,7 @@ import numpy as np
 
 from partita import errors
 from partita._array import table
+from partita._array.casts import note_cast
 from partita._native import UFUNCS, Value, record
 from partita._tracing import python_numbers
 from partita._tracing.refusals import current, refusal, unsupported
@@ -64,12 +65,12 @@ _FOLDS: dict[str, tuple[str, type | None]] = {
 
 
 def operate(name: str, operands: Sequence[Any]) -> Any:
-    """Applies a binary operator of Python."""
+    """Applies an operator of Python."""
     if name == "matmul":
         return record.matmul(*operands)
     if name in PAIRS:
         return tuple(operate(part, operands) for part in PAIRS[name])
-    result = record.operator(name, operands)
+    result = record.operator(name, python_numbers.promoted(name, operands))
     if result._form == "weak":
         python_numbers.check(name, operands, result)
     return result
@@ -89,6 +90,8 @@ def store(out: Any, result: Any, where: Any = True, casting: str = "same_kind") 
         )
     if not isinstance(out, Value) or out._form != "array":
         raise TypeError("return arrays must be of ArrayType")
+    if casting == "unsafe":
+        note_cast(result, out.dtype)
     record.store(out, result, None if where is True else where, casting)
     return out
 
@@ -141,6 +144,7 @@ def _call(
         given = record.result_type(inputs)
         dtype = ufunc.resolve_dtypes((given, None))[1] if given.itemsize <= 2 else None
     if casting == "unsafe" and dtype is not None and np.dtype(dtype) != bool:
+        note_cast(inputs, dtype)
         inputs = tuple(record.astype(operand, dtype) for operand in inputs)
     elif casting not in ("same_kind", "unsafe"):
         raise unsupported(f"casting={casting!r}")
@@ -178,6 +182,7 @@ def reduce(
         initial = None
     if dtype is None and (target := out[0] if isinstance(out, tuple) else out) is not None:
         dtype = np.result_type(target.dtype, array.dtype)
+    note_cast(array, dtype)
     if ufunc.__name__ not in _FOLDS:
         if where is not True:
             raise unsupported(f"{ufunc.__name__}.reduce with where=")
@@ -195,8 +200,21 @@ def reduce(
     if initial is not None and ufunc.identity is None and array.size == 0:
         shape = record.reduce("sum", array, (axis, keepdims), None).shape
         return store_exact(out, record.full(dtype or array.dtype, shape, initial)[()])
+    is_rounded = np.dtype(dtype or array.dtype).kind in "fc"
+    if initial is not None and ufunc is np.multiply and is_rounded and array.size and array.ndim:
+        array, initial = _starting_from(initial, array.astype(dtype or array.dtype), axis), None
     result = record.reduce(op, array, (axis, keepdims), dtype)
     return store_exact(out, result if initial is None else record.combine(op, result, initial))
+
+
+def _starting_from(initial: Any, factors: Any, axis: Any) -> Any:
+    """Multiplies the first factors in place, since `initial` may keep a product within range."""
+    axes = np.lib.array_utils.normalize_axis_tuple(
+        range(factors.ndim) if axis is None else axis, factors.ndim
+    )
+    first = factors[tuple(slice(1 if i in axes else None) for i in range(factors.ndim))]
+    first *= record.astype(initial, factors.dtype)
+    return factors
 
 
 def _reduce_in_steps(
@@ -234,6 +252,7 @@ def _accumulate(
     if current().as_array(array).ndim == 0:
         raise TypeError("cannot accumulate on a scalar")
     op, forced = _FOLDS[ufunc.__name__]
+    note_cast(array, dtype)
     return store_exact(out, record.accumulate(op, array, axis, forced or dtype))
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from partita._array.casts import note_cast
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._array.ufuncs import store
@@ -19,6 +20,7 @@ def _ordered(array: Any, order: str | None) -> Any:
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
     if dtype is None:
         dtype = as_array(fill_value).dtype
+    note_cast(fill_value, dtype)
     return _ordered(record.full(dtype, shape, fill_value), order)
 
 
@@ -50,6 +52,7 @@ def full_like(
     dtype = a.dtype if dtype is None else dtype
     if shape is not None:
         return full(shape, fill_value, dtype, order)
+    note_cast(fill_value, dtype)
     return _ordered(record.full_like(a, fill_value, dtype), order)
 
 
@@ -94,6 +97,7 @@ def array(
     if copy is False and (converts or reorders or result is not object):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     if converts:
+        note_cast(result, dtype)
         result = record.astype(result, dtype)
     if copy or reorders:
         result = record.copy(result, order)
@@ -143,6 +147,7 @@ def astype(
             f"according to the rule '{casting}'"
         )
     if x._form != "array":
+        note_cast(x, dtype)
         return record.astype(x, dtype)
     return array(x, dtype, copy=copy or None, order=order)
 

@@ -11,7 +11,7 @@ from partita._array.operands import as_array, flattened_over
 from partita._array.table import implements
 from partita._array.ufuncs import store_exact
 from partita._native import record
-from partita._tracing.refusals import unsupported
+from partita._tracing.refusals import leave_to_numpy, unsupported
 
 
 @implements("numpy.linalg.solve")
@@ -43,7 +43,11 @@ def slogdet(a: Any) -> Any:
 
 @implements("numpy.linalg.matrix_power")
 def matrix_power(a: Any, n: int) -> Any:
-    return record.matrix_power(a, n)
+    a = as_array(a)
+    power = record.matrix_power(a, n)
+    if n == 0:
+        return record.full_like(a, power, power.dtype)
+    return a if n == 1 else power
 
 
 @implements("numpy.linalg.qr")
@@ -51,11 +55,16 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}")
     q, r = record.qr(a, mode == "complete")
+    if r.ndim > 2 and not as_array(a).flags.c_contiguous:
+        # NumPy cuts R from a copy of the stack, whose layout it then follows.
+        cut = record.full_like(as_array(a)[..., : r.shape[-2], :], r, r.dtype)
+        r = as_array(np.triu(cut))
     return r if mode == "r" else QRResult._make((q, r))
 
 
 @implements("numpy.linalg.eigh")
 def eigh(a: Any, UPLO: str = "L") -> Any:
+    leave_to_numpy("the choice of eigenvectors")
     return EighResult._make(record.eigh(a, UPLO))
 
 
@@ -77,6 +86,8 @@ def _general(a: Any, hermitian: bool) -> Any:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
+    if compute_uv:
+        leave_to_numpy("the choice of singular vectors")
     a = _general(a, hermitian)
     return SVDResult._make(record.svd(a, full_matrices)) if compute_uv else svdvals(a)
 

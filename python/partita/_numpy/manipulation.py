@@ -93,7 +93,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 
 @implements("numpy.squeeze", method=True)
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return record.squeeze(a, axis)
+    squeezed = record.squeeze(a, axis)
+    return a if type(a) is type(squeezed) and a.ndim == squeezed.ndim else squeezed
 
 
 @implements("numpy.broadcast_to", creates=True)

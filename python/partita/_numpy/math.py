@@ -37,6 +37,9 @@ def clip(
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     result = result.astype(record.result_type([x for x in (result, low, high) if x is not None]))
+    if low is not None and high is not None and np.ndim(low) == np.ndim(high) == 0:
+        # Ties go to the second operand, and between two scalars NumPy keeps the sign of a zero.
+        return store(out, np.minimum(high, np.maximum(low, result))[()])
     if low is not None:
         result = np.maximum(result, low)
     if high is not None:

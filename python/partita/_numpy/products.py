@@ -24,6 +24,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
 @implements("numpy.dot", method=True)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     product = record.dot(a, b)
+    if product.ndim == 2 and product.dtype.kind in "fc" and not product.flags.c_contiguous:
+        product = product.copy()  # BLAS scales a matrix into C order.
     if out is not None and out.dtype != product.dtype:
         raise ValueError(f"output array must have the product's dtype, {product.dtype}")
     return store_exact(out, product)
@@ -132,7 +134,8 @@ def cross(
     if not {len(a), len(b)} <= {2, 3}:
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     u, v = ([x[i, ...] if i < len(x) else 0 for i in range(3)] for x in (a, b))
-    return record.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+    parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return record.moveaxis(record.copy(record.stack(parts, -1), "C"), -1, axisc)
 
 
 @implements("numpy.linalg.cross")

@@ -1,14 +1,25 @@
 """Reductions and running totals, and those that skip NaN."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
+from partita._array.casts import note_cast
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._array.ufuncs import reduce, store_exact
 from partita._native import record
+from partita._tracing.refusals import current, leave_to_numpy
+
+
+def _fail_where_numpy_warns(condition: Any, what: str) -> None:
+    """NumPy repeats a flush that fails. A whole plan may be called where nothing repeats it."""
+    if current().limit is not None:
+        leave_to_numpy(f"warning of {what}")
+    record.check(condition, f"NumPy warns of {what}")
 
 
 def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
@@ -26,6 +37,7 @@ def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
 
     @implements(f"numpy.{running}", method=True)
     def scan(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+        note_cast(a, dtype)
         return store_exact(out, record.accumulate(total, a, axis, dtype))
 
 
@@ -40,7 +52,10 @@ def extreme_by(ufunc: np.ufunc) -> Callable[..., Any]:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+        result = reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+        if ufunc in (np.fmin, np.fmax) and result.dtype.kind in "fc" and current().must_equal_numpy:
+            _fail_where_numpy_warns(np.isnan(result), "an all-NaN slice")
+        return result
 
     return extreme
 
@@ -85,6 +100,18 @@ def _count(a: Any, where: Any, axis: Any, keepdims: bool) -> Any:
     return count_nonzero(record.broadcast_to(where, a.shape), axis, keepdims=keepdims)
 
 
+def _require_freedom(a: Any, where: Any, axis: Any, ddof: Any) -> None:
+    """NumPy warns of a slice with too few values."""
+    if not current().must_equal_numpy:
+        return
+    if where is not True:
+        _fail_where_numpy_warns(_count(a, where, axis, False) <= ddof, "a slice of too few values")
+        return
+    axes = range(a.ndim) if axis is None or a.ndim == 0 else normalize_axis_tuple(axis, a.ndim)
+    if math.prod(a.shape[i] for i in axes) <= ddof:
+        leave_to_numpy("a mean or a variance of too few values")
+
+
 @implements("numpy.mean", method=True)
 def mean(
     a: Any,
@@ -96,6 +123,7 @@ def mean(
     where: Any = True,
 ) -> Any:
     a = _averaged(a, dtype)
+    _require_freedom(a, where, axis, 0)
     if where is True:
         result = record.mean(a, (axis, keepdims))
     else:
@@ -116,6 +144,7 @@ def var(
     correction: Any = None,
 ) -> Any:
     a, ddof = _averaged(a, dtype), ddof if correction is None else correction
+    _require_freedom(a, where, axis, ddof)
     if where is True:
         return store_exact(out, record.var(a, (axis, keepdims), ddof))
     squares = abs(a - mean(a, axis, keepdims=True, where=where)) ** 2

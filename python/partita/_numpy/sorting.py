@@ -8,6 +8,7 @@ from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._native import record
 from partita._numpy.manipulation import array_and_axis
+from partita._tracing.refusals import leave_to_numpy
 
 
 @implements("numpy.sort")
@@ -22,6 +23,8 @@ def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = Non
 
 @implements("numpy.argsort", method=True)
 def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    if not stable and kind not in ("stable", "mergesort"):
+        leave_to_numpy("the order of ties in an unstable argsort")
     return record.argsort(*array_and_axis(a, axis))
 
 

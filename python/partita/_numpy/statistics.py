@@ -13,7 +13,7 @@ from partita._array.ufuncs import store_exact
 from partita._native import record
 from partita._numpy.joining import concatenate
 from partita._numpy.ranges import linspace
-from partita._tracing.refusals import current, unsupported
+from partita._tracing.refusals import current, leave_to_numpy, unsupported
 
 
 @implements("numpy.ptp")
@@ -130,7 +130,10 @@ def cov(
     others = [other[0] if other.shape[:-1] == (1,) else other for other in others]
     dtype = dtype or np.result_type(m, *others, np.float64)
     rows = concatenate([_variables(x, rowvar, dtype) for x in (m, *others)])
-    return record.cov(rows, int(not bias) if ddof is None else ddof, fweights, aweights).squeeze()
+    ddof = int(not bias) if ddof is None else ddof
+    if rows.shape[-1] <= ddof:
+        leave_to_numpy("a covariance of too few values")
+    return record.cov(rows, ddof, fweights, aweights).squeeze()
 
 
 @implements("numpy.corrcoef")

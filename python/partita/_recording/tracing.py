@@ -41,6 +41,7 @@ class BareSession(Session):
     """Knows no input's values."""
 
     may_raise = False
+    must_equal_numpy = True
 
     def note_fallible(self, operation: str, kind: str) -> None:
         self.may_raise = True

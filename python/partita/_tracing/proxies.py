@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import copy
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import (
@@ -76,6 +77,11 @@ def fields(instance: Any) -> dict[str, Any]:
     return {name: value for part in parts for name, value in (part or {}).items()}
 
 
+def _own_field(owner: Any, name: str) -> Any:
+    """What an instance holds under a name, without running a descriptor if it holds nothing."""
+    return getattr(owner, "__dict__", {}).get(name, ABSENT)
+
+
 def _field_names(owner: Any) -> tuple[str, ...]:
     return tuple(fields(owner))
 
@@ -123,7 +129,8 @@ class State:
     def _declared(self, name: str) -> Any:
         """What the class holds under a name. If that runs in the trace, it must stay there."""
         declared = class_attribute(type(self.real), name)
-        if isinstance(declared, property) or self._is_users_descriptor(declared, "__get__"):
+        is_property = isinstance(declared, property | functools.cached_property)
+        if is_property or self._is_users_descriptor(declared, "__get__"):
             tape = self.capture.tape
             slot = tape.call(class_attribute, tape.constant(type(self.real)), tape.constant(name))
             tape.pin(slot, f"{self.name}.{name}")
@@ -131,6 +138,13 @@ class State:
 
     def _is_users_descriptor(self, declared: Any, hook: str) -> bool:
         return hasattr(type(declared), hook) and is_users_class(self.capture, type(declared))
+
+    def _holds(self, name: str) -> bool:
+        """Whether the instance hides its class's descriptor. The trace then depends on that."""
+        tape = self.capture.tape
+        field = tape.call(_own_field, self.slot, tape.constant(name))
+        slot = tape.call(operator.is_not, field, tape.constant(ABSENT))
+        return bool(tape.pin(slot, f"{self.name}.{name}"))
 
     def get(self, name: str) -> Any:
         if name.startswith("__dataclass_"):
@@ -149,17 +163,18 @@ class State:
         declared = self._declared(name)
         if isinstance(declared, property) and declared.fget is not None:
             return self._bound(declared.fget)()
-        if self._is_users_descriptor(declared, "__get__") and (
-            hasattr(declared, "__set__") or name not in fields(self.real)
-        ):
+        is_users = self._is_users_descriptor(declared, "__get__")
+        if is_users and (hasattr(declared, "__set__") or not self._holds(name)):
             return self.capture.function(declared).__get__(self.proxy, self.class_stand_in())
-        if isinstance(declared, functools.cached_property) and name not in vars(self.real):
+        is_cached = isinstance(declared, functools.cached_property)
+        if is_cached and not self._holds(name):
             return self.written.setdefault(name, self._bound(declared.func)())
         inner = class_attribute(self.real, name) if isinstance(self.real, type) else declared
         is_plain = only_binds(inner) or type(inner) in (*_STORAGE, *_LAZY)
         if not is_plain and not self._is_users_descriptor(inner, "__get__"):
             raise impure_refusal(f"`{self.name}.{name}`")
-        slot = tape.call(_stored_attribute, self.slot, tape.constant(name))
+        read = _own_field if is_users or is_cached else _stored_attribute
+        slot = tape.call(read, self.slot, tape.constant(name))
         value, label = tape.values[slot], f"{self.name}.{name}"
         if value is ABSENT:
             tape.pin(slot, label)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from partita import errors
 from partita._array.array import TracedArray, to_python
 from partita._array.number import TracedNumber, is_host_number, on_host
 from partita._files.paths import TracedPath
@@ -20,6 +21,7 @@ from partita._tracing.refusals import (
     current,
     impure_refusal,
     inexact_refusal,
+    refusal,
     text_refusal,
 )
 from partita._tracing.session import is_traced
@@ -104,27 +106,27 @@ def _hash(value: Any, /) -> int:
 
 
 def _better(beats: Callable[[Any, Any], Any], best: Any, other: Any) -> Any:
+    if type(best) is not TracedArray and type(other) is not TracedArray:
+        return other if beats(other, best) else best
     kinds = {x.stands_for if is_traced(x) else type(x) for x in (best, other)}
     if len(kinds) > 1 and current().limit is not None:
         raise inexact_refusal("min or max of numbers of different types")
-    weak = all(getattr(x, "_form", "weak") == "weak" for x in (best, other))
-    is_beaten = beats(other, best)
-    winner = record.select(is_beaten, other, best)
-    if len(kinds) > 1 and winner.dtype.kind == "f":
-        exact = 2 ** (np.finfo(winner.dtype).nmant + 1)
-        for x, wins in ((other, is_beaten), (best, np.logical_not(is_beaten))):
-            is_integer = x.dtype.kind in "iu" if type(x) is TracedArray else _is_large(x, exact)
-            if is_integer:
-                record.check_overflow(
-                    wins & (np.abs(record.astype(x, float)) >= exact),
-                    "min or max of an integer and a float would lose digits of the integer; "
-                    "convert one of them first",
-                )
-    return record.item(winner, weak)
+    winner = record.select(beats(other, best), other, best)
+    if not (_fits(best, winner.dtype) and _fits(other, winner.dtype)):
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "the type of this min or max would depend on the data; convert one of the numbers "
+            "first, or use np.minimum or np.maximum",
+        )
+    return record.item(winner, kinds <= {bool, int, float})
 
 
-def _is_large(number: Any, exact: int) -> bool:
-    return isinstance(number, int | np.integer) and abs(int(number)) > exact
+def _fits(number: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether it has this dtype, or is a constant of Python's that keeps its value in it."""
+    if type(number) not in (bool, int, float):
+        return bool(current().lift(number).dtype == dtype)
+    with np.errstate(over="ignore"):
+        return bool(dtype.type(number).item() == number or number != number)
 
 
 def _extreme(pick: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:

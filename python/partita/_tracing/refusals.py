@@ -102,6 +102,12 @@ def inexact_refusal(what: str) -> errors.TraceError:
     return refusal(errors.UnsupportedOperationError, f"{what} needs the function to really run")
 
 
+def leave_to_numpy(what: str) -> None:
+    """Refuses what a plan may do in its own way, if the trace must be NumPy's to the letter."""
+    if current().must_equal_numpy:
+        raise inexact_refusal(what)
+
+
 def text_refusal() -> errors.TraceError:
     return refusal(
         errors.UnsupportedOperationError,

@@ -35,10 +35,16 @@ if TYPE_CHECKING:
     from partita._tracing.capture import Capture
 
 _OVERRIDES = ("__array_ufunc__", "__array_priority__")
+_BUFFERS = (bytearray, memoryview)
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
     "and integer or boolean arrays are valid indices"
 )
+
+
+def _buffer_refusal() -> errors.TraceError:
+    """A traced array would neither see a write to the buffer, nor pass one on to it."""
+    return refusals.unsupported("an array over a bytearray or a memoryview", "np.zeros or bytes")
 
 
 def is_traced(value: object) -> bool:
@@ -53,6 +59,8 @@ class Session:
     """The state of a trace. The native tracer calls its `lift`, `note` and `user_file` methods."""
 
     capture: Capture
+    #: Whether NumPy's warnings, and the answers that it leaves unspecified, must be kept too.
+    must_equal_numpy = False
 
     def __init__(
         self,
@@ -63,6 +71,7 @@ class Session:
         limit: Limit | None = None,
     ) -> None:
         self.limit = limit
+        self.must_equal_numpy |= limit is not None
         self.ignored_float_errors = 0
         self.user = user
         self.tape = Tape(args, kwargs)
@@ -164,6 +173,8 @@ class Session:
             return value.elements()
         if isinstance(value, list | tuple) and holds_traced(value):
             return self._stack([self.as_array(item) for item in value])
+        if isinstance(value, _BUFFERS):
+            raise _buffer_refusal()
         if isinstance(value, np.ndarray):
             value = plain_array(value)
         elif not isinstance(value, np.generic) and any(hasattr(type(value), n) for n in _OVERRIDES):
@@ -242,7 +253,11 @@ class Session:
             if array.tobytes() != before:
                 traced[...] = array
 
+        buffers = [np.asarray(x) for x in leaves((args, kwargs)) if isinstance(x, _BUFFERS)]
+
         def lift(leaf: Any) -> Any:
+            if isinstance(leaf, np.ndarray) and any(np.may_share_memory(leaf, x) for x in buffers):
+                raise _buffer_refusal()
             if type(leaf) is not np.ndarray or not is_supported(leaf.dtype):
                 return leaf
             for traced, array, _ in copies.values():
@@ -253,7 +268,8 @@ class Session:
             operands = (x for x in leaves((args, kwargs)) if isinstance(x, np.ndarray))
             # A view stays read-only, since a write to it would not reach the original.
             is_view = any(np.may_share_memory(leaf, operand) for operand in operands)
-            return self.lift(leaf) if is_view else record.copy(self.lift(leaf), "K")
+            is_fixed = is_view or not leaf.flags.writeable
+            return self.lift(leaf) if is_fixed else record.copy(self.lift(leaf), "K")
 
         return map_leaves(lift, result)
 
