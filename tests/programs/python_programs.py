@@ -275,7 +275,7 @@ class Library:
 
     def tick(self):
         self.ticks += 1
-        return self.ticks % 5
+        return self.ticks < 200 and self.ticks % 5
 """
 _library = {"np": np}
 # The file's name makes it an installed library's.

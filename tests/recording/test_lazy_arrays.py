@@ -1,5 +1,6 @@
 """Pending arrays are never seen as anything but NumPy's, whoever comes across them."""
 
+import ctypes
 import importlib
 import os
 import signal
@@ -284,3 +285,81 @@ def test_writes_show_through_every_kind_of_view(view, lazy):
     pairs = zip(lazy(function)(ours, view(ours)), function(theirs, view(theirs)), strict=True)
     for found, expected in pairs:
         assert_array_equal(found, expected, strict=True)
+
+
+def depth_of(n):
+    return 0 if n == 0 else 1 + depth_of(n - 1)
+
+
+def test_recursion_that_records_nothing_takes_no_extra_frames(lazy):
+    depth = sys.getrecursionlimit() - 200
+    function = lazy(lambda x: (x * 2, [depth_of(n) for n in (3, 3, depth, depth)]))
+    assert function(X)[1] == [3, 3, depth, depth]
+
+
+SHADOWED = 0.5
+
+
+def test_a_comprehension_leaves_the_global_that_it_hides(lazy):
+    def function(x):
+        labels = [str(SHADOWED) for SHADOWED in (1, 2)]
+        return x * SHADOWED + len(labels)
+
+    assert_array_equal(lazy(function)(X), function(X))
+
+
+def test_an_array_can_be_resized(lazy):
+    def function(x):
+        y = x * 2
+        y.resize(20)
+        return y
+
+    assert_array_equal(lazy(function)(X), function(X))
+
+
+def test_an_address_stays_valid_while_its_variable_exists(lazy):
+    def function(x):
+        y = x * 2
+        address, reference = y.ctypes.data, weakref.ref(y)
+        z = x + 1
+        other = weakref.ref(z)
+        return ctypes.c_double.from_address(address + 8).value, reference() is None, other() is None
+
+    assert lazy(function)(X) == (2.0, False, False)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_array_that_is_computed_again_keeps_its_errstate():
+    def function(x):
+        inverse = 1 / (x[:, None] - x)
+        with np.errstate(all="raise"):
+            first = inverse[0, 1]
+        later = 1 / (x[:, None] - x)
+        before = np.seterr(all="raise")
+        second = later[1, 0]
+        np.seterr(**before)
+        return first, second
+
+    assert recorded(function, "recipes")(np.arange(40.0)) == (-1, 1)
+
+
+def test_unused_work_raises_where_errors_do():
+    def function(x):
+        np.log(x - 1)
+        return x + 1
+
+    jitted, x = partita.jit(function), np.ones(100_000)
+    with np.errstate(all="ignore"):
+        jitted(x)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        jitted(x)
+
+
+def test_an_impossible_array_raises_at_its_line(lazy):
+    def function():
+        try:
+            return np.ones((10**8, 10**7))
+        except MemoryError:
+            return None
+
+    assert lazy(function)() is None

@@ -244,9 +244,10 @@ def test_a_library_may_change_what_is_still_to_be_read():
 def test_a_formula_finds_the_variables_that_it_names():
     def query(frame, x):
         limit = np.sin(x)  # noqa: F841
-        return frame.eval("a + @limit").to_numpy()
+        return frame.query(f"`a b` {sign} @limit + 0.5").to_numpy()
 
-    assert_allclose(partita.jit(query)(pd.DataFrame({"a": X}), X), X + np.sin(X))
+    sign, frame = ">", pd.DataFrame({"a b": X})
+    assert_allclose(partita.jit(query)(frame, X), query(frame, X))
 
 
 def test_workers_of_joblib_and_multiprocessing(run_script):

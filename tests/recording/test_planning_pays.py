@@ -68,7 +68,7 @@ def test_small_work_is_never_planned(plans):
     def relax(n):
         u = np.zeros((n, n))
         u[0] = 1
-        for _ in range(150):
+        for _ in range(400):
             v = u.copy()
             v[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
             if abs(v - u).max() < 1e-9:
@@ -153,7 +153,8 @@ def test_a_mask_does_not_break_fusion():
         return y
 
     jitted = partita.jit(soften)
-    for _ in range(3):
+    # NumPy repeats the first runs, to see whether the plan's floating-point errors are its own too.
+    for _ in range(6):
         assert_allclose(jitted(X), soften(X))
     assert list(jitted._last._flushes) == [(None, "return", "", "")]
 

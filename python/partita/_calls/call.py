@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita import _native
-from partita._calls.float_errors import FloatErrors
+from partita._calls.float_errors import OUT_OF_RANGE, FloatErrors
 from partita._calls.options import Settings
 from partita._calls.resident import Resident
 from partita._calls.switches import switches
@@ -111,7 +111,8 @@ class Runner:
             errors, effects = binding.float_errors, binding.traced.has_effects
             if self._can_run_in_numpy(binding, cluster, inputs) and errors.needs_numpy(flags):
                 value = errors.find(flags, functools.partial(self._in_numpy, args, kwargs))
-                if effects:
+                is_spread = cluster._native.is_collective or self._settings.is_resident
+                if effects or (flags & OUT_OF_RANGE and not is_spread):
                     return value
             else:
                 errors.report(flags)

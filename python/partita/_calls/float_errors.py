@@ -27,6 +27,8 @@ _KINDS = [
 #: NumPy is not given work that has a larger array, since it might not fit in memory.
 _MOST_BYTES = 256 << 20
 _UNDERFLOW = 4
+#: After these, a sum that was added in another order may have left the range of floats.
+OUT_OF_RANGE = 2 | _UNDERFLOW
 _HARMLESS = frozenset({"ignore", "warn"})
 
 
@@ -77,7 +79,7 @@ class FloatErrors:
         if self._graph.largest_bytes() > _MOST_BYTES:
             return False
         repeats = self._repeats[flags] = self._repeats.get(flags, 0) + 1
-        is_due = repeats.bit_count() == 1 and repeats.bit_length() % 4 == 1
+        is_due = repeats <= 4 or repeats.bit_count() == 1
         return is_due or flags not in self._known or may_raise()
 
     def find(self, flags: int, in_numpy: Callable[[], T]) -> T:
@@ -124,4 +126,8 @@ def may_raise() -> bool:
     for rule in warnings.filters:
         if rule[0] == "error" and issubclass(RuntimeWarning, rule[2]):
             return True
+    return is_trapping()
+
+
+def is_trapping() -> bool:
     return not _HARMLESS.issuperset(np.geterr().values())

@@ -12,6 +12,7 @@ import numpy as np
 from partita._calls import portability
 from partita._calls.call import Args, Kwargs
 from partita._calls.engine_errors import is_of_data
+from partita._calls.float_errors import is_trapping
 from partita._calls.options import Options
 from partita._calls.plan import Plan
 from partita._calls.planned import Entry, Planned, strict
@@ -91,6 +92,10 @@ class Jitted(Planned):
             is_idle = self._recorder.idle_calls >= _IDLE_CALLS and not cluster._native.is_collective
             self._idle_key = key if is_idle else None
             return value
+        if is_trapping() and not (self._is_needed or self._is_wanted or cluster.ranks > 1):
+            # A plan leaves out what no result depends on, and so would miss its errors.
+            self._why_not_whole = "np.errstate makes errors raise."
+            return self._record(cluster, args, kwargs)
         self._last = entry
         try:
             prepared = self._prepare(entry.binding, cluster, args, kwargs)

@@ -31,7 +31,7 @@ def reduced(jitted: Any, options: Any) -> str | tuple[Any, ...]:
     return _restore, (type(jitted), name, jitted._portable, options)
 
 
-def _named(module: str, name: str) -> object:
+def _named(module: str, name: str) -> Any:
     found: object = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, part, None)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from partita import errors
 from partita._calls import float_errors
@@ -17,7 +20,7 @@ from partita._calls.switches import switches
 from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
 from partita._files import npy
-from partita._native import Segment, SlightSteps, Trust
+from partita._native import Segment, SlightSteps, Trust, hooks
 from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import SegmentPlan
@@ -30,9 +33,19 @@ from partita._tracing.origins import UserCode
 _REMEMBERED = 512
 #: A flush that needs more repeats than this to repay its plan is not worth recording.
 _MOST_REPEATS = 200
+
+
+def _seterr(*args: Any, **kwargs: Any) -> Any:
+    """Arrays that are kept to be computed again must report their errors as they would have."""
+    frame = sys._getframe(1)
+    hooks.flushed(None, (frame.f_code.co_filename, frame.f_lineno, 0, False))
+    return np.seterr(*args, **kwargs)
+
+
 _OURS: dict[Any, tuple[Trust, Any, bool]] = {
     id(npy.load): (Trust.FREE, files.load, False),
     id(npy.save): (Trust.FREE, files.save, False),
+    id(np.seterr): (Trust.FREE, _seterr, False),
     id(files.read): (Trust.CREATES, files.read, True),
     id(files.write): (Trust.OPERATION, files.write, True),
 }
@@ -151,13 +164,16 @@ class Driver:
             raise
 
     def flush(
-        self, segment: Segment, cause: str, subject: Any, site: Site | None
+        self, segment: Segment, cause: str, subject: Any, site: Site | None, horizon: float
     ) -> tuple[bool, bool]:
-        """Runs a segment. Says whether it has or will get a plan, and whether it never can."""
+        """Runs a segment. Says whether it has or will get a plan, and whether it never can.
+
+        The loops around it have yet to run `horizon` times as long as they have.
+        """
         started, why, gains = time.perf_counter(), "failed", False
         self.has_given_up = False
         try:
-            why, gains = self._run_planned(segment, cause, site)
+            why, gains = self._run_planned(segment, cause, site, horizon)
             if why:
                 run_in_numpy(segment)
                 if self._limits.planned_work:
@@ -169,7 +185,9 @@ class Driver:
             self.explanation.note_flush(site, cause, subject, why, len(segment), seconds)
         return gains, why == "small" and self._limits.large > 1
 
-    def _run_planned(self, segment: Segment, cause: str, site: Site | None) -> tuple[str, bool]:
+    def _run_planned(
+        self, segment: Segment, cause: str, site: Site | None, horizon: float
+    ) -> tuple[str, bool]:
         """Why no plan ran, if none did, and whether segments like it gain from being recorded."""
         is_collective = self.cluster._native.is_collective
         if is_collective and (cause == "exception" or self.parting is not None):
@@ -189,7 +207,8 @@ class Driver:
                 return "unsupported", False
             # A run in NumPy tells how much the masks select.
             repeats = max(repeats, 2)
-        if known.plan is None and known.repeats < repeats and not is_wanted:
+        expected = known.repeats + (known.repeats - 1) * horizon / 2
+        if known.plan is None and expected < repeats and not is_wanted:
             return "new", known.repeats > 1
         if is_collective:
             self.meet(f"the flush at {named(site)}")

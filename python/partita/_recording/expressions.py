@@ -39,14 +39,6 @@ _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
 LOAD, STORE = ast.Load(), ast.Store()
 
 
-class _Dropped:
-    def __repr__(self) -> str:
-        return "<an array that partita.jit never made, since the function does not read it again>"
-
-
-_DROPPED = _Dropped()
-
-
 def at(node: Any) -> dict[str, Any]:
     """The position of a node, for those that replace it."""
     return {
@@ -121,7 +113,7 @@ class Expressions:
 
     def forgotten(self, name: str, node: ast.AST) -> ast.expr:
         variable = ast.Name(name, LOAD, **at(node))
-        return self.hook(hooks.forget, node, variable, self.embed(_DROPPED, node))
+        return self.hook(hooks.forget, node, variable)
 
     def operator(self, kind: ast.operator, node: ast.AST, prefix: str = "") -> ast.expr:
         return self.embed(getattr(operator, f"__{prefix}{_ARITHMETIC[type(kind)]}__"), node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from partita._recording.tracing import Operand, bare_trace, memory_order, traced
 from partita._tracing.containers import builder, leaves, map_leaves
 from partita._tracing.origins import UserCode
 
+#: No machine has room for this many elements, so NumPy raises `MemoryError` at their line.
+_IMPOSSIBLE = 1 << 41
 _CONSTANTS = (type(None), bool, int, np.dtype)
 
 
@@ -170,6 +173,8 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
         # NumPy packs and unpacks the selected elements, and takes several times longer over it.
         extra = 2.0 * max(operand.size for operand in operands)
         work, saving = work + extra, saving + extra
+    if any(type(it) is New and math.prod(it.shape) > _IMPOSSIBLE for it in results):
+        return None
     gives_scalar = any(type(result) is New and result.is_scalar for result in results)
     may_raise = session.may_raise and function not in (masks.take_at, masks.put_at)
     container = builder(value) if is_group else None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterable
 from types import CodeType
 from typing import Any, NamedTuple
@@ -40,6 +41,10 @@ _INTROSPECTION = frozenset(
         "_getframe",
         "currentframe",
     ]
+)
+#: These functions of libraries look up their caller's variables, by names that they find in text.
+_FORMULA_READERS = frozenset(
+    ["query", "evaluate", "bmat", "dmatrix", "dmatrices", "from_formula", "ols", "glm", "logit"]
 )
 _WORD = re.compile(r"[^\W\d]\w*")
 
@@ -86,6 +91,10 @@ def is_introspective(code: CodeType) -> bool:
     return not _INTROSPECTION.isdisjoint(code.co_names)
 
 
+def may_drop(code: CodeType) -> bool:
+    return not is_introspective(code) and _FORMULA_READERS.isdisjoint(code.co_names)
+
+
 def _pinned(function: ast.AST, code: CodeType) -> set[str]:
     """The variables that inner functions share, or that a formula such as "a + b" may name."""
     pinned: set[str] = set()
@@ -95,6 +104,10 @@ def _pinned(function: ast.AST, code: CodeType) -> set[str]:
                 pinned.update(node.id for node in ast.walk(scope) if type(node) is ast.Name)
                 pinned.update(*(n.names for n in ast.walk(scope) if type(n) is ast.Nonlocal))
         pinned &= set(code.co_cellvars)
+    if sys.version_info >= (3, 12):
+        # The variables of comprehensions are listed with the function's, and may hide globals.
+        targets = (it.target for it in ast.walk(function) if type(it) is ast.comprehension)
+        pinned.update(name.id for target in targets for name, _ in _mentions(target))
     docstring = ast.get_docstring(function, False) if type(function) is ast.FunctionDef else None
     for text in code.co_consts:
         if type(text) is str and text != docstring and _is_formula(text):
@@ -116,7 +129,7 @@ class Liveness:
     def __init__(self, function: ast.AST, code: CodeType) -> None:
         own = {*code.co_varnames, *code.co_cellvars} - _pinned(function, code)
         #: The variables that may be dropped.
-        self.names = NONE if is_introspective(code) else frozenset(own)
+        self.names = frozenset(own) if may_drop(code) else NONE
         self._uses: dict[int, Uses] = {}
         self._exposed: dict[int, Names] = {}
 

@@ -176,6 +176,7 @@ class Statements:
     def _For(self, node: ast.For, after: Names, exits: Exits) -> list[ast.stmt]:
         with self._last_reads(node.iter, self._live.at_head(node, after, exits)):
             items = self._new.iterated(node.iter, node.target)
+        items = self._new.hook(hooks.enter_loop, node.iter, items, self._new.site(node))
         new = _replaced(node, target=self._new.target(node.target), iter=items)
         return self._loop(node, new, after, exits)
 
@@ -183,7 +184,14 @@ class Statements:
         test = self._new.test(node.test)
         if self._has_plain_rounds(node) and not is_literal(node.test):
             test = ast.IfExp(self._counter(node, LOAD), node.test, test, **at(node.test))
-        return self._loop(node, _replaced(node, test=test), after, exits)
+        place = self._head(node)
+        entry = self._new.hook(
+            hooks.enter_loop, node.test, ast.Constant(None, **place), self._new.site(node)
+        )
+        return [
+            ast.Expr(entry, **place),
+            *self._loop(node, _replaced(node, test=test), after, exits),
+        ]
 
     def _has_plain_rounds(self, loop: ast.AST) -> bool:
         yields = self._is_generator and any(
@@ -210,7 +218,6 @@ class Statements:
         start = self._forget(head - self._live.before_all(node.body, head, inside), spot)
         body = self.block(node.body, head, inside)
         next_round = self._new.hook(hooks.next_round, spot, site)
-        entry = self._new.hook(hooks.enter_loop, spot, ast.Constant(0, **place), site)
         if self._has_plain_rounds(node):
             counter, left = self._counter(node, STORE), self._counter(node, LOAD)
             start.append(ast.Assign([counter], next_round, **place))
@@ -219,14 +226,11 @@ class Statements:
                 ast.If(ast.UnaryOp(ast.Not(), left, **place), start, [], **place),
                 ast.If(left, [count, *node.body], body, **place),
             ]
-            first: ast.stmt = ast.Assign([counter], entry, **place)
+            first: list[ast.stmt] = [ast.Assign([counter], ast.Constant(0, **place), **place)]
         else:
-            new.body, first = (
-                [*start, ast.Expr(next_round, **place), *body],
-                ast.Expr(entry, **place),
-            )
+            new.body, first = [*start, ast.Expr(next_round, **place), *body], []
         new.orelse = self.block(node.orelse, after, exits)
-        return [first, new, *self._forget(head - after, spot)]
+        return [*first, new, *self._forget(head - after, spot)]
 
     def _With(self, node: ast.With, after: Names, exits: Exits) -> list[ast.stmt]:
         body = self.block(node.body, after, self._live.inside(node, after, exits))

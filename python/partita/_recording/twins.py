@@ -13,7 +13,7 @@ from typing import Any
 
 from partita._recording import sources
 from partita._recording.expressions import Expressions, at
-from partita._recording.liveness import NONE, Exits, Liveness, is_introspective
+from partita._recording.liveness import NONE, Exits, Liveness, is_introspective, may_drop
 from partita._recording.statements import Statements
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
@@ -79,7 +79,7 @@ def _twin_code(function: FunctionType) -> CodeType | None:
     _twins[id(code)] = twin
     if twin is not None:
         globals_of[code.co_filename] = function.__globals__
-        if not is_introspective(code):
+        if may_drop(code):
             _closed.add(id(twin))
     weakref.finalize(code, _forget, id(code)).atexit = False
     return twin

@@ -17,6 +17,11 @@ const MOST_KNOWN: usize = 4096;
 /// A function that has recorded nothing this often in a row is mostly run as it was written.
 const FRUITLESS_CALLS: u64 = 4;
 
+/// After this many calls with nothing recorded in between, what is pending is flushed for its sake.
+const STALLED_CALLS: u64 = 200;
+/// Watched calls nest no deeper than this, since each takes room on the C stack.
+const MOST_DEPTH: usize = 16;
+
 /// Whether an attribute is read and written with no Python code.
 #[derive(Clone, Copy)]
 pub(super) struct Access {
@@ -30,6 +35,8 @@ struct Streak {
     _code: Py<PyAny>,
     calls: u64,
     fruitless: u64,
+    /// The number of steps when it was last called, and how many calls have seen that number.
+    stall: (u64, u64),
 }
 
 /// The rewritten form of a function, for as long as that has the same code and defaults.
@@ -45,6 +52,8 @@ pub(super) struct Callees {
     trust: FxHashMap<(usize, usize), (Py<PyAny>, Trust)>,
     streaks: FxHashMap<usize, Streak>,
     twins: FxHashMap<usize, Twin>,
+    /// How many watched calls are under way.
+    depth: usize,
     pub attributes: FxHashMap<(usize, usize), (Py<PyType>, Access)>,
     /// The iterator that `zip` or its like has just made from safe ones.
     pub paired: Option<Py<PyAny>>,
@@ -163,7 +172,7 @@ impl Session {
         action: impl FnOnce(&mut Streak) -> T,
     ) -> PyResult<T> {
         let code = unbound(callable)?.0.getattr(intern!(callable.py(), "__code__"))?;
-        let new = || Streak { _code: code.clone().unbind(), calls: 0, fruitless: 0 };
+        let new = || Streak { _code: code.clone().unbind(), calls: 0, fruitless: 0, stall: (0, 0) };
         Ok(action(
             self.callees.borrow_mut().streaks.entry(code.as_ptr().addr()).or_insert_with(new),
         ))
@@ -172,30 +181,41 @@ impl Session {
     /// Whether a call of one of the user's functions must go through [`Session::call_own`]. That
     /// takes a frame of Python's limit, so a function that records is watched only now and then.
     pub(super) fn is_watched(&self, callable: &Object<'_>) -> PyResult<bool> {
+        if self.callees.borrow().depth >= MOST_DEPTH {
+            return Ok(false);
+        }
         self.streak(callable, |streak| {
             streak.calls += 1;
             streak.fruitless > 0 || streak.calls.is_power_of_two()
         })
     }
 
-    /// Runs a function as it was written if it has long recorded nothing, and `may_be_plain`.
-    /// Otherwise runs its twin, and notes whether that records.
+    /// Runs a function as it was written if it has long recorded nothing, and its arguments are
+    /// small. Otherwise runs its twin, and notes whether that records.
     pub(super) fn call_own<'py>(
         &self,
         call: &Operation<'_, 'py>,
-        may_be_plain: bool,
+        has_small_arguments: bool,
     ) -> PyResult<Option<Object<'py>>> {
+        let before = self.account.steps.get();
         let is_plain = self.streak(call.function, |streak| {
-            let is_plain = streak.fruitless >= FRUITLESS_CALLS && !streak.calls.is_power_of_two();
-            is_plain && may_be_plain
+            streak.stall = (before, if streak.stall.0 == before { streak.stall.1 + 1 } else { 0 });
+            let is_fruitless =
+                streak.fruitless >= FRUITLESS_CALLS && !streak.calls.is_power_of_two();
+            is_fruitless
+                && has_small_arguments
+                && (self.is_idle() || streak.stall.1 > STALLED_CALLS)
         })?;
         if is_plain {
-            self.may_defer.set(None);
+            self.flush_all("statement", call.site)?;
             return call.run().map(Some);
         }
         let Some(twin) = self.twin(call.function)? else { return Ok(None) };
-        let before = self.account.steps.get();
-        let value = Operation { function: &twin, ..*call }.run()?;
+        self.callees.borrow_mut().depth += 1;
+        let value = Operation { function: &twin, ..*call }.run();
+        let depth = self.callees.borrow().depth;
+        self.callees.borrow_mut().depth = depth.saturating_sub(1);
+        let value = value?;
         let has_recorded = self.account.steps.get() != before;
         self.streak(call.function, |it| {
             it.fruitless = if has_recorded { 0 } else { it.fruitless + 1 }

@@ -119,8 +119,9 @@ impl Session {
                 return Ok(pairs);
             }
             Trust::Own => {
-                let may_be_plain = self.is_idle() && survey(args).largest < self.limits.large;
-                if let Some(value) = self.call_own(call, may_be_plain)? {
+                if let Some(value) =
+                    self.call_own(call, survey(args).largest < self.limits.large)?
+                {
                     return Ok(value);
                 }
                 false
@@ -186,9 +187,15 @@ impl Session {
             && let Ok(method) = array.unmasked(|| object.get_type()).getattr(name)
             && method.is_callable()
             && !name.to_str()?.starts_with('_')
+            // It counts the references to its array, and so cannot be wrapped.
+            && name != "resize"
         {
             return self.callee(method, Some(object), site);
         }
-        self.callee(self.get_attribute(object, name, site)?, None, site)
+        let method = self.get_attribute(object, name, site)?;
+        if name == "resize" && Array::of(object).is_some() {
+            return Ok(method);
+        }
+        self.callee(method, None, site)
     }
 }

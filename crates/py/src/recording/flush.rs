@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 use super::Object;
 use super::ndarray::Array;
 use super::outcome::{Given, Outcome};
+use super::recipes::Recipe;
 use super::segment::Segment;
 use super::session::{self, Session};
-use super::tape::Root;
+use super::tape::{Root, Step};
 
 /// Why a flush happens: a word that `explain` knows, and the function or object concerned.
 pub(super) type Cause<'a, 'py> = (&'static str, Option<&'a Object<'py>>);
@@ -35,6 +36,11 @@ impl Root {
     }
 }
 
+/// Whether some steps do more than fill arrays, or read them from files.
+fn computes<'a>(steps: impl IntoIterator<Item = &'a Step>) -> bool {
+    steps.into_iter().any(|step| step.accesses().next().is_some())
+}
+
 impl Session {
     /// Brings up to date all that unknown code could see.
     pub(super) fn flush(&self, cause: Cause, site: &Object<'_>) -> PyResult<()> {
@@ -54,6 +60,9 @@ impl Session {
     /// Leaves nothing pending.
     pub(super) fn flush_all(&self, cause: &'static str, site: &Object<'_>) -> PyResult<()> {
         self.may_defer.set(None);
+        if self.is_idle() {
+            return Ok(());
+        }
         self.recall_all();
         self.run((cause, None), site).map(drop)
     }
@@ -95,7 +104,13 @@ impl Session {
         // An urgent step must stay the last one.
         let urgent = tape.steps.pop_if(|step| step.outcome.is_urgent);
         kept.iter_mut().for_each(|recipe| recipe.tape.forget_unreachable(py));
-        for recipe in kept.extract_if(.., |it| !it.tape.roots[it.result].is_private(py, &locals)) {
+        // A `with` may change how floating-point errors are reported.
+        let must_compute = cause.0 == "statement";
+        let is_due = |it: &mut Recipe| {
+            !it.tape.roots[it.result].is_private(py, &locals)
+                || must_compute && computes(&it.tape.steps)
+        };
+        for recipe in kept.extract_if(.., is_due) {
             tape.append(recipe.tape);
         }
         tape.steps.extend(urgent);
@@ -103,6 +118,7 @@ impl Session {
             if large(&tape.roots[at])
                 && tape.roots[at].is_private(py, &locals)
                 && let Some(steps) = tape.steps_of_recipe(at, self.limits.vast_bytes)
+                && !(must_compute && computes(steps.iter().map(|&at| &tape.steps[at])))
             {
                 kept.push(tape.take_recipe(py, at, &steps)?);
             }
@@ -125,8 +141,11 @@ impl Session {
         }
         let segment = Py::new(py, Segment::new(py, tape))?;
         let outer = self.in_flight.replace(Some(segment.clone_ref(py)));
-        let gain =
-            self.driver.call_method1(py, intern!(py, "flush"), (&segment, cause, subject, site));
+        let gain = self.driver.call_method1(
+            py,
+            intern!(py, "flush"),
+            (&segment, cause, subject, site, self.account.horizon.get().0),
+        );
         let gain = gain.and_then(|gain| gain.extract(py));
         let is_abandoned = || self.driver.getattr(py, "has_given_up")?.is_truthy(py);
         let finished = match gain {

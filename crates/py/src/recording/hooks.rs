@@ -4,9 +4,10 @@
 //! A site is the tuple `(file, line, column, has_literals)`.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
 use super::Object;
+use super::dropped::pending_parts;
 use super::ndarray::Array;
 use super::operands::Numbers;
 use super::record::Operation;
@@ -260,23 +261,20 @@ fn unpackable<'py>(object: Object<'py>, depth: usize, site: &Object<'py>) -> PyR
     or_itself(object, |session, object| session.unpackable(object, depth, site))
 }
 
-/// What a variable that is not read again holds from now on: `marker` in place of a pending array.
+/// What a variable that is not read again holds from now on.
 #[pyfunction]
-fn forget<'py>(object: Object<'py>, marker: Object<'py>) -> Object<'py> {
-    let is_pending = |object: &Object<'_>| Array::of(object).is_some_and(Array::is_pending);
-    let is_group = |len: usize| (1..=16).contains(&len);
-    let holds_only_pending = match (object.cast_exact::<PyTuple>(), object.cast_exact::<PyList>()) {
-        (Ok(items), _) => is_group(items.len()) && items.iter().all(|item| is_pending(&item)),
-        (_, Ok(items)) => is_group(items.len()) && items.iter().all(|item| is_pending(&item)),
-        _ => is_pending(&object),
-    };
-    if holds_only_pending { marker } else { object }
+fn forget(object: Object<'_>) -> PyResult<Object<'_>> {
+    match pending_parts(&object).and_then(|parts| Some((current(object.py())?, parts))) {
+        Some((session, parts)) => session.drop_arrays(object.py(), &parts),
+        None => Ok(object),
+    }
 }
 
-/// Starts a loop, and gives its first argument.
+/// Starts a loop over the object, and gives it back.
 #[pyfunction]
 fn enter_loop<'py>(object: Object<'py>, site: &Object<'py>) -> Object<'py> {
-    current(site.py()).inspect(|session| session.enter_loop(site));
+    let length = if is_plain_container(&object) { object.len().unwrap_or(0) } else { 0 };
+    current(site.py()).inspect(|session| session.enter_loop(length as u64, site));
     object
 }
 

@@ -5,6 +5,7 @@
 
 mod callees;
 mod calls;
+mod dropped;
 mod flush;
 mod hooks;
 mod iteration;

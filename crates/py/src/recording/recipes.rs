@@ -85,6 +85,7 @@ impl Tape {
         if let Origin::Result { recomputed } = old.origin {
             new.origin = Origin::Result { recomputed: recomputed + u32::from(is_used) };
         }
+        new.dropped = std::mem::take(&mut old.dropped);
         (new.views, old.array) = (std::mem::take(&mut old.views), None);
         self.index_roots();
         Ok(Recipe { tape, result: renamed[result] })

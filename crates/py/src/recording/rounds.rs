@@ -23,6 +23,8 @@ const TOLERATED: f64 = 0.05;
 pub(super) struct Account {
     pub effort: Cell<(f64, f64, f64)>,
     pub steps: Cell<u64>,
+    /// How many times as long as so far some loop has yet to run, and which.
+    pub horizon: Cell<(f64, usize)>,
     hooks: Cell<u64>,
     loss: Cell<f64>,
     flushes: Cell<u64>,
@@ -86,6 +88,8 @@ pub(super) struct Loop {
     trial_rounds: u64,
     /// The rounds since the loop was entered, and the steps recorded before that.
     rounds: u64,
+    /// How many it will have if it does not break, or else zero.
+    length: u64,
     steps_before: u64,
     /// Whether it recorded so little, when it last ran, that a loop around it should flush instead.
     is_short: bool,
@@ -112,11 +116,12 @@ impl Loop {
 }
 
 impl Session {
-    pub(super) fn enter_loop(&self, site: &Object<'_>) {
+    pub(super) fn enter_loop(&self, length: u64, site: &Object<'_>) {
         let mut loops = self.loops.borrow_mut();
         let entered = loops.entry(site.as_ptr().addr()).or_default();
         entered.is_short = (1..4 * self.limits.steps_of_rounds as u64).contains(&entered.steps);
         (entered.start, entered.rounds, entered.steps, entered.plain) = (None, 0, 0, 0);
+        entered.length = length;
         entered.steps_before = self.account.steps.get();
     }
 
@@ -132,7 +137,11 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        if this.is_a_loss(patience) {
+        let is_a_loss = this.is_a_loss(patience);
+        let left = if is_a_loss { 0 } else { this.length.saturating_sub(this.rounds) };
+        let own = (left as f64 / this.rounds as f64, site.as_ptr().addr());
+        self.account.horizon.update(|old| if old.1 == own.1 || old.0 < own.0 { own } else { old });
+        if is_a_loss {
             let (plain, has_recorded) = (4 * this.rounds, this.trial.steps > 0);
             this.rounds += plain;
             this.verdict = Some(has_recorded);

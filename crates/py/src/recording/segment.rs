@@ -152,7 +152,6 @@ impl Segment {
 
     /// Gives each new array of a step the memory of what NumPy made for it.
     fn adopt<'py>(&self, at: usize, value: Object<'py>) -> PyResult<()> {
-        let py = value.py();
         let (outcome, mut roots) = {
             let step = &self.0.tape.borrow().steps[at];
             (step.outcome.clone(), step.results.clone())
@@ -177,7 +176,7 @@ impl Segment {
             let root = &mut self.0.tape.borrow_mut().roots[roots.next().ok_or_else(mismatch)?];
             self.0.sparse.borrow_mut().extend(root.mask.filter(|_| is_sparse));
             match &root.array {
-                Some(array) => Array::known(py, array).fill(donor, &root.views),
+                Some(array) => root.fill(array, donor),
                 None => root.array = Some(donor.unbind()),
             }
         }
@@ -319,7 +318,7 @@ impl Segment {
             let Some(array) = &root.array else { continue };
             let fits = |it: Array| it.owns_memory() && it.layout().as_ref() == Some(&root.frame);
             let result = results.next().filter(|result| Array::of(result).is_some_and(fits));
-            Array::known(py, array).fill(result.ok_or_else(wrong)?, &root.views);
+            root.fill(array, result.ok_or_else(wrong)?);
         }
         self.0.done.set(tape.steps.len());
         Ok(())

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Object;
+use super::dropped::Dropped;
 use super::ndarray::{Array, Layout};
 use super::operands::{Access, Token};
 use super::outcome::Outcome;
@@ -21,6 +22,8 @@ pub(super) struct Root {
     pub origin: Origin,
     /// The views of a pending array, which get their memory with it.
     pub views: Vec<Py<PyAny>>,
+    /// The variables that held it or a view of it, and were dropped.
+    pub dropped: Vec<Py<Dropped>>,
     pub is_written: bool,
     pub contents: Contents,
     pub mask: Option<Mask>,
@@ -38,6 +41,13 @@ pub(super) enum Origin {
 impl Root {
     pub(super) fn is_result(&self) -> bool {
         matches!(self.origin, Origin::Result { .. })
+    }
+
+    /// Gives a pending array, which the program holds, the memory of `donor`.
+    pub(super) fn fill(&self, array: &Py<PyAny>, donor: Object<'_>) {
+        let py = donor.py();
+        Array::known(py, array).fill(donor, &self.views);
+        self.dropped.iter().for_each(|variable| variable.get().keep(array.clone_ref(py)));
     }
 
     fn may_share(&self, other: &Range<usize>, is_borrowed: bool) -> bool {
@@ -192,6 +202,7 @@ impl Tape {
             frame,
             origin,
             views,
+            dropped: Vec::new(),
             is_written: false,
             contents,
             mask: None,
