@@ -49,9 +49,8 @@ def print_costs() -> None:
             function(small)
 
     calls = best_seconds({"jit": partial(many, partita.jit(tiny)), "numpy": partial(many, tiny)}, 3)
-    print(
-        f"a tiny call: {shown(calls['jit'] / 10_000)}, and {shown(calls['numpy'] / 10_000)} in NumPy\n"
-    )
+    ours, theirs = (shown(calls[name] / 10_000) for name in ("jit", "numpy"))
+    print(f"a tiny call: {ours}, and {theirs} in NumPy\n")
 
 
 def print_loop(steps: int) -> None:

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeVar, final
 
@@ -597,7 +598,8 @@ _T = TypeVar("_T")
 
 @final
 class Pending:
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 def filled(object: _T) -> _T: ...
 

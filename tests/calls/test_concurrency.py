@@ -126,7 +126,7 @@ def test_ctrl_c_while_tracing(run_script):
                 delay = 0.01 + attempt / 1000
                 threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
                 partita.compile(count, x, -1)
-        partita.compile(count, x, 2)(x)
+        partita.compile(count, x, 2)(x, 2)
         assert x.tolist() == [0, 2, 2]
     """)
 

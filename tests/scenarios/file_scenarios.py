@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import os
 import resource
 import time
@@ -13,6 +14,7 @@ import partita
 import pytest
 from call_support import SPREAD, assert_same
 from programs import correlation
+from recording_support import recorded
 
 X = np.random.default_rng(5).standard_normal((4000, 40))
 
@@ -73,10 +75,12 @@ def failures_reach_every_rank_and_leave_the_older_file():
     older = np.load("y.npy")
     with pytest.raises(FileNotFoundError, match=r"missing\.npy"):
         jitted("missing.npy" if rank else "small.npy", "y.npy")
-    for full in (0, 1):
+    recording = recorded(standardise, **SPREAD)
+    for full, function in itertools.product((0, 1), (jitted, recording)):
         limit = disk_full_after(200) if rank == full else contextlib.nullcontext()
         with limit, pytest.raises(OSError, match=r"y\.npy.*too large"):
-            jitted("small.npy", "y.npy")
+            function("small.npy", "y.npy")
+        assert_same(np.load("y.npy"), older)
         assert names() == ["small.npy", "x.npy", "y.npy"]
         partita.world().barrier()
     with pytest.raises(partita.DisagreementError, match="save to different paths"):

@@ -61,8 +61,8 @@ def expectation(dtype: DTypeLike | None, shape: Any, mmap_mode: object) -> Expec
 def save(path: Path, array: ArrayLike) -> None:
     """Writes an array to a `.npy` file at exactly `path`, which appears whole or not at all.
 
-    In a jitted function each task writes its own part, and the file takes its name once the whole
-    call has succeeded.
+    In a jitted function each task writes its own part, and the file takes its name once all
+    of them have succeeded.
     """
     if not isinstance(path, _PATHS) and isinstance(array, _PATHS):
         raise TypeError("the path comes first: save(path, array)")

@@ -180,6 +180,9 @@ class Driver:
                     self._flushes.poor_selections.update(
                         at for at, is_poor in segment.selections() if is_poor
                     )
+        except BaseException:
+            files.cancel_save()
+            raise
         finally:
             seconds = time.perf_counter() - started
             self.explanation.note_flush(site, cause, subject, why, len(segment), seconds)

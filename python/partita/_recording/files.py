@@ -9,6 +9,7 @@ import operator
 import os
 import sys
 import weakref
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,16 @@ class Destination(Parameter):
         return super().__new__(cls, "destination")
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path, self.is_cancelled = path, False
+
+
+_saving: ContextVar[Destination | None] = ContextVar("saving", default=None)
+
+
+def cancel_save() -> None:
+    """Keeps the older file when a flush fails. NumPy would otherwise finish the save alone."""
+    if (destination := _saving.get()) is not None:
+        destination.is_cancelled = True
 
 
 def read(shape: tuple[int, ...], file: OpenFile) -> Any:
@@ -64,7 +74,8 @@ def read(shape: tuple[int, ...], file: OpenFile) -> Any:
 
 
 def write(destination: Destination, array: Any) -> None:
-    npy.save(destination.path, array)
+    if not destination.is_cancelled:
+        npy.save(destination.path, array)
 
 
 def _caller() -> Site:
@@ -86,6 +97,10 @@ def save(path: Any, array: Any) -> None:
     if not isinstance(path, str | bytes | os.PathLike):
         npy.save(hooks.flushed(path, site), array)  # Raises.
     destination = Destination(save_target(os.fsdecode(path)))
-    waiting = hooks.callee(write, site)(destination, array)
-    del array
-    hooks.settle(waiting, site)
+    token = _saving.set(destination)
+    try:
+        waiting = hooks.callee(write, site)(destination, array)
+        del array
+        hooks.settle(waiting, site)
+    finally:
+        _saving.reset(token)

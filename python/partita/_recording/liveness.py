@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any, NamedTuple
 
+from partita._recording import sources
+
 Names = frozenset[str]
 NONE: Names = frozenset()
 
@@ -119,7 +121,7 @@ def _is_formula(text: str) -> bool:
     if text.isidentifier() or len(text) > 1000 or "\\" in text:
         return False
     try:
-        ast.parse(text.replace("@", " ").replace("~", "+").strip())
+        sources.parse(text.replace("@", " ").replace("~", "+").strip())
     except (SyntaxError, ValueError):
         return False
     return True

@@ -4,6 +4,7 @@ That can be another thread, a signal's handler, a destructor or a debugger. Each
 array computed, which turns the very same object into a plain `ndarray`, and then tries again.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,7 @@ def _retry(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+@functools.cache
 def install() -> None:
     members = {
         **{f"__{name}__": _forward(f"__{name}__") for name in _FORWARDED.split()},

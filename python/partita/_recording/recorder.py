@@ -16,8 +16,6 @@ from partita._recording.explanation import Explanation
 from partita._recording.placement import Args, Kwargs, Placement, Strict
 from partita._tracing.origins import UserCode
 
-pending.install()
-
 
 class Recorder:
     """Keeps the plans of one function's flushes from call to call."""
@@ -39,6 +37,7 @@ class Recorder:
         self._flushes.clear()
 
     def call(self, cluster: Cluster, args: Args, kwargs: Kwargs, explanation: Explanation) -> Any:
+        pending.install()
         started = time.perf_counter()
         placement = Placement(self._function, args, kwargs, self._settings, cluster, self._strict)
         flushes = self._flushes.get(cluster) or self._flushes.setdefault(cluster, Flushes())

@@ -6,6 +6,8 @@ import __future__
 import ast
 import functools
 import linecache
+import os
+import threading
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -15,6 +17,11 @@ Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FUTURE = __future__.annotations.compiler_flag
+#: Neither the filters of warnings nor Python 3.11's syntax trees are safe from other threads.
+_compiling = threading.RLock()
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
 
 
 class Definition(NamedTuple):
@@ -25,10 +32,22 @@ class Definition(NamedTuple):
     imports: list[ast.stmt]
 
 
+def _quietly(source: str | ast.Module, file: str, flags: int) -> Any:
+    """Whatever the source deserves was said when it was first compiled."""
+    with _compiling, warnings.catch_warnings(action="ignore"):
+        return compile(source, file, "exec", flags, dont_inherit=True)
+
+
+def parse(text: str) -> ast.Module:
+    tree: ast.Module = _quietly(text, "<source>", ast.PyCF_ONLY_AST)
+    return tree
+
+
 def compiled(body: list[ast.stmt], like: CodeType) -> CodeType:
     """A module of these statements, with the file name and the `__future__` imports of `like`."""
     flags = like.co_flags & _FUTURE | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    return compile(ast.Module(body, []), like.co_filename, "exec", flags, dont_inherit=True)  # type: ignore[no-any-return]
+    code: CodeType = _quietly(ast.Module(body, []), like.co_filename, flags)
+    return code
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -88,9 +107,7 @@ def _imports(parent: ast.AST) -> Iterator[ast.stmt]:
 
 @functools.lru_cache(maxsize=16)
 def _parsed(source: str) -> tuple[ast.Module, list[ast.stmt]]:
-    # Whatever the text deserves was said when it was first compiled.
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(source)
+    tree = parse(source)
     return tree, list(_imports(tree))
 
 

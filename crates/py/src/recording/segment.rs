@@ -337,7 +337,8 @@ impl Segment {
         let outcome = self.call(py, at).and_then(|value| {
             if is_urgent && at + 1 == self.__len__() {
                 // Nothing has used it yet, so it may even be of another shape than was expected.
-                return Ok(drop(self.0.answer.replace(Some(value.unbind()))));
+                self.0.answer.replace(Some(value.unbind()));
+                return Ok(());
             }
             self.adopt(at, value)
         });

@@ -46,6 +46,9 @@ pub(super) struct Limits {
 #[pyclass(frozen, module = "partita._native")]
 pub struct Recording(UnderGil<Session>);
 
+/// The outcome and the results of a last step that cannot wait.
+type UrgentStep = (Arc<Outcome>, Vec<Py<PyAny>>);
+
 pub(super) struct Session {
     /// The Python `Driver`, which makes the decisions that are not made for every operation.
     pub driver: Py<PyAny>,
@@ -53,8 +56,7 @@ pub(super) struct Session {
     pub slight: Py<SlightSteps>,
     pub tape: RefCell<Tape>,
     pub recipes: RefCell<Vec<Recipe>>,
-    /// The outcome and the results of an urgent last step.
-    pub unsettled: RefCell<Option<(Arc<Outcome>, Vec<Py<PyAny>>)>>,
+    pub unsettled: RefCell<Option<UrgentStep>>,
     pub in_flight: RefCell<Option<Py<Segment>>>,
     pub callees: RefCell<Callees>,
     pub loops: RefCell<FxHashMap<usize, Loop>>,
