@@ -60,6 +60,11 @@ class ArrayInput:
         return stored_array(self.view(array)) if type(array) is np.memmap else None
 
     def fetch(self, values: list[Any]) -> Any:
+        array = values[self.slot]
+        # A small call spends much of its time here, on arrays that are ready as they are.
+        is_whole = type(array) is np.ndarray and self.axes is None and self.distinct is None
+        if is_whole and array.dtype is self.dtype and array.flags.carray:
+            return array
         return self.stored(values) or self.elements(values)
 
     def elements(self, values: list[Any]) -> Any:
