@@ -77,9 +77,11 @@ macro_rules! dispatch {
                 let candidates = [
                     $(
                         #[cfg(target_arch = "x86_64")]
-                        x86::has_avx512().then(|| routines::<x86::$avx512, $wide>("AVX-512")),
+                        crate::Simd::Avx512.is_available()
+                            .then(|| routines::<x86::$avx512, $wide>("AVX-512")),
                         #[cfg(target_arch = "x86_64")]
-                        x86::has_avx2().then(|| routines::<x86::$avx2, $wide>("AVX2")),
+                        crate::Simd::Avx2.is_available()
+                            .then(|| routines::<x86::$avx2, $wide>("AVX2")),
                     )?
                     Some(routines::<Portable<$element, $lanes>, $wide>("portable")),
                 ];

@@ -10,9 +10,9 @@ mod map;
 mod structured;
 
 use partita_base::{DType, Failure, Kernel, Shape, Strides};
+pub use partita_dense::Simd;
 
 pub use crate::flags::take_float_flags;
-pub use crate::map::Simd;
 
 /// How one operand lies in memory, relative to its first element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

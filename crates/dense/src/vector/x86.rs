@@ -4,14 +4,6 @@ use std::arch::x86_64::*;
 
 use super::Vector;
 
-pub(crate) fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
-}
-
-pub(crate) fn has_avx512() -> bool {
-    has_avx2() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl")
-}
-
 #[target_feature(enable = "avx2,fma")]
 fn enter_avx2<R>(body: impl FnOnce() -> R) -> R {
     body()

@@ -11,16 +11,15 @@ mod maths;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod nest;
-mod simd;
 mod strided;
 mod tiles;
 
 use partita_base::{DType, MapProgram};
+use partita_dense::Simd;
 
 use self::body::Body;
 use self::interpreter::Interpreter;
 use self::nest::Nest;
-pub use self::simd::Simd;
 use self::tiles::Tile;
 use crate::{InvalidKernel, Layout};
 
@@ -72,7 +71,7 @@ pub(crate) fn prepare(
     operands: &[Layout],
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))] calls: usize,
 ) -> Result<PreparedMap, InvalidKernel> {
-    let simd = Simd::chosen()?;
+    let simd = Simd::chosen().map_err(|unknown| InvalidKernel(unknown.to_string()))?;
     let types = validate(program, operands)?;
     if program.outputs.is_empty() || operands[0].shape.contains(&0) {
         return Ok(PreparedMap { nest: Nest::default(), engine: Engine::Nothing });

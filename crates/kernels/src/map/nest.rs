@@ -3,9 +3,10 @@
 //! Vectors run along the *inner* axis. A tile is some *rows* of it. Any other axes are *outer*.
 
 use partita_base::{DType, MapProgram, ReduceOp};
+use partita_dense::Simd;
 
+use super::CACHE_LINE;
 use super::axes::{self, Axis, PerOperand};
-use super::{CACHE_LINE, Simd};
 use crate::Layout;
 
 /// Bytes of packed operands per tile: they should stay in the first-level cache.

@@ -1,12 +1,13 @@
 //! Turns a body into instructions, and gives each value a slot.
 
 use partita_base::{DType, Func, Scalar};
+use partita_dense::Simd;
 use smallvec::SmallVec;
 
 use super::loops::Loop;
 use super::{Constant, Errors, Instruction, Interpreter, Meaning, Store, table};
+use crate::map::CACHE_LINE;
 use crate::map::body::{Body, Node, Op, Stage};
-use crate::map::{CACHE_LINE, Simd};
 
 /// Long enough to hide an instruction's dispatch; short enough that a dozen stay in cache.
 const BLOCK_BYTES: usize = 2048;

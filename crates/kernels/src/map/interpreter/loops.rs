@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use partita_base::{DType, FloatFlags, Func, Scalar};
+use partita_dense::Simd;
 
 use super::Meaning;
 use super::element::Element;
-use crate::map::Simd;
 
 /// Takes a length, the result and three arguments, of which it may ignore some.
 ///

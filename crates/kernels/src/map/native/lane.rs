@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
+use partita_dense::Simd;
+
 use super::listing::{Listing, MASK, Op, Value};
 use super::opcodes::{self as x86, Family, Opcode, Width};
-use crate::map::Simd;
 use crate::map::maths::{Format, Real, scale_in_two_steps};
 
 /// A handle on the listing that is being written.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::mem::offset_of;
 
 use partita_base::{DType, Func, ReduceOp};
+use partita_dense::Simd;
 use smallvec::SmallVec;
 
 use super::frame::Frame;
@@ -11,7 +12,6 @@ use super::functions::{self, Typed, width};
 use super::lane::{Flags, Lane, Writer};
 use super::listing::{Access, Address, Listing, Op, Part, Value};
 use super::opcodes::{self as x86, Width};
-use crate::map::Simd;
 use crate::map::body::{self, Body, Output, Stage};
 use crate::map::maths::Real;
 

@@ -20,13 +20,14 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use memmap2::{Mmap, MmapMut};
 use partita_base::{DType, Func, Scalar};
+use partita_dense::Simd;
 use rustc_hash::FxHashMap;
 
 use self::streaming::Streams;
+use super::Scratch;
 use super::body::Body;
 use super::nest::Nest;
 use super::tiles::Tile;
-use super::{Scratch, Simd};
 
 /// The work of a run, in elements, from which compiling pays, as a small plan is made only if it
 /// runs often. Starting a row counts as [`ROW_WORK`].

@@ -3,11 +3,12 @@
 //! Values that outlive their part are *pinned* to a register for the whole function, or live in
 //! memory. The rest share the other registers: the value needed furthest ahead gives way.
 
+use partita_dense::Simd;
+
 use super::encode::{Encoder, FIRST_MASK, Integer, Place, RAX, Register, Vector};
 use super::frame::{Frame, Slot};
 use super::listing::{Address, Listing, MASK, Op, Part, Schedule, Value};
 use super::opcodes::{self as x86, Width};
-use crate::map::Simd;
 
 /// The registers that hold operands' addresses. Further operands have theirs in the frame.
 const BASES: [Register; 11] = [3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];

@@ -2,10 +2,11 @@
 
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, UnaryFn};
+use partita_dense::Simd;
 
 use crate::map::interpreter::element::Float;
 use crate::map::interpreter::loops::{Loop, binary, guarded, judge, unary};
-use crate::map::{Simd, maths};
+use crate::map::maths;
 
 pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
     use UnaryFn::*;

@@ -2,10 +2,11 @@
 
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
+use partita_dense::Simd;
 
 use crate::map::interpreter::element::{Float, Integer};
 use crate::map::interpreter::loops::{self, Loop, binary, guarded, unary};
-use crate::map::{Simd, maths};
+use crate::map::maths;
 
 pub(super) fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
     use UnaryFn::*;

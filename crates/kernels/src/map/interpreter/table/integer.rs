@@ -2,8 +2,8 @@
 
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, ReduceOp, UnaryFn};
+use partita_dense::Simd;
 
-use crate::map::Simd;
 use crate::map::interpreter::element::Integer;
 use crate::map::interpreter::loops::{self, Loop, binary, unary};
 

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
+use partita_dense::Simd;
 
 use self::complex::{complex_binary, complex_cast, complex_unary, judge_complex};
 use self::float::{float_binary, float_cast, float_reduce, float_unary, judge_float};
@@ -15,7 +16,6 @@ use self::integer::{integer_binary, integer_cast, integer_reduce, integer_unary,
 use super::Errors;
 use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, exact, guarded, ternary, unary};
-use crate::map::Simd;
 use crate::map::maths::{self, Follower, Recipe};
 
 pub(crate) const COPY: Loop = loops::copy;

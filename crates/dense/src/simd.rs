@@ -1,8 +1,8 @@
-//! Which vector instructions the maps use.
+//! Which vector instructions this CPU has. Every kernel, here and in other crates, asks [`Simd`].
 
+use std::ffi::OsString;
+use std::fmt;
 use std::sync::OnceLock;
-
-use crate::InvalidKernel;
 
 /// A set of vector instructions. Later ones are wider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -10,7 +10,7 @@ pub enum Simd {
     /// Only what every CPU of the target has, and the system's scalar maths.
     Scalar,
     Neon,
-    /// AVX2 with FMA.
+    /// AVX2 with FMA and BMI2.
     Avx2,
     /// AVX-512 F, DQ, BW and VL.
     Avx512,
@@ -19,19 +19,28 @@ pub enum Simd {
 impl Simd {
     pub const ALL: [Simd; 4] = [Simd::Scalar, Simd::Neon, Simd::Avx2, Simd::Avx512];
 
+    /// The widest set that the CPU has, whatever `PARTITA_SIMD` says.
+    pub fn widest() -> Simd {
+        Simd::widest_up_to(Simd::Avx512)
+    }
+
     /// The widest set that the CPU has and the variable `PARTITA_SIMD` allows.
-    pub fn chosen() -> Result<Simd, InvalidKernel> {
-        static CHOSEN: OnceLock<Result<Simd, InvalidKernel>> = OnceLock::new();
+    pub fn chosen() -> Result<Simd, UnknownSimd> {
+        static CHOSEN: OnceLock<Result<Simd, UnknownSimd>> = OnceLock::new();
         let choose = || {
             let name = std::env::var_os("PARTITA_SIMD").unwrap_or_default();
-            let named = Simd::ALL.into_iter().find(|simd| name == simd.name());
-            let cap = named.or(name.is_empty().then_some(Simd::Avx512)).ok_or_else(|| {
-                InvalidKernel(format!("PARTITA_SIMD is {name:?}: use scalar, neon, avx2 or avx512"))
-            })?;
-            let usable = Simd::ALL.into_iter().rfind(|&simd| simd <= cap && simd.is_available());
-            Ok(usable.unwrap_or(Simd::Scalar))
+            if name.is_empty() {
+                return Ok(Simd::widest());
+            }
+            let cap = Simd::ALL.into_iter().find(|simd| name == simd.name());
+            cap.map(Simd::widest_up_to).ok_or(UnknownSimd(name))
         };
         CHOSEN.get_or_init(choose).clone()
+    }
+
+    fn widest_up_to(cap: Simd) -> Simd {
+        let usable = Simd::ALL.into_iter().rfind(|&simd| simd <= cap && simd.is_available());
+        usable.unwrap_or(Simd::Scalar)
     }
 
     /// The value of `PARTITA_SIMD` that asks for this set.
@@ -75,3 +84,15 @@ impl Simd {
         }
     }
 }
+
+/// `PARTITA_SIMD` names no set of instructions.
+#[derive(Clone, Debug)]
+pub struct UnknownSimd(OsString);
+
+impl fmt::Display for UnknownSimd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PARTITA_SIMD is {:?}: use scalar, neon, avx2 or avx512", self.0)
+    }
+}
+
+impl std::error::Error for UnknownSimd {}
