@@ -6,10 +6,10 @@
 #![no_main]
 
 use fastrand::Rng;
-use partita_base::{DType, Kernel, Shape, Strides};
+use partita_base::{DType, Kernel, Layout, Shape, Strides};
 use partita_fuzz::guard::{self, Guarded};
 use partita_fuzz::{samples, seed};
-use partita_kernels::{Layout, Workspace, prepare};
+use partita_kernels::{Workspace, prepare};
 use partita_plan::{Operand, Step, Task, TaskGraph};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use partita_base::{DType, Kernel, Shape, Strides};
+use partita_base::{DType, Kernel, Layout};
 use rustc_hash::FxHashMap;
 
 use crate::generate::{Recipe, View};
@@ -11,12 +11,10 @@ use crate::{Buffer, Device, DeviceError, Launch, Matrix, Product, Program, Queue
 /// The library of products counts elements in 32 bits.
 const LIBRARY_REACH: usize = i32::MAX as usize;
 
-/// How one operand lies in memory, relative to its first element.
+/// One operand of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
-    pub dtype: DType,
-    pub shape: Shape,
-    pub strides: Strides,
+pub struct Operand {
+    pub layout: Layout,
     /// An `I64` that is in no memory: its offset is its value.
     pub counter: bool,
 }
@@ -76,9 +74,9 @@ impl Compiler {
     pub fn prepare(
         &mut self,
         kernel: &Kernel,
-        operands: &[Layout],
+        operands: &[Operand],
     ) -> Result<Prepared, DeviceError> {
-        let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype).collect();
+        let dtypes: Vec<DType> = operands.iter().map(|operand| operand.layout.dtype).collect();
         if let Some(what) = self.device.info().capabilities.lacks(kernel, &dtypes) {
             return Err(self.unsupported(what));
         }

@@ -15,7 +15,7 @@ mod seam;
 mod transfer;
 
 pub use cache::kernel_cache_folder;
-pub use compiler::{Compiler, Layout, Prepared};
+pub use compiler::{Compiler, Operand, Prepared};
 pub use discovery::{Capabilities, DeviceInfo, DeviceKind, Selection, discover, open};
 pub use error::DeviceError;
 pub use seam::{Buffer, Device, Direction, Launch, Matrix, Product, Program, Queue, Slab};

@@ -9,18 +9,10 @@ mod flags;
 mod map;
 mod structured;
 
-use partita_base::{DType, Failure, Kernel, Shape, Strides};
+use partita_base::{Failure, Kernel, Layout};
 pub use partita_dense::Simd;
 
 pub use crate::flags::take_float_flags;
-
-/// How one operand lies in memory, relative to its first element.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
-    pub dtype: DType,
-    pub shape: Shape,
-    pub strides: Strides,
-}
 
 /// The operands do not suit the kernel.
 #[derive(Clone, Debug, thiserror::Error)]

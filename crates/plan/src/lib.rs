@@ -42,4 +42,4 @@ pub use task::{
     TaskGraph, TaskId, Work,
 };
 pub use topology::{Link, Machine, Rank, Speed, Topology};
-pub use workspace::{KernelMemory, RankWorkspace, Strided};
+pub use workspace::{KernelMemory, RankWorkspace};

@@ -2,12 +2,12 @@
 
 mod device;
 
-use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, dense_strides};
+use partita_base::{ArrayType, DType, IndexMap, Kernel, Layout, MapProgram, Region, dense_strides};
 use partita_device::Direction;
-use partita_kernels::{Layout, Prepared};
+use partita_kernels::Prepared;
 use partita_plan::{
     Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Mirrors, Operand, Plan,
-    Program, Role, Step, Strided, Task, TaskId,
+    Program, Role, Step, Task, TaskId,
 };
 use rustc_hash::FxHashMap;
 
@@ -354,10 +354,8 @@ const UNAWAITED: u32 = u32::MAX;
 const KEPT_WORKSPACE: usize = 2 << 20;
 
 fn is_roomy(kernel: &Kernel, layouts: &[Layout]) -> bool {
-    let strided = |Layout { dtype, shape, strides }| Strided { dtype, shape, strides };
-    let operands = || layouts.iter().cloned().map(strided).collect::<Vec<_>>();
     !matches!(kernel, Kernel::Map(_))
-        && KernelMemory::of(kernel, &operands()).workspace > KEPT_WORKSPACE
+        && KernelMemory::of(kernel, layouts).workspace > KEPT_WORKSPACE
 }
 
 /// Kernels would abort the process if the system refused them memory, so this asks it beforehand.

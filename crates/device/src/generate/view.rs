@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use partita_base::{DType, Kernel, Shape, Strides};
+use partita_base::{DType, Kernel, Layout, Shape, Strides};
 
-use crate::Layout;
-use crate::compiler::{Origin, Place};
+use crate::compiler::{Operand, Origin, Place};
 
 #[derive(Clone)]
 pub(crate) struct View {
@@ -19,9 +18,9 @@ pub(crate) struct View {
 
 impl View {
     /// The operands, if they suit the kernel.
-    pub(crate) fn of_operands(kernel: &Kernel, operands: &[Layout]) -> Option<Vec<View>> {
-        let view = |(position, layout): (usize, &Layout)| {
-            let Layout { dtype, shape, strides, counter } = layout.clone();
+    pub(crate) fn of_operands(kernel: &Kernel, operands: &[Operand]) -> Option<Vec<View>> {
+        let view = |(position, operand): (usize, &Operand)| {
+            let Operand { layout: Layout { dtype, shape, strides }, counter } = operand.clone();
             let place = Place { origin: Origin::Operand(position), offset: 0 };
             let may_count = dtype == DType::I64 && position < kernel.inputs(operands.len());
             (shape.len() == strides.len() && (may_count || !counter)).then_some(View {

@@ -1,8 +1,7 @@
 //! A map's axes, reduced to as few as its layouts allow.
 
+use partita_base::Layout;
 use smallvec::SmallVec;
-
-use crate::Layout;
 
 /// One value for each operand.
 pub(super) type PerOperand<T> = SmallVec<[T; 8]>;

@@ -14,14 +14,14 @@ mod nest;
 mod strided;
 mod tiles;
 
-use partita_base::{DType, MapProgram};
+use partita_base::{DType, Layout, MapProgram};
 use partita_dense::Simd;
 
 use self::body::Body;
 use self::interpreter::Interpreter;
 use self::nest::Nest;
 use self::tiles::Tile;
-use crate::{InvalidKernel, Layout};
+use crate::InvalidKernel;
 
 #[derive(Default)]
 pub(crate) struct Workspace {

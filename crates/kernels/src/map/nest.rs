@@ -2,12 +2,11 @@
 //!
 //! Vectors run along the *inner* axis. A tile is some *rows* of it. Any other axes are *outer*.
 
-use partita_base::{DType, MapProgram, ReduceOp};
+use partita_base::{DType, Layout, MapProgram, ReduceOp};
 use partita_dense::Simd;
 
 use super::CACHE_LINE;
 use super::axes::{self, Axis, PerOperand};
-use crate::Layout;
 
 /// Bytes of packed operands per tile: they should stay in the first-level cache.
 const PACKED_BYTES: usize = 24 << 10;

@@ -1,13 +1,12 @@
 //! Reads and writes at positions that arrays of indices give.
 
-use partita_base::{DType, Failure, ReduceOp};
+use partita_base::{DType, Failure, Layout, ReduceOp};
 use smallvec::SmallVec;
 
 use super::combine::{Combine, Combining, bind_fold, bind_store};
 use super::number::Number;
 use super::stack::Walk;
 use super::{Addresses, Body, require};
-use crate::Layout;
 
 /// How many indices are turned into offsets at once.
 const CHUNK: usize = 256;

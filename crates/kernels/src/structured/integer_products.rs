@@ -1,11 +1,11 @@
 //! Matrix products of bools and integers, as dot products of gapless lines.
 
+use partita_base::Layout;
 use partita_dense::{Matrix, Product, Simd};
 
 use super::Body;
 use super::number::Number;
 use super::stack::for_each_matrix;
-use crate::Layout;
 
 /// The longest run of the inner axis, and the most lines of each factor, that are in cache at once.
 const DEPTH: usize = 512;

@@ -1,12 +1,11 @@
 //! Products, solves and factorisations: the checks of their operands, and the calls that do them.
 
-use partita_base::{DType, Failure, Triangle};
+use partita_base::{DType, Failure, Layout, Triangle};
 use partita_dense::{Dense, Matrix, Product, Triangular};
 
 use super::number::{Number, with_bits, with_inexact};
 use super::stack::{Operand, as_column, for_each_matrix, sides};
 use super::{Body, Workspace, integer_products, require, small_products};
-use crate::Layout;
 
 /// Checks that each operand is a stack of matrices of this type and these sides.
 fn expect<const N: usize>(dtype: DType, operands: [(&Layout, [usize; 2]); N]) -> Option<()> {

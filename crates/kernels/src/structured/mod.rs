@@ -13,10 +13,10 @@ mod stack;
 #[cfg(test)]
 mod tests;
 
-use partita_base::{DType, Failure, Kernel, ReduceOp};
+use partita_base::{DType, Failure, Kernel, Layout, ReduceOp};
 
 use self::stack::{as_column, as_rows, for_each_matrix};
-use crate::{InvalidKernel, Layout, flags};
+use crate::{InvalidKernel, flags};
 
 #[derive(Default)]
 pub(crate) struct Workspace {

@@ -1,13 +1,12 @@
 //! Kernels that work along the last axis.
 
-use partita_base::{DType, ReduceOp};
+use partita_base::{DType, Layout, ReduceOp};
 use partita_dense::{Dense, Fft};
 
 use super::combine::{Combine, Combining, beats, bind_fold};
 use super::number::{Number, with_inexact, with_integer, with_type};
 use super::stack::{as_column, as_rows, for_each_matrix};
 use super::{Body, require};
-use crate::Layout;
 
 /// Both as stacks of rows, if they have one shape and the output has this type.
 pub(super) fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {

@@ -3,13 +3,12 @@
 
 use std::array::from_fn;
 
-use partita_base::DType;
+use partita_base::{DType, Layout};
 use partita_dense::{Matrix, Product};
 
 use super::Body;
 use super::number::Number;
 use super::stack::{for_each_matrix, sides};
-use crate::Layout;
 
 const SHORT_SIDE: usize = 4;
 

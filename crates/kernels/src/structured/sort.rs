@@ -1,7 +1,7 @@
 //! Stable sorts along the last axis. Real types are sorted as 64-bit keys.
 
 use num_complex::{Complex32, Complex64};
-use partita_base::DType;
+use partita_base::{DType, Layout};
 use partita_dense::{Element, Matrix};
 
 use super::Body;
@@ -9,7 +9,6 @@ use super::number::{Keyed, Number, with_integer};
 use super::rows::row_pair;
 use super::sort_words::{Sorter, bits, extent};
 use super::stack::for_each_matrix;
-use crate::Layout;
 
 /// Scratch for sorts. Every type is sorted as one of these, which keeps the compiled code small.
 #[derive(Default)]

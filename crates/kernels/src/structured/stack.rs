@@ -2,13 +2,12 @@
 
 use std::marker::PhantomData;
 
-use partita_base::{Failure, Shape, Strides};
+use partita_base::{Failure, Layout, Shape, Strides};
 use partita_dense::Matrix;
 use smallvec::{SmallVec, smallvec};
 
 use super::number::Number;
 use super::{Body, Workspace, require};
-use crate::Layout;
 
 /// The lengths of the last two axes.
 pub(super) fn sides(layout: &Layout) -> Option<[usize; 2]> {

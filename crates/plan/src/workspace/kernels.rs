@@ -3,15 +3,7 @@
 //! They count all that grows with the operands. The panels of a product do not, and are left out.
 //! The runtime's tests hold each bound against what the kernel really takes.
 
-use partita_base::{DType, Kernel, Shape, Strides};
-
-/// How one operand of a kernel lies in memory. Strides count elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Strided {
-    pub dtype: DType,
-    pub shape: Shape,
-    pub strides: Strides,
-}
+use partita_base::{Kernel, Layout};
 
 /// The most bytes that a kernel allocates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,7 +16,7 @@ pub struct KernelMemory {
 
 impl KernelMemory {
     /// It is nothing if the operands do not suit the kernel, since that then never runs.
-    pub fn of(kernel: &Kernel, operands: &[Strided]) -> KernelMemory {
+    pub fn of(kernel: &Kernel, operands: &[Layout]) -> KernelMemory {
         // Sizes are worked out as floats, which cannot overflow.
         let (workspace, tables) = bounds(kernel, operands).unwrap_or_default();
         KernelMemory { workspace: workspace.ceil() as usize, tables: tables.ceil() as usize }
@@ -41,7 +33,7 @@ struct Matrix {
 }
 
 impl Matrix {
-    fn of(operand: &Strided) -> Option<Matrix> {
+    fn of(operand: &Layout) -> Option<Matrix> {
         let (&[rows, columns], &[down, across]) =
             (operand.shape.last_chunk()?, operand.strides.last_chunk()?);
         Some(Matrix {
@@ -66,9 +58,9 @@ fn padded(rows: f64, len: f64, size: f64) -> f64 {
 }
 
 /// The workspace and the tables.
-fn bounds(kernel: &Kernel, operands: &[Strided]) -> Option<(f64, f64)> {
+fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
     let matrix = |position: usize| Matrix::of(operands.get(position)?);
-    let bytes = |x: &Strided| x.shape.iter().fold(x.dtype.size() as f64, |n, &len| n * len as f64);
+    let bytes = |x: &Layout| x.shape.iter().fold(x.dtype.size() as f64, |n, &len| n * len as f64);
     if let Kernel::Host { .. } = kernel {
         // The function gets arrays of its own.
         return Some((operands.iter().map(bytes).sum(), 0.0));
@@ -116,9 +108,9 @@ fn bounds(kernel: &Kernel, operands: &[Strided]) -> Option<(f64, f64)> {
 
 /// A product works along the rows of its result, or of its transpose, and on a copy if those have
 /// gaps. Where a side of the result is short, the layout of the large factor decides which.
-fn real_product(operands: &[Strided], size: f64) -> Option<f64> {
+fn real_product(operands: &[Layout], size: f64) -> Option<f64> {
     let [a, b, c] = operands else { return None };
-    let is_reversed = |x: &Strided| x.strides.iter().rev().take(2).any(|&stride| stride < 0);
+    let is_reversed = |x: &Layout| x.strides.iter().rev().take(2).any(|&stride| stride < 0);
     let is_plain = !operands.iter().any(is_reversed);
     let (a, b, c) = (Matrix::of(a)?, Matrix::of(b)?, Matrix::of(c)?);
     let is_skinny = |short: f64, long: f64| short <= 12.0 && long.min(a.columns) >= 4.0 * short;
@@ -155,7 +147,7 @@ fn complex_product([a, b, c]: [Matrix; 3], lower_only: bool, size: f64) -> f64 {
 
 /// What the products inside a solve or a factorisation of `a` take to update parts of `b`. The
 /// parts differ in size, and each larger copy is made before the last is freed.
-fn updates(a: Matrix, b: Matrix, first: &Strided) -> f64 {
+fn updates(a: Matrix, b: Matrix, first: &Layout) -> f64 {
     let (size, is_complex) = (first.dtype.size() as f64, first.dtype.is_complex());
     let longest = b.rows.max(b.columns);
     let band = if a.gapless_rows && b.gapless_rows { 0.0 } else { a.columns.min(128.0) };

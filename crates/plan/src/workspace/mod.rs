@@ -2,10 +2,10 @@
 
 mod kernels;
 
-use partita_base::{DType, Kernel, Shape, Strides, dense_strides};
+use partita_base::{DType, Kernel, Layout, dense_strides};
 use rustc_hash::FxHashSet;
 
-pub use self::kernels::{KernelMemory, Strided};
+pub use self::kernels::KernelMemory;
 use crate::{Action, BufferId, Operand, Plan, Program, Step, TaskId};
 
 /// What the kernels of one rank allocate at most, all together.
@@ -44,21 +44,19 @@ impl Plan {
         RankWorkspace { bytes, largest: needs.first().map(|&(_, task)| task) }
     }
 
-    fn layouts(&self, program: &Program, step: &Step, buffers: &[BufferId]) -> Vec<Strided> {
+    fn layouts(&self, program: &Program, step: &Step, buffers: &[BufferId]) -> Vec<Layout> {
         let layout = |operand: &Operand| match operand {
             Operand::Array { access, view, .. } => {
                 let buffer = &program.buffers[buffers[*access as usize].index()];
                 let dtype = self.graph.arrays[buffer.array.index()].ty.dtype;
                 let (_, strides) =
                     view.locate(&buffer.region, &dense_strides(&buffer.region.shape()));
-                Strided { dtype, shape: view.shape.clone(), strides }
+                Layout { dtype, shape: view.shape.clone(), strides }
             }
             Operand::Scratch { dtype, shape, strides, .. } => {
-                Strided { dtype: *dtype, shape: shape.clone(), strides: strides.clone() }
+                Layout { dtype: *dtype, shape: shape.clone(), strides: strides.clone() }
             }
-            Operand::Counter { .. } => {
-                Strided { dtype: DType::I64, shape: Shape::new(), strides: Strides::new() }
-            }
+            Operand::Counter { .. } => Layout::dense(DType::I64, &[]),
         };
         step.operands.iter().map(layout).collect()
     }

@@ -1,7 +1,7 @@
 //! Binds launches and transfers over a bus. A device is opened when the first of them needs it.
 
 use partita_base::{ArrayType, IndexMap};
-use partita_device::{BoxCopy, Compiler, Direction, Layout};
+use partita_device::{BoxCopy, Compiler, Direction, Operand};
 use partita_plan::{BufferId, BusCopy, DEVICE_ALIGNMENT, KernelId, Mirror, Step, TaskId};
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ use crate::mirrors::Wanted;
 /// The routines that have been prepared for one device.
 pub(super) struct DeviceRoutines {
     compiler: Compiler,
-    known: FxHashMap<(KernelId, Vec<Layout>), usize>,
+    known: FxHashMap<(KernelId, Vec<Operand>), usize>,
 }
 
 /// Which of its device's mirrors `address` lies in.
@@ -98,15 +98,14 @@ impl Binder<'_> {
     ) -> Result<DeviceStep, RunError> {
         let (mut operands, mut layouts) = (Vec::new(), Vec::new());
         for operand in &step.operands {
-            let (address, partita_kernels::Layout { dtype, shape, strides }) =
-                self.operand(operand, buffers);
+            let (address, layout) = self.operand(operand, buffers);
             let origin = match address.base {
                 Base::Scratch => self.scratch_offset(device) as i64,
                 Base::Table(_) | Base::Counter => 0,
             };
             operands.push((mirror_of(address), origin + address.offset, address.advance));
             let counter = matches!(address.base, Base::Counter);
-            layouts.push(Layout { dtype, shape, strides, counter });
+            layouts.push(Operand { layout, counter });
         }
         let DeviceRoutines { compiler, known } =
             self.device_routines.get_mut(&device).expect("it is open");

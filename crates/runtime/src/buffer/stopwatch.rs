@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use partita_base::{ArrayType, Kernel, dense_strides};
-use partita_device::{BoxCopy, Compiler, Device, DeviceError, Direction, Layout, Queue};
+use partita_base::{ArrayType, Kernel, Layout};
+use partita_device::{BoxCopy, Compiler, Device, DeviceError, Direction, Operand, Queue};
 
 use super::Block;
 use crate::RunError;
@@ -43,8 +43,7 @@ impl Stopwatch {
     ) -> Result<f64, RunError> {
         let (mut layouts, mut offsets, mut bytes) = (Vec::new(), Vec::new(), 0);
         for ty in operands {
-            let (shape, strides) = (ty.shape.clone(), dense_strides(&ty.shape));
-            layouts.push(Layout { dtype: ty.dtype, shape, strides, counter: false });
+            layouts.push(Operand { layout: Layout::dense(ty.dtype, &ty.shape), counter: false });
             offsets.push(bytes as i64);
             bytes += ty.bytes().max(1).next_multiple_of(partita_plan::DEVICE_ALIGNMENT);
         }

@@ -3,9 +3,9 @@
 use std::alloc::{GlobalAlloc, Layout as Request, System};
 use std::cell::Cell;
 
-use partita_base::{DType, Kernel, ReduceOp, Triangle, dense_strides};
-use partita_kernels::{Layout, Workspace, prepare};
-use partita_plan::{KernelMemory, Strided};
+use partita_base::{DType, Kernel, Layout, ReduceOp, Triangle, dense_strides};
+use partita_kernels::{Workspace, prepare};
+use partita_plan::KernelMemory;
 
 thread_local! {
     /// The bytes that this thread holds, and the most that it has held.
@@ -44,19 +44,19 @@ const PANELS: usize = 3 << 20;
 /// The narrowest and the widest.
 const INEXACT: [DType; 2] = [DType::F32, DType::C128];
 
-fn rows(dtype: DType, shape: &[usize]) -> Strided {
-    Strided { dtype, shape: shape.into(), strides: dense_strides(shape) }
+fn rows(dtype: DType, shape: &[usize]) -> Layout {
+    Layout { dtype, shape: shape.into(), strides: dense_strides(shape) }
 }
 
 /// A matrix with gapless rows, gapless columns or neither.
-fn matrix(dtype: DType, [m, n]: [usize; 2], form: usize) -> Strided {
+fn matrix(dtype: DType, [m, n]: [usize; 2], form: usize) -> Layout {
     let strides = [[n, 1], [1, m], [2 * n, 2]][form].map(|stride| stride as isize);
-    Strided { strides: strides[..].into(), ..rows(dtype, &[m, n]) }
+    Layout { strides: strides[..].into(), ..rows(dtype, &[m, n]) }
 }
 
 /// Memory for `operand`, with random numbers and a heavy diagonal if it is inexact.
-fn contents(operand: &Strided) -> Vec<u128> {
-    let Strided { dtype, shape, strides } = operand;
+fn contents(operand: &Layout) -> Vec<u128> {
+    let Layout { dtype, shape, strides } = operand;
     let elements = 2 * shape.iter().product::<usize>();
     let mut memory = vec![0_u128; (elements * dtype.size()).div_ceil(16)];
     let (mut random, parts) = (fastrand::Rng::with_seed(1), dtype.size() / dtype.real().size());
@@ -79,23 +79,18 @@ fn contents(operand: &Strided) -> Vec<u128> {
 }
 
 /// The most bytes that preparing and running the kernel hold at once.
-fn allocated(kernel: &Kernel, operands: &[Strided]) -> usize {
-    let layout = |x: &Strided| {
-        let Strided { dtype, shape, strides } = x.clone();
-        Layout { dtype, shape, strides }
-    };
-    let layouts: Vec<_> = operands.iter().map(layout).collect();
+fn allocated(kernel: &Kernel, operands: &[Layout]) -> usize {
     let mut memory: Vec<_> = operands.iter().map(contents).collect();
     let pointers: Vec<*mut u8> = memory.iter_mut().map(|x| x.as_mut_ptr().cast()).collect();
     HELD.set((0, 0));
-    let prepared = prepare(kernel, &layouts, 1).unwrap();
+    let prepared = prepare(kernel, operands, 1).unwrap();
     // SAFETY: each operand has aligned memory of its own, which covers its layout.
     unsafe { prepared.run(&pointers, &mut Workspace::default()) }.unwrap();
     HELD.get().1 as usize
 }
 
 /// The bound must hold but for `uncounted` bytes, and be at most `looseness` times the truth.
-fn hold(kernel: Kernel, operands: &[Strided], uncounted: usize, looseness: f64) {
+fn hold(kernel: Kernel, operands: &[Layout], uncounted: usize, looseness: f64) {
     let KernelMemory { workspace, tables } = KernelMemory::of(&kernel, operands);
     let (bound, found) = (workspace + tables, allocated(&kernel, operands));
     let context = format!("{kernel:?} took {found} bytes, of {bound}, on {operands:?}");

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use partita_base::{DType, Kernel, MapProgram, Triangle};
-use partita_device::{Compiler, DeviceError, Layout, Selection};
+use partita_base::{DType, Kernel, Layout, MapProgram, Triangle};
+use partita_device::{Compiler, DeviceError, Operand, Selection};
 
 use super::harness::{Memory, device, float};
 
@@ -23,12 +23,13 @@ fn too_much_memory_is_refused() {
 
 /// How a kernel fares on broadcast operands of these shapes, before any memory is allocated.
 fn prepare(kernel: &Kernel, shapes: &[&[usize]]) -> Result<(), DeviceError> {
-    let layout = |shape: &&[usize]| {
+    let operand = |shape: &&[usize]| {
         let strides = shape.iter().map(|_| 0).collect();
-        Layout { dtype: DType::F32, shape: (*shape).into(), strides, counter: false }
+        let layout = Layout { dtype: DType::F32, shape: (*shape).into(), strides };
+        Operand { layout, counter: false }
     };
-    let layouts: Vec<_> = shapes.iter().map(layout).collect();
-    Compiler::new(device(), 64).prepare(kernel, &layouts).map(drop)
+    let operands: Vec<_> = shapes.iter().map(operand).collect();
+    Compiler::new(device(), 64).prepare(kernel, &operands).map(drop)
 }
 
 #[test]

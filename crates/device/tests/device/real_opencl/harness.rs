@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use partita_base::{DType, Func, Kernel, MapProgram, Reg, Scalar, ScalarOp, dense_strides};
-use partita_device::{BoxCopy, Compiler, Device, Direction, Layout, Selection};
+use partita_base::{DType, Func, Kernel, Layout, MapProgram, Reg, Scalar, ScalarOp, dense_strides};
+use partita_device::{BoxCopy, Compiler, Device, Direction, Operand, Selection};
 
 /// The first device whose name contains `PARTITA_TEST_DEVICE`.
 pub fn device() -> Arc<dyn Device> {
@@ -16,12 +16,13 @@ pub fn device() -> Arc<dyn Device> {
 pub struct Array {
     pub layout: Layout,
     pub offset: i64,
+    pub counter: bool,
 }
 
 impl Array {
     pub fn viewed(&self, first: usize, shape: &[usize], strides: &[isize]) -> Array {
         let layout = Layout { shape: shape.into(), strides: strides.into(), ..self.layout };
-        Array { layout, offset: self.offset + (first * self.layout.dtype.size()) as i64 }
+        Array { layout, offset: self.offset + (first * self.layout.dtype.size()) as i64, ..*self }
     }
 
     fn locate(&self, index: &[usize]) -> usize {
@@ -45,8 +46,7 @@ impl Memory {
         for at in 0..shape.iter().product() {
             self.0.extend(value(at).cast(dtype).as_bytes());
         }
-        let strides = dense_strides(shape);
-        Array { layout: Layout { dtype, shape: shape.into(), strides, counter: false }, offset }
+        Array { layout: Layout::dense(dtype, shape), offset, counter: false }
     }
 
     /// Small whole numbers, whose sums are exact in any order.
@@ -70,11 +70,12 @@ impl Memory {
     /// As if the library could count only to `reach`.
     pub fn after_device_of(&self, reach: usize, kernel: &Kernel, operands: &[Array]) -> Memory {
         let (device, mut after) = (device(), self.clone());
-        let layouts: Vec<_> = operands.iter().map(|array| array.layout.clone()).collect();
+        let operand = |x: &Array| Operand { layout: x.layout.clone(), counter: x.counter };
+        let described: Vec<_> = operands.iter().map(operand).collect();
         let offsets: Vec<_> = operands.iter().map(|array| array.offset).collect();
         let mut compiler = Compiler::new(device.clone(), self.0.len());
         compiler.limit_library(reach);
-        let prepared = compiler.prepare(kernel, &layouts);
+        let prepared = compiler.prepare(kernel, &described);
         let prepared = prepared.unwrap_or_else(|error| panic!("{error}"));
         let (whole, host) = ([after.0.len()], after.0.as_mut_ptr());
         let memory = device.allocate(whole[0]).unwrap();

@@ -3,7 +3,6 @@
 use partita_base::{
     BinaryFn, DType, Func, Kernel, MapOutput, MapProgram, ReduceOp, Reg, Scalar, ScalarOp,
 };
-use partita_device::Layout;
 
 use super::harness::{Array, Memory, apply, float, indices, real_dtypes};
 
@@ -123,7 +122,7 @@ fn a_product_rounds_before_it_is_added() {
 fn iota_starts_from_a_counter_or_from_memory() {
     let mut memory = Memory::default();
     let stored = memory.array(DType::I64, &[], |_| float(-7.0));
-    let counter = Array { layout: Layout { counter: true, ..stored.layout.clone() }, offset: -7 };
+    let counter = Array { counter: true, offset: -7, ..stored.clone() };
     let out = memory.array(DType::I64, &[2000], |_| float(0.0));
     for start in [stored, counter] {
         let after = memory.after_device(&Kernel::Iota, &[start, out.clone()]);

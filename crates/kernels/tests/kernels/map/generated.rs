@@ -1,7 +1,9 @@
 //! When machine code is generated, and what only it could get wrong.
 
-use partita_base::{BinaryFn, DType, Func, Kernel, MapOutput, ReduceOp, Reg, Scalar, UnaryFn};
-use partita_kernels::{Layout, Simd, Workspace, prepare};
+use partita_base::{
+    BinaryFn, DType, Func, Kernel, Layout, MapOutput, ReduceOp, Reg, Scalar, UnaryFn,
+};
+use partita_kernels::{Simd, Workspace, prepare};
 
 use super::harness::{Array, CALLS, dense, run, single};
 

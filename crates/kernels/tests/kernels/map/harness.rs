@@ -3,9 +3,10 @@
 use fastrand::Rng;
 use num_complex::c64;
 use partita_base::{
-    DType, Func, Kernel, MapOutput, MapProgram, ReduceOp, Reg, Scalar, ScalarOp, dense_strides,
+    DType, Func, Kernel, Layout, MapOutput, MapProgram, ReduceOp, Reg, Scalar, ScalarOp,
+    dense_strides,
 };
-use partita_kernels::{Layout, Workspace, prepare};
+use partita_kernels::{Workspace, prepare};
 
 /// Counts of calls that never repay compiling, and that always do.
 pub const CALLS: [usize; 2] = [0, usize::MAX];

@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 use partita_base::{
-    BinaryFn, DType, Func, MapOutput, MapProgram, ReduceOp, Reg, Scalar, ScalarOp, UnaryFn,
+    BinaryFn, DType, Func, Layout, MapOutput, MapProgram, ReduceOp, Reg, Scalar, ScalarOp, UnaryFn,
 };
-use partita_kernels::Layout;
 
 use super::harness::{Array, CALLS, random_value, run, run_plainly, ulps};
 

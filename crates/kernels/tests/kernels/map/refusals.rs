@@ -1,7 +1,7 @@
 //! Operands that do not suit the program.
 
-use partita_base::{DType, Func, Kernel, MapProgram, UnaryFn};
-use partita_kernels::{Layout, prepare};
+use partita_base::{DType, Func, Kernel, Layout, MapProgram, UnaryFn};
+use partita_kernels::prepare;
 
 use super::harness::{dense, single};
 

@@ -1,7 +1,6 @@
 //! The accuracy of long sums.
 
-use partita_base::{DType, MapProgram, ReduceOp, Scalar};
-use partita_kernels::Layout;
+use partita_base::{DType, Layout, MapProgram, ReduceOp, Scalar};
 
 use super::harness::{Array, CALLS, run};
 
