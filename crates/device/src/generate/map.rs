@@ -6,7 +6,7 @@
 
 use partita_base::{DType, MapOutput, MapProgram, Reg, ScalarOp};
 
-use super::nest::{Nest, count};
+use super::nest::Nest;
 use super::source::{ELEMENTS_PER_ITEM, Source};
 use super::{Listed, Recipe, View};
 use crate::compiler::Command;
@@ -39,27 +39,22 @@ impl Recipe<'_> {
             Some((_, outputs)) => outputs.extend(elementwise),
             None => passes.push((vec![false; views[0].shape.len()], elementwise)),
         }
-        for (reduced, outputs) in passes {
+        for (_, outputs) in passes {
             let (program, views) = only(program, views, &outputs);
-            self.pass(&program, views, &reduced, WANTED_GROUPS)?;
+            self.pass(&program, views, WANTED_GROUPS)?;
         }
         Ok(())
     }
 
-    /// Each output either reduces all the `reduced` axes, or none.
-    fn pass(
-        &mut self,
-        program: &MapProgram,
-        views: Vec<View>,
-        reduced: &[bool],
-        wanted_groups: usize,
-    ) -> Listed {
+    /// The outputs that reduce all reduce the same axes.
+    fn pass(&mut self, program: &MapProgram, views: Vec<View>, wanted_groups: usize) -> Listed {
         let inputs = program.inputs.len();
         let outputs = program.outputs.iter().zip(&views[inputs..]);
         let reduces: Vec<bool> = outputs.map(|(o, v)| reduced_axes(o, v).contains(&true)).collect();
         let counters: Vec<bool> = views.iter().map(|view| view.counter).collect();
-        let mut nest = Nest::new(&views, reduced);
-        let (results, terms) = (count(&nest.kept), count(&nest.reduced));
+        let reducing = reduces.iter().position(|&reduces| reduces).map(|at| inputs + at);
+        let mut nest = Nest::new(&views, reducing);
+        let (results, terms) = (nest.kept.rounds(), nest.reduced.rounds());
         let source = Source { program, nest: &nest, counters: &counters, reduces: &reduces }.text();
         let compiled = self.compiler.device.compile(&source)?;
         let size = compiled.group_size;
@@ -73,13 +68,13 @@ impl Recipe<'_> {
         let mut second_passes = Vec::new();
         for at in (0..reduces.len()).filter(|&at| reduces[at] && parts > 1) {
             let mut target = views[inputs + at].clone();
-            target.shape = nest.kept.iter().rev().map(|axis| axis.len).collect();
-            target.strides = nest.kept.iter().rev().map(|axis| axis.strides[inputs + at]).collect();
+            target.shape = nest.kept.axes.iter().map(|axis| axis.len).collect();
+            target.strides = nest.kept.axes.iter().map(|axis| axis.steps[inputs + at]).collect();
             let target = target.repeated(0, parts);
             let partials = self.temporary(target.dtype, &target.shape);
             places[inputs + at] = partials.place;
-            for (axis, &stride) in nest.kept.iter_mut().zip(partials.strides.iter().rev()) {
-                axis.strides[inputs + at] = stride;
+            for (axis, &stride) in nest.kept.axes.iter_mut().zip(&partials.strides[1..]) {
+                axis.steps[inputs + at] = stride;
             }
             let program = MapProgram::copy(target.dtype, program.outputs[at].fold);
             second_passes.push((program, vec![partials, target]));
@@ -88,8 +83,7 @@ impl Recipe<'_> {
         let launch = Command::Launch { program: compiled, table, places, groups: [groups, parts] };
         self.prepared.commands.push(launch);
         for (program, views) in second_passes {
-            let reduced = reduced_axes(&program.outputs[0], &views[1]);
-            self.pass(&program, views, &reduced, 1)?;
+            self.pass(&program, views, 1)?;
         }
         self.held = held;
         Ok(())
@@ -103,7 +97,7 @@ fn reduced_axes(output: &MapOutput, view: &View) -> Vec<bool> {
 
 /// How many items share one result.
 fn lanes(nest: &Nest) -> usize {
-    let (results, terms) = (count(&nest.kept), count(&nest.reduced));
+    let (results, terms) = (nest.kept.rounds(), nest.reduced.rounds());
     let useful = (terms / ELEMENTS_PER_LANE).next_power_of_two();
     if nest.reduces_inner {
         useful.max(WAVE.min((terms / 4).next_power_of_two()))

@@ -3,7 +3,7 @@
 use partita_base::{DType, Func, MapProgram, ReduceOp, ScalarOp};
 
 use super::functions::{self, c_type};
-use super::nest::{Nest, count};
+use super::nest::Nest;
 use crate::seam::LARGEST_GROUP;
 
 /// How many elements each work-item takes where nothing is reduced.
@@ -45,11 +45,12 @@ impl Source<'_> {
     ) -> Vec<i64> {
         let (lane_step, slot_step) =
             if nest.reduces_inner { (1, lanes) } else { (group_size / lanes, 1) };
-        let head = [count(&nest.kept), count(&nest.reduced), lanes, lane_step, slot_step];
+        let head = [nest.kept.rounds(), nest.reduced.rounds(), lanes, lane_step, slot_step];
         let mut table = head.map(|value| value as i64).to_vec();
-        for axis in nest.kept.iter().chain(&nest.reduced) {
+        // The source numbers the axes of each kind from the innermost.
+        for axis in nest.kept.axes.iter().rev().chain(nest.reduced.axes.iter().rev()) {
             table.push(axis.len as i64);
-            table.extend(axis.strides.iter().map(|&stride| stride as i64));
+            table.extend(axis.steps.iter().map(|&stride| stride as i64));
         }
         for op in &program.ops {
             if let ScalarOp::Constant(value) = op {
@@ -62,9 +63,9 @@ impl Source<'_> {
     pub(crate) fn text(&self) -> String {
         let types = self.program.types().expect("the program was checked");
         let mut text = opening(&types, self.counters.len()) + &self.declarations(&types);
-        let kept = self.walk("kept", 0..self.nest.kept.len());
+        let kept = self.walk("kept", 0..self.nest.kept.axes.len());
         let body = self.body(&types);
-        if self.nest.reduced.is_empty() {
+        if self.nest.reduced.axes.is_empty() {
             text += &format!(
                 "index kept = get_group_id(0) * get_local_size(0) * {ELEMENTS_PER_ITEM} + get_local_id(0);
                 for (int turn = 0; turn < {ELEMENTS_PER_ITEM} && kept < results; turn++, kept += get_local_size(0)) {{
@@ -72,8 +73,8 @@ impl Source<'_> {
             );
             return text + "}\n";
         }
-        let first = self.nest.kept.len();
-        let term = self.walk("term", first..first + self.nest.reduced.len());
+        let first = self.nest.kept.axes.len();
+        let term = self.walk("term", first..first + self.nest.reduced.axes.len());
         let (starts, ends): (String, String) = self.totals(&types).unzip();
         text += &format!(
             "__local ulong pooled[{LARGEST_GROUP}];
@@ -91,14 +92,14 @@ impl Source<'_> {
 
     fn declarations(&self, types: &[DType]) -> String {
         // GPUs divide 32-bit numbers much faster.
-        let is_small = count(&self.nest.kept).max(count(&self.nest.reduced)) < 1 << 31;
+        let is_small = self.nest.kept.rounds().max(self.nest.reduced.rounds()) < 1 << 31;
         let mut text = format!("typedef {} index;\n", if is_small { "uint" } else { "ulong" });
         let mut entries = (0..).map(|at| format!("table[{at}]"));
         let mut entry = || entries.next().expect("they never end");
         for name in HEAD {
             text += &format!("const index {name} = {};\n", entry());
         }
-        for axis in 0..self.nest.kept.len() + self.nest.reduced.len() {
+        for axis in 0..self.nest.kept.axes.len() + self.nest.reduced.axes.len() {
             text += &format!("const index n{axis} = {};\n", entry());
             for operand in 0..self.counters.len() {
                 text += &format!("const long s{axis}_{operand} = {};\n", entry());
@@ -140,7 +141,7 @@ impl Source<'_> {
 
     /// The work on one element. Every load precedes every store.
     fn body(&self, types: &[DType]) -> String {
-        let axes = self.nest.kept.len() + self.nest.reduced.len();
+        let axes = self.nest.kept.axes.len() + self.nest.reduced.axes.len();
         let mut text = String::new();
         for (at, op) in self.program.ops.iter().enumerate() {
             let (result, dtype) = (format!("r{at}"), types[at]);
@@ -187,7 +188,7 @@ impl Source<'_> {
                 start += &format!("float lost{at} = 0;\n");
                 end += &format!("if (isfinite(lost{at})) {total} += lost{at};\n");
             }
-            let (operand, axes) = (self.program.inputs.len() + at, self.nest.kept.len());
+            let (operand, axes) = (self.program.inputs.len() + at, self.nest.kept.axes.len());
             let target = self.element(operand, dtype, axes, " + (long)get_group_id(1) * results");
             let combine = fold(&total, op, "pool[item + gap * lane_step]", dtype);
             let finish = fold(&target, op, &total, dtype);

@@ -1,9 +1,8 @@
 //! A map's program as a tile runs it: each value knows how often it changes.
 
-use partita_base::{DType, Func, MapProgram, ReduceOp, Scalar, ScalarOp};
+use partita_base::{DType, Func, MapProgram, PerOperand, ReduceOp, Scalar, ScalarOp};
 use smallvec::SmallVec;
 
-use super::axes::PerOperand;
 use super::nest::Nest;
 
 /// How often a value changes.

@@ -4,7 +4,6 @@
 //! and the [`interpreter`] runs the program's [`body`] on each tile. On x86-64, a body that has
 //! enough work to do is compiled to machine code instead.
 
-mod axes;
 mod body;
 mod interpreter;
 mod maths;

@@ -2,11 +2,10 @@
 //!
 //! Vectors run along the *inner* axis. A tile is some *rows* of it. Any other axes are *outer*.
 
-use partita_base::{DType, Layout, MapProgram, ReduceOp};
+use partita_base::{DType, Layout, LoopAxis, LoopNest, MapProgram, PerOperand, ReduceOp};
 use partita_dense::Simd;
 
 use super::CACHE_LINE;
-use super::axes::{self, Axis, PerOperand};
 
 /// Bytes of packed operands per tile: they should stay in the first-level cache.
 const PACKED_BYTES: usize = 24 << 10;
@@ -18,7 +17,7 @@ const SUM_ROWS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Nest {
-    pub outer: Box<[Axis]>,
+    pub outer: Box<[LoopAxis]>,
     pub rows: usize,
     pub len: usize,
     pub tile_rows: usize,
@@ -87,7 +86,7 @@ impl Nest {
             })
             .collect();
 
-        let mut axes = axes::simplify(layouts);
+        let mut axes = longest_steps_first(layouts).axes;
         let (mut rows, mut len) = (1, 1);
         if !axes.is_empty() {
             let (inner, row) = choose_axes(&axes, &operands, program.ops.len(), simd);
@@ -136,9 +135,19 @@ impl Nest {
     }
 }
 
+/// As few loops as the layouts allow. Steps count bytes.
+fn longest_steps_first(layouts: &[Layout]) -> LoopNest {
+    let steps =
+        |axis: usize| layouts.iter().map(move |x| x.strides[axis] * x.dtype.size() as isize);
+    let distance = |axis: &LoopAxis| {
+        axis.steps.iter().map(|step| step.unsigned_abs()).fold(0, usize::saturating_add)
+    };
+    LoopNest::new(&layouts[0].shape, steps).merged_freely().ordered_by(distance)
+}
+
 /// The inner axis and the row axis that cost least.
 fn choose_axes(
-    axes: &[Axis],
+    axes: &[LoopAxis],
     operands: &[Operand],
     operations: usize,
     simd: Simd,
@@ -158,8 +167,8 @@ fn choose_axes(
 
 /// A rough cost, good only for comparing loop orders.
 fn cycles_per_element(
-    inner: &Axis,
-    row: &Axis,
+    inner: &LoopAxis,
+    row: &LoopAxis,
     operands: &[Operand],
     operations: usize,
     simd: Simd,

@@ -1,10 +1,9 @@
 //! Walks a loop nest, handing out tiles whose rows are contiguous.
 
-use partita_base::DType;
+use partita_base::{DType, PerOperand};
 use smallvec::SmallVec;
 
 use super::Scratch;
-use super::axes::PerOperand;
 use super::nest::{Nest, Operand, Place, Role};
 use super::strided::{Plane, copy_plane};
 

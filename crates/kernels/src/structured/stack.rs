@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use partita_base::{Failure, Layout, Shape, Strides};
+use partita_base::{Failure, Layout, LoopNest, PerOperand, Shape};
 use partita_dense::Matrix;
 use smallvec::{SmallVec, smallvec};
 
@@ -32,12 +32,8 @@ pub(super) fn as_rows(layout: &Layout) -> Option<Layout> {
     (!layout.shape.is_empty()).then_some(rows)
 }
 
-/// Nested loops that move several addresses together.
-pub(super) struct Walk {
-    shape: Shape,
-    /// For each address, its step along each axis in bytes.
-    steps: Vec<Strides>,
-}
+/// Nested loops that move several addresses together. Steps count bytes.
+pub(super) struct Walk(LoopNest);
 
 impl Walk {
     /// Walks `shape` through each operand's axes from the given one on.
@@ -45,11 +41,12 @@ impl Walk {
         shape: &[usize],
         from: impl IntoIterator<Item = (&'a Layout, usize)>,
     ) -> Walk {
-        let steps = from.into_iter().map(|(layout, first)| {
-            let strides = layout.strides[first..][..shape.len()].iter();
-            strides.map(|stride| stride.wrapping_mul(layout.dtype.size() as isize)).collect()
-        });
-        Walk { shape: shape.into(), steps: steps.collect() }
+        let from: PerOperand<_> = from.into_iter().collect();
+        Walk(LoopNest::new(shape, |axis| {
+            from.iter().map(move |(layout, first)| {
+                layout.strides[first + axis].wrapping_mul(layout.dtype.size() as isize)
+            })
+        }))
     }
 
     /// Calls `body` at each index, in C order.
@@ -58,19 +55,20 @@ impl Walk {
         starts: &[*mut u8],
         body: &mut dyn FnMut(&[*mut u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        if self.shape.contains(&0) {
+        let axes = &self.0.axes[..];
+        if axes.iter().any(|axis| axis.len == 0) {
             return Ok(());
         }
         let mut addresses: SmallVec<[*mut u8; 4]> = starts.into();
-        let mut index: Shape = smallvec![0; self.shape.len()];
+        let mut index: Shape = smallvec![0; axes.len()];
         'elements: loop {
             body(&addresses)?;
-            for (axis, &len) in self.shape.iter().enumerate().rev() {
-                let carry = index[axis] + 1 == len;
-                let distance = if carry { 1 - len as isize } else { 1 };
-                index[axis] = index[axis].wrapping_add_signed(distance);
-                for (address, steps) in addresses.iter_mut().zip(&self.steps) {
-                    *address = address.wrapping_offset(distance * steps[axis]);
+            for (axis, at) in axes.iter().zip(&mut index).rev() {
+                let carry = *at + 1 == axis.len;
+                let distance = if carry { 1 - axis.len as isize } else { 1 };
+                *at = at.wrapping_add_signed(distance);
+                for (address, step) in addresses.iter_mut().zip(&axis.steps) {
+                    *address = address.wrapping_offset(distance * step);
                 }
                 if !carry {
                     continue 'elements;
@@ -145,7 +143,7 @@ fn split(layouts: &[&Layout]) -> Option<(Vec<Frame>, Walk)> {
 }
 
 fn repeat(one: Body, batches: Walk) -> Body {
-    if batches.shape.iter().all(|&len| len == 1) {
+    if batches.0.axes.is_empty() {
         return one;
     }
     Box::new(move |addresses, workspace| {

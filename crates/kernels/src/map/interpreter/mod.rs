@@ -7,7 +7,7 @@ mod element;
 mod loops;
 mod table;
 
-use partita_base::{DType, FloatFlags, Func, Scalar};
+use partita_base::{DType, FloatFlags, Func, PerOperand, Scalar};
 
 use self::loops::Loop;
 use super::Scratch;
@@ -85,7 +85,7 @@ pub(super) struct Interpreter {
     block_len: usize,
     block_bytes: usize,
     inputs: usize,
-    element_steps: super::axes::PerOperand<u8>,
+    element_steps: PerOperand<u8>,
 }
 
 impl Interpreter {

@@ -1,12 +1,11 @@
 //! Vector instructions on numbered values, before those have registers.
 
-use partita_base::{DType, Func};
+use partita_base::{DType, Func, PerOperand};
 use partita_dense::Simd;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::opcodes::{Opcode, Width};
-use crate::map::axes::PerOperand;
 
 /// The result of the instruction at this position.
 pub(super) type Value = usize;

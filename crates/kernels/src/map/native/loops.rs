@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use partita_base::{DType, Func};
+use partita_base::{DType, Func, PerOperand};
 use partita_dense::Simd;
 
 use super::emit::Detour;
@@ -12,7 +12,6 @@ use super::encode::{
 use super::frame::{self, Frame, Slot};
 use super::listing::{Listing, MASK, Part, Schedule};
 use super::registers::{self, Registers, base};
-use crate::map::axes::PerOperand;
 use crate::map::body::Body;
 
 /// The System V calling convention.

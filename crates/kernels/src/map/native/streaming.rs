@@ -2,8 +2,9 @@
 //!
 //! They save reading each line before it is overwritten, but need aligned addresses.
 
+use partita_base::PerOperand;
+
 use super::loops::{ALIGNED_FROM, aligned_outputs};
-use crate::map::axes::PerOperand;
 use crate::map::body::{Body, Op};
 use crate::map::nest::Nest;
 use crate::map::tiles::Tile;
