@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use crate::command::Source;
-use crate::communicator::{span, without_bytes};
+use crate::command::{Source, without_bytes};
+use crate::transport::span;
 use crate::{Communicator, Error, Result, Watch};
 
 #[derive(Default)]

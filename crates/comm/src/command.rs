@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::mpi::Attached;
 use crate::segment::Mapping;
 use crate::transport::{Context, Lane, Span};
 use crate::{Error, Result};
 
 /// Gets the message if the receive lent no memory, and an empty vector otherwise.
 pub(crate) type Callback = Box<dyn FnOnce(Result<Vec<u8>>) + Send>;
+
+pub(crate) fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
+    Box::new(move |result| done(result.map(drop)))
+}
 
 pub(crate) enum Source {
     Lent(Span),
@@ -23,7 +26,8 @@ pub(crate) struct Receive {
 
 pub(crate) struct Exposure {
     pub mapping: Arc<Mapping>,
-    pub _attached: Option<Attached>,
+    /// Whatever else keeps the bytes readable. It is dropped when nobody can ask for them.
+    pub _attached: Option<Box<dyn Send>>,
 }
 
 pub(crate) enum Command {

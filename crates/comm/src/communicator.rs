@@ -8,21 +8,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub(crate) use self::transfers::{span, without_bytes};
 use crate::command::Command;
 use crate::cores::{self, Seat};
 use crate::engine::Engine;
+use crate::launcher::launcher;
 use crate::matcher::Matcher;
 use crate::threads::Threads;
-use crate::transport::Context;
+use crate::transport::{Context, DEFAULT_CHUNK_BYTES};
 use crate::watch::Vigil;
-use crate::{CoreShare, Error, Result, Watch, lock, mpi};
-
-/// The largest tag that every MPI library allows.
-pub const MAX_TAG: u32 = 32_767;
-
-/// Messages travel in chunks of this size, since MPI's counts overflow at 2 GiB.
-pub(crate) const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
+use crate::{CoreShare, Error, Result, Watch, lock};
 
 /// What a communicator shares with its duplicates.
 struct Group {
@@ -99,46 +93,6 @@ impl Communicator {
     #[doc(hidden)]
     pub fn shuffled_threads(size: usize, seed: u64) -> Result<Vec<Self>> {
         Self::in_process(size, Some(seed))
-    }
-
-    /// Every rank that the launcher started; without one, this process alone, and no MPI is
-    /// loaded. The first call is collective, and later ones give the same communicator.
-    pub fn world() -> Result<Self> {
-        mpi::world()
-    }
-
-    /// As [`world`](Self::world), but uses MPI even without a launcher.
-    pub fn mpi_world() -> Result<Self> {
-        mpi::mpi_world()
-    }
-
-    /// A private duplicate of the host program's `MPI_Comm`. Collective over its ranks.
-    ///
-    /// # Safety
-    /// `handle` must be the value of a live communicator of the MPI library that this process
-    /// has initialised, such as mpi4py's `comm.handle`.
-    pub unsafe fn from_mpi_handle(handle: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { mpi::adopt(handle) }
-    }
-
-    /// The job's ranks, as peers that need not use this crate: each transfer is one MPI message of
-    /// bytes on `MPI_COMM_WORLD`, with its own tag, of at most [`chunk_bytes`](Self::chunk_bytes).
-    /// Making it involves no other rank. It has no collective steps and no windows, its duplicates
-    /// share their tags, and nobody learns that a peer has left.
-    pub fn plain_world() -> Result<Self> {
-        // SAFETY: no handle is given.
-        unsafe { mpi::plain(None) }
-    }
-
-    /// As [`plain_world`](Self::plain_world), on the host program's `MPI_Comm` itself.
-    ///
-    /// # Safety
-    /// As for [`from_mpi_handle`](Self::from_mpi_handle), and the communicator must stay live for
-    /// as long as transfers use it.
-    pub unsafe fn plain_from_mpi_handle(handle: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { mpi::plain(Some(handle)) }
     }
 
     fn in_process(size: usize, seed: Option<u64>) -> Result<Vec<Self>> {
@@ -232,7 +186,7 @@ impl Communicator {
     /// rank gets the same answer, and nothing is sent.
     #[doc(hidden)]
     pub fn core_share(&self) -> CoreShare {
-        cores::share(&self.places().0, mpi::launcher().as_ref())
+        cores::share(&self.places().0, launcher().as_ref())
     }
 
     /// False if the host program started MPI with less than `MPI_THREAD_MULTIPLE`. Any thread may
@@ -275,15 +229,6 @@ impl Communicator {
     /// not met their message, and all later transfers, fail with [`Error::Closed`].
     pub fn close(&self) {
         self.0.close();
-    }
-
-    /// Under MPI, ends the whole job with `code` and does not return. On threads, every transfer
-    /// of every rank, now and later and on duplicates too, fails with [`Error::Aborted`].
-    pub fn abort(&self, code: i32) {
-        if self.uses_mpi() {
-            mpi::abort_job(code);
-        }
-        self.engine().submit(Command::Abort(code));
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Launcher;
+use crate::launcher::Launcher;
 
 /// How many cores each rank should use.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,6 +17,12 @@
 //!
 //! A transport only delivers packets in order. Matching, chunking, duplicates and the news that
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
+//!
+//! Each module uses only those before it:
+//! 1. Words and tools: `transport`, `error`, `watch`, `bell`, `segment`, `launcher`, `cores`.
+//! 2. One rank's progress: `command`, `matcher`, `engine`.
+//! 3. A group: `threads`, `communicator`, `collective`, `bulk`, `belt`, `reduction`.
+//! 4. `mpi`, which makes such groups out of processes, and then `window`.
 
 #![warn(missing_docs)]
 #![warn(unreachable_pub)]
@@ -30,6 +36,7 @@ mod communicator;
 mod cores;
 mod engine;
 mod error;
+mod launcher;
 mod matcher;
 mod mpi;
 mod reduction;
@@ -39,17 +46,18 @@ mod transport;
 mod watch;
 mod window;
 
-use communicator::DEFAULT_CHUNK_BYTES;
-pub use communicator::{Communicator, MAX_TAG};
-pub use error::{Error, Result};
+pub use communicator::Communicator;
+pub use error::{Absence, Error, Result};
 pub use mpi::{abort_job, prepare_to_finalize};
-pub use watch::{Absence, Watch};
+pub use transport::MAX_TAG;
+pub use watch::Watch;
 
 // For the runtime, the dictionary, the pool and the command.
 #[doc(hidden)]
 pub use {
     cores::CoreShare,
-    mpi::{Family, Launcher, MpiLibrary, launcher, load_mpi, preload_mpi},
+    launcher::{Family, Launcher, launcher},
+    mpi::{MpiLibrary, load_mpi, preload_mpi},
     reduction::Operand,
     segment::Segment,
     window::{SharedBytes, Window},

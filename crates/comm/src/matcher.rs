@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use crate::command::{Callback, Command, Exposure, Receive, Source};
 use crate::transport::{
-    Context, Event, Lane, Note, Part, READ_TAG, Span, Ticket, Traits, Transport,
+    Context, DEFAULT_CHUNK_BYTES, Event, Lane, Note, Part, READ_TAG, Span, Ticket, Traits,
+    Transport,
 };
-use crate::{DEFAULT_CHUNK_BYTES, Error, Result};
+use crate::{Error, Result};
 
 /// Below the size up to which MPI libraries send without waiting for the receiver.
 const INLINE_BYTES: usize = 2048;

@@ -1,5 +1,13 @@
 //! The seam between the matching rules and whatever carries the bytes.
 
+use std::ptr::NonNull;
+
+/// The largest tag that every MPI library allows.
+pub const MAX_TAG: u32 = 32_767;
+
+/// Messages travel in chunks of this size, since MPI's counts overflow at 2 GiB.
+pub(crate) const DEFAULT_CHUNK_BYTES: usize = 1 << 30;
+
 /// Memory that someone keeps alive until its transfer has finished.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {
@@ -15,6 +23,11 @@ impl Span {
         assert!(offset + len <= self.len);
         Span { start: self.start.wrapping_add(offset), len }
     }
+}
+
+/// An empty buffer may have any address, even null.
+pub(crate) fn span(start: *mut u8, len: usize) -> Span {
+    Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
 }
 
 /// Names a communicator among the duplicates that share a transport.

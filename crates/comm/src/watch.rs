@@ -1,36 +1,8 @@
 //! How a wait for other ranks can be interrupted, and when it complains.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::{Error, Result};
-
-/// The ranks that a wait still lacks.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Absence {
-    /// The rank that waits.
-    pub rank: usize,
-    /// Ascending. It is empty if the wait does not know whom it lacks.
-    pub missing: Vec<usize>,
-    /// How long it has waited so far.
-    pub waited: Duration,
-}
-
-impl fmt::Display for Absence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 16;
-        write!(f, "rank {} has waited {:.1} s", self.rank, self.waited.as_secs_f64())?;
-        let names: Vec<_> = self.missing.iter().take(SHOWN).map(usize::to_string).collect();
-        let names = names.join(", ");
-        match self.missing.len() {
-            0 => Ok(()),
-            1 => write!(f, " for rank {names}, which has not arrived"),
-            2..=SHOWN => write!(f, " for ranks {names}, which have not arrived"),
-            n => write!(f, " for ranks {names} and {} more, which have not arrived", n - SHOWN),
-        }
-    }
-}
+use crate::{Absence, Error, Result};
 
 /// How a wait for other ranks can be interrupted, and when it complains.
 ///

@@ -3,10 +3,10 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::command::{Command, Exposure};
-use crate::communicator::{span, without_bytes};
+use crate::command::{Command, Exposure, without_bytes};
 use crate::mpi::Rma;
 use crate::segment::{Mapping, address_of, map_at};
+use crate::transport::span;
 use crate::{Communicator, Error, Result, Segment, Watch};
 
 /// Part of a window, read in place. It stays valid when the window is dropped on every rank.
@@ -82,8 +82,9 @@ impl Window {
             if is_asked(comm.rank()) {
                 // SAFETY: without a progress thread, only threads that may call MPI get through a
                 // collective step or drive the matcher, which drops this.
-                let _attached = rma.as_ref().and_then(|rma| unsafe { rma.attach(&mine) });
-                address = _attached.as_ref().map_or(0, |_| mine.bytes().as_ptr().addr());
+                let attachment = rma.as_ref().and_then(|rma| unsafe { rma.attach(&mine) });
+                address = attachment.as_ref().map_or(0, |_| mine.bytes().as_ptr().addr());
+                let _attached = attachment.map(|attachment| Box::new(attachment) as _);
                 let exposure = Exposure { mapping: mine, _attached };
                 comm.engine().enqueue(Command::Expose(comm.context(), exposure));
             }

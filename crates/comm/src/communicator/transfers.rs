@@ -1,12 +1,11 @@
 //! Point-to-point transfers.
 
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Communicator, MAX_TAG};
-use crate::command::{Callback, Command, Receive, Source};
-use crate::transport::{Lane, Span};
+use super::Communicator;
+use crate::command::{Callback, Command, Receive, Source, without_bytes};
+use crate::transport::{Lane, MAX_TAG, Span, span};
 use crate::{Error, Result};
 
 impl Communicator {
@@ -121,13 +120,4 @@ impl Communicator {
     fn submit(&self, peer: usize, tag: u32, command: Command) {
         self.engine().submit(self.checked(peer, tag, command));
     }
-}
-
-/// An empty buffer may have any address, even null.
-pub(crate) fn span(start: *mut u8, len: usize) -> Span {
-    Span { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len }
-}
-
-pub(crate) fn without_bytes(done: impl FnOnce(Result<()>) + Send + 'static) -> Callback {
-    Box::new(move |result| done(result.map(drop)))
 }

@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute;
+use std::path::Path;
 
-use libloading::os::unix::Library;
+use libloading::os::unix::{Library, RTLD_LAZY};
 
-use super::Family;
+use crate::launcher::Family;
 use crate::{Error, Result};
 
 pub(super) const THREAD_SERIALIZED: c_int = 2;
@@ -150,6 +151,13 @@ functions! {
     win_unlock = MPI_Win_unlock(rank: c_int, window: Handle);
     get = MPI_Get(into: *mut u8, count: c_int, kind: Handle, rank: c_int, from: isize, their_count: c_int, their_kind: Handle, window: Handle);
     testsome = MPI_Testsome(count: c_int, requests: *mut c_void, done: *mut c_int, indices: *mut c_int, statuses: *mut Status);
+}
+
+pub(super) fn open_file(path: &Path, flags: c_int) -> Result<Library, String> {
+    // SAFETY: loading runs the library's initialisers, which is what asking for MPI means.
+    unsafe { Library::open(Some(path.as_os_str()), RTLD_LAZY | flags) }.map_err(|error| {
+        std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
+    })
 }
 
 pub(super) fn address(library: &Library, name: &str) -> Option<usize> {

@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::library::open_file;
+use super::abi::open_file;
 use crate::segment::anonymous_file;
 
 /// Does nothing if `name` is taken. A failure is ignored: only mpi4py needs the name, and it then

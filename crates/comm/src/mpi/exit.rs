@@ -11,7 +11,8 @@ use libloading::os::unix::Library;
 
 use super::abi::{Api, address, answer};
 use super::session::SESSION;
-use super::{Family, launcher, library, rma};
+use super::{library, rma};
+use crate::launcher::{Family, launcher};
 use crate::{Result, lock};
 
 /// How long a rank that exits with an error lets the others finish before it aborts the job.

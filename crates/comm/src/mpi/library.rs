@@ -4,10 +4,10 @@ use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL};
 
-use super::abi::{Api, address};
-use super::{Family, launcher};
+use super::abi::{Api, address, open_file};
+use crate::launcher::{Family, launcher};
 use crate::{Error, Result, lock};
 
 /// The variable that names the library to load.
@@ -106,13 +106,6 @@ fn launcher_folders() -> Vec<PathBuf> {
 fn open(path: &Path, flags: c_int) -> Result<Api, String> {
     let library = open_file(path, RTLD_LOCAL | flags)?;
     describe(library).map_err(|why| format!("{}: {why}", path.display()))
-}
-
-pub(super) fn open_file(path: &Path, flags: c_int) -> Result<Library, String> {
-    // SAFETY: loading runs the library's initialisers, which is what asking for MPI means.
-    unsafe { Library::open(Some(path.as_os_str()), RTLD_LAZY | flags) }.map_err(|error| {
-        std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
-    })
 }
 
 fn describe(library: Library) -> Result<Api, String> {

@@ -6,7 +6,8 @@
 use std::ffi::c_int;
 
 use super::abi::{ANY_TAG, Api, Handle, Status, answer};
-use super::{abort_job, wire};
+use super::exit::abort_job;
+use super::wire;
 use crate::transport::{Event, Note, Part, Span, Ticket, Traits, Transport};
 use crate::{Error, Result};
 

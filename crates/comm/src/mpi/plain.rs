@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::link::Link;
-use crate::MAX_TAG;
-use crate::transport::{Context, Event, Lane, Note, Part, Span, Ticket, Traits, Transport};
+use crate::transport::{
+    Context, Event, Lane, MAX_TAG, Note, Part, Span, Ticket, Traits, Transport,
+};
 
 pub(super) struct Plain {
     link: Link,

@@ -8,12 +8,12 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::Family;
 use super::abi::{Api, Handle};
 use crate::engine::Engine;
+use crate::launcher::Family;
 use crate::segment::Mapping;
-use crate::transport::Span;
-use crate::{Communicator, DEFAULT_CHUNK_BYTES, Error, Result, Watch, lock};
+use crate::transport::{DEFAULT_CHUNK_BYTES, Span};
+use crate::{Communicator, Error, Result, Watch, lock};
 
 struct Candidate {
     engine: Weak<Engine>,

@@ -29,7 +29,7 @@ pub struct Launcher {
     pub rank: Option<usize>,
     /// How many ranks it started, if it says.
     pub size: Option<usize>,
-    pub(super) is_srun: bool,
+    pub(crate) is_srun: bool,
 }
 
 impl fmt::Display for Launcher {
