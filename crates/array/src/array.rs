@@ -5,11 +5,11 @@ use std::fmt;
 use partita_base::{ArrayType, DType, Func, IndexMap, Region, Shape, Strides};
 use partita_ir::{Op, ValueId};
 
-use crate::error::{ensure, error, tuple};
+use crate::error::ensure;
 use crate::layout::packed_strides;
 use crate::storage::{Face, Link, StorageId};
 use crate::tracer::State;
-use crate::{Index, Operand, Order, Result, Tracer};
+use crate::{Order, Result, Tracer};
 
 /// What kind of Python object an array stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,29 @@ impl Array {
     /// The strides in bytes that NumPy's array would have.
     pub fn strides(&self) -> &[isize] {
         &self.strides
+    }
+
+    /// The axes from slowest to fastest in a copy made with `order`.
+    pub(crate) fn axis_order(&self, order: Order) -> Shape {
+        let mut axes: Shape = (0..self.ndim()).collect();
+        match order {
+            Order::C => {}
+            Order::Any | Order::Keep if self.is_contiguous(Order::C) => {}
+            Order::Any if !self.is_contiguous(Order::Fortran) => {}
+            Order::Fortran | Order::Any => axes.reverse(),
+            Order::Keep => axes.sort_by_key(|&axis| -self.strides()[axis].abs()),
+        }
+        axes
+    }
+
+    /// Whether NumPy's array would be gapless in `order`. `Any` and `Keep` accept C's and Fortran's.
+    pub fn is_contiguous(&self, order: Order) -> bool {
+        if matches!(order, Order::Any | Order::Keep) {
+            return self.is_contiguous(Order::C) || self.is_contiguous(Order::Fortran);
+        }
+        let packed = packed_strides(self.shape(), self.dtype().size(), &self.axis_order(order));
+        let fits = |axis: usize| self.shape()[axis] == 1 || self.strides()[axis] == packed[axis];
+        self.size() == 0 || (0..self.ndim()).all(fits)
     }
 
     /// Whether it stands for an array or for a scalar.
@@ -207,41 +230,6 @@ impl Array {
         if dtype == self.dtype { Ok(self.clone()) } else { self.astype(dtype) }
     }
 
-    /// `value` converted and broadcast as for an assignment to a part with `shape`.
-    pub(crate) fn assignable(&self, value: &Operand, shape: &[usize]) -> Result<Array> {
-        ensure!(self.is_writable(), Value, "assignment destination is read-only");
-        let mut value = value.assigned_as(&self.tracer, self.dtype)?;
-        let given = value.map.shape.clone();
-        while value.ndim() > shape.len() && value.shape()[0] == 1 {
-            value = value.basic_view(&[Index::At(0)])?;
-        }
-        let map = IndexMap::broadcast(value.shape(), shape).ok_or_else(|| {
-            let (from, to) = (tuple(&given), tuple(shape));
-            error!(Value, "could not broadcast input array from shape {from} into shape {to}")
-        })?;
-        Ok(value.view(&map))
-    }
-
-    /// `self[...] = value`. Every view of the same memory sees the change.
-    #[track_caller]
-    pub fn assign(&self, value: impl Into<Operand>) -> Result<()> {
-        self.tracer.note_caller();
-        self.write(&self.assignable(&value.into(), self.shape())?)
-    }
-
-    /// Stores an array of the same type and shape.
-    pub(crate) fn write(&self, value: &Array) -> Result<()> {
-        // Python ends `x[key] += y` by assigning the changed view to itself.
-        if value.storage == self.storage
-            && value.map.clone().canonical() == self.map.clone().canonical()
-        {
-            return Ok(());
-        }
-        let value = value.read()?;
-        self.tracer.join_overlapping(self)?;
-        self.tracer.state().write(self.storage, &self.map, value)
-    }
-
     /// The smallest box of this array that holds every write made to its memory.
     #[doc(hidden)]
     pub fn written(&self) -> Result<Option<Region>> {
@@ -257,6 +245,31 @@ impl Array {
         state.ensure_open()?;
         Ok(state.root(self.storage).index())
     }
+}
+
+/// The axes of an elementwise result from slowest to fastest, given operands with its axes.
+/// An axis moves ahead of another only if all operands that have an opinion agree.
+pub(crate) fn common_axis_order(operands: &[&Array]) -> Shape {
+    let step =
+        |x: &Array, axis: usize| if x.shape()[axis] > 1 { x.strides()[axis].abs() } else { 0 };
+    let is_slower = |axis: usize, other: usize| {
+        let pairs = operands.iter().map(|x| (step(x, axis), step(x, other)));
+        let opinions = pairs.filter(|&(a, b)| a != 0 && b != 0);
+        opinions.map(|(a, b)| a > b).reduce(|a, b| a && b)
+    };
+    let mut axes: Shape = (0..operands[0].ndim()).collect();
+    for from in (0..axes.len()).rev() {
+        let mut to = from;
+        for later in from + 1..axes.len() {
+            match is_slower(axes[later], axes[from]) {
+                Some(true) => to = later,
+                Some(false) => break,
+                None => {}
+            }
+        }
+        axes[from..=to].rotate_left(1);
+    }
+    axes
 }
 
 impl fmt::Debug for Array {

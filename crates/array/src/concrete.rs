@@ -11,32 +11,8 @@ use crate::{Array, Result, Tracer};
 
 /// The largest array that is computed whole so that reading it piece by piece is cheap.
 const WHOLE_BYTES: usize = 8 << 20;
-const CACHE_BYTES: usize = 64 << 20;
 /// The largest array that may be computed while tracing.
 const LIMIT_BYTES: usize = 1 << 30;
-
-/// The values whose elements are known.
-#[derive(Default)]
-pub(crate) struct Known {
-    inputs: FxHashMap<ValueId, Arc<Tensor>>,
-    cache: FxHashMap<ValueId, Arc<Tensor>>,
-    cache_bytes: usize,
-}
-
-impl Known {
-    fn get(&self, value: ValueId) -> Option<&Arc<Tensor>> {
-        self.inputs.get(&value).or_else(|| self.cache.get(&value))
-    }
-
-    fn remember(&mut self, value: ValueId, tensor: Arc<Tensor>) {
-        if self.cache_bytes > CACHE_BYTES {
-            self.cache.clear();
-            self.cache_bytes = 0;
-        }
-        self.cache_bytes += tensor.bytes.len();
-        self.cache.insert(value, tensor);
-    }
-}
 
 impl State {
     /// The nodes, in order, that lie between `value` and what is known.
@@ -107,7 +83,7 @@ impl Tracer {
         let input = state.graph.inputs().get(index).copied();
         let input = input.filter(|&input| *state.graph.ty(input) == tensor.ty);
         let input = input.ok_or_else(|| error!(Value, "input {index} is not a {}", tensor.ty))?;
-        state.known.inputs.insert(input, Arc::new(tensor));
+        state.known.fix_input(input, tensor);
         Ok(())
     }
 }

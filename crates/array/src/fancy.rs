@@ -3,10 +3,11 @@
 use partita_base::{DType, ReduceOp, Shape};
 use partita_ir::Op;
 
+use crate::axes::broadcast_shapes;
 use crate::error::{ensure, error, tuple};
 use crate::index::{has_arrays, has_ellipsis, resolve_position};
 use crate::storage::Face;
-use crate::{Array, Form, Index, Operand, Result, broadcast_shapes};
+use crate::{Array, Form, Index, Operand, Result};
 
 /// Constant indices up to this many are checked while tracing, and the others when the program runs.
 const CHECKED_EARLY: usize = 1 << 16;

@@ -15,6 +15,15 @@
 //! assert!(graph.to_string().contains("float64[100]"));
 //! # Ok::<(), partita_array::Error>(())
 //! ```
+//!
+//! Each group of modules imports only from those before it:
+//! 1. Rules that need no array: `error`, `axes`, `promote`, `layout`, `known`.
+//! 2. The trace, which is a circle: an `array` holds its `tracer`, whose state has parts in
+//!    `storage`, `deferred`, `loops` and `overlap`. These need `operand`, `index` and `reduce`.
+//! 3. Writes and subscripts: `assign`, `fancy`, `mask`, `subscript`.
+//! 4. The rest of NumPy's functions, a family in each module.
+//!
+//! Most modules add methods to [`Array`], and calls of those need not follow this order.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -22,6 +31,7 @@
 
 mod address;
 mod array;
+mod assign;
 mod axes;
 mod concrete;
 mod create;
@@ -33,6 +43,7 @@ mod factor;
 mod fancy;
 mod fft;
 mod index;
+mod known;
 mod layout;
 mod linalg;
 mod loops;
@@ -50,6 +61,7 @@ mod restride;
 mod sort;
 mod statistics;
 mod storage;
+mod subscript;
 mod tracer;
 mod ufunc;
 mod views;
@@ -58,7 +70,6 @@ mod windows;
 pub use partita_base::{Kind, ReduceOp, Triangle};
 
 pub use array::Array;
-use axes::broadcast_shapes;
 pub use error::{Error, ErrorKind, Result};
 pub use factor::{LeastSquares, Svd};
 pub use fft::Scaling;
@@ -66,8 +77,8 @@ pub use index::Index;
 pub use layout::Order;
 pub use message::Request;
 pub use norm::Norm;
-pub use operand::{Number, Operand};
-pub use promote::{Casting, promote_types, result_type};
+pub use operand::{Number, Operand, result_type};
+pub use promote::{Casting, promote_types};
 pub use rearrange::Padding;
 pub use reduce::Over;
 pub use sort::Side;

@@ -3,9 +3,10 @@
 use partita_base::{DType, Shape};
 use partita_ir::{Linalg, Op};
 
+use crate::axes::broadcast_shapes;
 use crate::error::{ensure, tuple};
 use crate::promote::widest;
-use crate::{Array, Result, broadcast_shapes, promote_types};
+use crate::{Array, Result, promote_types};
 
 /// The type in which `numpy.linalg` works on these arrays. It takes integers as `float64`.
 pub(crate) fn linalg_type(arrays: &[&Array]) -> DType {

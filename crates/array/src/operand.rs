@@ -4,7 +4,7 @@ use num_complex::Complex64;
 use partita_base::{DType, Failure, Kind, Scalar};
 
 use crate::error::{ensure, error};
-use crate::{Array, Casting, Form, Result, Tracer};
+use crate::{Array, Casting, Form, Result, Tracer, promote_types};
 
 /// A number with no fixed precision, like Python's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +123,21 @@ impl Operand {
             return Err(error!(Type, "cannot convert a complex number to {dtype}"));
         }
         self.to_array(tracer, dtype)
+    }
+}
+
+/// The type in which operands meet. A weak one counts only if it is of a higher kind.
+pub fn result_type(operands: &[Operand]) -> DType {
+    let of = |weak: bool| {
+        let chosen = || operands.iter().filter(move |x| x.is_weak() == weak).map(Operand::dtype);
+        // Starting from the highest kind keeps int16, uint16 and float32 in float32.
+        chosen().max_by_key(|dtype| dtype.kind()).map(|first| chosen().fold(first, promote_types))
+    };
+    let level = |dtype: DType| if dtype.is_integer() { Kind::Signed } else { dtype.kind() };
+    match (of(false), of(true)) {
+        (Some(DType::F32), Some(DType::C128)) => DType::C64,
+        (Some(strong), Some(weak)) if level(weak) > level(strong) => weak,
+        (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use partita_base::{DType, Kind};
 
+use crate::Result;
 use crate::error::ensure;
-use crate::{Operand, Result};
 
 /// Which conversions are allowed, as in NumPy's `casting` argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,20 +72,5 @@ pub fn promote_types(a: DType, b: DType) -> DType {
         (_, DType::F32) if !fits_f32 => DType::F64,
         (_, DType::C64) if !fits_f32 && low != DType::C64 => DType::C128,
         _ => high,
-    }
-}
-
-/// The type in which operands meet. A weak one counts only if it is of a higher kind.
-pub fn result_type(operands: &[Operand]) -> DType {
-    let of = |weak: bool| {
-        let chosen = || operands.iter().filter(move |x| x.is_weak() == weak).map(Operand::dtype);
-        // Starting from the highest kind keeps int16, uint16 and float32 in float32.
-        chosen().max_by_key(|dtype| dtype.kind()).map(|first| chosen().fold(first, promote_types))
-    };
-    let level = |dtype: DType| if dtype.is_integer() { Kind::Signed } else { dtype.kind() };
-    match (of(false), of(true)) {
-        (Some(DType::F32), Some(DType::C128)) => DType::C64,
-        (Some(strong), Some(weak)) if level(weak) > level(strong) => weak,
-        (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
     }
 }

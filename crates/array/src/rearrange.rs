@@ -4,9 +4,9 @@
 use partita_base::{BinaryFn, DType, ReduceOp, Shape};
 use partita_ir::Op;
 
+use crate::array::common_axis_order;
 use crate::axes::resolve_axis;
 use crate::error::{ensure, error, tuple};
-use crate::layout::common_axis_order;
 use crate::{Array, Index, Operand, Order, Over, Result, Ufunc, result_type};
 
 /// What fills the margins of a padded axis.

@@ -3,9 +3,9 @@
 use partita_base::{DType, Func, Kind, ReduceOp, Shape};
 use partita_ir::Op;
 
+use crate::array::common_axis_order;
 use crate::axes::{resolve_axes, resolve_axis};
 use crate::error::{ensure, error};
-use crate::layout::common_axis_order;
 use crate::{Array, Result};
 
 /// The axes that a reduction removes.

@@ -8,9 +8,9 @@ use partita_ir::{Graph, NodeId, Op, Source, SourceId, ValueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::concrete::Known;
 use crate::deferred::DeferredCheck;
 use crate::error::ensure;
+use crate::known::Known;
 use crate::loops::OpenLoop;
 use crate::storage::{Storage, StorageId};
 use crate::{Array, Over, Placed, Result};

@@ -152,7 +152,9 @@ impl Array {
         }
         let same_size = shape.iter().product::<usize>() == self.size();
         ensure!(same_size, Value, "cannot reshape {self:?} into shape {}", tuple(shape));
-        if let Some(strides) = reshaped_strides(self, shape) {
+        if let Some(strides) =
+            reshaped_strides(self.shape(), self.strides(), self.dtype().size(), shape)
+        {
             return self.faced(Face::Reshaped(shape.into()), strides);
         }
         let mut state = self.tracer().state();

@@ -1,24 +1,16 @@
 //! Einstein summation, as a sequence of products of two operands.
 
+mod labels;
 mod order;
 mod subscripts;
 
 use partita_base::{AxisMap, IndexMap, ReduceOp, Shape};
 
+use self::labels::{LABELS, Label, LabelSet, set_of};
 use self::subscripts::Subscripts;
 use crate::error::{ensure, error};
 use crate::products::contract;
 use crate::{Array, Operand, Over, Result, result_type};
-
-/// Names an axis: a letter, or a position in the ellipsis.
-type Label = usize;
-/// One bit for each label.
-type LabelSet = u128;
-const LABELS: usize = LabelSet::BITS as usize;
-
-fn set_of(labels: &[Label]) -> LabelSet {
-    labels.iter().fold(0, |set, label| set | 1 << label)
-}
 
 /// An array with a distinct label on each axis.
 struct Term {

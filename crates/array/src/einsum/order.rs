@@ -1,6 +1,6 @@
 //! Which two operands to multiply next.
 
-use super::LabelSet;
+use super::labels::LabelSet;
 
 /// Up to this many operands, every order is tried. The work triples with each one.
 const EXHAUSTIVE_OPERANDS: usize = 10;

@@ -2,7 +2,7 @@
 
 use partita_base::Shape;
 
-use super::Label;
+use super::labels::Label;
 use crate::Result;
 use crate::error::{ensure, error};
 
