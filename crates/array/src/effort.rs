@@ -64,7 +64,7 @@ fn of_node(graph: &Graph, node: &Node) -> (f64, f64) {
         | Op::Check(_)
         | Op::Start(_)
         | Op::Wait(_)
-        | Op::Loop(_) => (-CALL * 0.75, 0.5),
+        | Op::Control(_) => (-CALL * 0.75, 0.5),
         Op::Host(call) => (call.nanoseconds.unwrap_or(0) as f64, 0.5),
         Op::Map(func) => (result.max(operand(0)) * per_element(*func), 0.6),
         Op::Iota(_) | Op::Concat { .. } => (result, 0.5),

@@ -69,6 +69,18 @@ impl Communicator {
         self.share_with_all(Step::AllGather, bytes, watch)
     }
 
+    /// Gives this rank's bytes to an all-gather, and closes the communicator without waiting for it.
+    pub fn leave_all_gather(&self, bytes: Vec<u8>) {
+        let sealed = Step::AllGather.seal(bytes);
+        for peer in self.others() {
+            let source = Source::Owned(sealed.clone());
+            self.engine().enqueue(self.send_command(peer, COLLECTIVE_TAG, source, Box::new(drop)));
+        }
+        self.close();
+        // The others also notice that this rank has left.
+        let _ = self.progress();
+    }
+
     /// The root's bytes. Other ranks' `bytes` are ignored.
     pub fn broadcast(&self, root: usize, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<u8>> {
         if self.rank() != root {

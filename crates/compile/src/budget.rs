@@ -5,13 +5,15 @@
 //! instead of kept, and last on one rank. The checker's figure decides whether a plan fits.
 
 use partita_ir::{Graph, SourceId};
-use partita_plan::{Action, Boundary, Home, Plan, Role, Topology};
+use partita_plan::{Action, ArrayInfo, Boundary, Home, Location, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
+use crate::compiled::Compiled;
+use crate::error::{CompileError, Need, Refusal, Shortage};
+use crate::options::{Options, Rewrites, Scheduler};
+use crate::place;
 use crate::rewrite::lean;
-use crate::tile::{self, Grouped, Room, Spread, Tiling};
-use crate::units::bytes;
-use crate::{CompileError, Compiled, Options, Rewrites, Scheduler, place};
+use crate::tile::{Grouped, Offer, Room, Tiling};
 
 /// The share of a core's budget that its first tiles, and its scratch, may take.
 const FIRST_SHARE: usize = 4;
@@ -29,16 +31,15 @@ const MAX_TILES: usize = 1 << 15;
 pub(crate) fn plan(
     graph: &Graph,
     topology: &Topology,
-    boundary: &Boundary,
+    ends @ (boundary, _): (&Boundary, &Offer),
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     let budget = options.memory.unwrap_or(usize::MAX);
     let cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
-    let usual = Grouped::new(graph, options, None);
+    let usual = Grouped::new(graph, ends, options, None);
     let mut search = Search {
         grouped: &usual,
         topology,
-        boundary,
         options: options.clone(),
         budget,
         cores,
@@ -50,15 +51,15 @@ pub(crate) fn plan(
     }
     let arrays = leanest.plan().graph.arrays.iter();
     let results = arrays.filter(|info| matches!(info.role, Role::Output(_)));
-    if results.map(|info| leanest.plan().external_type(info, 0).bytes()).sum::<usize>() > budget {
-        return Err(CompileError::Infeasible(refusal(&leanest, budget)));
+    if results.map(|info| new_bytes(leanest.plan(), info, 0)).sum::<usize>() > budget {
+        return Err(refusal(&leanest, budget));
     }
     if options.scheduler == Scheduler::Auto {
         search.options.scheduler = Scheduler::InOrder;
     }
     let may_remake = options.rewrites != Rewrites::None;
-    let lean =
-        may_remake.then(|| Grouped::new(&lean::streamed(graph, budget), options, Some(budget)));
+    let lean = may_remake
+        .then(|| Grouped::new(&lean::streamed(graph, budget), ends, options, Some(budget)));
     let mut fits = search.shrink(&mut leanest, Depth::First)?;
     // So far off, a whole array is likely held, and plans with tiny tiles take memory themselves.
     if let Some(grouped) = lean.as_ref().filter(|_| peak(&leanest) / FAR_OFF > budget) {
@@ -76,7 +77,7 @@ pub(crate) fn plan(
         search.is_alone = true;
         fits = search.shrink(&mut leanest, Depth::All)?;
     }
-    if fits { Ok(leanest) } else { Err(CompileError::Infeasible(refusal(&leanest, budget))) }
+    if fits { Ok(leanest) } else { Err(refusal(&leanest, budget)) }
 }
 
 /// How many sizes of tiles, and numbers of cores, to try.
@@ -89,7 +90,6 @@ enum Depth {
 struct Search<'a> {
     grouped: &'a Grouped,
     topology: &'a Topology,
-    boundary: &'a Boundary,
     options: Options,
     budget: usize,
     /// The most that any rank has.
@@ -107,17 +107,14 @@ impl Search<'_> {
         is_tight: bool,
     ) -> Result<Compiled, CompileError> {
         let (boundary, options, mut topology) =
-            (self.boundary, &self.options, self.topology.clone());
+            (&self.grouped.boundary, &self.options, self.topology.clone());
         topology.ranks.iter_mut().for_each(|rank| rank.cores = rank.cores.min(cores));
-        let most_scratch = if options.files.is_empty() { usize::MAX } else { MAX_FILE_SCRATCH };
+        let most_scratch =
+            if boundary.locations().any(Location::is_file) { MAX_FILE_SCRATCH } else { usize::MAX };
         let scratch_bytes = share.clamp(MIN_TILE_BYTES, most_scratch);
         let room = Room { scratch_bytes, tile_bytes: is_tight.then_some(share) };
-        let spread =
-            boundary.is_spread().then_some(Spread { ranks: topology.ranks.len(), boundary });
         let tile = |tiling: &Tiling| {
-            let spread = spread.filter(|spread| spread.ranks == tiling.ranks);
-            let mut graph = self.grouped.tile(tiling, room, spread)?;
-            tile::pin_to_root(&mut graph, &boundary.replicated);
+            let mut graph = self.grouped.tile(tiling, room, topology.ranks.len())?;
             for task in graph.tasks.iter_mut().filter(|_| self.is_alone) {
                 task.ranks.get_or_insert_with(|| vec![0]);
             }
@@ -165,32 +162,29 @@ fn peak(compiled: &Compiled) -> usize {
     compiled.checked().peak_memory().iter().copied().max().unwrap_or(0)
 }
 
-fn refusal(leanest: &Compiled, budget: usize) -> String {
-    let (plan, need) = (leanest.plan(), peak(leanest));
-    let rank = leanest.checked().peak_memory().iter().position(|&peak| peak == need).unwrap_or(0);
-    let place = if plan.programs.len() > 1 { format!(" on rank {rank}") } else { String::new() };
-    let (share, source, what) = largest_holder(plan, rank);
-    format!(
-        "no plan fits in the memory budget of {} for each rank: the leanest needs {}{place}, of \
-         which {} hold {what} at {}. Raise `memory`, or pass large results to `partita.save`",
-        bytes(budget),
-        bytes(need),
-        bytes(share),
-        plan.graph.sources[source.index()]
-    )
+/// The bytes that `rank` allocates for an output.
+fn new_bytes(plan: &Plan, output: &ArrayInfo, rank: usize) -> usize {
+    let location = plan.boundary.location(&output.role);
+    let location = location.filter(|_| plan.boundary.donor(&output.role).is_none());
+    location.map_or(0, |location| location.bytes(&output.ty, rank))
+}
+
+fn refusal(leanest: &Compiled, budget: usize) -> CompileError {
+    let (plan, bytes) = (leanest.plan(), peak(leanest));
+    let rank = leanest.checked().peak_memory().iter().position(|&peak| peak == bytes).unwrap_or(0);
+    let (held, source, holder) = largest_holder(plan, rank);
+    let (rank, line) =
+        ((plan.programs.len() > 1).then_some(rank), plan.graph.sources[source.index()].clone());
+    let leanest = Some(Need { bytes, rank, held, holder, line });
+    Refusal::Memory(Box::new(Shortage { budget, kept: 0, in_loop: None, leanest })).into()
 }
 
 /// The bytes, the line and a description of what takes most of a rank's memory.
 fn largest_holder(plan: &Plan, rank: usize) -> (usize, SourceId, String) {
     let (graph, program) = (&plan.graph, &plan.programs[rank]);
-    let results = graph.outputs.iter().zip(&plan.boundary.outputs);
-    let results = results.filter(|(_, to)| to.includes(rank)).map(|(array, _)| {
+    let results = graph.outputs.iter().map(|array| {
         let info = &graph.arrays[array.index()];
-        (
-            plan.external_type(info, rank).bytes(),
-            info.source,
-            format!("the result {}, made", info.ty),
-        )
+        (new_bytes(plan, info, rank), info.source, format!("the result {}, made", info.ty))
     });
     // Tiles that take turns in the same bytes count once.
     let mut ranges: FxHashMap<SourceId, Vec<(usize, usize)>> = FxHashMap::default();

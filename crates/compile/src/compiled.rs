@@ -1,6 +1,8 @@
 //! The compiler's result.
 
-use partita_plan::{Breakdown, Checked, Placement, Plan, Timing, check};
+use std::sync::Arc;
+
+use partita_plan::{Breakdown, CheckError, Checked, Placement, Plan, Timing, check};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::place::Trial;
@@ -10,12 +12,14 @@ use crate::place::Trial;
 /// Reading its serde form runs the checker again.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    pub(crate) checked: Checked,
-    pub(crate) forecast: Forecast,
+    pub(crate) checked: Arc<Checked>,
+    pub(crate) forecast: Prediction,
 }
 
+/// What the simulator made of one plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Forecast {
+#[doc(hidden)]
+pub struct Prediction {
     pub placement: Placement,
     pub timings: Vec<Vec<Timing>>,
     pub lower_bound: f64,
@@ -28,6 +32,18 @@ pub(crate) struct Forecast {
 }
 
 impl Compiled {
+    /// Checks a plan that was made elsewhere.
+    #[doc(hidden)]
+    pub fn new(plan: Plan, forecast: Prediction) -> Result<Compiled, CheckError> {
+        let instructions = plan.programs.iter().map(|program| program.instructions.len());
+        if forecast.placement.slots.len() != plan.graph.tasks.len()
+            || !instructions.eq(forecast.timings.iter().map(Vec::len))
+        {
+            return Err(CheckError::BadPlan("the schedule is not that of its tasks"));
+        }
+        Ok(Compiled { checked: check(plan)?.into(), forecast })
+    }
+
     /// The plan, as the runtime takes it.
     #[doc(hidden)]
     pub fn checked(&self) -> &Checked {
@@ -75,14 +91,7 @@ impl Serialize for Compiled {
 
 impl<'de> Deserialize<'de> for Compiled {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Compiled, D::Error> {
-        let (plan, forecast) = <(Plan, Forecast)>::deserialize(deserializer)?;
-        let instructions = plan.programs.iter().map(|program| program.instructions.len());
-        if forecast.placement.slots.len() != plan.graph.tasks.len()
-            || !instructions.eq(forecast.timings.iter().map(Vec::len))
-        {
-            return Err(serde::de::Error::custom("the schedule is not that of the plan's tasks"));
-        }
-        let checked = check(plan).map_err(serde::de::Error::custom)?;
-        Ok(Compiled { checked, forecast })
+        let (plan, forecast) = <(Plan, Prediction)>::deserialize(deserializer)?;
+        Compiled::new(plan, forecast).map_err(serde::de::Error::custom)
     }
 }

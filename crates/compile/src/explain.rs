@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use partita_plan::{Breakdown, Mirrors, Way};
 
-use crate::Compiled;
+use crate::compiled::Compiled;
 use crate::place::Trial;
 use crate::tile::FILE_SLOWDOWN;
 use crate::units::{bytes, seconds};
@@ -26,6 +26,7 @@ impl Compiled {
             ("Memory", self.memory()),
             ("Traffic", self.traffic()),
         ];
+        lines.extend(self.pieces().map(|text| ("Pieces", text)));
         lines.extend(self.devices().map(|text| ("Devices", text)));
         if let Some((cause, remedy)) = self.bottleneck() {
             lines.extend([("Bottleneck", cause), ("Remedy", remedy.into())]);
@@ -74,6 +75,18 @@ impl Compiled {
         }
     }
 
+    /// How the largest array that stays on the ranks is cut.
+    fn pieces(&self) -> Option<String> {
+        let plan = self.plan();
+        let ends =
+            plan.graph.inputs.iter().chain(&plan.graph.outputs).zip(plan.boundary.locations());
+        let spread = ends.filter_map(|(array, location)| {
+            Some((&plan.graph.arrays[array.index()].ty, location.distribution()?))
+        });
+        let (ty, grid) = spread.max_by_key(|(ty, _)| ty.bytes())?;
+        Some(format!("{ty} stays on its ranks, in {grid}"))
+    }
+
     /// What the devices do, or why they do nothing.
     fn devices(&self) -> Option<String> {
         let plan = self.plan();
@@ -91,8 +104,7 @@ impl Compiled {
         }
         let (mut carried, mut spared) = ([0, 0], 0);
         for (rank, program) in plan.programs.iter().enumerate() {
-            let ranks = (rank, plan.programs.len());
-            let mirrors = Mirrors::of(&plan.graph, &plan.boundary, program, ranks);
+            let mirrors = Mirrors::of(&plan.graph, &plan.boundary, program, rank);
             for action in program.instructions.iter().map(|it| &it.action) {
                 let Some((way, copy)) = action.bus_copy() else { continue };
                 let array = program.buffers[copy.host.index()].array;

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use partita_ir::Graph;
 use serde::{Deserialize, Serialize};
 
-use crate::CompileError;
+use crate::error::CompileError;
 use crate::order::Rule;
 use crate::pricing::Pricing;
 
@@ -25,35 +24,13 @@ pub struct Options {
     pub order: Vec<Rule>,
     /// The most bytes that a rank may allocate.
     pub memory: Option<usize>,
-    pub files: Files,
     pub pricing: Pricing,
 }
 
-/// Which of a graph's inputs and outputs lie in files.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Files {
-    /// The positions of the inputs that do, ascending.
-    pub loaded: Vec<usize>,
-    /// How many of the last outputs do. They are not outputs of the plan or its boundary.
-    pub saved: usize,
-}
-
-impl Files {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.loaded.is_empty() && self.saved == 0
-    }
-
-    pub(crate) fn loads(&self, input: usize) -> bool {
-        self.loaded.binary_search(&input).is_ok()
-    }
-
-    /// How many inputs and outputs the plan of `graph` has.
-    pub(crate) fn arity(&self, graph: &Graph) -> Result<(usize, usize), CompileError> {
-        let inputs = graph.inputs().len();
-        let ascends = self.loaded.iter().chain([&inputs]).is_sorted_by(|a, b| a < b);
-        let outputs = graph.outputs.len().checked_sub(self.saved).filter(|_| ascends);
-        let unsuited = || CompileError::Option(format!("{self:?} does not suit the graph"));
-        Ok((inputs, outputs.ok_or_else(unsuited)?))
+impl Options {
+    /// Whether planning calls functions of the user's, which no hash can stand for.
+    pub fn calls_back(&self) -> bool {
+        self.pricing.comptime.is_some() || self.pricing.commtime.is_some() || !self.order.is_empty()
     }
 }
 

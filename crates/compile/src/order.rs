@@ -15,8 +15,7 @@ pub use partita_ir::{Direction, Envelope, Source};
 
 pub use self::listing::{Instruction, Kind, Listing};
 
-/// What a rule, or a cost function, may fail with.
-pub type RuleError = Box<dyn std::error::Error + Send + Sync>;
+pub use crate::error::RuleError;
 
 /// Compares the instructions at two positions of a [`Listing`]. The lesser comes first.
 pub type Comparison = Box<dyn Fn(usize, usize) -> Result<Ordering, RuleError>>;

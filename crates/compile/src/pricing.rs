@@ -10,7 +10,7 @@ use partita_base::ArrayType;
 pub use partita_ir::Source;
 
 pub(crate) use self::prices::Prices;
-pub use crate::order::RuleError;
+pub use crate::error::RuleError;
 
 /// What [`CompTime`] is shown of a task.
 #[derive(Clone, Debug)]

@@ -5,7 +5,6 @@
 
 #![warn(unreachable_pub)]
 
-mod cache;
 mod compiler;
 mod discovery;
 mod error;
@@ -14,7 +13,6 @@ mod opencl;
 mod seam;
 mod transfer;
 
-pub use cache::kernel_cache_folder;
 pub use compiler::{Compiler, Operand, Prepared};
 pub use discovery::{Capabilities, DeviceInfo, DeviceKind, Selection, discover, open};
 pub use error::DeviceError;

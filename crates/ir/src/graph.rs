@@ -191,6 +191,11 @@ impl Graph {
         &self.sources
     }
 
+    /// Whether it has a loop or a branch.
+    pub fn has_control(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.op, Op::Control(_)))
+    }
+
     /// How often each value is an operand or an output.
     pub fn use_counts(&self) -> Vec<u32> {
         let mut uses = vec![0; self.value_count()];
@@ -234,7 +239,7 @@ impl fmt::Display for Graph {
                 | Op::Scatter { .. }
                 | Op::Linalg(_)
                 | Op::Check(_)
-                | Op::Loop(_) => writeln!(f, "= {op:?} {:?}", node.args)?,
+                | Op::Control(_) => writeln!(f, "= {op:?} {:?}", node.args)?,
             }
         }
         writeln!(f, "return {:?}", self.outputs)

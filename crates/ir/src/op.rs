@@ -5,7 +5,7 @@ use std::sync::Arc;
 use partita_base::{ArrayType, Failure, Func, IndexMap, ReduceOp, Scalar, Shape, Triangle};
 use serde::{Deserialize, Serialize};
 
-use crate::{Envelope, LoopMark};
+use crate::{Control, Envelope};
 
 /// An operation on immutable arrays. Nothing is implicit: no promotion and no broadcasting.
 ///
@@ -76,8 +76,8 @@ pub enum Op {
     Start(Arc<Envelope>),
     /// Ends a request: a receive gives its array, and a send the bool `true`.
     Wait(Arc<Envelope>),
-    /// One end of a loop. The compiler sees only the stretches of a graph between such marks.
-    Loop(LoopMark),
+    /// A mark of a loop or a branch. Each stretch of a graph between marks gets a plan of its own.
+    Control(Control),
 }
 
 /// Matches the operations that turn each row of their one operand, along the last axis, into a row
@@ -127,7 +127,7 @@ impl Op {
     /// Whether its results come from outside the graph, so that no two uses of it are the same.
     pub fn is_opaque(&self) -> bool {
         match self {
-            Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_) | Op::Loop(_) => true,
+            Op::Input { .. } | Op::Host(_) | Op::Start(_) | Op::Wait(_) | Op::Control(_) => true,
             Op::Constant { .. }
             | Op::Scalar(_)
             | Op::Iota(_)
@@ -171,7 +171,7 @@ impl Op {
             | Op::Reduce { .. }
             | Op::ArgReduce { .. }
             | along_rows!()
-            | Op::Loop(_)
+            | Op::Control(_)
             | Op::MatMul => false,
         }
     }
@@ -209,7 +209,8 @@ impl Op {
             Op::Start(envelope) if envelope.sends() => "isend",
             Op::Start(_) => "irecv",
             Op::Wait(_) => "wait",
-            Op::Loop(_) => "loop",
+            Op::Control(Control::While | Control::EndWhile) => "loop",
+            Op::Control(Control::If | Control::Else | Control::EndIf) => "branch",
         }
     }
 }

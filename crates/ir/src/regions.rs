@@ -57,7 +57,7 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
             if arg + 1 == node.args.len() { needed.with(last, region[last]) } else { needed }
         }
         Op::Scatter { .. } | Op::Linalg(_) | Op::Check(_) | Op::Host(_) => Region::whole(shape),
-        Op::Start(_) | Op::Wait(_) | Op::Loop(_) => Region::whole(shape),
+        Op::Start(_) | Op::Wait(_) | Op::Control(_) => Region::whole(shape),
     })
 }
 

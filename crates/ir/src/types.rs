@@ -133,7 +133,7 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
         Op::Check(_) => {
             return (*only(args)? == ArrayType::new(DType::Bool, &[])).then(Results::new);
         }
-        Op::Loop(_) => return Some(crate::loops::state(args)?.iter().copied().cloned().collect()),
+        Op::Control(mark) => return Some(mark.results(args)?.iter().copied().cloned().collect()),
         Op::Start(envelope) | Op::Wait(envelope) => {
             let token = ArrayType::new(DType::Bool, &[]);
             let request = if envelope.sends() { token } else { envelope.ty.clone() };

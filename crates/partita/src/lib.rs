@@ -36,44 +36,10 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unreachable_pub)]
 
-mod argument;
-pub mod bundle;
-#[doc(hidden)]
-pub mod cli;
-mod cluster;
-mod collective;
-mod devices;
-pub mod dict;
-mod error;
-mod files;
-mod forecast;
-mod function;
-mod in_process;
-mod launch;
-mod measure;
-mod memory;
-mod options;
-mod places;
-mod plan;
-mod planning;
-pub mod pool;
-mod progress;
-mod pulse;
-mod rank_threads;
-pub mod report;
-mod resident;
-mod results;
-mod round;
-mod run;
-mod saving;
-pub mod schedule;
-mod shelf;
-mod simulated;
-#[doc(hidden)]
-pub mod site;
-mod spmd;
-mod sync;
-mod world;
+/// Plans saved in folders, to be run elsewhere. A bundle holds only data, and is checked when read.
+pub mod bundle {
+    pub use partita_bundle::*;
+}
 
 /// The ranks of a job, for a program that also uses MPI itself.
 pub mod comm {
@@ -85,46 +51,67 @@ pub mod comm {
     };
 }
 
+/// Schedules task graphs that have no arrays.
+///
+/// ```
+/// use partita::schedule::{Builder, Machine, Network, Options, solve};
+///
+/// let mut builder = Builder::new(Machine::distinct(["cpu", "gpu"]));
+/// let bus = builder.network(Network::uniform(2, 0.5, 100.0));
+/// let load = builder.task("load", |machine| [3.0, f64::INFINITY][machine]);
+/// let train = builder.task("train", |machine| [9.0, 2.0][machine]);
+/// builder.edge(load, train, 50.0, bus);
+///
+/// let solution = solve(&builder.build()?, &Options::default())?;
+/// assert_eq!((solution.makespan, solution.optimal), (6.0, true));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub mod schedule {
+    pub use partita_cluster::site::machines_in;
+    pub use partita_sched::*;
+    pub use partita_sched_io::{
+        Machines, ReadError, Site, WriteError, gantt, json, linear_program, parse_problem,
+        parse_schedule, read_problem, read_schedule, summary,
+    };
+}
+
 /// The machines that plans are made for. See [`Cluster::topology`] and [`Cluster::described`].
 pub mod topology {
     pub use partita_plan::{Abilities, Device, Groups, Link, Machine, Rank, Speed, Topology};
 }
 
-pub use argument::Argument;
-pub use bundle::{Bundle, load_plan};
-pub use cluster::Cluster;
-pub use dict::ArrayDict;
-pub use error::{Error, ErrorKind, Result};
-pub use files::{Files, compile_with_files};
-pub use forecast::Forecast;
-pub use memory::parse_bytes;
-pub use options::{Inputs, Options, Outputs};
 pub use partita_array as array;
 pub use partita_array::{Array, Over, Request, Tracer, at};
 pub use partita_base::{ArrayType, DType, Failure, FloatFlags};
-pub use partita_compile::pricing;
-pub use partita_compile::{Rewrites, Scheduler, order};
+pub use partita_bundle::{Bundle, load_plan};
+pub use partita_cluster::{Cluster, World, parse_bytes, world};
+pub use partita_compile::{Forecast, Rewrites, Scheduler, order, pricing};
+pub use partita_dict::ArrayDict;
+pub use partita_error::{Error, ErrorKind, Result};
 pub use partita_plan::{Program, Slot};
+pub use partita_pool::Pool;
 pub use partita_runtime::device::Selection as DeviceSelection;
 pub use partita_runtime::{DeviceUse, Element, Timing, Values, release_spare_memory};
-pub use plan::{Plan, compile};
-pub use pool::Pool;
-pub use resident::{Resident, put};
-pub use results::Results;
-pub use run::{Run, StageRun};
-pub use spmd::{Peers, spmd};
-pub use world::{World, world};
+pub use partita_session::{
+    Argument, Inputs, Options, Outputs, Peers, Resident, Results, Run, StageRun,
+};
+pub use partita_typed::{Files, Plan, compile, compile_with_files, put, spmd};
 pub use {ndarray, num_complex};
+#[doc(inline)]
+pub use {partita_dict as dict, partita_pool as pool, partita_report as report};
 
 // For bindings to other languages, which deal in graphs and bytes.
 #[doc(hidden)]
 pub use {
-    error::HostException,
-    function::{Arguments, Function, Interrupt, Output, Roles},
+    partita_cli as cli,
+    partita_cluster::{Interrupt, site},
     partita_compile::Compiled,
+    partita_error::HostException,
     partita_ir::Graph,
-    partita_runtime::{CallFiles, Draft, HostError, HostFunction, NewFile, Progress, StoredArray},
-    planning::interrupt_planning_when,
+    partita_runtime::{Draft, HostError, HostFunction, NewFile, StoredArray},
+    partita_session::{
+        Arguments, Function, Input, Output, Planned, Roles, interrupt_planning_when, meet,
+    },
 };
 
 #[cfg(doctest)]

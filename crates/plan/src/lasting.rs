@@ -7,8 +7,8 @@ use partita_base::Region;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ArrayId, Boundary, BufferId, DEVICE_ALIGNMENT, Home, Program, RegionMap, Role,
-    TaskGraph, Way, piece,
+    Action, ArrayId, Boundary, BufferId, DEVICE_ALIGNMENT, Donation, Home, Program, RegionMap,
+    Role, TaskGraph, Way,
 };
 
 /// Which of a plan's inputs and outputs other runs will use, by position.
@@ -29,6 +29,17 @@ impl Lasting {
             Role::Output(output) => self.outputs.contains(&(output as usize)),
             Role::Constant(_) | Role::Temporary | Role::Loaded(_) | Role::Saved(_) => false,
         }
+    }
+
+    /// The same, but for arrays that are changed where the host has them.
+    pub fn without(mut self, donations: &[Donation]) -> Lasting {
+        for &Donation { input, output } in donations {
+            self.inputs.retain(|&it| it != input);
+            self.settled.retain(|&it| it != input);
+            self.outputs.retain(|&it| it != output);
+            self.carried.retain(|pair| pair.0 != output && pair.1 != input);
+        }
+        self
     }
 
     /// Whether a run may find `input` on the device that needs it.
@@ -63,13 +74,8 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
-    /// `program` is that of `rank`, among so many `ranks`, and would pass the checker.
-    pub fn of(
-        graph: &TaskGraph,
-        boundary: &Boundary,
-        program: &Program,
-        (rank, ranks): (usize, usize),
-    ) -> Mirrors {
+    /// `program` is that of `rank`, and would pass the checker.
+    pub fn of(graph: &TaskGraph, boundary: &Boundary, program: &Program, rank: usize) -> Mirrors {
         let mut list = Vec::new();
         if boundary.lasting == Lasting::default() {
             return Mirrors { list };
@@ -77,16 +83,13 @@ impl Mirrors {
         let port = |id: BufferId| {
             let buffer = &program.buffers[id.index()];
             let info = &graph.arrays[buffer.array.index()];
-            let (port, place) = match info.role {
-                Role::Input(at) => (Port::Input(at as usize), boundary.start(at as usize)),
-                Role::Output(at) => (Port::Output(at as usize), boundary.outputs[at as usize]),
+            let port = match info.role {
+                Role::Input(at) => Port::Input(at as usize),
+                Role::Output(at) => Port::Output(at as usize),
                 _ => return None,
             };
-            let own = match boundary.spreads(&info.role) {
-                true => piece(&info.ty, rank, ranks),
-                false => Region::whole(&info.ty.shape),
-            };
-            let is_whole = place.includes(rank) && buffer.region == own;
+            let is_whole = boundary.is_external(&info.role, rank)
+                && buffer.region == boundary.external_box(info, rank);
             (is_whole && boundary.lasting.includes(&info.role)).then_some(port)
         };
         for device in 0..program.device_arenas.len() {

@@ -1,4 +1,4 @@
-//! Task graphs, per-rank programs, their checker and their simulator.
+//! Task graphs, per-rank programs and scripts of them, with their checker and their simulator.
 
 #![forbid(unsafe_code)]
 #![warn(unreachable_pub)]
@@ -7,38 +7,40 @@ mod boundary;
 mod check;
 mod dependencies;
 mod device;
+mod distribution;
 mod groups;
 mod lasting;
-mod layout;
 mod placement;
 mod program;
 mod region_map;
+mod script;
 mod simulate;
 mod task;
 mod text;
 mod topology;
 mod workspace;
 
-pub use boundary::{Boundary, Outputs};
+pub use boundary::{Boundary, Donation, Location};
 pub use check::{
     CheckError, Checked, End, MessageError, Origin, Outline, Part, Site, check, check_together,
 };
 pub use dependencies::{Dependencies, Dependency};
 pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way};
+pub use distribution::{Cut, Distribution};
 pub use groups::Groups;
 pub use lasting::{Lasting, Mirror, Mirrors, Port};
-pub use layout::{block_of, piece, spread_axis};
 pub use placement::{Placement, Slot};
 pub use program::{
     ARENA_ALIGNMENT, Action, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, MAX_TAG,
     Message, Plan, Program,
 };
 pub use region_map::RegionMap;
+pub use script::{CheckedScript, Flow, Script, Stage, Statement, Variable, check_script};
 pub use simulate::{
     Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, Timing, TransferTime, simulate,
 };
 pub use task::{
-    Access, ArrayId, ArrayInfo, KernelId, Loop, Lowering, Mode, Operand, Role, Step, Task,
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Lowering, Mode, Operand, Owner, Role, Step, Task,
     TaskGraph, TaskId, Work,
 };
 pub use topology::{Link, Machine, Rank, Speed, Topology};

@@ -34,7 +34,8 @@ pub struct TaskGraph {
     pub sources: Vec<Source>,
     /// The array of each input, in the caller's order.
     pub inputs: Vec<ArrayId>,
-    /// The array of each output. They are distinct, and tasks write every element of each.
+    /// The array of each output. They are distinct, and tasks write every element of each that does
+    /// not begin as a donated input.
     pub outputs: Vec<ArrayId>,
 }
 
@@ -83,9 +84,9 @@ pub struct Task {
     /// The names of the main operations.
     pub operations: Arc<[String]>,
     pub source: SourceId,
-    /// How far along its operation's tiles this one lies, in `0.0..1.0`. Giving each rank one
-    /// stretch of positions is the owner-computes layout.
-    pub position: f32,
+    /// It guides placement, and means nothing in a finished plan.
+    #[serde(skip)]
+    pub owner: Owner,
     /// The ranks that may run it, or `None` for all.
     pub ranks: Option<Vec<usize>>,
     /// Set if the task is a hand-placed message, which has no body and occupies no core. Its first
@@ -100,6 +101,27 @@ impl Task {
     /// The steps of its body, each once.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.body.iter().flat_map(|run| &run.steps)
+    }
+}
+
+/// Which of the equal parts of its operation a task is. Each rank can own one run of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub part: usize,
+    pub parts: usize,
+}
+
+impl Default for Owner {
+    /// An operation that is not cut.
+    fn default() -> Owner {
+        Owner { part: 0, parts: 1 }
+    }
+}
+
+impl Owner {
+    /// Which of so many equal `takers` has the middle of the part.
+    pub fn among(self, takers: usize) -> usize {
+        ((2 * self.part as u128 + 1) * takers as u128 / (2 * self.parts as u128)) as usize
     }
 }
 

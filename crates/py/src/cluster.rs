@@ -100,7 +100,7 @@ impl Cluster {
     }
 
     fn meet(&self, py: Python<'_>, place: &str) -> PyResult<()> {
-        detached(py, |interrupted| self.0.meet(place, interrupted))
+        detached(py, |interrupted| partita::meet(&self.0, place, interrupted))
     }
 
     fn abstain(&self, py: Python<'_>, reason: Bound<'_, PyAny>) -> PyResult<()> {

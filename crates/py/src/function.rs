@@ -11,7 +11,7 @@ pub(crate) mod spmd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use partita::{Arguments, CallFiles, NewFile, Roles};
+use partita::{Arguments, Input, Planned, Roles};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -51,30 +51,31 @@ impl Function {
     }
 
     fn computes(&self, graph: &Graph) -> bool {
-        self.0.graph().fingerprint() == graph.inner.fingerprint()
+        self.0.graph().is_some_and(|own| own.fingerprint() == graph.inner.fingerprint())
     }
 
     fn compiled(&self, py: Python<'_>) -> PyResult<Compiled> {
-        detached(py, |_| self.0.compiled()).map(Compiled)
+        Ok(Compiled::main_of(&*self.planned(py)?))
     }
 
     /// The makespan, its lower bound and each rank's memory.
     fn forecast(&self, py: Python<'_>) -> PyResult<(f64, f64, Vec<usize>)> {
-        let forecast = detached(py, |_| self.0.forecast())?;
+        let forecast = self.planned(py)?.compiled.forecast();
         Ok((forecast.makespan, forecast.lower_bound, forecast.peak_memory))
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        detached(py, |_| self.0.explain())
+        Ok(self.planned(py)?.compiled.explain())
     }
 
     fn report(&self, py: Python<'_>, all_ranks: bool) -> PyResult<report::Report> {
         let coverage = report::coverage(all_ranks);
-        detached(py, |interrupted| self.0.report(coverage, interrupted)).map(report::Report)
+        detached(py, |interrupted| partita::report::Report::of(&self.0, coverage, interrupted))
+            .map(report::Report)
     }
 
     fn last_run(&self) -> Option<Measured> {
-        self.0.last_run().as_deref().map(measured)
+        self.0.last_run().map(|(_, run)| measured(&run))
     }
 
     /// The floating-point errors of this thread's latest run, on all ranks, as NumPy's bits.
@@ -90,27 +91,11 @@ impl Function {
         host_functions: Vec<Py<PyAny>>,
         saves: Vec<PathBuf>,
     ) -> PyResult<Bound<'py, PyList>> {
-        let stored = inputs.iter().map(|input| input.as_ref()?.cast_exact::<StoredArray>().ok());
-        let loads: &Vec<_> = &stored.map(|file| Some(&file?.get().0)).collect();
-        let saves: &Vec<_> = &saves.into_iter().map(NewFile::new).collect();
-        let residents = inputs.iter().enumerate().filter_map(|(position, input)| {
-            Some((position, &input.as_ref()?.cast_exact::<Resident>().ok()?.get().0))
-        });
-        let residents = &residents.collect::<Vec<_>>();
-        let inputs = inputs.iter().zip(loads).map(|(input, file)| {
-            input
-                .as_ref()
-                .filter(|input| file.is_none() && !input.is_exact_instance_of::<Resident>())
-                .map(|array| bytes_of(array.cast()?))
-                .transpose()
-        });
+        let inputs = inputs.iter().map(|input| input.as_ref().map_or(Ok(Input::Absent), as_input));
         let inputs = &inputs.collect::<PyResult<Vec<_>>>()?;
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
-            let files = CallFiles { loads, saves };
-            let arguments =
-                Arguments { inputs, files, host_functions, interrupted, progress: None };
-            self.0.call(&arguments, residents)
+            self.0.call(&Arguments { inputs, saves: &saves, host_functions, interrupted })
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {
@@ -120,11 +105,35 @@ impl Function {
     }
 }
 
+impl Function {
+    fn planned(&self, py: Python<'_>) -> PyResult<Arc<Planned>> {
+        detached(py, |_| self.0.planned())
+    }
+}
+
+/// `object` is a gapless array, or a stored or a resident one.
+fn as_input<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<Input<'a>> {
+    if let Ok(file) = object.cast_exact::<StoredArray>() {
+        Ok(Input::File(&file.get().0))
+    } else if let Ok(array) = object.cast_exact::<Resident>() {
+        Ok(Input::Resident(&array.get().0))
+    } else {
+        bytes_of(object.cast()?).map(Input::Bytes)
+    }
+}
+
 /// A task's operations, line, rank, core, start, end and device.
 type Scheduled = (Vec<String>, String, usize, usize, f64, f64, Option<usize>);
 
 #[pyclass(frozen, module = "partita._native")]
 pub struct Compiled(Arc<partita::Compiled>);
+
+impl Compiled {
+    /// With loops, the plan of the longest body.
+    fn main_of(Planned { compiled, .. }: &Planned) -> Compiled {
+        Compiled(compiled.stages()[compiled.main_stage()].clone())
+    }
+}
 
 #[pymethods]
 impl Compiled {

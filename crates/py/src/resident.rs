@@ -1,5 +1,7 @@
 //! The native half of a handle.
 
+use std::ops::Range;
+
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -21,6 +23,12 @@ impl Resident {
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDescr> {
         descriptor(py, self.0.ty().dtype)
+    }
+
+    /// The starts and ends of the box that each rank keeps, or of the one that all do.
+    fn pieces(&self) -> Vec<Vec<(usize, usize)>> {
+        let spans = |piece: Vec<Range<usize>>| piece.iter().map(|it| (it.start, it.end)).collect();
+        self.0.pieces().into_iter().map(spans).collect()
     }
 
     /// A copy of the box between these starts and ends.

@@ -43,13 +43,22 @@ impl Executable {
         let Some(program) = plan.programs.get(rank) else {
             return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
         };
-        let ty = |array: &ArrayId| plan.external_type(&plan.graph.arrays[array.index()], rank);
-        let given: Vec<bool> = plan.boundary.outputs.iter().map(|to| to.includes(rank)).collect();
+        let ty =
+            |array: &ArrayId| plan.boundary.external_type(&plan.graph.arrays[array.index()], rank);
+        let returned = &plan.boundary.outputs[..plan.graph.outputs.len()];
+        let given: Vec<bool> = returned.iter().map(|to| to.includes(rank)).collect();
         let results = plan.graph.outputs.iter().zip(&given);
         let mut bound = Executable {
             successors: vec![Vec::new(); program.instructions.len()],
             inputs: plan.graph.inputs.iter().map(ty).collect(),
             results: results.map(|(array, given)| given.then(|| ty(array))).collect(),
+            donations: plan
+                .boundary
+                .donations
+                .iter()
+                .filter(|it| given[it.output])
+                .copied()
+                .collect(),
             given,
             sources: plan.graph.sources.iter().map(ToString::to_string).collect(),
             cores: program.cores.max(1),
@@ -108,8 +117,7 @@ impl<'a> Binder<'a> {
             };
             origins.push(Address { base: Base::Table(base), offset, advance: 0 });
         }
-        let mirrors =
-            Mirrors::of(&plan.graph, &plan.boundary, program, (rank, plan.programs.len()));
+        let mirrors = Mirrors::of(&plan.graph, &plan.boundary, program, rank);
         // A device's table is its arena and then its mirrors.
         let mut counts = vec![0; program.device_arenas.len()];
         for mirror in &mirrors.list {

@@ -7,6 +7,7 @@
 //! Tasks are skipped, and sends go out empty, which tells the receiver to skip its tasks too:
 //! nothing is ever computed from values that were not.
 
+mod in_order;
 mod lanes;
 
 use std::cmp::Reverse;
@@ -20,7 +21,8 @@ use partita_kernels::Workspace;
 use partita_plan::TaskId;
 use smallvec::SmallVec;
 
-use crate::buffer::Loan;
+pub(crate) use self::in_order::run_in_order;
+use crate::buffer::{Frame, Loan};
 use crate::device::{DeviceWork, Job, LANES};
 use crate::executable::Bound;
 use crate::executor::Watch;
@@ -56,6 +58,8 @@ struct State {
     sleepers: usize,
     /// Whether the calling thread is idle, and driving transfers meanwhile.
     driving: bool,
+    /// The cores whose scratch some thread has taken.
+    working: Vec<bool>,
     shuffle: Option<fastrand::Rng>,
     timings: Vec<Timing>,
     error: Option<RunError>,
@@ -98,6 +102,7 @@ impl Dataflow {
             unfinished: count,
             sleepers: 0,
             driving: false,
+            working: vec![false; executable.cores],
             shuffle: shuffle.map(fastrand::Rng::with_seed),
             timings: vec![Timing::default(); count],
             error: None,
@@ -131,6 +136,7 @@ impl Dataflow {
         mut watch: Option<&mut Watch>,
     ) {
         let mut state = self.lock();
+        assert!(!std::mem::replace(&mut state.working[core], true), "each core has one thread");
         while state.unfinished > 0 {
             watch.iter_mut().for_each(|watch| watch.unfinished = state.unfinished);
             let Some(Reverse((_, index))) = state.ready.pop() else {
@@ -151,7 +157,9 @@ impl Dataflow {
                     Some(watch) => self.ask(watch),
                     None => Ok(()),
                 };
-                result = self.frame.with(|frame| frame.compute(compute, core, workspace, go_on));
+                // SAFETY: it was ready, so all that it lists has ended. Only this thread has `core`.
+                let run = |frame: &Frame| unsafe { frame.compute(compute, core, workspace, go_on) };
+                result = self.frame.with(run);
             }
             let end = self.now();
             state = self.lock();
@@ -317,7 +325,8 @@ impl Dataflow {
             move |result: Result<(), _>| run.end_transfer(wait, start, result.map_err(Into::into));
         let started = self.frame.with(|frame| {
             let communicator = self.communicator.as_ref().expect("the call was checked");
-            frame.start(communicator, transfer, failed, done);
+            // SAFETY: all that it lists has ended, and the run lasts until its wait has.
+            unsafe { frame.start(communicator, transfer, failed, done) };
             Ok(())
         });
         if started.is_err() {

@@ -11,7 +11,6 @@ use partita_base::Region;
 use partita_device::{BoxCopy, Direction, Prepared};
 pub use partita_device::{
     Capabilities, Device, DeviceError, DeviceInfo, DeviceKind, Selection, discover,
-    kernel_cache_folder,
 };
 use partita_plan::TaskId;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use partita_base::ArrayType;
 use partita_kernels::Prepared;
-use partita_plan::TaskId;
+use partita_plan::{Donation, TaskId};
 
 use crate::buffer::{Block, release_memory_of};
 use crate::device::{DeviceProgram, DeviceWork, Job};
@@ -116,6 +116,8 @@ pub struct Executable {
     pub(crate) results: Vec<Option<ArrayType>>,
     /// For each output, whether this rank ends a run with it.
     pub(crate) given: Vec<bool>,
+    /// Those of the results that this rank is given.
+    pub(crate) donations: Vec<Donation>,
     /// The user's lines, for errors.
     pub(crate) sources: Vec<String>,
     pub(crate) cores: usize,

@@ -1,7 +1,7 @@
 //! The threads and memory that one rank keeps between runs.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use partita_base::FloatFlags;
 use partita_comm::Communicator;
@@ -9,7 +9,7 @@ use partita_kernels::Workspace;
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::{Block, Frame, Parking};
-use crate::dataflow::Dataflow;
+use crate::dataflow::{Dataflow, run_in_order};
 use crate::device::Stations;
 use crate::executable::{Bound, External};
 use crate::workers::Workers;
@@ -82,7 +82,7 @@ impl std::iter::Sum for DeviceUse {
 pub struct Finished {
     /// `None` for each output that goes only to other ranks, or has stayed.
     pub outputs: Vec<Option<Values>>,
-    /// The carried outputs that only a device has, until [`Executor::download`].
+    /// The carried outputs that only a device has, until a script's driver asks for them.
     pub stayed: Vec<(usize, Identity)>,
     /// One for each instruction.
     pub timings: Vec<Timing>,
@@ -90,7 +90,7 @@ pub struct Finished {
     pub devices: DeviceUse,
     /// The errors that this rank's cores raised.
     pub float_flags: FloatFlags,
-    /// The bytes of arena, scratch and results that the run held.
+    /// The bytes of arena, scratch and new results that the run held.
     pub memory: usize,
 }
 
@@ -110,7 +110,18 @@ impl Executor {
         executable: &'a Arc<Executable>,
         call: Call<'a>,
     ) -> Result<Reserved<'a>, RunError> {
-        check_call(executable, &call, &mut self.stations)?;
+        self.reserve_taking(executable, call, Vec::new())
+    }
+
+    /// As [`Executor::reserve`], with the array itself for some of the executable's donations. For
+    /// the others the call has the input's elements, which are copied.
+    pub(crate) fn reserve_taking<'a>(
+        &'a mut self,
+        executable: &'a Arc<Executable>,
+        call: Call<'a>,
+        mut donated: Vec<Option<Values>>,
+    ) -> Result<Reserved<'a>, RunError> {
+        let admitted = admit(executable, call, &mut self.stations)?;
         let needed = executable.arena_bytes();
         let mut kept = self.arena.take();
         kept.take_if(|arena| arena.len() < needed).into_iter().for_each(Block::discard);
@@ -118,15 +129,35 @@ impl Executor {
         let arena = Arena { block, parking: &mut self.arena };
         self.workers.provide(executable.cores)?;
         self.stations.provide(executable, call.identities)?;
-        let results = executable.results.iter().map(|ty| ty.as_ref().map(Values::new).transpose());
+        let mut result = |output: usize, ty| match executable
+            .donations
+            .iter()
+            .position(|it| it.output == output)
+        {
+            None => Values::new(ty),
+            Some(at) => {
+                donated.get_mut(at).and_then(Option::take).filter(|it| it.ty() == ty).map_or_else(
+                    || {
+                        Values::from_bytes(
+                            ty,
+                            call.inputs[executable.donations[at].input].unwrap_or_default(),
+                        )
+                    },
+                    Ok,
+                )
+            }
+        };
+        let results = executable.results.iter().enumerate();
+        let results =
+            results.map(|(output, ty)| ty.as_ref().map(|ty| result(output, ty)).transpose());
         let results = results.collect::<Result<_, _>>()?;
         let (workspace, workers, stations) =
             (&mut self.workspace, &self.workers, &mut self.stations);
-        Ok(Reserved { executable, call, arena, results, workspace, workers, stations })
+        Ok(Reserved { executable, admitted, arena, results, workspace, workers, stations })
     }
 
     /// Whether a run needs only the `identity` of an input, since a device has its elements.
-    pub fn can_spare(
+    pub(crate) fn can_spare(
         &mut self,
         executable: &Executable,
         input: usize,
@@ -136,7 +167,7 @@ impl Executor {
     }
 
     /// The elements of an output that has stayed. The device keeps its copy.
-    pub fn download(&mut self, identity: &Identity) -> Result<Values, RunError> {
+    pub(crate) fn download(&mut self, identity: &Identity) -> Result<Values, RunError> {
         self.stations.download(identity)
     }
 }
@@ -153,11 +184,17 @@ impl Drop for Arena<'_> {
     }
 }
 
-fn check_call(
+/// A call that has what its executable reads. Only [`admit`] makes one.
+pub(crate) struct Admitted<'a> {
+    pub call: Call<'a>,
+    _proof: (),
+}
+
+fn admit<'a>(
     executable: &Executable,
-    call: &Call,
+    call: Call<'a>,
     stations: &mut Stations,
-) -> Result<(), RunError> {
+) -> Result<Admitted<'a>, RunError> {
     let refuse = |reason: String| Err(RunError::BadCall(reason));
     let (wanted, given) = (executable.inputs.len(), call.inputs.len());
     if wanted != given {
@@ -199,13 +236,13 @@ fn check_call(
     if executable.transfers && call.communicator.is_none() {
         return refuse("the plan sends messages, so it needs a communicator".into());
     }
-    Ok(())
+    Ok(Admitted { call, _proof: () })
 }
 
 /// A run that has all that it needs.
 pub struct Reserved<'a> {
     executable: &'a Arc<Executable>,
-    call: Call<'a>,
+    admitted: Admitted<'a>,
     arena: Arena<'a>,
     results: Vec<Option<Values>>,
     workspace: &'a mut Workspace,
@@ -216,14 +253,15 @@ pub struct Reserved<'a> {
 impl Reserved<'_> {
     /// Runs the program. Even when it fails, every transfer has ended by the time it returns.
     pub fn run(self) -> Result<Finished, RunError> {
-        let Reserved { executable, call, mut arena, mut results, workspace, workers, stations } =
+        let Reserved { executable, admitted, mut arena, mut results, workspace, workers, stations } =
             self;
         let arena = arena.block.as_mut().expect("it is held until the run ends");
-        let frame = Frame::new(executable, &call, arena, stations, &mut results);
+        let (call, mut frame) =
+            (admitted.call, Frame::new(executable, &admitted, arena, stations, &mut results));
         let mut watch = Watch::new(&call, executable);
         let is_alone = executable.cores == 1 && !executable.transfers && !executable.uses_devices();
         let timings = if is_alone && call.shuffle.is_none() {
-            RunError::catch(|| run_in_order(executable, &frame, workspace, &mut watch))?
+            RunError::catch(|| run_in_order(&mut frame, workspace, &mut watch))?
         } else {
             frame.lend(|loan| {
                 let communicator = call.communicator.filter(|_| executable.transfers).cloned();
@@ -237,7 +275,9 @@ impl Reserved<'_> {
         let float_flags = frame.float_flags();
         drop(frame);
         let timings = call.files.conclude(timings)?;
-        let held: usize = results.iter().flatten().map(|values| values.bytes().len()).sum();
+        let bytes = |values: &Option<Values>| values.as_ref().map_or(0, |it| it.bytes().len());
+        let taken: usize = executable.donations.iter().map(|it| bytes(&results[it.output])).sum();
+        let held = results.iter().map(bytes).sum::<usize>() - taken;
         for (result, &given) in results.iter_mut().zip(&executable.given) {
             result.take_if(|_| !given);
         }
@@ -258,38 +298,6 @@ impl Reserved<'_> {
             memory,
         })
     }
-}
-
-/// With one core and no transfers, the listed order is the run: no lock and no other thread.
-fn run_in_order(
-    executable: &Executable,
-    frame: &Frame,
-    workspace: &mut Workspace,
-    watch: &mut Watch,
-) -> Result<Vec<Timing>, RunError> {
-    let mut timings = Vec::with_capacity(executable.instructions.len());
-    let began = Instant::now();
-    let mut start = 0.0;
-    let mut failed: Option<RunError> = None;
-    for instruction in &executable.instructions {
-        watch.unfinished = executable.instructions.len() - timings.len();
-        watch.check(start)?;
-        // A task that is listed earlier than a failed one may fail too, and then takes its place.
-        if let Bound::Compute(compute) = instruction
-            && failed.as_ref().is_none_or(|error| compute.task < error.task())
-        {
-            let mut go_on = || watch.check(began.elapsed().as_secs_f64());
-            match frame.compute(compute, 0, workspace, &mut go_on) {
-                Err(RunError::Interrupted) => return Err(RunError::Interrupted),
-                Err(error) => failed = Some(error),
-                Ok(()) => {}
-            }
-        }
-        let end = began.elapsed().as_secs_f64();
-        timings.push(Timing { core: Some(0), start, end });
-        start = end;
-    }
-    failed.map_or(Ok(timings), Err)
 }
 
 /// Asks the caller whether to stop, but seldom, since asking may mean taking a lock.

@@ -2,6 +2,7 @@
 //!
 //! [`Executable::new`] binds one rank's program to kernels and offsets, once. An [`Executor`] owns
 //! the rank's threads and arena, and runs any number of executables, one at a time.
+//! [`Runnable::drive`] takes it through the loops and branches of a script of them.
 
 #![deny(unsafe_code)]
 #![warn(unreachable_pub)]
@@ -9,6 +10,7 @@
 mod bind;
 #[allow(unsafe_code)]
 mod buffer;
+#[allow(unsafe_code)]
 mod dataflow;
 pub mod device;
 mod error;
@@ -16,6 +18,7 @@ mod executable;
 mod executor;
 mod file;
 mod mirrors;
+mod script;
 mod workers;
 
 pub use buffer::{Element, Values, as_bytes, release_spare_memory};
@@ -25,3 +28,4 @@ pub use executor::{Call, DeviceUse, Executor, Finished, HostFunction, Progress, 
 pub use file::{CallFiles, Draft, DraftAddress, FileError, FileProblem, NewFile, StoredArray};
 pub use mirrors::Identity;
 pub use partita_plan::Timing;
+pub use script::{Driven, Escort, Held, Runnable, Setting, StageTimes, Usage};

@@ -4,10 +4,9 @@ use partita_plan::{Abilities, Lowering, Machine, Program, Slot, TaskGraph, Topol
 
 use super::scope::{Devices, Scope};
 use super::workload::Workload;
-use crate::CompileError;
+use crate::error::{CompileError, Refusal};
 use crate::split::overflow;
 use crate::tile::DeviceTiling;
-use crate::units::bytes;
 
 /// How to cut what the scope's devices could run, if cores cut work into `shares`.
 pub(super) fn tiling(topology: &Topology, scope: Scope, shares: usize) -> Option<DeviceTiling> {
@@ -24,12 +23,11 @@ pub(super) fn tiling(topology: &Topology, scope: Scope, shares: usize) -> Option
     Some(DeviceTiling { machines, abilities, bytes })
 }
 
-/// For each task, the device whose stretch of positions holds it, or else any that can run it.
+/// For each task, the device that owns it, or else any that can run it.
 pub(super) fn owners(work: &Workload, scope: Scope) -> Vec<Option<Machine>> {
     let devices: Vec<Machine> = scope.devices(work.topology).map(|(machine, _)| machine).collect();
     let owner = |task: partita_plan::TaskId| {
-        let position = f64::from(work.graph.tasks[task.index()].position) + 1e-6;
-        let own = (position * devices.len() as f64) as usize;
+        let own = work.graph.tasks[task.index()].owner.among(devices.len());
         let mut in_turn = devices.iter().cycle().skip(own).take(devices.len()).copied();
         in_turn.find(|&device| work.seconds(task, device).is_finite())
     };
@@ -44,12 +42,8 @@ pub(super) fn check_room(
 ) -> Result<(), CompileError> {
     for (rank, (owner, program)) in topology.ranks.iter().zip(programs).enumerate() {
         if let Some((device, need)) = overflow(graph, owner, program) {
-            return Err(CompileError::Infeasible(format!(
-                "no plan fits in the memory of device {device} of rank {rank}: the leanest needs \
-                 {}, and it has {} for a plan. Use a smaller `tile`",
-                bytes(need),
-                bytes(owner.devices[device].budget())
-            )));
+            let room = owner.devices[device].budget();
+            return Err(Refusal::DeviceMemory { rank, device, need, room }.into());
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use partita_plan::{CoreTime, Costs, TaskGraph, TaskId, Topology};
 
 use super::scope::Scope;
 use super::workload::{Purpose, Workload};
-use crate::CompileError;
+use crate::error::CompileError;
 
 /// The time that the scope's cores, or else its memories, need for all the work. It counts only
 /// the tasks that can run in the scope.

@@ -10,13 +10,17 @@ use serde::{Deserialize, Serialize};
 use super::devices;
 use super::scope::Scope;
 use super::workload::{Purpose, Workload};
-use crate::CompileError;
+use crate::error::CompileError;
 
 /// A few seconds' worth. Steps, unlike seconds, give the same plan every time.
 const EXACT_STEPS: u64 = 6_000_000;
 
+/// The shares of the fastest rank, by which the others are measured.
+const SHARES: f64 = 65536.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Method {
+#[doc(hidden)]
+pub enum Method {
     /// Tasks in the order in which they were made, which keeps values short-lived.
     ProgramOrder,
     Heft,
@@ -111,27 +115,28 @@ impl Method {
     }
 }
 
-/// The rank whose stretch of positions holds each task. A faster rank gets a longer stretch,
-/// unless the tasks must follow the even blocks of resident arrays.
+/// The rank that owns each task. A faster rank gets a longer run of each operation's parts, unless
+/// the parts follow the pieces of spread arrays.
 fn owners(work: &Workload, scope: Scope) -> Vec<usize> {
+    let tasks = work.graph.tasks.iter();
+    if work.boundary.is_spread() {
+        return tasks.map(|task| task.owner.among(scope.ranks)).collect();
+    }
     let capacity = |rank: usize| {
-        if work.boundary.is_spread() {
-            return 1.0;
-        }
-        let seconds =
-            |rank| work.tasks().map(move |task| work.seconds(task, Machine::core(rank, 0)));
-        let (count, total) = seconds(rank)
+        let seconds = work.tasks().map(|task| work.seconds(task, Machine::core(rank, 0)));
+        let (count, total) = seconds
             .filter(|seconds| seconds.is_finite())
             .fold((0.0, f64::MIN_POSITIVE), |(count, total), next| (count + 1.0, total + next));
         scope.cores(work.topology, rank) as f64 * (count / total).min(1e30)
     };
-    let mut ends: Vec<f64> = (0..scope.ranks).map(capacity).collect();
-    (1..ends.len()).for_each(|rank| ends[rank] += ends[rank - 1]);
-    let total = ends[scope.ranks - 1];
-    // A position such as 1/3 may have been rounded to just below the start of its stretch.
-    let owner = |position: f32| {
-        let point = (f64::from(position) + 1e-6) * total;
-        ends.partition_point(|&end| end <= point).min(scope.ranks - 1)
+    let capacities: Vec<f64> = (0..scope.ranks).map(capacity).collect();
+    let most = capacities.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let mut total = 0;
+    let end = |capacity: &f64| {
+        total += (capacity / most * SHARES).round() as usize;
+        total
     };
-    work.graph.tasks.iter().map(|task| owner(task.position)).collect()
+    let ends: Vec<usize> = capacities.iter().map(end).collect();
+    let owner = |share: usize| ends.partition_point(|&end| end <= share).min(scope.ranks - 1);
+    tasks.map(|task| owner(task.owner.among(total))).collect()
 }

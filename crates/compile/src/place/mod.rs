@@ -5,7 +5,7 @@ mod floor;
 mod method;
 mod ordering;
 mod scope;
-mod shares;
+pub(crate) mod shares;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -18,16 +18,17 @@ use partita_plan::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use method::Method;
+pub use method::Method;
 use scope::Scope;
 use workload::Workload;
 
-use crate::compiled::Forecast;
+use crate::compiled::Compiled;
+use crate::compiled::Prediction;
+use crate::error::{CompileError, Refusal};
+use crate::options::{Options, Scheduler};
 use crate::pricing::Prices;
 use crate::split::split;
 use crate::tile::Tiling;
-use crate::units::seconds;
-use crate::{CompileError, Compiled, Options, Scheduler};
 
 /// A candidate this close to its scope's bound is not worth trying to beat.
 const CLOSE_ENOUGH: f64 = 1.01;
@@ -49,7 +50,8 @@ const MOST_PAIRS: usize = 30_000_000;
 
 /// What the simulator made of one candidate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Trial {
+#[doc(hidden)]
+pub struct Trial {
     pub method: Method,
     pub tasks: usize,
     /// The ranks, the cores and the devices that run tasks.
@@ -94,7 +96,7 @@ pub(crate) fn plan(
             if devices > 0 && !scope.has_devices() { makespan * DEVICE_MARGIN } else { makespan }
         });
         let (machines, ranks) = match boundary.is_spread() {
-            // Arrays that stay on their ranks are cut evenly.
+            // The pieces of the arrays already follow the ranks' speeds.
             true => (scope.machines(topology).len(), scope.ranks),
             false => shares::count(topology, scope),
         };
@@ -159,7 +161,7 @@ pub(crate) fn plan(
     debug_assert!(lower_bound <= makespan * (1.0 + 1e-6), "{lower_bound} > {makespan}");
     check_limit(makespan, lower_bound, options.pricing.max_makespan)?;
     let graph = devices::settle(graph, &slots);
-    let forecast = Forecast {
+    let forecast = Prediction {
         placement: Placement { slots, order },
         timings,
         lower_bound: lower_bound.min(makespan),
@@ -170,20 +172,12 @@ pub(crate) fn plan(
         trials,
     };
     let plan = Plan { graph, topology: topology.clone(), boundary: boundary.clone(), programs };
-    Ok(Compiled { checked: check(plan)?, forecast })
+    Ok(Compiled { checked: check(plan)?.into(), forecast })
 }
 
 fn check_limit(makespan: f64, lower_bound: f64, limit: Option<f64>) -> Result<(), CompileError> {
     let Some(limit) = limit.filter(|&limit| makespan > limit) else { return Ok(()) };
-    let verdict = match lower_bound > limit {
-        true => "it is proven that no schedule of its tasks meets that",
-        false => "a schedule that meets that may still exist",
-    };
-    let [makespan, lower_bound, limit] = [makespan, lower_bound, limit].map(seconds);
-    Err(CompileError::Infeasible(format!(
-        "the best plan found takes {makespan}, but max_makespan is {limit}; {verdict}, as the \
-         lower bound is {lower_bound}"
-    )))
+    Err(Refusal::TooSlow { makespan, lower_bound, limit }.into())
 }
 
 fn methods(scheduler: Scheduler, scope: Scope, machines: usize) -> Vec<Method> {
@@ -251,9 +245,7 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
     let simulation = simulate(graph, topology, boundary, &programs, costs)?;
     costs.confirm()?;
     if simulation.makespan.is_infinite() {
-        return Err(CompileError::Infeasible(
-            "commtime forbids a transfer that the plan needs".into(),
-        ));
+        return Err(Refusal::Forbidden { needed_for: None }.into());
     }
     let mut cores = vec![0; topology.ranks.len()];
     let mut devices = BTreeSet::new();

@@ -6,9 +6,10 @@
 use partita_plan::{Boundary, Placement, Plan, Program, TaskGraph, Topology, check};
 
 use super::devices;
+use crate::error::CompileError;
+use crate::options::Options;
 use crate::order::Rule;
 use crate::split::split_in_order;
-use crate::{CompileError, Options};
 
 /// How much shorter each attempt's stretches are than the last one's.
 const SHRINK: usize = 2;

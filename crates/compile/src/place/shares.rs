@@ -1,6 +1,6 @@
 //! How finely to cut work so that unequal machines can take unequal shares of it.
 
-use partita_plan::{Topology, Work};
+use partita_plan::{Rank, Speed, Topology, Work};
 
 use super::scope::{Devices, Scope};
 
@@ -9,6 +9,9 @@ const TOLERANCE: f64 = 0.08;
 
 /// There are at most this many shares for each taker, on average.
 const FINEST: usize = 4;
+
+/// The share of a spread array that the fastest of unlike ranks has.
+const RANK_SHARES: f64 = 256.0;
 
 /// Some of every kind of work, by which cores are compared.
 const MIXTURE: Work =
@@ -23,6 +26,20 @@ pub(super) fn count(topology: &Topology, scope: Scope) -> (usize, usize) {
     let cores: Vec<_> = scope.machines(topology).iter().map(|core| speed(core.rank)).collect();
     let of_rank = |rank| speed(rank) * scope.cores(topology, rank) as f64;
     (fewest(&[cores, devices].concat()), fewest(&(0..scope.ranks).map(of_rank).collect::<Vec<_>>()))
+}
+
+/// Each rank's share of an array that is spread. Ranks that are nearly alike get equal ones.
+pub(crate) fn of_ranks(topology: &Topology) -> Vec<u32> {
+    let speed = |rank: &Rank| {
+        let memory_bandwidth =
+            rank.speed.memory_bandwidth.min(rank.memory_bandwidth / rank.cores as f64);
+        rank.cores as f64 / Speed { memory_bandwidth, ..rank.speed }.seconds(&MIXTURE)
+    };
+    let speeds: Vec<f64> = topology.ranks.iter().map(speed).collect();
+    let fastest = speeds.iter().copied().fold(0.0, f64::max);
+    let are_alike = speeds.iter().all(|speed| *speed >= fastest * (1.0 - TOLERANCE));
+    let share = |speed: &f64| ((speed / fastest * RANK_SHARES).round() as u32).max(1);
+    speeds.iter().map(|speed| if are_alike { 1 } else { share(speed) }).collect()
 }
 
 /// The fewest shares that can be dealt out nearly in proportion to `speeds`, or else the best.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use partita_base::Region;
 use partita_plan::{
-    ArrayId, Boundary, Costs, Dependencies, Dependency, Link, Machine, Outputs, Placement, Role,
+    ArrayId, Boundary, Costs, Dependencies, Dependency, Link, Location, Machine, Placement, Role,
     Slot, TaskGraph, TaskId, Topology, Way,
 };
 use partita_sched::{self as sched, Builder, Network, NetworkId, Problem, Schedule};
 
 use super::scope::Scope;
-use crate::CompileError;
+use crate::error::{CompileError, Refusal};
 use crate::pricing::Prices;
 
 /// The problem's task that stands for the inputs on rank 0. The graph's tasks follow it, and then
@@ -70,11 +70,8 @@ impl<'a> Workload<'a> {
     fn last_able_rank(&self, task: TaskId, sites: &[Machine]) -> Result<usize, CompileError> {
         let able = sites.iter().filter(|&&site| self.seconds(task, site).is_finite());
         able.map(|site| site.rank).max().ok_or_else(|| {
-            let mut text = format!("no rank of the cluster can run {}", describe(self.graph, task));
-            if self.topology.has_devices() {
-                text += "; a device needs the kernels for a task, and the memory for its tiles";
-            }
-            CompileError::Infeasible(text)
+            let (task, has_devices) = (describe(self.graph, task), self.topology.has_devices());
+            Refusal::NoMachine { task, has_devices }.into()
         })
     }
 
@@ -177,12 +174,12 @@ impl<'a> Workload<'a> {
         let receivers = (0..receivers).chain(named.range(receivers..).copied());
         for rank in receivers.filter(|_| links.is_some()) {
             let arrival = wiring.builder.task("", only_on(rank));
-            for (output, &outputs) in self.boundary.outputs.iter().enumerate() {
+            for (output, location) in self.boundary.outputs.iter().enumerate() {
                 let is_carried = self.boundary.lasting.carried.iter().any(|pair| pair.0 == output);
                 if is_carried && self.topology.ranks.len() == 1 {
                     continue;
                 }
-                if outputs == Outputs::All || outputs.only_rank() == Some(rank) {
+                if *location == Location::All || *location == Location::Rank(rank) {
                     wiring.connect(self.dependencies.of_output(output), arrival);
                 }
             }
@@ -200,7 +197,7 @@ impl<'a> Workload<'a> {
             Some(task) if task < self.graph.tasks.len() => describe(self.graph, TaskId::new(task)),
             Some(_) => "the outputs".into(),
         };
-        CompileError::Infeasible(format!("commtime forbids a transfer that is needed for {what}"))
+        Refusal::Forbidden { needed_for: Some(what) }.into()
     }
 
     /// The graph's part of a schedule of `posed`.
@@ -252,7 +249,7 @@ impl Wiring<'_> {
             let binds = match dependency {
                 Dependency::Input { array, .. } => match graph.arrays[array.index()].role {
                     Role::Input(input) => {
-                        let home = boundary.start(input as usize).only_rank();
+                        let home = boundary.inputs[input as usize].only_rank();
                         if home.is_none() && boundary.lasting.expects(input as usize) {
                             continue;
                         }

@@ -7,7 +7,7 @@ use partita_plan::{Access, ArrayId, CoreTime, Costs, ModelCosts, TaskId, Transfe
 use rustc_hash::FxHashMap;
 
 use super::{MachineInfo, Pricing, TaskInfo, ValueInfo};
-use crate::CompileError;
+use crate::error::CompileError;
 use crate::order::RuleError;
 use crate::split::device_bytes;
 

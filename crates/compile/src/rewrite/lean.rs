@@ -4,14 +4,14 @@ use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, S
 use partita_ir::{Graph, Op, ValueId, along_rows};
 
 use super::{Args, Rewriter};
-use crate::Rewrites;
+use crate::options::Rewrites;
 
 /// A value is worth time to be rid of if it takes more than this share of the budget.
 const LARGE_SHARE: usize = 16;
 
 /// For each value, whether it is large for `budget`, and can be made again block by block from
 /// inputs and small values. Reductions and products cannot, since their bits depend on the blocks.
-pub fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
+pub(crate) fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
     let mut remakes = vec![false; graph.value_count()];
     // Whether reading the value again needs nothing large to be held.
     let mut is_at_hand = remakes.clone();
@@ -34,7 +34,7 @@ pub fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
             | Op::Host(_)
             | Op::Start(_)
             | Op::Wait(_)
-            | Op::Loop(_) => (false, false),
+            | Op::Control(_) => (false, false),
         };
         for value in node.results() {
             let is_large = graph.ty(value).bytes() > budget / LARGE_SHARE;

@@ -16,7 +16,7 @@ use partita_ir::{Graph, Node, NodeId, Op, SourceId, ValueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Options, Rewrites};
+use crate::options::{Options, Rewrites};
 
 type Args = SmallVec<[ValueId; 4]>;
 

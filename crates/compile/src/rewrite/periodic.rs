@@ -8,7 +8,7 @@ use partita_ir::{Graph, Node, Op, ValueId};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Args, Rewriter};
-use crate::Rewrites;
+use crate::options::Rewrites;
 
 /// A longer shift is no stencil.
 const MAX_SHIFT: usize = 4;

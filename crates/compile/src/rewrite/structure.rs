@@ -64,7 +64,7 @@ pub(super) fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Op
         | Op::Host(_)
         | Op::Start(_)
         | Op::Wait(_)
-        | Op::Loop(_) => None,
+        | Op::Control(_) => None,
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use partita_base::Region;
-use partita_plan::{ArrayId, DEVICE_ALIGNMENT, Link, RegionMap, Role, Slot, Task, TaskGraph, Way};
+use partita_plan::{ArrayId, DEVICE_ALIGNMENT, Link, RegionMap, Slot, Task, TaskGraph, Way};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Job;
@@ -201,8 +201,8 @@ impl<'a> Tracker<'a> {
         if !self.host.contains_key(&array) {
             let role = &self.job.graph.arrays[array.index()].role;
             let mut boxes = RegionMap::default();
-            if let (Role::Input(_) | Role::Constant(_), Some(kept)) =
-                (role, self.job.kept(self.rank, array))
+            if let Some(kept) =
+                self.job.kept(self.rank, array).filter(|_| self.job.boundary.is_given(role))
             {
                 boxes.push(kept, Moment::default());
             }

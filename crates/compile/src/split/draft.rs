@@ -84,6 +84,7 @@ pub(super) fn draft(
             home: Home::Device { device, offset: 0 },
         },
     ));
+    drafter.copy_from_donated();
     let mut crossing_touches = vec![0; traffic.crossings.len()];
     let mut cores = FxHashSet::default();
     // The touch of each transfer that has started and not been awaited.
@@ -150,6 +151,9 @@ fn hulls(
                 task_at(job, position).accesses.iter().for_each(|a| cover(a.array, &a.region));
             }
             Event::StartReceive(index) if transfers[index].consumer.is_none() => {
+                cover(transfers[index].array, &transfers[index].region);
+            }
+            Event::StartSend(index) if job.is_donated(transfers[index].array) => {
                 cover(transfers[index].array, &transfers[index].region);
             }
             // What a device makes or needs passes through its host.

@@ -24,7 +24,7 @@ use std::collections::BTreeSet;
 
 use partita_base::Region;
 use partita_plan::{
-    Action, ArrayId, Boundary, Instruction, Placement, Program, Rank, Role, Slot, Task, TaskGraph,
+    Action, ArrayId, Boundary, Instruction, Placement, Program, Rank, Slot, Task, TaskGraph,
     Topology,
 };
 
@@ -162,12 +162,6 @@ impl Job<'_> {
     /// Whether `rank` has memory for all of `array` outside its arena.
     fn holds_whole(&self, rank: usize, array: ArrayId) -> bool {
         let role = &self.graph.arrays[array.index()].role;
-        match *role {
-            _ if self.boundary.spreads(role) => false,
-            Role::Input(input) => self.boundary.start(input as usize).includes(rank),
-            Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
-            Role::Temporary => false,
-            Role::Output(output) => self.boundary.outputs[output as usize].includes(rank),
-        }
+        self.boundary.is_external(role, rank) && self.distribution(array).is_none()
     }
 }

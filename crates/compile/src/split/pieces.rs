@@ -2,19 +2,28 @@
 //!
 //! Tasks use the piece itself where they can. Those that reach beyond it work in the arena, so the
 //! part of an input that they share with the piece is copied there first, and that of an output is
-//! copied back last.
+//! copied back last. A donated array is both.
 
 use partita_base::Region;
-use partita_plan::{ArrayId, Home, Role, block_of, piece};
+use partita_plan::{ArrayId, BufferId, Cut, Distribution, Home, Role};
 
 use super::Job;
 use super::draft::Drafter;
 
 impl Job<'_> {
+    pub(super) fn distribution(&self, array: ArrayId) -> Option<&Distribution> {
+        self.boundary.location(&self.graph.arrays[array.index()].role)?.distribution()
+    }
+
+    /// Whether the array is an output that begins as an input.
+    pub(super) fn is_donated(&self, array: ArrayId) -> bool {
+        self.boundary.donor(&self.graph.arrays[array.index()].role).is_some()
+    }
+
     /// The box that `rank` keeps of `array`, if that is spread.
     pub(super) fn piece(&self, rank: usize, array: ArrayId) -> Option<Region> {
-        let info = &self.graph.arrays[array.index()];
-        self.boundary.spreads(&info.role).then(|| piece(&info.ty, rank, self.topology.ranks.len()))
+        let grid = self.distribution(array)?;
+        Some(grid.part(&Region::whole(&self.graph.arrays[array.index()].ty.shape), rank))
     }
 
     /// The piece of an input, if it holds all of `region`.
@@ -48,24 +57,42 @@ impl Drafter<'_> {
         }
     }
 
-    /// Completes the pieces of the outputs with what was made or received in the arena.
-    pub(super) fn copy_to_pieces(&mut self) {
-        let cores = self.job.topology.ranks[self.rank].cores;
-        let end = self.draft.touches.iter().fold(0.0, |end, touch| touch.end.max(end));
-        for &array in &self.job.graph.outputs {
-            let Some(piece) = self.job.piece(self.rank, array) else { continue };
-            let hulls = self.hulls[&array].overlapping(&piece).map(|(hull, ())| hull.clone());
-            for hull in hulls.filter(|hull| !piece.contains(hull)).collect::<Vec<_>>() {
-                let Some(kept) = hull.intersect(&piece) else { continue };
-                let from = self.buffer(array, &hull);
-                let to = self.name(array, piece.clone(), Home::External);
-                for core in 0..cores {
-                    let part = kept.with(0, block_of(kept[0], core, cores));
-                    if !part.is_empty() {
-                        self.copy(from, to, &part, end);
-                    }
-                }
+    /// Fills the arena's boxes of donated arrays with what this rank keeps of them.
+    pub(super) fn copy_from_donated(&mut self) {
+        let job = self.job;
+        for &array in job.graph.outputs.iter().filter(|&&array| job.is_donated(array)) {
+            for (piece, hull, part) in self.overhangs(array) {
+                self.copy(piece, hull, &part, 0.0);
             }
         }
+    }
+
+    /// Completes the pieces of the outputs with what was made or received in the arena.
+    pub(super) fn copy_to_pieces(&mut self) {
+        let end = self.draft.touches.iter().fold(0.0, |end, touch| touch.end.max(end));
+        for &array in &self.job.graph.outputs {
+            for (piece, hull, part) in self.overhangs(array) {
+                self.copy(hull, piece, &part, end);
+            }
+        }
+    }
+
+    /// The buffer of the piece, one that reaches beyond it, and one core's part of what they share.
+    fn overhangs(&mut self, array: ArrayId) -> Vec<(BufferId, BufferId, Region)> {
+        let Some((piece, hulls)) = self.job.piece(self.rank, array).zip(self.hulls.get(&array))
+        else {
+            return Vec::new();
+        };
+        let cores = Cut::even(0, self.job.topology.ranks[self.rank].cores);
+        let hulls: Vec<_> = hulls.overlapping(&piece).map(|(hull, ())| hull.clone()).collect();
+        let mut parts = Vec::new();
+        for hull in hulls.into_iter().filter(|hull| !piece.contains(hull)) {
+            let Some(kept) = hull.intersect(&piece) else { continue };
+            let outer = self.buffer(array, &hull);
+            let own = self.name(array, piece.clone(), Home::External);
+            let shares = (0..cores.blocks()).map(|core| kept.with(0, cores.block(kept[0], core)));
+            parts.extend(shares.filter(|part| !part.is_empty()).map(|part| (own, outer, part)));
+        }
+        parts
     }
 }

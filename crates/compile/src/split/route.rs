@@ -1,7 +1,7 @@
 //! Decides which boxes travel between which ranks.
 
 use partita_base::Region;
-use partita_plan::{ArrayId, RegionMap, Role};
+use partita_plan::{ArrayId, Location, RegionMap};
 use rustc_hash::FxHashMap;
 
 use super::Job;
@@ -59,14 +59,15 @@ pub(super) fn route(job: Job<'_>) -> Vec<Transfer> {
         let accesses = &graph.tasks[task.index()].accesses;
         for access in accesses.iter().filter(|access| access.mode.reads()) {
             let array = access.array;
-            if let Role::Input(input) = graph.arrays[array.index()].role
-                && !job.holds_whole(rank, array)
-            {
-                let home = job.boundary.start(input as usize).only_rank();
-                let whole = home.map(|home| vec![(home, access.region.clone())]);
-                let keepers = whole.or_else(|| job.keepers(array, &access.region));
-                for (keeper, part) in keepers.unwrap_or_default() {
-                    router.deliver(array, part, None, (keeper, rank), Some(position));
+            let role = &graph.arrays[array.index()].role;
+            if job.boundary.is_given(role) && !job.holds_whole(rank, array) {
+                let home = job.boundary.location(role).and_then(Location::only_rank);
+                for unwritten in writers[array.index()].gaps(&access.region) {
+                    let whole = home.map(|home| vec![(home, unwritten.clone())]);
+                    let keepers = whole.or_else(|| job.keepers(array, &unwritten));
+                    for (keeper, part) in keepers.unwrap_or_default() {
+                        router.deliver(array, part, None, (keeper, rank), Some(position));
+                    }
                 }
             }
             for (written, writer) in writers[array.index()].overlapping(&access.region) {

@@ -1,91 +1,172 @@
-//! Cuts groups where resident arrays are cut, so that a rank's tiles need little but its pieces.
+//! Cuts groups where spread arrays are cut, so that a rank's tiles need little but its pieces.
 
-use partita_base::{Region, Shape};
-use partita_plan::{Boundary, Role, block_of, piece, spread_axis};
+use partita_base::{ArrayType, Region, Shape};
+use partita_ir::Graph;
+use partita_plan::{ArrayInfo, Boundary, Cut, Distribution, Location, Owner, Role};
 
 use super::builder::Builder;
 use super::grid;
 use super::stream::Streamer;
+use crate::spreading::{SPREAD_BYTES, in_rows};
 
-/// The ranks over which a plan's resident arrays are spread.
-#[derive(Clone, Copy)]
-pub(crate) struct Spread<'a> {
-    pub ranks: usize,
-    pub boundary: &'a Boundary,
+/// The spread inputs and outputs of a plan.
+pub(super) struct Spread<'a> {
+    boundary: &'a Boundary,
+    /// The largest first, and each shape and grid once.
+    arrays: Vec<(&'a ArrayType, &'a Distribution)>,
+    /// The ranks' shares of one axis.
+    rows: Cut,
 }
 
-/// A group's domain as one band for each rank, each cut into tiles.
-pub(super) struct Bands {
-    bands: Vec<Region>,
-    tile: Shape,
-}
+/// A group's domain as one band for each rank, each with the shape of its tiles.
+pub(super) struct Bands(Vec<(Region, Shape)>);
 
 impl Bands {
     /// With no `spread`, or nothing large in the group, the whole domain is one band.
     pub(super) fn new<'a>(
         streamer: &mut Streamer<'a>,
         builder: &mut Builder<'a>,
-        spread: Option<Spread>,
-        mut tile: Shape,
+        spread: Option<&Spread>,
+        tile: Shape,
         may_grow: bool,
     ) -> Bands {
         let domain = streamer.domain.clone();
-        let chosen =
-            spread.and_then(|spread| Some((spread.axis(streamer, builder)?, spread.ranks)));
-        let Some((axis, ranks)) = chosen else { return Bands { bands: vec![domain], tile } };
-        let length = domain[axis].len().div_ceil(ranks);
-        // Tiles that a band makes thinner grow along other axes, so that there are no more of them.
-        let mut growth = if may_grow { (tile[axis] / length).max(1) } else { 1 };
-        for other in (0..tile.len()).rev().filter(|&other| other != axis) {
-            let grown = (tile[other] * growth).min(domain[other].len());
-            growth = (growth * tile[other] / grown).max(1);
-            tile[other] = grown;
-        }
-        tile[axis] = length.div_ceil(length.div_ceil(tile[axis]));
-        let band = |rank| domain.with(axis, block_of(domain[axis], rank, ranks));
-        Bands { bands: (0..ranks).map(band).collect(), tile }
+        let Some(grid) = spread.and_then(|spread| spread.grid(streamer, builder)) else {
+            return Bands(vec![(domain, tile)]);
+        };
+        let band = |rank| {
+            let band = grid.part(&domain, rank);
+            let tile = fitted(tile.clone(), &band, &grid, may_grow);
+            (band, tile)
+        };
+        Bands((0..grid.ranks()).map(band).collect())
     }
 
     pub(super) fn count(&self) -> usize {
-        self.bands.iter().map(|band| grid::count(band, &self.tile)).fold(0, usize::saturating_add)
+        self.0.iter().map(|(band, tile)| grid::count(band, tile)).fold(0, usize::saturating_add)
     }
 
-    /// Each tile, with a position in its band's stretch.
-    pub(super) fn tiles(&self) -> impl Iterator<Item = (Region, f32)> + '_ {
-        self.bands.iter().enumerate().flat_map(move |(rank, band)| {
-            let count = grid::count(band, &self.tile);
-            let position =
-                move |index| grid::position(rank * count + index, self.bands.len() * count);
-            grid::boxes(band, &self.tile).enumerate().map(move |(i, tile)| (tile, position(i)))
+    /// Each tile, as one of its band's run of parts.
+    pub(super) fn tiles(&self) -> impl Iterator<Item = (Region, Owner)> + '_ {
+        self.0.iter().enumerate().flat_map(move |(rank, (band, tile))| {
+            let count = grid::count(band, tile);
+            let owner = move |at| Owner { part: rank * count + at, parts: self.0.len() * count };
+            grid::boxes(band, tile).enumerate().map(move |(at, tile)| (tile, owner(at)))
         })
     }
 }
 
-impl Spread<'_> {
-    /// The axis of the domain whose bands reach least beyond their rank's pieces, if the group
-    /// touches an array that is spread or would be.
-    fn axis<'a>(&self, streamer: &mut Streamer<'a>, builder: &mut Builder<'a>) -> Option<usize> {
-        let (domain, rank) = (streamer.domain.clone(), self.ranks / 2);
-        let mut best: Option<(usize, usize)> = None;
-        for axis in (0..domain.len()).filter(|&axis| domain[axis].len() >= self.ranks) {
-            let band = domain.with(axis, block_of(domain[axis], rank, self.ranks));
-            let (mut moved, mut is_large) = (0, false);
-            for access in streamer.trial(builder, &band).accesses {
-                let info = &builder.tasks.arrays[access.array.index()];
-                let is_cut = spread_axis(&info.ty, self.ranks).is_some();
-                is_large |= is_cut;
-                let is_everywhere = !self.boundary.spreads(&info.role)
-                    && !matches!(info.role, Role::Temporary | Role::Output(_));
-                let kept = piece(&info.ty, rank, self.ranks).intersect(&access.region);
-                let kept = kept.filter(|_| is_cut).map_or(0, |kept| kept.elements());
-                if !is_everywhere {
-                    moved += (access.region.elements() - kept) * info.ty.dtype.size();
-                }
-            }
-            if is_large && best.is_none_or(|(least, _)| moved < least) {
-                best = Some((moved, axis));
+/// `tile`, so that it cuts `band` evenly along the axes of `grid`.
+fn fitted(mut tile: Shape, band: &Region, grid: &Distribution, may_grow: bool) -> Shape {
+    let is_cut = |axis: usize| grid.cuts.iter().any(|cut| cut.axis == axis);
+    // Tiles that a band makes thinner grow along other axes, so that there are no more of them.
+    let thinning = grid.cuts.iter().map(|cut| (tile[cut.axis] / band[cut.axis].len()).max(1));
+    let mut growth = if may_grow { thinning.product() } else { 1 };
+    let cut_last = (0..tile.len()).rev().filter(|&axis| !is_cut(axis));
+    for axis in cut_last.chain(grid.cuts.iter().rev().map(|cut| cut.axis)) {
+        let length = band[axis].len();
+        let grown = tile[axis].saturating_mul(growth).min(length);
+        growth = (growth * tile[axis].min(length) / grown).max(1);
+        // One index more than its neighbours does not earn a band another tile.
+        let count = (length - usize::from(may_grow)).div_ceil(grown).max(1);
+        tile[axis] = if is_cut(axis) { length.div_ceil(count) } else { grown };
+    }
+    tile
+}
+
+impl<'b> Spread<'b> {
+    pub(super) fn of(graph: &'b Graph, boundary: &'b Boundary) -> Option<Spread<'b>> {
+        let ends = graph.inputs().iter().chain(&graph.outputs).zip(boundary.locations());
+        let mut arrays: Vec<(&ArrayType, &Distribution)> = Vec::new();
+        for (ty, grid) in
+            ends.filter_map(|(&value, at)| Some((graph.ty(value), at.distribution()?)))
+        {
+            if !arrays.iter().any(|known| known.0.shape == ty.shape && known.1 == grid) {
+                arrays.push((ty, grid));
             }
         }
-        best.map(|(_, axis)| axis)
+        arrays.sort_by_key(|(ty, _)| std::cmp::Reverse(ty.bytes()));
+        let even = Cut::even(0, arrays.first()?.1.ranks());
+        let rows = arrays.iter().find(|(_, grid)| grid.cuts.len() == 1);
+        let rows = rows.map_or(even, |(_, grid)| grid.cuts[0].clone());
+        Some(Spread { boundary, arrays, rows })
+    }
+
+    /// How an array is spread, or how a temporary most likely is. `None` if it is small.
+    fn distribution(&self, array: &ArrayInfo) -> Option<Distribution> {
+        let (shape, ranks) = (&array.ty.shape, self.rows.blocks());
+        let own = self.boundary.location(&array.role).and_then(Location::distribution);
+        let is_similar = |(ty, grid): &&(&ArrayType, &Distribution)| {
+            let is_near = |(a, b): (&usize, &usize)| a.abs_diff(*b) <= a / 4;
+            ty.shape.len() == shape.len()
+                && ty.shape.iter().zip(shape).all(is_near)
+                && grid.suits(shape, ranks)
+        };
+        let similar = || Some(self.arrays.iter().find(is_similar)?.1.clone());
+        let likely = || similar().or_else(|| in_rows(shape, &self.rows));
+        own.cloned().or_else(|| (array.ty.bytes() >= SPREAD_BYTES).then(likely)?)
+    }
+
+    /// Each grid of the plan, laid over the domain's axes in every way.
+    fn candidates(&self, shape: &[usize]) -> Vec<Distribution> {
+        let grids = self.arrays.iter().map(|(_, grid)| &grid.cuts[..]);
+        let mut candidates = Vec::new();
+        for cuts in grids.chain([std::slice::from_ref(&self.rows)]) {
+            let mut laid = vec![Vec::<Cut>::new()];
+            for cut in cuts {
+                let extend = |first: &Vec<Cut>| {
+                    let is_free = |&axis: &usize| {
+                        shape[axis] >= cut.blocks() && first.iter().all(|it| it.axis != axis)
+                    };
+                    let axes = (0..shape.len()).filter(is_free);
+                    axes.map(|axis| [&first[..], &[cut.along(axis)]].concat()).collect::<Vec<_>>()
+                };
+                laid = laid.iter().flat_map(extend).collect();
+            }
+            for grid in laid.into_iter().map(|cuts| Distribution { cuts }) {
+                if !candidates.contains(&grid) {
+                    candidates.push(grid);
+                }
+            }
+        }
+        candidates
+    }
+
+    /// The grid over the domain whose bands reach least beyond their rank's pieces, if the group
+    /// touches an array that is spread or would be.
+    fn grid<'a>(
+        &self,
+        streamer: &mut Streamer<'a>,
+        builder: &mut Builder<'a>,
+    ) -> Option<Distribution> {
+        let (domain, middle) = (streamer.domain.clone(), self.rows.blocks() / 2);
+        // The middle rank may lie on a diagonal, where a grid and its transpose agree.
+        let has_grids = self.arrays.iter().any(|(_, grid)| grid.cuts.len() > 1);
+        let samples = [Some(middle), has_grids.then_some(middle - 1)];
+        let mut best: Option<(usize, Distribution)> = None;
+        for candidate in self.candidates(&domain.shape()) {
+            let (mut moved, mut is_large) = (0, false);
+            for rank in samples.into_iter().flatten() {
+                for access in streamer.trial(builder, &candidate.part(&domain, rank)).accesses {
+                    let info = &builder.tasks.arrays[access.array.index()];
+                    let grid = self.distribution(info);
+                    is_large |= grid.is_some();
+                    let is_spread = self
+                        .boundary
+                        .location(&info.role)
+                        .is_some_and(|it| it.distribution().is_some());
+                    let piece = grid.map(|grid| grid.part(&Region::whole(&info.ty.shape), rank));
+                    let kept = piece.and_then(|piece| piece.intersect(&access.region));
+                    if is_spread || matches!(info.role, Role::Temporary | Role::Output(_)) {
+                        let kept = kept.map_or(0, |kept| kept.elements());
+                        moved += (access.region.elements() - kept) * info.ty.dtype.size();
+                    }
+                }
+            }
+            if is_large && best.as_ref().is_none_or(|(least, _)| moved < *least) {
+                best = Some((moved, candidate));
+            }
+        }
+        best.map(|(_, grid)| grid)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use partita_base::{ArrayType, IndexMap, Kernel, Region, Span, Strides};
 use partita_ir::{Graph, Op, SourceId, ValueId, along_rows};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Role, Step, Task, TaskGraph,
+    Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Owner, Role, Step, Task, TaskGraph,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -124,7 +124,7 @@ impl<'a> Builder<'a> {
             | Op::Host(_)
             | Op::Start(_)
             | Op::Wait(_)
-            | Op::Loop(_) => Role::Temporary,
+            | Op::Control(_) => Role::Temporary,
         };
         let array = self.new_array(self.graph.ty(value).clone(), role, node.source);
         *self.array_of[value.index()].insert(array)
@@ -170,14 +170,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Appends a task.
-    pub(super) fn push(&mut self, body: Body, label: &Label, position: f32) -> &mut Task {
-        let task = self.task(body, label, position);
+    pub(super) fn push(&mut self, body: Body, label: &Label, owner: Owner) -> &mut Task {
+        let task = self.task(body, label, owner);
         self.tasks.tasks.push(task);
         self.tasks.tasks.last_mut().expect("just pushed")
     }
 
     /// Finds what `body` touches and what it costs.
-    pub(super) fn task(&self, mut body: Body, label: &Label, position: f32) -> Task {
+    pub(super) fn task(&self, mut body: Body, label: &Label, owner: Owner) -> Task {
         let mut work = self.files.stage(&self.tasks, &mut body);
         let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
@@ -219,7 +219,7 @@ impl<'a> Builder<'a> {
             work,
             operations: label.operations.clone(),
             source: label.source,
-            position,
+            owner,
             ranks: None,
             message: None,
             on_device: None,

@@ -103,7 +103,7 @@ impl Demand {
             | Op::Host(_)
             | Op::Start(_)
             | Op::Wait(_)
-            | Op::Loop(_) => false,
+            | Op::Control(_) => false,
         };
         covers && self.is_read_whole(node.result()) && self.region(node.result()).is_some()
     }

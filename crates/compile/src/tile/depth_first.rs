@@ -19,7 +19,7 @@ pub(super) fn reorder(graph: &mut TaskGraph) {
         before.push(awaited);
     }
     let mut last: Vec<usize> = (0..count).filter(|&task| after[task].is_empty()).collect();
-    last.sort_by(|&a, &b| graph.tasks[a].position.total_cmp(&graph.tasks[b].position));
+    last.sort_by_key(|&task| graph.tasks[task].owner.among(u32::MAX as usize));
     let needed_at = times_of_need(&last, &before);
 
     let entry = |task: usize| (shrinks(graph, &graph.tasks[task]), Reverse(needed_at[task]), task);

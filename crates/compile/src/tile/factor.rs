@@ -4,7 +4,7 @@
 
 use partita_base::{IndexMap, Kernel, MapProgram, Region, Scalar, Span, Triangle};
 use partita_ir::{Linalg, Node, Op};
-use partita_plan::{ArrayId, Operand};
+use partita_plan::{ArrayId, Operand, Owner};
 
 use super::builder::{Body, Builder, Label, array_box, array_view};
 use super::{Analysed, TileError, Tiling, grid};
@@ -94,7 +94,7 @@ impl Tiles<'_, '_> {
         let step = |(kernel, operands)| self.builder.step(kernel, operands, self.label.source);
         let mut body = Body::once(calls.into_iter().map(step).collect());
         body.defines.extend(defines);
-        self.builder.push(body, &self.label, grid::position(owner, self.ranks));
+        self.builder.push(body, &self.label, Owner { part: owner, parts: self.ranks });
     }
 
     /// By panels of columns, each pivoted over all its rows, dealt to the ranks in turn.

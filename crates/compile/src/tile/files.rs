@@ -5,15 +5,14 @@
 
 use partita_base::{Kernel, MapProgram};
 use partita_ir::{Graph, Op, ValueId};
-use partita_plan::{ArrayId, Role, TaskGraph};
+use partita_plan::{Boundary, Role};
 
 use super::builder::Builder;
 use super::ownership::{copy, is_computed, is_whole, overwritten_arg, viewed};
-use crate::Files;
 
 /// An equal graph in which only streamed operations read loaded inputs, and each saved output
 /// comes from a streamed operation that nothing reads.
-pub(super) fn insert_copies(graph: &Graph, files: &Files) -> Graph {
+pub(super) fn insert_copies(graph: &Graph, boundary: &Boundary) -> Graph {
     let mut result = Graph::with_sources(graph.sources().to_vec());
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     let uses = graph.use_counts();
@@ -21,7 +20,7 @@ pub(super) fn insert_copies(graph: &Graph, files: &Files) -> Graph {
         let operand = |&arg: &ValueId| {
             let is_loaded = matches!(
                 graph.producer(viewed(graph, arg)).op,
-                Op::Input { index, .. } if files.loads(index as usize)
+                Op::Input { index, .. } if boundary.inputs[index as usize].is_file()
             );
             let arg = renamed[arg.index()];
             if is_loaded && is_whole(graph, node) { copy(&mut result, arg) } else { arg }
@@ -36,7 +35,7 @@ pub(super) fn insert_copies(graph: &Graph, files: &Files) -> Graph {
         let streams = is_computed(&node.op)
             && !is_whole(graph, node)
             && overwritten_arg(graph, node).is_none();
-        let is_returned = index + files.saved < graph.outputs.len();
+        let is_returned = !boundary.outputs[index].is_file();
         let value = match is_returned || streams && uses[output.index()] == 1 {
             true => renamed[output.index()],
             false => copy(&mut result, renamed[output.index()]),
@@ -47,9 +46,10 @@ pub(super) fn insert_copies(graph: &Graph, files: &Files) -> Graph {
 }
 
 /// Gives the values in files their arrays.
-pub(super) fn declare(graph: &Graph, builder: &mut Builder, files: &Files) {
-    let loaded = files.loaded.iter().map(|&at| (graph.inputs()[at], Role::Loaded(at as u32)));
-    let saved = graph.outputs[graph.outputs.len() - files.saved..].iter().copied();
+pub(super) fn declare(graph: &Graph, builder: &mut Builder, boundary: &Boundary) {
+    let loaded = (0..boundary.inputs.len()).filter(|&at| boundary.inputs[at].is_file());
+    let loaded = loaded.map(|at| (graph.inputs()[at], Role::Loaded(at as u32)));
+    let saved = graph.outputs[boundary.returned()..].iter().copied();
     for (value, role) in loaded.chain(saved.zip((0..).map(Role::Saved))) {
         let (ty, source) = (graph.ty(value), graph.producer(value).source);
         let is_saved = matches!(role, Role::Saved(_));
@@ -58,15 +58,5 @@ pub(super) fn declare(graph: &Graph, builder: &mut Builder, files: &Files) {
         let array = builder.new_array(ty.clone(), role, source);
         builder.assign(value, array);
         builder.files.add(array, copy, twin);
-    }
-}
-
-/// Keeps on rank 0 the tasks that read a file which only it has.
-pub(crate) fn pin_to_root(graph: &mut TaskGraph, replicated: &[bool]) {
-    let is_roots = |array: ArrayId| matches!(graph.arrays[array.index()].role, Role::Loaded(input) if !replicated[input as usize]);
-    for task in &mut graph.tasks {
-        if task.accesses.iter().any(|access| is_roots(access.array)) {
-            task.ranks = Some(vec![0]);
-        }
     }
 }

@@ -178,7 +178,7 @@ pub(super) fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: us
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
-        | Op::Loop(_)
+        | Op::Control(_)
         | Op::Wait(_) => {}
     }
     follow

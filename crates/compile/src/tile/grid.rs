@@ -52,8 +52,3 @@ pub(super) fn middle(region: &Region, shape: &[usize]) -> Region {
     };
     region.iter().zip(shape).map(cell).collect()
 }
-
-/// The centre of part `index` of `count`, in `0.0..1.0`.
-pub(super) fn position(index: usize, count: usize) -> f32 {
-    (index as f32 + 0.5) / count as f32
-}

@@ -102,7 +102,8 @@ pub(super) fn group(program: &Analysed, limits: Limits, tight_budget: Option<usi
         is_cheap: fusion::cheap_to_repeat(graph),
         phases: GraphWaits::phases(graph),
     };
-    let remade = tight_budget.into_iter().flat_map(|budget| crate::remakeable(graph, budget));
+    let remade =
+        tight_budget.into_iter().flat_map(|budget| crate::rewrite::lean::remakeable(graph, budget));
     grouper.is_cheap.iter_mut().zip(remade).for_each(|(is_cheap, remade)| *is_cheap |= remade);
     graph.outputs.iter().for_each(|output| grouper.is_output[output.index()] = true);
     for (index, node) in graph.nodes().iter().enumerate().rev() {

@@ -14,14 +14,14 @@ const MAX_BOXES: usize = 4;
 const MAX_NAMES: usize = 12;
 
 /// The same work in the same order, with neighbours that are tiny joined, if they are of the same
-/// `classes` and lie in the same of several `bands` of positions.
+/// `classes` and belong to the same of so many `bands`.
 pub(super) fn merge_tiny(
     tasks: Vec<Task>,
     classes: &[impl PartialEq],
     may_merge: &dyn Fn(ArrayId) -> bool,
     bands: usize,
 ) -> Vec<Task> {
-    let band = |task: &Task| (task.position * bands as f32) as usize;
+    let band = |task: &Task| task.owner.among(bands);
     let is_tiny = |task: &Task| {
         cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0
             && task.ranks.is_none()

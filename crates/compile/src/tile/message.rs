@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use partita_base::{ArrayType, DType, Kernel, MapProgram, Region, Scalar};
 use partita_ir::{Envelope, Node};
-use partita_plan::{Access, ArrayId, Mode, Role, Work};
+use partita_plan::{Access, ArrayId, Mode, Owner, Role, Work};
 
 use super::Analysed;
 use super::builder::{Body, Builder, array_box};
@@ -30,7 +30,7 @@ pub(super) fn start<'a>(builder: &mut Builder<'a>, node: &'a Node, envelope: &Ar
         false => vec![whole(payload, Mode::Write)],
     };
     let label = builder.label(vec![node.op.name()], node.source);
-    let task = builder.push(Body::default(), &label, 0.0);
+    let task = builder.push(Body::default(), &label, Owner::default());
     (task.accesses, task.work, task.message) = (accesses, Work::default(), Some(envelope.clone()));
 }
 
@@ -47,6 +47,6 @@ pub(super) fn wait<'a>(
         let fill = Kernel::Map(MapProgram::fill(Scalar::from_int(DType::Bool, 1)));
         let step = builder.step(fill, vec![array_box(token, &whole)], node.source);
         let label = builder.label(vec!["token"], node.source);
-        builder.push(Body::once(vec![step]).defining(token, whole), &label, 0.0);
+        builder.push(Body::once(vec![step]).defining(token, whole), &label, Owner::default());
     }
 }

@@ -17,7 +17,7 @@ macro_rules! never_a_stage {
             | Op::Host(_)
             | Op::Start(_)
             | Op::Wait(_)
-            | Op::Loop(_)
+            | Op::Control(_)
     };
 }
 
@@ -28,6 +28,7 @@ mod cost;
 mod demand;
 mod depth_first;
 mod device;
+mod donation;
 mod factor;
 mod files;
 mod follow;
@@ -51,17 +52,18 @@ mod write_back;
 
 use partita_base::Region;
 use partita_ir::{Graph, Node, Op};
-use partita_plan::{ArrayId, Role, TaskGraph};
+use partita_plan::{ArrayId, Boundary, Location, Role, TaskGraph};
 
+use self::bands::Spread;
 use self::builder::Builder;
 use self::demand::Demand;
 use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
-use crate::{Files, Options, Rewrites};
+use crate::error::{MAX_TASKS, TileError};
+use crate::options::{Options, Rewrites};
 
-pub(crate) use self::bands::Spread;
 pub(crate) use self::device::DeviceTiling;
-pub(crate) use self::files::pin_to_root;
+pub(crate) use self::donation::{Offer, overwritten_value};
 pub(crate) use self::staging::SLOWDOWN as FILE_SLOWDOWN;
 
 /// A shorter task does not repay handing it to another core.
@@ -69,9 +71,6 @@ const MIN_TASK_SECONDS: f64 = 50e-6;
 
 /// A run can stop only between kernels, so none should take longer than this.
 const MOST_STEP_SECONDS: f64 = 0.1;
-
-/// The most tasks in one plan.
-const MAX_TASKS: usize = 4_000_000;
 
 /// What the tiles are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,11 +106,6 @@ impl Tiling {
     }
 }
 
-/// The tiles are too small for the arrays.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the plan would have more than {MAX_TASKS} tasks; use a larger `tile`, or leave it out")]
-pub struct TileError;
-
 fn check_task_count(builder: &Builder, more: usize) -> Result<(), TileError> {
     if builder.tasks.tasks.len().saturating_add(more) > MAX_TASKS { Err(TileError) } else { Ok(()) }
 }
@@ -146,38 +140,43 @@ pub(crate) struct Grouped {
     groups: Vec<Group>,
     handovers: Vec<recycle::Handovers>,
     merges_tasks: bool,
-    files: Files,
+    /// With the donations that it takes.
+    pub boundary: Boundary,
 }
 
 impl Grouped {
     /// With a `tight_budget`, values that are large for it are made again rather than kept.
-    pub(crate) fn new(graph: &Graph, options: &Options, tight_budget: Option<usize>) -> Grouped {
-        let Options { rewrites, tile, ref files, .. } = *options;
-        let streamed = (!files.is_empty()).then(|| files::insert_copies(graph, files));
-        let graph = ownership::insert_copies(streamed.as_ref().unwrap_or(graph));
+    pub(crate) fn new(
+        graph: &Graph,
+        (boundary, offer): (&Boundary, &Offer),
+        options: &Options,
+        tight_budget: Option<usize>,
+    ) -> Grouped {
+        let Options { rewrites, tile, .. } = *options;
+        let has_files = boundary.locations().any(Location::is_file);
+        let streamed = has_files.then(|| files::insert_copies(graph, boundary));
+        let (graph, boundary) =
+            donation::accept(streamed.as_ref().unwrap_or(graph), boundary, offer);
         let program = Analysed::new(graph);
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
         let handovers = recycle::handovers(&program, &groups);
-        Grouped {
-            program,
-            groups,
-            handovers,
-            merges_tasks: fuses && tile.is_none(),
-            files: files.clone(),
-        }
+        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none(), boundary }
     }
 
     pub(crate) fn tile(
         &self,
         tiling: &Tiling,
         room: Room,
-        spread: Option<Spread>,
+        ranks: usize,
     ) -> Result<TaskGraph, TileError> {
-        let graph = &self.program.graph;
+        let (graph, boundary) = (&self.program.graph, &self.boundary);
+        let spread = Spread::of(graph, boundary).filter(|_| ranks == tiling.ranks);
+        let spread = spread.as_ref();
         let mut builder = Builder::new(graph, room);
-        files::declare(graph, &mut builder, &self.files);
-        let (returned, saved) = graph.outputs.split_at(graph.outputs.len() - self.files.saved);
+        files::declare(graph, &mut builder, boundary);
+        donation::declare(graph, &mut builder, boundary);
+        let (returned, saved) = graph.outputs.split_at(boundary.returned());
         let mut waits = Vec::new();
         // The values whose arrays a stencil has written back into.
         let mut replaced = rustc_hash::FxHashSet::default();
@@ -203,12 +202,29 @@ impl Grouped {
             // Merging takes hulls of boxes, but each box of a saved file has just one writer.
             let may_merge =
                 |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
-            let bands = spread.map_or(1, |spread| spread.ranks);
+            let bands = spread.map_or(1, |_| ranks);
             // One step that no device has would keep all the others off devices too.
             let suits = |task| tiling.devices.is_some_and(|it| it.abilities.suit(&tasks, task));
             let classes: Vec<_> = waits.into_iter().zip(tasks.tasks.iter().map(suits)).collect();
             tasks.tasks = merge::merge_tiny(tasks.tasks, &classes, &may_merge, bands);
         }
+        pin(&mut tasks, boundary);
         Ok(tasks)
+    }
+}
+
+/// Keeps a task with the one rank that can open its file, or that has the array which it changes.
+fn pin(graph: &mut TaskGraph, boundary: &Boundary) {
+    let home = |array: ArrayId, is_meant: &dyn Fn(&Role) -> bool| {
+        let role = &graph.arrays[array.index()].role;
+        boundary.location(role).filter(|_| is_meant(role))?.only_rank()
+    };
+    for task in &mut graph.tasks {
+        let arrays = || task.accesses.iter().map(|access| access.array);
+        let reader = arrays().find_map(|array| home(array, &Role::is_file));
+        let keeper = || arrays().find_map(|array| home(array, &|it| boundary.donor(it).is_some()));
+        if let Some(rank) = reader.or_else(|| keeper().filter(|_| task.ranks.is_none())) {
+            task.ranks = Some(vec![rank]);
+        }
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
-        | Op::Loop(_)
+        | Op::Control(_)
         | Op::Wait(_) => None,
     }
 }
@@ -66,7 +66,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | along_rows!()
         | Op::MatMul
         | Op::Gather
-        | Op::Loop(_) => false,
+        | Op::Control(_) => false,
     }
 }
 
@@ -93,7 +93,7 @@ pub(super) fn is_computed(op: &Op) -> bool {
         | Op::Host(_)
         | Op::Start(_)
         | Op::Wait(_)
-        | Op::Loop(_) => true,
+        | Op::Control(_) => true,
     }
 }
 
@@ -105,10 +105,11 @@ pub(super) fn viewed(graph: &Graph, mut value: ValueId) -> ValueId {
     value
 }
 
-/// An equal graph in which each overwritten operand is computed and never read afterwards,
+/// An equal graph in which each overwritten operand is computed, or one of the `spent` inputs, and
+/// is never read afterwards,
 /// and the outputs are distinct computed values. `graph` has no view of a view.
-pub(super) fn insert_copies(graph: &Graph) -> Graph {
-    let (snapshots, copies_operand) = find_conflicts(graph);
+pub(super) fn insert_copies(graph: &Graph, spent: &[usize]) -> Graph {
+    let (snapshots, copies_operand) = find_conflicts(graph, spent);
     let mut result = Graph::with_sources(graph.sources().to_vec());
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for (position, node) in graph.nodes().iter().enumerate() {
@@ -157,7 +158,7 @@ pub(super) fn copy(graph: &mut Graph, value: ValueId) -> ValueId {
 }
 
 /// The views to copy where they are made, and the nodes that must copy what they overwrite.
-fn find_conflicts(graph: &Graph) -> (Vec<bool>, Vec<bool>) {
+fn find_conflicts(graph: &Graph, spent: &[usize]) -> (Vec<bool>, Vec<bool>) {
     let mut last_use = vec![0; graph.value_count()];
     let mut views: Vec<SmallVec<[ValueId; 4]>> = vec![SmallVec::new(); graph.value_count()];
     let mut waits = GraphWaits::of(graph);
@@ -183,7 +184,9 @@ fn find_conflicts(graph: &Graph) -> (Vec<bool>, Vec<bool>) {
     for (position, node) in graph.nodes().iter().enumerate() {
         let Some(index) = overwritten_arg(graph, node) else { continue };
         let base = node.args[index];
-        let is_free = is_computed(&graph.producer(base).op)
+        let op = &graph.producer(base).op;
+        let is_spent = matches!(op, Op::Input { index, .. } if spent.contains(&(*index as usize)));
+        let is_free = (is_spent || is_computed(op))
             && last_use[base.index()] == position
             && waits.sets.covers(waits.of_node[position], read_after[base.index()])
             && node.args.iter().filter(|&&arg| arg == base).count() == 1;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use partita_base::{Func, Kernel, MapOutput, MapProgram, ReduceOp, Reg, Region, ScalarOp};
-use partita_plan::{ArrayId, Role};
+use partita_plan::{ArrayId, Owner, Role};
 
 use super::builder::{Body, Builder, array_box};
 
@@ -16,7 +16,7 @@ pub(super) type Total = (ArrayId, Region);
 struct Partial {
     array: ArrayId,
     level: u32,
-    position: f32,
+    owner: Owner,
 }
 
 /// Partial results are combined as soon as a level of the tree fills, so few are alive at once.
@@ -36,19 +36,19 @@ impl Partials {
         total: Total,
         op: ReduceOp,
         array: ArrayId,
-        position: f32,
+        owner: Owner,
     ) {
         let (_, pending) = self.0.entry(total.clone()).or_insert((op, Vec::new()));
         while let Some(full) =
             pending.last_chunk::<FAN_IN>().filter(|c| c[0].level == c[FAN_IN - 1].level)
         {
             let array = Partials::new_array(builder, total.0);
-            let combined = Partial { array, level: full[0].level + 1, position: full[0].position };
+            let combined = Partial { array, level: full[0].level + 1, owner: full[0].owner };
             combine(builder, op, full, array, &total.1);
             pending.truncate(pending.len() - FAN_IN);
             pending.push(combined);
         }
-        pending.push(Partial { array, level: 0, position });
+        pending.push(Partial { array, level: 0, owner });
     }
 
     pub(super) fn finish(self, builder: &mut Builder) {
@@ -76,5 +76,5 @@ fn combine(builder: &mut Builder, op: ReduceOp, parts: &[Partial], into: ArrayId
     let step =
         builder.step(Kernel::Map(program), arrays.map(|a| array_box(a, region)).collect(), source);
     let label = builder.label(vec![op.name()], source);
-    builder.push(Body::once(vec![step]).defining(into, region.clone()), &label, parts[0].position);
+    builder.push(Body::once(vec![step]).defining(into, region.clone()), &label, parts[0].owner);
 }

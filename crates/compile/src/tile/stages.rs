@@ -233,7 +233,7 @@ impl Writer<'_> {
             | Op::Host(_)
             | Op::Start(_)
             | Op::Wait(_)
-            | Op::Loop(_) => {
+            | Op::Control(_) => {
                 self.program.inputs.push(self.graph.dtype(*value));
                 self.leaves.push(key.clone());
                 ScalarOp::Load(self.leaves.len() as u32 - 1)

@@ -2,7 +2,7 @@
 
 use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
 use partita_ir::{Node, Op, ValueId, along_rows};
-use partita_plan::{Loop, Task};
+use partita_plan::{Loop, Owner, Task};
 
 use super::bands::{Bands, Spread};
 use super::block::{Block, Lowerer, Share};
@@ -44,7 +44,7 @@ pub(super) fn emit<'a>(
     builder: &mut Builder<'a>,
     group: &Group,
     tiling: &Tiling,
-    spread: Option<Spread>,
+    spread: Option<&Spread>,
     offers: &[Replacement],
 ) -> Result<Vec<ValueId>, TileError> {
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
@@ -57,7 +57,7 @@ pub(super) fn emit<'a>(
     let bands = Bands::new(&mut streamer, builder, spread, tile_shape, tiling.tile.is_none());
     super::check_task_count(builder, bands.count())?;
     let mut partials = Partials::default();
-    for (tile, position) in bands.tiles() {
+    for (tile, owner) in bands.tiles() {
         let mut shares = streamer.shares(builder, &tile);
         let mut unfinished = Vec::new();
         for (root, (cut, share)) in streamer.cuts.iter().zip(&mut shares).enumerate() {
@@ -77,15 +77,15 @@ pub(super) fn emit<'a>(
         if shares.iter().any(Option::is_some) {
             let twin = device_block.as_ref().map(|block| {
                 let body = streamer.body(builder, &tile, block, shares.clone());
-                builder.task(body, &streamer.label, position)
+                builder.task(body, &streamer.label, owner)
             });
             let body = streamer.body(builder, &tile, &block_shape, shares);
-            let task = builder.push(body, &streamer.label, position);
+            let task = builder.push(body, &streamer.label, owner);
             twin.into_iter().for_each(|twin| device::attach(task, twin));
         }
         for (root, total, partial, region) in unfinished {
             let fold = streamer.cuts[root].fold.expect("only a reduction is partial");
-            partials.add(builder, (total, region), fold, partial, position);
+            partials.add(builder, (total, region), fold, partial, owner);
         }
     }
     partials.finish(builder);
@@ -241,7 +241,7 @@ impl<'a> Streamer<'a> {
         };
         let shares = self.cuts.iter().map(share).collect();
         let body = self.body(builder, cell, &cell.shape(), shares);
-        builder.task(body, &self.label, 0.0)
+        builder.task(body, &self.label, Owner::default())
     }
 
     fn body(

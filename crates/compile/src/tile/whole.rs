@@ -2,7 +2,7 @@
 
 use partita_base::{IndexMap, Kernel, Region, Span, Triangle};
 use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows};
-use partita_plan::{Operand, Step};
+use partita_plan::{Operand, Owner, Step};
 use smallvec::SmallVec;
 
 use super::builder::{Body, Builder, array_view};
@@ -45,7 +45,7 @@ pub(super) fn emit<'a>(
     } else if let Some(axis) =
         (0..shape.len()).max_by_key(|&axis| (shape[axis] >= tiling.machines, usize::MAX - axis))
     {
-        let seconds = cost::seconds(&builder.task(whole, &label, 0.0).work);
+        let seconds = cost::seconds(&builder.task(whole, &label, Owner::default()).work);
         // Each tile of right-hand sides reads the whole matrix, which few columns cannot repay.
         let most = if has_columns && axis + 1 == shape.len() {
             shape[axis].div_ceil(64)
@@ -64,9 +64,9 @@ pub(super) fn emit<'a>(
         // No device swaps rows, but one may do the solves that follow.
         if tiling.devices.is_some() && matches!(node.op, Op::Linalg(Linalg::LuSolve)) {
             let swap = Body::once(vec![body.loops[0].steps.remove(0)]);
-            builder.push(swap, &label, grid::position(index, count));
+            builder.push(swap, &label, Owner { part: index, parts: count });
         }
-        let task = builder.push(body, &label, grid::position(index, count));
+        let task = builder.push(body, &label, Owner { part: index, parts: count });
         if let Op::Host(call) = &node.op {
             task.work.fixed_seconds =
                 call.nanoseconds.map_or(HOST_CALL_SECONDS, |ns| ns as f64 * 1e-9);
@@ -163,7 +163,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         Op::Linalg(Linalg::Qr { .. }) => Kernel::Qr,
         Op::Linalg(Linalg::Eigh { .. }) => Kernel::Eigh,
         Op::Linalg(Linalg::Svd { .. }) => Kernel::Svd,
-        Op::Loop(_) => unreachable!("a graph with loops is planned in stages"),
+        Op::Control(_) => unreachable!("a graph is cut at its marks"),
         Op::Start(_) | Op::Wait(_) => unreachable!("a message calls no kernel"),
         Op::Linalg(Linalg::Solve) => unreachable!("rewriting expands every solve"),
         Op::Input { .. }

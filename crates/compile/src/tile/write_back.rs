@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use partita_base::{ArrayType, Kernel, MapProgram, Region, Span};
 use partita_ir::ValueId;
-use partita_plan::{ArrayId, Mode, Operand, Role, Task};
+use partita_plan::{ArrayId, Mode, Operand, Owner, Role, Task};
 use rustc_hash::FxHashMap;
 
 use super::builder::{Body, Builder, array_box, operands_mut};
@@ -91,24 +91,24 @@ pub(super) fn apply(
     let mut free = builder.band_slots.remove(&(into, ty.clone())).unwrap_or_else(|| {
         (0..slots(tiling)).map(|_| builder.new_array(ty.clone(), Role::Temporary, source)).collect()
     });
-    let mut held: Vec<(&Band, ArrayId, f32)> = Vec::new();
+    let mut held: Vec<(&Band, ArrayId, Owner)> = Vec::new();
     for (index, mut task) in builder.tasks.tasks.split_off(first).into_iter().enumerate() {
         if let Some(band) = bands.iter().find(|band| band.task == index) {
             let slot = free.pop_front();
             let slot =
                 slot.unwrap_or_else(|| builder.new_array(ty.clone(), Role::Temporary, source));
             redirect(&mut task, from, slot);
-            held.push((band, slot, task.position));
+            held.push((band, slot, task.owner));
         }
         builder.tasks.tasks.push(task);
-        for (band, slot, position) in held.extract_if(.., |(band, ..)| band.due == index) {
+        for (band, slot, owner) in held.extract_if(.., |(band, ..)| band.due == index) {
             let stored = array_box(slot, &Region::whole(&band.region.shape()));
             let operands = vec![stored, array_box(into, &band.region)];
             let step =
                 builder.step(Kernel::Map(MapProgram::copy(ty.dtype, None)), operands, source);
             let body = Body::once(vec![step]).defining(into, band.region.clone());
             // Both boxes were touched a moment ago, so only the writes reach memory.
-            builder.push(body, &label, position).work.memory_bytes = 0.0;
+            builder.push(body, &label, owner).work.memory_bytes = 0.0;
             free.push_back(slot);
         }
     }

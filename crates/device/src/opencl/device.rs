@@ -11,10 +11,11 @@ use opencl3::error_codes::{
 use opencl3::kernel::Kernel;
 use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::cl_mem;
+use partita_cache::Cache;
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::queue::OpenClQueue;
-use crate::cache::Entry;
 use crate::seam::LARGEST_GROUP;
 use crate::{Buffer, Device, DeviceError, DeviceInfo, Direction, Program, Queue, Slab};
 
@@ -72,7 +73,7 @@ impl OpenClDevice {
         Kernel::create(&program, "run").ok()
     }
 
-    fn build(&self, source: &str, entry: Option<Entry>) -> Result<Kernel, DeviceError> {
+    fn build(&self, source: &str, entry: Option<(Cache, u128)>) -> Result<Kernel, DeviceError> {
         let failed = failed(self.info, "build a kernel");
         let mut program = opencl3::program::Program::create_from_source(&self.context, source)
             .map_err(&failed)?;
@@ -81,11 +82,11 @@ impl OpenClDevice {
             let log = format!("{error}\n{}", log.trim());
             return Err(DeviceError::Build { device: self.info.to_string(), log });
         }
-        if let Some(entry) = entry
+        if let Some((cache, key)) = entry
             && let Ok([binary]) = program.get_binaries().as_deref()
             && !binary.is_empty()
         {
-            entry.write(binary);
+            cache.write(key, binary);
         }
         Kernel::create(&program, "run").map_err(failed)
     }
@@ -140,8 +141,13 @@ impl Device for OpenClDevice {
             return Ok(program.clone());
         }
         let DeviceInfo { name, vendor, driver, .. } = self.info;
-        let entry = Entry::new(&[source, self.options, name, vendor, driver]);
-        let kernel = match entry.as_ref().and_then(Entry::read).and_then(|it| self.load(&it)) {
+        let key = xxh3_128([source, self.options, name, vendor, driver].join("\0").as_bytes());
+        let entry = Cache::named("kernels").map(|cache| (cache, key));
+        let kernel = match entry
+            .as_ref()
+            .and_then(|(cache, _)| cache.read(key))
+            .and_then(|it| self.load(&it))
+        {
             Some(kernel) => kernel,
             None => self.build(source, entry)?,
         };

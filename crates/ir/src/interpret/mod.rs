@@ -97,7 +97,7 @@ fn evaluate(
         Op::Linalg(Linalg::Qr { .. } | Linalg::Eigh { .. } | Linalg::Svd { .. })
         | Op::Host(_)
         | Op::Start(_)
-        | Op::Loop(_)
+        | Op::Control(_)
         | Op::Wait(_) => {
             return Err(InterpretError::Unsupported { op: node.op.name().into(), at: node.source });
         }

@@ -7,7 +7,7 @@ use partita_base::{Kernel, Region, dense_strides};
 use smallvec::SmallVec;
 
 use super::operands::{Usage, usages};
-use super::{Budget, CheckError, Checked};
+use super::{Budget, CheckError};
 use crate::{ArrayId, Operand, Step, Task, TaskGraph, TaskId};
 
 /// A distance in bytes, and the most times that it can be taken.
@@ -26,15 +26,8 @@ struct Footprint {
     advance: i128,
 }
 
-impl Checked {
-    /// Completes the proof for a plan that did not come straight from the compiler.
-    pub fn check_aliasing(&self) -> Result<(), CheckError> {
-        let graph = &self.plan().graph;
-        check(graph, &Budget::for_operands(graph))
-    }
-}
-
-fn check(graph: &TaskGraph, budget: &Budget) -> Result<(), CheckError> {
+pub(super) fn check(graph: &TaskGraph) -> Result<(), CheckError> {
+    let budget = &Budget::for_operands(graph);
     for (id, task) in graph.tasks.iter().enumerate() {
         let steps = task.body.iter().flat_map(|run| run.steps.iter().map(|step| (run.count, step)));
         for (index, (rounds, step)) in steps.enumerate().filter(|(_, (rounds, _))| *rounds > 0) {
@@ -61,8 +54,9 @@ fn overlapping(
     budget: &Budget,
 ) -> Result<Option<usize>, CheckError> {
     let kernel = &graph.kernels[step.kernel.index()];
-    let usages = usages(kernel, step.operands.len()).expect("the plan has been checked");
-    let all: Vec<_> = step.operands.iter().map(|it| footprint(graph, task, it, rounds)).collect();
+    let usages = usages(kernel, step.operands.len()).expect("the graph has been checked");
+    let all = step.operands.iter().map(|it| footprint(graph, task, it, rounds));
+    let all: SmallVec<[_; 4]> = all.collect();
     for (position, written) in all.iter().enumerate() {
         let Some(written) = written.as_ref().filter(|_| usages[position] != Usage::Read) else {
             continue;

@@ -13,6 +13,8 @@ use crate::{Action, ArrayId, BufferId, InstructionId, KernelId, Plan, TaskId};
 pub enum CheckError {
     #[error("the plan is malformed: {0}")]
     BadPlan(&'static str),
+    #[error("the script is malformed: {0}")]
+    BadScript(&'static str),
     #[error("array {array} {problem}")]
     BadArray { array: ArrayId, problem: &'static str },
     #[error("kernel {0} is a map whose operations do not fit together")]

@@ -3,7 +3,9 @@
 use partita_base::{DType, Kernel, Region};
 
 use super::{CheckError, MAX_BYTES, operands};
-use crate::{ArrayId, ArrayInfo, KernelId, Plan, Role, TaskGraph, TaskId};
+use crate::{
+    ArrayId, ArrayInfo, Boundary, Donation, KernelId, Location, Plan, Role, TaskGraph, TaskId,
+};
 
 /// NumPy's limit, and as many again for the axes that tiling adds.
 const MAX_AXES: usize = 128;
@@ -16,6 +18,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
         check_array(graph, array, info)
             .map_err(|problem| CheckError::BadArray { array, problem })?;
     }
+    check_boundary(plan).map_err(CheckError::BadPlan)?;
     for (index, kernel) in graph.kernels.iter().enumerate() {
         if matches!(kernel, Kernel::Map(program) if program.types().is_none()) {
             return Err(CheckError::BadKernel(KernelId::new(index)));
@@ -25,12 +28,12 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
 }
 
 /// Turns a condition that must hold into a result.
-pub(super) fn require(holds: bool, problem: &'static str) -> Result<(), &'static str> {
+pub(crate) fn require(holds: bool, problem: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(problem) }
 }
 
 /// Whether sizes and strides can be computed for `shape` without overflow, even if it is empty.
-pub(super) fn is_addressable(shape: &[usize], dtype: DType) -> bool {
+pub(crate) fn is_addressable(shape: &[usize], dtype: DType) -> bool {
     let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
     shape.len() <= MAX_AXES && bytes.is_some_and(|bytes| bytes <= MAX_BYTES)
 }
@@ -45,13 +48,8 @@ fn check_tables(plan: &Plan) -> Result<(), &'static str> {
     require(!programs.is_empty(), "it has no ranks")?;
     require(programs.len() == topology.ranks.len(), "it needs one program for each rank")?;
     require(
-        boundary.replicated.len() == graph.inputs.len()
-            && boundary.outputs.len() == graph.outputs.len(),
+        boundary.inputs.len() == graph.inputs.len() && boundary.returned() == graph.outputs.len(),
         "its boundary needs one entry for each input and each output",
-    )?;
-    require(
-        boundary.named_ranks().all(|rank| rank < programs.len()),
-        "its boundary names a rank that it lacks",
     )?;
     let mut sizes = [graph.arrays.len(), graph.kernels.len(), graph.tasks.len()]
         .into_iter()
@@ -64,6 +62,30 @@ fn check_tables(plan: &Plan) -> Result<(), &'static str> {
     };
     require(has_roles(&graph.inputs, Role::Input), "an input's array does not have that role")?;
     require(has_roles(&graph.outputs, Role::Output), "an output's array does not have that role")
+}
+
+fn check_boundary(Plan { graph, boundary, programs, .. }: &Plan) -> Result<(), &'static str> {
+    let Boundary { inputs, outputs, donations, lasting } = boundary;
+    let ty = |array: &ArrayId| &graph.arrays[array.index()].ty;
+    let mut ends = graph.inputs.iter().chain(&graph.outputs).zip(boundary.locations());
+    let suits = ends.all(|(array, location)| location.suits(ty(array), programs.len()));
+    require(suits, "its boundary names a rank that it lacks, or a grid that does not suit")?;
+    let roles = || graph.arrays.iter().map(|array| &array.role);
+    let saved =
+        roles().filter(|role| matches!(role, Role::Saved(_))).map(|_| &Location::File(None));
+    let is_astray =
+        |role: &Role| matches!(*role, Role::Loaded(at) if !inputs[at as usize].is_file());
+    let are_listed = saved.eq(&outputs[graph.outputs.len()..]) && !roles().any(is_astray);
+    require(are_listed, "its boundary does not list its files")?;
+    for (index, &Donation { input, output }) in donations.iter().enumerate() {
+        let ends = graph.inputs.get(input).zip(graph.outputs.get(output));
+        let suits = ends.is_some_and(|(from, to)| ty(from) == ty(to))
+            && inputs[input] == outputs[output]
+            && !lasting.outputs.contains(&output)
+            && donations[..index].iter().all(|it| it.input != input && it.output != output);
+        require(suits, "an input cannot give its memory to the output that it names")?;
+    }
+    Ok(())
 }
 
 fn check_array(graph: &TaskGraph, array: ArrayId, info: &ArrayInfo) -> Result<(), &'static str> {

@@ -3,6 +3,7 @@
 //! Any [`Plan`] value may come here, so each stage trusts only what the earlier ones showed:
 //!
 //! 1. `graph`, `operands`: the task graph is well formed, and tasks stay inside their accesses.
+//!    `aliasing` adds that what a step writes overlaps none of its other operands.
 //! 2. `programs`: so are the programs, every task runs once, and every start has one wait.
 //!    `files` adds that files are only copied, and that each saved element has one writer.
 //!    `devices` adds that each buffer is used only from its own side of a bus, and that devices
@@ -32,9 +33,10 @@ mod races;
 mod values;
 
 pub use error::{CheckError, Origin, Part, Site};
+pub(crate) use graph::{is_addressable, require};
 pub use peers::{End, MessageError, Outline, check_together};
 
-use crate::{ARENA_ALIGNMENT, Action, InstructionId, Plan, Role};
+use crate::{ARENA_ALIGNMENT, Action, InstructionId, Plan};
 use budget::Budget;
 
 /// No allocation can be larger.
@@ -53,7 +55,7 @@ impl Checked {
     }
 
     /// The most bytes that each rank allocates: its arena, its cores' scratch, its kernels'
-    /// workspace and its results.
+    /// workspace and its results, but for those that take over an input's memory.
     pub fn peak_memory(&self) -> &[usize] {
         &self.peak_memory
     }
@@ -62,6 +64,7 @@ impl Checked {
 /// Checks `plan`. Whether a step's operands suit its kernel is left to the kernel's preparation.
 pub fn check(plan: Plan) -> Result<Checked, CheckError> {
     graph::check(&plan)?;
+    aliasing::check(&plan.graph)?;
     let budget = Budget::for_plan(&plan);
     let waits = programs::check(&plan, &budget)?;
     devices::check(&plan)?;
@@ -85,16 +88,6 @@ fn action(plan: &Plan, (rank, instruction): At) -> &Action {
     &plan.programs[rank].instructions[instruction.index()].action
 }
 
-/// Whether `rank` has an array of this role, or its piece of one, outside its arena.
-fn is_external(plan: &Plan, rank: usize, role: &Role) -> bool {
-    match *role {
-        Role::Temporary => false,
-        Role::Constant(_) | Role::Loaded(_) | Role::Saved(_) => true,
-        Role::Input(input) => plan.boundary.start(input as usize).includes(rank),
-        Role::Output(output) => plan.boundary.outputs[output as usize].includes(rank),
-    }
-}
-
 fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
     let program = &plan.programs[rank];
     let mut scratch = 0;
@@ -107,9 +100,10 @@ fn peak_memory(plan: &Plan, rank: usize) -> Option<usize> {
     let scratch = scratch.checked_add(plan.workspace(rank).bytes)?;
     let outputs = plan.graph.outputs.iter().map(|array| &plan.graph.arrays[array.index()]);
     outputs
-        .filter(|array| is_external(plan, rank, &array.role))
+        .filter(|array| plan.boundary.is_external(&array.role, rank))
+        .filter(|array| plan.boundary.donor(&array.role).is_none())
         .try_fold(program.arena_bytes.checked_add(scratch)?, |sum, array| {
-            sum.checked_add(plan.external_type(array, rank).bytes())
+            sum.checked_add(plan.boundary.external_type(array, rank).bytes())
         })
         .filter(|&bytes| bytes <= MAX_BYTES)
 }

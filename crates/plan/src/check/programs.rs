@@ -4,7 +4,7 @@ use partita_base::Region;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{is_part_of, require};
-use super::{At, Budget, CheckError, Site, is_external};
+use super::{At, Budget, CheckError, Site};
 use crate::{
     ARENA_ALIGNMENT, Action, ArrayId, Buffer, BufferId, BusCopy, DEVICE_ALIGNMENT, Home,
     Instruction, InstructionId, MAX_TAG, Message, Plan, Program, RegionMap, Role, Task, TaskId,
@@ -65,8 +65,8 @@ fn check_buffer(
             require(bytes <= room, "leaves its device's arena")
         }
         Home::External => {
-            let is_held = is_external(plan, rank, &array.role)
-                && buffer.region == plan.external_box(array, rank);
+            let is_held = plan.boundary.is_external(&array.role, rank)
+                && buffer.region == plan.boundary.external_box(array, rank);
             require(is_held, "is external, but not what this rank holds of its array")?;
             require(external.insert(buffer.array), "is the second external buffer of its array")
         }

@@ -7,8 +7,8 @@ use partita_base::Region;
 use rustc_hash::FxHashMap;
 
 use super::messages::Partners;
-use super::{At, Budget, CheckError, Origin, Part, Site, action, is_external};
-use crate::{Action, ArrayId, ArrayInfo, BusCopy, Home, Plan, RegionMap, Role, TaskGraph, TaskId};
+use super::{At, Budget, CheckError, Origin, Part, Site, action};
+use crate::{Action, ArrayId, ArrayInfo, BusCopy, Home, Plan, RegionMap, TaskId};
 
 /// Disjoint boxes. Elements that are in none have no value yet.
 type Contents = RegionMap<Origin>;
@@ -34,11 +34,11 @@ pub(super) fn check(
     budget: &Budget,
 ) -> Result<(), CheckError> {
     let graph = &plan.graph;
-    let meaning = meaning(graph, budget)?;
+    let meaning = meaning(plan, budget)?;
     let mut memories: Vec<Vec<Contents>> = Vec::new();
     for program in &plan.programs {
         let buffers = program.buffers.iter().map(|buffer| match buffer.home {
-            Home::External => initial(&graph.arrays[buffer.array.index()]),
+            Home::External => initial(plan, &graph.arrays[buffer.array.index()]),
             Home::Arena { .. } | Home::Device { .. } => Contents::default(),
         });
         memories.push(buffers.collect());
@@ -107,19 +107,17 @@ pub(super) fn check(
     Ok(())
 }
 
-fn initial(array: &ArrayInfo) -> Contents {
+fn initial(plan: &Plan, array: &ArrayInfo) -> Contents {
     let mut contents = Contents::default();
-    match array.role {
-        Role::Input(_) | Role::Constant(_) => {
-            contents.push(Region::whole(&array.ty.shape), Origin::Caller);
-        }
-        Role::Temporary | Role::Output(_) | Role::Loaded(_) | Role::Saved(_) => {}
+    if plan.boundary.is_given(&array.role) {
+        contents.push(Region::whole(&array.ty.shape), Origin::Caller);
     }
     contents
 }
 
-fn meaning(graph: &TaskGraph, budget: &Budget) -> Result<Meaning, CheckError> {
-    let mut arrays: Vec<Contents> = graph.arrays.iter().map(initial).collect();
+fn meaning(plan: &Plan, budget: &Budget) -> Result<Meaning, CheckError> {
+    let graph = &plan.graph;
+    let mut arrays: Vec<Contents> = graph.arrays.iter().map(|it| initial(plan, it)).collect();
     let mut needs = Vec::with_capacity(graph.tasks.len());
     for (index, task) in graph.tasks.iter().enumerate() {
         let mut own = Vec::new();
@@ -179,18 +177,18 @@ fn check_outputs(
     let external = buffers.filter(|(buffer, _)| buffer.home == Home::External);
     let results: FxHashMap<ArrayId, &Contents> =
         external.map(|(buffer, contents)| (buffer.array, contents)).collect();
-    let nothing = Contents::default();
     for array in &plan.graph.outputs {
         let info = &plan.graph.arrays[array.index()];
-        if !is_external(plan, rank, &info.role) {
+        if !plan.boundary.is_external(&info.role, rank) {
             continue;
         }
         let incomplete = |region: &Region| {
             let line = plan.graph.sources[info.source.index()].clone();
             Err(CheckError::IncompleteOutput { rank, part: Part::boxed(*array, region), line })
         };
-        let contents = results.get(array).copied().unwrap_or(&nothing);
-        let (mut written, kept) = (0, plan.external_box(info, rank));
+        let untouched = initial(plan, info);
+        let contents = results.get(array).copied().unwrap_or(&untouched);
+        let (mut written, kept) = (0, plan.boundary.external_box(info, rank));
         for (region, origin) in meaning.finals[array.index()].overlapping(&kept) {
             let Some(region) = region.intersect(&kept) else { continue };
             if !holds(contents, &region, *origin, budget)? {

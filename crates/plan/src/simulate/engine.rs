@@ -101,7 +101,7 @@ impl<'a> Engine<'a> {
         let (mut nodes, mut ranks) = (Vec::<Node>::new(), Vec::new());
         for (rank, program) in programs.iter().enumerate() {
             let first = nodes.len();
-            let mirrors = Mirrors::of(model.graph, boundary, program, (rank, programs.len()));
+            let mirrors = Mirrors::of(model.graph, boundary, program, rank);
             nodes.resize(first + program.instructions.len(), Node { rank, ..Node::default() });
             for (node, instruction) in (first..).zip(&program.instructions) {
                 nodes[node].pending = instruction.after.len();

@@ -121,7 +121,7 @@ fn raised_by(op: &Op) -> &'static str {
         | Op::MatMul
         | Op::Linalg(_)
         | Op::Host(_)
-        | Op::Loop(_) => "Any",
+        | Op::Control(_) => "Any",
     }
 }
 

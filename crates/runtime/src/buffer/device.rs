@@ -9,7 +9,10 @@ use crate::mirrors::Kept;
 
 impl Frame<'_> {
     /// Gives `job` to its lane's queue, and waits for its end.
-    pub(crate) fn run_job(&self, job: &Job, queue: &mut dyn Queue) -> Result<(), RunError> {
+    ///
+    /// # Safety
+    /// As for [`Frame::compute`].
+    pub(crate) unsafe fn run_job(&self, job: &Job, queue: &mut dyn Queue) -> Result<(), RunError> {
         if self.stations.spares(self.executable, job) {
             return Ok(());
         }

@@ -1,9 +1,8 @@
 //! The addresses of one run, and the instructions that use them.
 //!
 //! The checker has proved that every operand lies inside its buffer, and that edges order all
-//! conflicting accesses. So this module is sound as long as its callers keep three rules: run an
-//! instruction only after those that it lists, give each thread its own core number, and keep
-//! the frame until every transfer has ended.
+//! conflicting accesses. What is left to its callers is to follow those edges, and that is why
+//! running an instruction is `unsafe`.
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -19,14 +18,15 @@ use crate::device::Stations;
 use crate::executable::{
     Address, Base, BoundStep, Compute, External, HostRoutine, Routine, Transfer,
 };
+use crate::executor::Admitted;
 use crate::file::{FileId, FileStep, Reader};
-use crate::{Call, CallFiles, Executable, HostError, HostFunction, RunError};
+use crate::{CallFiles, Executable, HostError, HostFunction, RunError};
 
 /// A task works on this many elements between asking whether to go on, which reads the clock.
 const ASK_EVERY: u64 = 1 << 17;
 
 pub(crate) struct Frame<'a> {
-    pub(super) executable: &'a Executable,
+    pub(crate) executable: &'a Executable,
     pub(super) stations: &'a Stations,
     host_functions: &'a [HostFunction],
     files: CallFiles<'a>,
@@ -39,7 +39,7 @@ pub(crate) struct Frame<'a> {
     memory: PhantomData<&'a mut [u8]>,
 }
 
-// SAFETY: by the module's rules, threads that share a frame touch disjoint bytes or only read.
+// SAFETY: only `unsafe` functions use the addresses, and by their terms threads that share a frame touch disjoint bytes or only read.
 unsafe impl Sync for Frame<'_> {}
 
 /// Why a step stopped its task.
@@ -53,7 +53,7 @@ impl<'a> Frame<'a> {
     /// Panics unless the memory suits the executable.
     pub(crate) fn new(
         executable: &'a Executable,
-        call: &Call<'a>,
+        Admitted { call, .. }: &Admitted<'a>,
         arena: &'a mut Block,
         stations: &'a Stations,
         results: &'a mut [Option<Values>],
@@ -68,7 +68,9 @@ impl<'a> Frame<'a> {
                 }
                 External::Constant(block) => block.as_ptr().cast_mut(),
                 External::Result(index) => {
-                    results[*index].as_mut().expect("it was reserved").bytes_mut().as_mut_ptr()
+                    let values = results[*index].as_mut().expect("it was reserved");
+                    assert_eq!(Some(values.ty()), executable.results[*index].as_ref());
+                    values.bytes_mut().as_mut_ptr()
                 }
             });
         }
@@ -103,7 +105,11 @@ impl<'a> Frame<'a> {
     }
 
     /// Runs a task or a copy on the calling thread. A long one asks now and then whether to `go_on`.
-    pub(crate) fn compute(
+    ///
+    /// # Safety
+    /// The instruction must be one of the frame's executable. All that it lists must have ended,
+    /// and none that lists it may have begun. No other thread may be using `core`.
+    pub(crate) unsafe fn compute(
         &self,
         compute: &Compute,
         core: usize,
@@ -249,7 +255,11 @@ impl<'a> Frame<'a> {
     }
 
     /// Starts a transfer. A send from a rank that has `failed` carries no bytes.
-    pub(crate) fn start(
+    ///
+    /// # Safety
+    /// As for [`Frame::compute`]. The frame must last, and the transfer's wait must not end, until
+    /// `done` has run.
+    pub(crate) unsafe fn start(
         &self,
         communicator: &Communicator,
         transfer: &Transfer,
@@ -274,7 +284,7 @@ fn run_kernel(
     operands: &[*mut u8],
     workspace: &mut Workspace,
 ) -> Result<(), Stop> {
-    // SAFETY: the kernel was prepared for these operands' layouts; see the module's rules.
+    // SAFETY: the kernel was prepared for these operands' layouts; see [`Frame::compute`].
     unsafe { kernel.run(operands, workspace) }.map_err(Stop::Data)
 }
 

@@ -1,4 +1,4 @@
-//! Raw memory. Beside `file/system`, only this part of the runtime holds `unsafe` code.
+//! Raw memory. Beside `file/system` and `dataflow`, only this part of the runtime holds `unsafe` code.
 
 mod block;
 mod device;

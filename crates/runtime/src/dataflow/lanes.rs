@@ -8,6 +8,7 @@ use partita_plan::TaskId;
 
 use super::{Dataflow, State};
 use crate::Timing;
+use crate::buffer::Frame;
 use crate::device::{DeviceWork, Job};
 use crate::executable::Bound;
 
@@ -37,8 +38,9 @@ impl Dataflow {
             let skipped = state.first_skipped.is_some_and(|from| task >= from);
             drop(state);
             let start = self.now();
-            let result =
-                if skipped { Ok(()) } else { self.frame.with(|frame| frame.run_job(job, queue)) };
+            // SAFETY: it was ready, so all that it lists has ended.
+            let run = |frame: &Frame| unsafe { frame.run_job(job, queue) };
+            let result = if skipped { Ok(()) } else { self.frame.with(run) };
             if let DeviceWork::Transfer { wait, .. } = job.work {
                 self.end_transfer(wait, start, result);
                 state = self.lock();

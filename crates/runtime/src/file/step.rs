@@ -42,8 +42,8 @@ impl FileStep {
 pub struct CallFiles<'a> {
     /// For each input, its file if it lies in one. The list may stop after the last that does.
     pub loads: &'a [Option<&'a StoredArray>],
-    /// One for each saved output. They are created before the run.
-    pub saves: &'a [NewFile],
+    /// One for each saved output. They are created before the run, and flushed after it by the caller.
+    pub saves: &'a [&'a NewFile],
 }
 
 impl<'a> CallFiles<'a> {
@@ -51,16 +51,8 @@ impl<'a> CallFiles<'a> {
         self.loads.get(input).copied().flatten()
     }
 
-    /// The inputs that lie in files, ascending.
-    pub fn loaded(&self) -> Vec<usize> {
-        (0..self.loads.len()).filter(|&input| self.loads[input].is_some()).collect()
-    }
-
     /// Fails if a loaded file has changed. That comes before `outcome`, which it may explain.
     pub(crate) fn conclude<T>(&self, outcome: Result<T, RunError>) -> Result<T, RunError> {
-        if outcome.is_ok() {
-            self.saves.iter().try_for_each(NewFile::flush)?;
-        }
         self.loads.iter().flatten().try_for_each(|file| file.check_unchanged())?;
         outcome
     }

@@ -1,0 +1,188 @@
+//! `partita run` and `partita check`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use partita_bundle::{Bundle, FileInfo, InputInfo, TIMINGS, Venue};
+use partita_error::{Error, ErrorKind, Result};
+use partita_runtime::{NewFile, StoredArray, Values};
+
+use super::{Failure, print};
+use crate::saving;
+
+/// Run a saved plan on .npy files, alone or under a launcher.
+#[derive(clap::Args)]
+pub(super) struct Run {
+    /// The bundle that `plan.save` wrote
+    folder: PathBuf,
+    /// The file of one input; `partita check` lists their names
+    #[arg(long, short, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    input: Vec<(String, PathBuf)>,
+    /// Where one of the files that the plan saves goes [default: DIR/NAME.npy]
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    save: Vec<(String, PathBuf)>,
+    /// The folder that gets a .npy file for each result, and the times for `partita report`
+    #[arg(long, short, value_name = "DIR")]
+    output: PathBuf,
+    /// Run all of the plan's ranks as threads of this process
+    #[arg(long)]
+    simulate: bool,
+}
+
+/// Verify a saved plan, and say what it takes, gives and costs.
+#[derive(clap::Args)]
+pub(super) struct Check {
+    /// The bundle that `plan.save` wrote
+    folder: PathBuf,
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
+    Ok((name.into(), path.into()))
+}
+
+pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
+    let bundle = Bundle::open(folder, Venue::Alone)?;
+    bundle.check_kernels().map_err(Failure::bad_input)?;
+    let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
+    lines.push(format!("{:<12}{}", "Ranks", bundle.cluster().size()));
+    lines.extend(
+        bundle.inputs().map(|InputInfo { name, ty, .. }| format!("{:<12}{name}: {ty}", "Input")),
+    );
+    let file =
+        |label, FileInfo { name, ty, path }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
+    lines.extend(bundle.loads().map(|it| file("Loads", it)));
+    lines.extend(bundle.saves().map(|it| file("Saves", it)));
+    lines.extend(bundle.outputs().map(|(name, ty)| format!("{:<12}{name}.npy: {ty}", "Output")));
+    print(&format!("{}\n{}", lines.join("\n"), bundle.explain()))
+}
+
+pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
+    if arguments.folder.is_file() {
+        let advice =
+            "`partita run` takes the folder of a saved plan; `partita launch` starts a script";
+        return Err(Failure::bad_input(format!(
+            "{} is a file: {advice}",
+            arguments.folder.display()
+        )));
+    }
+    let venue = if arguments.simulate { Venue::Threads } else { Venue::Job };
+    if arguments.simulate && partita_comm::launcher().is_some_and(|job| job.size != Some(1)) {
+        return Err(Failure::bad_input(
+            "--simulate runs every rank itself, so it needs no launcher",
+        ));
+    }
+    // If the bundle is unreadable on this rank alone, exiting must end the others.
+    partita_comm::preload_mpi().map_err(Error::from)?;
+    let bundle = Bundle::open(&arguments.folder, venue)?;
+    let cluster = bundle.cluster();
+    cluster
+        .check_reach()
+        .map_err(|error| Failure::bad_input(format!("{error}, or pass --simulate")))?;
+    let is_root = cluster.rank() == 0;
+    let prepare = || {
+        let inputs = (file_paths(&bundle, arguments)?, read_inputs(&bundle, &arguments.input)?);
+        let made = if is_root { std::fs::create_dir_all(&arguments.output) } else { Ok(()) };
+        made.map(|()| inputs).map_err(|error| Error::at_path(&arguments.output, &error))
+    };
+    let prepared = prepare().map_err(|error| cluster.abstain(error, None));
+    let outputs = prepared.and_then(|([loads, saves], inputs)| {
+        let given = bundle.inputs().zip(&inputs);
+        let given =
+            given.map(|(input, values)| (input.ty.clone(), values.as_ref().map(Values::bytes)));
+        bundle.run(&given.collect::<Vec<_>>(), &loads, &saves, None)
+    })?;
+    let timings = bundle.timings();
+    if !is_root {
+        return Ok(());
+    }
+    write_outputs(&bundle, &outputs, &arguments.output)?;
+    let path = arguments.output.join(TIMINGS);
+    std::fs::write(&path, timings?).map_err(|error| Error::at_path(&path, &error))?;
+    let run = bundle.last_run().expect("the call has succeeded");
+    let has_rounds = run.stages.iter().any(|stage| stage.rounds != 1);
+    let scope = if has_rounds { " with one round of each loop" } else { "" };
+    let [taken, predicted] =
+        [run.seconds, bundle.forecast().makespan].map(partita_compile::seconds);
+    print(&format!("ran in {taken}; {predicted} was predicted{scope}"))
+}
+
+/// Refuses names that are not `known`, or that are given twice.
+fn check_names(given: &[(String, PathBuf)], what: &str, known: &[&str]) -> Result<()> {
+    for (index, (name, _)) in given.iter().enumerate() {
+        let message = if !known.contains(&name.as_str()) {
+            format!("the plan has no {what} `{name}`; its {what}s are {known:?}")
+        } else if given[..index].iter().any(|(earlier, _)| earlier == name) {
+            format!("the {what} `{name}` is given twice")
+        } else {
+            continue;
+        };
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    Ok(())
+}
+
+/// The files to load, by default those that were traced, and the files to save. A bundle never
+/// chooses where this command writes.
+fn file_paths(bundle: &Bundle, Run { input, save, output, .. }: &Run) -> Result<[Vec<PathBuf>; 2]> {
+    let inputs =
+        bundle.inputs().map(|input| input.name).chain(bundle.loads().map(|file| file.name));
+    check_names(input, "input", &inputs.collect::<Vec<_>>())?;
+    check_names(save, "saved file", &bundle.saves().map(|file| file.name).collect::<Vec<_>>())?;
+    let find = |given: &[(String, PathBuf)], name| {
+        given.iter().find(|file| file.0 == name).map(|file| file.1.clone())
+    };
+    let loads = bundle.loads().map(|file| find(input, file.name).unwrap_or(file.path.into()));
+    let saves = bundle.saves().map(|FileInfo { name, .. }| {
+        find(save, name).unwrap_or_else(|| output.join(format!("{name}.npy")))
+    });
+    let saves: Vec<_> = saves.collect();
+    let results = bundle.outputs().map(|(name, _)| (name, output.join(format!("{name}.npy"))));
+    check_apart(bundle.saves().map(|file| file.name).zip(saves.iter().cloned()).chain(results))?;
+    Ok([loads.collect(), saves])
+}
+
+/// Refuses to write two arrays to one file, which would lose the first.
+fn check_apart<'a>(files: impl Iterator<Item = (&'a str, PathBuf)>) -> Result<()> {
+    let mut names = HashMap::new();
+    for (name, path) in files {
+        // The file, or even its folder, may not exist yet.
+        let full = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        let resolve = |it: &Path| Some(it.canonicalize().ok()?.join(full.strip_prefix(it).ok()?));
+        if let Some(other) = names.insert(full.ancestors().find_map(resolve), name) {
+            let message = format!("`{other}` and `{name}` would both go to {}", path.display());
+            return Err(Error::new(ErrorKind::Argument, message));
+        }
+    }
+    Ok(())
+}
+
+/// The inputs that this rank needs.
+fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Option<Values>>> {
+    let refuse = |message: String| Error::new(ErrorKind::Argument, message);
+    let read = |InputInfo { name, ty, is_replicated }| {
+        let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
+            [(_, path)] => path,
+            _ => return Err(refuse(format!("give --input {name}=FILE.npy once, with a {ty}"))),
+        };
+        if !is_replicated && bundle.cluster().rank() > 0 {
+            return Ok(None);
+        }
+        let file = StoredArray::open(path)?;
+        if file.ty() != ty {
+            let (path, found) = (path.display(), file.ty());
+            return Err(refuse(format!("`{name}` was planned as {ty}, but {path} holds {found}")));
+        }
+        Ok(Some(file.read_all()?))
+    };
+    bundle.inputs().map(read).collect()
+}
+
+fn write_outputs(bundle: &Bundle, outputs: &[Option<Values>], folder: &Path) -> Result<()> {
+    let file = |(name, _)| NewFile::new(folder.join(format!("{name}.npy")));
+    let files: Vec<_> = bundle.outputs().map(file).collect();
+    let mut pairs = files.iter().zip(outputs.iter().flatten());
+    let written = pairs.try_for_each(|(file, values)| file.write_all(values));
+    let settled = saving::settle(&files, written.is_ok());
+    written.map_err(Error::from).and(settled)
+}

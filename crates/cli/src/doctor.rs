@@ -1,0 +1,168 @@
+//! `partita doctor`.
+
+use partita_cluster::launch::{Starter, THREAD_VARIABLES, find_launcher};
+use partita_cluster::{Cluster, memory, pulse};
+use partita_comm::Family;
+use partita_kernels::Simd;
+use partita_runtime::device::{self, DeviceInfo, DeviceKind, Selection};
+
+use super::{Failure, print};
+
+/// Report the MPI, launcher, vector instructions, cores and devices found here, and what to mend.
+///
+/// Under a launcher it also starts MPI and looks at how the ranks are bound. The exit status is 1
+/// if a setting would make runs fail.
+#[derive(clap::Args)]
+pub(super) struct Arguments {}
+
+#[derive(Default)]
+struct Findings {
+    lines: Vec<String>,
+    advice: Vec<String>,
+    is_broken: bool,
+}
+
+impl Findings {
+    fn note(&mut self, label: &str, text: impl std::fmt::Display) {
+        self.lines.push(format!("{label:<12}{text}"));
+    }
+
+    fn fault(&mut self, error: impl ToString) {
+        self.advice.push(error.to_string());
+        self.is_broken = true;
+    }
+}
+
+pub(super) fn run(_: &Arguments) -> Result<(), Failure> {
+    let mut found = Findings::default();
+    found.note("Partita", env!("CARGO_PKG_VERSION"));
+    simd(&mut found);
+    mpi(&mut found);
+    devices(&mut found);
+    match partita_session::plan_cache() {
+        Ok(Some(cache)) => found.note("Plans", format!("cached in {}", cache.folder.display())),
+        Ok(None) => found.note("Plans", "not cached"),
+        Err(error) => found.fault(error),
+    }
+    if let Err(error) = pulse::timeout() {
+        found.fault(error);
+    }
+    let cluster = Cluster::detect().map_err(|error| found.fault(error)).ok();
+    cluster.iter().for_each(|cluster| ranks(cluster, &mut found));
+    if cluster.is_some_and(|cluster| cluster.rank() > 0) && !found.is_broken {
+        return Ok(());
+    }
+    if found.advice.is_empty() {
+        found.note("To mend", "nothing");
+    }
+    for advice in std::mem::take(&mut found.advice) {
+        found.note("To mend", advice);
+    }
+    print(&found.lines.join("\n"))?;
+    if found.is_broken { Err(Failure::unmet("runs would fail here")) } else { Ok(()) }
+}
+
+fn simd(found: &mut Findings) {
+    let widest = Simd::ALL.into_iter().rfind(|simd| simd.is_available());
+    match Simd::chosen() {
+        Ok(chosen) => {
+            found.note("SIMD", chosen.name());
+            found.advice.extend(widest.filter(|&widest| widest != chosen).map(|widest| {
+                format!("this CPU has {}: unset PARTITA_SIMD to use it", widest.name())
+            }));
+        }
+        Err(error) => found.fault(error),
+    }
+}
+
+fn mpi(found: &mut Findings) {
+    match partita_comm::load_mpi() {
+        Ok(library) => found.note("MPI", format!("{} at {}", library.family, library.path)),
+        Err(error) => {
+            found.note("MPI", "none, so plans can be made but run only in one process");
+            found.advice.push(error.to_string());
+        }
+    }
+    if let Some(launcher) = partita_comm::launcher() {
+        return found.note("Launcher", format!("running under {launcher}"));
+    }
+    let Some(program) = find_launcher() else {
+        found
+            .advice
+            .push("to run on several ranks, put mpiexec on the PATH or load its module".into());
+        return found.note("Launcher", "none");
+    };
+    let family = match Starter::of(&program) {
+        Ok(Starter::OpenMpi) => Some(Family::OpenMpi),
+        Ok(Starter::Mpich) => Some(Family::Mpich),
+        Ok(Starter::Srun) => None,
+        Err(fault) => {
+            return found.advice.push(format!("{fault}, so `partita launch` cannot use it"));
+        }
+    };
+    let owner = family.map_or("Slurm".into(), |family| family.to_string());
+    found.note("Launcher", format!("{}, of {owner}", program.display()));
+    let forced =
+        std::env::var_os("PARTITA_MPI_LIBRARY").and_then(|_| partita_comm::load_mpi().ok());
+    if let Some(library) = forced.filter(|library| family.is_some_and(|it| it != library.family)) {
+        found.fault(format!(
+            "PARTITA_MPI_LIBRARY names {}, but the launcher is {owner}'s",
+            library.family
+        ));
+    }
+}
+
+fn devices(found: &mut Findings) {
+    let devices = match device::discover(&Selection::All) {
+        Ok(devices) => devices,
+        Err(error) => return found.note("Devices", error),
+    };
+    for DeviceInfo { index, name, driver, kind, capabilities, .. } in &devices {
+        let gib = capabilities.memory as f64 / f64::from(1 << 30);
+        let double = if capabilities.double { "float64" } else { "no float64" };
+        found.note(
+            &format!("Device {index}"),
+            format!("{name}: {kind}, {gib:.1} GiB, {double}, driven by {driver}"),
+        );
+    }
+    let is_gpu = |device: &DeviceInfo| device.kind == DeviceKind::Gpu;
+    if !devices.iter().any(is_gpu) {
+        found.note("GPUs", "none, so devices=\"gpu\" is an error here");
+    }
+    if devices.iter().any(|device| !device.capabilities.products) {
+        found.note("CLBlast", "none, so devices do no matrix products");
+        let advice = "for matrix products on GPUs, install CLBlast (on Debian, libclblast1)";
+        found.advice.extend(devices.iter().any(is_gpu).then(|| advice.to_owned()));
+    }
+    if let Some(cache) = partita_cache::Cache::named("kernels") {
+        found.note("Kernels", format!("cached in {}", cache.folder.display()));
+    }
+}
+
+fn ranks(cluster: &Cluster, found: &mut Findings) {
+    let ranks = &cluster.topology().ranks;
+    for node in partita_cluster::site::nodes(cluster.topology()) {
+        let cores: Vec<_> = node.iter().map(|rank| rank.cores.to_string()).collect();
+        let plural = if node.len() == 1 { "" } else { "s" };
+        found.note(
+            "Cores",
+            format!("{} for the rank{plural} on {}", cores.join(" + "), node[0].host),
+        );
+    }
+    if let Some(bytes) = memory::share_of_host(cluster) {
+        found.note("Memory", format!("{:.1} GiB for this rank", bytes as f64 / f64::from(1 << 30)));
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if let Some(cpus) = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")) {
+        found.note("Binding", format!("this rank may use CPUs {}", cpus.trim()));
+    }
+    found.advice.extend(cluster.warnings());
+    let shares_host = ranks.windows(2).any(|pair| pair[0].host == pair[1].host);
+    if shares_host && THREAD_VARIABLES.iter().all(|name| std::env::var_os(name).is_none()) {
+        found.advice.push(
+            "NumPy's BLAS may start a thread for every core in each rank: set OMP_NUM_THREADS, or \
+             use `partita launch`"
+                .into(),
+        );
+    }
+}

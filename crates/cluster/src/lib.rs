@@ -1,0 +1,29 @@
+//! The machines that calls run on: describing them, launching a job on them, and agreeing in it.
+
+#![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
+
+mod agreement;
+mod arrival;
+mod described;
+mod device_guess;
+mod devices;
+mod ends;
+mod group;
+pub mod launch;
+pub mod memory;
+pub mod pulse;
+mod rank_threads;
+mod ranks;
+mod shelf;
+pub mod site;
+mod sync;
+mod world;
+
+pub use agreement::{Interrupt, Round, split, watch};
+pub use group::Group;
+pub use memory::parse_bytes;
+pub use ranks::{Cluster, Ranks, Simulation};
+pub use shelf::Shelf;
+pub use sync::{get_or_try, lock};
+pub use world::{World, world};

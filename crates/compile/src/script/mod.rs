@@ -1,0 +1,205 @@
+//! Plans a whole call: chooses where its arrays stay, cuts it into stages, and plans each of those.
+
+mod cut;
+mod indexed;
+mod lasting;
+mod nesting;
+mod planned;
+
+use std::sync::Arc;
+
+use partita_ir::{Graph, ValueId};
+use partita_plan::{Boundary, Distribution, Flow, Lasting, Location, Script, Topology};
+
+use self::cut::{Cut, cut};
+pub use self::planned::{CompiledScript, Forecast};
+use crate::compiled::Compiled;
+use crate::error::{CompileError, Refusal, Shortage};
+use crate::options::Options;
+use crate::rewrite::lean::remakeable;
+use crate::spreading::Spreading;
+use crate::tile::Offer;
+use crate::{place, stage};
+
+/// Other grids are tried only if a loop spends more than this share of its time on messages.
+const TALKATIVE: f64 = 0.1;
+
+/// A grid replaces the usual one only if it is this many times faster.
+const MARGIN: f64 = 1.03;
+
+/// Where a call's inputs start and its outputs end. `None` is for an array that stays on the
+/// cluster wherever the compiler finds best.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub inputs: Vec<Option<Location>>,
+    /// Those in files come last.
+    pub outputs: Vec<Option<Location>>,
+    /// The inputs that never change, so that devices may keep them. Spread ones count too.
+    pub handles: Vec<usize>,
+}
+
+pub(crate) struct Job<'a> {
+    pub graph: &'a Graph,
+    pub topology: &'a Topology,
+    pub request: &'a Request,
+    pub options: &'a Options,
+}
+
+impl<'a> Job<'a> {
+    /// Arrays are spread by the speed of the ranks, unless only even pieces fit in memory.
+    pub(crate) fn plan(&self) -> Result<CompiledScript, CompileError> {
+        self.validate()?;
+        let inputs = self.graph.inputs().iter().zip(&self.request.inputs);
+        let given = inputs.filter_map(|(&value, location)| {
+            Some((self.graph.shape(value), location.as_ref()?.distribution()?))
+        });
+        let (topology, shares) = (self.topology, place::shares::of_ranks(self.topology));
+        let usual = Spreading { topology, shares, given: given.collect(), axes: None };
+        let even = Spreading { shares: vec![1; topology.ranks.len()], ..usual.clone() };
+        match self.fastest(&usual) {
+            Err(CompileError::Infeasible(Refusal::Memory(_)))
+                if self.cut(&even)?.0.variables != self.cut(&usual)?.0.variables =>
+            {
+                self.fastest(&even)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn validate(&self) -> Result<(), CompileError> {
+        let Job { graph, topology, request: Request { inputs, outputs, .. }, options } = self;
+        stage::validate(topology, options)?;
+        let is_file =
+            |location: &Option<Location>| location.as_ref().is_some_and(Location::is_file);
+        let suits = |(&value, location): (&ValueId, &Option<Location>)| {
+            location.as_ref().is_none_or(|it| it.suits(graph.ty(value), topology.ranks.len()))
+        };
+        let is_valid = (inputs.len(), outputs.len()) == (graph.inputs().len(), graph.outputs.len())
+            && outputs.iter().map(is_file).is_sorted()
+            && graph
+                .inputs()
+                .iter()
+                .zip(inputs)
+                .chain(graph.outputs.iter().zip(outputs))
+                .all(suits);
+        let fault = "the places of the inputs and outputs do not suit the function and the cluster";
+        if is_valid { Ok(()) } else { Err(CompileError::Option(fault.into())) }
+    }
+
+    /// A loop shows how its arrays are used, so the simulator can compare their grids.
+    fn fastest(&self, usual: &Spreading) -> Result<CompiledScript, CompileError> {
+        let first = self.cut(usual)?;
+        let mut tried = vec![first.0.variables.clone()];
+        let mut best = self.plan_stages(first)?;
+        for axes in 1..=Distribution::MAX_CUTS {
+            let (seconds, messages) = best.loop_seconds();
+            if messages <= TALKATIVE * seconds {
+                break;
+            }
+            let next = self.cut(&Spreading { axes: Some(axes), ..usual.clone() })?;
+            if !tried.contains(&next.0.variables) {
+                tried.push(next.0.variables.clone());
+                match self.plan_stages(next) {
+                    Ok(next) if next.loop_seconds().0 * MARGIN < seconds => best = next,
+                    Ok(_) | Err(CompileError::Infeasible(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(best)
+    }
+
+    /// If what stages hand on would take over half of the budget, each makes again the large
+    /// values that it can.
+    fn cut(&self, spreading: &Spreading) -> Result<Cut<'a>, CompileError> {
+        let Job { graph, request, .. } = *self;
+        let placed = |values: &[ValueId], wanted: &[Option<Location>]| {
+            let place = |(&value, wanted): (_, &Option<Location>)| {
+                wanted.clone().unwrap_or_else(|| spreading.location(graph.ty(value)))
+            };
+            values.iter().zip(wanted).map(place).collect()
+        };
+        let boundary = Boundary::new(
+            placed(graph.inputs(), &request.inputs),
+            placed(&graph.outputs, &request.outputs),
+        );
+        let most_kept = |script: &Script| {
+            let flow = flow_of(script)?;
+            let kept = (0..script.stages.len())
+                .flat_map(|it| flow.kept(script, it, self.topology.ranks.len()));
+            Ok::<_, CompileError>(kept.max().unwrap_or(0))
+        };
+        let usual = cut(graph, &boundary, spreading, None)?;
+        let kept = most_kept(&usual.0)?;
+        let Some(budget) = self.options.memory.filter(|budget| kept > budget / 2) else {
+            return Ok(usual);
+        };
+        let lean = cut(graph, &boundary, spreading, Some(&remakeable(graph, budget)))?;
+        Ok(if most_kept(&lean.0)? < kept { lean } else { usual })
+    }
+
+    fn plan_stages(&self, (script, graphs): Cut) -> Result<CompiledScript, CompileError> {
+        let flow = flow_of(&script)?;
+        let plan = |(index, graph): (usize, _)| self.plan_stage((&script, &flow), index, graph);
+        let plans =
+            graphs.iter().map(|graph| &**graph).enumerate().map(plan).collect::<Result<_, _>>()?;
+        Ok(CompiledScript::new(script, plans)?)
+    }
+
+    fn plan_stage(
+        &self,
+        (script, flow): (&Script, &Flow),
+        index: usize,
+        graph: &Graph,
+    ) -> Result<Arc<Compiled>, CompileError> {
+        let (stage, has_devices) = (&script.stages[index], self.topology.has_devices());
+        let mut boundary = script.boundary(stage);
+        if has_devices {
+            let Request { outputs, handles, .. } = self.request;
+            let outputs = (0..outputs.len()).filter(|&output| outputs[output].is_none()).collect();
+            let is_spread =
+                |input: usize| script.variables[input].location.distribution().is_some();
+            let inputs =
+                (0..script.inputs).filter(|it| handles.contains(it) || is_spread(*it)).collect();
+            let call = Lasting { inputs, outputs, ..Lasting::default() };
+            boundary.lasting = lasting::of_stage(script, flow, index, &call);
+        }
+        // The caller's own arrays are never changed.
+        let is_spent = |variable: usize| {
+            variable >= script.inputs
+                && flow.dies_in(index, variable)
+                && stage.inputs.iter().filter(|&&it| it == variable).count() == 1
+        };
+        let inputs =
+            (0..stage.inputs.len()).filter(|&input| is_spent(stage.inputs[input])).collect();
+
+        let kept =
+            flow.kept(script, index, self.topology.ranks.len()).into_iter().max().unwrap_or(0);
+        let shortage = |budget, leanest| {
+            let mut stages = [index].into_iter().chain(0..script.stages.len());
+            let in_loop = stages.find_map(|stage| flow.loop_around(script, stage)).cloned();
+            Refusal::Memory(Box::new(Shortage { budget, kept, in_loop, leanest })).into()
+        };
+        if let Some(budget) = self.options.memory.filter(|&budget| budget <= kept) {
+            return Err(shortage(budget, None));
+        }
+        let options =
+            Options { memory: self.options.memory.map(|it| it - kept), ..self.options.clone() };
+        match stage::plan(
+            graph,
+            self.topology,
+            (&boundary, &Offer { inputs, has_devices }),
+            &options,
+        ) {
+            Err(CompileError::Infeasible(Refusal::Memory(own))) => {
+                Err(shortage(own.budget + kept, own.leanest))
+            }
+            outcome => outcome.map(Arc::new),
+        }
+    }
+}
+
+fn flow_of(script: &Script) -> Result<Flow, CompileError> {
+    Flow::of(script)
+        .map_err(|fault| CompileError::Option(format!("the function cannot be planned: {fault}")))
+}

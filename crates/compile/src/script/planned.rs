@@ -1,0 +1,147 @@
+//! The compiler's result for a whole call.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use partita_base::{Failure, Kernel};
+use partita_ir::Source;
+use partita_plan::{CheckError, CheckedScript, Script, Statement, check_script};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::compiled::Compiled;
+
+/// What a call is predicted to cost. A loop counts as one round, and a branch as its slower side.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The seconds that it takes.
+    pub makespan: f64,
+    /// Seconds that no schedule of its tasks on its cluster can beat.
+    pub lower_bound: f64,
+    /// The most bytes that each rank allocates.
+    pub peak_memory: Vec<usize>,
+}
+
+/// A checked script, with what the simulator predicts of each stage.
+///
+/// Reading its serde form runs every check again.
+#[derive(Clone, Debug)]
+pub struct CompiledScript {
+    checked: Arc<CheckedScript>,
+    stages: Vec<Arc<Compiled>>,
+}
+
+impl CompiledScript {
+    pub fn new(script: Script, stages: Vec<Arc<Compiled>>) -> Result<CompiledScript, CheckError> {
+        let plans = stages.iter().map(|compiled| compiled.checked.clone()).collect();
+        Ok(CompiledScript { checked: check_script(script, plans)?.into(), stages })
+    }
+
+    /// The script, as the runtime takes it.
+    pub fn checked(&self) -> &Arc<CheckedScript> {
+        &self.checked
+    }
+
+    pub fn script(&self) -> &Script {
+        self.checked.script()
+    }
+
+    /// In the order in which they first run.
+    pub fn stages(&self) -> &[Arc<Compiled>] {
+        &self.stages
+    }
+
+    /// The user's line of the innermost loop around `stage`.
+    pub fn loop_around(&self, stage: usize) -> Option<&Source> {
+        self.checked.flow().loop_around(self.script(), stage)
+    }
+
+    /// The stage that matters most: the longest one in a loop, if there is a loop.
+    pub fn main_stage(&self) -> usize {
+        let weight =
+            |&it: &usize| (self.loop_around(it).is_some(), self.stages[it].makespan().to_bits());
+        (0..self.stages.len()).rev().max_by_key(weight).expect("a script has a stage")
+    }
+
+    /// Whether it may fail with `Failure::Reordered`.
+    pub fn reorders(&self) -> bool {
+        let check = Kernel::Check(Failure::Reordered);
+        self.stages.iter().any(|stage| stage.plan().graph.kernels.contains(&check))
+    }
+
+    /// The seconds of one round of every loop, and those of them that are spent on messages.
+    pub(super) fn loop_seconds(&self) -> (f64, f64) {
+        let repeated = (0..self.stages.len()).filter(|&stage| self.loop_around(stage).is_some());
+        repeated.map(|stage| &self.stages[stage]).fold((0.0, 0.0), |(all, messages), stage| {
+            (all + stage.makespan(), messages + stage.forecast.critical.messages)
+        })
+    }
+
+    pub fn forecast(&self) -> Forecast {
+        Forecast {
+            makespan: self.total(Compiled::makespan),
+            lower_bound: self.total(Compiled::lower_bound),
+            peak_memory: self.checked.peak_memory(),
+        }
+    }
+
+    fn total(&self, seconds: fn(&Compiled) -> f64) -> f64 {
+        // For each open loop or branch, when it began, and when its first side ended.
+        let (mut now, mut open) = (0.0, Vec::<(f64, f64)>::new());
+        for statement in &self.script().statements {
+            match (statement, open.last_mut()) {
+                (Statement::Run(stage), _) => now += seconds(&self.stages[*stage]),
+                (Statement::While { .. } | Statement::If { .. }, _) => open.push((now, now)),
+                (Statement::Else, Some((began, first))) => (*first, now) = (now, *began),
+                (Statement::End, _) => now = open.pop().map_or(now, |(_, first)| now.max(first)),
+                (Statement::Assign(_) | Statement::Else, _) => {}
+            }
+        }
+        now
+    }
+
+    /// The plan of each stage and the reasons for it, in words.
+    pub fn explain(&self) -> String {
+        let (mut text, count) = (String::new(), self.stages.len());
+        for (index, stage) in self.stages.iter().enumerate() {
+            if self.script().statements.len() > 1 {
+                let gap = if index == 0 { "" } else { "\n\n" };
+                let _ = writeln!(
+                    text,
+                    "{gap}Stage {} of {count} runs {}.",
+                    index + 1,
+                    self.occasion(index)
+                );
+            }
+            text.push_str(&stage.explain());
+        }
+        text
+    }
+
+    fn occasion(&self, stage: usize) -> String {
+        let flow = self.checked.flow();
+        let line = flow.lines[stage];
+        match flow.around(line).next().map(|opener| (opener, &self.script().statements[opener])) {
+            Some((_, Statement::While { source, .. })) => {
+                format!("in each round of the loop at {source}")
+            }
+            Some((opener, Statement::If { source, .. })) => {
+                format!("if the condition at {source} is {}", line < flow.partners[opener])
+            }
+            _ => "once".into(),
+        }
+    }
+}
+
+impl Serialize for CompiledScript {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.script(), &self.stages).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for CompiledScript {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<CompiledScript, D::Error> {
+        let (script, stages) = Deserialize::deserialize(deserializer)?;
+        CompiledScript::new(script, stages).map_err(serde::de::Error::custom)
+    }
+}

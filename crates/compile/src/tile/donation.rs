@@ -1,0 +1,71 @@
+//! Lets writes go straight into an input that nobody reads again, so that they cost what they
+//! change and not the whole array.
+
+use partita_ir::{Graph, Op, ValueId};
+use partita_plan::{Boundary, Donation, Role};
+
+use super::builder::Builder;
+use super::ownership::{insert_copies, overwritten_arg};
+
+/// The inputs whose memory a plan may take.
+#[derive(Default)]
+pub(crate) struct Offer {
+    pub inputs: Vec<usize>,
+    /// A device copies an array that it keeps faster than the host could be sent it.
+    pub has_devices: bool,
+}
+
+/// The value whose memory `value` can take over, if it is the result of a write.
+pub(crate) fn overwritten_value(graph: &Graph, value: ValueId) -> Option<ValueId> {
+    let node = graph.producer(value);
+    overwritten_arg(graph, node).filter(|_| node.result() == value).map(|arg| node.args[arg])
+}
+
+/// The graph with the copies that working in place needs, and the boundary with its donations.
+pub(super) fn accept(graph: &Graph, boundary: &Boundary, offer: &Offer) -> (Graph, Boundary) {
+    let mut spent = offer.inputs.clone();
+    loop {
+        let donations = (!spent.is_empty()).then(|| possible(graph, boundary, offer, &spent));
+        spent = donations.iter().flatten().map(|donation| donation.input).collect();
+        let owned = insert_copies(graph, &spent);
+        // A copy that was needed after all breaks the chain from an input to its output.
+        let donations = possible(&owned, boundary, offer, &spent);
+        if donations.len() == spent.len() {
+            let lasting = boundary.lasting.clone().without(&donations);
+            return (owned, Boundary { donations, lasting, ..boundary.clone() });
+        }
+        spent.retain(|&input| donations.iter().any(|donation| donation.input == input));
+    }
+}
+
+/// The outputs that come from one of the `spent` inputs by writes alone, and end where it began.
+fn possible(graph: &Graph, boundary: &Boundary, offer: &Offer, spent: &[usize]) -> Vec<Donation> {
+    let mut donations: Vec<Donation> = Vec::new();
+    for (output, &value) in graph.outputs.iter().enumerate().filter(|_| !spent.is_empty()) {
+        let chain = || std::iter::successors(Some(value), |&it| overwritten_value(graph, it));
+        let first = chain().last().filter(|&first| first != value);
+        let Some(&Op::Input { index, .. }) = first.map(|it| &graph.producer(it).op) else {
+            continue;
+        };
+        let (input, location) = (index as usize, &boundary.outputs[output]);
+        let needs_host = || chain().any(|it| matches!(graph.producer(it).op, Op::Scatter { .. }));
+        if spent.contains(&input)
+            && boundary.inputs[input] == *location
+            && !location.is_file()
+            && (!offer.has_devices || needs_host())
+            && donations.iter().all(|donation| donation.input != input)
+        {
+            donations.push(Donation { input, output });
+        }
+    }
+    donations
+}
+
+/// Moves each donated input to the array that will be its output's.
+pub(super) fn declare(graph: &Graph, builder: &mut Builder, boundary: &Boundary) {
+    for &Donation { input, output } in &boundary.donations {
+        let (value, source) = (graph.inputs()[input], graph.producer(graph.outputs[output]).source);
+        let array = builder.new_array(graph.ty(value).clone(), Role::Output(output as u32), source);
+        builder.assign(value, array);
+    }
+}

@@ -1,0 +1,73 @@
+//! Keeps ranks that share a script in step.
+//!
+//! They agree before every stage and after the last. A rank that fails says so in its next
+//! agreement and leaves, and the others meet that one whichever stage they have reached.
+
+use partita_cluster::{Group, split};
+use partita_comm::Watch;
+use partita_error::{Error, ErrorKind, Result};
+use partita_runtime::{Escort, RunError, Usage};
+
+/// Why a rank left a script.
+pub(super) enum Stop {
+    /// The other ranks have yet to hear of it.
+    Own(Error),
+    Agreed(Error),
+    /// It began a script that the ranks turn out not to be ready for, and has run none of it.
+    Unready,
+}
+
+impl From<RunError> for Stop {
+    fn from(error: RunError) -> Stop {
+        Stop::Own(error.into())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Lockstep<'a> {
+    pub group: &'a Group,
+    pub watch: &'a Watch<'a>,
+}
+
+impl Escort for Lockstep<'_> {
+    type Error = Stop;
+
+    fn before_stage(&mut self) -> Result<(), Stop> {
+        self.agree(Ok(None)).map(drop).map_err(Stop::Agreed)
+    }
+
+    fn after_test(&mut self, _: usize, _: bool) -> Result<(), Stop> {
+        Ok(())
+    }
+}
+
+impl Lockstep<'_> {
+    /// A rank gives its usage once it has finished.
+    fn agree(&self, own: Result<Option<Usage>>) -> Result<Vec<Usage>> {
+        let all = self.group.agree(own, self.watch)?;
+        if let Some(rank) = all.iter().position(|usage| usage.is_some() != all[0].is_some()) {
+            let message = format!(
+                "ranks 0 and {rank} took different ways through the function's loops and branches"
+            );
+            return Err(Error::new(ErrorKind::Disagreement, message));
+        }
+        Ok(all.into_iter().flatten().collect())
+    }
+
+    /// The last agreement of a call. Gives this rank's value, and what every rank used.
+    pub(super) fn close<T>(
+        &self,
+        own: Result<T, Stop>,
+        usage: impl FnOnce(&T) -> Usage,
+    ) -> Result<(T, Vec<Usage>)> {
+        let own = match own {
+            Ok(value) => Ok(value),
+            Err(Stop::Own(error)) => Err(error),
+            Err(Stop::Agreed(error)) => return Err(error),
+            Err(Stop::Unready) => unreachable!("such a call begins again"),
+        };
+        let (value, status) = split(own, |value| Some(usage(value)));
+        let all = self.agree(status)?;
+        Ok((value.expect("no rank has failed"), all))
+    }
+}

@@ -1,0 +1,158 @@
+//! A call that every rank makes, of one script.
+//!
+//! It opens with one agreement, in which each rank says what it was asked, what it holds and which
+//! script it is ready to run. A rank that has a script reserves the first stage's memory before
+//! that, so a repeated call needs no other agreement until it ends. Only if some rank is not ready
+//! does rank 0 make the script and send it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use partita_cluster::{Group, split, watch};
+use partita_comm::Communicator;
+use partita_compile::Request;
+use partita_error::{Error, Result};
+use partita_runtime::{Driven, Escort, Executor, RunError};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Call;
+use super::lockstep::{Lockstep, Stop};
+use super::outcome::Outcome;
+use crate::planned::Planned;
+
+/// What the ranks have agreed as a call opens.
+struct Opened {
+    request: Request,
+    /// For the results that stay spread.
+    channel: Option<Communicator>,
+    began: Instant,
+}
+
+/// Opens the call when its script first needs the other ranks.
+struct Opener<'a> {
+    call: &'a Call<'a>,
+    lockstep: Lockstep<'a>,
+    /// The script that is being driven, if the call is not yet open.
+    hoped: Option<&'a Planned>,
+    opened: Option<Opened>,
+}
+
+impl Opener<'_> {
+    /// Fails with [`Stop::Unready`] unless all ranks are ready with the right script.
+    fn open(&mut self) -> Result<(), Stop> {
+        let (call, group, hoped) = (self.call, self.lockstep.group, self.hoped.take());
+        let (request, all_ready) = call.open_shared(group, hoped).map_err(Stop::Agreed)?;
+        // Every rank makes it, whether or not it gets as far as using it.
+        let channel =
+            request.outputs.contains(&None).then(|| group.communicator.duplicate_for("resident"));
+        let is_ready = all_ready && hoped.is_some_and(|planned| planned.serves(&request));
+        let opened = self.opened.insert(Opened { request, channel, began: Instant::now() });
+        call.open_files(self.lockstep, &opened.request).map_err(Stop::Agreed)?;
+        if is_ready { Ok(()) } else { Err(Stop::Unready) }
+    }
+}
+
+impl Escort for Opener<'_> {
+    type Error = Stop;
+
+    fn before_stage(&mut self) -> Result<(), Stop> {
+        if self.opened.is_none() { self.open() } else { self.lockstep.before_stage() }
+    }
+
+    fn after_test(&mut self, _: usize, _: bool) -> Result<(), Stop> {
+        if self.opened.is_none() { self.open() } else { Ok(()) }
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn run_shared(&self, group: &Group) -> Result<Outcome> {
+        let mut executor = group.turn()?;
+        let lockstep = Lockstep { group, watch: &watch(self.setting.interrupted) };
+        let latest = self.function.latest();
+        let mut opener = Opener { call: self, lockstep, hoped: latest.as_deref(), opened: None };
+        let driven = self.drive_shared(latest.clone(), &mut executor, &mut opener);
+        let Some(Opened { channel, began, .. }) = opener.opened else {
+            return lockstep
+                .close(driven, |(_, driven)| driven.usage)
+                .map(|_| unreachable!("a call that succeeds has opened"));
+        };
+        // Pieces are on offer before the closing agreement lets any rank ask for one.
+        let offered = driven.and_then(|(planned, mut driven)| {
+            let outputs =
+                self.outputs_apart(&planned, std::mem::take(&mut driven.results), channel);
+            Ok((outputs.map_err(Stop::Own)?, planned, driven))
+        });
+        let closed = lockstep.close(offered, |(.., driven)| driven.usage);
+        let saved = closed.as_ref().ok().map(|((.., driven), _)| driven.saved.clone());
+        let ((outputs, planned, driven), usages) =
+            self.publish_together(lockstep, saved, closed)?;
+        Ok(Outcome::of_rank(
+            group.communicator.rank(),
+            planned,
+            (outputs, driven.stages),
+            &usages,
+            began,
+        ))
+    }
+
+    fn drive_shared(
+        &self,
+        latest: Option<Arc<Planned>>,
+        executor: &mut Executor,
+        opener: &mut Opener,
+    ) -> Result<(Arc<Planned>, Driven), Stop> {
+        let communicator = &opener.lockstep.group.communicator;
+        let setting = self.on(communicator.rank(), Some(communicator));
+        if let Some(planned) = latest {
+            match self.drive(&planned, executor, setting, opener) {
+                Err(Stop::Unready) => {}
+                // Whatever kept it from starting comes up again if this is the right script.
+                Err(Stop::Own(_)) if opener.opened.is_none() => opener.hoped = None,
+                driven => return Ok((planned, driven?)),
+            }
+        }
+        if let Some(Err(Stop::Agreed(error))) = opener.opened.is_none().then(|| opener.open()) {
+            return Err(Stop::Agreed(error));
+        }
+        let opened = opener.opened.as_mut().expect("the call has opened");
+        let planned = self.share_script(opener.lockstep, &opened.request)?;
+        planned.runnable.bind(setting.rank)?;
+        opened.began = Instant::now();
+        let driven = self.drive(&planned, executor, setting, opener)?;
+        Ok((planned, driven))
+    }
+
+    /// Gives every rank the script of rank 0.
+    fn share_script(
+        &self,
+        Lockstep { group, watch }: Lockstep,
+        request: &Request,
+    ) -> Result<Arc<Planned>, Stop> {
+        let (function, rank) = (self.function, group.communicator.rank());
+        let own = if rank == 0 {
+            function.planned_for(request).map(Some)
+        } else {
+            Ok(function.held(request))
+        };
+        let own = own.and_then(|own| Ok((own.as_deref().map(Planned::id).transpose()?, own)));
+        let (own, id) = split(own, |(id, _)| *id);
+        let ids = group.agree(id, watch).map_err(Stop::Agreed)?;
+        let own = own.and_then(|(id, own)| own.filter(|_| id == ids[0]));
+        if ids.iter().all(|id| *id == ids[0]) {
+            return Ok(own.expect("rank 0 has a script"));
+        }
+        // Its id came from the same bytes, so this cannot fail on rank 0 alone.
+        let bytes = own
+            .iter()
+            .filter(|_| rank == 0)
+            .find_map(|own| postcard::to_stdvec(&own.compiled).ok());
+        let bytes = group.communicator.broadcast(0, bytes.unwrap_or_default(), watch);
+        let bytes = bytes.map_err(|error| Stop::Agreed(error.into()))?;
+        // Reading a script checks it.
+        let read = || -> Result<_, Error> {
+            let compiled = RunError::catch(|| postcard::from_bytes(&bytes))??;
+            Ok(function.adopt(Planned::new(request.clone(), compiled, Some(xxh3_128(&bytes)))?))
+        };
+        own.map_or_else(read, Ok).map_err(Stop::Own)
+    }
+}
