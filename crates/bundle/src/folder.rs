@@ -1,5 +1,6 @@
 //! A bundle's files, and the manifest that gives their version and checksums.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -7,16 +8,41 @@ use std::path::Path;
 use partita_error::{Error, ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::FORMAT;
+use crate::FORMAT;
 
 const MANIFEST: &str = "manifest.txt";
 const HEADING: &str = "partita bundle, format ";
-const FILES: [&str; 5] = ["plan.bin", "cluster.toml", "hostfile", "rankfile", "launch.sh"];
-/// The plan's file holds the captured arrays too.
-const MOST_PLAN_BYTES: u64 = 64 << 30;
+const MOST_BINARY_BYTES: u64 = 64 << 30;
+const MOST_JSON_BYTES: u64 = 1 << 30;
 const MOST_TEXT_BYTES: u64 = 64 << 20;
 
-pub(super) fn damaged(folder: &Path, fault: &str) -> Error {
+pub(crate) const PROGRAM: &str = "program.json";
+pub(crate) const CONSTANTS: &str = "constants.bin";
+pub(crate) const CAPTURED: &str = "captured.bin";
+pub(crate) const PLAN: &str = "plan.bin";
+pub(crate) const LAUNCHING: [&str; 4] = ["cluster.toml", "hostfile", "rankfile", "launch.sh"];
+
+/// What a folder holds, but for its manifest.
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub format: u32,
+    pub contents: BTreeMap<&'static str, Vec<u8>>,
+}
+
+impl Files {
+    /// The file that ends with the values of captured arrays.
+    pub(crate) fn with_captured(&mut self) -> &mut Vec<u8> {
+        self.contents.entry(if self.format == 1 { PLAN } else { CAPTURED }).or_default()
+    }
+}
+
+/// In the manifest's order.
+fn names(format: u32) -> impl Iterator<Item = &'static str> {
+    let own: &[_] = if format == 1 { &[PLAN] } else { &[PROGRAM, CONSTANTS, CAPTURED, PLAN] };
+    own.iter().copied().chain(LAUNCHING)
+}
+
+pub(crate) fn damaged(folder: &Path, fault: &str) -> Error {
     Error::new(ErrorKind::Format, format!("the bundle {} is damaged: {fault}", folder.display()))
 }
 
@@ -25,7 +51,11 @@ fn checksum(name: &str, bytes: &[u8]) -> String {
 }
 
 fn check_size(path: &Path, bytes: u64) -> Result<()> {
-    let most = if path.ends_with(FILES[0]) { MOST_PLAN_BYTES } else { MOST_TEXT_BYTES };
+    let most = match path.extension().and_then(|ending| ending.to_str()) {
+        Some("bin") => MOST_BINARY_BYTES,
+        Some("json") => MOST_JSON_BYTES,
+        _ => MOST_TEXT_BYTES,
+    };
     let message = || format!("{} is larger than the limit of {} MiB", path.display(), most >> 20);
     if bytes > most { Err(Error::new(ErrorKind::Format, message())) } else { Ok(()) }
 }
@@ -47,8 +77,8 @@ fn lines_of(manifest: &str) -> impl Iterator<Item = &str> {
     lines.map(str::trim).filter(|line| !line.is_empty())
 }
 
-/// The plan's file, if the version is ours and every file is intact.
-pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
+/// Fails unless the version is known and every file is intact.
+pub(crate) fn read(folder: &Path) -> Result<Files> {
     fs::read_dir(folder).map_err(|error| Error::at_path(folder, &error))?;
     let refuse = |why| Error::new(ErrorKind::Format, format!("{} {why}", folder.display()));
     let manifest = contents(&folder.join(MANIFEST))?;
@@ -57,35 +87,35 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let manifest = String::from_utf8_lossy(&manifest);
     let mut lines = lines_of(&manifest);
     let format = lines.next().and_then(|line| line.strip_prefix(HEADING)?.parse::<u32>().ok());
+    let format = format.filter(|&format| format > 0);
     let format = format.ok_or_else(|| damaged(folder, &format!("{MANIFEST} gives no version")))?;
-    if format != FORMAT {
-        let advice = match format > FORMAT {
-            true => "it was saved by a newer version, so upgrade Partita",
-            false => "it was saved by an older version, so save the plan again",
-        };
+    if format > FORMAT {
         return Err(refuse(format!(
-            "has format {format}, but this Partita reads {FORMAT}: {advice}"
+            "has format {format}, but this Partita reads up to {FORMAT}: it was saved by a newer \
+             version, so upgrade Partita"
         )));
     }
-    let mut read = |name: &str| {
+    let read = |name: &'static str| {
         let bytes = contents(&folder.join(name))?;
         let bytes = bytes.ok_or_else(|| damaged(folder, &format!("{name} is missing")))?;
         let (listed, found) = (lines.next().unwrap_or_default(), checksum(name, &bytes));
         match listed.split_whitespace().eq(found.split_whitespace()) {
-            true => Ok(bytes),
+            true => Ok((name, bytes)),
             false => {
                 Err(damaged(folder, &format!("{name} does not have the checksum in {MANIFEST}")))
             }
         }
     };
-    let plan = FILES.into_iter().map(&mut read).collect::<Result<Vec<_>>>()?.swap_remove(0);
-    lines.next().map_or(Ok(plan), |_| Err(damaged(folder, &format!("{MANIFEST} is too long"))))
+    let files = Files { format, contents: names(format).map(read).collect::<Result<_>>()? };
+    lines.next().map_or(Ok(files), |_| Err(damaged(folder, &format!("{MANIFEST} is too long"))))
 }
 
 /// Fills a hidden folder and renames it. Only a bundle or an empty folder is replaced.
-pub(super) fn write(folder: &Path, plan: Vec<u8>, texts: [String; 4]) -> Result<()> {
+pub(crate) fn write(folder: &Path, files: &Files) -> Result<()> {
     let failed = |error| Error::at_path(folder, &error);
-    check_size(&folder.join(FILES[0]), plan.len() as u64)?;
+    for (name, bytes) in &files.contents {
+        check_size(&folder.join(name), bytes.len() as u64)?;
+    }
     let target =
         fs::canonicalize(folder).or_else(|_| std::path::absolute(folder)).map_err(failed)?;
     let entries = match fs::read_dir(&target) {
@@ -95,7 +125,7 @@ pub(super) fn write(folder: &Path, plan: Vec<u8>, texts: [String; 4]) -> Result<
     let is_bundle =
         contents(&target.join(MANIFEST))?.is_some_and(|it| it.starts_with(HEADING.as_bytes()));
     let is_ours = |entry: &&fs::DirEntry| {
-        let is_listed = FILES.iter().chain([&MANIFEST]).any(|name| entry.file_name() == *name);
+        let is_listed = names(FORMAT).chain([MANIFEST]).any(|name| entry.file_name() == name);
         is_bundle && is_listed && !entry.path().is_dir()
     };
     if let Some(entry) = entries.iter().find(|entry| !is_ours(entry)) {
@@ -107,7 +137,6 @@ pub(super) fn write(folder: &Path, plan: Vec<u8>, texts: [String; 4]) -> Result<
     let hidden =
         |purpose| target.with_file_name(format!(".partita-{purpose}-{:x}", fastrand::u64(..)));
     let (new, old) = (hidden("new"), hidden("old"));
-    let files = std::iter::once(plan).chain(texts.map(String::into_bytes));
     let written = fill(&new, files).and_then(|()| {
         if entries.is_empty() {
             return fs::rename(&new, &target);
@@ -119,16 +148,16 @@ pub(super) fn write(folder: &Path, plan: Vec<u8>, texts: [String; 4]) -> Result<
     written.inspect_err(|_| drop(fs::remove_dir_all(&new))).map_err(failed)
 }
 
-fn fill(folder: &Path, files: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
+fn fill(folder: &Path, Files { format, contents }: &Files) -> io::Result<()> {
     let store = |name: &str, bytes: &[u8]| {
         let mut file = File::create_new(folder.join(name))?;
         file.write_all(bytes).and_then(|()| file.sync_data())
     };
     fs::create_dir_all(folder)?;
-    let mut manifest = format!("{HEADING}{FORMAT}\n");
-    for (name, bytes) in FILES.into_iter().zip(files) {
-        store(name, &bytes)?;
-        manifest += &(checksum(name, &bytes) + "\n");
+    let mut manifest = format!("{HEADING}{format}\n");
+    for name in names(*format) {
+        store(name, &contents[name])?;
+        manifest += &(checksum(name, &contents[name]) + "\n");
     }
     store(MANIFEST, manifest.as_bytes())
 }

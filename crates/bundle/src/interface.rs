@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use partita_compile::Request;
+use partita_plan::Location;
+use partita_session::Function;
+
+use crate::require;
 
 /// What a bundle calls its inputs and outputs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 #[doc(hidden)]
 pub struct Interface {
     /// One for each of the function's inputs; `None` for those whose values the bundle holds.
@@ -17,12 +21,36 @@ pub struct Interface {
     pub loads: Vec<(PathBuf, bool)>,
     /// For each file that a call saves: a name like an output's, and the path that was traced.
     pub saves: Vec<(String, PathBuf)>,
+    /// Each output that replaces the values of an input without a name, and that input.
+    pub carried: Vec<(usize, usize)>,
     /// Whatever the saving program needs to give calls their original form.
     pub signature: String,
 }
 
 impl Interface {
-    pub(super) fn check(&self) -> Result<(), String> {
+    /// Fails unless it names all that `function` takes and gives, which is where `request` says.
+    pub(crate) fn check(&self, function: &Function, request: &Request) -> Result<(), String> {
+        let (inputs, outputs) = (function.input_types(), function.returned_types());
+        require(self.inputs.len() == inputs.len(), "it needs one name for each input")?;
+        require(self.outputs.len() == outputs.len(), "it needs one name for each output")?;
+        let loaded = &function.roles().loaded;
+        require(
+            loaded.iter().all(|&input| self.inputs[input].is_some())
+                && loaded.len() == self.loads.len()
+                && function.saved_types().len() == self.saves.len(),
+            "it needs a name and a path for each file",
+        )?;
+        let can_replace = |&(output, input): &(usize, usize)| {
+            self.inputs.get(input) == Some(&None)
+                && outputs.get(output) == Some(&inputs[input])
+                && request.outputs[output] == Some(Location::All)
+        };
+        let fault = "a captured array that it changes does not reach every rank";
+        require(self.carried.iter().all(can_replace), fault)?;
+        self.check_spelling()
+    }
+
+    fn check_spelling(&self) -> Result<(), String> {
         let results = self.outputs.iter().chain(self.saves.iter().map(|(name, _)| name));
         for mut names in [self.inputs.iter().flatten().collect::<Vec<_>>(), results.collect()] {
             names.sort_unstable();

@@ -3,22 +3,24 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use partita_cluster::Interrupt;
 use partita_error::{Error, ErrorKind, Result};
-use partita_report::{Coverage, Measured, Report};
+use partita_report::{Coverage, Report};
+use partita_session::Planned;
 
-use super::Bundle;
+use crate::Bundle;
 
 /// The name of that file, among a run's results.
-pub(crate) const TIMINGS: &str = "run.timings";
+pub const TIMINGS: &str = "run.timings";
 
 /// More than that file holds for one instruction, or for a stage and one of its ranks.
 const MOST_ENTRY_BYTES: u64 = 64;
 const SPARE_BYTES: u64 = 1 << 20;
 
 impl Bundle {
-    /// Writes the plan beside the latest call, as [`Plan::report`](crate::Plan::report) does.
+    /// Writes the plan beside the latest call, as `Plan::report` does.
     pub fn report(&self, path: impl AsRef<Path>) -> Result<()> {
         self.to_report(Coverage::AllRanks)?.save_once(path)
     }
@@ -30,26 +32,27 @@ impl Bundle {
 
     #[doc(hidden)]
     pub fn to_report_unless(&self, coverage: Coverage, interrupted: Interrupt) -> Result<Report> {
-        let mut report = Report::of_script(&self.script, &self.plans);
-        if let Some(measured) = self.measured(coverage, interrupted)? {
-            report.add(measured);
-            report.leads = coverage.group(&self.cluster).is_none() || self.cluster.rank() == 0;
+        match self.last_run() {
+            Some(_) => Report::of(&self.function, coverage, interrupted),
+            None => Ok(self.report_of(&self.planned)),
         }
-        Ok(report)
     }
 
-    fn measured(&self, coverage: Coverage, interrupted: Interrupt) -> Result<Option<Measured>> {
-        let Some(run) = self.last_run() else { return Ok(None) };
-        let mut measured = Measured::of(&run, None);
-        if let Some(group) = coverage.group(&self.cluster) {
-            measured.gather(group, None, interrupted)?;
-        }
-        Ok(Some(measured))
+    fn report_of(&self, planned: &Planned) -> Report {
+        Report::of_scripts(&[(self.own_rank().unwrap_or(0), planned.compiled.clone())])
     }
 
-    /// What [`Bundle::report_of_run`] reads of the latest call. Every rank must ask for it.
-    pub(crate) fn timings(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(&(self.id, self.measured(Coverage::AllRanks, None)?))?)
+    /// What [`Bundle::report_of_run`] reads of the latest call. All ranks that share the plan must
+    /// ask for it.
+    #[doc(hidden)]
+    pub fn timings(&self) -> Result<Vec<u8>> {
+        let coverage = if self.seat.is_some() { Coverage::ThisProcess } else { Coverage::AllRanks };
+        let measured = self.to_report(coverage)?.measured();
+        let id = match self.function.last_run() {
+            Some((ran, _)) if !Arc::ptr_eq(&ran, &self.planned) => ran.id()?,
+            Some(_) | None => self.id,
+        };
+        Ok(postcard::to_stdvec(&(id, measured))?)
     }
 
     /// The plan beside the times that `partita run` left in its output folder.
@@ -74,11 +77,22 @@ impl Bundle {
         let Ok((id, Some(measured))) = postcard::from_bytes::<(u128, _)>(&bytes) else {
             return Err(refuse("is damaged, or holds no times of a run"));
         };
-        let mut report = Report::of_script(&self.script, &self.plans);
-        match id == self.id && report.add(measured) {
-            true => Ok(report),
-            false => Err(refuse("holds the times of another plan")),
+        let mut report = self.script_with(id)?.map(|planned| self.report_of(&planned));
+        report.take_if(|report| report.add(measured)).ok_or_else(|| match self.is_planned_again {
+            true => refuse("holds the times of another plan: report with the Partita that ran it"),
+            false => refuse("holds the times of another plan"),
+        })
+    }
+
+    /// The bundle's script, or the one to which a run falls back if reordered products overflow.
+    fn script_with(&self, id: u128) -> Result<Option<Arc<Planned>>> {
+        if id == self.id {
+            return Ok(Some(self.planned.clone()));
         }
+        let fallback = self.planned.compiled.reorders().then(|| self.function.unreordered());
+        let Some(function) = fallback.flatten().transpose()? else { return Ok(None) };
+        let planned = function.planned()?;
+        Ok((planned.id()? == id).then_some(planned))
     }
 
     /// The limit grows with the plan, so no real run meets it.

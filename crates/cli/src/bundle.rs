@@ -5,15 +5,19 @@ use std::path::{Path, PathBuf};
 
 use partita_bundle::{Bundle, FileInfo, InputInfo, TIMINGS, Venue};
 use partita_error::{Error, ErrorKind, Result};
+use partita_plan::Location;
 use partita_runtime::{NewFile, StoredArray, Values};
+use partita_session::{Input, Output, Resident, settle_saves};
 
 use super::{Failure, print};
-use crate::saving;
+
+/// In a path, each rank reads this as its own number.
+const RANK: &str = "{rank}";
 
 /// Run a saved plan on .npy files, alone or under a launcher.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Run {
-    /// The bundle that `plan.save` wrote
+    /// The bundle that `plan.save` wrote; in any path, {rank} stands for each rank's number
     folder: PathBuf,
     /// The file of one input; `partita check` lists their names
     #[arg(long, short, value_name = "NAME=FILE.npy", value_parser = named_file)]
@@ -45,16 +49,51 @@ pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
     let bundle = Bundle::open(folder, Venue::Alone)?;
     bundle.check_kernels().map_err(Failure::bad_input)?;
     let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
-    lines.push(format!("{:<12}{}", "Ranks", bundle.cluster().size()));
-    lines.extend(
-        bundle.inputs().map(|InputInfo { name, ty, .. }| format!("{:<12}{name}: {ty}", "Input")),
-    );
+    if bundle.is_planned_again() {
+        lines.push("Another build of Partita saved it, so this one has planned it again.".into());
+    }
+    lines.push(match bundle.own_rank() {
+        Some(rank) => format!("{:<12}{rank} alone, as its spmd function", "Rank"),
+        None => format!("{:<12}{}", "Ranks", bundle.cluster().size()),
+    });
+    lines.extend(bundle.inputs().map(|InputInfo { name, ty, location, .. }| {
+        format!("{:<12}{name}: {ty}{}", "Input", place(location))
+    }));
     let file =
-        |label, FileInfo { name, ty, path }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
+        |label, FileInfo { name, ty, path, .. }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
     lines.extend(bundle.loads().map(|it| file("Loads", it)));
     lines.extend(bundle.saves().map(|it| file("Saves", it)));
-    lines.extend(bundle.outputs().map(|(name, ty)| format!("{:<12}{name}.npy: {ty}", "Output")));
+    lines.extend(bundle.outputs().zip(bundle.output_locations()).map(|((name, ty), location)| {
+        format!("{:<12}{name}.npy: {ty}{}", "Output", place(location))
+    }));
     print(&format!("{}\n{}", lines.join("\n"), bundle.explain()))
+}
+
+fn place(location: &Location) -> String {
+    match location {
+        Location::All | Location::File(_) => String::new(),
+        Location::Rank(rank) => format!(", on rank {rank}"),
+        Location::Spread(grid) => format!(", in {grid}"),
+    }
+}
+
+impl Run {
+    fn for_this_rank(&self) -> Result<Run> {
+        let mut own = self.clone();
+        let files = own.input.iter_mut().chain(&mut own.save).map(|(_, path)| path);
+        for path in files.chain([&mut own.folder, &mut own.output]) {
+            if let Some(text) = path.to_str().filter(|text| text.contains(RANK)) {
+                *path = text.replace(RANK, &launched_rank()?.to_string()).into();
+            }
+        }
+        Ok(own)
+    }
+}
+
+/// It involves no other rank, since those may run programs that are not Partita's.
+fn launched_rank() -> Result<usize> {
+    let world = partita_comm::launcher().map(|_| partita_comm::Communicator::plain_world());
+    Ok(world.transpose()?.map_or(0, |world| world.rank()))
 }
 
 pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
@@ -74,30 +113,37 @@ pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
     }
     // If the bundle is unreadable on this rank alone, exiting must end the others.
     partita_comm::preload_mpi().map_err(Error::from)?;
+    let mut arguments = arguments.for_this_rank()?;
     let bundle = Bundle::open(&arguments.folder, venue)?;
     let cluster = bundle.cluster();
     cluster
         .check_reach()
         .map_err(|error| Failure::bad_input(format!("{error}, or pass --simulate")))?;
-    let is_root = cluster.rank() == 0;
+    if let Some(rank) = bundle.own_rank() {
+        arguments.output.push(format!("rank{rank}"));
+    }
+    let (output, leads) = (&arguments.output, bundle.own_rank().is_some() || cluster.rank() == 0);
     let prepare = || {
-        let inputs = (file_paths(&bundle, arguments)?, read_inputs(&bundle, &arguments.input)?);
-        let made = if is_root { std::fs::create_dir_all(&arguments.output) } else { Ok(()) };
-        made.map(|()| inputs).map_err(|error| Error::at_path(&arguments.output, &error))
+        bundle.check_reach()?;
+        let inputs = (file_paths(&bundle, &arguments)?, read_inputs(&bundle, &arguments.input)?);
+        let writes = leads || bundle.output_locations().any(|location| writes(&bundle, location));
+        let made = if writes { std::fs::create_dir_all(output) } else { Ok(()) };
+        made.map(|()| inputs).map_err(|error| Error::at_path(output, &error))
     };
-    let prepared = prepare().map_err(|error| cluster.abstain(error, None));
-    let outputs = prepared.and_then(|([loads, saves], inputs)| {
-        let given = bundle.inputs().zip(&inputs);
-        let given =
-            given.map(|(input, values)| (input.ty.clone(), values.as_ref().map(Values::bytes)));
-        bundle.run(&given.collect::<Vec<_>>(), &loads, &saves, None)
-    })?;
+    let ([loads, saves], inputs) = prepare().map_err(|error| bundle.function().abstain(error))?;
+    let inputs = inputs.into_iter().zip(bundle.inputs()).map(|(read, input)| match read {
+        Read::Opened(file) => bundle.load_resident(&file, input.location).map(Read::Spread),
+        other => Ok(other),
+    });
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let given: Vec<_> = inputs.iter().map(Read::as_input).collect();
+    let outputs = bundle.run(&given, &loads, &saves, None)?;
     let timings = bundle.timings();
-    if !is_root {
+    write_outputs(&bundle, outputs, output)?;
+    if !leads {
         return Ok(());
     }
-    write_outputs(&bundle, &outputs, &arguments.output)?;
-    let path = arguments.output.join(TIMINGS);
+    let path = output.join(TIMINGS);
     std::fs::write(&path, timings?).map_err(|error| Error::at_path(&path, &error))?;
     let run = bundle.last_run().expect("the call has succeeded");
     let has_rounds = run.stages.iter().any(|stage| stage.rounds != 1);
@@ -157,32 +203,74 @@ fn check_apart<'a>(files: impl Iterator<Item = (&'a str, PathBuf)>) -> Result<()
     Ok(())
 }
 
-/// The inputs that this rank needs.
-fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Option<Values>>> {
+/// What this rank has of an input.
+enum Read {
+    Nothing,
+    Whole(Values),
+    /// The ranks have yet to read their pieces together.
+    Opened(StoredArray),
+    Spread(Resident),
+}
+
+impl Read {
+    fn as_input(&self) -> Input<'_> {
+        match self {
+            Read::Nothing => Input::Absent,
+            Read::Whole(values) => Input::Bytes(values.bytes()),
+            Read::Opened(file) => Input::File(file),
+            Read::Spread(array) => Input::Resident(array),
+        }
+    }
+}
+
+fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Read>> {
     let refuse = |message: String| Error::new(ErrorKind::Argument, message);
-    let read = |InputInfo { name, ty, is_replicated }| {
+    let read = |InputInfo { name, ty, location, .. }| {
         let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
             [(_, path)] => path,
             _ => return Err(refuse(format!("give --input {name}=FILE.npy once, with a {ty}"))),
         };
-        if !is_replicated && bundle.cluster().rank() > 0 {
-            return Ok(None);
+        if !bundle.has(location) {
+            return Ok(Read::Nothing);
         }
         let file = StoredArray::open(path)?;
         if file.ty() != ty {
             let (path, found) = (path.display(), file.ty());
             return Err(refuse(format!("`{name}` was planned as {ty}, but {path} holds {found}")));
         }
-        Ok(Some(file.read_all()?))
+        Ok(if location.distribution().is_some() {
+            Read::Opened(file)
+        } else {
+            Read::Whole(file.read_all()?)
+        })
     };
     bundle.inputs().map(read).collect()
 }
 
-fn write_outputs(bundle: &Bundle, outputs: &[Option<Values>], folder: &Path) -> Result<()> {
-    let file = |(name, _)| NewFile::new(folder.join(format!("{name}.npy")));
-    let files: Vec<_> = bundle.outputs().map(file).collect();
-    let mut pairs = files.iter().zip(outputs.iter().flatten());
-    let written = pairs.try_for_each(|(file, values)| file.write_all(values));
-    let settled = saving::settle(&files, written.is_ok());
+/// Whether this process writes a result that ends whole at `location`.
+fn writes(bundle: &Bundle, location: &Location) -> bool {
+    bundle.has(&Location::Rank(location.only_rank().unwrap_or(0)))
+}
+
+fn write_outputs(bundle: &Bundle, outputs: Vec<Option<Output>>, folder: &Path) -> Result<()> {
+    let (mut files, mut arrays) = (Vec::new(), Vec::new());
+    let ends = bundle.outputs().zip(bundle.output_locations());
+    for (((name, ty), location), output) in ends.zip(outputs) {
+        let path = folder.join(format!("{name}.npy"));
+        arrays.push(match output {
+            Some(Output::Resident(array)) if array.is_spread() => {
+                bundle.save_resident(&array, &path)?;
+                continue;
+            }
+            Some(Output::Resident(array)) if writes(bundle, location) => {
+                array.read(&ty.shape.iter().map(|&len| 0..len).collect::<Vec<_>>(), None)?
+            }
+            Some(Output::Values(values)) if writes(bundle, location) => values,
+            Some(_) | None => continue,
+        });
+        files.push(NewFile::new(path));
+    }
+    let written = files.iter().zip(&arrays).try_for_each(|(file, values)| file.write_all(values));
+    let settled = settle_saves(&files, &vec![written.is_ok(); files.len()]);
     written.map_err(Error::from).and(settled)
 }

@@ -229,11 +229,13 @@ impl Function {
     /// `error` by leaving the range of floats. A NaN can fail a later task before the check finds
     /// it. All ranks have the same error, so they answer alike.
     pub(crate) fn in_written_order(&self, error: &Error) -> Option<Result<&Function>> {
-        let is_suspect = matches!(error.kind(), ErrorKind::Data(_)) && !self.options.keeps_order;
-        let graph = self
-            .graph
-            .as_ref()
-            .filter(|it| is_suspect && may_reorder(it, self.options.rewrites))?;
+        matches!(error.kind(), ErrorKind::Data(_)).then(|| self.unreordered())?
+    }
+
+    /// The same function with scripts that reorder nothing, unless its own never do.
+    pub fn unreordered(&self) -> Option<Result<&Function>> {
+        let Options { keeps_order, rewrites, .. } = self.options;
+        let graph = self.graph.as_ref().filter(|it| !keeps_order && may_reorder(it, rewrites))?;
         let make = || {
             let cluster = Some(self.cluster.clone());
             let options = Options { cluster, keeps_order: true, ..self.options.clone() };

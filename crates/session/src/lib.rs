@@ -22,7 +22,7 @@ pub use call::{meet, meet_for_report, settle_saves};
 pub use function::{Function, Roles};
 pub use options::{Inputs, Options, Outputs, Peers};
 pub use planned::Planned;
-pub use planning::{interrupt_planning_when, plan_cache};
+pub use planning::{interrupt_planning_when, own_topology, plan_cache};
 pub use resident::Resident;
 pub use results::{Output, Results};
 pub use run::{Run, StageRun};

@@ -60,7 +60,7 @@ impl Planned {
     }
 
     /// The hash of its serial form, by which ranks know that they hold the same script.
-    pub(crate) fn id(&self) -> Result<u128> {
+    pub fn id(&self) -> Result<u128> {
         get_or_try(&self.id, || Ok(xxh3_128(&postcard::to_stdvec(&self.compiled)?))).copied()
     }
 

@@ -84,10 +84,9 @@ impl Order {
     }
 }
 
-/// This rank alone, with the slowest link that it has to another.
-fn own_topology(cluster: &Cluster) -> Topology {
-    let (whole, rank) = (cluster.topology(), cluster.rank());
-    let links = (0..cluster.size()).map(|other| whole.link(rank, other));
+/// `rank` alone, with the slowest link that it has to another.
+pub fn own_topology(whole: &Topology, rank: usize) -> Topology {
+    let links = (0..whole.ranks.len()).map(|other| whole.link(rank, other));
     let slowest = links.min_by(|a, b| a.bandwidth.total_cmp(&b.bandwidth));
     let mut own = Topology::new(vec![whole.ranks[rank].clone()]);
     own.local_link = slowest.unwrap_or(whole.local_link);
@@ -100,8 +99,9 @@ pub(crate) fn plan(
     request: &Request,
     options: &Options,
 ) -> Result<CompiledScript> {
+    let whole = cluster.topology();
     let topology =
-        if options.peers.is_some() { own_topology(cluster) } else { cluster.topology().clone() };
+        if options.peers.is_some() { own_topology(whole, cluster.rank()) } else { whole.clone() };
     let order = Order {
         graph,
         topology,

@@ -20,7 +20,7 @@ impl Plan {
             outputs: numbered("output").take(function.returned_types().len()).collect(),
             loads: self.paths.loads.clone(),
             saves: numbered("saved").zip(self.paths.saves.iter().cloned()).collect(),
-            signature: String::new(),
+            ..Interface::default()
         };
         partita_bundle::save(function, folder.as_ref(), interface, &[])
     }

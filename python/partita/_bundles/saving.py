@@ -103,6 +103,7 @@ class Saver(Runner):
             outputs,
             [(path, it.transposed) for path, it in zip(files.loads, files.sources, strict=True)],
             list(zip(saves, files.saves, strict=True)),
+            [],
             json.dumps([described, result, written]),
         )
 

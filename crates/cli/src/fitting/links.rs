@@ -103,7 +103,7 @@ fn one_way(cluster: &Cluster, (a, b): (usize, usize), bytes: usize, trips: usize
         }
         Ok([])
     };
-    let options = Options { cluster: Some(cluster.clone()), ..Options::default() };
+    let options = Options::default().with_cluster(cluster.clone());
     let plan =
         spmd(rally, [input.spec()], &options).map_err(|error| cluster.abstain(error, None))?;
     let mut times = Vec::new();

@@ -136,7 +136,7 @@ struct Probe<'a> {
 impl<'a> Probe<'a> {
     fn new(program: Program, input: ArrayView2<'a, f64>, cluster: &Cluster) -> Result<Probe<'a>> {
         let cluster = Some(cluster.clone());
-        let options = Options { cluster, scheduler: Scheduler::Heft, ..Options::default() };
+        let options = Options::default().with_cluster(cluster).with_scheduler(Scheduler::Heft);
         let plan = compile(|[x]| Ok([program(&x)?]), [input.spec()], &options)?;
         // The first call pays for its pages.
         plan.call(&[&input])?;

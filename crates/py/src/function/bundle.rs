@@ -3,16 +3,17 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::PyUntypedArray;
+use partita::Input;
 use partita::bundle::{self, InputInfo, Interface, Venue};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::report::{Report, coverage};
-use super::{Compiled, Function};
-use crate::arrays::{bytes_of, into_array};
+use super::{Compiled, Function, as_input};
+use crate::arrays::bytes_of;
 use crate::boundary::detached;
 use crate::cluster::Cluster;
+use crate::resident::into_object;
 use crate::trace::descriptor;
 
 type Array<'py> = Bound<'py, PyUntypedArray>;
@@ -46,16 +47,12 @@ impl Bundle {
         outputs: Vec<String>,
         loads: Vec<(PathBuf, bool)>,
         saves: Vec<(String, PathBuf)>,
+        carried: Vec<(usize, usize)>,
         signature: String,
     ) -> PyResult<()> {
         let stored = stored.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?;
-        detached(py, |_| {
-            function.0.save(
-                &folder,
-                Interface { inputs, outputs, loads, saves, signature },
-                &stored,
-            )
-        })
+        let interface = Interface { inputs, outputs, loads, saves, carried, signature };
+        detached(py, |_| bundle::save(&function.0, &folder, interface, &stored))
     }
 
     fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
@@ -113,27 +110,23 @@ impl Bundle {
         self.0.last_run().as_deref().map(super::measured)
     }
 
-    /// `arrays` are gapless arrays of the inputs' types, or `None`.
+    /// Takes this rank's turn in a call that it cannot make.
+    fn abstain(&self, py: Python<'_>, reason: String) {
+        let reason = partita::Error::new(partita::ErrorKind::Argument, reason);
+        py.detach(|| drop(self.0.function().abstain(reason)));
+    }
+
+    /// `arrays` are gapless or resident arrays of the inputs' types, or `None`.
     fn run<'py>(
         &self,
         py: Python<'py>,
-        arrays: Vec<Option<Array<'py>>>,
+        arrays: Vec<Option<Bound<'py, PyAny>>>,
         loads: Vec<PathBuf>,
         saves: Vec<PathBuf>,
     ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
-        let mut given = Vec::new();
-        for (InputInfo { name, ty, .. }, array) in self.0.inputs().zip(&arrays) {
-            let suits = |array: &Array| {
-                array.shape() == &ty.shape[..]
-                    && array.dtype().is_equiv_to(&descriptor(py, ty.dtype))
-            };
-            if !array.as_ref().is_none_or(suits) {
-                return Err(PyValueError::new_err(format!("`{name}` is not a {ty}")));
-            }
-            given.push((ty.clone(), array.as_ref().map(bytes_of).transpose()?));
-        }
+        let given = arrays.iter().map(|array| array.as_ref().map_or(Ok(Input::Absent), as_input));
+        let given = given.collect::<PyResult<Vec<_>>>()?;
         let outputs = detached(py, |interrupted| self.0.run(&given, &loads, &saves, interrupted))?;
-        let array = |values| into_array(py, values).map(Bound::into_any);
-        outputs.into_iter().map(|output| output.map(array).transpose()).collect()
+        outputs.into_iter().map(|it| it.map(|it| into_object(py, it)).transpose()).collect()
     }
 }
