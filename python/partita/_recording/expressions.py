@@ -6,6 +6,7 @@ import ast
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable
+from types import CodeType
 from typing import Any
 
 from partita._native import hooks
@@ -73,18 +74,28 @@ class Expressions:
         self._file, self._prefix = file, private_prefix
         self.has_plain_rounds = has_plain_rounds
         #: The objects that are to replace some of the compiled code's strings.
-        self.embedded: dict[str, Any] = {}
+        self._embedded: dict[str, Any] = {}
         #: For the variables that are read for the last time, how many of their mentions remain.
         self.dying: Counter[str] = Counter()
-        self._constants: dict[tuple[Any, int], ast.expr] = {}
+        self._constants: dict[tuple[Any, int], ast.Constant] = {}
         self._callees: dict[tuple[str, int], ast.expr] = {}
 
-    def embed(self, value: Any, node: ast.AST) -> ast.expr:
+    def embed(self, value: Any, node: ast.AST) -> ast.Constant:
         key = f"\0{id(value)}"
-        self.embedded[key] = value
+        self._embedded[key] = value
         return self._constant(key, node)
 
-    def _constant(self, value: Any, node: Any) -> ast.expr:
+    def with_objects(self, code: CodeType) -> CodeType:
+        """The compiled code, with the embedded objects in place of their strings."""
+
+        def real(constant: Any) -> Any:
+            if type(constant) is CodeType:
+                return self.with_objects(constant)
+            return self._embedded.get(constant, constant) if type(constant) is str else constant
+
+        return code.replace(co_consts=tuple(map(real, code.co_consts)))
+
+    def _constant(self, value: Any, node: Any) -> ast.Constant:
         """Making nodes takes most of the time, so each line has one for each constant."""
         if (key := (value, node.lineno)) not in self._constants:
             self._constants[key] = ast.Constant(value, **at(node))

@@ -127,11 +127,16 @@ def _is_formula(text: str) -> bool:
     return True
 
 
+def droppable(function: ast.AST, code: CodeType) -> Names:
+    """The variables of a function that only its own statements read."""
+    own = {*code.co_varnames, *code.co_cellvars} - _pinned(function, code)
+    return frozenset(own) if may_drop(code) else NONE
+
+
 class Liveness:
-    def __init__(self, function: ast.AST, code: CodeType) -> None:
-        own = {*code.co_varnames, *code.co_cellvars} - _pinned(function, code)
+    def __init__(self, names: Names) -> None:
         #: The variables that may be dropped.
-        self.names = frozenset(own) if may_drop(code) else NONE
+        self.names = names
         self._uses: dict[int, Uses] = {}
         self._exposed: dict[int, Names] = {}
 

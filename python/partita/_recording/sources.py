@@ -22,6 +22,8 @@ _compiling = threading.RLock()
 os.register_at_fork(
     before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
 )
+#: The text of each script, which may have come from a pipe, or be edited while it runs.
+scripts: dict[str, str] = {}
 
 
 class Definition(NamedTuple):
@@ -112,7 +114,8 @@ def _parsed(source: str) -> tuple[ast.Module, list[ast.stmt]]:
 
 
 def _search(code: CodeType, variables: dict[str, Any]) -> Definition | None:
-    tree, imports = _parsed("".join(linecache.getlines(code.co_filename, variables)))
+    file = code.co_filename
+    tree, imports = _parsed(scripts.get(file) or "".join(linecache.getlines(file, variables)))
     for node, scopes in _candidates(tree, code, ()):
         # A notebook compiles each statement alone, so that no import is seen.
         for found in (Definition(node, scopes, imports), Definition(node, scopes, [])):

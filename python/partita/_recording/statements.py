@@ -199,7 +199,7 @@ class Statements:
         )
         return self._new.has_plain_rounds and not yields and not _declares(loop)
 
-    def _counter(self, loop: ast.stmt, context: ast.expr_context) -> ast.Name:
+    def _counter(self, loop: ast.stmt, context: ast.expr_context) -> ast.Name | ast.Attribute:
         """The variable that says how many more rounds are to run as they were written."""
         return ast.Name(f".plain_rounds_{loop.lineno}", context, **self._head(loop))
 

@@ -13,10 +13,12 @@ from typing import Any
 
 from partita._recording import sources
 from partita._recording.expressions import Expressions, at
-from partita._recording.liveness import NONE, Exits, Liveness, is_introspective, may_drop
+from partita._recording.liveness import NONE, Exits, Liveness, droppable, is_introspective, may_drop
 from partita._recording.statements import Statements
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+#: Code may nest deeper than Python allows once it has hooks, or have syntax of a later Python.
+UNREWRITABLE = (SyntaxError, RecursionError, AttributeError)
 
 #: By the identity of the original code, which equality would confuse across files.
 _twins: dict[int, CodeType | None] = {}
@@ -24,15 +26,6 @@ _twins: dict[int, CodeType | None] = {}
 _closed: set[int] = set()
 #: The globals of each file that has a twin, where Python notes which warnings it has shown.
 globals_of: dict[str, dict[str, Any]] = {}
-
-
-def _with_objects(code: CodeType, embedded: dict[str, Any]) -> CodeType:
-    def real(constant: Any) -> Any:
-        if type(constant) is CodeType:
-            return _with_objects(constant, embedded)
-        return embedded.get(constant, constant) if type(constant) is str else constant
-
-    return code.replace(co_consts=tuple(map(real, code.co_consts)))
 
 
 def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
@@ -46,7 +39,7 @@ def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
             return None
         node.body = expressions.of(node.body)
     else:
-        liveness = Liveness(found.node, code)
+        liveness = Liveness(droppable(found.node, code))
         statements = Statements(expressions, liveness, is_generator)
         parameters = (part.arg for part in ast.walk(node.args) if type(part) is ast.arg)
         body = statements.block(node.body, NONE, Exits(), liveness.names.intersection(parameters))
@@ -61,7 +54,7 @@ def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
     for _ in range(len(found.scopes) + 1):
         twin = [constant for constant in twin.co_consts if type(constant) is CodeType][-1]
     is_alike = (twin.co_name, twin.co_freevars) == (code.co_name, code.co_freevars)
-    return _with_objects(twin, expressions.embedded) if is_alike else None
+    return expressions.with_objects(twin) if is_alike else None
 
 
 def _twin_code(function: FunctionType) -> CodeType | None:
@@ -73,8 +66,7 @@ def _twin_code(function: FunctionType) -> CodeType | None:
             else sources.definition(code, function.__globals__)
         )
         twin = found and _rewritten(code, found)
-    except (SyntaxError, RecursionError, AttributeError):
-        # It nests deeper than Python allows once it has hooks, or has syntax of a later Python.
+    except UNREWRITABLE:
         twin = None
     _twins[id(code)] = twin
     if twin is not None:

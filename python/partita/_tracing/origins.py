@@ -1,10 +1,13 @@
 """Which code is the user's own, and so is cloned, and which is a library's."""
 
+from __future__ import annotations
+
 import functools
 import os
 import site
 import sys
 import sysconfig
+from collections.abc import Iterable
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -41,8 +44,16 @@ class UserCode:
         self._own = tuple(_folder(path) for path in getattr(package, "__path__", ()))
         self._files = {code.co_filename: True} if code and not is_ours(code.co_filename) else {}
 
+    @classmethod
+    def of_script(cls, name: str, installed: Iterable[str] = ()) -> UserCode:
+        """For a script or a notebook. The `installed` files and folders are the user's too."""
+        user = cls(None)
+        user.entry = f"{name}:1"
+        user._own = tuple(_folder(it) if os.path.isdir(it) else _real(it) for it in installed)
+        return user
+
     def wrote(self, code: CodeType) -> bool:
-        return self._owns_file(code.co_filename)
+        return self.owns_file(code.co_filename)
 
     def owns_class(self, kind: type) -> bool:
         return self.owns_module(sys.modules.get(kind.__module__))
@@ -53,9 +64,9 @@ class UserCode:
         file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
         if file is None:
             return module.__name__ not in sys.builtin_module_names
-        return not file.endswith((".so", ".pyd")) and self._owns_file(file)
+        return not file.endswith((".so", ".pyd")) and self.owns_file(file)
 
-    def _owns_file(self, file: str) -> bool:
+    def owns_file(self, file: str) -> bool:
         if file not in self._files:
             path = _real(file)
             installed = path.startswith(_INSTALLED) and not path.startswith(self._own)
