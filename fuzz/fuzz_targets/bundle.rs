@@ -1,14 +1,14 @@
-//! Bundles whose checksums are right whatever their plan holds. What is accepted is run.
+//! Bundles whose checksums are right whatever their program and their plan hold. What is accepted is run.
 
 #![no_main]
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use partita::bundle::{Bundle, Venue};
 use partita::report::{Coverage, Report};
-use partita::{ArrayType, Compiled, Plan, Values};
+use partita::{Compiled, Input, Plan};
 use partita_base::Kernel;
 use partita_fuzz::{file, guard, samples, scratch, seed};
 use partita_plan::{Operand, Task};
@@ -20,8 +20,8 @@ static ALLOCATOR: guard::Allocator = guard::Allocator;
 /// The runtime maps larger blocks itself, without guards.
 const GUARDED_BYTES: usize = 128 << 10;
 
-/// A saved bundle, with its manifest and its plan.
-static ORIGINAL: OnceLock<(PathBuf, String, Vec<u8>)> = OnceLock::new();
+/// A sound bundle, packed.
+static ORIGINAL: OnceLock<Vec<u8>> = OnceLock::new();
 
 /// The kernels of the samples that use a device. Any other would take the driver a second to build.
 static BUILT: OnceLock<Vec<Kernel>> = OnceLock::new();
@@ -35,7 +35,7 @@ fn prepare() {
     let mut save = |plans: Vec<Plan>| {
         for plan in plans {
             plan.save(&folder).unwrap();
-            seeds.push(fs::read(folder.join("plan.bin")).unwrap());
+            seeds.push(packed(&folder));
         }
         seeds.len()
     };
@@ -43,7 +43,7 @@ fn prepare() {
     save(samples::plans());
     save(samples::with_files_and_loops());
     let manifest = fs::read_to_string(folder.join("manifest.txt")).unwrap();
-    ORIGINAL.set((folder, manifest.clone(), seeds[seeds.len() - 1].clone())).unwrap();
+    ORIGINAL.set(seeds[seeds.len() - 1].clone()).unwrap();
     let bundles: Vec<_> = seeds.iter().map(|plan| open(plan).unwrap()).collect();
     let stages = bundles[..on_devices].iter().flat_map(Bundle::stages);
     BUILT.set(stages.flat_map(|stage| stage.plan().graph.kernels.clone()).collect()).unwrap();
@@ -58,7 +58,19 @@ fn prepare() {
     let last = ran(&bundles[bundles.len() - 1]);
     let timings = postcard::to_stdvec(&Some((last.seconds, &last.stages))).unwrap();
     report_of_run(&timings).unwrap();
-    seed("bundle", seeds.into_iter().chain([manifest.into_bytes(), [TIMINGS, &timings].concat()]));
+    // Without their plans these are planned again.
+    let programs = seeds.iter().step_by(3).map(|seed| {
+        let rest = &seed[program_len(seed).unwrap()..];
+        let (_, plan) = postcard::take_from_bytes::<&[u8]>(rest).unwrap();
+        seed[..seed.len() - plan.len()].to_vec()
+    });
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/7a3ca23");
+    let released = ["plain", "loops", "files", "ranks"]
+        .map(|name| fs::read(fixtures.join(name).join("plan.bin")).unwrap());
+    let others: Vec<_> = programs.chain(released).collect();
+    assert!(others.iter().all(|bytes| open(bytes).is_ok()));
+    let texts = [manifest.into_bytes(), [TIMINGS, &timings].concat()];
+    seed("bundle", seeds.into_iter().chain(others).chain(texts));
     reset_signals();
 }
 
@@ -71,26 +83,48 @@ fn reset_signals() {
     }
 }
 
-/// `timings` are what follows the plan's hash in the file.
+/// `timings` are what follows the script's hash in the file.
 fn report_of_run(timings: &[u8]) -> partita::Result<Report> {
-    let plan = &ORIGINAL.get().unwrap().2;
-    let id = postcard::to_stdvec(&xxh3_128(plan)).unwrap();
-    open(plan).unwrap().report_of_run(file("run.timings", &[&id, timings].concat()))
+    let bundle = open(ORIGINAL.get().unwrap()).unwrap();
+    let id = postcard::to_stdvec(&bundle.function().planned()?.id()?).unwrap();
+    bundle.report_of_run(file("run.timings", &[&id, timings].concat()))
 }
 
 fn draw(report: Report) {
     drop((report.html(), report.perfetto(), report.dot()));
 }
 
-/// `bytes` are the manifest if they look like one, and otherwise the plan.
+/// The program's one line, the constants after their length, and the plan.
+fn packed(folder: &Path) -> Vec<u8> {
+    let [program, constants, plan] =
+        ["program.json", "constants.bin", "plan.bin"].map(|it| fs::read(folder.join(it)).unwrap());
+    [program, postcard::to_stdvec(&constants).unwrap(), plan].concat()
+}
+
+fn program_len(bytes: &[u8]) -> Option<usize> {
+    bytes.starts_with(b"{").then(|| bytes.iter().position(|&byte| byte == b'\n'))?.map(|at| at + 1)
+}
+
+/// `bytes` are a manifest or what `packed` gives if they look so, and otherwise a plan of format 1.
 fn open(bytes: &[u8]) -> partita::Result<Bundle> {
-    let (folder, manifest, plan) = ORIGINAL.get().unwrap();
-    let sum = |bytes| format!("{:032x}", xxh3_128(bytes));
-    let matching = manifest.replace(&sum(plan), &sum(bytes));
     let is_manifest = bytes.starts_with(b"partita");
-    file("bundle/manifest.txt", if is_manifest { bytes } else { matching.as_bytes() });
-    file("bundle/plan.bin", if is_manifest { plan } else { bytes });
-    Bundle::open(folder, Venue::Threads)
+    let contents = if is_manifest { ORIGINAL.get().unwrap() } else { bytes };
+    let (format, mut files) = match program_len(contents).map(|len| contents.split_at(len)) {
+        None => (1, vec![("plan.bin", contents)]),
+        Some((program, rest)) => {
+            let (constants, plan) = postcard::take_from_bytes(rest).unwrap_or((&[][..], rest));
+            let names = ["program.json", "constants.bin", "captured.bin", "plan.bin"];
+            (2, names.into_iter().zip([program, constants, &[], plan]).collect())
+        }
+    };
+    files.extend(["cluster.toml", "hostfile", "rankfile", "launch.sh"].map(|name| (name, &[][..])));
+    let mut manifest = format!("partita bundle, format {format}\n");
+    for (name, bytes) in files {
+        file(&format!("bundle/{name}"), bytes);
+        manifest += &format!("{:032x}  {name}\n", xxh3_128(bytes));
+    }
+    file("bundle/manifest.txt", if is_manifest { bytes } else { manifest.as_bytes() });
+    Bundle::open(scratch("bundle"), Venue::Threads)
 }
 
 /// Whether a run is quick and guarded. A bundle may rightly ask for any time and memory.
@@ -129,8 +163,7 @@ fn is_small_stage(stage: &Compiled) -> bool {
 /// Every file is one of ours, whatever path the bundle gives it.
 fn run(bundle: &Bundle, rng: &mut fastrand::Rng, seconds: u64) -> partita::Result<()> {
     let inputs: Vec<_> = bundle.inputs().map(|input| samples::values(input.ty, rng)).collect();
-    let given = |values| (ArrayType::clone(Values::ty(values)), Some(Values::bytes(values)));
-    let given: Vec<_> = inputs.iter().map(given).collect();
+    let given: Vec<_> = inputs.iter().map(|values| Input::Bytes(values.bytes())).collect();
     let loads = bundle.loads().enumerate();
     let loads: Vec<_> =
         loads.map(|(at, it)| samples::stored(&format!("load{at}"), &it.ty)).collect();
@@ -156,7 +189,7 @@ libfuzzer_sys::fuzz_target!(init: prepare(), |bytes: &[u8]| {
     }
 });
 
-// A plan is mostly variable-length numbers, and most blind changes leave it undecodable.
+// A bundle is mostly numbers of varying length, and most blind changes leave it undecodable.
 libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], len: usize, room: usize, seed: u32| {
     let mut rng = fastrand::Rng::with_seed(seed.into());
     if len == 0 || len + 10 > room || rng.u8(..8) == 0 {
@@ -168,7 +201,10 @@ libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], len: usize, room: usize, seed: u
         1 => rng.u64(..20),
         _ => u64::from(bytes[at]).saturating_add_signed(rng.i64(-2..=2)),
     };
-    let encoded = postcard::to_stdvec(&number).unwrap();
+    let encoded = match program_len(&bytes[..len]).is_some_and(|end| at < end) {
+        true => (number % 1_000_000_000).to_string().into_bytes(),
+        false => postcard::to_stdvec(&number).unwrap(),
+    };
     bytes.copy_within(at + 1..len, at + encoded.len());
     bytes[at..][..encoded.len()].copy_from_slice(&encoded);
     len - 1 + encoded.len()

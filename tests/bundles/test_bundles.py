@@ -89,7 +89,7 @@ def test_run_and_check_alone(bundle):
 def test_damage_to_any_file_is_found(bundle, tmp_path):
     for index, file in enumerate(bundle.iterdir()):
         copy = shutil.copytree(bundle, tmp_path / str(index))
-        (copy / file.name).write_bytes(file.read_bytes()[:-3])
+        (copy / file.name).write_bytes(file.read_bytes()[:-3] or b"?")
         with pytest.raises(ValueError, match="damaged"):
             partita.load_plan(copy)
         (copy / file.name).unlink()
@@ -250,17 +250,21 @@ def test_containers_and_changed_arguments_survive_the_trip(tmp_path):
     np.testing.assert_equal(np.load(tmp_path / "out/state_u.npy"), theirs[0]["u"])
 
 
-def in_place(x):
-    TABLE[:] += x[0]
+COUNTER = np.zeros(1, int)
+
+
+def next_row(x):
+    row = x[range(7)[COUNTER[0]]] + 1
+    COUNTER[0] += 1
+    return row
 
 
 @pytest.mark.parametrize(
     ("function", "argument", "words"),
     [
         (lambda x: partita.op(np.copy, result=partita.spec(X.shape, "float64"))(x), X, "is code"),
-        (in_place, X.copy(), "changes"),
-        (lambda x: x.append(x[0] + 1), [X], "changes"),
-        (lambda x: x + 1, partita.spec((400, 400), resident=True), "stay on their ranks"),
+        (next_row, X, "changes `COUNTER`, and Python decides"),
+        (lambda x: x.append(x[0] + 1), [X], "changes a Python object"),
         (lambda x: x[1] + 1, {1: X}, "`x` is not an array"),
         (lambda x: {1: x + 1}, X, "returns a dict"),
     ],

@@ -7,11 +7,13 @@ import numpy as np
 import partita
 import pytest
 import released_programs as programs
+import stored_programs
 from bundle_support import command
 from released_programs import A, X
 from trace_support import assert_same
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "7a3ca23"
+STAGES = RELEASED.with_name("7a3ca23-stages")
 
 
 def repeat(count, body, state):
@@ -77,6 +79,43 @@ def test_the_timings_of_a_run(tmp_path):
     events = json.loads(trace.read_text())["traceEvents"]
     lanes = {event["args"]["name"] for event in events if event["name"] == "process_name"}
     assert lanes == {"Planned rank 0", "Measured rank 0"}
+
+
+@pytest.mark.parametrize("name", ["all", "root"])
+def test_a_bundle_with_spread_arrays_and_files_in_nested_loops(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    u = stored_programs.WIDE
+    np.save("source.npy", u[::-1])
+    found = partita.load_plan(STAGES / name)(u, "source.npy", "found.npy")
+    assert_same(found, stored_programs.stages(u, "source.npy", "expected.npy"))
+    assert_same(np.load("found.npy"), np.load("expected.npy"))
+
+
+def test_a_bundle_that_starts_and_ends_on_rank_0_under_mpi(launch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("source.npy", stored_programs.WIDE)
+    words = ["run", STAGES / "root", "-i", "u=source.npy", "-o", "out"]
+    done = command(*words, launcher=launch.launcher(3))
+    assert (done.returncode, done.stderr) == (0, "")
+    expected = stored_programs.stages(stored_programs.WIDE, "source.npy", "target.npy")
+    assert_same(np.load("out/rows.npy"), expected["rows"])
+    assert_same(np.load("out/target.npy"), expected["all"])
+
+
+def test_the_timings_of_a_run_with_loops(tmp_path):
+    done = command("report", STAGES / "all", "--run", STAGES / "all-run", "-o", tmp_path / "t.json")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Measured rank 2" in (tmp_path / "t.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["plain", "loops", "files", "ranks", "device"])
+def test_a_bundle_is_saved_again_as_it_was(name, tmp_path):
+    partita.load_plan(RELEASED / name).save(tmp_path / name)
+    copied, original = (
+        {path.name: path.read_bytes() for path in (folder / name).iterdir()}
+        for folder in (tmp_path, RELEASED)
+    )
+    assert copied == original
 
 
 def test_a_measured_cluster_file():

@@ -8,7 +8,7 @@ use partita_base::ArrayType;
 use partita_cluster::Cluster;
 use partita_compile::{Compiled, Forecast};
 use partita_error::Result;
-use partita_plan::Location;
+use partita_plan::{Distribution, Location, Variable};
 use partita_runtime::{Executable, Values};
 use partita_session::{Function, Planned, Run};
 
@@ -26,9 +26,11 @@ pub struct InputInfo<'a> {
     pub ty: &'a ArrayType,
     /// Whether every rank passes its values, and not only one.
     pub is_replicated: bool,
-    /// Where the plan expects it.
+    /// The rank whose values count, if only one's do.
+    pub rank: Option<usize>,
+    /// How the plan expects it to be spread over the ranks, if it does.
     #[doc(hidden)]
-    pub location: &'a Location,
+    pub grid: Option<&'a Distribution>,
 }
 
 /// A file that a call loads or saves.
@@ -59,6 +61,8 @@ pub struct Bundle {
     /// Why every call fails, if it is another rank's.
     pub(crate) refusal: Option<String>,
     pub(crate) is_planned_again: bool,
+    /// For each of the interface's `starts`, what copies that input to every rank.
+    pub(crate) sharers: Vec<(usize, Function)>,
 }
 
 impl Bundle {
@@ -117,11 +121,17 @@ impl Bundle {
     /// The arrays that a call passes.
     pub fn inputs(&self) -> impl Iterator<Item = InputInfo<'_>> {
         let variables = self.planned.compiled.script().input_variables();
-        let passed = self.interface.inputs.iter().zip(variables);
-        passed.filter(|(_, it)| !it.location.is_file()).filter_map(|(name, variable)| {
-            let (ty, location) = (&variable.ty, &variable.location);
-            let is_replicated = location.only_rank().is_none();
-            Some(InputInfo { name: name.as_deref()?, ty, is_replicated, location })
+        let passed = self.interface.inputs.iter().zip(variables).enumerate();
+        passed.filter_map(|(input, (name, Variable { ty, location }))| {
+            let name = name.as_deref().filter(|_| !location.is_file())?;
+            let rank = location.only_rank().or(self.interface.starts.get(&input).copied());
+            Some(InputInfo {
+                name,
+                ty,
+                is_replicated: rank.is_none(),
+                rank,
+                grid: location.distribution(),
+            })
         })
     }
 

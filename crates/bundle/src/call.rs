@@ -6,7 +6,6 @@ use std::sync::Arc;
 use partita_base::ArrayType;
 use partita_cluster::{Interrupt, lock};
 use partita_error::{Error, ErrorKind, Result};
-use partita_plan::Location;
 use partita_runtime::{StoredArray, Values};
 use partita_session::{Argument, Arguments, Input, Output, Results, with_inputs};
 
@@ -54,11 +53,11 @@ impl Bundle {
         self.refusal.as_ref().map_or(Ok(()), |why| Err(Error::new(ErrorKind::Option, why)))
     }
 
-    /// Whether this process runs a rank that has an array at `location`.
+    /// Whether this process has an array that is on `rank`, or else on all ranks.
     #[doc(hidden)]
-    pub fn has(&self, location: &Location) -> bool {
+    pub fn has(&self, rank: Option<usize>) -> bool {
         let cluster = self.cluster();
-        self.seat.is_some() || !cluster.is_collective() || location.includes(cluster.rank())
+        !cluster.is_collective() || rank.is_none_or(|rank| rank == cluster.rank())
     }
 
     /// As [`Bundle::call_with_files`], for inputs of the right types.
@@ -97,14 +96,21 @@ impl Bundle {
             };
             inputs.push(found.unwrap_or(Input::Absent));
         }
+        let shared = self.share(&inputs, interrupted)?;
+        for (input, values) in &shared {
+            inputs[*input] = Input::Bytes(values.bytes());
+        }
         let saves: Vec<PathBuf> = saves.iter().map(|path| path.as_ref().into()).collect();
         let arguments =
             Arguments { inputs: &inputs, saves: &saves, host_functions: &[], interrupted };
-        let outputs = self.function.call(&arguments)?;
+        let mut outputs = self.function.call(&arguments)?;
         for &(output, input) in &self.interface.carried {
             if let (Some(Output::Values(new)), Some(captured)) = (&outputs[output], &mut turn) {
                 captured[input] = Some(Arc::new(Values::from_bytes(new.ty(), new.bytes())?));
             }
+        }
+        for (&output, &rank) in &self.interface.ends {
+            outputs[output].take_if(|_| !self.has(Some(rank)));
         }
         Ok(outputs)
     }
@@ -117,7 +123,7 @@ impl Bundle {
         }
         let variables = self.planned.compiled.script().input_variables();
         let open = |(at, planned): (usize, FileInfo)| {
-            if !self.has(&variables[self.function.roles().loaded[at]].location) {
+            if !self.has(variables[self.function.roles().loaded[at]].location.only_rank()) {
                 return Ok(None);
             }
             let file = StoredArray::open(&paths[at])?;

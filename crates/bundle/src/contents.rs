@@ -7,7 +7,7 @@ use partita_ir::Graph;
 use partita_plan::{Location, Topology};
 use partita_session::{Options, Outputs, Roles};
 
-use crate::Interface;
+use crate::{Interface, require};
 
 pub(crate) struct Contents {
     pub code: Code,
@@ -33,6 +33,16 @@ pub(crate) struct Site {
     pub topology: Topology,
     pub is_simulated: bool,
     pub seat: Option<Seat>,
+}
+
+impl Site {
+    /// Fails unless the ranks that `interface` names are checked peers.
+    pub(crate) fn check_sharing(&self, interface: &Interface) -> Result<(), String> {
+        let has_peers = self.seat.is_some_and(|seat| !seat.has_external_peers);
+        let mut named = interface.starts.values().chain(interface.ends.values());
+        let are_known = named.all(|&rank| has_peers && rank < self.topology.ranks.len());
+        require(are_known, "starts or ends names a rank that takes no part")
+    }
 }
 
 /// The rank whose own `spmd` function a bundle holds.

@@ -1,5 +1,6 @@
 //! What a bundle calls its inputs, results and files.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use partita_compile::Request;
@@ -23,6 +24,11 @@ pub struct Interface {
     pub saves: Vec<(String, PathBuf)>,
     /// Each output that replaces the values of an input without a name, and that input.
     pub carried: Vec<(usize, usize)>,
+    /// For an spmd function, whose options name no rank: the inputs of which every rank works on a
+    /// copy of one rank's, and that rank.
+    pub starts: BTreeMap<usize, usize>,
+    /// Likewise, the outputs that a call gives only on one rank.
+    pub ends: BTreeMap<usize, usize>,
     /// Whatever the saving program needs to give calls their original form.
     pub signature: String,
 }
@@ -47,6 +53,14 @@ impl Interface {
         };
         let fault = "a captured array that it changes does not reach every rank";
         require(self.carried.iter().all(can_replace), fault)?;
+        let is_passed = |input: &usize| {
+            self.inputs.get(*input).is_some_and(Option::is_some) && !loaded.contains(input)
+        };
+        let is_returned = |&output: &usize| {
+            output < outputs.len() && self.carried.iter().all(|carried| carried.0 != output)
+        };
+        let can_share = self.starts.keys().all(is_passed) && self.ends.keys().all(is_returned);
+        require(can_share, "starts or ends names an array that no call passes or gets")?;
         self.check_spelling()
     }
 

@@ -8,6 +8,7 @@
 mod bundle;
 mod call;
 mod contents;
+mod copying;
 mod folder;
 mod format1;
 mod format2;
@@ -15,7 +16,6 @@ mod interface;
 mod launching;
 mod open;
 mod save;
-mod spread;
 mod timings;
 mod venue;
 

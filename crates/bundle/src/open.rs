@@ -34,6 +34,7 @@ impl Bundle {
         let read = if files.format == 1 { format1::read } else { format2::read };
         let Contents { code, interface, places, options, site, captured_from } =
             RunError::catch(|| read(&files))?.map_err(damaged)?;
+        site.check_sharing(&interface).map_err(damaged)?;
         if let Code::Script(script) | Code::Both(_, script) = &code {
             check_portable(script, &site).map_err(damaged)?;
         }
@@ -73,7 +74,7 @@ impl Bundle {
             _ => xxh3_128(format2::untagged(&files.contents[PLAN]).unwrap_or_default()),
         };
         *files.with_captured() = files.with_captured()[..captured_from].to_vec();
-        Ok(Bundle {
+        let bundle = Bundle {
             function,
             planned,
             interface,
@@ -83,7 +84,9 @@ impl Bundle {
             seat: site.seat,
             refusal,
             is_planned_again,
-        })
+            sharers: Vec::new(),
+        };
+        Ok(Bundle { sharers: bundle.plan_sharing()?, ..bundle })
     }
 }
 

@@ -40,6 +40,7 @@ pub fn save(
     let (site, options) = (site_of(function), function.options());
     let options =
         options.clone().with_memory(options.memory.or(default_budget(function.cluster())));
+    site.check_sharing(&interface).map_err(refuse)?;
     let places = places_of(function, &planned.request);
     let (program, constants) =
         format2::program(graph, &interface, &places, &options, &site).map_err(refuse)?;

@@ -20,6 +20,9 @@ pub enum Venue<'a> {
     Threads,
     /// On the ranks of this cluster.
     Cluster(&'a Cluster),
+    /// The same, with the way to external peers if they are not the whole job.
+    #[doc(hidden)]
+    Beside(&'a Cluster, &'a Communicator),
 }
 
 /// What a bundle's function is bound to.
@@ -65,7 +68,7 @@ impl Venue<'_> {
             Cluster::simulated(topology.ranks.len(), 1)?.described_as(topology)
         };
         match self {
-            Venue::Cluster(cluster) => cluster.described_as(topology),
+            Venue::Cluster(cluster) | Venue::Beside(cluster, _) => cluster.described_as(topology),
             Venue::Threads => threads(topology),
             Venue::Job if self.is_launched() => Cluster::described(topology),
             Venue::Job | Venue::Alone if site.is_simulated => threads(topology),
@@ -76,6 +79,7 @@ impl Venue<'_> {
     /// The way to peers that agree to nothing: a simulated cluster's ranks, or else the job's.
     fn outside(self) -> Result<Option<Communicator>> {
         Ok(match self {
+            Venue::Beside(_, peers) => Some(peers.clone()),
             Venue::Cluster(cluster) if cluster.is_simulated() => cluster.communicator().cloned(),
             Venue::Cluster(_) | Venue::Job if partita_comm::launcher().is_some() => {
                 Some(Communicator::plain_world()?)

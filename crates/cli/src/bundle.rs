@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use partita_bundle::{Bundle, FileInfo, InputInfo, TIMINGS, Venue};
+use partita_comm::{Communicator, Launcher};
 use partita_error::{Error, ErrorKind, Result};
-use partita_plan::Location;
+use partita_plan::{Distribution, Location};
 use partita_runtime::{NewFile, StoredArray, Values};
 use partita_session::{Input, Output, Resident, settle_saves};
 
@@ -56,24 +57,29 @@ pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
         Some(rank) => format!("{:<12}{rank} alone, as its spmd function", "Rank"),
         None => format!("{:<12}{}", "Ranks", bundle.cluster().size()),
     });
-    lines.extend(bundle.inputs().map(|InputInfo { name, ty, location, .. }| {
-        format!("{:<12}{name}: {ty}{}", "Input", place(location))
+    lines.extend(bundle.inputs().map(|InputInfo { name, ty, rank, grid, .. }| {
+        format!("{:<12}{name}: {ty}{}", "Input", place(rank, grid))
     }));
-    let file =
-        |label, FileInfo { name, ty, path, .. }| format!("{label:<12}{name}: {ty}, traced as {path:?}");
+    let file = |label, FileInfo { name, ty, path, .. }| {
+        format!("{label:<12}{name}: {ty}, traced as {path:?}")
+    };
     lines.extend(bundle.loads().map(|it| file("Loads", it)));
     lines.extend(bundle.saves().map(|it| file("Saves", it)));
     lines.extend(bundle.outputs().zip(bundle.output_locations()).map(|((name, ty), location)| {
-        format!("{:<12}{name}.npy: {ty}{}", "Output", place(location))
+        format!(
+            "{:<12}{name}.npy: {ty}{}",
+            "Output",
+            place(location.only_rank(), location.distribution())
+        )
     }));
     print(&format!("{}\n{}", lines.join("\n"), bundle.explain()))
 }
 
-fn place(location: &Location) -> String {
-    match location {
-        Location::All | Location::File(_) => String::new(),
-        Location::Rank(rank) => format!(", on rank {rank}"),
-        Location::Spread(grid) => format!(", in {grid}"),
+fn place(rank: Option<usize>, grid: Option<&Distribution>) -> String {
+    match (rank, grid) {
+        (Some(rank), _) => format!(", on rank {rank}"),
+        (None, Some(grid)) => format!(", in {grid}"),
+        (None, None) => String::new(),
     }
 }
 
@@ -92,8 +98,11 @@ impl Run {
 
 /// It involves no other rank, since those may run programs that are not Partita's.
 fn launched_rank() -> Result<usize> {
-    let world = partita_comm::launcher().map(|_| partita_comm::Communicator::plain_world());
-    Ok(world.transpose()?.map_or(0, |world| world.rank()))
+    Ok(match partita_comm::launcher() {
+        None => 0,
+        Some(Launcher { rank: Some(rank), .. }) => rank,
+        Some(_) => Communicator::plain_world()?.rank(),
+    })
 }
 
 pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
@@ -131,10 +140,11 @@ pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
         made.map(|()| inputs).map_err(|error| Error::at_path(output, &error))
     };
     let ([loads, saves], inputs) = prepare().map_err(|error| bundle.function().abstain(error))?;
-    let inputs = inputs.into_iter().zip(bundle.inputs()).map(|(read, input)| match read {
-        Read::Opened(file) => bundle.load_resident(&file, input.location).map(Read::Spread),
-        other => Ok(other),
-    });
+    let inputs =
+        inputs.into_iter().zip(bundle.inputs()).map(|(read, input)| match (read, input.grid) {
+            (Read::Opened(file), Some(grid)) => bundle.load_resident(&file, grid).map(Read::Spread),
+            (other, _) => Ok(other),
+        });
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let given: Vec<_> = inputs.iter().map(Read::as_input).collect();
     let outputs = bundle.run(&given, &loads, &saves, None)?;
@@ -225,12 +235,12 @@ impl Read {
 
 fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Read>> {
     let refuse = |message: String| Error::new(ErrorKind::Argument, message);
-    let read = |InputInfo { name, ty, location, .. }| {
+    let read = |InputInfo { name, ty, rank, grid, .. }| {
         let path = match files.iter().filter(|file| file.0 == name).collect::<Vec<_>>()[..] {
             [(_, path)] => path,
             _ => return Err(refuse(format!("give --input {name}=FILE.npy once, with a {ty}"))),
         };
-        if !bundle.has(location) {
+        if !bundle.has(rank) {
             return Ok(Read::Nothing);
         }
         let file = StoredArray::open(path)?;
@@ -238,18 +248,14 @@ fn read_inputs(bundle: &Bundle, files: &[(String, PathBuf)]) -> Result<Vec<Read>
             let (path, found) = (path.display(), file.ty());
             return Err(refuse(format!("`{name}` was planned as {ty}, but {path} holds {found}")));
         }
-        Ok(if location.distribution().is_some() {
-            Read::Opened(file)
-        } else {
-            Read::Whole(file.read_all()?)
-        })
+        Ok(if grid.is_some() { Read::Opened(file) } else { Read::Whole(file.read_all()?) })
     };
     bundle.inputs().map(read).collect()
 }
 
 /// Whether this process writes a result that ends whole at `location`.
 fn writes(bundle: &Bundle, location: &Location) -> bool {
-    bundle.has(&Location::Rank(location.only_rank().unwrap_or(0)))
+    bundle.own_rank().is_some() || bundle.has(location.only_rank().or(Some(0)))
 }
 
 fn write_outputs(bundle: &Bundle, outputs: Vec<Option<Output>>, folder: &Path) -> Result<()> {

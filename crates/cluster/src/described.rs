@@ -5,7 +5,6 @@ use std::path::Path;
 use partita_error::{Error, ErrorKind, Result};
 use partita_plan::Topology;
 
-use crate::group::Group;
 use crate::ranks::{Cluster, MOST_MACHINES, Ranks, Simulation};
 use crate::shelf::Shelf;
 use crate::site;
@@ -61,7 +60,7 @@ impl Cluster {
                 let refusal = self.check_reach().err();
                 Ranks::Simulated(Simulation { shuffle: *shuffle, refusal, ..Simulation::default() })
             }
-            Ranks::Mpi(group) => Ranks::Mpi(Box::new(Group::new(group.communicator.clone())?)),
+            Ranks::Mpi(group) => Ranks::Mpi(Box::new(group.twin()?)),
         };
         Ok(Cluster::new(topology, ranks))
     }

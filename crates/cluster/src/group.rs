@@ -1,7 +1,7 @@
 //! This rank's end of a cluster whose ranks each make every call.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use partita_comm::{Communicator, Watch};
@@ -16,7 +16,7 @@ use crate::arrival::{TIMEOUT_VARIABLE, arrival_timeout, warning_time};
 pub struct Group {
     pub communicator: Communicator,
     /// The hashes of the latest sets of scripts, one for each rank, whose messages fit together.
-    pub proven: Mutex<VecDeque<u128>>,
+    pub proven: Arc<Mutex<VecDeque<u128>>>,
     executor: Mutex<Executor>,
     timeout: Duration,
     process: u32,
@@ -27,11 +27,20 @@ impl Group {
         let (timeout, process) = (arrival_timeout()?, std::process::id());
         Ok(Group {
             communicator,
-            proven: Mutex::default(),
+            proven: Arc::default(),
             executor: Mutex::default(),
             timeout,
             process,
         })
+    }
+
+    /// The same ranks, for another description of them.
+    pub(crate) fn twin(&self) -> Result<Group> {
+        Ok(Group { proven: self.proven.clone(), ..Group::new(self.communicator.clone())? })
+    }
+
+    pub(crate) fn is_twin_of(&self, other: &Group) -> bool {
+        Arc::ptr_eq(&self.proven, &other.proven)
     }
 
     pub(crate) fn abstain(&self, reason: &Error, interrupted: Interrupt) {

@@ -173,8 +173,11 @@ impl Cluster {
     /// Whether calls on `other` can take the arrays that are spread over this cluster.
     #[doc(hidden)]
     pub fn shares_arrays(&self, other: &Cluster) -> bool {
-        let are_here = !self.is_collective() && !other.is_collective();
-        Arc::ptr_eq(&self.0, &other.0) || (are_here && self.size() == other.size())
+        match (self.group(), other.group()) {
+            (Some(own), Some(other)) => own.is_twin_of(other),
+            (None, None) => self.size() == other.size(),
+            (Some(_), None) | (None, Some(_)) => false,
+        }
     }
 
     #[doc(hidden)]

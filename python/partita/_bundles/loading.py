@@ -15,7 +15,8 @@ from partita import _native
 from partita._bundles.results import build_result
 from partita._calls.call import Args, Kwargs
 from partita._calls.plan import Plan
-from partita._clusters.cluster import Cluster, check_cluster, is_working_alone
+from partita._calls.resident import Resident
+from partita._clusters.cluster import Cluster, check_cluster, handle_of, is_working_alone, own_end
 from partita._factories import make
 from partita._files.traced import save_target
 from partita._tracing import Spec, is_tracing
@@ -27,8 +28,12 @@ class LoadedPlan(Plan):
     """A plan without its function. It takes the arguments of the plan that was saved."""
 
     def __init__(self, folder: str, cluster: Cluster | None) -> None:
+        cluster = cluster or (None if is_working_alone() else own_end())
+        #: The mpi4py communicator of external peers, which must outlive their messages.
+        self._comm = None if cluster is None else cluster._comm
         self._folder, native = folder, None if cluster is None else cluster._native
-        self._bundle = _native.Bundle(folder, native, is_working_alone())
+        peers = None if self._comm is None else handle_of(self._comm)
+        self._bundle = _native.Bundle(folder, native, is_working_alone(), peers)
         self._native = self._bundle  # type: ignore[assignment]
         self._cluster = make(Cluster, self._bundle.cluster, None)
         self._types = {name: (dtype, tuple(shape)) for name, dtype, shape in self._bundle.inputs}
@@ -54,7 +59,10 @@ class LoadedPlan(Plan):
         except Exception as error:
             self._cluster._native.abstain(error)
             raise
-        outputs = self._bundle.run(arrays, loads, saves)
+        outputs = [
+            make(Resident, output, self._cluster) if type(output) is _native.Resident else output
+            for output in self._bundle.run(arrays, loads, saves)
+        ]
         for name, output in self._written.items():
             if outputs[output] is not None and not isinstance(given[name], Spec):
                 given[name][...] = outputs[output]
@@ -90,7 +98,7 @@ class LoadedPlan(Plan):
     def _check_written(self, given: dict[str, Any]) -> None:
         for name in self._written:
             array = given[name]
-            if isinstance(array, Spec):
+            if type(array) is Spec:
                 continue
             if not (isinstance(array, np.ndarray) and array.flags.writeable):
                 raise ArgumentError(f"the plan changes `{name}`, which must be a writable array")
@@ -100,7 +108,7 @@ class LoadedPlan(Plan):
             if may_overlap_itself(array):
                 raise ArgumentError(f"the plan changes `{name}`, so it cannot overlap itself")
 
-    def _array(self, name: str, value: Any) -> NDArray[Any] | None:
+    def _array(self, name: str, value: Any) -> NDArray[Any] | _native.Resident | None:
         dtype, shape = self._types[name]
         if isinstance(value, np.ma.MaskedArray | np.matrix):
             raise ArgumentError(f"`{name}` must be a plain array, not a {type(value).__name__}")
@@ -110,6 +118,8 @@ class LoadedPlan(Plan):
                 f"`{name}` was planned as {dtype}{list(shape)}, "
                 f"but is {found.dtype}{list(found.shape)}"
             )
+        if isinstance(found, Resident):
+            return found._native
         return None if isinstance(found, Spec) else np.require(found, dtype, ["C", "A"])
 
     @property

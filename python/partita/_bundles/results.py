@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from partita._calls.argument_types import CONSTANTS
+from partita._tracing import Spec
 
 
 def refusal(reason: str) -> ValueError:
@@ -71,7 +72,7 @@ def build_result(description: list[Any], outputs: list[Any]) -> Any:
             return [build_result(item, outputs) for item in items]
         case ["dict", items]:
             return {key: build_result(item, outputs) for key, item in items.items()}
-        case [form, index] if form == "array" or outputs[index] is None:
+        case [form, index] if form == "array" or isinstance(outputs[index], Spec | None):
             return outputs[index]
         case ["scalar", index]:
             return outputs[index][()]

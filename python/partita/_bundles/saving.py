@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 import json
 from pathlib import PurePath
 from typing import Any
@@ -52,10 +53,7 @@ class Saver(Runner):
                 raise refusal(f"`{name}` is a static array: make it a global or a closure's")
         binding = self._new_binding(self._cluster, args, kwargs, None)
         traced, first = binding.traced, planned.traced
-        if traced._changes or any(source.captured for _, source, _ in traced._writes):
-            raise refusal(
-                "it changes something other than the elements of its arguments; return a copy"
-            )
+        _check_changes(traced)
         parts = {id(leaf): name for name, leaf in reversed([*leaves(dict(parameters))])}
         files = _Files(traced, args, kwargs, parts)
 
@@ -74,12 +72,19 @@ class Saver(Runner):
                 inputs.append(None)
 
         keys: dict[int, str] = {}
-        stand_ins = [Output(index) for index in range(traced.returned + len(traced._writes))]
-        result = describe(traced.finish(stand_ins, args, kwargs), keys)  # type: ignore[arg-type]
+        stand_ins: list[Any] = [
+            *map(Output, range(traced.returned)),
+            *(None for _ in traced._writes),
+        ]
+        built = traced.finish(stand_ins, args, kwargs)
+        result = describe(built, keys)
         outputs = output_names(keys, traced.returned)
-        written = {arrays[id(values[source.slot])]: index for index, source, _ in traced._writes}
+        changed = {index: traced._sources.index(source) for index, source, _ in traced._writes}
+        written = {name: index for index, at in changed.items() if (name := inputs[at])}
         taken = list(outputs)
-        outputs += [fresh_name(name, taken) for name in written]
+        outputs += [
+            fresh_name(inputs[at] or traced.input_names[at], taken) for at in changed.values()
+        ]
         saves = [fresh_name(name, taken) for name in files.save_names]
 
         def describe_leaf(leaf: Any) -> list[Any]:
@@ -103,9 +108,55 @@ class Saver(Runner):
             outputs,
             [(path, it.transposed) for path, it in zip(files.loads, files.sources, strict=True)],
             list(zip(saves, files.saves, strict=True)),
-            [],
+            [(index, at) for index, at in changed.items() if inputs[at] is None],
+            self._sharing(
+                args,
+                kwargs,
+                {key: inputs.index(name) for key, name in arrays.items()},
+                built,
+                changed,
+            ),
             json.dumps([described, result, written]),
         )
+
+    def _sharing(
+        self,
+        args: Args,
+        kwargs: Kwargs,
+        inputs: dict[int, int],
+        result: Any,
+        changed: dict[int, int],
+    ) -> tuple[dict[int, int], dict[int, int]]:
+        """For `spmd`, the rank on which alone an input starts or an output ends, by position.
+
+        `inputs` has the position of each array by its id, and `changed` the input that an output
+        replaces.
+        """
+        if (sharing := self._settings.sharing) is None:
+            return {}, {}
+        bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs).arguments
+        starts = {
+            inputs[id(leaf)]: rank
+            for name, rank in sharing.starts(bound).items()
+            for _, leaf in leaves(bound[name])
+            if id(leaf) in inputs
+        }
+        arrays = [x for _, x in leaves(result) if isinstance(x, Output) and x.form != "number"]
+        ends = {arrays[at].index: rank for at, rank in sharing.ends(len(arrays)).items()}
+        # The other ranks change only their copies.
+        return starts, ends | {index: starts[at] for index, at in changed.items() if at in starts}
+
+
+def _check_changes(traced: Traced) -> None:
+    if traced._changes:
+        raise refusal("it changes a Python object that is not an array; return the new value")
+    fixed = {guard.slot for guard in traced._guards if isinstance(guard.expected, np.ndarray)}
+    for _, source, _ in traced._writes:
+        if source.slot in fixed:
+            raise refusal(
+                f"it changes `{source.name}`, and Python decides what to do by its values; use "
+                "partita.cond or np.where"
+            )
 
 
 def _check_describable(parameters: list[tuple[str, Any]]) -> None:

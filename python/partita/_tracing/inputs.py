@@ -235,8 +235,11 @@ class Inputs:
         """For each input that was written to: the box that holds the writes, and its contents."""
         changes = []
         for placed in self._arrays:
-            if (spans := record.written(placed.whole)) is not None:
-                spans = tuple((0, length) for length in placed.whole.shape) if whole else spans
+            spans, sharing = record.written(placed.whole), placed.group or [placed]
+            # A bundle keeps arrays apart, so it needs each one that sees the writes.
+            if whole and any(record.written(it.whole) is not None for it in sharing):
+                spans = tuple((0, length) for length in placed.whole.shape)
+            if spans is not None:
                 box = (*(slice(*span) for span in spans), ...)
                 changes.append((placed.source, box, placed.whole[box]))
         self._refuse_second_mapping([source for source, _, _ in changes])

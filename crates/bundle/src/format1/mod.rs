@@ -8,13 +8,14 @@ mod frozen;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use partita_base::ArrayType;
 use partita_compile::{Compiled, CompiledScript, Prediction};
 use partita_plan::{
-    Boundary, Cut, Distribution, Location, Owner, Plan, Role, Script, Stage, Statement, Task,
-    TaskGraph, Variable,
+    ArrayId, Boundary, Cut, Distribution, Location, Owner, Plan, Role, Script, Stage, Statement,
+    Task, TaskGraph, Variable,
 };
 use partita_session::Options;
 
@@ -41,7 +42,7 @@ pub(crate) fn read(files: &Files) -> Result<Contents, String> {
     require(!stays, "it has arrays that stay on their ranks")?;
     Ok(Contents {
         code: Code::Script(compiled),
-        interface: Interface { inputs, outputs, loads, saves, carried: Vec::new(), signature },
+        interface: Interface { inputs, outputs, loads, saves, signature, ..Interface::default() },
         places,
         options: Options::default(),
         site: Site { topology, is_simulated, seat: None },
@@ -112,17 +113,21 @@ fn boundary(old: frozen::Boundary, graph: &TaskGraph, ranks: usize) -> Option<Bo
     for &(input, place) in &old.placed {
         *starts.get_mut(input)? = place;
     }
-    let locations = |places: &[frozen::Place], arrays: &[partita_plan::ArrayId]| {
+    let loaded = graph.arrays.iter().filter_map(|array| match array.role {
+        Role::Loaded(input) => Some(input as usize),
+        _ => None,
+    });
+    let locations = |places: &[frozen::Place], arrays: &[ArrayId], files: BTreeSet<usize>| {
         let locate = |(at, place): (usize, &frozen::Place)| {
             let array = graph.arrays.get(arrays.get(at)?.index())?;
-            Some(place.location(&array.ty, matches!(array.role, Role::Loaded(_)), ranks))
+            Some(place.location(&array.ty, files.contains(&at), ranks))
         };
         places.iter().enumerate().map(locate).collect::<Option<Vec<_>>>()
     };
-    let mut outputs = locations(&old.outputs, &graph.outputs)?;
+    let mut outputs = locations(&old.outputs, &graph.outputs, BTreeSet::new())?;
     let saved = graph.arrays.iter().filter(|array| matches!(array.role, Role::Saved(_)));
     outputs.extend(saved.map(|_| Location::File(None)));
-    let inputs = locations(&starts, &graph.inputs)?;
+    let inputs = locations(&starts, &graph.inputs, loaded.collect())?;
     Some(Boundary { inputs, outputs, donations: Vec::new(), lasting: old.lasting })
 }
 

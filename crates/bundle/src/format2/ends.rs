@@ -24,6 +24,8 @@ struct Input {
     name: Option<String>,
     place: Place,
     file: Option<Load>,
+    /// For an spmd function, the rank whose values all ranks work on.
+    shared_by: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +42,8 @@ struct Output {
     place: Place,
     /// The captured input that has these values in the next call.
     replaces: Option<usize>,
+    /// For an spmd function, the one rank that gives its own.
+    kept_by: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,10 +81,12 @@ impl Place {
 
 impl Ends {
     pub(super) fn of(interface: &Interface, places: &Places) -> Ends {
-        let Interface { inputs, outputs, loads, saves, carried, signature } = interface.clone();
+        let Interface { inputs, outputs, loads, saves, carried, starts, ends, signature } =
+            interface.clone();
         let input = |(at, name)| Input {
             name,
             place: Place::of(places.inputs[at]),
+            shared_by: starts.get(&at).copied(),
             file: places.loaded.iter().position(|&loaded| loaded == at).map(|load| {
                 let (path, transposed) = loads[load].clone();
                 Load { path, transposed }
@@ -89,6 +95,7 @@ impl Ends {
         let output = |(at, name)| Output {
             name,
             place: Place::of(places.outputs[at]),
+            kept_by: ends.get(&at).copied(),
             replaces: carried.iter().find(|&&(output, _)| output == at).map(|&(_, input)| input),
         };
         Ends {
@@ -111,6 +118,8 @@ impl Ends {
         let interface = Interface {
             loads: files.map(|file| (file.path.clone(), file.transposed)).collect(),
             carried: carried.collect(),
+            starts: (0..inputs.len()).filter_map(|at| Some((at, inputs[at].shared_by?))).collect(),
+            ends: (0..outputs.len()).filter_map(|at| Some((at, outputs[at].kept_by?))).collect(),
             inputs: inputs.into_iter().map(|input| input.name).collect(),
             outputs: outputs.into_iter().map(|output| output.name).collect(),
             saves: saves.into_iter().map(|Save { name, path }| (name, path)).collect(),

@@ -1,11 +1,13 @@
 //! Saving plans, and calling saved ones.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use numpy::PyUntypedArray;
 use partita::Input;
 use partita::bundle::{self, InputInfo, Interface, Venue};
+use partita::comm::Communicator;
 use pyo3::prelude::*;
 
 use super::report::{Report, coverage};
@@ -23,16 +25,28 @@ pub struct Bundle(bundle::Bundle);
 
 #[pymethods]
 impl Bundle {
+    /// `peers` is the handle of the mpi4py communicator that `cluster` was made from.
     #[new]
     fn new(
         py: Python<'_>,
         folder: PathBuf,
         cluster: Option<&Cluster>,
         alone: bool,
+        peers: Option<usize>,
     ) -> PyResult<Bundle> {
-        let usual = if alone { Venue::Alone } else { Venue::Job };
-        let venue = cluster.map_or(usual, |cluster| Venue::Cluster(&cluster.0));
-        detached(py, |_| bundle::Bundle::open(&folder, venue)).map(Bundle)
+        let open = || {
+            // SAFETY: the only caller takes the handle from an intracommunicator that it keeps.
+            let peers = peers.map(|handle| unsafe { Communicator::plain_from_mpi_handle(handle) });
+            let peers = peers.transpose()?;
+            let venue = match (cluster, &peers) {
+                (Some(cluster), Some(peers)) => Venue::Beside(&cluster.0, peers),
+                (Some(cluster), None) => Venue::Cluster(&cluster.0),
+                (None, _) if alone => Venue::Alone,
+                (None, _) => Venue::Job,
+            };
+            bundle::Bundle::open(&folder, venue)
+        };
+        detached(py, |_| open()).map(Bundle)
     }
 
     /// `stored` are gapless arrays, one for each input without a name.
@@ -48,10 +62,13 @@ impl Bundle {
         loads: Vec<(PathBuf, bool)>,
         saves: Vec<(String, PathBuf)>,
         carried: Vec<(usize, usize)>,
+        sharing: (BTreeMap<usize, usize>, BTreeMap<usize, usize>),
         signature: String,
     ) -> PyResult<()> {
         let stored = stored.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?;
-        let interface = Interface { inputs, outputs, loads, saves, carried, signature };
+        let (starts, ends) = sharing;
+        let interface =
+            Interface { inputs, outputs, loads, saves, carried, starts, ends, signature };
         detached(py, |_| bundle::save(&function.0, &folder, interface, &stored))
     }
 
@@ -108,12 +125,6 @@ impl Bundle {
 
     fn last_run(&self) -> Option<super::Measured> {
         self.0.last_run().as_deref().map(super::measured)
-    }
-
-    /// Takes this rank's turn in a call that it cannot make.
-    fn abstain(&self, py: Python<'_>, reason: String) {
-        let reason = partita::Error::new(partita::ErrorKind::Argument, reason);
-        py.detach(|| drop(self.0.function().abstain(reason)));
     }
 
     /// `arrays` are gapless or resident arrays of the inputs' types, or `None`.
