@@ -33,6 +33,11 @@ pub(super) struct Arguments {
     command: Vec<String>,
 }
 
+/// The interpreter that runs scripts.
+pub(super) fn python() -> String {
+    env::var(PYTHON).unwrap_or_else(|_| "python3".into())
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let mut job = Job { timeout: pulse::timeout()?, ..job(arguments)? };
     let missing =
@@ -54,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
 
     let mut words = starter.options(&job);
     if arguments.command[0].ends_with(".py") {
-        words.push(env::var(PYTHON).unwrap_or_else(|_| "python3".into()));
+        words.push(python());
     }
     words.extend_from_slice(&arguments.command);
     if arguments.dry_run {

@@ -10,6 +10,7 @@ mod launch;
 mod measure;
 mod report;
 mod schedule;
+mod script;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -31,6 +32,7 @@ enum Command {
     Schedule(schedule::Arguments),
     Launch(launch::Arguments),
     Measure(measure::Arguments),
+    #[command(about = script::ABOUT, override_usage = script::USAGE, after_help = script::OPTIONS)]
     Run(bundle::Run),
     Check(bundle::Check),
     Report(report::Arguments),
@@ -68,8 +70,10 @@ impl From<Error> for Failure {
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let outcome = match Arguments::try_parse_from(args) {
-        Ok(Arguments { command }) => match &command {
+    let args: Vec<_> = args.into_iter().collect();
+    let outcome = match script::hand_over(&args).map(|()| Arguments::try_parse_from(args)) {
+        Err(failure) => Err(failure),
+        Ok(Ok(Arguments { command })) => match &command {
             Command::Schedule(arguments) => schedule::run(arguments),
             Command::Launch(arguments) => launch::run(arguments),
             Command::Measure(arguments) => measure::run(arguments),
@@ -78,7 +82,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             Command::Report(arguments) => report::run(arguments),
             Command::Doctor(arguments) => doctor::run(arguments),
         },
-        Err(usage) => {
+        Ok(Err(usage)) => {
             _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };
         }

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import linecache
+import sys
 from dataclasses import dataclass
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+from partita._native import Function
+from partita._recording import sources
 from partita._recording.sites import Site, named
+from partita.errors import VerificationError
 
 _CAUSES = {
     "return": "the function returns",
@@ -46,14 +49,25 @@ def name_of(subject: Any) -> str:
     return f"`{name if type(name) is str else type(subject).__name__}`"
 
 
-def _time(seconds: float) -> str:
+def _is_a_librarys(function: Any) -> bool:
+    """Whether it is compiled code, and neither NumPy's nor Python's own."""
+    owner = function.__self__ if issubclass(type(function), BuiltinFunctionType) else function
+    module = owner.__name__ if type(owner) is ModuleType else type(owner).__module__
+    return str(module).partition(".")[0] not in ("numpy", "builtins", "_operator")
+
+
+def cause_of(cause: str, name: str) -> str:
+    return _CAUSES[cause].format(name)
+
+
+def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.0f} µs"
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
 @dataclass
-class _Tally:
+class Tally:
     times: int = 0
     operations: int = 0
     seconds: float = 0.0
@@ -62,13 +76,21 @@ class _Tally:
 class Explanation:
     """Adds up alike events, so its size does not grow with a loop's rounds."""
 
-    def __init__(self, name: str, why_not_whole: str) -> None:
-        self._name, self._why_not_whole = name, why_not_whole
+    def __init__(self, name: str, why_not_whole: str, kept_plans: int = 0) -> None:
+        self.name, self._why_not_whole, self._kept_plans = name, why_not_whole, kept_plans
+        #: How many flushes have differed from NumPy. The program may have caught the errors.
+        self.differences = 0
         self.seconds = 0.0
         self.plans, self.planning_seconds = 0, 0.0
-        self._flushes: dict[tuple[Site | None, str, str, str], _Tally] = {}
-        self._calls: dict[tuple[Site | None, str], _Tally] = {}
-        self._plain: dict[Site, bool] = {}
+        self.flushes: dict[tuple[Site | None, str, str, str], Tally] = {}
+        self.calls: dict[tuple[Site | None, str], Tally] = {}
+        #: The calls among those that are not NumPy's, in seconds.
+        self.library_calls: dict[Site, float] = {}
+        #: Their `operations` are bytes.
+        self.moves: dict[Site | None, Tally] = {}
+        #: The plans that have run longest, with their seconds.
+        self.runs: dict[Function, tuple[Site | None, float]] = {}
+        self.plain: dict[Site, bool] = {}
         self._unrewritten: dict[str, None] = {}
 
     def note_flush(
@@ -81,46 +103,71 @@ class Explanation:
         seconds: float,
     ) -> None:
         name = "" if subject is None else name_of(subject if cause != "object" else type(subject))
-        tally = self._flushes.setdefault((site, cause, name, why_unplanned), _Tally())
+        tally = self.flushes.setdefault((site, cause, name, why_unplanned), Tally())
         tally.times += 1
         tally.operations += operations
         tally.seconds += seconds
+        if why_unplanned == "failed" and isinstance(sys.exception(), VerificationError):
+            self.differences += 1
 
     def note_call(self, function: Any, site: Site, seconds: float) -> None:
-        tally = self._calls.setdefault((site, name_of(function)), _Tally())
+        tally = self.calls.setdefault((site, name_of(function)), Tally())
         tally.times += 1
         tally.seconds += seconds
+        if _is_a_librarys(function):
+            self.library_calls[site] = seconds + self.library_calls.get(site, 0.0)
+
+    def note_move(self, site: Site | None, size: int, seconds: float) -> None:
+        """So many bytes went between rank 0 and the others, outside any plan."""
+        tally = self.moves.setdefault(site, Tally())
+        tally.times += 1
+        tally.operations += size
+        tally.seconds += seconds
+
+    def note_run(self, site: Site | None, engine: Function, seconds: float) -> None:
+        """A plan has run, in the flush at this site."""
+        if not self._kept_plans:
+            return
+        if engine not in self.runs and len(self.runs) == self._kept_plans:
+            del self.runs[min(self.runs, key=lambda it: self.runs[it][1])]
+        self.runs[engine] = site, seconds + self.runs.get(engine, (None, 0.0))[1]
 
     def note_plain(self, site: Site, has_recorded: bool) -> None:
-        self._plain[site] = has_recorded or self._plain.get(site, False)
+        self.plain[site] = has_recorded or self.plain.get(site, False)
 
     def note_unrewritten(self, function: Any) -> None:
         self._unrewritten[name_of(function)] = None
 
     def __str__(self) -> str:
-        flushes = sorted(self._flushes.items(), key=lambda item: -item[1].seconds)
-        planned = sum(tally.seconds for (*_, why), tally in flushes if not why)
+        planned = sum(tally.seconds for (*_, why), tally in self.flushes.items() if not why)
         lines = [
-            f"{self._name} ran as Python in {_time(self.seconds)}, with large operations recorded.",
+            f"{self.name} ran as Python in {duration(self.seconds)}, "
+            "with large operations recorded.",
             f"It is not one plan because {self._why_not_whole}",
-            f"Plans took {_time(planned)}, of which {_time(self.planning_seconds)} went to making "
-            f"{self.plans}.",
+            f"Plans took {duration(planned)}, of which {duration(self.planning_seconds)} "
+            f"went to making {self.plans}.",
         ]
+        advice = f"What would help most: {self._advice(planned)}"
+        return "\n".join([*lines, *self.details(), "", advice])
+
+    def details(self) -> list[str]:
+        """The lines that list the flushes, and what was left out of them."""
+        flushes = sorted(self.flushes.items(), key=lambda item: -item[1].seconds)
         rows = []
         for (site, cause, name, why), tally in flushes:
             engine = f"by NumPy: {UNPLANNED[why]}" if why else "by a plan"
             rows.append(
-                f"{named(site)}: {_CAUSES[cause].format(name)}. {tally.times} x "
-                f"{tally.operations / tally.times:.0f} operations in {_time(tally.seconds)}, "
+                f"{named(site)}: {cause_of(cause, name)}. {tally.times} x "
+                f"{tally.operations / tally.times:.0f} operations in {duration(tally.seconds)}, "
                 f"{engine}{_source(site)}"
             )
-        lines += _section("Flushes, where recorded operations ran:", rows)
-        calls = sorted(self._calls.items(), key=lambda item: -item[1].seconds)
+        lines = _section("Flushes, where recorded operations ran:", rows)
+        calls = sorted(self.calls.items(), key=lambda item: -item[1].seconds)
         rows = [
-            f"{named(site)}: {name}, {tally.times} x, {_time(tally.seconds)}{_source(site)}"
+            f"{named(site)}: {name}, {tally.times} x, {duration(tally.seconds)}{_source(site)}"
             for (site, name), tally in calls
         ]
-        for site, has_recorded in self._plain.items():
+        for site, has_recorded in self.plain.items():
             why = (
                 "its operations do not repeat, or gain nothing"
                 if has_recorded
@@ -131,24 +178,27 @@ class Explanation:
             f"{name}, whose source could not be found or rewritten" for name in self._unrewritten
         ]
         lines += _section("Left to NumPy and other libraries:", rows)
-        return "\n".join([*lines, "", f"What would help most: {self._advice(planned)}"])
+        rows = [
+            f"{named(site)}: {tally.times} x, {tally.operations / 2**20:.1f} MiB in all, "
+            f"{duration(tally.seconds)}{_source(site)}"
+            for site, tally in sorted(self.moves.items(), key=lambda item: -item[1].seconds)
+        ]
+        return lines + _section("Moved between rank 0 and the others:", rows)
 
     def _advice(self, planned: float) -> str:
         options = [(planned, "more cores or ranks. Most of the time is spent in plans already.")]
-        for (site, name), tally in self._calls.items():
+        for (site, name), tally in self.calls.items():
             advice = f"doing without {name} at {named(site)}, which runs outside any plan."
             options.append((tally.seconds, advice))
-        for (site, cause, name, why), tally in self._flushes.items():
+        for (site, cause, name, why), tally in self.flushes.items():
             if why and cause not in ("return", "round"):
-                advice = (
-                    f"flushing less often at {named(site)}, where {_CAUSES[cause].format(name)}."
-                )
+                advice = f"flushing less often at {named(site)}, where {cause_of(cause, name)}."
                 options.append((tally.seconds, advice))
-        counted = sum(tally.seconds for tally in (*self._flushes.values(), *self._calls.values()))
+        counted = sum(tally.seconds for tally in (*self.flushes.values(), *self.calls.values()))
         if self._unrewritten:
             advice = f"defining {next(iter(self._unrewritten))} in a file, with `def` or `lambda`."
-        elif self._plain:
-            loop = named(next(reversed(self._plain)))
+        elif self.plain:
+            loop = named(next(reversed(self.plain)))
             advice = f"working on whole, larger arrays in the loop at {loop}."
         else:
             advice = (
@@ -158,7 +208,7 @@ class Explanation:
 
 
 def _source(site: Site | None) -> str:
-    text = "" if site is None else linecache.getline(*site[:2]).strip()
+    text = "" if site is None else sources.line(*site[:2])
     return f"\n      {text}" if text else ""
 
 

@@ -50,6 +50,19 @@ def at(node: Any) -> dict[str, Any]:
     }
 
 
+def _from_name(node: ast.expr, attribute: ast.Attribute) -> ast.AST:
+    """Python places an attribute, and the call of a method, at its name if that is further down."""
+    if node.lineno == attribute.end_lineno:
+        return node
+    column = max((attribute.end_col_offset or 0) - len(attribute.attr), 0)
+    return ast.Pass(**at(node) | {"lineno": attribute.end_lineno, "col_offset": column})
+
+
+def _place_of(call: ast.Call) -> ast.AST:
+    unpacks = ast.Starred in map(type, call.args) or any(it.arg is None for it in call.keywords)
+    return _from_name(call, call.func) if type(call.func) is ast.Attribute and not unpacks else call
+
+
 def is_literal(node: ast.expr | None) -> bool:
     """Whether Python computes the expression while compiling."""
     if type(node) is ast.BinOp:
@@ -228,22 +241,23 @@ class Expressions:
         return ast.Compare(left, node.ops, rest, **at(node))
 
     def _Call(self, node: ast.Call) -> ast.expr:
-        function = node.func
-        site = self.site(node, len(node.args) == 2 and any(map(is_literal, node.args)))
+        function, place = node.func, _place_of(node)
+        site = self.site(place, len(node.args) == 2 and any(map(is_literal, node.args)))
         if isinstance(function, ast.Attribute):
             owner, name = self.of(function.value), self.attribute_name(function)
-            callee = self.hook(hooks.method, function, owner, name, site)
+            callee = self.hook(hooks.method, _from_name(function, function), owner, name, site)
         else:
             callee = self.hook(hooks.callee, function, self.of(function), site)
         args, keywords = self._all(node.args), []
         for keyword in node.keywords:
             value = self.of(keyword.value) if keyword.arg else self.test(keyword.value)
             keywords.append(ast.keyword(keyword.arg, value, **at(keyword)))
-        return self.hook(hooks.settle, node, ast.Call(callee, args, keywords, **at(node)), site)
+        return self.hook(hooks.settle, place, ast.Call(callee, args, keywords, **at(place)), site)
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
-        args = self.of(node.value), self.attribute_name(node), self.site(node)
-        return self.hook(hooks.attribute, node, *args)
+        place = _from_name(node, node)
+        args = self.of(node.value), self.attribute_name(node), self.site(place)
+        return self.hook(hooks.attribute, place, *args)
 
     def _Subscript(self, node: ast.Subscript) -> ast.expr:
         return self.hook(
@@ -290,6 +304,9 @@ class Expressions:
 
     def _YieldFrom(self, node: ast.YieldFrom) -> ast.expr:
         return ast.YieldFrom(self.through(hooks.flushed, node.value), **at(node))
+
+    def _Await(self, node: ast.Await) -> ast.expr:
+        return ast.Await(self.through(hooks.flushed, node.value), **at(node))
 
     def _Lambda(self, node: ast.Lambda) -> ast.expr:
         """Its body is rewritten when it is called."""

@@ -34,10 +34,10 @@ class Definition(NamedTuple):
     imports: list[ast.stmt]
 
 
-def _quietly(source: str | ast.Module, file: str, flags: int) -> Any:
+def _quietly(source: Any, file: str, flags: int, mode: str = "exec") -> Any:
     """Whatever the source deserves was said when it was first compiled."""
     with _compiling, warnings.catch_warnings(action="ignore"):
-        return compile(source, file, "exec", flags, dont_inherit=True)
+        return compile(source, file, mode, flags, dont_inherit=True)
 
 
 def parse(text: str) -> ast.Module:
@@ -47,9 +47,19 @@ def parse(text: str) -> ast.Module:
 
 def compiled(body: list[ast.stmt], like: CodeType) -> CodeType:
     """A module of these statements, with the file name and the `__future__` imports of `like`."""
+    return compiled_tree(ast.Module(body, []), like, "exec")
+
+
+def compiled_tree(tree: ast.mod, like: CodeType, mode: str) -> CodeType:
     flags = like.co_flags & _FUTURE | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    code: CodeType = _quietly(ast.Module(body, []), like.co_filename, flags)
+    code: CodeType = _quietly(tree, like.co_filename, flags, mode)
     return code
+
+
+def line(file: str, number: int) -> str:
+    """One line as it ran, without its indentation."""
+    lines = scripts[file].split("\n") if file in scripts else linecache.getlines(file)
+    return "".join(lines[number - 1 : number]).strip()
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:

@@ -45,9 +45,9 @@ class Statements:
         return [*self._forget(held - after, block[0]), *reversed(rewritten)] if block else []
 
     def flushing_after(self, body: list[ast.stmt], node: ast.AST) -> list[ast.stmt]:
-        return [ast.Try(body, [], [], [self._flush(node)], **at(node))]
+        return [ast.Try(body, [], [], [self.flush(node)], **at(node))]
 
-    def _flush(self, node: ast.AST) -> ast.stmt:
+    def flush(self, node: ast.AST) -> ast.stmt:
         nothing = ast.Constant(None, **at(node))
         return ast.Expr(
             self._new.hook(hooks.flushed, node, nothing, self._new.site(node)), **at(node)
@@ -84,7 +84,7 @@ class Statements:
 
     def _foreign(self, node: ast.stmt, after: Names, exits: Exits) -> list[ast.stmt]:
         """A statement that may run any code, such as an import or a class."""
-        return [self._flush(node), node]
+        return [self.flush(node), node]
 
     def _unchanged(self, node: ast.stmt, after: Names, exits: Exits) -> list[ast.stmt]:
         return [node]
@@ -228,7 +228,8 @@ class Statements:
             ]
             first: list[ast.stmt] = [ast.Assign([counter], ast.Constant(0, **place), **place)]
         else:
-            new.body, first = [*start, ast.Expr(next_round, **place), *body], []
+            # As an expression statement, its value would be displayed in a notebook.
+            new.body, first = [*start, ast.If(next_round, [spot], [], **place), *body], []
         new.orelse = self.block(node.orelse, after, exits)
         return [*first, new, *self._forget(head - after, spot)]
 

@@ -6,6 +6,7 @@ Any code may read a global variable, so none is dropped, and none is added.
 from __future__ import annotations
 
 import ast
+import sys
 from types import CodeType
 
 from partita._recording import sources, twins
@@ -48,10 +49,16 @@ class TopLevel(Statements):
         return [*super()._AnnAssign(node, after, exits), annotation]
 
 
-def _only_defines(node: ast.stmt) -> bool:
+def only_defines(node: ast.stmt) -> bool:
+    """Whether hooks would record nothing in the statement."""
     if isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr):
         return is_literal(node.value)
     return isinstance(node, _DEFINITIONS)
+
+
+def _note_globals() -> None:
+    frame = sys._getframe(1)
+    twins.globals_of[frame.f_code.co_filename] = frame.f_globals
 
 
 def rewritten(code: CodeType, text: str, is_imported: bool) -> CodeType:
@@ -59,12 +66,13 @@ def rewritten(code: CodeType, text: str, is_imported: bool) -> CodeType:
     try:
         body = sources.parse(text).body
         # The docstring and the `__future__` imports must stay first.
-        start = next((i for i, node in enumerate(body) if not _only_defines(node)), None)
+        start = next((i for i, node in enumerate(body) if not only_defines(node)), None)
         # Python may have taken the code from a cache that is older than the text.
         if start is None or (is_imported and sources.compiled(body, code) != code):
             return code
         top = TopLevel(code.co_filename)
-        rest = top.of(body[start:])
+        entry = top.expressions.hook(_note_globals, body[start])
+        rest = [ast.Expr(entry, **at(body[start])), *top.of(body[start:])]
         if is_imported:
             # Whatever imports it may not have been rewritten.
             rest = top.flushing_after(rest, body[-1])

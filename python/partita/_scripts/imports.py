@@ -52,7 +52,8 @@ class OwnModules:
         if spec is not None and spec.origin and self._user.owns_file(spec.origin):
             loader: Any = spec.loader
             if type(loader) is SourceFileLoader:
-                spec.loader = _FileLoader(loader.name, loader.path)
+                loader = _FileLoader(loader.name, loader.path)
             elif type(loader) is zipimporter:
-                spec.loader = _ZipLoader(os.path.join(loader.archive, loader.prefix))
+                loader = _ZipLoader(os.path.join(loader.archive, loader.prefix))
+            spec.loader = loader
         return spec

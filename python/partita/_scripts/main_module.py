@@ -11,7 +11,7 @@ from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader
 from importlib.util import decode_source
 from types import ModuleType
 
-from partita._recording import sources, top_level, twins
+from partita._recording import sources, top_level
 from partita._scripts.command_line import Request, UsageError
 
 
@@ -34,6 +34,22 @@ def own_paths(request: Request) -> list[str]:
     return [] if spec is None else [*(spec.submodule_search_locations or [spec.origin or ""])]
 
 
+def _forget_shadowed(folder: str) -> None:
+    """A file beside the script hides a library's module that only Partita has imported so far."""
+    names = list(sys.modules)
+    ours = names[names.index("site") + 1 :] if "site" in names else names
+    try:
+        present = {entry.partition(".")[0] for entry in os.listdir(folder or ".")}
+    except OSError:
+        return
+    for name in present.intersection(ours) - {"__main__"}:
+        own, loaded = PathFinder.find_spec(name, [folder]), sys.modules[name].__spec__
+        files = [it.origin for it in (own, loaded) if it and it.origin and it.has_location]
+        if len(files) == 2 and not os.path.samefile(*files):
+            for hidden in (it for it in ours if it.partition(".")[0] == name):
+                del sys.modules[hidden]
+
+
 class MainModule:
     """The script's module, which takes the place of the command's own."""
 
@@ -51,6 +67,7 @@ class MainModule:
         sys.orig_argv = [sys.executable, *request.for_python]
         if not sys.flags.safe_path:
             sys.path[0] = self._first_folder()
+            _forget_shadowed(sys.path[0])
         elif self._is_archive:
             sys.path.insert(0, self._path)
 
@@ -84,7 +101,6 @@ class MainModule:
         if has_hooks:
             text = sources.scripts[self._path] = decode_source(self._source)
             code = top_level.rewritten(code, text, is_imported=False)
-            twins.globals_of[self._path] = variables
         try:
             exec(code, variables)
         finally:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from partita import errors
 from partita._calls.switches import switches
-from partita._recording.explanation import Explanation
-from partita._scripts import tracebacks
+from partita._scripts import summary, tracebacks
 from partita._scripts.command_line import Request, UsageError
 from partita._scripts.engine import Engine
 from partita._scripts.imports import OwnModules
@@ -17,24 +15,35 @@ from partita._scripts.main_module import MainModule, own_paths
 from partita._tracing.origins import UserCode
 
 
-def _start_engine(request: Request) -> Engine:
+def _start_engine(request: Request) -> Engine | None:
     options = request.options
     user = UserCode.of_script(request.target, own_paths(request))
-    explanation = Explanation(os.path.basename(request.target), "it is a script.")
-    switches.verifying |= "--verify" in options
+    explanation = summary.explanation_for(request)
     try:
         engine = Engine(user, explanation, options.get("--memory"), options.get("--devices"))
     except (ValueError, errors.DeviceError) as error:
         raise UsageError(error) from None
+    summary.arrange(request, user, explanation)
+    if getattr(sys.excepthook, "__module__", "").startswith("partita."):
+        # That one aborts the job, before the script's `atexit` handlers have run.
+        sys.excepthook = sys.__excepthook__
+    # A debugger or a coverage tool must see the lines as they were written.
+    if sys.gettrace() is not None and "--memory" not in options:
+        return None
     OwnModules(user).install()
     return engine
 
 
+def _choose_engine(request: Request) -> Engine | None:
+    if not switches.disabled:
+        return _start_engine(request)
+    for option in request.options:
+        print(f"partita: PARTITA_DISABLE is set, so {option} does nothing", file=sys.stderr)
+    return None
+
+
 def run(request: Request) -> None:
-    engine = None if switches.disabled else _start_engine(request)
-    if engine is not None and getattr(sys.excepthook, "__module__", "").startswith("partita."):
-        # That one aborts the job, before the script's `atexit` handlers have run.
-        sys.excepthook = sys.__excepthook__
+    engine = _choose_engine(request)
     main = MainModule(request)
     recording: AbstractContextManager[None] = engine.recording() if engine else nullcontext()
     try:
