@@ -89,6 +89,21 @@ __all__ = [
     "world",
 ]
 
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext partita` records the large array operations of the cells that follow."""
+    from partita._scripts import notebook
+
+    notebook.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """`%unload_ext partita` leaves the cells that follow to NumPy."""
+    from partita._scripts import notebook
+
+    notebook.unload(shell)
+
+
 # Reprs, help() and pickles then use the public names, which last.
 for _name in __all__:
     if getattr(globals()[_name], "__module__", "").startswith("partita._"):
