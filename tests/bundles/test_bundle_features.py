@@ -167,6 +167,21 @@ def test_run_gives_each_rank_its_own_bundle(peers, launch):
     assert_reported("plan1", "out/rank1", rank=1)
 
 
+def test_external_peers_on_a_communicator_of_the_program_s(launch, mpi4py_first):
+    save_own(swap, peers="external")
+    script = """
+        from mpi4py import MPI
+        import numpy as np, partita
+
+        backwards = MPI.COMM_WORLD.Split(0, -MPI.COMM_WORLD.rank)
+        plan = partita.load_plan(f"plan{backwards.rank}", partita.Cluster.mpi(backwards))
+        np.save(f"sum{backwards.rank}", plan(np.load("uv"[backwards.rank] + ".npy"))["sum"])
+    """
+    launch(script, 2, env=mpi4py_first)
+    for rank in 0, 1:
+        assert_same(np.load(f"sum{rank}.npy"), swapped([U, V], rank)["sum"])
+
+
 def test_a_loaded_plan_and_a_live_function_are_peers():
     save_own(swap)
 

@@ -15,7 +15,8 @@ _OF_FLOATS = """negative absolute sign sqrt cbrt exp exp2 expm1 log log2 log10 l
     arcsin arccos arctan sinh cosh tanh arcsinh arctanh floor ceil trunc rint isnan isinf isfinite
     signbit"""
 _OF_TWO_FLOATS = """add subtract multiply divide floor_divide remainder fmod power minimum maximum
-    fmin fmax arctan2 hypot copysign nextafter logaddexp logaddexp2 equal not_equal less less_equal"""
+    fmin fmax arctan2 hypot copysign nextafter logaddexp logaddexp2
+    equal not_equal less less_equal"""
 _OF_TWO_INTEGERS = "gcd lcm bitwise_and bitwise_or bitwise_xor left_shift right_shift power"
 _DTYPES = "bool int8 int16 int32 uint8 uint16 uint32 uint64 float32 complex64"
 
@@ -47,7 +48,7 @@ def _moves(x, k):
             (x > 0).any(axis=1),
             np.bitwise_xor.reduce(k),
             np.arange(3) + x,
-            x + [0.1, np.inf, 5e-324],
+            np.add(x, [0.1, np.inf, 5e-324]),
         ),
     ]
 

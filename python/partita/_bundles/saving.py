@@ -80,7 +80,7 @@ class Saver(Runner):
         result = describe(built, keys)
         outputs = output_names(keys, traced.returned)
         changed = {index: traced._sources.index(source) for index, source, _ in traced._writes}
-        written = {name: index for index, at in changed.items() if (name := inputs[at])}
+        written = {inputs[at]: index for index, at in changed.items() if inputs[at] is not None}
         taken = list(outputs)
         outputs += [
             fresh_name(inputs[at] or traced.input_names[at], taken) for at in changed.values()
