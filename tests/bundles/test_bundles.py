@@ -100,9 +100,9 @@ def test_damage_to_any_file_is_found(bundle, tmp_path):
         partita.load_plan(bundle)
 
 
-def test_run_sends_a_script_to_launch(capfd):
-    assert partita._native.run_command(["partita", "run", __file__, "-o", "unused"]) == 2
-    assert "`partita launch` starts a script" in capfd.readouterr().err
+def test_run_refuses_a_file_in_place_of_a_folder(bundle):
+    done = command("run", "--simulate", bundle / "plan.bin", "-o", "unused")
+    assert done.returncode == 2 and "plan.bin is a file" in done.stderr
 
 
 def test_saving_replaces_only_a_bundle(bundle):

@@ -107,8 +107,7 @@ fn launched_rank() -> Result<usize> {
 
 pub(super) fn run(arguments: &Run) -> Result<(), Failure> {
     if arguments.folder.is_file() {
-        let advice =
-            "`partita run` takes the folder of a saved plan; `partita launch` starts a script";
+        let advice = "a saved plan is a folder, and a script takes none of a plan's options";
         return Err(Failure::bad_input(format!(
             "{} is a file: {advice}",
             arguments.folder.display()
