@@ -25,6 +25,7 @@ def main() -> None:
         if request is None:
             sys.exit(_run_natively(["run", "--help"]))
         if request.launch:
+            command_line.check_target(request)
             sys.exit(_run_natively(request.as_launch()))
         program.run(request)
     except command_line.UsageError as error:

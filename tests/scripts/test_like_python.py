@@ -192,6 +192,21 @@ def test_processes_threads_and_pickles(folder):
     assert status == 0 and "child" in out and "thread" in out
 
 
+@pytest.mark.parametrize("ending", ["sys.exit(2)", "frame = sys._getframe()\nstep_once(u)[700]"])
+def test_files_that_are_left_open_are_written_at_the_end(folder, ending):
+    leaving = """
+        import os, sys
+        log = open(os.dup(1), "w")
+        def step_once(a):
+            return np.sqrt(a * a).T
+        log.write(f"{__name__} {step_once(u).sum()}\\n")
+    """
+    folder.write("model.py", LOOP, leaving)
+    folder.write("script.py", LOOP, leaving, "import model\n", ending)
+    expected, found = folder.run(PYTHON, "script.py"), folder.partita("script.py")
+    assert sorted(found[1].split()) == sorted(expected[1].split()) != []
+
+
 def test_a_debugger_stops_where_it_would(folder):
     folder.write("script.py", LOOP, "u[0] = 9\nbreakpoint()\nv = u + 1\nv[0] = 4\nprint(v.sum())\n")
     commands = "p u[0].sum()\nn\np v.sum()\nn\np v.sum()\nl\n!v[1] = 0\nc\n"

@@ -47,7 +47,7 @@ def test_bad_command_lines(folder, monkeypatch, words, message):
     monkeypatch.chdir(folder.path)
     assert command_line.is_for_script(words.split())
     with pytest.raises(command_line.UsageError, match=message):
-        command_line.parse(words.split())
+        command_line.check_target(command_line.parse(words.split()))
 
 
 @pytest.mark.parametrize(
@@ -142,6 +142,19 @@ def test_explain_and_report_name_the_lines(folder):
     assert html.escape("</td><script>alert(1)</script>") in page and "<iframe" in page
 
 
+def test_explain_notices_that_a_library_calls_the_work(folder):
+    called_back = """
+        import time, timeit
+        def wait():
+            time.sleep(0.3)
+        def work():
+            wait()
+        timeit.timeit(work, number=1)
+    """
+    folder.write("script.py", called_back)
+    assert "most: `@partita.jit` on `work`." in folder.partita("--explain", "script.py")[2]
+
+
 LINE, SITE = ("model.py", 7), ("model.py", 7, 0, False)
 
 
@@ -159,7 +172,7 @@ LINE, SITE = ("model.py", 7), ("model.py", 7, 0, False)
 def test_each_second_counts_once(note, sampled, seconds, advice):
     explanation = Explanation("model.py", "")
     getattr(explanation, f"note_{note[0]}")(*note[1:])
-    profile = Profile(explanation, Samples(3.0, {(LINE, sampled): 1.0}))
+    profile = Profile(explanation, Samples(3.0, {(LINE, sampled): 1.0}, {}))
     assert profile.rows == [(LINE, seconds)] and advice in profile.advice
 
 

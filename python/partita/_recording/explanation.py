@@ -26,6 +26,7 @@ _CAUSES = {
     "attribute": "the attribute {} may use any array",
     "statement": "the statement may run any code",
 }
+_ENDS_OF_SCRIPTS = {"return": "the script ends", "exception": "an exception ends the script"}
 #: What a flush without a plan says, by the reason.
 UNPLANNED = {
     "small": "too little work for a plan to save time",
@@ -56,10 +57,6 @@ def _is_a_librarys(function: Any) -> bool:
     return str(module).partition(".")[0] not in ("numpy", "builtins", "_operator")
 
 
-def cause_of(cause: str, name: str) -> str:
-    return _CAUSES[cause].format(name)
-
-
 def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.0f} µs"
@@ -74,7 +71,10 @@ class Tally:
 
 
 class Explanation:
-    """Adds up alike events, so its size does not grow with a loop's rounds."""
+    """Adds up alike events, so its size does not grow with a loop's rounds.
+
+    A script is never tried as one plan, and so has no `why_not_whole`.
+    """
 
     def __init__(self, name: str, why_not_whole: str, kept_plans: int = 0) -> None:
         self.name, self._why_not_whole, self._kept_plans = name, why_not_whole, kept_plans
@@ -138,6 +138,10 @@ class Explanation:
     def note_unrewritten(self, function: Any) -> None:
         self._unrewritten[name_of(function)] = None
 
+    def cause_of(self, cause: str, name: str) -> str:
+        causes = _CAUSES if self._why_not_whole else _CAUSES | _ENDS_OF_SCRIPTS
+        return causes[cause].format(name)
+
     def __str__(self) -> str:
         planned = sum(tally.seconds for (*_, why), tally in self.flushes.items() if not why)
         lines = [
@@ -157,7 +161,7 @@ class Explanation:
         for (site, cause, name, why), tally in flushes:
             engine = f"by NumPy: {UNPLANNED[why]}" if why else "by a plan"
             rows.append(
-                f"{named(site)}: {cause_of(cause, name)}. {tally.times} x "
+                f"{named(site)}: {self.cause_of(cause, name)}. {tally.times} x "
                 f"{tally.operations / tally.times:.0f} operations in {duration(tally.seconds)}, "
                 f"{engine}{_source(site)}"
             )
@@ -192,7 +196,9 @@ class Explanation:
             options.append((tally.seconds, advice))
         for (site, cause, name, why), tally in self.flushes.items():
             if why and cause not in ("return", "round"):
-                advice = f"flushing less often at {named(site)}, where {cause_of(cause, name)}."
+                advice = (
+                    f"flushing less often at {named(site)}, where {self.cause_of(cause, name)}."
+                )
                 options.append((tally.seconds, advice))
         counted = sum(tally.seconds for tally in (*self.flushes.values(), *self.calls.values()))
         if self._unrewritten:

@@ -1,5 +1,6 @@
 """Places in the user's code, as the hooks give them."""
 
+import atexit
 import functools
 import os
 from collections.abc import Callable
@@ -25,3 +26,7 @@ def caller_at(file: str, line: int) -> Callable[[Callable[[], Any]], Any]:
     name = "<deferred operation>"
     code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=name)
     return FunctionType(code, globals_of.get(file, {}))
+
+
+# These hold the same globals as `globals_of`.
+atexit.register(caller_at.cache_clear)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import atexit
 import copy
 import inspect
 import sys
@@ -26,6 +27,8 @@ _twins: dict[int, CodeType | None] = {}
 _closed: set[int] = set()
 #: The globals of each file that has a twin, where Python notes which warnings it has shown.
 globals_of: dict[str, dict[str, Any]] = {}
+# Python would never release globals that are still held, nor write the files that they leave open.
+atexit.register(globals_of.clear)
 
 
 def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:

@@ -103,11 +103,11 @@ def parse(words: list[str]) -> Request | None:
     if not rest:
         raise UsageError("give a script after the options, or -m MODULE, or - for standard input")
     request.target, *request.arguments = rest
-    _check(request)
     return request
 
 
-def _check(request: Request) -> None:
+def check_target(request: Request) -> None:
+    """Only for the process that needs it, since other ranks may not see the file."""
     target = request.target
     if request.is_module or target == "-":
         return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from partita._calls.switches import switches
 from partita._recording import sources
-from partita._recording.explanation import Explanation, cause_of, duration
+from partita._recording.explanation import Explanation, duration
 from partita._recording.sites import Site
 from partita._scripts.sampler import Line, Samples, Where
 
@@ -63,14 +63,14 @@ class Profile:
     titles = ("Partita", "NumPy, Python", "Libraries", "Moving data")
 
     def __init__(self, explanation: Explanation, samples: Samples) -> None:
-        self.explanation, self._seconds = explanation, samples.seconds
+        self.explanation, self._samples = explanation, samples
         self.rows = _rows(explanation, samples)
         self.totals = [sum(row.seconds[where] for row in self.rows) for where in Where]
 
     @property
     def headline(self) -> str:
         it = self.explanation
-        text = f"{it.name} ran in {duration(self._seconds)}."
+        text = f"{it.name} ran in {duration(self._samples.seconds)}."
         if not it.plans:
             return f"{text} Nothing in it repaid a plan."
         return (
@@ -99,13 +99,16 @@ class Profile:
 
     def _advice_on_numpy(self, row: Row) -> str:
         half, it = row.seconds[Where.NUMPY] / 2, self.explanation
+        if row.line in self._samples.callbacks:
+            name = self._samples.callbacks[row.line]
+            return f"`@partita.jit` on `{name}`. A library calls it, so it is not recorded."
         for (site, name), tally in it.calls.items():
             if _line(site) == row.line and tally.seconds > half:
                 return f"doing without {name} at {row.place}, which runs outside any plan."
         for (at, cause, name, why), tally in it.flushes.items():
             is_demand = cause not in ("return", "round", "exception")
             if why and is_demand and _line(at) == row.line and tally.seconds > half:
-                return f"flushing less often at {row.place}, where {cause_of(cause, name)}."
+                return f"flushing less often at {row.place}, where {it.cause_of(cause, name)}."
         return f"fewer operations on larger arrays at {row.place}, the slowest line outside plans."
 
     def _table(self) -> list[str]:

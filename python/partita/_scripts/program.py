@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 from partita import errors
 from partita._calls.switches import switches
 from partita._scripts import summary, tracebacks
-from partita._scripts.command_line import Request, UsageError
+from partita._scripts.command_line import Request, UsageError, check_target
 from partita._scripts.engine import Engine
 from partita._scripts.imports import OwnModules
 from partita._scripts.main_module import MainModule, own_paths
@@ -23,6 +23,7 @@ def _start_engine(request: Request) -> Engine | None:
         engine = Engine(user, explanation, options.get("--memory"), options.get("--devices"))
     except (ValueError, errors.DeviceError) as error:
         raise UsageError(error) from None
+    check_target(request)
     summary.arrange(request, user, explanation)
     if getattr(sys.excepthook, "__module__", "").startswith("partita."):
         # That one aborts the job, before the script's `atexit` handlers have run.
@@ -37,6 +38,7 @@ def _start_engine(request: Request) -> Engine | None:
 def _choose_engine(request: Request) -> Engine | None:
     if not switches.disabled:
         return _start_engine(request)
+    check_target(request)
     for option in request.options:
         print(f"partita: PARTITA_DISABLE is set, so {option} does nothing", file=sys.stderr)
     return None
@@ -45,9 +47,10 @@ def _choose_engine(request: Request) -> Engine | None:
 def run(request: Request) -> None:
     engine = _choose_engine(request)
     main = MainModule(request)
-    recording: AbstractContextManager[None] = engine.recording() if engine else nullcontext()
     try:
-        with recording:
+        # No variable holds the recording: a saved traceback would keep it, and with it the
+        # script's globals, in a cycle that Python cannot collect.
+        with engine.recording() if engine else nullcontext():
             main.run(has_hooks=engine is not None)
     except SystemExit:
         raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import itertools
 import os
 import sys
 import time
@@ -36,10 +37,22 @@ class Where(IntEnum):
 class Samples(NamedTuple):
     seconds: float
     by_line: dict[tuple[Line, Where], float]
+    #: For the lines that a library has called, the name of the user's function that it called.
+    callbacks: dict[Line, str]
 
 
-def _owner(file: str | None) -> Where:
-    if file is None or file.startswith(_NUMPY):
+def _stack(frame: FrameType | None) -> list[FrameType]:
+    """From the innermost outwards."""
+    stack = []
+    while frame is not None:
+        stack.append(frame)
+        frame = frame.f_back
+    return stack
+
+
+def _owner(frame: FrameType) -> Where:
+    file = frame.f_code.co_filename
+    if file.startswith(_NUMPY):
         return Where.NUMPY
     return Where.PARTITA if is_ours(file) else Where.LIBRARIES
 
@@ -51,6 +64,9 @@ class Sampler:
         self._user, self._thread = user, _thread.get_ident()
         self._started = time.perf_counter()
         self._by_line: defaultdict[tuple[Line, Where], float] = defaultdict(float)
+        self._callbacks: dict[Line, str] = {}
+        #: The `partita` command is a script too, and lies outside the installed packages.
+        self._command = _stack(sys._getframe())[-1].f_code
         self._going_on, self._sampling = _thread.allocate_lock(), _thread.allocate_lock()
         self._going_on.acquire()
         self._sampling.acquire()
@@ -59,28 +75,38 @@ class Sampler:
     def stop(self) -> Samples:
         self._going_on.release()
         with self._sampling:
-            return Samples(time.perf_counter() - self._started, dict(self._by_line))
+            return Samples(
+                time.perf_counter() - self._started, dict(self._by_line), self._callbacks
+            )
 
     def _sample(self) -> None:
         last, clock = self._started, time.perf_counter
         try:
             while not self._going_on.acquire(timeout=_INTERVAL):
                 # Compiled code may have kept this thread waiting, so samples differ in weight.
-                found, now = self._place(sys._current_frames().get(self._thread)), clock()
-                if found is not None:
-                    self._by_line[found] += now - last
+                now = clock()
+                self._note(sys._current_frames().get(self._thread), now - last)
                 last = now
         finally:
             self._sampling.release()
 
-    def _place(self, frame: FrameType | None) -> tuple[Line, Where] | None:
-        """The user's innermost line and what it has called, unless a flush is being timed."""
-        found, callee = None, None
-        while frame is not None:
-            code = frame.f_code
-            if code is Driver.flush.__code__:
-                return None
-            if found is None and self._user.wrote(code) and code.co_filename != "<string>":
-                found = (code.co_filename, frame.f_lineno or code.co_firstlineno), _owner(callee)
-            callee, frame = code.co_filename, frame.f_back
-        return found
+    def _is_own(self, frame: FrameType) -> bool:
+        code = frame.f_code
+        is_generated = code.co_filename in ("<string>", "<timeit-src>")
+        return self._user.wrote(code) and code is not self._command and not is_generated
+
+    def _note(self, frame: FrameType | None, seconds: float) -> None:
+        """Counts them for the user's innermost line, unless a flush is being timed."""
+        stack = _stack(frame)
+        at = next((at for at, it in enumerate(stack) if self._is_own(it)), None)
+        if at is None or any(it.f_code is Driver.flush.__code__ for it in stack):
+            return
+        own = stack[at]
+        line = own.f_code.co_filename, own.f_lineno or own.f_code.co_firstlineno
+        self._by_line[line, _owner(stack[at - 1]) if at else Where.NUMPY] += seconds
+        for called, caller in itertools.pairwise(stack[at:]):
+            if not self._is_own(caller):
+                name = called.f_code.co_name
+                if _owner(caller) != Where.PARTITA and name.isidentifier():
+                    self._callbacks[line] = name
+                break
