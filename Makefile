@@ -32,8 +32,9 @@ test-install: $(VENV)/.dev
 	scripts/check-install
 
 # `make bench BENCHMARKS=workloads ARGS=heat` runs a part.
-# Pinning OpenBLAS to an older core type would slow the peers down.
-BENCHMARKS ?= workloads parallel memory recording long_loops loops one_sided
+# Pinning OpenBLAS to an older core type would slow the peers down, and kept plans would flatter us.
+BENCHMARKS ?= workloads parallel memory recording long_loops loops plan_cache scripts one_sided
+bench: export PARTITA_CACHE_SIZE := 0
 bench: release-build $(VENV)/.bench system-packages
 	set -e; for name in $(BENCHMARKS); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE python benchmarks/$$name.py $(ARGS); done

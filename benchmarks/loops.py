@@ -62,6 +62,15 @@ def heat(loop: Callable[..., Any], u: Array, steps: int) -> Any:
     return loop(steps, step, u.copy())
 
 
+def history(loop: Callable[..., Any], row: Array, rounds: int) -> Any:
+    def step(state: Any) -> Any:
+        out, row, i = state
+        out[i] = row
+        return out, 0.999 * row + 1, i + 1
+
+    return loop(rounds, step, (np.zeros((rounds, row.size)), row, 0))[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("side", nargs="?", type=int, default=3000)
@@ -81,6 +90,8 @@ def main() -> None:
         f"conjugate gradients, banded, {long:,}": (solve_banded, whiles, (rng.random(long),)),
         f"100 heat steps, {len(u):,}²": (heat, repeats, (u, 100)),
         "10,000 heat steps, 32²": (heat, repeats, (rng.random((32, 32)), 10_000)),
+        "history of 4,000 rows of 1,000": (history, repeats, (rng.random(1000), 4000)),
+        "history of 40,000 rows of 1,000": (history, repeats, (rng.random(1000), 40_000)),
     }
     print_heading(["loop", "Partita", "NumPy", "lead", "median lead"])
     for name, (function, (ours, plain), args) in cases.items():

@@ -28,6 +28,14 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Keeps the tests' plans and kernels out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PARTITA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 class Scripts:
     """Runs Python source in new processes, which can import what the tests can."""
 
@@ -36,7 +44,7 @@ class Scripts:
         self.launcher = launcher
         self.family = family
 
-    def __call__(self, source, ranks=2, *, check=True, env=None):
+    def __call__(self, source, ranks=2, *, check=True, env=None, through=()):
         """The finished process. With `check`, it must have status 0 and an empty stderr."""
         self.path.write_text(textwrap.dedent(source))
         paths = [*HELPERS, TESTS.parent / "benchmarks", os.environ.get("PYTHONPATH")]
@@ -48,7 +56,7 @@ class Scripts:
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             **(env or {}),
         }
-        command = [*self.launcher(ranks), sys.executable, str(self.path)]
+        command = [*self.launcher(ranks), sys.executable, *through, str(self.path)]
         done = _run(command, environment)
         if check:
             assert (done.returncode, done.stderr) == (0, ""), f"{done.stdout}\n{done.stderr}"

@@ -23,6 +23,6 @@ fn main() -> std::io::Result<()> {
             }
         }
     }
-    println!("cargo::rustc-env=PARTITA_PLANNER_HASH={:032x}", hasher.digest128());
+    println!("cargo::rustc-env=PLANNER_HASH={:032x}", hasher.digest128());
     Ok(())
 }

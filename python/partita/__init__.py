@@ -4,7 +4,7 @@ from partita import compat, errors, order
 from partita._bundles.loading import load_plan
 from partita._calls.costs import MachineInfo, TaskInfo, ValueInfo
 from partita._calls.jit import Jitted, jit
-from partita._calls.loops import put, repeat, while_loop
+from partita._calls.loops import cond, put, repeat, while_loop
 from partita._calls.options import Options
 from partita._calls.plan import Plan, Run, ScheduledTask, compile
 from partita._calls.resident import Resident
@@ -69,6 +69,7 @@ __all__ = [
     "__version__",
     "compat",
     "compile",
+    "cond",
     "errors",
     "irecv",
     "isend",

@@ -78,25 +78,8 @@ def test_an_argument_is_still_changed_and_returned():
         ({"ends": 4}, ValueError, "ends names rank 4"),
         ({"ends": [1.0, 1]}, TypeError, "must be an integer"),
         ({"ends": [1]}, ValueError, "has 1 entries, but needs 2"),
-        ({"ends": 1, "outputs": "resident"}, ValueError, "with resident arrays"),
     ],
 )
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         sent(**options)
-
-
-def test_unsupported_combinations(tmp_path):
-    path, options = tmp_path / "x.npy", {"cluster": CLUSTER, "ends": 1}
-    np.save(path, X)
-    plan = partita.compile(two, X, X + 1, **options)
-    with pytest.raises(ValueError, match="with resident arrays"):
-        partita.jit(two, **options)(partita.put(X, cluster=CLUSTER), X)
-    with pytest.raises(ValueError, match="with loops"):
-        partita.jit(lambda x: partita.repeat(3, lambda y: y * 2, x), **options)(X)
-    with pytest.raises(ValueError, match="with files"):
-        partita.jit(lambda: partita.load(path) + 1, **options)()
-    with pytest.raises(ValueError, match="a bundle can name only rank 0"):
-        plan.save(tmp_path / "bundle")
-    with pytest.raises(TypeError, match="spmd has no starts or ends"):
-        partita.spmd(two, ends=1)

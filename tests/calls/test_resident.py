@@ -287,15 +287,6 @@ def test_a_loop_between_files(tmp_path):
     assert_same(np.load(tmp_path / "out.npy"), heat_step(heat_step(heat_step(u) + u) + u) + u)
 
 
-def test_a_round_cannot_save(tmp_path):
-    def step(x):
-        partita.save(tmp_path / "x.npy", x)
-        return x
-
-    with pytest.raises(UnsupportedOperationError, match="cannot save a file"):
-        partita.repeat(2, step, np.ones(3))
-
-
 @pytest.mark.parametrize("cluster", ["1", "2"])
 def test_a_signal_stops_an_endless_loop(cluster):
     def stop(*_):

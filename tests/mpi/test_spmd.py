@@ -128,7 +128,7 @@ def test_misuse_is_refused():
         spmd(lambda: 1 if recv((), "bool", 0) else 2)()
     with pytest.raises(ValueError, match="peers must be"):
         spmd(spmd_scenarios.idle, peers="all")
-    with pytest.raises(TypeError, match="its own outputs"):
-        spmd(spmd_scenarios.idle, outputs="root")
+    with pytest.raises(TypeError, match="external peers take no part"):
+        spmd(spmd_scenarios.idle, outputs="root", peers="external")
     with pytest.raises(ValueError, match="not simulated"):
         Cluster.local().run(print)

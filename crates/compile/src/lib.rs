@@ -44,7 +44,7 @@ pub use stage::compile_tasks;
 pub use units::{bytes, seconds};
 
 /// Differs between any two builds whose plans, or whose serde forms of them, could.
-pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("PARTITA_PLANNER_HASH"));
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("PLANNER_HASH"));
 
 /// Plans `graph` for the machines of `topology`. The same arguments give the same script.
 pub fn compile(

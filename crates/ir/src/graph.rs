@@ -212,6 +212,37 @@ impl Graph {
     }
 }
 
+/// Its lines, its operations with their operands, and its outputs.
+type Written = (Vec<Source>, Vec<(Op, Vec<u32>, usize)>, Vec<u32>);
+
+/// For another process of the same build. Bundles have a format that lasts.
+impl Serialize for Graph {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let numbers = |values: &[ValueId]| values.iter().map(|it| it.0).collect::<Vec<_>>();
+        let nodes = self.nodes.iter().map(|it| (&it.op, numbers(&it.args), it.source.index()));
+        (&self.sources, nodes.collect::<Vec<_>>(), numbers(&self.outputs)).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Graph {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Graph, D::Error> {
+        use serde::de::Error;
+        let (sources, nodes, outputs) = Written::deserialize(deserializer)?;
+        let mut graph = Graph::with_sources(sources);
+        let values = |graph: &Graph, numbers: Vec<u32>| {
+            let known = |it: u32| ((it as usize) < graph.value_count()).then_some(ValueId(it));
+            let values = numbers.into_iter().map(known).collect::<Option<Vec<_>>>();
+            values.ok_or_else(|| D::Error::custom("a value is used before it is made"))
+        };
+        for (op, args, source) in nodes {
+            let source = SourceId::new(if source < graph.sources.len() { source } else { 0 });
+            graph.push(op, &values(&graph, args)?, source).map_err(D::Error::custom)?;
+        }
+        graph.outputs = values(&graph, outputs)?;
+        Ok(graph)
+    }
+}
+
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for node in &self.nodes {

@@ -18,6 +18,13 @@ fn make(
     detached(py, |_| make()).map(Cluster)
 }
 
+pub(crate) fn broadcast(cluster: &partita::Cluster, bytes: Vec<u8>) -> partita::Result<Vec<u8>> {
+    match cluster.group() {
+        Some(group) => Ok(group.communicator.broadcast(0, bytes, &comm::Watch::default())?),
+        None => Ok(bytes),
+    }
+}
+
 #[pymethods]
 impl Cluster {
     #[staticmethod]
@@ -97,6 +104,23 @@ impl Cluster {
 
     fn barrier(&self, py: Python<'_>) -> PyResult<()> {
         detached(py, |interrupted| self.0.barrier_unless(interrupted))
+    }
+
+    /// Gives every rank the `bytes` of rank 0. No signal ends the wait.
+    fn broadcast(&self, py: Python<'_>, bytes: Vec<u8>) -> PyResult<Vec<u8>> {
+        detached(py, |_| broadcast(&self.0, bytes))
+    }
+
+    /// The bytes that each rank may use, if that is known.
+    #[getter]
+    fn memory(&self) -> Option<usize> {
+        partita_cluster::memory::default_budget(&self.0)
+    }
+
+    /// The bytes a second between rank 0 and the last.
+    #[getter]
+    fn bandwidth(&self) -> f64 {
+        self.0.topology().link(0, self.0.size() - 1).bandwidth
     }
 
     fn meet(&self, py: Python<'_>, place: &str) -> PyResult<()> {

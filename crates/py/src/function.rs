@@ -19,7 +19,7 @@ use self::host::host_function;
 pub(crate) use self::options::Options;
 use crate::arrays::bytes_of;
 use crate::boundary::{detached, exception};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, broadcast};
 use crate::files::StoredArray;
 use crate::resident::{Resident, into_object};
 use crate::trace::Graph;
@@ -84,17 +84,24 @@ impl Function {
     }
 
     /// `inputs` are gapless arrays of the graph's input types, stored or resident arrays, or `None`.
+    ///
+    /// A `summons` is broadcast first, to ranks that wait to be told what to call. Signals then wait
+    /// until the call has ended, so that the ranks stay in step.
+    #[pyo3(signature = (inputs, host_functions, saves, summons = None))]
     fn run<'py>(
         &self,
         py: Python<'py>,
         inputs: Vec<Option<Bound<'py, PyAny>>>,
         host_functions: Vec<Py<PyAny>>,
         saves: Vec<PathBuf>,
+        summons: Option<Vec<u8>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let inputs = inputs.iter().map(|input| input.as_ref().map_or(Ok(Input::Absent), as_input));
         let inputs = &inputs.collect::<PyResult<Vec<_>>>()?;
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
+            let interrupted = interrupted.filter(|_| summons.is_none());
+            summons.map(|bytes| broadcast(self.0.cluster(), bytes)).transpose()?;
             self.0.call(&Arguments { inputs, saves: &saves, host_functions, interrupted })
         })?;
         let arrays = PyList::empty(py);

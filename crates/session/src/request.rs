@@ -18,6 +18,8 @@ pub(crate) enum Presence<'a> {
     File {
         is_everywhere: bool,
     },
+    /// In a handle of which every rank has all, so that no option need say whose values count.
+    Replicated,
     Spread(&'a Distribution),
     /// Resident, wherever the compiler puts it.
     Declared,
@@ -30,9 +32,8 @@ impl<'a> Presence<'a> {
             Input::Resident(array) if let Some(grid) = array.distribution() => {
                 Presence::Spread(grid)
             }
-            Input::Absent | Input::Bytes(_) | Input::Resident(_) => {
-                Presence::Whole { is_everywhere }
-            }
+            Input::Resident(_) => Presence::Replicated,
+            Input::Absent | Input::Bytes(_) => Presence::Whole { is_everywhere },
         }
     }
 }
@@ -76,6 +77,9 @@ impl Function {
                     Some(home(is_everywhere).map_or(Location::All, Location::Rank))
                 }
                 Presence::File { is_everywhere } => Some(Location::File(home(is_everywhere))),
+                Presence::Replicated => Some(
+                    self.options.starts.get(&input).map_or(Location::All, |&it| Location::Rank(it)),
+                ),
                 Presence::Spread(grid) => Some(Location::Spread(grid.clone())),
                 Presence::Declared => None,
             }
@@ -83,6 +87,10 @@ impl Function {
         let inputs: Vec<_> = (0..self.inputs.len()).map(location).collect();
 
         let usual = |output: usize| match (self.options.ends.get(&output), self.options.outputs) {
+            // One name for the one rank spares a loop's state a last copy.
+            (Some(0), _) | (None, Outputs::Root) if self.cluster().topology().ranks.len() == 1 => {
+                Some(Location::All)
+            }
             (Some(&rank), _) => Some(Location::Rank(rank)),
             (None, Outputs::Root) => Some(Location::Rank(0)),
             (None, Outputs::Resident) if !self.roles.echoes.contains(&output) => None,

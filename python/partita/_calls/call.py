@@ -118,8 +118,13 @@ class Runner:
                 errors.report(flags)
         # Running the function again would change its files again.
         if switches.verifying and not saves:
-            return verified(self.__wrapped__, binding.traced, inputs, outputs, args, kwargs)
+            return self._verified(binding.traced, inputs, outputs, args, kwargs)
         return binding.traced.finish(outputs, args, kwargs)
+
+    def _verified(
+        self, traced: Traced, inputs: list[Any], outputs: list[Any], args: Args, kwargs: Kwargs
+    ) -> Any:
+        return verified(self.__wrapped__, traced, inputs, outputs, args, kwargs)
 
     def _can_run_in_numpy(self, binding: Binding, cluster: Cluster, inputs: list[Any]) -> bool:
         traced = binding.traced

@@ -1,4 +1,4 @@
-"""`repeat`, `while_loop` and `put`: part of the trace inside a jitted function, else calls."""
+"""`repeat`, `while_loop`, `cond` and `put`: part of the trace inside a jitted function."""
 
 from __future__ import annotations
 
@@ -52,6 +52,20 @@ def while_loop(
             state = _own(body(state))
         return state
     return _jit(_while_loop, options, state)(condition, body, map_leaves(_as_input, state))
+
+
+def cond(
+    condition: Any, then: Callable[..., Any], otherwise: Callable[..., Any], *operands: Any
+) -> Any:
+    """`then(*operands) if condition else otherwise(*operands)`, as a branch inside one whole plan.
+
+    Both functions are traced, and only one runs. They must return arrays of the same shapes and
+    dtypes. Each may write to its operands, which are its own copies, and to nothing else.
+    """
+    if is_tracing():
+        return loops.cond(condition, then, otherwise, operands)
+    result = (then if condition else otherwise)(*_own(operands))
+    return None if result is None else _own(result)
 
 
 def put(array: Any, **options: Unpack[Options]) -> Any:

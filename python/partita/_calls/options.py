@@ -7,13 +7,16 @@ import functools
 import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from partita import _native, order
 from partita._calls.costs import CommTime, CompTime, native_commtime, native_comptime
 from partita._calls.places import Places
 from partita._checks import positive
 from partita._clusters.cluster import Cluster, check_cluster
+
+if TYPE_CHECKING:
+    from partita._mpi.sharing import Sharing
 
 
 class Options(TypedDict, total=False):
@@ -62,6 +65,8 @@ class Settings:
         if isinstance(memory, str | float):
             memory = _native.parse_bytes(str(memory))
         self.is_resident = options.get("outputs") == "resident"
+        #: For `spmd`, what replaces `places`.
+        self.sharing: Sharing | None = None
         self.places = Places(options.get("starts"), options.get("ends"))
         self.memory = None if memory is None else min(positive("memory", memory), sys.maxsize)
         self._tile = None if tile is None else positive("tile", tile)

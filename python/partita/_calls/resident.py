@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita._array.ufuncs import ARITHMETIC, UNARY
+from partita._calls.switches import switches
 from partita._clusters.cluster import Cluster
 from partita._native import Recording
 from partita._native import Resident as NativeResident
@@ -39,6 +40,11 @@ class Resident(Spec):
 
     def _as_input(self) -> Any:
         return self._native
+
+    @property
+    def pieces(self) -> list[tuple[slice, ...]]:
+        """The part that each rank keeps, as an index. There is one part if all keep everything."""
+        return [tuple(slice(*span) for span in piece) for piece in self._native.pieces()]
 
     def __len__(self) -> int:
         if not self.shape:
@@ -157,6 +163,8 @@ def fetched(value: Any) -> Any:
 
 def _in_recording(handle: Resident) -> Any:
     """The values, if a jitted function that is not one plan is using the handle as an array."""
+    if switches.disabled:
+        return fetched(handle)
     if (driver := Recording.driver()) is None:
         return None
     driver.has_fetched = True

@@ -74,6 +74,7 @@ class Cluster(metaclass=Made):
         Ranks on one host share out its `devices`. If one rank passes them all must, and a rank that
         wants none passes `None`.
         """
+        refuse_in_script("Cluster.mpi()")
         if comm is None and devices is ...:
             return _job()
         native = _job()._native if comm is None else _adopt(comm)
@@ -200,12 +201,18 @@ def _this_process() -> Cluster:
 @functools.cache
 def of_launch() -> Cluster:
     """The job's cluster under a launcher, and otherwise this process's."""
-    return _job() if _native.launcher() and not _Default.forked else _this_process()
+    return (
+        _job()
+        if _native.launcher() and not (_Default.forked or _Default.leads)
+        else _this_process()
+    )
 
 
 class _Default(threading.local):
     alone: Cluster | None = None
     forked = False
+    #: Whether this is rank 0 of `partita run`, for which the other ranks only compute.
+    leads = False
     end: Cluster | None = None
 
 
@@ -225,7 +232,7 @@ def own_end(cluster: Cluster | None = None) -> Cluster | None:
 
 def is_working_alone() -> bool:
     """Whether the other ranks are not running this code."""
-    return _default.alone is not None or _Default.forked
+    return _default.alone is not None or _Default.forked or _Default.leads
 
 
 @contextmanager
@@ -236,6 +243,20 @@ def working_alone(cluster: Cluster | None = None) -> Iterator[None]:
         yield
     finally:
         _default.alone = before
+
+
+def lead_job() -> None:
+    """From now on, no other rank runs this process's code."""
+    _Default.leads = True
+    of_launch.cache_clear()
+
+
+def refuse_in_script(what: str) -> None:
+    if _Default.leads and not _Default.forked:
+        raise RuntimeError(
+            f"{what} needs every rank to run the script, but under `partita run` only rank 0 does. "
+            "Start it with `partita launch` instead, or with `mpiexec python`"
+        )
 
 
 def _leave_job() -> None:

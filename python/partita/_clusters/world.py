@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import TracebackType
 
 from partita import _native
-from partita._clusters.cluster import Cluster, of_launch, own_end
+from partita._clusters.cluster import Cluster, of_launch, own_end, refuse_in_script
 from partita._factories import Made, make
 from partita._native import Recording
 
@@ -51,6 +51,8 @@ class World(metaclass=Made):
 
 def world() -> World:
     """This process's rank and the job's size. Under a launcher, the first call starts MPI."""
+    if own_end() is None:
+        refuse_in_script("partita.world()")
     return make(World, own_end() or of_launch())
 
 

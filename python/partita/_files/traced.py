@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import operator
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,9 @@ import numpy as np
 from partita._array.array import TracedArray
 from partita._files.paths import TracedPath
 from partita._native import StoredArray, record
+from partita._tracing.refusals import refusal
 from partita._tracing.tape import Phrase
+from partita.errors import UnsupportedOperationError
 
 if TYPE_CHECKING:
     from partita._tracing.session import Session
@@ -90,6 +94,14 @@ def _last_match(path: str, *others: str) -> int | None:
     return max((index for index, other in enumerate(others) if other == path), default=None)
 
 
+def _unsure_file(name: str) -> Exception:
+    return refusal(
+        UnsupportedOperationError,
+        f"`{name}` is loaded after a loop or a branch may have saved it, so its contents are not "
+        "known ahead; pass the array on in the state or the result",
+    )
+
+
 class Files:
     """The loads and saves of one trace."""
 
@@ -97,6 +109,29 @@ class Files:
         self._session, self._tape = session, session.tape
         #: For each save, the slot of the path with its links followed, and what goes there.
         self.saves: list[tuple[int, TracedArray]] = []
+        #: The saves of loops and branches that have ended, which a call may never make.
+        self._unsure: set[int] = set()
+        #: For each load, the slot of its path, its name, and the save that it stands for, if any.
+        self._loads: list[tuple[int, str, int | None]] = []
+
+    @contextlib.contextmanager
+    def body(self, is_loop: bool) -> Iterator[None]:
+        """Around a loop's body, or one side of a branch."""
+        saves, loads = len(self.saves), len(self._loads)
+        yield
+        self._unsure.update(range(saves, len(self.saves)))
+        for slot, name, earlier in self._loads[loads:] if is_loop else ():
+            # The next round would load what this one saves.
+            if (earlier is None or earlier < saves) and self._saved(slot, name, saves) is not None:
+                raise _unsure_file(name)
+
+    def _saved(self, slot: int, name: str, first: int = 0) -> int | None:
+        """The last of the saves from `first` on that goes to the path in `slot`."""
+        if not (targets := [target for target, _ in self.saves[first:]]):
+            return None
+        real = self._tape.call(os.path.realpath, slot)
+        found: int | None = self._tape.pin(self._tape.call(_last_match, real, *targets), name)
+        return None if found is None else first + found
 
     def _slot_and_name(self, path: Any) -> tuple[int, str]:
         if type(path) is TracedPath:
@@ -107,13 +142,14 @@ class Files:
     def load(self, path: Any, expected: Expected) -> TracedArray:
         self._session.needs_plan()
         tape, (slot, name) = self._tape, self._slot_and_name(path)
-        if self.saves:
-            real = tape.call(os.path.realpath, slot)
-            earlier = tape.pin(tape.call(_last_match, real, *(s for s, _ in self.saves)), name)
-            if earlier is not None:
-                saved = self.saves[earlier][1]
-                expected.check(tape.values[slot], saved.dtype, saved.shape)
-                return record.copy(saved, "C")
+        earlier = self._saved(slot, name)
+        self._loads.append((slot, name, earlier))
+        if earlier in self._unsure:
+            raise _unsure_file(name)
+        if earlier is not None:
+            saved = self.saves[earlier][1]
+            expected.check(tape.values[slot], saved.dtype, saved.shape)
+            return record.copy(saved, "C")
         self._session.inputs.refuse_load_after_write(slot)
         found = tape.call(expected.header, slot)
         tape.guard(found, operator.eq, tape.values[found], header_of(name))
@@ -128,5 +164,5 @@ class Files:
     def save(self, path: Any, array: Any) -> None:
         slot, _ = self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
-        contents = record.copy(self._session.as_array(array), "C")
+        contents = record.copy_here(self._session.as_array(array))
         self.saves.append((self._tape.call(save_target, slot), contents))

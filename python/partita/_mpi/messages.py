@@ -9,7 +9,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from partita._calls.switches import switches
 from partita._factories import Made, make
+from partita._mpi.transcript import Channel, note, replay
 from partita._native import record
 from partita._tracing.refusals import current, is_tracing
 from partita._tracing.spec import spec
@@ -44,6 +46,8 @@ class Request(metaclass=Made):
 def _address(name: str, peer: SupportsIndex, tag: SupportsIndex) -> tuple[int, int]:
     """The checker refuses the numbers that are too large for the cluster or for MPI."""
     if not is_tracing():
+        if replay.messages is not None:
+            return operator.index(peer), operator.index(tag)
         raise RuntimeError(f"partita.{name} works only inside a function given to partita.spmd")
     return _number(name, "rank", peer), _number(name, "tag", tag)
 
@@ -60,7 +64,12 @@ def _number(name: str, kind: str, given: object) -> int:
 def isend(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Request:
     """Starts sending `x`, as it is now, to rank `dest`."""
     peer, tag = _address("send", dest, tag)
+    if not is_tracing():
+        replay.compare(("send", peer, tag), np.asarray(x))
+        return _replayed(np.True_, ("send", peer, tag), np.asarray(x))
     array = current().as_array(x)
+    if switches.verifying:
+        note(("send", peer, tag), array)
     return make(Request, record.isend(array, peer, tag), "send", peer, tag, array)
 
 
@@ -72,8 +81,20 @@ def irecv(shape: Shape, dtype: DTypeLike, source: SupportsIndex, tag: SupportsIn
             f"{current().location()}: recv cannot use dtype {np.dtype(dtype)}, as messages are in "
             "this machine's byte order"
         )
+    if not is_tracing():
+        array = replay.next(("receive", peer, tag))
+        return _replayed(array, ("receive", peer, tag), array)
     handle = record.irecv(spec(shape, dtype), peer, tag)
-    return make(Request, handle, "receive", peer, tag, handle)
+    request = make(Request, handle, "receive", peer, tag, handle)
+    if switches.verifying:
+        note(("receive", peer, tag), request.wait())
+    return request
+
+
+def _replayed(result: Any, channel: Channel, like: Any) -> Request:
+    request = make(Request, None, *channel, like)
+    request._result = result
+    return request
 
 
 def send(x: Any, dest: SupportsIndex, tag: SupportsIndex = 0) -> Any:

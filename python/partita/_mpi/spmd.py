@@ -6,20 +6,22 @@ from collections.abc import Callable
 from typing import Any, Unpack, overload
 
 from partita import _native
-from partita._calls.call import Args, Binding, Kwargs, Runner
+from partita._calls.call import Args, Binding, Kwargs, Prepared, Runner
 from partita._calls.jit import Jitted
 from partita._calls.options import Options
 from partita._calls.plan import Plan
 from partita._calls.planned import Planned
 from partita._calls.switches import switches
-from partita._clusters.cluster import Cluster, handle_of, own_end
+from partita._clusters.cluster import Cluster, default_cluster, handle_of, own_end
 from partita._factories import make
+from partita._mpi.sharing import NAMES, Sharing
+from partita._mpi.transcript import replay, take_notes
 from partita._recording.economy import Budget
 from partita._tracing import Traced, inline, is_tracing, trace
 
 
 class SpmdOptions(Options, total=False):
-    """The keywords of `spmd`: those of `jit`, but for `inputs` and `outputs`, and these."""
+    """The keywords of `spmd`: those of `jit`, and these."""
 
     peers: str
     """`"checked"`, or `"external"` for plain MPI messages to programs that need not use Partita."""
@@ -31,12 +33,26 @@ class _OwnRunner(Runner):
     """Calls a function that has no meaning in NumPy, and whose graph no other rank shares."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        before = switches.disabled, switches.verifying
-        switches.disabled = switches.verifying = False
+        before, switches.disabled = switches.disabled, False
         try:
-            return super().__call__(*args, **kwargs)
+            if (sharing := self._settings.sharing) is None:
+                return super().__call__(*args, **kwargs)
+            cluster = self._cluster or default_cluster()
+            args, kwargs = sharing.arguments(cluster, args, kwargs)
+            return sharing.result(cluster, super().__call__(*args, **kwargs))
         finally:
-            switches.disabled, switches.verifying = before
+            switches.disabled = before
+
+    def _prepare(self, binding: Binding, cluster: Cluster, args: Args, kwargs: Kwargs) -> Prepared:
+        if switches.verifying:
+            take_notes(binding.traced.host_functions)  # Those of a call that failed.
+        return super()._prepare(binding, cluster, args, kwargs)
+
+    def _verified(
+        self, traced: Traced, inputs: list[Any], outputs: list[Any], args: Args, kwargs: Kwargs
+    ) -> Any:
+        with replay.of(take_notes(traced.host_functions)):
+            return super()._verified(traced, inputs, outputs, args, kwargs)
 
     def _can_run_in_numpy(self, binding: Binding, cluster: Cluster, inputs: list[Any]) -> bool:
         return False
@@ -84,16 +100,19 @@ class Spmd(Jitted):
         self._external, self._comm = peers == "external", options.get("comm")
         if self._comm is not None and not self._external:
             raise TypeError('comm is for peers="external"; otherwise use cluster=Cluster.mpi(comm)')
-        for name in ("inputs", "outputs"):
-            if name in options:
-                raise TypeError(f"spmd has no option {name!r}: each rank has its own {name}")
-        if "starts" in options or "ends" in options:
-            raise TypeError("spmd has no starts or ends: each rank has its own inputs and outputs")
+        self._sharing = Sharing(function, self._settings)
+        if self._sharing and self._external:
+            raise TypeError(
+                "external peers take no part in a call, so inputs, outputs, starts and ends cannot "
+                "name a rank: send the arrays"
+            )
         self._in_process: dict[Any, Any] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
             return inline(self.__wrapped__, args, kwargs)
+        if replay.messages is not None:
+            return self.__wrapped__(*args, **kwargs)
         return self._own()(*args, **kwargs)
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
@@ -114,7 +133,11 @@ class Spmd(Jitted):
         return own
 
     def _make_own(self, end: Cluster | None) -> Planned:
-        own = make(_OwnFunction, self.__wrapped__, self._settings.given)
+        given: Any = {key: it for key, it in self._settings.given.items() if key not in NAMES}
+        if given.get("outputs") == "root":
+            del given["outputs"]
+        own = make(_OwnFunction, self.__wrapped__, given)
+        own._settings.sharing = self._sharing or None
         cluster, settings = end or self._cluster, own._settings
         if self._external and (end or cluster is None or not cluster._is_simulated):
             comm = self._comm if self._comm is not None or cluster is None else cluster._comm

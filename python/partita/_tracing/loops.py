@@ -1,7 +1,8 @@
-"""Records loops whose body is traced once."""
+"""Records loops and branches, whose bodies are traced once."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import IOBase
@@ -18,6 +19,23 @@ from partita._tracing.proxies import is_users_class, state_of
 from partita._tracing.refusals import current, refusal
 
 Body = Callable[[Any], Any]
+Side = Callable[..., Any]
+
+
+class _Words(NamedTuple):
+    structure: str
+    types: str
+    giver: str
+
+
+_LOOP = _Words(
+    "a loop's body must return its state", "a loop's state keeps its dtypes and shapes", "the body"
+)
+_BRANCH = _Words(
+    "both branches must return the same structure",
+    "both branches must return the same dtypes and shapes",
+    "the second",
+)
 
 
 class Number(NamedTuple):
@@ -41,29 +59,61 @@ def while_loop(condition: Body, body: Body, state: Any) -> Any:
     return _loop(goes_on, body, state, (condition, body))
 
 
+def cond(condition: Any, then: Side, otherwise: Side, operands: tuple[Any, ...]) -> Any:
+    for function in (then, otherwise):
+        if not callable(function):
+            raise TypeError(f"cond needs a function for each case, not {function!r}")
+    current().needs_plan()
+    given = _first(operands)
+    record.enter_branch(current().as_array(condition))
+    with _body((then,), is_loop=False):
+        first = then(*map_leaves(_copy, given))
+        first = None if first is None else _first(first)
+        record.switch_branch([] if first is None else list(leaves(first)))
+    with _body((otherwise,), is_loop=False):
+        second = otherwise(*map_leaves(_copy, given))
+        found = [] if first is second is None else _matched(first, second, "the result", _BRANCH)
+        results = record.leave_branch(list(found))
+    return None if first is None else _filled(first, results)
+
+
 def _loop(control: Body, body: Body, state: Any, functions: tuple[Body, ...]) -> Any:
     for function in functions:
         if not callable(function):
             raise TypeError(f"a loop needs a function of its state, not {function!r}")
     current().needs_plan()
     state = _first(state)
-    before, saves = list(_bindings(functions)), len(current().files.saves)
-    inside = record.enter_loop(control(state), list(leaves(state)))
-    found = list(_matched(state, body(_filled(state, inside)), "the state"))
-    last = record.leave_loop(control(_filled(state, found)), found)
-    if len(current().files.saves) != saves:
-        raise refusal(
-            errors.UnsupportedOperationError,
-            "a loop cannot save a file in each round; save its last state after it",
-        )
+    with _body(functions, is_loop=True):
+        first = control(state)
+        current().stretch += 1
+        inside = record.enter_loop(first, list(leaves(state)))
+        found = list(_matched(state, body(_filled(state, inside)), "the state", _LOOP))
+        last = record.leave_loop(control(_filled(state, found)), found)
+    return _filled(state, last)
+
+
+@contextlib.contextmanager
+def _body(functions: tuple[Side, ...], *, is_loop: bool) -> Iterator[None]:
+    """Refuses what `functions` do once, while they are traced, but a call might do more or less."""
+    session, before = current(), list(_bindings(functions))
+    session.stretch += 1
+    with session.files.body(is_loop):
+        yield
+    session.stretch += 1
     after = list(_bindings(functions))
     if len(after) != len(before) or any(a is not b for a, b in zip(after, before, strict=True)):
         raise refusal(
             errors.UnsupportedOperationError,
             "a loop's body or condition changes a variable or an object from outside it, which "
-            "would happen once and not in every round; make that value part of the state",
+            "would happen once and not in every round; make that value part of the state"
+            if is_loop
+            else "a branch changes a variable or an object from outside it, which would happen "
+            "whatever the condition is; return that value",
         )
-    return _filled(state, last)
+
+
+def _copy(array: Any) -> Any:
+    return record.copy(array, "C") if array._form == "array" else array
 
 
 def _first(state: Any) -> Any:
@@ -73,7 +123,7 @@ def _first(state: Any) -> Any:
     if is_container(state):
         return builder(state)([_first(item) for _, item in entries(state)])
     if state is None:
-        raise TypeError("a loop's state holds arrays and numbers, not None")
+        raise TypeError("a loop's state holds arrays and numbers, not None, and so does a branch's")
     array = current().lift(state)
     return array if array._form == "array" else record.item(array, False)
 
@@ -83,21 +133,19 @@ def _filled(structure: Any, arrays: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(items), structure)
 
 
-def _matched(expected: Any, found: Any, place: str) -> Iterator[Any]:
-    """The arrays of the state that a body returned, in the order of the one that it was given."""
+def _matched(expected: Any, found: Any, place: str, words: _Words) -> Iterator[Any]:
+    """The arrays that a body returned, in the order of those that it should match."""
+    are_alike = found is not None and expected is not None
     if is_container(expected):
         keys = [key for key, _ in entries(expected)]
-        if not is_container(found) or {key for key, _ in entries(found)} != set(keys):
-            raise TypeError(
-                f"a loop's body must return its state: {place} is a {type(expected).__name__} of "
-                f"{len(keys)}, but the body gives {_described(found)}"
-            )
-        for key in keys:
-            yield from _matched(expected[key], found[key], f"{place}[{key!r}]")
-        return
-    if found is None or is_container(found):
+        if is_container(found) and {key for key, _ in entries(found)} == set(keys):
+            for key in keys:
+                yield from _matched(expected[key], found[key], f"{place}[{key!r}]", words)
+            return
+        are_alike = False
+    if not are_alike or is_container(found):
         raise TypeError(
-            f"a loop's body must return its state: {place} is an array, but the body gives "
+            f"{words.structure}: {place} is {_described(expected)}, but {words.giver} gives "
             f"{_described(found)}"
         )
     array = current().lift(found)
@@ -106,8 +154,8 @@ def _matched(expected: Any, found: Any, place: str) -> Iterator[Any]:
         array = record.full(expected.dtype, (), found)[()]
     if (array.shape, array.dtype) != (expected.shape, expected.dtype):
         raise TypeError(
-            f"a loop's state keeps its dtypes and shapes: {place} is {expected.dtype} with shape "
-            f"{expected.shape}, but the body gives {array.dtype} with shape {array.shape}"
+            f"{words.types}: {place} is {expected.dtype} with shape {expected.shape}, but "
+            f"{words.giver} gives {array.dtype} with shape {array.shape}"
         )
     yield array
 
@@ -118,7 +166,7 @@ def _described(value: Any) -> str:
     return "None" if value is None else "an array"
 
 
-def _bindings(functions: tuple[Body, ...]) -> Iterator[Any]:
+def _bindings(functions: tuple[Side, ...]) -> Iterator[Any]:
     """What the variables, containers and objects that outlive a round refer to now."""
     capture = current().capture
     pending: list[Any] = list(functions)

@@ -31,6 +31,8 @@ _INSTALLED = tuple(
     _folder(path)
     for path in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 )
+#: A cluster's modules put such folders on `PYTHONPATH`, where `site` does not know of them.
+_PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
 
 
 class UserCode:
@@ -69,7 +71,8 @@ class UserCode:
     def owns_file(self, file: str) -> bool:
         if file not in self._files:
             path = _real(file)
-            installed = path.startswith(_INSTALLED) and not path.startswith(self._own)
+            installed = path.startswith(_INSTALLED) or any(it in path for it in _PACKAGE_FOLDERS)
+            installed = installed and not path.startswith(self._own)
             self._files[file] = not (installed or is_ours(file) or file.startswith("<frozen "))
         return self._files[file]
 

@@ -78,6 +78,8 @@ class Session:
         self.inputs = Inputs(self.tape, keep_layouts, self.spend)
         self.files = Files(self)
         self.host_functions: list[Any] = []
+        #: Grows wherever a loop or a branch begins or ends.
+        self.stretch = 0
         self.refusal: errors.TraceError | None = None
         self.max_nodes = max_nodes()
         #: What the limit raised.

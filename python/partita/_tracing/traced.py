@@ -139,7 +139,16 @@ class Traced:
 
     def finish(self, outputs: list[NDArray | None], args: Args, kwargs: Kwargs) -> Any:
         """Makes the changes that the function makes to its arguments, and gives its result."""
+        return self._finish(outputs, self._for_results(args, kwargs))
+
+    def finisher(
+        self, outputs: list[NDArray | None], args: Args, kwargs: Kwargs
+    ) -> Callable[[], Any]:
+        """`finish` for later, with what the function reads as it is now."""
         values = self._for_results(args, kwargs)
+        return lambda: self._finish(outputs, values)
+
+    def _finish(self, outputs: list[NDArray | None], values: list[Any]) -> Any:
         for index, source, box in self._writes:
             if outputs[index] is not None and type(target := values[source.slot]) is not Spec:
                 source.view(target)[box] = outputs[index]
@@ -164,7 +173,7 @@ class Traced:
         result = self._result(outputs, self._for_results(args, kwargs), {})
         values, arrays = self._for_inputs(args, kwargs), []
         for source in self._sources:
-            if isinstance(source, ArrayInput):
+            if isinstance(source, ArrayInput) and not isinstance(values[source.slot], Spec):
                 arrays.append((source, source.view(values[source.slot])))
         # Overlapping arrays see each other's writes, so those are made for real and then undone.
         views = {source.slot: view for source, view in arrays}

@@ -62,7 +62,8 @@ _PARTS = {
     "posixpath": _names("join basename dirname split splitext normpath"),
     "pathlib": _names("Path PosixPath PurePath PurePosixPath"),
     "partita": _names(
-        "jit spmd op spec load save repeat while_loop put send recv isend irecv Op Spec Request"
+        "jit spmd op spec load save repeat while_loop cond put send recv isend irecv Op Spec "
+        "Request"
     ),
 }
 

@@ -3,8 +3,8 @@ use std::cell::RefCell;
 use partita_base::{ArrayType, DType, Region, Span};
 use partita_ir::{Source, SourceId};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, Boundary, Dependencies, Dependency, Link, Mode, Outputs, Role,
-    Task, TaskGraph, TaskId, Topology, Work,
+    Access, ArrayId, ArrayInfo, Boundary, Dependencies, Dependency, Link, Location, Mode, Owner,
+    Role, Task, TaskGraph, TaskId, Topology, Work,
 };
 
 use crate::{CompileError, Compiled, Options, Scheduler, compile_tasks};
@@ -20,7 +20,7 @@ fn access(array: usize, mode: Mode, start: usize, end: usize) -> Access {
     Access { array: ArrayId::new(array), region, mode }
 }
 
-fn task(accesses: Vec<Access>, work: Work, position: f32) -> Task {
+fn task(accesses: Vec<Access>, work: Work, owner: Owner) -> Task {
     Task {
         accesses,
         body: Vec::new(),
@@ -28,7 +28,7 @@ fn task(accesses: Vec<Access>, work: Work, position: f32) -> Task {
         work,
         operations: ["smooth".to_owned()].into(),
         source: SourceId(0),
-        position,
+        owner,
         ranks: None,
         message: None,
         on_device: None,
@@ -48,7 +48,7 @@ fn sweeps(len: usize, tiles: usize, steps: usize, halo: usize, work: Work) -> Ta
         let (start, end) = (len * tile / tiles, len * (tile + 1) / tiles);
         let read = access(step, Mode::Read, start.saturating_sub(halo), len.min(end + halo));
         let write = access(step + 1, Mode::Write, start, end);
-        task(vec![read, write], work, tile as f32 / tiles as f32)
+        task(vec![read, write], work, Owner { part: tile, parts: tiles })
     };
     TaskGraph {
         arrays: (0..=steps).map(array).collect(),
@@ -70,13 +70,13 @@ fn cluster(ranks: usize, cores: usize) -> Topology {
     topology
 }
 
-fn boundary(replicated: bool, outputs: Outputs) -> Boundary {
-    Boundary { replicated: vec![replicated], outputs: vec![outputs], ..Boundary::default() }
+fn boundary(replicated: bool, outputs: Location) -> Boundary {
+    Boundary::new(vec![if replicated { Location::All } else { Location::Rank(0) }], vec![outputs])
 }
 
 fn plan_with(graph: &TaskGraph, topology: &Topology, scheduler: Scheduler) -> Compiled {
     let options = Options { scheduler, ..Options::default() };
-    compile_tasks(graph, topology, &boundary(true, Outputs::Root), &options).unwrap()
+    compile_tasks(graph, topology, &boundary(true, Location::Rank(0)), &options).unwrap()
 }
 
 fn plan(graph: &TaskGraph, topology: &Topology) -> Compiled {
@@ -161,7 +161,7 @@ fn the_boundary_decides_whether_a_second_rank_pays() {
     // Half the vector takes 1 s to compute and 0.75 s to send.
     let graph = sweeps(1_500_000, 2, 1, 0, lasting(1.0));
     let plan = |replicated| {
-        let boundary = boundary(replicated, Outputs::Root);
+        let boundary = boundary(replicated, Location::Rank(0));
         compile_tasks(&graph, &cluster(2, 1), &boundary, &Options::default()).unwrap()
     };
     assert_close(plan(true).makespan(), 1.751);
@@ -202,7 +202,7 @@ fn every_scheduler_keeps_a_task_to_its_ranks() {
     {
         assert_eq!(ranks_of(&plan_with(&graph, &cluster(5, 2), scheduler))[3], 4);
     }
-    let ends = boundary(true, Outputs::All);
+    let ends = boundary(true, Location::All);
     let error = compile_tasks(&graph, &cluster(4, 2), &ends, &Options::default()).unwrap_err();
     assert_eq!(error.to_string(), "no rank of the cluster can run smooth at model.py:7");
 }
@@ -214,7 +214,7 @@ fn scopes_that_cannot_win_are_not_tiled() {
         asked.borrow_mut().push(tiling.machines);
         Ok(sweeps(64, 64, 1, 0, lasting(1.0)))
     };
-    super::plan(&tile, &cluster(8, 4), &boundary(true, Outputs::Root), &Options::default())
+    super::plan(&tile, &cluster(8, 4), &boundary(true, Location::Rank(0)), &Options::default())
         .unwrap();
     assert_eq!(*asked.borrow(), [32, 16]);
 }
@@ -232,7 +232,7 @@ fn bad_options_and_clusters_are_named() {
     let graph = sweeps(8, 2, 1, 0, lasting(1.0));
     let refusal = |topology: &Topology, tile| {
         let options = Options { tile, ..Options::default() };
-        compile_tasks(&graph, topology, &boundary(true, Outputs::All), &options)
+        compile_tasks(&graph, topology, &boundary(true, Location::All), &options)
             .unwrap_err()
             .to_string()
     };
@@ -255,7 +255,11 @@ fn tangle(seed: u64) -> TaskGraph {
             access(1, mode, start, 40.min(start + random.usize(1..12)))
         });
         let accesses = accesses.collect();
-        graph.tasks.push(task(accesses, lasting(random.f64() * 1e-2), random.f32()));
+        graph.tasks.push(task(
+            accesses,
+            lasting(random.f64() * 1e-2),
+            Owner { part: random.usize(..1 << 20), parts: 1 << 20 },
+        ));
     }
     graph
 }
@@ -308,7 +312,10 @@ fn simulated_runs_respect_dependencies_cores_and_the_bound() {
         let graph = tangle(seed);
         let dependencies = Dependencies::new(&graph);
         let topology = cluster(1 + seed as usize % 5, 1 + seed as usize % 3);
-        let ends = boundary(seed % 2 == 0, [Outputs::All, Outputs::Root][seed as usize / 2 % 2]);
+        let ends = boundary(
+            seed % 2 == 0,
+            [Location::All, Location::Rank(0)][seed as usize / 2 % 2].clone(),
+        );
         for scheduler in
             [Scheduler::Auto, Scheduler::Heft, Scheduler::RoundRobin, Scheduler::Random(seed)]
         {

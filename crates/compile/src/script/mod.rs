@@ -14,7 +14,7 @@ use partita_plan::{Boundary, Distribution, Flow, Lasting, Location, Script, Topo
 use self::cut::{Cut, cut};
 pub use self::planned::{CompiledScript, Forecast};
 use crate::compiled::Compiled;
-use crate::error::{CompileError, Refusal, Shortage};
+use crate::error::{CompileError, Need, Refusal, Shortage};
 use crate::options::Options;
 use crate::rewrite::lean::remakeable;
 use crate::spreading::Spreading;
@@ -140,10 +140,35 @@ impl<'a> Job<'a> {
 
     fn plan_stages(&self, (script, graphs): Cut) -> Result<CompiledScript, CompileError> {
         let flow = flow_of(&script)?;
+        // A state that is too large is the cause, though the stage that makes it would fail first.
+        for index in 0..graphs.len() {
+            let kept = self.kept((&script, &flow), index);
+            if let Some(budget) = self.options.memory.filter(|&budget| budget <= kept) {
+                return Err(self.shortage((&script, &flow), index, budget, None));
+            }
+        }
         let plan = |(index, graph): (usize, _)| self.plan_stage((&script, &flow), index, graph);
         let plans =
             graphs.iter().map(|graph| &**graph).enumerate().map(plan).collect::<Result<_, _>>()?;
         Ok(CompiledScript::new(script, plans)?)
+    }
+
+    /// The bytes that other stages' values take on the fullest rank, while a stage runs.
+    fn kept(&self, (script, flow): (&Script, &Flow), stage: usize) -> usize {
+        flow.kept(script, stage, self.topology.ranks.len()).into_iter().max().unwrap_or(0)
+    }
+
+    fn shortage(
+        &self,
+        (script, flow): (&Script, &Flow),
+        stage: usize,
+        budget: usize,
+        leanest: Option<Need>,
+    ) -> CompileError {
+        let mut stages = [stage].into_iter().chain(0..script.stages.len());
+        let in_loop = stages.find_map(|stage| flow.loop_around(script, stage)).cloned();
+        let kept = self.kept((script, flow), stage);
+        Refusal::Memory(Box::new(Shortage { budget, kept, in_loop, leanest })).into()
     }
 
     fn plan_stage(
@@ -173,16 +198,7 @@ impl<'a> Job<'a> {
         let inputs =
             (0..stage.inputs.len()).filter(|&input| is_spent(stage.inputs[input])).collect();
 
-        let kept =
-            flow.kept(script, index, self.topology.ranks.len()).into_iter().max().unwrap_or(0);
-        let shortage = |budget, leanest| {
-            let mut stages = [index].into_iter().chain(0..script.stages.len());
-            let in_loop = stages.find_map(|stage| flow.loop_around(script, stage)).cloned();
-            Refusal::Memory(Box::new(Shortage { budget, kept, in_loop, leanest })).into()
-        };
-        if let Some(budget) = self.options.memory.filter(|&budget| budget <= kept) {
-            return Err(shortage(budget, None));
-        }
+        let kept = self.kept((script, flow), index);
         let options =
             Options { memory: self.options.memory.map(|it| it - kept), ..self.options.clone() };
         match stage::plan(
@@ -192,7 +208,7 @@ impl<'a> Job<'a> {
             &options,
         ) {
             Err(CompileError::Infeasible(Refusal::Memory(own))) => {
-                Err(shortage(own.budget + kept, own.leanest))
+                Err(self.shortage((script, flow), index, own.budget + kept, own.leanest))
             }
             outcome => outcome.map(Arc::new),
         }

@@ -182,6 +182,8 @@ impl<'a> Builder<'a> {
         let define = |(array, region)| Access { array, region, mode: Mode::Write };
         let mut accesses: Vec<Access> = body.defines.into_iter().map(define).collect();
         let mut is_written: SmallVec<[bool; 4]> = smallvec::smallvec![false; accesses.len()];
+        // Finite for an array that is touched only where indices point.
+        let mut most_bytes: SmallVec<[f64; 4]> = smallvec::smallvec![f64::INFINITY; accesses.len()];
 
         for Loop { count, steps } in &mut body.loops {
             for step in steps {
@@ -193,11 +195,17 @@ impl<'a> Builder<'a> {
                 };
                 work.add(&cost::step_work(kernel, &step.operands, dtype), *count as f64);
                 let inputs = kernel.inputs(step.operands.len());
+                let picked = cost::picked(kernel, &step.operands);
                 for (index, operand) in step.operands.iter_mut().enumerate() {
                     if let Operand::Array { access, view, advance } = operand {
                         let mode = if index < inputs { Mode::Read } else { Mode::Update };
                         let region = swept(view, advance, *count);
+                        let picks = picked.filter(|(table, _)| *table == index);
+                        let dtype = self.ty(ArrayId(*access)).dtype;
                         *access = add_access(&mut accesses, ArrayId(*access), region, mode);
+                        most_bytes.resize(accesses.len(), 0.0);
+                        most_bytes[*access as usize] +=
+                            picks.map_or(f64::INFINITY, |(_, it)| it.bytes(dtype) * *count as f64);
                         match is_written.get_mut(*access as usize) {
                             Some(written) if mode.writes() => *written = true,
                             // A map that works in place reads the box that it replaces.
@@ -208,9 +216,10 @@ impl<'a> Builder<'a> {
                 }
             }
         }
-        for access in &accesses {
+        for (access, most) in accesses.iter().zip(most_bytes) {
             let passes = if access.mode.writes() { 1.5 } else { 1.0 };
-            work.memory_bytes += passes * cost::memory_bytes(self.ty(access.array), &access.region);
+            let bytes = cost::memory_bytes(self.ty(access.array), &access.region);
+            work.memory_bytes += passes * bytes.min(most);
         }
         Task {
             accesses,

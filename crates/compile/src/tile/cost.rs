@@ -6,6 +6,8 @@ use partita_plan::{Operand, Speed, Work};
 /// An array up to this size stays in cache between the tasks that use it.
 const CACHED_ARRAY_BYTES: usize = 256 * 1024;
 
+const CACHE_LINE: f64 = 64.0;
+
 /// What one element costs in a loop that is not vectorised.
 const SCALAR_COST: f64 = 10.0;
 
@@ -137,6 +139,30 @@ pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> 
         Kernel::Check(_) | Kernel::Host { .. } => (0.0, 0.0),
     };
     Work { dense_flops: flop * dense_flops, map_ops, steps: 1.0, ..Work::default() }
+}
+
+/// The operand of which a kernel touches only the rows that indices pick.
+pub(super) fn picked(kernel: &Kernel, operands: &[Operand]) -> Option<(usize, Picks)> {
+    let last = operands.len().checked_sub(1)?;
+    let (table, rows) = match kernel {
+        Kernel::Gather => (0, last),
+        Kernel::Scatter { .. } => (last, 0),
+        _ => return None,
+    };
+    let count = |index: usize| operand_shape(&operands[index]).iter().product::<usize>() as f64;
+    Some((table, Picks { rows: count(1), elements: count(rows) }))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Picks {
+    rows: f64,
+    elements: f64,
+}
+
+impl Picks {
+    pub(super) fn bytes(self, dtype: DType) -> f64 {
+        self.elements * dtype.size() as f64 + self.rows * CACHE_LINE
+    }
 }
 
 /// The bytes that touching `region` of an array moves, counting the waste on short runs.

@@ -54,8 +54,9 @@ fn a_table_with_no_rows_has_no_index_in_any_tile() {
     graph.outputs = vec![graph.value(Op::Gather, &[table, indices], line).unwrap()];
     let options = spread(Cluster::simulated(2, 1).unwrap());
     let function = Function::new(Arc::new(graph), &options, Roles::default()).unwrap();
-    let inputs = [Some(partita_runtime::as_bytes::<u64>(&[]))];
-    let error = function.run(&Arguments { inputs: &inputs, ..Arguments::default() }).err().unwrap();
+    let inputs = [partita::Input::Bytes(partita_runtime::as_bytes::<u64>(&[]))];
+    let error =
+        function.call(&Arguments { inputs: &inputs, ..Arguments::default() }).err().unwrap();
     assert_eq!(*error.kind(), ErrorKind::Data(Failure::IndexOutOfRange { index: 0, size: 0 }));
 }
 

@@ -72,7 +72,9 @@ fn an_argument_that_one_rank_lacks_comes_from_the_root() {
         for lacking in [None, Some(2), Some(2), None] {
             let b: &dyn Argument = if lacking == Some(rank) { &spec } else { &b };
             assert_solved(&plan.call(&[&a, b]).unwrap());
-            assert_eq!(plan.compiled().plan().boundary.replicated, [true, lacking.is_none()]);
+            let ranks = plan.compiled().plan().boundary.inputs.clone();
+            let is_everywhere = ranks.iter().map(|it| it.only_rank().is_none());
+            assert!(is_everywhere.eq([true, lacking.is_none()]));
         }
         let b: &dyn Argument = if rank == 0 { &spec } else { &b };
         assert_eq!(*plan.call(&[&a, b]).unwrap_err().kind(), ErrorKind::Argument);

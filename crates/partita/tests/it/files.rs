@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use partita::{Arguments, CallFiles, Cluster, DType, ErrorKind, Files, Function, NewFile, Options};
-use partita::{Over, Roles, Scheduler, StoredArray, compile_with_files};
+use partita::{Arguments, Cluster, DType, ErrorKind, Files, Function, Input, Options};
+use partita::{NewFile, Over, Roles, Scheduler, StoredArray, compile_with_files};
 use partita_ir::{Tensor, interpret};
 
 use crate::generator::Generator;
@@ -61,21 +61,21 @@ fn equals_interpreter(
         .enumerate()
         .map(|(i, input)| folder.store(&format!("in{i}"), input))
         .collect();
-    let loads: Vec<_> = stored.iter().map(Some).collect();
-    let saves: Vec<_> = (0..saved).map(|i| NewFile::new(folder.0.join(i.to_string()))).collect();
-    let (inputs, files) = (&vec![None; loads.len()], CallFiles { loads: &loads, saves: &saves });
-    let results = match function.run(&Arguments { inputs, files, ..Arguments::default() }) {
-        Err(error) if *error.kind() == ErrorKind::Infeasible => return None,
-        results => results.unwrap_or_else(|error| panic!("{error}\n{context}")),
-    };
-    let returned = results.iter().flatten();
+    let loads: Vec<_> = stored.iter().map(Input::File).collect();
+    let saves: Vec<_> = (0..saved).map(|i| folder.0.join(i.to_string())).collect();
+    let results =
+        match function.call(&Arguments { inputs: &loads, saves: &saves, ..Arguments::default() }) {
+            Err(error) if *error.kind() == ErrorKind::Infeasible => return None,
+            results => results.unwrap_or_else(|error| panic!("{error}\n{context}")),
+        };
+    let returned = results.into_iter().flatten().filter_map(partita::Output::into_values);
     let returned = returned.map(|v| Tensor { ty: v.ty().clone(), bytes: v.bytes().to_vec() });
     let found: Vec<_> = returned.chain((0..saved).map(|i| folder.fetch(&i.to_string()))).collect();
     assert_eq!(found.len(), expected.len());
     for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
         assert!(agrees(found, expected), "output {index} differs: {context}");
     }
-    function.last_run().unwrap().peak_memory.iter().copied().max()
+    function.last_run().unwrap().1.peak_memory.iter().copied().max()
 }
 
 #[test]

@@ -38,6 +38,7 @@ mod devices;
 mod dict_and_pool;
 mod files;
 mod generator;
+mod grids;
 mod random_graphs;
 mod savings;
 mod spmd;

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use partita::{Arguments, Cluster, Function, Options, Rewrites, Roles, Run, Scheduler};
+use partita::{Arguments, Cluster, Function, Input, Options, Rewrites, Roles, Run, Scheduler};
 use partita_ir::{Tensor, interpret};
 
 use crate::generator::Generator;
@@ -35,20 +35,19 @@ pub fn assert_equals_interpreter(seed: u64, longest: usize, options: &Options) -
             input.bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect()
         })
         .collect();
-    let inputs: Vec<_> = words.iter().map(|words| Some(partita_runtime::as_bytes(words))).collect();
-    let run = || function.run(&Arguments { inputs: &inputs, ..Arguments::default() });
+    let inputs: Vec<_> =
+        words.iter().map(|words| Input::Bytes(partita_runtime::as_bytes(words))).collect();
+    let run = || function.call(&Arguments { inputs: &inputs, ..Arguments::default() });
     let results = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run))
         .unwrap_or_else(|_| panic!("{}", context()))
         .unwrap_or_else(|error| panic!("{error}\n{}", context()));
-    let apart = function.compiled().unwrap().checked().check_aliasing();
-    assert_eq!(apart, Ok(()), "{}", context());
     assert_eq!(results.len(), expected.len());
-    for (index, (values, expected)) in results.iter().zip(&expected).enumerate() {
-        let values = values.as_ref().unwrap();
+    for (index, (values, expected)) in results.into_iter().zip(&expected).enumerate() {
+        let values = values.unwrap().into_values().unwrap();
         let found = Tensor { ty: values.ty().clone(), bytes: values.bytes().to_vec() };
         assert!(agrees(&found, expected), "output {index} differs: {}", context());
     }
-    function.last_run().unwrap()
+    function.last_run().unwrap().1
 }
 
 pub fn rewrites(rng: &mut fastrand::Rng) -> Rewrites {

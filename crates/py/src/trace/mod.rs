@@ -8,6 +8,7 @@ mod recorder;
 use std::sync::Arc;
 
 use partita_ir::Op;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -24,6 +25,17 @@ pub struct Graph {
 impl Graph {
     fn __str__(&self) -> String {
         self.inner.to_string()
+    }
+
+    /// For another rank of the same job.
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        postcard::to_stdvec(&*self.inner).map_err(|it| PyValueError::new_err(it.to_string()))
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Graph> {
+        let graph = postcard::from_bytes(bytes).map_err(|it| PyValueError::new_err(it.to_string()));
+        Ok(Graph { inner: Arc::new(graph?) })
     }
 
     fn __len__(&self) -> usize {

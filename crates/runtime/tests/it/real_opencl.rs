@@ -5,7 +5,7 @@ use std::sync::Arc;
 use partita_base::{DType, Failure, Kernel, MapProgram, Region, Scalar};
 use partita_comm::Communicator;
 use partita_plan::{
-    Abilities, Action, ArrayId, Boundary, Checked, Device, Loop, Machine, Operand, Outputs,
+    Abilities, Action, ArrayId, Boundary, Checked, Device, Location, Loop, Machine, Operand,
     Placement, Plan, Slot, TaskGraph, TaskId, Topology,
 };
 use partita_runtime::device::{Capabilities, DeviceError};
@@ -24,8 +24,7 @@ fn plan(graph: &TaskGraph, mut machine: impl FnMut(usize) -> Machine) -> Plan {
         slots: tasks.clone().map(slot).collect(),
         order: tasks.map(TaskId::new).collect(),
     };
-    let boundary =
-        Boundary { replicated: vec![false], outputs: vec![Outputs::All], ..Boundary::default() };
+    let boundary = Boundary::new(vec![Location::Rank(0)], vec![Location::All]);
     let programs = partita_compile::split(graph, &placement, &topology, &boundary);
     Plan { graph: graph.clone(), topology, boundary, programs }
 }

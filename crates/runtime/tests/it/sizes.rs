@@ -2,7 +2,7 @@
 
 use partita_base::{DType, Kernel, MapProgram, Scalar, dense_strides};
 use partita_compile::compile_tasks;
-use partita_plan::{Boundary, Checked, Loop, Operand, Outputs, Topology, check};
+use partita_plan::{Boundary, Checked, Location, Loop, Operand, Topology, check};
 use partita_runtime::{Executable, RunError};
 
 use crate::support::*;
@@ -11,8 +11,7 @@ use crate::support::*;
 fn calling(kernel: Kernel, operands: &[(DType, &[usize])], count: usize) -> Checked {
     let mut graph = graph(0);
     push_copy(&mut graph, INPUT, OUTPUT);
-    let boundary =
-        Boundary { replicated: vec![true], outputs: vec![Outputs::All], ..Boundary::default() };
+    let boundary = Boundary::new(vec![Location::All], vec![Location::All]);
     let compiled = compile_tasks(&graph, &Topology::uniform(1, 1), &boundary, &Default::default());
     let (mut plan, mut bytes) = (compiled.unwrap().plan().clone(), 0);
     let in_scratch = |&(dtype, shape): &(DType, &[usize])| {

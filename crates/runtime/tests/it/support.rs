@@ -7,8 +7,8 @@ use partita_comm::Communicator;
 use partita_compile::{Options, Scheduler, compile_tasks};
 use partita_ir::{Source, SourceId};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, Boundary, KernelId, Loop, Mode, Operand, Outputs, Role, Step, Task,
-    TaskGraph, Topology, Work,
+    Access, ArrayId, ArrayInfo, Boundary, KernelId, Location, Loop, Mode, Operand, Role, Step,
+    Task, TaskGraph, Topology, Work,
 };
 use partita_runtime::{Call, Executable, Executor, Finished, RunError};
 
@@ -48,7 +48,7 @@ pub fn push_task(graph: &mut TaskGraph, accesses: Vec<Access>, body: Loop) {
         work: Work { fixed_seconds: 1e-3, ..Work::default() },
         operations: ["test".to_owned()].into(),
         source: SourceId(0),
-        position: 0.0,
+        owner: Default::default(),
         ranks: None,
         message: None,
         on_device: None,
@@ -92,11 +92,10 @@ pub struct Job {
 
 impl Job {
     pub fn new(graph: &TaskGraph, ranks: usize, cores: usize, seed: u64) -> Job {
-        let boundary = Boundary {
-            replicated: vec![seed.is_multiple_of(2)],
-            outputs: vec![Outputs::All],
-            ..Boundary::default()
-        };
+        let boundary = Boundary::new(
+            vec![if seed.is_multiple_of(2) { Location::All } else { Location::Rank(0) }],
+            vec![Location::All],
+        );
         let options = Options { scheduler: Scheduler::Random(seed), ..Options::default() };
         let topology = Topology::uniform(ranks, cores);
         let compiled = compile_tasks(graph, &topology, &boundary, &options).unwrap();

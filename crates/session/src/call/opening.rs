@@ -51,6 +51,8 @@ enum Holding {
     Values(Option<u128>),
     /// In a file, with this identity unless that is trusted.
     File(Option<u128>),
+    /// In a handle that is not spread, with this hash.
+    Replicated(u128),
     /// The spread array with this identity.
     Spread(u64),
 }
@@ -148,19 +150,23 @@ impl Call<'_> {
         Ok((request, claims.iter().all(|it| it.ready.is_some() && it.ready == claims[0].ready)))
     }
 
+    fn is_compared(&self, input: usize) -> bool {
+        let function = self.function;
+        function.options.inputs == Inputs::Auto
+            && !function.options.starts.contains_key(&input)
+            && function.cluster().size() > 1
+    }
+
     fn claim(&self, ready: Option<&Planned>) -> Result<Claim> {
         let function = self.function;
         let holding = |(index, input): (usize, &Input)| {
-            let is_compared = function.options.inputs == Inputs::Auto
-                && !function.options.starts.contains_key(&index)
-                && function.cluster().size() > 1;
-            let values = |bytes: &[u8]| Holding::Values(is_compared.then(|| xxh3_128(bytes)));
+            let is_compared = self.is_compared(index);
             match input {
                 Input::Absent => Holding::Absent,
-                Input::Bytes(bytes) => values(bytes),
+                Input::Bytes(bytes) => Holding::Values(is_compared.then(|| xxh3_128(bytes))),
                 Input::File(file) => Holding::File(is_compared.then(|| digest(file.identity()))),
                 Input::Resident(array) if array.is_spread() => Holding::Spread(array.identity()),
-                Input::Resident(array) => values(array.piece(0).bytes()),
+                Input::Resident(array) => Holding::Replicated(xxh3_128(array.piece(0).bytes())),
             }
         };
         let (graph, options) = function.fingerprint()?;
@@ -176,8 +182,19 @@ impl Call<'_> {
 
     fn presence(&self, input: usize, claims: &[Claim]) -> Result<Presence<'_>> {
         let (function, name) = (self.function, &self.function.roles.names[input]);
-        let holdings = || claims.iter().map(|claim| claim.inputs[input]);
-        let (first, home) = (claims[0].inputs[input], claims[function.home(input)].inputs[input]);
+        let is_replicated = |it: &Claim| {
+            matches!(it.inputs[input], Holding::Replicated(_))
+                && it.inputs[input] == claims[0].inputs[input]
+        };
+        if claims.iter().all(is_replicated) {
+            return Ok(Presence::Replicated);
+        }
+        let holding = |claim: &Claim| match claim.inputs[input] {
+            Holding::Replicated(hash) => Holding::Values(self.is_compared(input).then_some(hash)),
+            other => other,
+        };
+        let holdings = || claims.iter().map(holding);
+        let (first, home) = (holding(&claims[0]), holding(&claims[function.home(input)]));
         if home == Holding::Absent {
             return Err(function.lacks_values(input));
         }
@@ -203,7 +220,9 @@ impl Call<'_> {
             holdings().all(|it| std::mem::discriminant(&it) == std::mem::discriminant(&home));
         Ok(match home {
             Holding::File(_) => Presence::File { is_everywhere },
-            Holding::Absent | Holding::Values(_) => Presence::Whole { is_everywhere },
+            Holding::Absent | Holding::Values(_) | Holding::Replicated(_) => {
+                Presence::Whole { is_everywhere }
+            }
             Holding::Spread(_) => Presence::of(&self.inputs[input], true),
         })
     }

@@ -4,8 +4,8 @@ use partita_base::{DType, Kernel, MapProgram, ReduceOp};
 use partita_ir::SourceId;
 use partita_plan::CheckError::*;
 use partita_plan::{
-    Action, ArrayId, BufferId, Home, Instruction, InstructionId, KernelId, Message, Mode, Operand,
-    Outputs, Plan, Role, TaskId, check,
+    Action, ArrayId, BufferId, Home, Instruction, InstructionId, KernelId, Location, Message, Mode,
+    Operand, Plan, Role, TaskId, check,
 };
 
 use super::{Builder, read, region, write};
@@ -15,7 +15,7 @@ fn exchange() -> Plan {
     let mut builder = Builder::new(2, 2);
     let given = builder.input(&[8], true);
     let (x, y) = (builder.temporary(&[8]), builder.temporary(&[8]));
-    let out = builder.output(&[8], Outputs::Root);
+    let out = builder.output(&[8], Location::Rank(0));
     builder.task((0, 0), 0, vec![write(x, &[(0, 4)]), read(given, &[(0, 8)])]);
     builder.task((1, 0), 0, vec![write(x, &[(4, 8)])]);
     builder.task((0, 0), 1, vec![read(x, &[(0, 8)]), write(out, &[(0, 4)])]);
@@ -209,7 +209,7 @@ fn values_that_never_arrive() {
         remove_transfer(plan, 1, "tag 1");
         remove_transfer(plan, 0, "tag 1");
     });
-    refused!(IncompleteOutput { rank: 1, .. }, |plan| plan.boundary.outputs[0] = Outputs::All);
+    refused!(IncompleteOutput { rank: 1, .. }, |plan| plan.boundary.outputs[0] = Location::All);
 }
 
 #[test]
@@ -225,7 +225,7 @@ fn tasks_that_do_not_run_once_where_they_may() {
 #[test]
 fn malformed_task_graphs() {
     refused!(BadPlan(_), |plan| plan.programs.pop());
-    refused!(BadPlan(_), |plan| plan.boundary.replicated.clear());
+    refused!(BadPlan(_), |plan| plan.boundary.inputs.clear());
     refused!(BadPlan(_), |plan| plan.graph.outputs[0] = ArrayId(1));
     refused!(BadArray { .. }, |plan| plan.graph.arrays[1].role = Role::Input(0));
     refused!(BadArray { .. }, |plan| plan.graph.arrays[1].ty.shape[0] = 1 << 61);

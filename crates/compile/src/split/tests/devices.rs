@@ -2,7 +2,7 @@
 
 use partita_plan::CheckError::*;
 use partita_plan::{
-    Action, BufferId, Device, Home, Instruction, Link, Machine, ModelCosts, Outputs, Plan, check,
+    Action, BufferId, Device, Home, Instruction, Link, Location, Machine, ModelCosts, Plan, check,
     simulate,
 };
 
@@ -21,7 +21,7 @@ fn with_device(mut builder: Builder, memory: usize, launched: &[usize]) -> Plan 
 fn shared() -> Plan {
     let mut builder = Builder::new(1, 1);
     let (given, x) = (builder.input(&[8], true), builder.temporary(&[8]));
-    let out = builder.output(&[8], Outputs::Root);
+    let out = builder.output(&[8], Location::Rank(0));
     builder.task((0, 0), 0, vec![read(given, &[(0, 8)]), write(x, &[(0, 8)])]);
     builder.task((0, 0), 1, vec![read(x, &[(0, 2)]), write(x, &[(0, 1)])]);
     builder.task((0, 0), 2, vec![read(x, &[(0, 8)]), write(out, &[(0, 8)])]);
@@ -70,7 +70,7 @@ fn a_device_that_is_short_of_memory_evicts_and_fetches_again() {
 #[test]
 fn uploads_kernels_and_downloads_overlap_but_each_takes_turns() {
     let mut builder = Builder::new(1, 1);
-    let (given, out) = (builder.input(&[40], true), builder.output(&[40], Outputs::Root));
+    let (given, out) = (builder.input(&[40], true), builder.output(&[40], Location::Rank(0)));
     for tile in 0..4 {
         let spans = [(10 * tile, 10 * tile + 10)];
         builder.task((0, 0), tile, vec![read(given, &spans), write(out, &spans)]);

@@ -3,8 +3,8 @@
 use partita_base::{DType, IndexMap, Kernel, MapProgram, Strides, dense_strides};
 use partita_ir::SourceId;
 use partita_plan::{
-    Action, ArrayId, BufferId, Home, Instruction, InstructionId, KernelId, Mode, Operand, Outputs,
-    Plan, Role, Step, check,
+    Action, ArrayId, Boundary, BufferId, Cut, Distribution, Donation, Home, Instruction,
+    InstructionId, KernelId, Location, Mode, Operand, Plan, Role, Step, check,
 };
 
 use super::{Builder, read, region, write};
@@ -16,6 +16,7 @@ const SAVED: ArrayId = ArrayId(2);
 fn file_copy() -> Plan {
     let mut builder = Builder::new(2, 1);
     builder.input(&[4, 3], true);
+    builder.boundary = Boundary::new(vec![Location::File(None)], vec![Location::File(None)]);
     assert_eq!(builder.array(&[4, 3], Role::Loaded(0)), LOADED);
     assert_eq!(builder.array(&[4, 3], Role::Saved(0)), SAVED);
     builder.graph.kernels.push(Kernel::Map(MapProgram::copy(DType::F64, None)));
@@ -39,14 +40,18 @@ fn scratch(dtype: DType, shape: &[usize]) -> Operand {
     Operand::Scratch { dtype, offset: 0, shape: shape.into(), strides: dense_strides(shape) }
 }
 
+fn halves() -> Location {
+    Location::Spread(Distribution { cuts: vec![Cut::even(0, 2)] })
+}
+
 /// Two ranks each have half of a resident input, read one element beyond it, and write their half
 /// of a resident output.
 fn halo_step() -> Plan {
     const HALF: usize = 8192;
     let mut builder = Builder::new(2, 1);
     let old = builder.input(&[2 * HALF], false);
-    builder.boundary.placed.push((0, Outputs::Spread));
-    let new = builder.output(&[2 * HALF], Outputs::Spread);
+    builder.boundary.inputs[0] = halves();
+    let new = builder.output(&[2 * HALF], halves());
     builder.task((0, 0), 0, vec![read(old, &[(0, HALF + 1)]), write(new, &[(0, HALF)])]);
     let (halo, own) = ((HALF - 1, 2 * HALF), (HALF, 2 * HALF));
     builder.task((1, 0), 0, vec![read(old, &[halo]), write(new, &[own])]);
@@ -147,11 +152,33 @@ fn pieces_that_are_not_the_ranks_own() {
             });
         }
     }
-    refused(halo_step(), words, |plan| plan.boundary.placed.clear());
-    refused(halo_step(), words, |plan| plan.boundary.outputs[0] = Outputs::All);
-    refused(halo_step(), words, |plan| plan.boundary.placed[0].1 = Outputs::Rank(1));
+    refused(halo_step(), words, |plan| plan.boundary.inputs[0] = Location::Rank(0));
+    refused(halo_step(), words, |plan| plan.boundary.outputs[0] = Location::All);
+    refused(halo_step(), words, |plan| plan.boundary.inputs[0] = Location::Rank(1));
     refused(halo_step(), "names a rank that it lacks", |plan| {
-        plan.boundary.placed[0].1 = Outputs::Rank(2);
+        plan.boundary.inputs[0] = Location::Rank(2);
+    });
+    for cuts in [vec![], vec![Cut::even(0, 3)], vec![Cut::even(1, 2)], vec![Cut::new(0, &[0, 1])]] {
+        refused(halo_step(), "a grid that does not suit", |plan| {
+            plan.boundary.inputs[0] = Location::Spread(Distribution { cuts });
+        });
+    }
+    refused(halo_step(), words, |plan| {
+        plan.boundary.inputs[0] =
+            Location::Spread(Distribution { cuts: vec![Cut::new(0, &[1, 2])] });
+    });
+}
+
+#[test]
+fn donations_that_tasks_or_places_do_not_follow() {
+    let donation = Donation { input: 0, output: 0 };
+    refused(halo_step(), "not what this rank holds", |plan| plan.boundary.donations.push(donation));
+    refused(halo_step(), "cannot give its memory", |plan| {
+        plan.boundary.donations = vec![donation; 2]
+    });
+    refused(halo_step(), "cannot give its memory", |plan| {
+        plan.boundary.donations.push(donation);
+        plan.boundary.inputs[0] = Location::All;
     });
 }
 

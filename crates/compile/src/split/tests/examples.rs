@@ -1,6 +1,6 @@
 //! What the split promises beyond soundness: few messages, few edges and little memory.
 
-use partita_plan::{Action, Checked, Home, Instruction, Message, Outputs, Program};
+use partita_plan::{Action, Checked, Home, Instruction, Location, Message, Program};
 
 use super::{Builder, read, write};
 
@@ -43,7 +43,7 @@ fn stencil(side: usize, ranks_per_side: usize, steps: usize) -> Builder {
 fn programs_read_as_text() {
     let mut builder = Builder::new(2, 1);
     let x = builder.input(&[4, 4], false);
-    let y = builder.output(&[4], Outputs::Root);
+    let y = builder.output(&[4], Location::Rank(0));
     builder.task((1, 0), 0, vec![read(x, &[(0, 4), (0, 2)]), write(y, &[(0, 4)])]);
     let checked = builder.checked();
     let plan = checked.plan();
@@ -95,7 +95,7 @@ fn an_element_goes_to_a_rank_once() {
 #[test]
 fn an_output_reaches_many_ranks_along_a_tree() {
     let mut builder = Builder::new(64, 1);
-    let y = builder.output(&[1 << 20], Outputs::All);
+    let y = builder.output(&[1 << 20], Location::All);
     builder.task((5, 0), 0, vec![write(y, &[(0, 1 << 20)])]);
     let checked = builder.checked();
     let counts = checked.plan().programs.iter().map(|program| sends(program).len());
@@ -133,7 +133,7 @@ fn memory_stays_flat_as_more_tiles_stream_through_a_rank() {
     let arena = |tiles: usize| {
         let mut builder = Builder::new(2, 1);
         let x = builder.input(&[tiles * 1000], false);
-        let y = builder.output(&[tiles * 1000], Outputs::Root);
+        let y = builder.output(&[tiles * 1000], Location::Rank(0));
         for tile in 0..tiles {
             let span = [(tile * 1000, (tile + 1) * 1000)];
             builder.task((1, 0), tile, vec![read(x, &span), write(y, &span)]);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use partita_base::Region;
-use partita_plan::{Action, ArrayId, BufferId, Home, Message, Outputs, Plan, Role, TaskId};
+use partita_plan::{Action, ArrayId, BufferId, Home, Location, Message, Plan, Role, TaskId};
 
 /// An array, an index into it, and the task that wrote it, if any did.
 type Element = (ArrayId, Vec<usize>, Option<TaskId>);
@@ -149,7 +149,7 @@ pub(super) fn run(plan: &Plan, rng: &mut Rng) {
 
     for (&array, outputs) in plan.graph.outputs.iter().zip(&plan.boundary.outputs) {
         let ty = &plan.graph.arrays[array.index()].ty;
-        let holders = if *outputs == Outputs::All { plan.programs.len() } else { 1 };
+        let holders = if *outputs == Location::All { plan.programs.len() } else { 1 };
         for (element, index) in indices(&Region::whole(&ty.shape)).into_iter().enumerate() {
             let expected = Some((array, index.clone(), Some(writers[&(array, index)])));
             for rank in 0..holders {

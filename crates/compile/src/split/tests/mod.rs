@@ -10,8 +10,8 @@ mod random;
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, Scalar, Span};
 use partita_ir::{Source, SourceId};
 use partita_plan::{
-    Access, ArrayId, ArrayInfo, Boundary, Checked, KernelId, Loop, Machine, Mode, Operand, Outputs,
-    Placement, Plan, Role, Slot, Step, Task, TaskGraph, TaskId, Topology, Work, check,
+    Access, ArrayId, ArrayInfo, Boundary, Checked, KernelId, Location, Loop, Machine, Mode,
+    Operand, Placement, Plan, Role, Slot, Step, Task, TaskGraph, TaskId, Topology, Work, check,
 };
 
 /// A task graph of `f64` arrays and its placement, built one task at a time.
@@ -62,11 +62,11 @@ impl Builder {
     fn input(&mut self, shape: &[usize], replicated: bool) -> ArrayId {
         let array = self.array(shape, Role::Input(self.graph.inputs.len() as u32));
         self.graph.inputs.push(array);
-        self.boundary.replicated.push(replicated);
+        self.boundary.inputs.push(if replicated { Location::All } else { Location::Rank(0) });
         array
     }
 
-    fn output(&mut self, shape: &[usize], outputs: Outputs) -> ArrayId {
+    fn output(&mut self, shape: &[usize], outputs: Location) -> ArrayId {
         let array = self.array(shape, Role::Output(self.graph.outputs.len() as u32));
         self.graph.outputs.push(array);
         self.boundary.outputs.push(outputs);
@@ -91,7 +91,7 @@ impl Builder {
             work: Work::default(),
             operations: ["fill".to_owned()].into(),
             source: SourceId(0),
-            position: 0.0,
+            owner: Default::default(),
             ranks: None,
             message: None,
             on_device: None,

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use partita_base::{DType, Region, Span};
 use partita_plan::{
-    Access, ArrayId, Device, Machine, Mode, Operand, Outputs, Plan, Role, Slot, Task, TaskId, check,
+    Access, ArrayId, Device, Location, Machine, Mode, Operand, Plan, Role, Slot, Task, TaskId,
+    check,
 };
 
 use super::{Builder, machine};
@@ -54,7 +55,7 @@ pub(super) fn random_plan(rng: &mut Rng) -> Plan {
         match rng.u8(..8) {
             0 => builder.input(&shape, rng.bool()),
             1 => builder.array(&shape, Role::Constant(bytes.into())),
-            2 => builder.output(&shape, if rng.bool() { Outputs::All } else { Outputs::Root }),
+            2 => builder.output(&shape, if rng.bool() { Location::All } else { Location::Rank(0) }),
             _ => builder.temporary(&shape),
         };
     }

@@ -81,7 +81,8 @@ fn the_disk_cache_is_reused_and_mended() {
         fill_with("PARTITA_CACHE_DIR", &folder).unwrap();
         let entries: Vec<_> = fs::read_dir(folder.join("kernels")).unwrap().flatten().collect();
         assert_eq!(entries.len(), 1);
-        (entries[0].path(), entries[0].metadata().unwrap().modified().unwrap())
+        // An entry that is written again is a new file.
+        (entries[0].path(), std::os::unix::fs::DirEntryExt::ino(&entries[0]))
     };
     let (path, written) = run();
     assert_eq!(run().1, written);

@@ -1,0 +1,222 @@
+"""Branches, and what loops and branches save and overwrite."""
+
+import numpy as np
+import partita
+import pytest
+from call_support import assert_same
+from partita import Cluster, cond, repeat
+from partita._calls.switches import switches
+from partita.errors import UnsupportedOperationError
+
+
+def in_numpy(function, *args):
+    switches.disabled = True
+    try:
+        return function(*args)
+    finally:
+        switches.disabled = False
+
+
+def collatz(n):
+    def step(state):
+        n, steps = state
+        return cond(n % 2 == 0, lambda: n // 2, lambda: 3 * n + 1), steps + 1
+
+    return partita.while_loop(lambda state: state[0] != 1, step, (n, 0))[1]
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_branch_in_a_loop(ranks):
+    plan = partita.compile(collatz, np.array(1), cluster=Cluster.simulated(ranks, 1))
+    assert [plan(np.array(n)) for n in (1, 6, 27)] == [0, 8, 111]
+    assert "if the condition at" in plan.explain()
+
+
+def test_the_side_that_does_not_run_neither_raises_nor_calls_its_ops():
+    seen = []
+    note = partita.op(lambda x: seen.append(float(x)), result=None)
+
+    def pick(x, i):
+        cond(i > 2, lambda: note(x.sum()), lambda: None)
+        return cond(i < len(x), lambda: x[i], lambda: -1.0)
+
+    plan = partita.compile(pick, np.ones(3), np.array(0))
+    assert (plan(np.arange(3.0), np.array(2)), seen) == (2.0, [])
+    assert (plan(np.arange(3.0), np.array(7)), seen) == (-1.0, [3.0])
+    with pytest.raises(IndexError):
+        plan(np.arange(3.0), np.array(-7))
+
+
+def test_a_branch_writes_to_its_own_copy_of_an_operand():
+    def clear(x):
+        x[0] = 0
+        return x
+
+    def function(x):
+        return cond(x[0] > 0, clear, lambda x: x, x), x + 0
+
+    for x in (np.array([1.0, 2.0]), np.array([-1.0, 2.0])):
+        assert_same(partita.compile(function, x)(x), function(x))
+        assert x[0] != 0
+
+
+def test_a_branch_is_predicted_as_its_slower_side():
+    spec = partita.spec((1000, 1000))
+    one = partita.compile(lambda a: a @ a, spec).makespan
+    both = partita.compile(lambda a: cond(a[0, 0] > 0, lambda: a @ a, lambda: a.T @ a.T), spec)
+    assert one < both.makespan < 1.5 * one
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "error", "words"),
+    [
+        (lambda x, notes: x[1:], TypeError, "same dtypes and shapes"),
+        (lambda x, notes: (x, x), TypeError, "same structure"),
+        (lambda x, notes: None, TypeError, "same structure"),
+        (lambda x, notes: x.fill(0) or x, UnsupportedOperationError, "writes to an array from"),
+        (lambda x, notes: notes.append(1) or x, UnsupportedOperationError, "changes a variable"),
+    ],
+)
+def test_what_a_branch_may_not_do(otherwise, error, words):
+    def function(x):
+        y, notes = x + 1, []
+        return cond(x[0] > 0, lambda: y, lambda: otherwise(y, notes))
+
+    with pytest.raises(error, match=words):
+        partita.compile(function, np.ones(3))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_file_is_saved_only_if_its_round_or_branch_runs(ranks, tmp_path):
+    def function(x, rounds, each, rare):
+        def step(u):
+            partita.save(each, x)
+            cond(u[0] == 1, lambda: partita.save(rare, 10 * u), lambda: None)
+            return u + 1
+
+        return repeat(rounds, step, x)
+
+    x, paths = np.zeros(20_000), (str(tmp_path / "each.npy"), str(tmp_path / "rare.npy"))
+    plan = partita.compile(function, x, np.array(0), *paths, cluster=Cluster.simulated(ranks, 1))
+    for rounds, names in [(0, []), (1, ["each.npy"]), (4, ["each.npy", "rare.npy"])]:
+        assert_same(plan(x, np.array(rounds), *paths), x + rounds)
+        assert sorted(path.name for path in tmp_path.iterdir()) == names
+    assert_same(tuple(map(np.load, paths)), (x, x + 10))
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_whole_plan_does_not_load_what_a_loop_saves(is_inside, tmp_path):
+    path = str(tmp_path / "u.npy")
+    np.save(path, np.zeros(3))
+
+    def function(x):
+        def step(u):
+            u = u + (partita.load(path) if is_inside else 1)
+            partita.save(path, u)
+            return u
+
+        u = repeat(2, step, x)
+        return u if is_inside else u + partita.load(path)
+
+    with pytest.raises(UnsupportedOperationError, match="after a loop or a branch may have saved"):
+        partita.compile(function, np.ones(3))
+
+
+def history(row, rounds):
+    def step(state):
+        out, row, i = state
+        out[i] = row
+        return out, row * 0.5 + out[i // 2], i + 1
+
+    return repeat(rounds, step, (np.zeros((rounds, row.size)), row, 0))[0]
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_round_that_writes_a_row_costs_the_row(ranks):
+    row, cluster = np.arange(500.0), Cluster.simulated(ranks, 1)
+    short, long = (
+        partita.compile(history, row, n, cluster=cluster, outputs="root") for n in (100, 1000)
+    )
+    assert_same(long(row, 1000), in_numpy(history, row, 1000))
+    round_of = [max(task.end for task in plan.schedule) for plan in (short, long)]
+    assert round_of[1] < 1.5 * round_of[0]
+    assert long.last_run.bytes_sent < 1000 * 4 * ranks * row.nbytes
+    assert max(long.last_run.peak_memory) < (1.1 if ranks == 1 else 2.1) * 1000 * row.nbytes
+
+
+def test_a_loop_never_overwrites_what_the_caller_or_a_later_line_has():
+    def bump(state):
+        u, i = state
+        u[i] += 1
+        return u, i + 1
+
+    def function(x):
+        start = x * 2
+        return repeat(3, bump, (x, 0))[0], repeat(3, bump, (start, 0))[0], start
+
+    x = np.arange(20_000.0)
+    for given in (x, partita.put(x)):
+        assert_same(partita.jit(function)(given), in_numpy(function, x))
+        assert_same(np.asarray(given), np.arange(20_000.0))
+
+
+def random_program(rng, depth=0):
+    """A function of two arrays and a counter, with writes under loops and branches."""
+    a, b, c = (int(n) for n in rng.integers(1, 40, 3))
+    pick = int(rng.integers(13 if depth < 3 else 9))
+    inner = [random_program(rng, depth + 1) for _ in range(2 * (pick >= 9))]
+
+    def step(state):
+        u, v, i = state
+        if pick == 0:
+            u[i % 90] = v[a] + 1
+        elif pick == 1:
+            u[a : a + b] = u[c : c + b] - v[:b]
+        elif pick == 2:
+            u[:, a] += u[:, b]
+        elif pick == 3:
+            v = v + np.roll(u, a, axis=b % 2)
+            u[0], u[-1] = u[-1].copy(), v[c]
+        elif pick == 4:
+            u, v = v, u
+        elif pick == 5:
+            v = u.copy()
+        elif pick == 6:
+            v[i % 90, b] = u.sum() % 7
+        elif pick == 7:
+            u[1:20] = u[:19] + u[2:21]
+            v[a] = u[89 - a]
+        elif pick == 8:
+            u = u.T - v
+        elif pick == 9:
+            return repeat(a % 3, lambda state: inner[0](inner[1](state)), state)
+        elif pick == 10:
+            return cond((i + a) % 2 == 0, *inner, state)
+        elif pick == 11:
+            new = repeat(2, inner[0], state)
+            return new[0], new[1] + u, new[2]
+        else:
+            return inner[0](inner[1](state))
+        return u, v, i + 1
+
+    return step
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_writes_under_random_loops_and_branches(seed):
+    rng = np.random.default_rng(seed)
+    steps = [random_program(rng) for _ in range(2)]
+
+    def function(u, v):
+        return repeat(2, lambda state: steps[0](steps[1](state)), (u, v, 0))
+
+    u, v = rng.integers(-9, 9, (2, 96, 96))
+    ranks = int(rng.choice([1, 2, 3, 4, 16]))
+    options = {
+        "cluster": Cluster.simulated(ranks, 1, seed),
+        "scheduler": str(rng.choice(["auto", "in-order", f"random:{seed}"])),
+        "tile": [None, 40][int(rng.integers(2))],
+    }
+    np.testing.assert_equal(
+        partita.compile(function, u, v, **options)(u, v), in_numpy(function, u, v)
+    )
