@@ -6,8 +6,9 @@ import sys
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from partita._files import npy
 from partita._native import Segment, SlightSteps, Trust, hooks
 from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
-from partita._recording.lowering import SegmentPlan
+from partita._recording.lowering import Lowered, Plan, WholePlan
 from partita._recording.placement import Strict
 from partita._recording.sites import Site, caller_at, named
 from partita._recording.tracing import Operand
@@ -47,14 +48,18 @@ _OURS: dict[Any, tuple[Trust, Any, bool]] = {
     id(npy.save): (Trust.FREE, files.save, False),
     id(np.seterr): (Trust.FREE, _seterr, False),
     id(files.read): (Trust.CREATES, files.read, True),
+    id(files.read_now): (Trust.CREATES, files.read_now, True),
     id(files.write): (Trust.OPERATION, files.write, True),
 }
 
 
 @dataclass(slots=True)
-class _Known:
+class Known:
+    """What has been learnt of the segments with one key."""
+
     repeats: int = 0
-    plan: SegmentPlan | None = None
+    #: By where the arrays are.
+    plans: dict[Hashable, Plan] = field(default_factory=dict)
     is_unsupported: bool = False
 
 
@@ -62,16 +67,16 @@ class Flushes:
     """The flushes that one function has made on one cluster."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[int, _Known] = OrderedDict()
+        self._known: OrderedDict[int, Known] = OrderedDict()
         self._changing = threading.Lock()
         self.mask_counts: dict[Site, int] = {}
         self.slight_steps = SlightSteps()
         #: Where `x[mask]` is better left to NumPy.
         self.poor_selections: set[Site] = set()
 
-    def count(self, key: int) -> _Known:
+    def count(self, key: int) -> Known:
         with self._changing:
-            known = self._known[key] = self._known.pop(key, _Known())
+            known = self._known[key] = self._known.pop(key, Known())
             if len(self._known) > _REMEMBERED:
                 self._known.popitem(last=False)
         known.repeats += 1
@@ -139,6 +144,12 @@ class Driver:
         finally:
             self.is_in_op = False
 
+    def fetch_arguments(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None
+    ) -> Any:
+        """The arguments for a foreign function. A spread one is fetched when that touches it."""
+        return args, kwargs
+
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
 
@@ -196,45 +207,52 @@ class Driver:
         if is_collective and (cause == "exception" or self.parting is not None):
             return "alone", False
         nodes, work, saving = segment.effort
-        saving -= economy.FLUSH + 200 * nodes
-        is_wanted = work >= self._limits.planned_work
+        further_saving, is_wanted = self._stakes(segment)
+        saving += further_saving - economy.FLUSH - 200 * nodes
         repeats = economy.planning_cost(nodes, work) / max(saving, 1)
         if repeats > _MOST_REPEATS and not is_wanted:
             return "small", False
         known = self._flushes.count(segment.key)
         if known.is_unsupported:
             return "unsupported", False
-        if known.plan is None and (selections := segment.selections()):
+        if not known.plans and (selections := segment.selections()):
             if any(is_poor for _, is_poor in selections):
                 self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
                 return "unsupported", False
             # A run in NumPy tells how much the masks select.
             repeats = max(repeats, 2)
         expected = known.repeats + (known.repeats - 1) * horizon / 2
-        if known.plan is None and expected < repeats and not is_wanted:
+        if not known.plans and expected < repeats and not is_wanted:
             return "new", known.repeats > 1
         if is_collective:
             self.meet(f"the flush at {named(site)}")
         try:
-            plan = known.plan = known.plan or self._plan(segment)
+            plan = self._plan(segment, known)
         except errors.TraceError:
             known.is_unsupported = True
             return "unsupported", False
         try:
+            started = time.perf_counter()
             results, writes = plan.run(segment)
+            self.explanation.note_run(site, plan.engine, time.perf_counter() - started)
         except Exception as error:
-            if is_of_data(error):
+            if is_of_data(error) and self._fits_here(segment):
                 # The plan has changed nothing. NumPy now raises at the very operation.
                 return "failed", False
             self.has_given_up = self.settings.memory is not None and isinstance(
                 error, errors.InfeasibleError
             )
             raise
-        if flags := plan.float_errors.watched(plan.engine.float_flags()):
-            if self.settings.memory is None and plan.float_errors.needs_numpy(flags):
-                plan.float_errors.find(flags, lambda: run_in_numpy(segment))
+        found = plan.lowered.float_errors
+        if flags := found.watched(plan.engine.float_flags()):
+            if (
+                self.settings.memory is None
+                and self._fits_here(segment)
+                and found.needs_numpy(flags)
+            ):
+                found.find(flags, lambda: run_in_numpy(segment))
                 return "failed", True
-            plan.float_errors.report(flags)
+            found.report(flags)
         if switches.verifying:
             run_in_numpy(segment)
             verify_flush(named(site), results, segment.results(), writes)
@@ -242,15 +260,31 @@ class Driver:
             segment.deliver(results, writes)
         return "", True
 
-    def _plan(self, segment: Segment) -> SegmentPlan:
-        started, native = time.perf_counter(), self.cluster._native
-        plan = SegmentPlan(segment, self.settings.of_flushes, native, self._user)
-        if not native.is_collective:
-            try:
-                plan.engine.compiled()
-            except errors.InfeasibleError:
-                self.has_given_up = self.settings.memory is not None
-                raise
+    def _stakes(self, segment: Segment) -> tuple[float, bool]:
+        """The nanoseconds that a plan saves beyond its work, and whether to plan at any cost."""
+        return 0.0, segment.effort[1] >= self._limits.planned_work
+
+    def _fits_here(self, segment: Segment) -> bool:
+        """Whether NumPy could be given all of the segment's arrays."""
+        return True
+
+    def _plan(self, segment: Segment, known: Known) -> Plan:
+        if None not in known.plans:
+            with self._planning():
+                native = self.cluster._native
+                plan = WholePlan(Lowered(segment, self._user), self.settings.of_flushes, native)
+                if not native.is_collective:
+                    plan.engine.compiled()
+            known.plans[None] = plan
+        return known.plans[None]
+
+    @contextmanager
+    def _planning(self) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        except errors.InfeasibleError:
+            self.has_given_up = self.settings.memory is not None
+            raise
         self.explanation.plans += 1
         self.explanation.planning_seconds += time.perf_counter() - started
-        return plan

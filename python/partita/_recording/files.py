@@ -39,14 +39,14 @@ class OpenFile(Parameter):
         self.strides = list(steps)[:-1][:: 1 if self.is_fortran_order else -1]
         self._file = open(path, "rb")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._version = self._current_version()
+        self.version = self._current_version()
 
     def _current_version(self) -> tuple[int, int]:
         status = os.fstat(self._file.fileno())
         return status.st_size, status.st_mtime_ns
 
     def values(self) -> Any:
-        if self._current_version() != self._version:
+        if self._current_version() != self.version:
             raise OSError(errno.EIO, "the file changed while it was being read", self.path)
         self._file.seek(0)
         return np.load(self._file)
@@ -73,18 +73,23 @@ def read(shape: tuple[int, ...], file: OpenFile) -> Any:
     return file.values()
 
 
+def read_now(shape: tuple[int, ...], file: OpenFile) -> Any:
+    """As `read`, but it never waits, so that a later change to the file is not seen."""
+    return file.values()
+
+
 def write(destination: Destination, array: Any) -> None:
     if not destination.is_cancelled:
         npy.save(destination.path, array)
 
 
-def _caller() -> Site:
+def calling_site() -> Site:
     frame = sys._getframe(2)
     return frame.f_code.co_filename, frame.f_lineno, 0, False
 
 
 def load(path: Any, dtype: Any = None, shape: Any = None, mmap_mode: Any = None) -> Any:
-    site = _caller()
+    site = calling_site()
     name = os.fsdecode(hooks.readable(path, site))
     file = OpenFile(name, npy.expectation(dtype, shape, mmap_mode).open(name))
     if is_mapped_for_writing(name):
@@ -93,14 +98,18 @@ def load(path: Any, dtype: Any = None, shape: Any = None, mmap_mode: Any = None)
 
 
 def save(path: Any, array: Any) -> None:
-    site = _caller()
+    site = calling_site()
     if not isinstance(path, str | bytes | os.PathLike):
         npy.save(hooks.flushed(path, site), array)  # Raises.
-    destination = Destination(save_target(os.fsdecode(path)))
+    destination, held = Destination(save_target(os.fsdecode(path))), [array]
+    del array
+    write_now(destination, held, site)
+
+
+def write_now(destination: Destination, held: list[Any], site: Site) -> None:
+    """It takes the array out of `held`, so that one which nothing else holds only streams."""
     token = _saving.set(destination)
     try:
-        waiting = hooks.callee(write, site)(destination, array)
-        del array
-        hooks.settle(waiting, site)
+        hooks.settle(hooks.callee(write, site)(destination, held.pop()), site)
     finally:
         _saving.reset(token)

@@ -125,11 +125,10 @@ def _is_better_in_numpy(function: Any, args: tuple[Any, ...]) -> bool:
 
 def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | None:
     """The outcome, unless a graph cannot do what the call does. NumPy then raises any error."""
-    if function is files.read:
-        file = args[1]
-        return Outcome(
-            [New(file.dtype, file.shape, file.strides)], None, [], False, 1, file.bytes, file.bytes
-        )
+    if function is files.read or function is files.read_now:
+        file, is_urgent = args[1], function is files.read_now
+        new = New(file.dtype, file.shape, file.strides)
+        return Outcome([new], None, [], is_urgent, 1, file.bytes, file.bytes)
     if function is files.write:
         work = 2.0 * np.prod(args[1].shape, dtype=float)
         return Outcome([Constant(None)], None, [], True, 1, work, work)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,39 @@ from partita._tracing.origins import UserCode
 #: The types of the vectors in which a plan gets the numbers that vary.
 _VECTORS = (np.float64, np.int64, np.complex128)
 
-Write = tuple[NDArray[Any], NDArray[Any]]
+#: The results that the program holds, and the targets and sources of its writes.
+Delivery = tuple[list[Any], list[tuple[Any, Any]]]
+
+
+class Interface(NamedTuple):
+    """How many of each kind a graph takes and gives. Files come last."""
+
+    name: str
+    arrays: int
+    loads: int
+    results: int
+    saves: int
+
+    def function(
+        self,
+        graph: _native.Graph,
+        options: _native.Options,
+        cluster: _native.Cluster,
+        is_written: bool,
+    ) -> _native.Function:
+        """If the results are `written`, every rank gets them."""
+        inputs = self.arrays + self.loads
+        return _native.Function(
+            graph,
+            options,
+            cluster,
+            names=[self.name] * inputs,
+            captured=[False] * inputs,
+            written=range(self.results * is_written),
+            echoes=[],
+            resident=[],
+            files=(range(self.arrays, inputs), self.saves),
+        )
 
 
 @dataclass(slots=True)
@@ -74,7 +106,7 @@ class _Graph:
         if function is files.write:
             self.saves.append((args[0].position, record.copy(args[1], "C")))
             return
-        if function is files.read:
+        if function is files.read or function is files.read_now:
             file = args[1].example
             self.loads.append(args[1].position)
             value: Any = record.input(file.dtype, file.stored.shape)
@@ -90,12 +122,14 @@ class _Graph:
             self.sources[source] = record.copy(record.squeeze(ordered, None), "C")
 
 
-class SegmentPlan:
-    """The engine's function for all segments with one key."""
+class Lowered:
+    """The graph for all segments with one key, and how it takes their arrays and gives them back.
 
-    def __init__(
-        self, segment: Segment, options: _native.Options, cluster: _native.Cluster, user: UserCode
-    ) -> None:
+    Its inputs are the windows, the numbers and the files. Its outputs are the results that the
+    program holds, what is written to windows, and the files.
+    """
+
+    def __init__(self, segment: Segment, user: UserCode) -> None:
         windows, numbers = segment.windows(), segment.numbers()
         strides, steps, held = segment.describe(Operand, _Varying)
         with bare_trace(user):
@@ -103,42 +137,70 @@ class SegmentPlan:
             for function, args, kwargs, results, site in steps:
                 caller_at(*site[:2])(functools.partial(graph.add, function, args, kwargs, results))
             outputs = [graph.sources[source] for source in held]
-            self._boxes: list[tuple[int, tuple[Any, ...]]] = []
+            #: The bytes of each output that may stay on the ranks.
+            self.staying = {
+                at: output.size * output.dtype.itemsize for at, output in enumerate(outputs)
+            }
+            self._boxes: list[tuple[int, tuple[Any, ...] | None]] = []
             for at, whole in enumerate(graph.inputs):
-                if (spans := record.written(whole)) is not None:
-                    self._boxes.append((at, (*(slice(*span) for span in spans), ...)))
-                    outputs.append(whole[self._boxes[-1][1]])
-            finished = record.finish([*outputs, *(array for _, array in graph.saves)])
-        self.float_errors = FloatErrors(finished, globals_of.get(steps[0][-1][0], {}))
+                if (spans := record.written(whole)) is None:
+                    continue
+                if type(windows[at]) is np.ndarray:
+                    box = (*(slice(*span) for span in spans), ...)
+                    self._boxes.append((at, box))
+                    outputs.append(whole[box])
+                else:
+                    self.staying[len(outputs)] = windows[at].nbytes
+                    self._boxes.append((at, None))
+                    outputs.append(whole)
+            self.graph = record.finish([*outputs, *(array for _, array in graph.saves)])
+        self.float_errors = FloatErrors(self.graph, globals_of.get(steps[0][-1][0], {}))
         self._held, self._loads = len(held), graph.loads
         self._saves = [position for position, _ in graph.saves]
-        count = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])
-        total = count + len(self._loads)
-        self.engine = _native.Function(
-            finished,
-            options,
-            cluster,
-            names=[f"an operand from {named(steps[0][-1])} on"] * total,
-            captured=[False] * total,
-            written=[*range(len(outputs))],
-            echoes=[],
-            resident=[],
-            files=([*range(count, total)], len(self._saves)),
-        )
+        arrays = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])
+        name = f"an operand from {named(steps[0][-1])} on"
+        self.interface = Interface(name, arrays, len(self._loads), len(outputs), len(self._saves))
 
-    def run(self, segment: Segment) -> tuple[list[NDArray[Any]], list[Write]]:
-        """The results that the program holds, and the targets and sources of its writes."""
-        windows = segment.windows()
+    def arguments(
+        self, segment: Segment, windows: list[Any]
+    ) -> tuple[list[Any], list[files.OpenFile], list[str]]:
+        """The arrays, the files to read and the paths to save to."""
         *numbers, parameters = segment.numbers()
-        inputs: list[Any] = [np.asarray(window, order="C") for window in windows]
-        inputs += [
+        arrays = [np.asarray(it, order="C") if type(it) is np.ndarray else it for it in windows]
+        arrays += [
             np.array(values, dtype)
             for values, dtype in zip(numbers, _VECTORS, strict=True)
             if values
         ]
-        inputs += [parameters[position].stored for position in self._loads]
-        outputs: list[Any] = self.engine.run(
-            inputs, [], [parameters[at].path for at in self._saves]
-        )
+        loads = [parameters[at] for at in self._loads]
+        return arrays, loads, [parameters[at].path for at in self._saves]
+
+    def delivery(self, windows: list[Any], outputs: list[Any]) -> Delivery:
         changes = zip(self._boxes, outputs[self._held :], strict=True)
-        return outputs[: self._held], [(windows[at][box], new) for (at, box), new in changes]
+        writes = [
+            (windows[at] if box is None else windows[at][box], new) for (at, box), new in changes
+        ]
+        return outputs[: self._held], writes
+
+
+class Plan(Protocol):
+    lowered: Lowered
+    engine: _native.Function
+
+    def run(self, segment: Segment) -> Delivery: ...
+
+
+class WholePlan:
+    """A plan whose every rank has all the arrays."""
+
+    def __init__(
+        self, lowered: Lowered, options: _native.Options, cluster: _native.Cluster
+    ) -> None:
+        self.lowered = lowered
+        self.engine = lowered.interface.function(lowered.graph, options, cluster, is_written=True)
+
+    def run(self, segment: Segment) -> Delivery:
+        windows = segment.windows()
+        arrays, loads, saves = self.lowered.arguments(segment, windows)
+        outputs = self.engine.run([*arrays, *(file.stored for file in loads)], [], saves)
+        return self.lowered.delivery(windows, outputs)

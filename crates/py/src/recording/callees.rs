@@ -11,6 +11,7 @@ use super::Object;
 use super::calls::Trust;
 use super::record::Operation;
 use super::session::Session;
+use super::spread;
 
 /// The tables are emptied at this size.
 const MOST_KNOWN: usize = 4096;
@@ -206,7 +207,7 @@ impl Session {
                 && has_small_arguments
                 && (self.is_idle() || streak.stall.1 > STALLED_CALLS)
         })?;
-        if is_plain {
+        if is_plain && !spread::has_vast(call.site.py()) {
             self.flush_all("statement", call.site)?;
             return call.run().map(Some);
         }

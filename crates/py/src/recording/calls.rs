@@ -95,7 +95,7 @@ fn unmasked<T>(objects: &[Object<'_>], action: &dyn Fn() -> T) -> T {
 
 impl Session {
     fn call<'py>(&self, trust: Trust, call: &Operation<'_, 'py>) -> PyResult<Object<'py>> {
-        let Operation { function, args, kwargs, site, .. } = *call;
+        let Operation { args, kwargs, site, .. } = *call;
         let survey = |args: &[Object<'py>]| {
             let tape = self.tape.borrow();
             let mut survey = Survey::of(&tape, args);
@@ -138,7 +138,8 @@ impl Session {
         }
         let is_large =
             args.iter().filter_map(Array::of).any(|it| it.elements() >= self.limits.large);
-        self.call_foreign(function, is_large, site, || call.run())
+        // Those that only read ask a spread array for what they need of it.
+        self.call_foreign(call, is_large, !matches!(trust, Trust::Reads | Trust::Own))
     }
 
     /// Whether `len`, `type` or `isinstance` runs no Python code on these arguments.

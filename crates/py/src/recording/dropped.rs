@@ -19,6 +19,11 @@ pub(super) struct Dropped(UnderGil<RefCell<Vec<Py<PyAny>>>>);
 
 #[pymethods]
 impl Dropped {
+    /// The arrays that it keeps alive.
+    fn arrays(&self, py: Python<'_>) -> Vec<Py<PyAny>> {
+        self.0.borrow().iter().map(|array| array.clone_ref(py)).collect()
+    }
+
     fn __repr__(&self) -> &'static str {
         "<an array that partita.jit has dropped, since the function does not read it again>"
     }

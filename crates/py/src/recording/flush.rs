@@ -5,14 +5,17 @@ use std::time::Instant;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
 use rustc_hash::FxHashMap;
 
 use super::Object;
 use super::ndarray::Array;
 use super::outcome::{Given, Outcome};
 use super::recipes::Recipe;
+use super::record::Operation;
 use super::segment::Segment;
 use super::session::{self, Session};
+use super::spread;
 use super::tape::{Root, Step};
 
 /// Why a flush happens: a word that `explain` knows, and the function or object concerned.
@@ -139,6 +142,7 @@ impl Session {
         if tape.is_empty() {
             return Ok(None);
         }
+        spread::forget_unreachable(py);
         let segment = Py::new(py, Segment::new(py, tape))?;
         let outer = self.in_flight.replace(Some(segment.clone_ref(py)));
         let gain = self.driver.call_method1(
@@ -189,23 +193,32 @@ impl Session {
     /// Runs a function that may reach any array, once they are all up to date.
     pub(super) fn call_foreign<'py>(
         &self,
-        function: &Object<'py>,
+        call: &Operation<'_, 'py>,
         has_large_operands: bool,
-        site: &Object<'py>,
-        call: impl FnOnce() -> PyResult<Object<'py>>,
+        needs_real_arguments: bool,
     ) -> PyResult<Object<'py>> {
+        let (py, &Operation { function, args, kwargs, site, .. }) = (call.site.py(), call);
         self.flush(("call", Some(function)), site)?;
+        let fetch = || {
+            let given = (function, PyTuple::new(py, args)?, kwargs);
+            let real = self.driver.bind(py).call_method1(intern!(py, "fetch_arguments"), given)?;
+            real.extract::<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>)>()
+        };
+        let real = (needs_real_arguments && !spread::is_empty(py)).then(fetch).transpose()?;
         let started = has_large_operands.then(Instant::now);
-        let result = call()?;
+        let result = match real {
+            Some((args, kwargs)) => function.call(args, kwargs.as_ref())?,
+            None => call.run()?,
+        };
         if let Some(started) = started {
-            let (py, seconds) = (site.py(), started.elapsed().as_secs_f64());
+            let seconds = started.elapsed().as_secs_f64();
             self.driver.call_method1(py, intern!(py, "note_call"), (function, site, seconds))?;
         }
         self.may_defer.set(None);
         Ok(result)
     }
 
-    fn holds(&self, py: Python<'_>, root: Array) -> bool {
+    pub(super) fn holds(&self, py: Python<'_>, root: Array) -> bool {
         self.tape.borrow().position(root).is_some()
             || self.recipes.borrow().iter().any(|recipe| recipe.tape.position(root).is_some())
             || self.in_flight.borrow().as_ref().is_some_and(|it| it.bind(py).get().holds(root))
@@ -222,7 +235,7 @@ impl Session {
             return py.check_signals();
         }
         if let Some(segment) = in_flight.filter(|it| it.get().holds(array.root())) {
-            return segment.get().finish(py);
+            return segment.get().finish(py).and_then(|()| spread::bring_home(array).map(drop));
         }
         let urgent = self.tape.borrow_mut().steps.pop_if(|step| step.outcome.is_urgent);
         self.recall(array);
@@ -265,6 +278,9 @@ pub(super) fn filled(object: Object<'_>) -> PyResult<Object<'_>> {
             .iter()
             .find(|it| it.get().session().holds(py, array.root()))
             .map(|it| it.clone_ref(py));
+        if owner.is_none() && spread::bring_home(array)? {
+            continue;
+        }
         let lost = "this array was never computed: the call that made it failed or was interrupted";
         let owner = owner.ok_or_else(|| PyRuntimeError::new_err(lost))?;
         owner.get().session().fill_by_surprise(py, array)?;

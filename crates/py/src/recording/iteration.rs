@@ -8,6 +8,7 @@ use pyo3::types::{PyDict, PyIterator, PyList, PyTuple};
 use super::Object;
 use super::ndarray::Array;
 use super::session::{self, Session};
+use super::spread;
 use super::survey::is_inert;
 
 /// Whether iterating over the object only hands out what it holds.
@@ -57,7 +58,7 @@ impl Items {
                 if Array::of(array).and_then(|it| it.shape().first()).is_none_or(|&len| at >= len) {
                     return Ok(None);
                 }
-                match session.filter(|session| !session.is_idle()) {
+                match session.filter(|session| !session.is_idle() || !spread::is_empty(py)) {
                     Some(session) => {
                         Some(session.get_item(array, at.into_pyobject(py)?.as_any(), site))
                     }
@@ -115,7 +116,7 @@ impl Session {
         depth: usize,
         site: &Object<'py>,
     ) -> PyResult<Object<'py>> {
-        if depth == 1 && Array::of(&object).is_some() && !self.is_idle() {
+        if depth == 1 && Array::of(&object).is_some_and(|it| it.is_pending() || !self.is_idle()) {
             return self.iterable(object, 0, site);
         }
         if !unpacks_plainly(&object, depth) {

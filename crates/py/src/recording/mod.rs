@@ -19,6 +19,7 @@ mod segment;
 mod selections;
 mod session;
 mod slight;
+mod spread;
 mod subscripts;
 mod survey;
 mod tape;
@@ -52,5 +53,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<slight::SlightSteps>()?;
     module.add_class::<calls::Trust>()?;
     module.add_function(wrap_pyfunction!(flush::filled, module)?)?;
+    module.add_function(wrap_pyfunction!(spread::spread_view, module)?)?;
+    module.add_function(wrap_pyfunction!(spread::spread_arrays, module)?)?;
+    module.add_class::<dropped::Dropped>()?;
     hooks::register(module)
 }

@@ -348,6 +348,37 @@ impl<'a, 'py> Array<'a, 'py> {
         self.stop_pending();
     }
 
+    /// The reverse of [`Array::fill`], for an array that owns its memory and has no other views.
+    /// Gives an array of `frame` that owns the memory now.
+    pub(super) fn empty(self, frame: &Layout, views: &[Py<PyAny>]) -> PyResult<Object<'py>> {
+        let (py, heir) = (self.0.py(), hollow(self.0.py(), frame, false)?);
+        for view in views.iter().map(|view| Array::known(py, view)) {
+            let address = NOWHERE + (view.address() - self.address());
+            // SAFETY: a pending view's elements are never touched.
+            unsafe { (*view.raw()).known.fields.data = ptr::with_exposed_provenance_mut(address) };
+            view.start_pending();
+        }
+        let (from, to) = (self.raw(), Array(heir.as_borrowed()).raw());
+        // SAFETY: both are arrays of the same bytes, and only the heir will free the memory.
+        unsafe {
+            let (own, theirs) = (&mut (*from).known.fields, &mut (*to).known.fields);
+            std::mem::swap(&mut own.data, &mut theirs.data);
+            own.flags &= !npyffi::NPY_ARRAY_OWNDATA;
+            theirs.flags |= npyffi::NPY_ARRAY_OWNDATA;
+            std::mem::swap(&mut (*to).memory_handler, &mut (*from).memory_handler);
+        }
+        self.start_pending();
+        Ok(heir)
+    }
+
+    pub(super) fn is_view_of(self, root: Array) -> bool {
+        self.fields().base == root.0.as_ptr()
+    }
+
+    pub(super) fn has_base(self) -> bool {
+        !self.fields().base.is_null()
+    }
+
     /// Whether no other array can see its memory.
     pub(super) fn is_unshared(self) -> bool {
         let root = self.root();

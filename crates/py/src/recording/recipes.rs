@@ -40,7 +40,9 @@ impl Tape {
         let copied: usize = roots().filter(|it| !it.is_result()).map(|it| it.frame.bytes()).sum();
         let is_worth =
             copied <= bytes / INPUT_SHARE && (recomputed < MOST_RECOMPUTED || bytes >= vast);
-        (is_worth && !roots().any(|root| root.is_written || root.mask.is_some())).then_some(steps)
+        (is_worth
+            && !roots().any(|root| root.is_written || root.is_spread() || root.mask.is_some()))
+        .then_some(steps)
     }
 
     /// Takes a pending array off this tape, with copies of the steps and the inputs that make it.

@@ -14,6 +14,7 @@ use super::operands::{Leaf, Numbers, Operands, Token, rebuild};
 use super::outcome::{self, Given, Outcome};
 use super::segment::operand;
 use super::session::Session;
+use super::spread;
 use super::subscripts::{getitem, setitem};
 use super::survey::{Reach, Survey};
 use super::tape::{Origin, Step};
@@ -65,7 +66,7 @@ impl Session {
                 return operation.run();
             }
         }
-        self.call_foreign(operation.function, is_large, operation.site, || operation.run())
+        self.call_foreign(operation, is_large, true)
     }
 
     fn may_defer(&self, py: Python<'_>) -> PyResult<bool> {
@@ -114,7 +115,8 @@ impl Session {
         let mask = self.tape.borrow().common_mask(&mut operands, is_subscript);
         let Ok(mask) = mask else { return Ok(None) };
         let signature = operands.key.digest();
-        if self.is_idle() && self.slight.get().skips(site, signature) {
+        let are_real = || !operands.arrays.iter().any(|it| Array(it.as_borrowed()).is_pending());
+        if self.is_idle() && are_real() && self.slight.get().skips(site, signature) {
             return operation.run().map(Some);
         }
         if !self.may_defer(py)? {
@@ -185,7 +187,9 @@ impl Session {
         arrays().filter(|array| array.is_pending()).for_each(|array| self.recall(array));
         let mut tape = self.tape.borrow_mut();
         if outcome.is_free() {
-            return arrays().all(|it| !it.is_pending() || tape.position(it.root()).is_some());
+            let is_known =
+                |it: Array| tape.position(it.root()).is_some() || spread::frame_of(it).is_some();
+            return arrays().all(|it| !it.is_pending() || is_known(it));
         }
         let mut accesses: SmallVec<[_; 4]> =
             operands.tokens.iter_mut().filter_map(Token::access_mut).collect();

@@ -9,6 +9,7 @@ use super::Object;
 use super::outcome::Outcome;
 use super::segment::Segment;
 use super::session::Session;
+use super::spread;
 
 // What recording costs, in rough nanoseconds.
 const HOOK: f64 = 50.0;
@@ -137,7 +138,7 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        let is_a_loss = this.is_a_loss(patience);
+        let is_a_loss = this.is_a_loss(patience) && !spread::has_vast(py);
         let left = if is_a_loss { 0 } else { this.length.saturating_sub(this.rounds) };
         let own = (left as f64 / this.rounds as f64, site.as_ptr().addr());
         self.account.horizon.update(|old| if old.1 == own.1 || old.0 < own.0 { own } else { old });

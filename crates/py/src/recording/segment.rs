@@ -12,13 +12,17 @@ use super::ndarray::{Array, Layout, copy_as};
 use super::operands::{Access, FLOATS, Key, LISTS, Leaf, Number, Token, rebuild};
 use super::outcome::Given;
 use super::selections::Mask;
-use super::tape::{Step, Tape};
+use super::spread;
+use super::tape::{Origin, Root, Step, Tape};
 use super::windows::Windows;
 use super::{Object, UnderGil};
 use crate::trace::descriptor;
 
 /// A plan works on all elements, which is a loss if a mask selects fewer than one in this many.
 const SPARSE: usize = 8;
+
+/// NumPy gets a copy of a view of a spread array if that has less than one element in this many.
+const SMALL_PART: usize = 16;
 
 /// The operations of one flush. Either `deliver` or `step` for each of them ends it.
 #[pyclass(frozen, module = "partita._native")]
@@ -43,7 +47,7 @@ struct Inner {
     answer: RefCell<Option<Py<PyAny>>>,
 }
 
-fn layout_parts<'py>(py: Python<'py>, layout: &Layout) -> PyResult<[Object<'py>; 3]> {
+pub(super) fn layout_parts<'py>(py: Python<'py>, layout: &Layout) -> PyResult<[Object<'py>; 3]> {
     let (shape, strides) = (PyTuple::new(py, &layout.shape)?, PyTuple::new(py, &layout.strides)?);
     Ok([descriptor(py, layout.dtype).into_any(), shape.into_any(), strides.into_any()])
 }
@@ -137,8 +141,14 @@ impl Segment {
         let step = &tape.steps[at];
         let (args, kwargs) = rebuild(py, &step.tokens, &mut |leaf| match leaf {
             Leaf::Number(number) => Ok(number.object.bind(py).clone()),
-            Leaf::Array(Access { root, offset, layout, writable, mask_axes }) => {
+            Leaf::Array(access @ Access { root, offset, layout, writable, mask_axes }) => {
+                let is_enough = is_small_part(&tape.roots[*root], access);
                 let root = tape.roots[*root].array.as_ref().expect("operands are made first");
+                match spread::values_of(Array::known(py, root)) {
+                    Some(values) if is_enough => return spread::part(&values, *offset, layout),
+                    Some(_) => drop(spread::bring_home(Array::known(py, root))?),
+                    None => {}
+                }
                 match mask_axes {
                     0 => Array::known(py, root).view(*offset, layout, *writable),
                     _ => Ok(root.bind(py).clone()),
@@ -182,6 +192,10 @@ impl Segment {
         }
         Ok(())
     }
+}
+
+fn is_small_part(root: &Root, access: &Access) -> bool {
+    !root.is_written && access.layout.elements() * SMALL_PART < root.frame.elements()
 }
 
 /// Which input or result an access views, and from which offset. Inputs are numbered first.
@@ -236,13 +250,95 @@ impl Segment {
         steps.map(|step| (step.outcome.function.clone_ref(py), step.site.clone_ref(py))).collect()
     }
 
-    /// Views of the real arrays that the steps use.
+    /// The bytes of the largest array that the steps use or make.
+    #[getter]
+    fn largest_bytes(&self) -> usize {
+        self.0.tape.borrow().roots.iter().map(|root| root.frame.bytes()).max().unwrap_or(0)
+    }
+
+    /// What stands for each spread array of which NumPy would need all.
+    fn needed_whole<'py>(&self, py: Python<'py>) -> Vec<Object<'py>> {
+        let tape = self.0.tape.borrow();
+        let mut is_needed = vec![false; tape.roots.len()];
+        for access in tape.steps.iter().flat_map(Step::accesses) {
+            is_needed[access.root] |= !is_small_part(&tape.roots[access.root], access);
+        }
+        let roots = tape.roots.iter().zip(is_needed).filter(|(_, is_needed)| *is_needed);
+        roots
+            .filter_map(|(root, _)| spread::values_of(Array::known(py, root.array.as_ref()?)))
+            .collect()
+    }
+
+    /// Makes the spread arrays that the steps use real.
+    fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
+        let tape = self.0.tape.borrow();
+        let mut arrays = tape.roots.iter().flat_map(|root| &root.array);
+        arrays.try_for_each(|array| spread::bring_home(Array::known(py, array)).map(drop))
+    }
+
+    /// For each window that is all of a real array which owns its memory: its position, its bytes,
+    /// and the identity of that array.
+    fn whole_windows(&self, py: Python<'_>) -> Vec<(usize, usize, usize)> {
+        let tape = self.0.tape.borrow();
+        let whole = self.0.windows.all.iter().enumerate().filter_map(|(at, window)| {
+            let root = &tape.roots[window.root];
+            let array = Array::known(py, root.array.as_ref()?);
+            let is_own = array.owns_memory() && !array.has_base() && window.layout == root.frame;
+            is_own.then(|| (at, root.frame.bytes(), array.identity()))
+        });
+        whole.collect()
+    }
+
+    /// Makes the array of a whole window a spread one, unless it may have a view or a buffer that
+    /// is not among `views`. `holders` has the references from anywhere else, by identity. `put`
+    /// spreads a window's values, and the `home` of what it gives keeps the memory.
+    fn give_away(
+        &self,
+        at: usize,
+        views: &Bound<'_, PyList>,
+        holders: &Object<'_>,
+        put: &Object<'_>,
+    ) -> PyResult<bool> {
+        let (py, window) = (put.py(), &self.0.windows.all[at]);
+        let object =
+            self.0.tape.borrow().roots[window.root].array.as_ref().map(|it| it.clone_ref(py));
+        let object = object.expect("a real root has an array");
+        let array = Array::known(py, &object);
+        let views: Vec<Py<PyAny>> = views.extract()?;
+        let is_held_by = |it: Array, ours: usize| -> PyResult<bool> {
+            Ok(it.references() == ours + holders.get_item(it.identity())?.extract::<usize>()?)
+        };
+        // Two are the tape's or the list's, and this function's.
+        let is_accounted = || {
+            views.iter().try_fold(is_held_by(array, 2 + views.len())?, |all, view| {
+                let view = Array::of(view.bind(py)).filter(|it| it.is_view_of(array));
+                PyResult::Ok(all && view.map_or(Ok(false), |view| is_held_by(view, 2))?)
+            })
+        };
+        if !is_accounted()? {
+            return Ok(false);
+        }
+        let values = put.call1((array.view(0, &window.layout, false)?,))?;
+        if !is_accounted()? {
+            return Ok(false);
+        }
+        let home = array.empty(&window.layout, &views)?;
+        self.0.tape.borrow_mut().roots[window.root].origin = Origin::Spread;
+        let mut root =
+            Root::new(Some(object), window.layout.clone(), Origin::Result { recomputed: 0 });
+        root.views = views;
+        spread::insert(root, &values);
+        values.setattr("home", home).map(|()| true)
+    }
+
+    /// Views of the real arrays that the steps use, and what stands for the spread ones.
     fn windows<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
         let tape = self.0.tape.borrow();
         let views = self.0.windows.all.iter().map(|window| {
             let root = &tape.roots[window.root];
             let array = Array::known(py, root.array.as_ref().expect("a real root has an array"));
-            array.view(window.offset, &window.layout, root.is_written)
+            spread::values_of(array)
+                .map_or_else(|| array.view(window.offset, &window.layout, root.is_written), Ok)
         });
         views.collect()
     }
@@ -298,6 +394,7 @@ impl Segment {
     }
 
     /// Takes the memory of a plan's results, and copies each source of `writes` to its target.
+    /// A result may be spread, and so may a target, whose source then has all its values.
     fn deliver<'py>(
         &self,
         py: Python<'py>,
@@ -309,16 +406,35 @@ impl Segment {
             return self.finish(py);
         }
         let wrong = || PyRuntimeError::new_err("the results do not fit the segment");
-        for (target, source) in &writes {
-            let (target, source) = Array::of(target).zip(Array::of(source)).ok_or_else(wrong)?;
-            target.copy_from(source)?;
+        let spread_root = |values: &Object<'py>| {
+            let tape = self.0.tape.borrow();
+            let mut arrays =
+                tape.roots.iter().filter(|root| root.is_spread()).flat_map(|it| &it.array);
+            let has_them = |it: &&Py<PyAny>| {
+                spread::values_of(Array::known(py, it)).is_some_and(|it| it.is(values))
+            };
+            arrays.find(has_them).map(|it| it.clone_ref(py))
+        };
+        for (target, source) in writes {
+            match Array::of(&target) {
+                Some(target) => target.copy_from(Array::of(&source).ok_or_else(wrong)?)?,
+                None => spread::replace(
+                    Array::known(py, &spread_root(&target).ok_or_else(wrong)?),
+                    source,
+                ),
+            }
         }
-        let (tape, mut results) = (self.0.tape.borrow(), results.into_iter());
-        for root in tape.roots.iter().filter(|root| root.is_result()) {
+        let (mut tape, mut results) = (self.0.tape.borrow_mut(), results.into_iter());
+        for root in tape.roots.iter_mut().filter(|root| root.is_result()) {
             let Some(array) = &root.array else { continue };
-            let fits = |it: Array| it.owns_memory() && it.layout().as_ref() == Some(&root.frame);
-            let result = results.next().filter(|result| Array::of(result).is_some_and(fits));
-            root.fill(array, result.ok_or_else(wrong)?);
+            let result = results.next().ok_or_else(wrong)?;
+            match Array::of(&result)
+                .map(|it| it.owns_memory() && it.layout().as_ref() == Some(&root.frame))
+            {
+                Some(true) => root.fill(array, result),
+                Some(false) => return Err(wrong()),
+                None => spread::insert(root.take_array(), &result),
+            }
         }
         self.0.done.set(tape.steps.len());
         Ok(())

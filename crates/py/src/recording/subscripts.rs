@@ -14,6 +14,7 @@ use super::ndarray::{Array, scalar_type};
 use super::operands::Numbers;
 use super::record::Operation;
 use super::session::Session;
+use super::spread;
 use super::survey::{Reach, Survey, is_builtin_class, is_inert, slice_parts};
 
 /// What a key of integers, slices, new axes and ellipses selects.
@@ -99,6 +100,7 @@ impl Session {
         let is_own = |root: Array| {
             self.tape.borrow().position(root).is_some()
                 || self.recipes.borrow().iter().any(|it| it.tape.position(root).is_some())
+                || spread::frame_of(root).is_some()
         };
         Array::of(object).filter(|it| {
             it.holds_numbers() && !it.is_selection() && (!it.is_pending() || is_own(it.root()))

@@ -12,6 +12,7 @@ use super::ndarray::{Array, Layout};
 use super::operands::{Access, Token};
 use super::outcome::Outcome;
 use super::selections::{Contents, Mask};
+use super::spread;
 
 /// An array that is no view of another.
 pub(super) struct Root {
@@ -36,9 +37,41 @@ pub(super) enum Origin {
     Owner(Range<usize>),
     /// An array over some other object's memory, which other roots may share.
     Borrower(Range<usize>),
+    /// An array that was [`spread`] when the tape first used it.
+    Spread,
 }
 
 impl Root {
+    pub(super) fn new(array: Option<Py<PyAny>>, frame: Layout, origin: Origin) -> Root {
+        let contents = array.as_ref().map_or(0, |it| it.as_ptr().addr() as u128);
+        let (views, dropped) = Default::default();
+        Root { array, frame, origin, views, dropped, is_written: false, contents, mask: None }
+    }
+
+    /// Moves a pending array and its views to a root that is on no tape.
+    pub(super) fn take_array(&mut self) -> Root {
+        let mut new =
+            Root::new(self.array.take(), self.frame.clone(), Origin::Result { recomputed: 0 });
+        new.views = std::mem::take(&mut self.views);
+        new.dropped = std::mem::take(&mut self.dropped);
+        new
+    }
+
+    pub(super) fn is_spread(&self) -> bool {
+        matches!(self.origin, Origin::Spread)
+    }
+
+    /// Makes a new view of this pending array pending too.
+    pub(super) fn watch(&mut self, view: Array) {
+        if !view.is_pending() {
+            if self.views.len() >= 64 && self.views.len() == self.views.capacity() {
+                self.forget_unreachable(view.0.py());
+            }
+            self.views.push(view.0.to_owned().unbind());
+            view.start_pending();
+        }
+    }
+
     pub(super) fn is_result(&self) -> bool {
         matches!(self.origin, Origin::Result { .. })
     }
@@ -52,7 +85,7 @@ impl Root {
 
     fn may_share(&self, other: &Range<usize>, is_borrowed: bool) -> bool {
         match &self.origin {
-            Origin::Result { .. } => false,
+            Origin::Result { .. } | Origin::Spread => false,
             // Two mappings of one file have different addresses.
             Origin::Borrower(_) if is_borrowed => true,
             Origin::Owner(own) | Origin::Borrower(own) => {
@@ -77,7 +110,7 @@ impl Root {
 impl Drop for Root {
     fn drop(&mut self) {
         // An array that is still pending was never computed. It stays so, and refuses every use.
-        if self.array.is_none() {
+        if self.array.is_none() || self.is_spread() {
             return;
         }
         Python::attach(|py| {
@@ -169,7 +202,9 @@ impl Tape {
         }
         let at = match self.position(root) {
             Some(at) => at,
-            None if root.is_pending() => return None,
+            None if root.is_pending() => {
+                self.add_root(Some(root.0.to_owned()), spread::frame_of(root)?, Origin::Spread)
+            }
             None => {
                 let frame = root.layout()?.in_memory_order()?;
                 let extent = root.address()..root.address() + frame.bytes();
@@ -194,19 +229,7 @@ impl Tape {
         frame: Layout,
         origin: Origin,
     ) -> usize {
-        let array = array.map(Bound::unbind);
-        let (views, contents) =
-            (Vec::new(), array.as_ref().map_or(0, |it| it.as_ptr().addr() as u128));
-        self.push_root(Root {
-            array,
-            frame,
-            origin,
-            views,
-            dropped: Vec::new(),
-            is_written: false,
-            contents,
-            mask: None,
-        })
+        self.push_root(Root::new(array.map(Bound::unbind), frame, origin))
     }
 
     fn push_root(&mut self, root: Root) -> usize {
@@ -218,17 +241,13 @@ impl Tape {
         self.roots.len() - 1
     }
 
-    /// Makes a new view of a pending array pending too. The array's root must be on this tape.
+    /// Makes a new view of a pending array pending too. Its root must be on this tape, or spread.
     pub(super) fn watch_view(&mut self, view: Array) {
-        if let Some(at) = self.position(view.root()).filter(|_| view.root().is_pending())
-            && !view.is_pending()
+        if view.root().is_pending()
+            && !spread::watch_view(view)
+            && let Some(at) = self.position(view.root())
         {
-            let views = &mut self.roots[at].views;
-            if views.len() >= 64 && views.len() == views.capacity() {
-                self.roots[at].forget_unreachable(view.0.py());
-            }
-            self.roots[at].views.push(view.0.to_owned().unbind());
-            view.start_pending();
+            self.roots[at].watch(view);
         }
     }
 

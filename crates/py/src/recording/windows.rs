@@ -49,7 +49,8 @@ fn join(parts: &mut Vec<Region>, mut new: Region) {
 impl Windows {
     pub(super) fn of(tape: &Tape) -> Windows {
         // `None` stands for all of a root.
-        let mut parts: Vec<Option<Vec<Region>>> = vec![Some(Vec::new()); tape.roots.len()];
+        let mut parts: Vec<Option<Vec<Region>>> =
+            tape.roots.iter().map(|root| (!root.is_spread()).then(Vec::new)).collect();
         for access in tape.steps.iter().flat_map(|step| step.accesses()) {
             let (root, slot) = (&tape.roots[access.root], &mut parts[access.root]);
             if let Some(known) = slot.as_mut().filter(|_| !root.is_result()) {

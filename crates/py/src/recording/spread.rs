@@ -1,0 +1,149 @@
+//! Arrays whose values lie on the ranks of a cluster, while a script runs on rank 0.
+//!
+//! Such an array stays pending between flushes, and even after its recording has ended. Python's
+//! `SpreadArray` stands for its values.
+
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::ndarray::{Array, Layout};
+use super::segment::layout_parts;
+use super::session;
+use super::tape::Root;
+use super::{Object, UnderGil};
+
+struct Entry {
+    root: Root,
+    values: Py<PyAny>,
+    /// Whether rank 0 could never hold it.
+    is_vast: bool,
+}
+
+/// By the identity of each root. No Python code runs while it is borrowed.
+fn table(_: Python<'_>) -> &'static RefCell<FxHashMap<usize, Entry>> {
+    static TABLE: LazyLock<UnderGil<RefCell<FxHashMap<usize, Entry>>>> =
+        LazyLock::new(|| UnderGil(RefCell::default()));
+    &TABLE
+}
+
+fn with_entry<T>(array: Array, action: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    let root = Some(array.root()).filter(|root| root.is_pending())?;
+    table(array.0.py()).borrow_mut().get_mut(&root.identity()).map(action)
+}
+
+pub(super) fn is_empty(py: Python<'_>) -> bool {
+    table(py).borrow().is_empty()
+}
+
+/// Whether code without hooks could come across an array that it cannot be given.
+pub(super) fn has_vast(py: Python<'_>) -> bool {
+    table(py).borrow().values().any(|entry| entry.is_vast)
+}
+
+/// The layout of a spread array's root, in memory order.
+pub(super) fn frame_of(array: Array) -> Option<Layout> {
+    with_entry(array, |entry| entry.root.frame.clone())
+}
+
+pub(super) fn values_of<'py>(array: Array<'_, 'py>) -> Option<Object<'py>> {
+    with_entry(array, |entry| entry.values.bind(array.0.py()).clone())
+}
+
+/// Makes a new view of a spread array pending too, and says whether it is one.
+pub(super) fn watch_view(view: Array) -> bool {
+    with_entry(view, |entry| entry.root.watch(view)).is_some()
+}
+
+/// Says where the values of a pending `root` are from now on.
+pub(super) fn insert(root: Root, values: &Object<'_>) {
+    let py = values.py();
+    let is_vast =
+        values.getattr(intern!(py, "is_vast")).is_ok_and(|it| it.is_truthy().unwrap_or(false));
+    let identity = root.array.as_ref().expect("the program holds it").as_ptr().addr();
+    table(py)
+        .borrow_mut()
+        .insert(identity, Entry { root, values: values.clone().unbind(), is_vast });
+}
+
+/// Gives a spread array the values that a flush has written.
+pub(super) fn replace(array: Array, values: Object<'_>) {
+    let _older = with_entry(array, |entry| std::mem::replace(&mut entry.values, values.unbind()));
+}
+
+/// Frees those that the program can no longer reach.
+pub(super) fn forget_unreachable(py: Python<'_>) {
+    if is_empty(py) {
+        return;
+    }
+    // A weak reference's callback may run, so the table is not borrowed meanwhile.
+    let identities: Vec<_> = table(py).borrow().keys().copied().collect();
+    for identity in identities {
+        let mut entries = table(py).borrow_mut();
+        let Some(entry) = entries.get_mut(&identity) else { continue };
+        let is_lone = |it: &Py<PyAny>| Array::known(py, it).references() == 1;
+        if entry.root.views.iter().chain(&entry.root.array).any(is_lone) {
+            let mut entry = entries.remove(&identity).expect("it was just found");
+            drop(entries);
+            entry.root.forget_unreachable(py);
+            if entry.root.array.is_some() {
+                table(py).borrow_mut().insert(identity, entry);
+            }
+        }
+    }
+}
+
+/// Makes a spread array a real one, and says whether it was spread.
+pub(super) fn bring_home(array: Array) -> PyResult<bool> {
+    let py = array.0.py();
+    let Some(values) = values_of(array) else { return Ok(false) };
+    let donor = values.call_method0(intern!(py, "fetch"))?;
+    // Another thread may have been quicker.
+    let Some(frame) = frame_of(array) else { return Ok(true) };
+    if !Array::of(&donor).is_some_and(|it| it.owns_memory() && it.layout() == Some(frame)) {
+        return Err(PyRuntimeError::new_err("the fetched values do not fit their array"));
+    }
+    let entry = table(py).borrow_mut().remove(&array.root().identity()).expect("it is spread");
+    entry.root.fill(entry.root.array.as_ref().expect("the program holds it"), donor);
+    Ok(true)
+}
+
+/// A copy of one view of these values.
+pub(super) fn part<'py>(
+    values: &Object<'py>,
+    offset: isize,
+    view: &Layout,
+) -> PyResult<Object<'py>> {
+    let [dtype, shape, strides] = layout_parts(values.py(), view)?;
+    values.call_method1(intern!(values.py(), "part"), (offset, dtype, shape, strides))
+}
+
+/// An offset, a dtype, a shape and strides.
+type View<'py> = (isize, Object<'py>, Object<'py>, Object<'py>);
+
+/// For an array that is spread, and on which no operation waits: what stands for the values of its
+/// root, and its own view of those.
+#[pyfunction]
+pub(super) fn spread_view<'py>(object: &Object<'py>) -> PyResult<Option<(Object<'py>, View<'py>)>> {
+    let py = object.py();
+    let Some((array, values)) = Array::of(object).and_then(|it| Some((it, values_of(it)?))) else {
+        return Ok(None);
+    };
+    let is_busy = session::all().iter().any(|it| it.get().session().holds(py, array.root()));
+    let Some(layout) = array.layout().filter(|_| !is_busy) else { return Ok(None) };
+    let offset = array.address().wrapping_sub(array.root().address()) as isize;
+    let [dtype, shape, strides] = layout_parts(py, &layout)?;
+    Ok(Some((values, (offset, dtype, shape, strides))))
+}
+
+/// Every array that is spread and is no view.
+#[pyfunction]
+pub(super) fn spread_arrays(py: Python<'_>) -> Vec<Py<PyAny>> {
+    forget_unreachable(py);
+    let entries = table(py).borrow();
+    entries.values().flat_map(|entry| &entry.root.array).map(|it| it.clone_ref(py)).collect()
+}

@@ -1,0 +1,147 @@
+"""How rank 0 has the other ranks take part in its plans, and what they do meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import pickle
+import threading
+from collections import deque
+from typing import Any, NamedTuple
+
+from partita import _native
+from partita._calls.options import Settings
+from partita._clusters.cluster import Cluster
+from partita._recording.files import OpenFile
+from partita._recording.lowering import Interface
+
+
+class Definition(NamedTuple):
+    """What a rank needs to make a function."""
+
+    graph: bytes
+    interface: Interface
+    #: The results that stay on the ranks. Rank 0 gets the others.
+    staying: list[int]
+    memory: int | None
+
+    def function(self, graph: _native.Graph, cluster: Cluster) -> _native.Function:
+        options = Settings({"memory": self.memory, "inputs": "replicated", "outputs": "resident"})
+        starts = dict.fromkeys(range(self.interface.arrays), 0)
+        ends = dict.fromkeys({*range(self.interface.results)}.difference(self.staying), 0)
+        native = options.native.with_places(starts, ends)
+        return self.interface.function(graph, native, cluster._native, is_written=False)
+
+
+class Summons(NamedTuple):
+    """One call. Functions and spread arrays go by numbers."""
+
+    released: list[int]
+    function: int
+    #: Given with a function's first call.
+    definition: Definition | None
+    #: `None` is an array that only rank 0 has.
+    arrays: list[int | None]
+    #: The path, whether it is in Fortran's order, and its size and time of change.
+    loads: list[tuple[str, bool, tuple[int, int]]]
+    saves: list[str]
+    #: The numbers of the results that stay, by position.
+    results: dict[int, int]
+
+
+class Shared:
+    """A function or an array, which the other ranks keep for as long as this object lives."""
+
+    def __init__(self, leader: Leader) -> None:
+        self.leader, self.number = leader, next(leader.numbers)
+
+    def __del__(self) -> None:
+        self.leader.released.append(self.number)
+
+
+class SharedArray(Shared):
+    resident: _native.Resident
+
+
+class SharedFunction(Shared):
+    def __init__(
+        self, leader: Leader, graph: _native.Graph, interface: Interface, staying: list[int]
+    ) -> None:
+        super().__init__(leader)
+        definition = Definition(graph.to_bytes(), interface, staying, leader.memory)
+        self.engine, self.staying = definition.function(graph, leader.cluster), staying
+        self._unsent: Definition | None = definition
+
+    def call(self, arrays: list[Any], loads: list[OpenFile], saves: list[str]) -> list[Any]:
+        """Takes and gives a `SharedArray` for each array that is spread."""
+        leader, saves = self.leader, list(map(os.path.abspath, saves))
+        staying = {at: SharedArray(leader) for at in self.staying}
+        inputs = [it.resident if type(it) is SharedArray else it for it in arrays]
+        with leader.calling:
+            summons = Summons(
+                [leader.released.popleft() for _ in range(len(leader.released))],
+                self.number,
+                self._unsent,
+                [it.number if type(it) is SharedArray else None for it in arrays],
+                [(os.path.abspath(it.path), it.is_fortran_order, it.version) for it in loads],
+                saves,
+                {at: array.number for at, array in staying.items()},
+            )
+            inputs += [file.stored for file in loads]
+            outputs = self.engine.run(inputs, [], saves, pickle.dumps(summons))
+        self._unsent = None
+        for at, array in staying.items():
+            array.resident, outputs[at] = outputs[at], array
+        return outputs
+
+
+class Leader:
+    """Rank 0's end."""
+
+    def __init__(self, cluster: Cluster, memory: int | None) -> None:
+        self.cluster, self.memory = cluster, memory
+        self.numbers = itertools.count()
+        self.released: deque[int] = deque()
+        self.calling = threading.Lock()
+        self._owner: tuple[int, int] | None = os.getpid(), threading.get_ident()
+
+    @property
+    def can_call(self) -> bool:
+        """Not in another thread, a forked process, or a signal's handler during a call."""
+        return self._owner == (os.getpid(), threading.get_ident()) and not self.calling.locked()
+
+    def dismiss(self) -> None:
+        if self.can_call:
+            self._owner = None
+            self.cluster._native.broadcast(b"")
+
+
+def _opened(path: str, is_transposed: bool, version: tuple[int, int]) -> _native.StoredArray | None:
+    """The file, if this rank sees the one that rank 0 does. Otherwise rank 0 reads it for all."""
+    with contextlib.suppress(OSError, ValueError):
+        status = os.stat(path)
+        if (status.st_size, status.st_mtime_ns) == version:
+            return _native.StoredArray(path, is_transposed)
+    return None
+
+
+def _answer(summons: Summons, kept: dict[int, Any], cluster: Cluster) -> None:
+    for number in summons.released:
+        kept.pop(number, None)
+    if summons.definition is not None and summons.function not in kept:
+        graph = _native.Graph.from_bytes(summons.definition.graph)
+        kept[summons.function] = summons.definition.function(graph, cluster)
+    inputs = [None if number is None else kept[number] for number in summons.arrays]
+    inputs += [_opened(*file) for file in summons.loads]
+    # A call fails on all ranks alike, and rank 0 tells the script.
+    with contextlib.suppress(Exception, KeyboardInterrupt):
+        outputs = kept[summons.function].run(inputs, [], summons.saves)
+        kept.update({number: outputs[at] for at, number in summons.results.items()})
+
+
+def follow(cluster: Cluster) -> None:
+    """Takes part in rank 0's calls, and sleeps between them, until it is dismissed."""
+    kept: dict[int, Any] = {}
+    while message := cluster._native.broadcast(b""):
+        _answer(pickle.loads(message), kept, cluster)
