@@ -75,6 +75,7 @@ __all__ = [
     "isend",
     "jit",
     "load",
+    "load_ipython_extension",
     "load_plan",
     "op",
     "order",
@@ -86,6 +87,7 @@ __all__ = [
     "send",
     "spec",
     "spmd",
+    "unload_ipython_extension",
     "while_loop",
     "world",
 ]
