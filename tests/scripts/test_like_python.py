@@ -69,6 +69,15 @@ def test_own_modules_are_recorded_and_cached_as_written(folder):
     assert b"partita" not in ours and b"plain_rounds" not in ours and b"left" not in ours
 
 
+def test_an_installed_package_is_recorded_only_if_it_is_what_runs(folder):
+    folder.write("site-packages/solver/__init__.py")
+    folder.write("site-packages/solver/work.py", LOOP)
+    installed = {"PYTHONPATH": str(folder.path / "site-packages")}
+    imported = folder.partita("--verify", "-", stdin="import solver.work", **installed)
+    assert "nothing to verify" in imported[2]
+    assert "found no difference" in folder.partita("--verify", "-m", "solver.work", **installed)[2]
+
+
 def test_statements_at_the_top_level(folder):
     statements = """
         class Box:

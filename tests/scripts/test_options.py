@@ -172,8 +172,15 @@ LINE, SITE = ("model.py", 7), ("model.py", 7, 0, False)
 def test_each_second_counts_once(note, sampled, seconds, advice):
     explanation = Explanation("model.py", "")
     getattr(explanation, f"note_{note[0]}")(*note[1:])
-    profile = Profile(explanation, Samples(3.0, {(LINE, sampled): 1.0}, {}))
+    profile = Profile(explanation, Samples(3.0, {(LINE, sampled): 1.0}, {}, 0.0))
     assert profile.rows == [(LINE, seconds)] and advice in profile.advice
+
+
+def test_samples_that_flushes_attract_go_back_to_the_lines():
+    explanation = Explanation("model.py", "")
+    explanation.note_flush(SITE, "round", None, "", 9, 1.0)
+    profile = Profile(explanation, Samples(4.0, {(LINE, Where.LIBRARIES): 1.0}, {}, 3.0))
+    assert profile.totals == [1, 0, 3, 0]
 
 
 @pytest.mark.parametrize(("kept", "expected"), [(0, []), (3, ["long", "next", "last"])])

@@ -55,7 +55,8 @@ def _from_name(node: ast.expr, attribute: ast.Attribute) -> ast.AST:
     if node.lineno == attribute.end_lineno:
         return node
     column = max((attribute.end_col_offset or 0) - len(attribute.attr), 0)
-    return ast.Pass(**at(node) | {"lineno": attribute.end_lineno, "col_offset": column})
+    place: dict[str, Any] = at(node) | {"lineno": attribute.end_lineno, "col_offset": column}
+    return ast.Pass(**place)
 
 
 def _place_of(call: ast.Call) -> ast.AST:

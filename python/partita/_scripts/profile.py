@@ -36,8 +36,11 @@ def _line(site: Site | None) -> Line | None:
 
 def _rows(explanation: Explanation, samples: Samples) -> list[Row]:
     times: defaultdict[Line | None, list[float]] = defaultdict(lambda: [0.0] * len(Where))
+    # Samples favour flushes, which give up the GIL. What they got too much belongs to the rest.
+    surplus = samples.in_flushes - sum(tally.seconds for tally in explanation.flushes.values())
+    scale = 1 + max(surplus, 0.0) / (sum(samples.by_line.values()) or 1.0)
     for (line, where), seconds in samples.by_line.items():
-        times[line][where] += seconds
+        times[line][where] += scale * seconds
     for site, seconds in explanation.library_calls.items():
         # A library's compiled function has no frame, so its samples look like the line's own.
         row = times[site[:2]]

@@ -18,6 +18,8 @@ from partita._recording.driver import Driver
 from partita._tracing.origins import UserCode, is_ours
 
 _INTERVAL = 0.005
+#: How long a sample waits for the GIL. Otherwise most would land where it is given up anyway.
+_PATIENCE = 0.00005
 _NUMPY = os.path.join(os.path.dirname(np.__file__), "")
 
 #: A file and a line in it.
@@ -39,6 +41,8 @@ class Samples(NamedTuple):
     by_line: dict[tuple[Line, Where], float]
     #: For the lines that a library has called, the name of the user's function that it called.
     callbacks: dict[Line, str]
+    #: These seconds are in no line's count.
+    in_flushes: float
 
 
 def _stack(frame: FrameType | None) -> list[FrameType]:
@@ -62,7 +66,7 @@ class Sampler:
 
     def __init__(self, user: UserCode) -> None:
         self._user, self._thread = user, _thread.get_ident()
-        self._started = time.perf_counter()
+        self._started, self._in_flushes = time.perf_counter(), 0.0
         self._by_line: defaultdict[tuple[Line, Where], float] = defaultdict(float)
         self._callbacks: dict[Line, str] = {}
         #: The `partita` command is a script too, and lies outside the installed packages.
@@ -70,14 +74,14 @@ class Sampler:
         self._going_on, self._sampling = _thread.allocate_lock(), _thread.allocate_lock()
         self._going_on.acquire()
         self._sampling.acquire()
+        sys.setswitchinterval(_PATIENCE)
         _thread.start_new_thread(self._sample, ())
 
     def stop(self) -> Samples:
         self._going_on.release()
         with self._sampling:
-            return Samples(
-                time.perf_counter() - self._started, dict(self._by_line), self._callbacks
-            )
+            seconds = time.perf_counter() - self._started
+            return Samples(seconds, dict(self._by_line), self._callbacks, self._in_flushes)
 
     def _sample(self) -> None:
         last, clock = self._started, time.perf_counter
@@ -98,8 +102,11 @@ class Sampler:
     def _note(self, frame: FrameType | None, seconds: float) -> None:
         """Counts them for the user's innermost line, unless a flush is being timed."""
         stack = _stack(frame)
+        if any(it.f_code is Driver.flush.__code__ for it in stack):
+            self._in_flushes += seconds
+            return
         at = next((at for at, it in enumerate(stack) if self._is_own(it)), None)
-        if at is None or any(it.f_code is Driver.flush.__code__ for it in stack):
+        if at is None:
             return
         own = stack[at]
         line = own.f_code.co_filename, own.f_lineno or own.f_code.co_firstlineno
