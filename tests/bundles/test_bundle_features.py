@@ -278,3 +278,9 @@ def test_products_that_overflow_out_of_order_run_again_as_written():
     run("plan", "-i", "a=a.npy", "-i", "b=b.npy", "-i", "c=c.npy")
     assert_same(results()["output0"], a @ b @ c)
     assert_reported("plan")
+
+
+def test_floating_point_errors_follow_errstate():
+    partita.compile(lambda x: 1 / x, np.ones(3)).save("plan")
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError, match="divide by zero"):
+        partita.load_plan("plan")(np.zeros(3))

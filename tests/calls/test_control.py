@@ -1,8 +1,12 @@
 """Branches, and what loops and branches save and overwrite."""
 
+from collections import namedtuple
+from dataclasses import dataclass
+
 import numpy as np
 import partita
 import pytest
+from bundle_support import command
 from call_support import assert_same
 from partita import Cluster, cond, repeat
 from partita._calls.switches import switches
@@ -120,6 +124,123 @@ def test_a_whole_plan_does_not_load_what_a_loop_saves(is_inside, tmp_path):
 
     with pytest.raises(UnsupportedOperationError, match="after a loop or a branch may have saved"):
         partita.compile(function, np.ones(3))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_the_save_that_ran_last_counts(ranks, tmp_path):
+    def function(x, n, target):
+        def step(state):
+            i, u = state
+            cond(i % 2 == 0, lambda: partita.save(target, u), lambda: partita.save(target, -u))
+            return i + 1, u + 1
+
+        return repeat(n, step, (0, x))[1]
+
+    x, path = np.arange(3.0), tmp_path / "u.npy"
+    plan = partita.compile(function, x, np.array(0), str(path), cluster=Cluster.simulated(ranks, 1))
+    for rounds, expected in [(3, x + 2), (4, -x - 3)]:
+        plan(x, np.array(rounds), str(path))
+        assert_same(np.load(path), expected)
+    plan.save(tmp_path / "plan")
+    np.save(tmp_path / "x.npy", x), np.save(tmp_path / "n.npy", 2)
+    inputs = ["-i", f"x={tmp_path}/x.npy", "-i", f"n={tmp_path}/n.npy", "-o", tmp_path / "out"]
+    done = command("run", tmp_path / "plan", "--simulate", *inputs, "--save", f"target={path}")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert_same(np.load(path), -x - 1)
+
+
+def test_a_branch_changes_no_slot_attribute_or_key_unseen():
+    def slot(x):
+        @dataclass(slots=True)
+        class Setting:
+            k: float
+
+        setting = Setting(1.0)
+        cond(x[0] > 9, lambda: setattr(setting, "k", 5.0), lambda: None)
+        return x * setting.k
+
+    def of_function(x):
+        def step(u):
+            step.n += 1
+            return u
+
+        step.n = 0
+        return repeat(3, step, x) * step.n
+
+    def key(x):
+        names = {1: None}
+        cond(x[0] > 9, lambda: names.update({5: names.pop(1)}), lambda: None)
+        return x * min(names)
+
+    x = np.arange(3.0)
+    for function in (slot, of_function, key):
+        with pytest.raises(partita.errors.TraceError):
+            partita.compile(function, x)
+    assert_same([partita.jit(slot)(x), partita.jit(key)(x)], [x, x])
+
+
+AB, BA = namedtuple("AB", "a b"), namedtuple("BA", "b a")
+
+
+@pytest.mark.parametrize(
+    ("then", "otherwise"),
+    [
+        (lambda x: AB(x, -x), lambda x: BA(x, -x)),
+        (lambda x: (x,), lambda x: {0: x}),
+        (lambda x: x.astype("f4")[0], lambda x: 1e300),
+    ],
+)
+def test_branches_that_only_look_alike_are_refused(then, otherwise):
+    with pytest.raises(TypeError, match="both branches must"):
+        partita.compile(lambda x: cond(x[0] > 9, then, otherwise, x), np.arange(3.0))
+
+
+def test_a_plain_condition_traces_one_side():
+    def function(x, t):
+        return repeat(2, lambda u: cond(t != 0, lambda: u * (1 / t), lambda: u), x)
+
+    for t, expected in [(0.0, 1.0), (0.5, 4.0)]:
+        assert_same(partita.jit(function)(np.ones(3), t), np.full(3, expected))
+
+
+def test_ranks_that_loop_differently_are_told():
+    def each():
+        rounds = 2 + partita.world().rank
+        with pytest.raises(partita.errors.DisagreementError, match="different ways"):
+            repeat(rounds, lambda u: np.roll(u, 1, 0), np.ones((300, 300)), inputs="replicated")
+
+    Cluster.simulated(2, 1).run(each)
+
+
+KEYS = {
+    "column": lambda i: np.s_[:, i],
+    "part of a row": lambda i: np.s_[i, 1:],
+    "inner row": lambda i: np.s_[i, 1],
+    "backwards": lambda i: np.s_[::-2, -1 - i, ::-1],
+    "new axis": lambda i: np.s_[3, None, i, None],
+    "pairs": lambda i: np.s_[np.array([0, 0, 2]) + i, 2:9:3, np.array([1, 1, -1])],
+}
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_a_write_through_a_view_costs_what_it_changes(name):
+    def function(out, rounds):
+        def step(state):
+            out, i = state
+            part = out[KEYS[name](i)]
+            out[KEYS[name](i)] = part * 2 + np.arange(part.size).reshape(part.shape) + i
+            return out, i + 1
+
+        return repeat(rounds, step, (out, 0))[0]
+
+    out = np.random.default_rng(0).random((200, 200, 10))
+    plan = partita.compile(function, out, np.array(0), cluster=Cluster.local(1))
+    assert_same(plan(out, np.array(7)), in_numpy(function, out, 7))
+    with pytest.raises(IndexError):
+        plan(out, np.array(201))
+    assert (
+        max(task.end for task in plan.schedule) < 0.5 * partita.compile(np.negative, out).makespan
+    )
 
 
 def history(row, rounds):

@@ -119,3 +119,9 @@ def test_verifying_finds_a_wrong_message_in_a_loop():
             spmd(function)(partita.world().rank, np.zeros(3))
 
     Cluster.simulated(2, 1).run(each)
+
+
+def test_a_float_starts_on_its_rank_too():
+    function = spmd(lambda k: np.ones(2) * k, starts={"k": 1})
+    found = Cluster.simulated(2, 1).run(lambda: function(partita.world().rank + 0.5).tolist())
+    assert found == [[1.5, 1.5]] * 2

@@ -85,6 +85,67 @@ def test_libraries_views_threads_and_children_see_the_values(launch, run_script)
     assert launch(source, 2, through=RUN).stdout == run_script(source).stdout
 
 
+def test_odd_views_references_and_byte_orders(launch, run_script):
+    source = heat("""
+        import subprocess, sys, weakref
+        def advance():
+            for _ in range(12):
+                step(u)
+        u = np.random.default_rng(0).random((1000, 1000))
+        pairs, bits, reference = u.view(complex), u.view(np.int64), weakref.ref(u)
+        advance()
+        del reference
+        for view in (pairs[::500, ::250], bits[::500, ::500], u.reshape(625, 1600)[::300, ::700]):
+            advance()
+            print(view)
+        advance()
+        print(u[True, 3].shape, (u * 2).astype(">f4").tobytes()[:8], np.ones(10**6, ">i8").dtype)
+        child = "import numpy, partita; print(partita.jit(numpy.sum)(numpy.ones(3)))"
+        print(subprocess.check_output([sys.executable, "-c", child]))
+    """)
+    assert launch(source, 2, through=RUN).stdout == run_script(source).stdout
+
+
+def test_handlers_and_threads_that_look_lose_no_write(launch):
+    source = """
+        import signal, threading, numpy as np
+        def watch():
+            while not done.wait(0.01):
+                u.max()
+        u = v = np.zeros((700, 700))
+        signal.signal(signal.SIGALRM, lambda *_: v.max())
+        for is_thread in (False, True):
+            done = threading.Event()
+            thread = threading.Thread(target=watch if is_thread else done.wait)
+            thread.start()
+            signal.setitimer(signal.ITIMER_REAL, 0.02 * (not is_thread), 0.02)
+            for _ in range(60):
+                u += 1
+                v = u * 2
+                np.sin(v).sum()
+            done.set(), thread.join()
+        print(np.unique(u))
+    """
+    assert launch(source, 2, through=RUN).stdout == "[120.]\n"
+
+
+def test_an_array_too_large_for_rank_0_is_saved_at_exit_and_never_stale(launch, tmp_path):
+    source = f"""
+        import atexit, collections, numpy as np
+        u = np.zeros((2000, 2000)) + 5
+        try:
+            collections.deque().extend(tuple(u[0, :2]))
+            kept = collections.deque()
+            kept.append(u[0])
+        except MemoryError as error:
+            print("pass a .copy()" in str(error), max(u[1]))
+        u += 1
+        atexit.register(np.save, file={str(tmp_path / "u")!r}, arr=u)
+    """
+    assert launch(source, 3, through=(*RUN, "--memory", "28 MiB")).stdout == "True 5.0\n"
+    assert np.unique(np.load(tmp_path / "u.npy")).tolist() == [6]
+
+
 def test_arrays_of_three_budgets_on_eight_ranks(launch, tmp_path):
     source = heat(f"""
         u = start(2500)
@@ -130,6 +191,9 @@ def test_files_keep_numpys_meaning(launch, run_script, tmp_path):
         np.save("c.npy", old * 2)
         print(digest("link.npy"))
         os.remove("link.npy")
+        mapped = np.load("c.npy", mmap_mode="r")
+        np.save("c.npy", old * 3)
+        print(mapped[5, 7])
         np.save("swapped.npy", old.astype(">f8"))
         print(np.load("swapped.npy").dtype.str)
         for action in (lambda: np.load("absent.npy"), lambda: np.save("absent/u", u + 1)):

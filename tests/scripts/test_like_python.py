@@ -217,8 +217,9 @@ def test_files_that_are_left_open_are_written_at_the_end(folder, ending):
 
 
 def test_a_debugger_stops_where_it_would(folder):
-    folder.write("script.py", LOOP, "u[0] = 9\nbreakpoint()\nv = u + 1\nv[0] = 4\nprint(v.sum())\n")
-    commands = "p u[0].sum()\nn\np v.sum()\nn\np v.sum()\nl\n!v[1] = 0\nc\n"
+    stepped = "u[0] = 9\nbreakpoint()\nv = u + 1\nv[0] = 4\nu += 8\nprint(v.sum())\n"
+    folder.write("script.py", LOOP, stepped)
+    commands = "p u[0].sum()\nn\np v.sum()\nn\np v.sum()\nn\np u[1, 0]\nl\n!v[1] = 0\nc\n"
     assert "4500.0" in folder.same("script.py", stdin=commands)[1]
 
 

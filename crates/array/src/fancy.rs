@@ -1,6 +1,6 @@
 //! Indexing by arrays of integers, and by integers known only when the program runs.
 
-use partita_base::{DType, ReduceOp, Shape};
+use partita_base::{DType, IndexMap, ReduceOp, Shape};
 use partita_ir::Op;
 
 use crate::axes::broadcast_shapes;
@@ -52,6 +52,20 @@ impl Picks {
             self.view.tracer().state().fallible.pop();
         }
         Ok(result)
+    }
+
+    fn scatter_directly(&self, values: &Array, fold: Option<ReduceOp>) -> Result<bool> {
+        if self.view.tracer().state().loops.is_empty() {
+            return Ok(false);
+        }
+        let indices: Vec<_> = self.indices.iter().map(Array::read).collect::<Result<_>>()?;
+        let (values, Array { storage, map, .. }) = (values.read()?, &self.view);
+        let mut state = self.view.tracer().state();
+        let Some(all) = state.scatter_directly((*storage, map), fold, values, &indices)? else {
+            return Ok(false);
+        };
+        let whole = IndexMap::identity(state.graph.shape(all));
+        state.write(*storage, &whole, all).map(|()| true)
     }
 
     /// The view that integers select, which aliases the array although they are not known yet.
@@ -182,6 +196,9 @@ impl Array {
         }
         let picks = self.picks(&key)?;
         let values = self.assignable(value, &picks.result_shape())?.permuted(&picks.order(true));
+        if picks.scatter_directly(&values, fold)? {
+            return Ok(());
+        }
         picks.view.write(&picks.emit(Op::Scatter { fold }, Some(&values))?)
     }
 }

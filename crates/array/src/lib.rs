@@ -36,6 +36,7 @@ mod axes;
 mod concrete;
 mod create;
 mod deferred;
+mod direct_scatter;
 mod effort;
 mod einsum;
 mod error;

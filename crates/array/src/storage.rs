@@ -165,10 +165,17 @@ impl State {
             storage.version = now;
             let earlier = storage.written.as_ref();
             storage.written = Some(earlier.map_or(footprint.clone(), |old| old.hull(&footprint)));
-            let Some(link) = storage.link.clone() else { break };
+            let Some(mut link) = storage.link.clone() else { break };
             value = match &link.face {
                 Face::Reshaped(_) => self.reshape(value, &link.map.shape)?,
                 Face::Shifted { .. } => return Err(error!(Value, "windows are read-only")),
+                Face::Picked { indices, .. }
+                    if let Some(all) =
+                        self.scatter_directly((link.parent, &link.map), None, value, indices)? =>
+                {
+                    link.map = IndexMap::identity(self.graph.shape(all));
+                    all
+                }
                 Face::Picked { indices, .. } => {
                     let part = self.view(self.storage(link.parent).value, &link.map)?;
                     let args = [&[part, value], &indices[..]].concat();

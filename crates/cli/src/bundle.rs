@@ -179,21 +179,31 @@ fn check_names(given: &[(String, PathBuf)], what: &str, known: &[&str]) -> Resul
 
 /// The files to load, by default those that were traced, and the files to save. A bundle never
 /// chooses where this command writes.
-fn file_paths(bundle: &Bundle, Run { input, save, output, .. }: &Run) -> Result<[Vec<PathBuf>; 2]> {
+fn file_paths<'a>(
+    bundle: &'a Bundle,
+    Run { input, save, output, .. }: &Run,
+) -> Result<[Vec<PathBuf>; 2]> {
     let inputs =
         bundle.inputs().map(|input| input.name).chain(bundle.loads().map(|file| file.name));
     check_names(input, "input", &inputs.collect::<Vec<_>>())?;
     check_names(save, "saved file", &bundle.saves().map(|file| file.name).collect::<Vec<_>>())?;
-    let find = |given: &[(String, PathBuf)], name| {
+    let find = |given: &[(String, PathBuf)], name: &str| {
         given.iter().find(|file| file.0 == name).map(|file| file.1.clone())
     };
     let loads = bundle.loads().map(|file| find(input, file.name).unwrap_or(file.path.into()));
-    let saves = bundle.saves().map(|FileInfo { name, .. }| {
-        find(save, name).unwrap_or_else(|| output.join(format!("{name}.npy")))
-    });
-    let saves: Vec<_> = saves.collect();
+    // The saves to one path have names such as `state` and `state_2`, and stay one file.
+    let owner = |own: FileInfo<'a>| {
+        let is_first = |first: &FileInfo| {
+            let number = own.name.strip_prefix(first.name).and_then(|it| it.strip_prefix('_'));
+            first.path == own.path && number.is_some_and(|it| it.parse::<u32>().is_ok())
+        };
+        bundle.saves().find(is_first).filter(|_| find(save, own.name).is_none()).unwrap_or(own).name
+    };
+    let names: Vec<_> = bundle.saves().map(owner).collect();
+    let path = |&name| find(save, name).unwrap_or_else(|| output.join(format!("{name}.npy")));
+    let saves: Vec<_> = names.iter().map(path).collect();
     let results = bundle.outputs().map(|(name, _)| (name, output.join(format!("{name}.npy"))));
-    check_apart(bundle.saves().map(|file| file.name).zip(saves.iter().cloned()).chain(results))?;
+    check_apart(names.into_iter().zip(saves.iter().cloned()).chain(results))?;
     Ok([loads.collect(), saves])
 }
 
@@ -204,7 +214,9 @@ fn check_apart<'a>(files: impl Iterator<Item = (&'a str, PathBuf)>) -> Result<()
         // The file, or even its folder, may not exist yet.
         let full = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
         let resolve = |it: &Path| Some(it.canonicalize().ok()?.join(full.strip_prefix(it).ok()?));
-        if let Some(other) = names.insert(full.ancestors().find_map(resolve), name) {
+        if let Some(other) = names.insert(full.ancestors().find_map(resolve), name)
+            && other != name
+        {
             let message = format!("`{other}` and `{name}` would both go to {}", path.display());
             return Err(Error::new(ErrorKind::Argument, message));
         }
@@ -276,6 +288,7 @@ fn write_outputs(bundle: &Bundle, outputs: Vec<Option<Output>>, folder: &Path) -
         files.push(NewFile::new(path));
     }
     let written = files.iter().zip(&arrays).try_for_each(|(file, values)| file.write_all(values));
-    let settled = settle_saves(&files, &vec![written.is_ok(); files.len()]);
+    let whole: Vec<_> = (0..files.len()).filter(|_| written.is_ok()).collect();
+    let settled = settle_saves(&files, &whole);
     written.map_err(Error::from).and(settled)
 }

@@ -79,7 +79,8 @@ impl Function {
     }
 
     /// The floating-point errors of this thread's latest run, on all ranks, as NumPy's bits.
-    fn float_flags(&self) -> u8 {
+    #[staticmethod]
+    fn float_flags() -> u8 {
         partita::Function::latest_float_flags().bits()
     }
 

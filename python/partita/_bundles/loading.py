@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._bundles.results import build_result
 from partita._calls.call import Args, Kwargs
+from partita._calls.float_errors import FloatErrors
 from partita._calls.plan import Plan
 from partita._calls.resident import Resident
 from partita._clusters.cluster import Cluster, check_cluster, handle_of, is_working_alone, own_end
@@ -63,6 +64,8 @@ class LoadedPlan(Plan):
             make(Resident, output, self._cluster) if type(output) is _native.Resident else output
             for output in self._bundle.run(arrays, loads, saves)
         ]
+        found = FloatErrors(None, globals())
+        found.report(found.watched(_native.Function.float_flags()))
         for name, output in self._written.items():
             if outputs[output] is not None and not isinstance(given[name], Spec):
                 given[name][...] = outputs[output]

@@ -61,7 +61,9 @@ class _Log:
 class FloatErrors:
     """The errors of one plan."""
 
-    def __init__(self, graph: _native.Graph, variables: dict[str, Any], ignored: int = 0) -> None:
+    def __init__(
+        self, graph: _native.Graph | None, variables: dict[str, Any], ignored: int = 0
+    ) -> None:
         """`ignored` has the bits of the kinds that the function itself ignores somewhere."""
         self._graph, self._variables, self._ignored = graph, variables, ignored
         self._repeats: dict[int, int] = {}
@@ -76,7 +78,7 @@ class FloatErrors:
 
     def needs_numpy(self, flags: int) -> bool:
         """Whether NumPy should look for these errors. Ever less often, if they only warn."""
-        if self._graph.largest_bytes() > _MOST_BYTES:
+        if self._graph is None or self._graph.largest_bytes() > _MOST_BYTES:
             return False
         repeats = self._repeats[flags] = self._repeats.get(flags, 0) + 1
         is_due = repeats <= 4 or repeats.bit_count() == 1
@@ -106,7 +108,8 @@ class FloatErrors:
                 self._act(modes[kind], bit, words)
 
     def _act(self, mode: str, bit: int, words: str) -> None:
-        suspects = self._graph.suspects(bit) or [("a plan", "<unknown>", 0)]
+        found = [] if self._graph is None else self._graph.suspects(bit)
+        suspects = found or [("a plan", "<unknown>", 0)]
         (name, file, line), others = suspects[0], suspects[1:]
         places = "".join(f", or in {it} at {path}:{row}" for it, path, row in others[:3])
         message = f"{words} encountered in {name}{places}{', or later' * (len(others) > 3)}"

@@ -27,6 +27,15 @@ def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic | Spec)
 
 
+def _is_float(value: object) -> bool:
+    return type(value) in (float, complex)
+
+
+def _is_sent(value: object) -> bool:
+    """Integers are no inputs of a plan, so each rank keeps its own."""
+    return _is_array(value) or _is_float(value)
+
+
 class Sharing:
     """`inputs="root"` and `starts` send one rank's arrays to the others before a call.
     `outputs="root"` and `ends` drop the other ranks' results after it."""
@@ -59,10 +68,10 @@ class Sharing:
         bound = inspect.signature(self._function).bind(*args, **kwargs)
         for name, home in self.starts(bound.arguments).items():
             value = bound.arguments[name]
-            if arrays := [x for x in leaves(value) if _is_array(x)]:
+            if arrays := [np.array(x) if _is_float(x) else x for x in leaves(value) if _is_sent(x)]:
                 sent = strict(_copies, {"cluster": cluster, "starts": {"arrays": home}})(arrays)
                 if cluster._native.rank != home:
-                    bound.arguments[name] = _replaced(value, sent)
+                    bound.arguments[name] = _replaced(value, sent, _is_sent)
         return bound.args, bound.kwargs
 
     def result(self, cluster: Cluster, result: Any) -> Any:
@@ -74,14 +83,18 @@ class Sharing:
             raise ValueError(f"ends names a rank, but the cluster's last is {cluster.ranks - 1}")
         own = None, cluster._native.rank
         kept = [x if ends.get(at) in own else None for at, x in enumerate(arrays)]
-        return _replaced(result, kept)
+        return _replaced(result, kept, _is_array)
 
 
-def _replaced(value: Any, arrays: list[Any]) -> Any:
+def _replaced(value: Any, arrays: list[Any], is_replaced: Callable[[object], bool]) -> Any:
     new = iter(arrays)
 
     def replace(old: Any) -> Any:
-        array = next(new) if _is_array(old) else old
+        if not is_replaced(old):
+            return old
+        array = next(new)
+        if _is_float(old):
+            return array.item()
         return array[()] if isinstance(old, np.generic) and array is not None else array
 
     return map_leaves(replace, value)

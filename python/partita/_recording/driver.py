@@ -25,10 +25,13 @@ from partita._native import Segment, SlightSteps, Trust, hooks
 from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
-from partita._recording.placement import Strict
+from partita._recording.placement import Args, Kwargs, Strict
 from partita._recording.sites import Site, caller_at, named
 from partita._recording.tracing import Operand
 from partita._tracing.origins import UserCode
+
+#: Arguments, keywords, and what to call once the function has returned.
+Fetched = tuple[Args, Kwargs | None, Callable[[], None] | None]
 
 #: How many kinds of flush one function remembers, with their plans if they have any.
 _REMEMBERED = 512
@@ -145,10 +148,10 @@ class Driver:
             self.is_in_op = False
 
     def fetch_arguments(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None
-    ) -> Any:
+        self, function: Any, args: Args, kwargs: Kwargs | None, only_reads: bool
+    ) -> Fetched:
         """The arguments for a foreign function. A spread one is fetched when that touches it."""
-        return args, kwargs
+        return args, kwargs, None
 
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
@@ -162,7 +165,9 @@ class Driver:
         return found if is_steady else None
 
     def may_defer(self) -> bool:
-        return not float_errors.may_raise()
+        # A debugger that has been started since must see each write at its line.
+        is_debugged = sys.gettrace() is not None and not self.settings.memory
+        return not is_debugged and not float_errors.may_raise()
 
     def meet(self, place: str) -> None:
         """Makes sure that all ranks are here, before they wait for each other."""

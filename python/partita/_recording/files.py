@@ -45,6 +45,9 @@ class OpenFile(Parameter):
         status = os.fstat(self._file.fileno())
         return status.st_size, status.st_mtime_ns
 
+    def close(self) -> None:
+        self._file.close()
+
     def values(self) -> Any:
         if self._current_version() != self.version:
             raise OSError(errno.EIO, "the file changed while it was being read", self.path)
@@ -101,15 +104,11 @@ def save(path: Any, array: Any) -> None:
     site = calling_site()
     if not isinstance(path, str | bytes | os.PathLike):
         npy.save(hooks.flushed(path, site), array)  # Raises.
-    destination, held = Destination(save_target(os.fsdecode(path))), [array]
-    del array
-    write_now(destination, held, site)
-
-
-def write_now(destination: Destination, held: list[Any], site: Site) -> None:
-    """It takes the array out of `held`, so that one which nothing else holds only streams."""
+    destination = Destination(save_target(os.fsdecode(path)))
     token = _saving.set(destination)
     try:
-        hooks.settle(hooks.callee(write, site)(destination, held.pop()), site)
+        waiting = hooks.callee(write, site)(destination, array)
+        del array
+        hooks.settle(waiting, site)
     finally:
         _saving.reset(token)

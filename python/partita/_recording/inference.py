@@ -166,7 +166,8 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
     if session.refusal is not None:
         return None
     makes_selection = any(type(result) is New and result.is_selection for result in results)
-    if makes_selection and (is_group or not (selectors or function is operator.getitem)):
+    is_masking = function is operator.getitem and any(it.dtype == bool for it in operands[1:])
+    if makes_selection and (is_group or not (selectors or is_masking)):
         return None
     if makes_selection or selectors:
         # NumPy packs and unpacks the selected elements, and takes several times longer over it.

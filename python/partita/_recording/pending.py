@@ -22,6 +22,8 @@ _FORWARDED = (
     "rlshift rmatmul rmod rmul ror rpow rrshift rshift rsub rtruediv rxor setattr setitem sub "
     "truediv xor"
 )
+#: For one of NumPy's functions that give nothing: one that may do its work, and says if it has.
+for_spread_arrays: dict[Callable[..., Any], Callable[..., bool]] = {}
 _READING = "bool complex float format index int repr str"
 _OUTLINED = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size")
 
@@ -83,6 +85,8 @@ def _attribute(self: Any, name: str) -> Any:
 
 
 def _retry(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if function in for_spread_arrays and for_spread_arrays[function](*args, **kwargs):
+        return None
     map_leaves(filled, (args, kwargs))
     return function(*args, **kwargs)
 

@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-import gc
 import sys
-from collections.abc import Callable
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from partita._calls.switches import switches
-from partita._native import Pending, Segment, Trust, filled, spread_view
-from partita._recording.driver import Driver, Known
+from partita._native import Segment, Trust
+from partita._recording.driver import Driver, Fetched, Known
 from partita._recording.lowering import Delivery, Lowered, Plan
-from partita._recording.pending import filled_or_copied
+from partita._recording.pending import for_spread_arrays
+from partita._recording.placement import Args, Kwargs
 from partita._recording.sites import Site
-from partita._recording.twins import globals_of
 from partita._scripts import numpy_files
-from partita._scripts.holders import count_holders
+from partita._scripts.arguments import fetch_arguments
+from partita._scripts.holders import count_holders, may_keep_addresses
+from partita._scripts.signals import signals_deferred
 from partita._scripts.spread import SPREAD_BYTES, Mover, SpreadArray, Traffic
 from partita._scripts.summons import SharedArray, SharedFunction
 
-_FILES: dict[int, Callable[..., Any]] = {
-    id(np.load): numpy_files.load,
-    id(np.save): numpy_files.save,
-}
 #: The nanoseconds in NumPy below which a flush of real arrays stays on rank 0.
 _SHARED_WORK = 2e6
 #: A plan on one rank takes about this share of NumPy's time.
 _PLANNED_SHARE = 0.3
 #: Spreading a kind of flush is judged after this many runs.
 _TRIAL_RUNS = 4
-#: Longer lists of arguments are left for the function to come across.
-_MOST_ITEMS = 10_000
-#: With these, C code may remember an array's address.
-_POINTER_MAKERS = ("ctypes", "cffi", "numpy.ctypeslib")
+#: The table of traffic is emptied at this size.
+_MOST_KINDS = 10_000
 
 
 class ScriptDriver(Driver):
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
-        if (own := _FILES.get(id(function))) is not None:
-            return Trust.FREE, own, False
+        if function is np.load:
+            return Trust.FREE, numpy_files.load, False
         return super().trust(function)
 
 
@@ -69,33 +62,6 @@ class SpreadPlan:
         return self.lowered.delivery(windows, outputs)
 
 
-def _may_keep_addresses() -> bool:
-    for variables in globals_of.values():
-        for value in variables.values():
-            is_module = type(value) is ModuleType
-            home = value.__name__ if is_module else type(value).__module__
-            if type(home) is str and home.startswith(_POINTER_MAKERS):
-                return True
-    return False
-
-
-def _fetch_parts(value: Any, depth: int) -> None:
-    """Fetches the arrays that fit, in containers and in objects' attributes."""
-    kind = type(value)
-    if kind is Pending:
-        if (found := spread_view(value)) is not None and found[0].fits:
-            filled(value)
-    elif depth > 0 and not issubclass(kind, type | ModuleType | FunctionType):
-        is_container = kind in (list, tuple, dict)
-        if not is_container or len(value) <= _MOST_ITEMS:
-            for part in filter(_may_hold_arrays, gc.get_referents(value)):
-                _fetch_parts(part, depth - 1)
-
-
-def _may_hold_arrays(value: Any) -> bool:
-    return type(value) in (Pending, tuple, dict) or gc.is_tracked(value)
-
-
 class LeadingDriver(ScriptDriver):
     """`cluster` is rank 0's own cores, for small work. `mover` has the whole job."""
 
@@ -106,23 +72,16 @@ class LeadingDriver(ScriptDriver):
     def flush(
         self, segment: Segment, cause: str, subject: Any, site: Site | None, horizon: float
     ) -> tuple[bool, bool]:
-        try:
+        with signals_deferred():
             return super().flush(segment, cause, subject, site, horizon)
-        except (KeyboardInterrupt, SystemExit):
-            # NumPy would finish the flush, so that the script can still save its arrays.
-            if not segment.is_done and not self._fits_here(segment):
-                super().flush(segment, cause, subject, site, horizon)
-            raise
 
     def fetch_arguments(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None
-    ) -> Any:
-        if isinstance(function, type) and self._user.owns_class(function):
-            return args, kwargs
-        _fetch_parts([args, kwargs, getattr(function, "__self__", None)], depth=4)
-        # An operator would write to a copy in vain.
-        real = filled if getattr(function, "__module__", None) == "_operator" else filled_or_copied
-        return tuple(map(real, args)), kwargs and {name: real(it) for name, it in kwargs.items()}
+        self, function: Any, args: Args, kwargs: Kwargs | None, only_reads: bool
+    ) -> Fetched:
+        is_own = isinstance(function, type) and self._user.owns_class(function)
+        if is_own or function in for_spread_arrays:
+            return args, kwargs, None
+        return fetch_arguments(self._mover, function, args, kwargs, only_reads)
 
     def _stakes(self, segment: Segment) -> tuple[float, bool]:
         if not self._mover.leader.can_call:
@@ -158,7 +117,7 @@ class LeadingDriver(ScriptDriver):
         return known.plans[places]
 
     def _traffic_of(self, segment: Segment) -> Traffic:
-        if len(self._traffic) > _MOST_ITEMS:
+        if len(self._traffic) > _MOST_KINDS:
             self._traffic.clear()
         return self._traffic.setdefault(segment.key, Traffic())
 
@@ -186,7 +145,7 @@ class LeadingDriver(ScriptDriver):
     def _spread_windows(self, segment: Segment, traffic: Traffic) -> None:
         """Large real arrays would otherwise be sent, and come back, in every flush."""
         large = [it for it in segment.whole_windows() if it[1] >= SPREAD_BYTES]
-        if not large or _may_keep_addresses():
+        if not large or may_keep_addresses():
             return
         references, views = count_holders(self._user)
         for at, size, identity in large:

@@ -6,8 +6,11 @@ may be taken away. Counting too few only keeps an array on rank 0; none may be c
 
 from __future__ import annotations
 
+import functools
 import gc
 import inspect
+import linecache
+import re
 import sys
 from collections import Counter, defaultdict, deque
 from types import FrameType, SimpleNamespace
@@ -24,6 +27,17 @@ _CONTAINERS = frozenset({dict, list, tuple, deque, SimpleNamespace})
 _PLAIN = frozenset({int, float, str, bool, type(None)})
 #: Longer containers are not looked into, and the search ends after this many objects.
 _MOST_ITEMS, _MOST_OBJECTS = 2_000, 20_000
+_ADDRESSES = re.compile(r"ctypes|cffi|__array_interface__")
+
+
+@functools.cache
+def _tells_addresses(file: str) -> bool:
+    return any(map(_ADDRESSES.search, linecache.getlines(file)))
+
+
+def may_keep_addresses() -> bool:
+    """Whether C code may remember where an array lies, which no reference would show."""
+    return any(map(_tells_addresses, list(globals_of)))
 
 
 class Holders(NamedTuple):

@@ -34,7 +34,8 @@ def load(*args: Any, **kwargs: Any) -> Any:
     is_plain = len(args) == 1 and kwargs.keys() <= {"allow_pickle"}
     if not is_plain or (file := _opened(args[0])) is None:
         return hooks.flushed(np.load(*args, **kwargs), site)
-    return hooks.settle(hooks.callee(files.read_now, site)(file.shape, file), site)
+    with contextlib.closing(file):
+        return hooks.settle(hooks.callee(files.read_now, site)(file.shape, file), site)
 
 
 def _is_replaceable(path: str) -> bool:
@@ -44,7 +45,16 @@ def _is_replaceable(path: str) -> bool:
     except OSError:
         return True
     is_own = status.st_uid == os.getuid() and os.access(path, os.W_OK)
-    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and is_own
+    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and is_own and not _is_open(status)
+
+
+def _is_open(file: os.stat_result) -> bool:
+    """A `np.memmap` keeps its file open too."""
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(int(number)), file):
+                return True
+    return False
 
 
 def _is_in_fortran_order(
@@ -55,23 +65,18 @@ def _is_in_fortran_order(
     return len(axes) > 1 and [stride for _, stride in axes] == expected[:-1].tolist()
 
 
-def save(*args: Any, **kwargs: Any) -> None:
-    """Only an array that is spread gains: rank 0 alone writes as fast as its cores would."""
-    site = files.calling_site()
-    hooks.flushed(None, site)
-    is_plain = len(args) == 2 and kwargs.keys() <= {"allow_pickle"}
-    if is_plain and isinstance(args[0], str | os.PathLike) and (found := spread_view(args[1])):
-        path = os.fsdecode(args[0])
-        path += "" if path.endswith(".npy") else ".npy"
-        values, view = found
-        is_alike = not _is_in_fortran_order(*view[1:]) or not values.fits
-        if is_alike and _is_replaceable(path):
-            try:
-                destination = files.Destination(save_target(path))
-                return files.write_now(destination, [args[1]], site)
-            except OSError:
-                # The other ranks may not see the folder. If it is worse, NumPy says so.
-                if not values.fits and os.access(os.path.dirname(path) or ".", os.W_OK):
-                    raise
-    np.save(*args, **kwargs)
-    return None
+def save_if_spread(file: Any, arr: Any, *_: Any, **__: Any) -> bool:
+    """`np.save` by all ranks. Any other array is written as fast by rank 0 alone."""
+    if not isinstance(file, str | os.PathLike) or (found := spread_view(arr)) is None:
+        return False
+    path, (values, view) = os.fsdecode(file), found
+    path += "" if path.endswith(".npy") else ".npy"
+    if not _is_replaceable(path) or (values.fits and _is_in_fortran_order(*view[1:])):
+        return False
+    try:
+        return bool(values.save(view, save_target(path)))
+    except OSError:
+        # The other ranks may not see the folder. If it is worse, NumPy says so.
+        if not values.fits and os.access(os.path.dirname(path) or ".", os.W_OK):
+            raise
+        return False

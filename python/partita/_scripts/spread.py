@@ -18,8 +18,10 @@ from partita._recording.explanation import Explanation
 from partita._recording.lowering import Interface
 from partita._recording.sites import Site, named
 from partita._recording.tracing import bare_trace
+from partita._scripts.signals import signals_deferred
 from partita._scripts.summons import Leader, SharedArray, SharedFunction
 from partita._tracing.origins import UserCode
+from partita.errors import TraceError
 
 #: A smaller array stays on rank 0.
 SPREAD_BYTES = 256 << 10
@@ -61,29 +63,35 @@ class Mover:
         self.nanoseconds = 0.5 + 1e9 / leader.cluster._native.bandwidth
         self._viewer = functools.lru_cache(maxsize=256)(self._new_viewer)
 
-    def _new_viewer(self, dtype: np.dtype[Any], shape: Shape, view: Any) -> SharedFunction:
-        """It gives rank 0 a view of its argument, or else spreads it."""
+    def _new_viewer(
+        self, dtype: np.dtype[Any], shape: Shape, view: Any, saves: bool
+    ) -> SharedFunction:
+        """It saves a view of its argument or gives it to rank 0. With no view, it spreads it."""
         with bare_trace(self._user):
             array = record.input(dtype, shape)
             if view is not None:
                 offset, part_type, lengths, strides = view
                 array = record.restrided(array, part_type, offset, lengths, strides)
             graph = record.finish([record.copy(array, "C")])
-        return SharedFunction(
-            self.leader, graph, Interface("an array", 1, 0, 1, 0), [0] * (view is None)
-        )
+        interface = Interface("an array", 1, 0, int(not saves), int(saves))
+        return SharedFunction(self.leader, graph, interface, [0] * (view is None))
 
     def put(self, array: NDArray[Any], traffic: Traffic) -> SpreadArray:
         started = time.perf_counter()
-        (shared,) = self._viewer(array.dtype, array.shape, None).call([array], [], [])
+        (shared,) = self._viewer(array.dtype, array.shape, None, False).call([array], [], [])
         self.note(array.nbytes, started)
         return SpreadArray(self, shared, traffic)
 
-    def pick(self, array: SpreadArray, view: Any) -> NDArray[Any]:
-        part: NDArray[Any] = self._viewer(array.dtype, array.shape, view).call(
-            [array.shared], [], []
-        )[0]
-        return part
+    def take(self, array: SpreadArray, view: Any, saves: list[str]) -> list[Any] | None:
+        """A view, or nothing if it is saved. `None` if no plan can give it, or none can run now."""
+        if not self.leader.can_call:
+            return None
+        try:
+            viewer = self._viewer(array.dtype, array.shape, view, bool(saves))
+        except TraceError:
+            return None
+        with signals_deferred():
+            return viewer.call([array.shared], [], saves)
 
     def note(self, size: int, started: float) -> None:
         self._explanation.note_move(self._site(), size, time.perf_counter() - started)
@@ -103,13 +111,17 @@ class Mover:
         return min(self.room, max(self._share * 9 // 10 - used, 0))
 
     def check_room(self, dtype: np.dtype[Any], shape: Shape) -> None:
-        if (size := math.prod(shape) * dtype.itemsize) > (room := self.room_now(size)):
-            raise MemoryError(
-                f"{named(self._site())}: this line needs all of an array of {_amount(size)} "
-                f"({dtype}{list(shape)}) on rank 0, which has room for {_amount(room)}. Use a part "
-                "of it, such as a[::10, ::10], reduce it first, write it with np.save, or give "
-                "each rank more memory"
-            )
+        if (size := math.prod(shape) * dtype.itemsize) > self.room_now(size):
+            advice = "Use a part of it, such as a[::10, ::10], reduce it, or np.save it to a path"
+            raise self.shortage(dtype, shape, advice)
+
+    def shortage(self, dtype: np.dtype[Any], shape: Shape, advice: str) -> MemoryError:
+        size = math.prod(shape) * dtype.itemsize
+        return MemoryError(
+            f"{named(self._site())}: this line needs all of an array of {_amount(size)} "
+            f"({dtype}{list(shape)}) on rank 0, which has room for {_amount(self.room_now(size))}. "
+            f"{advice}. Or give each rank more memory"
+        )
 
 
 class SpreadArray:
@@ -163,17 +175,17 @@ class SpreadArray:
         last = offset + sum(by for by in reach if by > 0)
         box, start = self._box_between(first // self.dtype.itemsize, last // self.dtype.itemsize)
         size = math.prod(end - start for start, end in box) * self.dtype.itemsize
-        if (
-            size > max(_BOX_BYTES, 2 * math.prod(shape) * dtype.itemsize)
-            and self._mover.leader.can_call
-        ):
+        if size > max(_BOX_BYTES, 2 * math.prod(shape) * dtype.itemsize):
             self._mover.check_room(dtype, shape)
             started = time.perf_counter()
-            picked = self._mover.pick(self, (offset, dtype, shape, strides))
-            self._mover.note(picked.nbytes, started)
-            return picked
+            if picked := self._mover.take(self, (offset, dtype, shape, strides), []):
+                self._mover.note(picked[0].nbytes, started)
+                return np.asarray(picked[0])
         within = offset - start * self.dtype.itemsize
         return np.ndarray(shape, dtype, self._read(box), within, strides).copy()
+
+    def save(self, view: Any, path: str) -> bool:
+        return self._mover.take(self, view, [path]) is not None
 
     def _box_between(self, first: int, last: int) -> tuple[list[tuple[int, int]], int]:
         """The least gapless box with the elements at these positions, and where it starts."""

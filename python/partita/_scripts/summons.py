@@ -15,6 +15,7 @@ from partita._calls.options import Settings
 from partita._clusters.cluster import Cluster
 from partita._recording.files import OpenFile
 from partita._recording.lowering import Interface
+from partita._tracing import is_tracing
 
 
 class Definition(NamedTuple):
@@ -108,8 +109,9 @@ class Leader:
 
     @property
     def can_call(self) -> bool:
-        """Not in another thread, a forked process, or a signal's handler during a call."""
-        return self._owner == (os.getpid(), threading.get_ident()) and not self.calling.locked()
+        """Not in another thread, a forked process, or a handler during a call or a trace."""
+        is_busy = self.calling.locked() or is_tracing()
+        return self._owner == (os.getpid(), threading.get_ident()) and not is_busy
 
     def dismiss(self) -> None:
         if self.can_call:

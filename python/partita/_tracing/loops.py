@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import IOBase
-from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,12 @@ def cond(condition: Any, then: Side, otherwise: Side, operands: tuple[Any, ...])
     for function in (then, otherwise):
         if not callable(function):
             raise TypeError(f"cond needs a function for each case, not {function!r}")
-    current().needs_plan()
     given = _first(operands)
+    if type(condition) in (bool, int, np.bool):
+        # The other side may well raise, as `1 / t` does under `t == 0`.
+        result = (then if condition else otherwise)(*map_leaves(_copy, given))
+        return None if result is None else map_leaves(_copy, _first(result))
+    current().needs_plan()
     record.enter_branch(current().as_array(condition))
     with _body((then,), is_loop=False):
         first = then(*map_leaves(_copy, given))
@@ -133,12 +137,18 @@ def _filled(structure: Any, arrays: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(items), structure)
 
 
+def _is_alike(expected: Any, found: Any) -> bool:
+    """A plain tuple or list may stand for any sequence, since it has no names to mix up."""
+    is_plain = type(found) in (tuple, list) and isinstance(expected, tuple | list)
+    return is_plain or type(found) is type(expected)
+
+
 def _matched(expected: Any, found: Any, place: str, words: _Words) -> Iterator[Any]:
     """The arrays that a body returned, in the order of those that it should match."""
     are_alike = found is not None and expected is not None
     if is_container(expected):
         keys = [key for key, _ in entries(expected)]
-        if is_container(found) and {key for key, _ in entries(found)} == set(keys):
+        if _is_alike(expected, found) and {key for key, _ in entries(found)} == set(keys):
             for key in keys:
                 yield from _matched(expected[key], found[key], f"{place}[{key!r}]", words)
             return
@@ -150,7 +160,10 @@ def _matched(expected: Any, found: Any, place: str, words: _Words) -> Iterator[A
         )
     array = current().lift(found)
     is_weak = array._form == "weak" or type(found) in (bool, int, float, complex)
-    if is_weak and np.result_type(expected.dtype, array.dtype.type(0).item()) == expected.dtype:
+    # Outside a plan, a branch gives a number its own dtype.
+    if is_weak and words is _BRANCH:
+        array = _first(found)
+    elif is_weak and np.result_type(expected.dtype, array.dtype.type(0).item()) == expected.dtype:
         array = record.full(expected.dtype, (), found)[()]
     if (array.shape, array.dtype) != (expected.shape, expected.dtype):
         raise TypeError(
@@ -164,6 +177,12 @@ def _described(value: Any) -> str:
     if is_container(value):
         return f"a {type(value).__name__} of {len(value)}"
     return "None" if value is None else "an array"
+
+
+def _slots(value: Any) -> list[Any]:
+    members = (it for base in type(value).__mro__ for it in vars(base).values())
+    names = (it.__name__ for it in members if type(it) is MemberDescriptorType)
+    return [getattr(value, name, None) for name in names if not name.startswith("__")]
 
 
 def _bindings(functions: tuple[Side, ...]) -> Iterator[Any]:
@@ -185,6 +204,7 @@ def _bindings(functions: tuple[Side, ...]) -> Iterator[Any]:
                 continue
             items = [cell_value(cell) for cell in value.__closure__ or ()]
             items += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+            items += vars(value).values()
         elif kind is MethodType:
             items = [value.__self__, value.__func__]
         elif kind is BuiltinMethodType:
@@ -195,10 +215,13 @@ def _bindings(functions: tuple[Side, ...]) -> Iterator[Any]:
             items = list(value)
         elif is_container(value):
             items = [item for _, item in entries(value)]
+            items += value.keys() if isinstance(value, dict) else ()
         elif state_of(value) is not None:
             continue
         elif kind is SimpleNamespace or is_users_class(capture, kind):
-            items = list(getattr(value, "__dict__", {}).values())
+            items = [*getattr(value, "__dict__", {}).values(), *_slots(value), kind]
+        elif isinstance(value, type) and is_users_class(capture, value):
+            items = [*vars(value).values(), *value.__bases__]
         elif issubclass(kind, Iterator) and not issubclass(kind, IOBase):
             # There is no general way to see whether an iterator has moved.
             raise refusal(

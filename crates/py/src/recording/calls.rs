@@ -138,8 +138,7 @@ impl Session {
         }
         let is_large =
             args.iter().filter_map(Array::of).any(|it| it.elements() >= self.limits.large);
-        // Those that only read ask a spread array for what they need of it.
-        self.call_foreign(call, is_large, !matches!(trust, Trust::Reads | Trust::Own))
+        self.call_foreign(call, is_large, trust == Trust::Reads)
     }
 
     /// Whether `len`, `type` or `isinstance` runs no Python code on these arguments.

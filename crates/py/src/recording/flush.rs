@@ -14,7 +14,7 @@ use super::outcome::{Given, Outcome};
 use super::recipes::Recipe;
 use super::record::Operation;
 use super::segment::Segment;
-use super::session::{self, Session};
+use super::session::{self, Recording, Session};
 use super::spread;
 use super::tape::{Root, Step};
 
@@ -195,19 +195,24 @@ impl Session {
         &self,
         call: &Operation<'_, 'py>,
         has_large_operands: bool,
-        needs_real_arguments: bool,
+        only_reads: bool,
     ) -> PyResult<Object<'py>> {
         let (py, &Operation { function, args, kwargs, site, .. }) = (call.site.py(), call);
         self.flush(("call", Some(function)), site)?;
         let fetch = || {
-            let given = (function, PyTuple::new(py, args)?, kwargs);
+            let given = (function, PyTuple::new(py, args)?, kwargs, only_reads);
             let real = self.driver.bind(py).call_method1(intern!(py, "fetch_arguments"), given)?;
-            real.extract::<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>)>()
+            real.extract::<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>, Object<'py>)>()
         };
-        let real = (needs_real_arguments && !spread::is_empty(py)).then(fetch).transpose()?;
+        let real = (!spread::is_empty(py)).then(fetch).transpose()?;
         let started = has_large_operands.then(Instant::now);
         let result = match real {
-            Some((args, kwargs)) => function.call(args, kwargs.as_ref())?,
+            Some((args, kwargs, check)) => {
+                let result = function.call(args, kwargs.as_ref())?;
+                drop(kwargs);
+                (!check.is_none()).then(|| check.call0()).transpose()?;
+                result
+            }
             None => call.run()?,
         };
         if let Some(started) = started {
@@ -218,10 +223,15 @@ impl Session {
         Ok(result)
     }
 
-    pub(super) fn holds(&self, py: Python<'_>, root: Array) -> bool {
+    fn holds(&self, root: Array) -> bool {
         self.tape.borrow().position(root).is_some()
             || self.recipes.borrow().iter().any(|recipe| recipe.tape.position(root).is_some())
-            || self.in_flight.borrow().as_ref().is_some_and(|it| it.bind(py).get().holds(root))
+            || self
+                .in_flight
+                .borrow()
+                .as_ref()
+                .map(Py::get)
+                .is_some_and(|it| !it.is_done() && it.holds(root))
     }
 
     /// Fills an array for code that was not rewritten. Other ranks take no part.
@@ -234,8 +244,16 @@ impl Session {
             session::pause(py);
             return py.check_signals();
         }
-        if let Some(segment) = in_flight.filter(|it| it.get().holds(array.root())) {
-            return segment.get().finish(py).and_then(|()| spread::bring_home(array).map(drop));
+        let is_between_steps = is_own && in_flight.is_none() && self.unsettled.borrow().is_none();
+        if let Some(segment) =
+            in_flight.filter(|it| !it.get().is_done() && it.get().holds(array.root()))
+        {
+            return segment.get().finish(py);
+        }
+        if is_between_steps && !spread::is_empty(py) {
+            // The other ranks serve this one, and NumPy may have no room for the arrays.
+            self.recall(array);
+            return self.run(("value", None), py.None().bind(py)).map(drop);
         }
         let urgent = self.tape.borrow_mut().steps.pop_if(|step| step.outcome.is_urgent);
         self.recall(array);
@@ -269,21 +287,32 @@ pub(super) fn value_of<'py>(
     }
 }
 
+/// The recording in which an operation waits on the array.
+fn holder(array: Array) -> Option<Py<Recording>> {
+    let all = session::all();
+    all.iter()
+        .find(|it| it.get().session().holds(array.root()))
+        .map(|it| it.clone_ref(array.0.py()))
+}
+
+/// Leaves the array real, spread, or lost.
+pub(super) fn run_what_holds(array: Array) -> PyResult<()> {
+    while let Some(recording) = array.is_pending().then(|| holder(array)).flatten() {
+        recording.get().session().fill_by_surprise(array.0.py(), array)?;
+    }
+    Ok(())
+}
+
 /// The object, which is no longer pending.
 #[pyfunction]
 pub(super) fn filled(object: Object<'_>) -> PyResult<Object<'_>> {
-    let py = object.py();
     while let Some(array) = Array::of(&object).filter(|array| array.is_pending()) {
-        let owner = session::all()
-            .iter()
-            .find(|it| it.get().session().holds(py, array.root()))
-            .map(|it| it.clone_ref(py));
-        if owner.is_none() && spread::bring_home(array)? {
-            continue;
+        run_what_holds(array)?;
+        if array.is_pending() && !spread::bring_home(array, || holder(array).is_some())? {
+            let lost =
+                "this array was never computed: the call that made it failed or was interrupted";
+            return Err(PyRuntimeError::new_err(lost));
         }
-        let lost = "this array was never computed: the call that made it failed or was interrupted";
-        let owner = owner.ok_or_else(|| PyRuntimeError::new_err(lost))?;
-        owner.get().session().fill_by_surprise(py, array)?;
     }
     Ok(object)
 }

@@ -375,6 +375,11 @@ impl<'a, 'py> Array<'a, 'py> {
         self.fields().base == root.0.as_ptr()
     }
 
+    /// A pending array could not unlink them.
+    pub(super) fn has_weak_references(self) -> bool {
+        !self.fields().weakreflist.is_null()
+    }
+
     pub(super) fn has_base(self) -> bool {
         !self.fields().base.is_null()
     }

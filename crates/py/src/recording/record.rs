@@ -66,7 +66,7 @@ impl Session {
                 return operation.run();
             }
         }
-        self.call_foreign(operation, is_large, true)
+        self.call_foreign(operation, is_large, false)
     }
 
     fn may_defer(&self, py: Python<'_>) -> PyResult<bool> {

@@ -146,7 +146,7 @@ impl Segment {
                 let root = tape.roots[*root].array.as_ref().expect("operands are made first");
                 match spread::values_of(Array::known(py, root)) {
                     Some(values) if is_enough => return spread::part(&values, *offset, layout),
-                    Some(_) => drop(spread::bring_home(Array::known(py, root))?),
+                    Some(_) => drop(spread::bring_home(Array::known(py, root), || false)?),
                     None => {}
                 }
                 match mask_axes {
@@ -273,7 +273,7 @@ impl Segment {
     fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
         let tape = self.0.tape.borrow();
         let mut arrays = tape.roots.iter().flat_map(|root| &root.array);
-        arrays.try_for_each(|array| spread::bring_home(Array::known(py, array)).map(drop))
+        arrays.try_for_each(|array| spread::bring_home(Array::known(py, array), || false).map(drop))
     }
 
     /// For each window that is all of a real array which owns its memory: its position, its bytes,
@@ -306,23 +306,21 @@ impl Segment {
         let array = Array::known(py, &object);
         let views: Vec<Py<PyAny>> = views.extract()?;
         let is_held_by = |it: Array, ours: usize| -> PyResult<bool> {
-            Ok(it.references() == ours + holders.get_item(it.identity())?.extract::<usize>()?)
+            let known = holders.get_item(it.identity())?.extract::<usize>()?;
+            Ok(it.references() == ours + known && !it.has_weak_references())
         };
         // Two are the tape's or the list's, and this function's.
-        let is_accounted = || {
+        let is_accounted =
             views.iter().try_fold(is_held_by(array, 2 + views.len())?, |all, view| {
                 let view = Array::of(view.bind(py)).filter(|it| it.is_view_of(array));
                 PyResult::Ok(all && view.map_or(Ok(false), |view| is_held_by(view, 2))?)
-            })
-        };
-        if !is_accounted()? {
+            })?;
+        if !is_accounted {
             return Ok(false);
         }
-        let values = put.call1((array.view(0, &window.layout, false)?,))?;
-        if !is_accounted()? {
-            return Ok(false);
-        }
+        // First, so that another thread waits for the flush instead of writing to old memory.
         let home = array.empty(&window.layout, &views)?;
+        let values = put.call1((&home,)).inspect_err(|_| array.fill(home.clone(), &views))?;
         self.0.tape.borrow_mut().roots[window.root].origin = Origin::Spread;
         let mut root =
             Root::new(Some(object), window.layout.clone(), Origin::Result { recomputed: 0 });

@@ -13,9 +13,8 @@ use rustc_hash::FxHashMap;
 
 use super::ndarray::{Array, Layout};
 use super::segment::layout_parts;
-use super::session;
 use super::tape::Root;
-use super::{Object, UnderGil};
+use super::{Object, UnderGil, flush};
 
 struct Entry {
     root: Root,
@@ -97,13 +96,14 @@ pub(super) fn forget_unreachable(py: Python<'_>) {
     }
 }
 
-/// Makes a spread array a real one, and says whether it was spread.
-pub(super) fn bring_home(array: Array) -> PyResult<bool> {
+/// Makes a spread array a real one, and says whether it was spread. Other threads run meanwhile,
+/// so it stays spread if it has changed, or if it `is_taken` afterwards.
+pub(super) fn bring_home(array: Array, is_taken: impl FnOnce() -> bool) -> PyResult<bool> {
     let py = array.0.py();
     let Some(values) = values_of(array) else { return Ok(false) };
     let donor = values.call_method0(intern!(py, "fetch"))?;
-    // Another thread may have been quicker.
-    let Some(frame) = frame_of(array) else { return Ok(true) };
+    let is_current = values_of(array).is_some_and(|now| now.is(&values)) && !is_taken();
+    let Some(frame) = frame_of(array).filter(|_| is_current) else { return Ok(true) };
     if !Array::of(&donor).is_some_and(|it| it.owns_memory() && it.layout() == Some(frame)) {
         return Err(PyRuntimeError::new_err("the fetched values do not fit their array"));
     }
@@ -125,16 +125,20 @@ pub(super) fn part<'py>(
 /// An offset, a dtype, a shape and strides.
 type View<'py> = (isize, Object<'py>, Object<'py>, Object<'py>);
 
-/// For an array that is spread, and on which no operation waits: what stands for the values of its
-/// root, and its own view of those.
+/// For an array that is spread once all that waits has run: what stands for the values of its root,
+/// and its own view of those.
 #[pyfunction]
 pub(super) fn spread_view<'py>(object: &Object<'py>) -> PyResult<Option<(Object<'py>, View<'py>)>> {
     let py = object.py();
-    let Some((array, values)) = Array::of(object).and_then(|it| Some((it, values_of(it)?))) else {
+    let Some(array) = Array::of(object).filter(|_| !is_empty(py)) else { return Ok(None) };
+    flush::run_what_holds(array)?;
+    // A graph sees elements as their own type, or as the parts of complex numbers.
+    let is_plain = |view: &Layout| {
+        frame_of(array).is_some_and(|it| [it.dtype, it.dtype.real()].contains(&view.dtype))
+    };
+    let Some((values, layout)) = values_of(array).zip(array.layout().filter(is_plain)) else {
         return Ok(None);
     };
-    let is_busy = session::all().iter().any(|it| it.get().session().holds(py, array.root()));
-    let Some(layout) = array.layout().filter(|_| !is_busy) else { return Ok(None) };
     let offset = array.address().wrapping_sub(array.root().address()) as isize;
     let [dtype, shape, strides] = layout_parts(py, &layout)?;
     Ok(Some((values, (offset, dtype, shape, strides))))

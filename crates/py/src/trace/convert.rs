@@ -54,6 +54,16 @@ pub(crate) fn element_type(object: &Object<'_>) -> PyResult<DType> {
     })
 }
 
+/// A graph has no byte order, so it cannot make an array of another.
+fn native_type(object: &Object<'_>) -> PyResult<DType> {
+    let found = PyArrayDescr::new(object.py(), object)?;
+    if found.is_native_byteorder() == Some(false) {
+        let message = format!("a plan cannot make an array of {found}; swap its bytes afterwards");
+        return Err(exception(object.py(), Error { kind: ErrorKind::Unsupported, message }));
+    }
+    element_type(object)
+}
+
 pub(crate) fn tensor_from_numpy(array: &Object<'_>) -> PyResult<Tensor> {
     let dtype = element_type(&array.getattr("dtype")?)?;
     let shape: Vec<usize> = array.getattr("shape")?.extract()?;
@@ -94,7 +104,7 @@ arguments! {
     isize = |_, object| object.extract();
     f64 = |_, object| object.extract();
     String = |_, object| object.extract();
-    DType = |_, object| element_type(object);
+    DType = |_, object| native_type(object);
     Tensor = |_, object| tensor_from_numpy(object);
     usize = |_, object| usize::try_from(object.extract::<isize>()?)
         .map_err(|_| PyValueError::new_err("negative dimensions are not allowed"));

@@ -75,8 +75,8 @@ pub struct StageTimes {
 pub struct Driven {
     /// Its part of each result that stays in memory, if it has one.
     pub results: Vec<Option<Arc<Values>>>,
-    /// For each of the other results, whether its file was written.
-    pub saved: Vec<bool>,
+    /// The files that were written, by position among the saves, in the order of their last writes.
+    pub saved: Vec<usize>,
     pub usage: Usage,
     pub stages: Vec<StageTimes>,
 }
@@ -113,8 +113,7 @@ impl Runnable {
         let variables =
             Variables::new(script, inputs, executables[0].uses_devices() || executables.len() > 1)?;
         let stages = vec![StageTimes::default(); executables.len()];
-        let (usage, loops, saved) =
-            (Usage::default(), Vec::new(), vec![false; setting.saves.len()]);
+        let (usage, loops, saved) = (Usage::default(), Vec::new(), Vec::new());
         let mut walk = Walk {
             checked,
             script,
@@ -146,7 +145,7 @@ struct Walk<'a, 'w> {
     variables: Variables<'a>,
     usage: Usage,
     stages: Vec<StageTimes>,
-    saved: Vec<bool>,
+    saved: Vec<usize>,
     /// How far each open loop has come, the outermost first.
     loops: Vec<Progress>,
     /// When a loop last asked whether to stop. A stage asks by itself only if it lasts long.
@@ -270,7 +269,8 @@ impl Walk<'_, '_> {
         self.usage.devices = self.usage.devices.plus(finished.devices);
         self.usage.float_flags |= finished.float_flags;
         self.usage.memory = self.usage.memory.max(finished.memory + self.checked.kept(index)[rank]);
-        numbers.into_iter().for_each(|save| self.saved[save] = true);
+        self.saved.retain(|save| !numbers.contains(save));
+        self.saved.extend(numbers);
         let times = &mut self.stages[index];
         times.seconds += finished.timings.iter().map(|timing| timing.end).fold(0.0, f64::max);
         (times.rounds, times.timings) = (times.rounds + 1, finished.timings);
@@ -291,8 +291,7 @@ impl Walk<'_, '_> {
     }
 
     fn conclude(mut self) -> Result<Driven, RunError> {
-        let written = self.setting.saves.iter().zip(&self.saved).filter(|(_, saved)| **saved);
-        written.map(|(file, _)| file).try_for_each(NewFile::flush)?;
+        self.saved.iter().try_for_each(|&save| self.setting.saves[save].flush())?;
         let mut results = Vec::with_capacity(self.script.results.len());
         for &variable in &self.script.results {
             let own = &self.script.variables[variable];

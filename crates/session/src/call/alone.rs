@@ -66,7 +66,7 @@ impl Call<'_> {
                 shuffle: shuffle.map(|seed| seed.wrapping_add(rank as u64)),
                 ..self.on(rank, Some(&group.communicator))
             };
-            let mut lockstep = Lockstep { group, watch: &Watch::default() };
+            let mut lockstep = Lockstep { group, watch: &Watch::default(), way: 0 };
             let driven = self.drive(&planned, &mut *group.turn()?, setting, &mut lockstep);
             Ok(lockstep.close(driven, |driven| driven.usage)?.0)
         };

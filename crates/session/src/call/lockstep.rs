@@ -7,6 +7,7 @@ use partita_cluster::{Group, split};
 use partita_comm::Watch;
 use partita_error::{Error, ErrorKind, Result};
 use partita_runtime::{Escort, RunError, Usage};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Why a rank left a script.
 pub(super) enum Stop {
@@ -27,6 +28,8 @@ impl From<RunError> for Stop {
 pub(super) struct Lockstep<'a> {
     pub group: &'a Group,
     pub watch: &'a Watch<'a>,
+    /// A hash of the decisions at loops and branches so far.
+    pub way: u64,
 }
 
 impl Escort for Lockstep<'_> {
@@ -36,7 +39,8 @@ impl Escort for Lockstep<'_> {
         self.agree(Ok(None)).map(drop).map_err(Stop::Agreed)
     }
 
-    fn after_test(&mut self, _: usize, _: bool) -> Result<(), Stop> {
+    fn after_test(&mut self, _: usize, holds: bool) -> Result<(), Stop> {
+        self.way = xxh3_64_with_seed(&[holds.into()], self.way);
         Ok(())
     }
 }
@@ -44,8 +48,8 @@ impl Escort for Lockstep<'_> {
 impl Lockstep<'_> {
     /// A rank gives its usage once it has finished.
     fn agree(&self, own: Result<Option<Usage>>) -> Result<Vec<Usage>> {
-        let all = self.group.agree(own, self.watch)?;
-        if let Some(rank) = all.iter().position(|usage| usage.is_some() != all[0].is_some()) {
+        let all = self.group.agree(own.map(|usage| usage.ok_or(self.way)), self.watch)?;
+        if let Some(rank) = all.iter().position(|it| it.err() != all[0].err()) {
             let message = format!(
                 "ranks 0 and {rank} took different ways through the function's loops and branches"
             );

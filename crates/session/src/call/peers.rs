@@ -107,7 +107,7 @@ impl Partners<'_> {
 impl Call<'_> {
     pub(super) fn run_beside_peers(&self, group: &Group) -> Result<Outcome> {
         let mut executor = group.turn()?;
-        let lockstep = Lockstep { group, watch: &watch(self.setting.interrupted) };
+        let lockstep = Lockstep { group, watch: &watch(self.setting.interrupted), way: 0 };
         let (function, rank) = (self.function, group.communicator.rank());
         let prepare = || {
             let planned = function.planned_for(&function.request_of(self.inputs))?;
@@ -137,7 +137,8 @@ impl Call<'_> {
         executor: &mut Executor,
         lockstep: Lockstep,
     ) -> Result<(Driven, Instant), Stop> {
-        let (Lockstep { group, watch }, communicator) = (lockstep, &lockstep.group.communicator);
+        let (Lockstep { group, watch, .. }, communicator) =
+            (lockstep, &lockstep.group.communicator);
         let (outline, id) = planned.outline(communicator.rank()).map_err(Stop::Own)?;
         let mut opener = Opener { call: self, group, outline: *id, began: None };
         if planned.compiled.script().statements.len() == 1 {
@@ -160,7 +161,7 @@ impl Call<'_> {
     }
 }
 
-fn prove(Lockstep { group, watch }: Lockstep, outline: &Outline, id: u128) -> Result<()> {
+fn prove(Lockstep { group, watch, .. }: Lockstep, outline: &Outline, id: u128) -> Result<()> {
     let together = digest(group.agree(Ok(id), watch)?);
     // All ranks have made the same calls, so they remember the same.
     let mut proven = lock(&group.proven);

@@ -11,10 +11,9 @@ use super::Call;
 use super::lockstep::Lockstep;
 use crate::argument::Input;
 
-/// Publishes the files that were `written`, and leaves no hidden one.
-pub fn settle_saves(files: &[NewFile], written: &[bool]) -> Result<()> {
-    let mut whole = files.iter().zip(written).filter(|(_, written)| **written);
-    let published = whole.try_for_each(|(file, _)| file.publish());
+/// Publishes the files at the `written` positions in turn, and leaves no hidden one.
+pub fn settle_saves(files: &[NewFile], written: &[usize]) -> Result<()> {
+    let published = written.iter().try_for_each(|&at| files[at].publish());
     files.iter().for_each(NewFile::discard);
     Ok(published?)
 }
@@ -29,13 +28,13 @@ impl Call<'_> {
         self.saves().try_for_each(|(ty, file)| Ok(file.create(ty)?))
     }
 
-    pub(super) fn publish(&self, written: &[bool]) -> Result<()> {
+    pub(super) fn publish(&self, written: &[usize]) -> Result<()> {
         settle_saves(self.setting.saves, written)
     }
 
     /// Once all ranks have arrived at a call, makes ready the files that it loads and saves.
     pub(super) fn open_files(&self, lockstep: Lockstep, request: &Request) -> Result<()> {
-        let Lockstep { group, watch } = lockstep;
+        let Lockstep { group, watch, .. } = lockstep;
         let is_alone = group.communicator.size() == 1;
         if !is_alone && request.inputs.iter().flatten().any(Location::is_file) {
             // A rank that came early may have opened a file which a later one has since replaced.
@@ -55,7 +54,7 @@ impl Call<'_> {
     }
 
     /// Shares drafts that not even a kill leaves behind, and says whether every rank has them.
-    fn share_unnamed(&self, Lockstep { group, watch }: Lockstep) -> Result<bool> {
+    fn share_unnamed(&self, Lockstep { group, watch, .. }: Lockstep) -> Result<bool> {
         let (is_root, saves) = (group.communicator.rank() == 0, self.setting.saves);
         let mut drafts = Vec::new();
         let mut offer = || {
@@ -77,7 +76,7 @@ impl Call<'_> {
     }
 
     /// Rank 0 makes drafts with hidden names, and then the others open them.
-    fn share_hidden(&self, Lockstep { group, watch }: Lockstep) -> Result<()> {
+    fn share_hidden(&self, Lockstep { group, watch, .. }: Lockstep) -> Result<()> {
         let is_root = group.communicator.rank() == 0;
         let made = self.saves().filter(|_| is_root).map(|(ty, file)| Ok(file.create_shared(ty)?));
         let numbers = group.agree(made.collect::<Result<Vec<u64>>>(), watch)?.swap_remove(0);
@@ -91,7 +90,7 @@ impl Call<'_> {
     pub(super) fn publish_together<T>(
         &self,
         lockstep: Lockstep,
-        written: Option<Vec<bool>>,
+        written: Option<Vec<usize>>,
         outcome: Result<T>,
     ) -> Result<T> {
         let settled = self.publish(&written.unwrap_or_default());

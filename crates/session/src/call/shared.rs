@@ -59,15 +59,18 @@ impl Escort for Opener<'_> {
         if self.opened.is_none() { self.open() } else { self.lockstep.before_stage() }
     }
 
-    fn after_test(&mut self, _: usize, _: bool) -> Result<(), Stop> {
-        if self.opened.is_none() { self.open() } else { Ok(()) }
+    fn after_test(&mut self, line: usize, holds: bool) -> Result<(), Stop> {
+        if self.opened.is_none() {
+            self.open()?;
+        }
+        self.lockstep.after_test(line, holds)
     }
 }
 
 impl Call<'_> {
     pub(super) fn run_shared(&self, group: &Group) -> Result<Outcome> {
         let mut executor = group.turn()?;
-        let lockstep = Lockstep { group, watch: &watch(self.setting.interrupted) };
+        let lockstep = Lockstep { group, watch: &watch(self.setting.interrupted), way: 0 };
         let latest = self.function.latest();
         let mut opener = Opener { call: self, lockstep, hoped: latest.as_deref(), opened: None };
         let driven = self.drive_shared(latest.clone(), &mut executor, &mut opener);
@@ -125,7 +128,7 @@ impl Call<'_> {
     /// Gives every rank the script of rank 0.
     fn share_script(
         &self,
-        Lockstep { group, watch }: Lockstep,
+        Lockstep { group, watch, .. }: Lockstep,
         request: &Request,
     ) -> Result<Arc<Planned>, Stop> {
         let (function, rank) = (self.function, group.communicator.rank());
