@@ -1,7 +1,7 @@
-"""Whole scripts on two ranks of one core: `partita run` beside mpi4py, Heat and cuPyNumeric.
+"""Whole scripts on two ranks of one core: `partita run` beside mpi4py and Heat.
 
 Each time is from a program's first line to its result, so planning counts, and start-up does not.
-Heat and cuPyNumeric are large. `--peers FOLDER` names a virtual environment that has them.
+Heat is large. `--heat FOLDER` names a virtual environment that has it.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from timing import print_heading, print_row
@@ -35,7 +34,7 @@ def measure(command: list[str | Path], program: str) -> tuple[float, float]:
     return float(seconds), float(result)
 
 
-def contestants(launcher: str, peers: Path | None, scratch: Path) -> dict[str, list[str | Path]]:
+def contestants(launcher: str, heat: Path | None) -> dict[str, list[str | Path]]:
     plain, ranks = FOLDER / "plain.py", [launcher, "-n", "2"]
     run: list[str | Path] = [sys.executable, "-m", "partita", "run", plain]
     commands: dict[str, list[str | Path]] = {
@@ -44,12 +43,8 @@ def contestants(launcher: str, peers: Path | None, scratch: Path) -> dict[str, l
         "Partita, 2 ranks": [*ranks, *run],
         "mpi4py": [*ranks, sys.executable, FOLDER / "with_mpi4py.py"],
     }
-    if peers is not None:
-        swapped = scratch / "plain.py"
-        swapped.write_text(plain.read_text().replace("import numpy as", "import cupynumeric as"))
-        commands["Heat"] = [*ranks, peers / "bin/python", FOLDER / "with_heat.py"]
-        legate = ["--cpus", "2", "--gpus", "0", "--sysmem", "6000"]
-        commands["cuPyNumeric, 2 threads"] = [peers / "bin/legate", *legate, swapped]
+    if heat is not None:
+        commands["Heat"] = [*ranks, heat / "bin/python", FOLDER / "with_heat.py"]
     return commands
 
 
@@ -57,19 +52,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=PROGRAMS)
     parser.add_argument("--launcher", default="mpiexec")
-    parser.add_argument("--peers", type=Path)
+    parser.add_argument("--heat", type=Path)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        commands = contestants(options.launcher, options.peers, Path(scratch))
-        print_heading(["Program", *commands])
-        for program in options.programs:
-            rounds = [
-                [measure(it, program) for it in commands.values()] for _ in range(options.repeats)
-            ]
-            for name, (_, result) in zip(commands, rounds[0], strict=True):
-                assert math.isclose(result, rounds[0][0][1], rel_tol=1e-6), (name, program, result)
-            print_row([program, *(f"{min(times)[0]:.2f} s" for times in zip(*rounds, strict=True))])
+    version = subprocess.check_output([options.launcher, "--version"], text=True)
+    os.environ["MPI4PY_MPIABI"] = "openmpi" if "Open" in version else "mpich"
+    commands = contestants(options.launcher, options.heat)
+    print_heading(["Program", *commands])
+    for program in options.programs:
+        rounds = [
+            [measure(it, program) for it in commands.values()] for _ in range(options.repeats)
+        ]
+        for name, (_, result) in zip(commands, rounds[0], strict=True):
+            assert math.isclose(result, rounds[0][0][1], rel_tol=1e-6), (name, program, result)
+        print_row([program, *(f"{min(times)[0]:.2f} s" for times in zip(*rounds, strict=True))])
 
 
 if __name__ == "__main__":
