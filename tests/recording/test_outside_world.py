@@ -299,3 +299,13 @@ def test_autoreload_gives_the_new_code(run_script):
         assert "by a plan" in g.explain(), g.explain()
         ''')
     """)
+
+
+def test_byte_orders_are_kept():
+    def function(x):
+        return x.copy(), x[[2, 1]], (x * 2).astype(">f4"), np.ones(x.shape, ">i8")
+
+    for x in (np.arange(500_000.0), np.arange(500_000.0).astype(">f8")):
+        for jitted in (partita.jit(function), partita.jit(lambda x: [x.copy()])):
+            found, expected = jitted(x), jitted.__wrapped__(x)
+            assert [it.tobytes() for it in found] == [it.tobytes() for it in expected]

@@ -21,7 +21,7 @@ from partita._calls.switches import switches
 from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
 from partita._files import npy
-from partita._native import Segment, SlightSteps, Trust, hooks
+from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
 from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
@@ -152,6 +152,14 @@ class Driver:
     ) -> Fetched:
         """The arguments for a foreign function. A spread one is fetched when that touches it."""
         return args, kwargs, None
+
+    @staticmethod
+    def fetch_all() -> bool:
+        """Makes the spread arrays that fit on this rank real, and says whether all did."""
+        for array in spread_arrays():
+            if (found := spread_view(array)) is not None and found[0].fits:
+                filled(array)
+        return not spread_arrays()
 
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections

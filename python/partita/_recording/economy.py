@@ -68,6 +68,10 @@ class Budget:
         self.nodes, self.work, self.saving = 0, 0.0, 0.0
         self._spent = 0.0
 
+    @property
+    def is_optional(self) -> bool:
+        return not (self.is_needed or self._is_wanted)
+
     def needs_plan(self) -> None:
         self.is_needed = True
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from partita._clusters.cluster import Cluster, lead_job, refuse_in_script
-from partita._native import filled, spread_arrays, spread_view
+from partita._recording.driver import Driver
 from partita._recording.pending import for_spread_arrays
 from partita._scripts import numpy_files
 from partita._scripts.summons import Leader, follow
@@ -48,13 +48,6 @@ def _leave(number: int, _: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def _fetch_for_child() -> None:
-    """A forked process cannot reach the other ranks."""
-    for array in spread_arrays():
-        if (found := spread_view(array)) is not None and found[0].fits:
-            filled(array)
-
-
 def _restore_signal() -> None:
     if signal.getsignal(signal.SIGTERM) is _leave:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -76,5 +69,6 @@ def join(memory: int | None, devices: str | None) -> Leader:
     for_spread_arrays[np.save] = numpy_files.save_if_spread
     sys.meta_path.insert(0, _NoMpi4py())
     signal.signal(signal.SIGTERM, _leave)
-    os.register_at_fork(before=_fetch_for_child, after_in_child=_restore_signal)
+    # A forked process cannot reach the other ranks.
+    os.register_at_fork(before=Driver.fetch_all, after_in_child=_restore_signal)
     return leader

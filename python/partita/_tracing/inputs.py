@@ -15,7 +15,7 @@ from partita._files.traced import FileInput
 from partita._native import StoredArray, record
 from partita._tracing.limit import BYTE_NANOSECONDS
 from partita._tracing.overlaps import Neighbours
-from partita._tracing.refusals import refusal
+from partita._tracing.refusals import current, inexact_refusal, refusal
 from partita._tracing.signature import plain_array
 from partita._tracing.spec import Spec
 from partita._tracing.tape import Tape
@@ -130,6 +130,9 @@ class Inputs:
                 self.resident.append(len(self.sources) - 1)
             return TracedArray(record.read_only(whole) if value.resident else whole)
         value = plain_array(value)
+        if dtype != value.dtype and (limit := current().limit) is not None and limit.is_optional:
+            # NumPy's copies and selections of it keep its byte order.
+            raise inexact_refusal("an array of another byte order")
         axes = distinct = None
         if self._keep_layouts and not value.flags.c_contiguous:
             order = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))

@@ -13,6 +13,10 @@ _ITEM_NANOSECONDS = 20.0
 class Limit(Protocol):
     """Counts the work of a trace. A method ends the trace by raising."""
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether only speed depends on getting a plan."""
+
     def line(self) -> None:
         """One line of the user's code is about to run."""
 

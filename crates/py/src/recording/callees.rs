@@ -207,9 +207,11 @@ impl Session {
                 && has_small_arguments
                 && (self.is_idle() || streak.stall.1 > STALLED_CALLS)
         })?;
-        if is_plain && !spread::has_vast(call.site.py()) {
+        if is_plain && spread::is_empty(call.site.py()) {
             self.flush_all("statement", call.site)?;
-            return call.run().map(Some);
+            if spread::is_empty(call.site.py()) {
+                return call.run().map(Some);
+            }
         }
         let Some(twin) = self.twin(call.function)? else { return Ok(None) };
         self.callees.borrow_mut().depth += 1;

@@ -138,7 +138,9 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        let is_a_loss = this.is_a_loss(patience) && !spread::has_vast(py);
+        // Plain rounds need every array here, since they may hand any to a library.
+        let may_fetch = || spread::is_empty(py) || this.trial.loss > spread::nanoseconds_home(py);
+        let is_a_loss = this.is_a_loss(patience) && may_fetch();
         let left = if is_a_loss { 0 } else { this.length.saturating_sub(this.rounds) };
         let own = (left as f64 / this.rounds as f64, site.as_ptr().addr());
         self.account.horizon.update(|old| if old.1 == own.1 || old.0 < own.0 { own } else { old });
@@ -149,6 +151,9 @@ impl Session {
             (this.start, this.trial, this.trial_rounds) = (None, Reading::default(), 0);
             drop(loops);
             self.flush_all("round", site)?;
+            if !spread::is_empty(py) && !self.driver.call_method0(py, "fetch_all")?.is_truthy(py)? {
+                return Ok(0);
+            }
             self.driver.call_method1(py, intern!(py, "note_plain"), (site, has_recorded))?;
             return Ok(plain);
         }

@@ -39,9 +39,11 @@ pub(super) fn is_empty(py: Python<'_>) -> bool {
     table(py).borrow().is_empty()
 }
 
-/// Whether code without hooks could come across an array that it cannot be given.
-pub(super) fn has_vast(py: Python<'_>) -> bool {
-    table(py).borrow().values().any(|entry| entry.is_vast)
+/// What it would take to fetch them all, and to spread them again.
+pub(super) fn nanoseconds_home(py: Python<'_>) -> f64 {
+    let of_entry =
+        |it: &Entry| if it.is_vast { f64::INFINITY } else { 2.0 * it.root.frame.bytes() as f64 };
+    table(py).borrow().values().map(of_entry).sum()
 }
 
 /// The layout of a spread array's root, in memory order.
