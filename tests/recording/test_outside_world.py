@@ -17,7 +17,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
-from recording_support import is_planned
+from recording_support import is_planned, recorded
 
 X = np.linspace(1, 2, 400_000)
 BUFFER = np.zeros(400_000)
@@ -309,3 +309,18 @@ def test_byte_orders_are_kept():
         for jitted in (partita.jit(function), partita.jit(lambda x: [x.copy()])):
             found, expected = jitted(x), jitted.__wrapped__(x)
             assert [it.tobytes() for it in found] == [it.tobytes() for it in expected]
+
+
+@pytest.mark.parametrize(
+    "key", [..., np.s_[1:-1, 1:, 3:], np.s_[2:3], np.s_[:, 1:], np.s_[..., :5]]
+)
+def test_large_writes_reach_their_arrays_on_several_cores(key):
+    def function(x):
+        x[key] += x[key] ** 2
+
+    for order in "CF":
+        x = np.arange(4 * 601 * 1001.0).reshape(4, 601, 1001).copy(order)
+        expected = x.copy()
+        function(expected)
+        recorded(function, cluster=partita.Cluster.local(3))(x)
+        assert_array_equal(x, expected)

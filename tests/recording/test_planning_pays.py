@@ -16,13 +16,13 @@ X = np.linspace(0, 1, 300_000)
 @pytest.fixture
 def plans(monkeypatch):
     """The functions of the engine that have been made for flushes."""
-    made, original = [], driver.SegmentPlan
+    made, original = [], driver.WholePlan
 
     def noted(*args):
         made.append(original(*args))
         return made[-1]
 
-    monkeypatch.setattr(driver, "SegmentPlan", noted)
+    monkeypatch.setattr(driver, "WholePlan", noted)
     return made
 
 
@@ -142,7 +142,7 @@ def test_attributes_and_helpers_do_not_break_fusion():
     ours, theirs, jitted = Wave(), Wave(), partita.jit(run)
     jitted(ours), run(theirs)
     assert_allclose([ours.u, ours.v], [theirs.u, theirs.v], atol=1e-12)
-    assert [cause for _, cause, *_ in jitted._last._flushes] == ["return"]
+    assert [cause for _, cause, *_ in jitted._last.flushes] == ["return"]
 
 
 def test_a_mask_does_not_break_fusion():
@@ -156,7 +156,7 @@ def test_a_mask_does_not_break_fusion():
     # NumPy repeats the first runs, to see whether the plan's floating-point errors are its own too.
     for _ in range(6):
         assert_allclose(jitted(X), soften(X))
-    assert list(jitted._last._flushes) == [(None, "return", "", "")]
+    assert list(jitted._last.flushes) == [(None, "return", "", "")]
 
 
 def test_a_large_temporary_is_never_stored(plans):

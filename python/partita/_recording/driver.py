@@ -270,7 +270,8 @@ class Driver:
             run_in_numpy(segment)
             verify_flush(named(site), results, segment.results(), writes)
         else:
-            segment.deliver(results, writes)
+            native = self.cluster._native
+            segment.deliver(results, writes, native.cores[native.rank])
         return "", True
 
     def _stakes(self, segment: Segment) -> tuple[float, bool]:

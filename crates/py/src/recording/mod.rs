@@ -24,6 +24,7 @@ mod subscripts;
 mod survey;
 mod tape;
 mod windows;
+mod write_back;
 
 use pyo3::prelude::*;
 

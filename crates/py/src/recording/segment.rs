@@ -15,7 +15,7 @@ use super::selections::Mask;
 use super::spread;
 use super::tape::{Origin, Root, Step, Tape};
 use super::windows::Windows;
-use super::{Object, UnderGil};
+use super::{Object, UnderGil, write_back};
 use crate::trace::descriptor;
 
 /// A plan works on all elements, which is a loss if a mask selects fewer than one in this many.
@@ -398,6 +398,7 @@ impl Segment {
         py: Python<'py>,
         results: Vec<Object<'py>>,
         writes: Vec<(Object<'py>, Object<'py>)>,
+        cores: usize,
     ) -> PyResult<()> {
         if self.0.done.get() > 0 {
             // A signal's handler needed an array while the plan ran.
@@ -415,7 +416,9 @@ impl Segment {
         };
         for (target, source) in writes {
             match Array::of(&target) {
-                Some(target) => target.copy_from(Array::of(&source).ok_or_else(wrong)?)?,
+                Some(target) => {
+                    write_back::copy(target, Array::of(&source).ok_or_else(wrong)?, cores)?
+                }
                 None => spread::replace(
                     Array::known(py, &spread_root(&target).ok_or_else(wrong)?),
                     source,
