@@ -22,7 +22,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import partita
-from compiled_loops import eagerly
+from compiled_loops import eagerly, is_compiled
 from nest_grammar import HELPERS
 from nest_writer import Writer, arguments
 from recording_support import compiled
@@ -243,17 +243,21 @@ def differences(program, found, expected):
 def check(seed, wrap=None):
     """Raises if the program with this seed behaves otherwise under `jit`.
 
-    Gives its features and the errors that it raises.
+    Gives its features, the errors that it raises, and whether all its loops were compiled.
     """
     with warnings.catch_warnings(action="ignore"):
         program, expected = generated(seed)
+        wrapped = []
         with eagerly():
-            found = program.observed(wrap or partita.jit)
+            found = program.observed(
+                lambda it: wrapped.append((wrap or partita.jit)(it)) or wrapped[0]
+            )
         with np.printoptions(floatmode="unique", threshold=150):
             wrong = list(itertools.islice(differences(program, found, expected), 6))
         if wrong:
             raise AssertionError("\n".join([program.shown(), *wrong]))
-    return program.features, {name for name, _, _ in errors_in(expected)}
+    explanation = "" if wrap else wrapped[0].explain()
+    return program.features, {name for name, _, _ in errors_in(expected)}, is_compiled(explanation)
 
 
 def main():
@@ -267,11 +271,11 @@ def main():
         return 0
     sys.set_int_max_str_digits(0)
     faulthandler.enable()
-    features, errors, failed = Counter(), Counter(), []
+    features, errors, failed, whole = Counter(), Counter(), [], 0
     for seed in range(options.first, options.first + options.count):
         faulthandler.dump_traceback_later(HUNG_SECONDS, exit=True)
         try:
-            used, raised = check(seed)
+            used, raised, is_whole = check(seed)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # A panic in Rust is no `Exception`.
@@ -279,9 +283,11 @@ def main():
             report = error if isinstance(error, AssertionError) else traceback.format_exc()
             print(f"FAILED {seed}\n{report}\n", flush=True)
         else:
+            whole += is_whole
             features.update(used)
             errors.update(raised)
     print(f"Features: {dict(features.most_common())}\nRaised: {dict(errors.most_common())}")
+    print(f"{whole} ran as machine code, with no loop left to Python.")
     print(f"{options.count - len(failed)} of {options.count} passed. Failed: {failed[:100]}")
     return bool(failed)
 

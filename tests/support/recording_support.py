@@ -13,6 +13,7 @@ MODES = {
     "planned recipes": Limits(large=1, recipe_bytes=1, patience=math.inf, planned_work=0),
     "matrices only": Limits(large=20, steps_of_rounds=3, patience=math.inf),
     "impatient": Limits(large=1, steps_of_rounds=2, patience=30),
+    "compiled loops": Limits(large=1, steps_of_rounds=2, compiled_below=math.inf),
 }
 
 

@@ -75,4 +75,18 @@ impl Prepared {
             Form::Structured(kernel) => unsafe { kernel.run(pointers, &mut workspace.structured) },
         }
     }
+
+    /// Runs a map of one axis on its first `len` elements, for loops whose slices change length.
+    ///
+    /// # Safety
+    /// As for [`Prepared::run`], but only those elements need be valid.
+    ///
+    /// # Panics
+    /// If the kernel is no such map, or has fewer elements.
+    #[inline]
+    pub unsafe fn run_first(&self, len: usize, pointers: &[*mut u8], workspace: &mut Workspace) {
+        let Form::Map(map) = &self.0 else { panic!("only a map can be shortened") };
+        // SAFETY: the caller's contract is passed on unchanged.
+        unsafe { map.run_first(len, pointers, &mut workspace.map) }
+    }
 }

@@ -8,6 +8,7 @@ mod cluster;
 mod dict;
 mod files;
 mod function;
+mod loops;
 mod memory;
 mod pool;
 mod ranks;
@@ -44,5 +45,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     function::spmd::register(module)?;
     schedule::register(module)?;
     recording::register(module)?;
+    loops::register(module)?;
     trace::register(module)
 }

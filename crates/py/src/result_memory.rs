@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_void};
 use partita::Values;
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 const NAME: &CStr = c"mem_handler";
 
@@ -64,9 +65,19 @@ unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
 
 /// The memory handler for an array whose data are the bytes of `values`.
 pub(crate) fn handler(py: Python<'_>, values: Values) -> PyResult<Bound<'_, PyAny>> {
+    new_handler(py, Some(values))
+}
+
+/// The one for arrays whose data come from C's allocator.
+pub(crate) fn c_allocator(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+    static SHARED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    Ok(SHARED.get_or_try_init(py, || new_handler(py, None).map(Bound::unbind))?.bind(py).clone())
+}
+
+fn new_handler(py: Python<'_>, values: Option<Values>) -> PyResult<Bound<'_, PyAny>> {
     let mut name = [0; 127];
     name[..7].copy_from_slice(b"partita");
-    let (context, values) = (std::ptr::null_mut(), Some(values));
+    let context = std::ptr::null_mut();
     let handler =
         Handler { name, version: 1, context, allocate, allocate_zeros, reallocate, free, values };
     let handler = Box::into_raw(Box::new(handler));

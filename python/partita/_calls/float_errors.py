@@ -124,6 +124,13 @@ class FloatErrors:
             (handler if mode == "log" else sys.stderr).write(f"Warning: {message}\n")
 
 
+def warnings_of(flags: int, ufunc: str) -> list[str]:
+    """What NumPy would say of these errors in this function."""
+    modes: Any = np.geterr()
+    kinds = (words for kind, bit, words in _KINDS if flags & bit and modes[kind] != "ignore")
+    return [f"{words} encountered in {ufunc}" for words in kinds]
+
+
 def may_raise() -> bool:
     """Whether an error may do more than warn, which it must then do at its own operation."""
     for rule in warnings.filters:

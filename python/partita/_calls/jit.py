@@ -203,6 +203,8 @@ class Jitted(Planned):
         """Whether to try unrolling. Loops record well, so they first show what they are worth."""
         if not self._has_loops or Op._has_instances:
             return True
+        if self._recorder.has_hot_loops:
+            return False
         if self._misses > 1:
             nodes, work, saving = self._recorder.effort
             return self._misses * saving + economy.ALLOWANCE > 2 * economy.planning_cost(

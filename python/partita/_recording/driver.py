@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -26,7 +27,7 @@ from partita._recording import economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
 from partita._recording.placement import Args, Kwargs, Strict
-from partita._recording.sites import Site, caller_at, named
+from partita._recording.sites import Site, named, relay_at
 from partita._recording.tracing import Operand
 from partita._tracing.origins import UserCode
 
@@ -93,7 +94,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 def run_in_numpy(segment: Segment) -> None:
     step = segment.step
     for _, site in segment.remaining():
-        caller_at(site[0], site[1])(step)
+        relay_at(site[0], site[1])(step)
 
 
 class Driver:
@@ -114,7 +115,7 @@ class Driver:
         explanation: Explanation,
         strict: Strict,
     ) -> None:
-        self._user, self._flushes, self._limits = user, flushes, limits
+        self.user, self._flushes, self._limits = user, flushes, limits
         self.settings, self.cluster, self.explanation = settings, cluster, explanation
         #: Whether what is pending must not be left to NumPy, which would pass the memory budget.
         self.has_given_up = False
@@ -125,18 +126,18 @@ class Driver:
         self.note_call, self.note_plain = explanation.note_call, explanation.note_plain
 
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
-        return _OURS.get(id(function)) or trust.trust_in(function, self._user)
+        return _OURS.get(id(function)) or trust.trust_in(function, self.user)
 
     def twin(self, function: Any) -> Callable[..., Any] | None:
-        if (twin := trust.twin_in(function, self._user)) is None:
+        if (twin := trust.twin_in(function, self.user)) is None:
             self.explanation.note_unrewritten(function)
         return twin
 
     def getter(self, owner: object, name: str) -> Callable[..., Any] | None:
-        return trust.getter_of(owner, name, self._user)
+        return trust.getter_of(owner, name, self.user)
 
     def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
-        return inference.infer(function, args, kwargs, self._user)
+        return inference.infer(function, args, kwargs, self.user)
 
     def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Runs an op once, on one of its ranks, and gives all ranks its results."""
@@ -160,6 +161,12 @@ class Driver:
             if (found := spread_view(array)) is not None and found[0].fits:
                 filled(array)
         return not spread_arrays()
+
+    def may_fill(self, pending: list[Any]) -> bool:
+        """Whether a compiled loop may have these arrays, which it needs whole and on this rank."""
+        is_bounded = self._limits.planned_work < math.inf
+        most = self._limits.recipe_bytes
+        return not any(it.nbytes > most and (is_bounded or spread_view(it)) for it in pending)
 
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
@@ -286,7 +293,7 @@ class Driver:
         if None not in known.plans:
             with self._planning():
                 native = self.cluster._native
-                plan = WholePlan(Lowered(segment, self._user), self.settings.of_flushes, native)
+                plan = WholePlan(Lowered(segment, self.user), self.settings.of_flushes, native)
                 if not native.is_collective:
                     plan.engine.compiled()
             known.plans[None] = plan

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from partita._native import record
@@ -17,6 +18,7 @@ ALLOWANCE = 9e6
 CALL = 15e3
 #: What it costs a flush to run one.
 FLUSH = 50e3
+_COMPILED_BELOW = 80.0
 _TRACED_NODE = 12e3
 _TRACED_LINE = 2e3
 #: The nodes that a trace may have, for each call that has gone without one.
@@ -31,15 +33,19 @@ def planning_cost(nodes: float, work: float) -> float:
     return 1e6 + nodes * (20e3 + 60 * math.sqrt(min(work / max(nodes, 1), 4e6)))
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Limits:
-    """The native recorder reads the first five."""
+    """The native recorder reads all but the last."""
 
     large: int = 4096
     steps_of_rounds: int = 64
     recipe_bytes: int = 16 << 20
     vast_bytes: int = 1 << 30
     patience: float = 150e3
+    #: A loop is compiled if its recorded work is less than so many times what Python wastes on it.
+    #: With infinity, every loop is compiled from its first round.
+    compiled_below: float = 0.0
+    remembers_loops: bool = False
     #: A flush with this much work is planned, whether or not that pays.
     planned_work: float = math.inf
 
@@ -48,10 +54,25 @@ def limits_for(settings: Settings) -> Limits:
     if any(settings.given.get(name) is not None for name in _SCHEDULING):
         return Limits(large=1, patience=math.inf, planned_work=0)
     if (budget := settings.memory) is None:
-        return Limits()
+        return Limits(compiled_below=_COMPILED_BELOW, remembers_loops=True)
     # NumPy would take at least a byte for each eighth of a nanosecond, and keep to no budget.
     return Limits(
-        recipe_bytes=min(budget // 16, 16 << 20), vast_bytes=budget // 4, planned_work=budget / 128
+        recipe_bytes=min(budget // 16, 16 << 20),
+        vast_bytes=budget // 4,
+        compiled_below=_COMPILED_BELOW,
+        planned_work=budget / 128,
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def on_cores(limits: Limits, cores: int, is_collective: bool) -> Limits:
+    """The limits on a cluster that has so many cores in all."""
+    return dataclasses.replace(
+        limits,
+        # An operation of a compiled loop uses one core, and that of a plan uses all.
+        compiled_below=limits.compiled_below / min(cores, 8),
+        # Ranks must decide alike, whatever each has run before.
+        remembers_loops=limits.remembers_loops and not is_collective,
     )
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+from partita._loops.refusal import quoted
 from partita._native import Function
 from partita._recording import sources
 from partita._recording.sites import Site, named
@@ -36,6 +39,8 @@ UNPLANNED = {
     "alone": "the ranks are no longer in step",
 }
 _SHOWN = 25
+#: About what a compiled loop spends on a call that it leaves to Python, at the least.
+_STEP_SECONDS = 1e-7
 
 
 def name_of(subject: Any) -> str:
@@ -70,6 +75,14 @@ class Tally:
     seconds: float = 0.0
 
 
+@dataclass
+class CompiledLoop:
+    times: int = 0
+    seconds: float = 0.0
+    compilations: int = 0
+    compiling_seconds: float = 0.0
+
+
 class Explanation:
     """Adds up alike events, so its size does not grow with a loop's rounds.
 
@@ -91,6 +104,11 @@ class Explanation:
         #: The plans that have run longest, with their seconds.
         self.runs: dict[Function, tuple[Site | None, float]] = {}
         self.plain: dict[Site, bool] = {}
+        self.loops: dict[Site, CompiledLoop] = {}
+        #: How often compiled loops have left each expression to Python.
+        self._steps: Counter[tuple[Site, ast.AST]] = Counter()
+        #: For a loop that stays in Python, the construct that keeps it there, and where that is.
+        self.refusals: dict[Site, tuple[str, Site]] = {}
         self._unrewritten: dict[str, None] = {}
 
     def note_flush(
@@ -135,6 +153,23 @@ class Explanation:
     def note_plain(self, site: Site, has_recorded: bool) -> None:
         self.plain[site] = has_recorded or self.plain.get(site, False)
 
+    def note_loop(self, site: Site, seconds: float, compilations: int, compiling: float) -> None:
+        loop = self.loops.setdefault(site, CompiledLoop())
+        loop.times += 1
+        loop.seconds += seconds
+        loop.compilations += compilations
+        loop.compiling_seconds += compiling
+
+    def note_steps(self, site: Site, node: ast.AST, count: int) -> None:
+        self._steps[site, node] += count
+
+    def note_refusal(self, loop: Site, what: str, where: Site) -> None:
+        self.refusals[loop] = what, where
+
+    def why_in_python(self, loop: Site) -> str:
+        what, where = self.refusals[loop]
+        return f"{what}, at {named(where)}"
+
     def note_unrewritten(self, function: Any) -> None:
         self._unrewritten[name_of(function)] = None
 
@@ -166,16 +201,19 @@ class Explanation:
                 f"{engine}{_source(site)}"
             )
         lines = _section("Flushes, where recorded operations ran:", rows)
+        lines += self._on_loops()
         calls = sorted(self.calls.items(), key=lambda item: -item[1].seconds)
         rows = [
             f"{named(site)}: {name}, {tally.times} x, {duration(tally.seconds)}{_source(site)}"
             for (site, name), tally in calls
         ]
         for site, has_recorded in self.plain.items():
+            if site in self.refusals or site in self.loops:
+                continue
             why = (
                 "its operations do not repeat, or gain nothing"
                 if has_recorded
-                else "its arrays are small"
+                else "it is too short to repay compiling"
             )
             rows.append(f"{named(site)}: most rounds of this loop, since {why}{_source(site)}")
         rows += [
@@ -189,6 +227,33 @@ class Explanation:
         ]
         return lines + _section("Moved between rank 0 and the others:", rows)
 
+    def _on_loops(self) -> list[str]:
+        rows = [
+            f"{named(site)}: {loop.times} x, {duration(loop.seconds)}"
+            + f", of which {duration(loop.compiling_seconds)} compiling" * (loop.compilations > 0)
+            + _source(site)
+            for site, loop in sorted(self.loops.items(), key=lambda item: -item[1].seconds)
+        ]
+        lines = _section("Loops that ran as machine code:", rows)
+        rows = [
+            f"{named(site)}: {quoted(node)}, {count} x"
+            for (site, node), count in self._steps.most_common()
+        ]
+        lines += _section("Left to Python inside those loops:", rows)
+        rows = [
+            f"{named(site)}: because of {self.why_in_python(site)}{_source(site)}"
+            for site in self.refusals
+        ]
+        return lines + _section("Loops that stayed in Python:", rows)
+
+    @property
+    def advice_on_compiled_loops(self) -> str:
+        seconds = sum(loop.seconds for loop in self.loops.values())
+        for (site, node), count in self._steps.most_common(1):
+            if count * _STEP_SECONDS > seconds / 10:
+                return f"doing without {quoted(node)} at {named(site)}, which Python must compute."
+        return "nothing simple. Most of the time is spent in compiled loops already."
+
     def _advice(self, planned: float) -> str:
         options = [(planned, "more cores or ranks. Most of the time is spent in plans already.")]
         for (site, name), tally in self.calls.items():
@@ -201,8 +266,14 @@ class Explanation:
                 )
                 options.append((tally.seconds, advice))
         counted = sum(tally.seconds for tally in (*self.flushes.values(), *self.calls.values()))
+        compiled = sum(loop.seconds for loop in self.loops.values())
+        options.append((compiled, self.advice_on_compiled_loops))
+        counted += compiled
         if self._unrewritten:
             advice = f"defining {next(iter(self._unrewritten))} in a file, with `def` or `lambda`."
+        elif self.refusals:
+            site = next(iter(self.refusals))
+            advice = f"letting the loop at {named(site)} do without {self.why_in_python(site)}."
         elif self.plain:
             loop = named(next(reversed(self.plain)))
             advice = f"working on whole, larger arrays in the loop at {loop}."

@@ -91,6 +91,8 @@ class Expressions:
         self._embedded: dict[str, Any] = {}
         #: For the variables that are read for the last time, how many of their mentions remain.
         self.dying: Counter[str] = Counter()
+        #: What is to be put around some nodes, once they are rewritten.
+        self.wrappers: dict[ast.expr, Callable[[ast.expr], ast.expr]] = {}
         self._constants: dict[tuple[Any, int], ast.Constant] = {}
         self._callees: dict[tuple[str, int], ast.expr] = {}
 
@@ -132,7 +134,7 @@ class Expressions:
     def through(self, function: Callable[..., Any], node: ast.expr, *options: int) -> ast.expr:
         """The rewritten expression, passed through a hook that may flush."""
         if is_literal(node):
-            return node
+            return self.of(node)
         constants = (ast.Constant(option, **at(node)) for option in options)
         return self.hook(function, node, self.of(node), *constants, self.site(node))
 
@@ -181,7 +183,8 @@ class Expressions:
 
     def of(self, node: ast.expr) -> ast.expr:
         rewrite: Callable[[ast.expr], ast.expr] = getattr(self, f"_{type(node).__name__}")
-        return rewrite(node)
+        wrap = self.wrappers.pop(node, None)
+        return wrap(rewrite(node)) if wrap else rewrite(node)
 
     def _Constant(self, node: ast.Constant) -> ast.expr:
         return node

@@ -14,7 +14,7 @@ from partita._array.array import TracedArray
 from partita._calls.float_errors import FloatErrors
 from partita._native import Segment, record
 from partita._recording import files
-from partita._recording.sites import caller_at, named
+from partita._recording.sites import named, relay_at
 from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
 from partita._recording.twins import globals_of
 from partita._tracing.containers import map_leaves
@@ -135,7 +135,7 @@ class Lowered:
         with bare_trace(user):
             graph = _Graph(windows, strides, numbers)
             for function, args, kwargs, results, site in steps:
-                caller_at(*site[:2])(functools.partial(graph.add, function, args, kwargs, results))
+                relay_at(*site[:2])(functools.partial(graph.add, function, args, kwargs, results))
             outputs = [graph.sources[source] for source in held]
             #: The bytes of each output that may stay on the ranks.
             self.staying = {

@@ -32,6 +32,8 @@ class Recorder:
         self.effort = 0.0, 0.0, 0.0
         #: Whether a call has had to fetch a resident array that it found for itself.
         self.has_fetched = False
+        #: Whether the last call has compiled a loop, or come near that.
+        self.has_hot_loops = False
 
     def clear(self) -> None:
         self._flushes.clear()
@@ -63,9 +65,12 @@ class Recorder:
             return self._function(*args, **kwargs)
         file, _, line = self._user.entry.rpartition(":")
         site = file, int(line) if line.isdigit() else 0, 0, False
-        recording = Recording(driver, self.limits, flushes.slight_steps)
+        native = driver.cluster._native
+        limits = economy.on_cores(self.limits, sum(native.cores), native.is_collective)
+        recording = Recording(driver, limits, flushes.slight_steps)
         with recording:
             value = hooks.settle(hooks.callee(self._function, site)(*args, **kwargs), site)
         self.effort, self.has_fetched = recording.effort, driver.has_fetched
-        self.idle_calls = 0 if self.effort[1] else self.idle_calls + 1
+        self.has_hot_loops = recording.has_hot_loops
+        self.idle_calls = 0 if self.effort[1] or self.has_hot_loops else self.idle_calls + 1
         return value

@@ -12,7 +12,7 @@ from partita._recording.twins import globals_of
 #: The file, the line, the column, and whether the numbers there are written out.
 Site = tuple[str, int, int, bool]
 
-_CALL = (lambda action: action()).__code__
+_CALL = (lambda action, /, *args, **kwargs: action(*args, **kwargs)).__code__
 
 
 def named(site: Site | None) -> str:
@@ -21,7 +21,7 @@ def named(site: Site | None) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def caller_at(file: str, line: int) -> Callable[[Callable[[], Any]], Any]:
+def relay_at(file: str, line: int) -> Callable[..., Any]:
     """A function that calls another from that line, which warnings and tracebacks then name."""
     name = "<deferred operation>"
     code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=name)
@@ -29,4 +29,4 @@ def caller_at(file: str, line: int) -> Callable[[Callable[[], Any]], Any]:
 
 
 # These hold the same globals as `globals_of`.
-atexit.register(caller_at.cache_clear)
+atexit.register(relay_at.cache_clear)

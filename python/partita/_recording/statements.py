@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
+import functools
+import inspect
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from partita._loops.sources import leaves_of
 from partita._native import hooks
 from partita._recording.expressions import LOAD, STORE, Expressions, at, depth_of, is_literal
+from partita._recording.handover import Handover, Owner
 from partita._recording.liveness import NONE, Exits, Liveness, Names
 
 
@@ -30,8 +34,9 @@ def _replaced(node: Any, **fields: Any) -> Any:
 class Statements:
     """Makes new nodes, and leaves those that it is given unchanged."""
 
-    def __init__(self, expressions: Expressions, liveness: Liveness, is_generator: bool) -> None:
-        self._new, self._live, self._is_generator = expressions, liveness, is_generator
+    def __init__(self, expressions: Expressions, liveness: Liveness, owner: Owner | None) -> None:
+        self._new, self._live, self._owner = expressions, liveness, owner
+        self._is_generator = owner is not None and bool(owner[1].co_flags & inspect.CO_GENERATOR)
 
     def block(
         self, block: list[ast.stmt], after: Names, exits: Exits, held: Names = NONE
@@ -174,40 +179,55 @@ class Statements:
         ]
 
     def _For(self, node: ast.For, after: Names, exits: Exits) -> list[ast.stmt]:
+        if handover := self._handover(node):
+            keep = functools.partial(handover.call, "keep")
+            self._new.wrappers = dict.fromkeys(leaves_of(node.iter), keep)
         with self._last_reads(node.iter, self._live.at_head(node, after, exits)):
             items = self._new.iterated(node.iter, node.target)
         items = self._new.hook(hooks.enter_loop, node.iter, items, self._new.site(node))
+        items = handover.call("iterate", items) if handover else items
         new = _replaced(node, target=self._new.target(node.target), iter=items)
-        return self._loop(node, new, after, exits)
+        return self._loop(node, new, handover, after, exits)
 
     def _While(self, node: ast.While, after: Names, exits: Exits) -> list[ast.stmt]:
         test = self._new.test(node.test)
-        if self._has_plain_rounds(node) and not is_literal(node.test):
-            test = ast.IfExp(self._counter(node, LOAD), node.test, test, **at(node.test))
+        if (handover := self._handover(node)) and not is_literal(node.test):
+            test = ast.IfExp(self._hidden(node, "left", LOAD), node.test, test, **at(node.test))
         place = self._head(node)
         entry = self._new.hook(
             hooks.enter_loop, node.test, ast.Constant(None, **place), self._new.site(node)
         )
         return [
             ast.Expr(entry, **place),
-            *self._loop(node, _replaced(node, test=test), after, exits),
+            *self._loop(node, _replaced(node, test=test), handover, after, exits),
         ]
 
-    def _has_plain_rounds(self, loop: ast.AST) -> bool:
+    def _handover(self, loop: ast.For | ast.While) -> Handover | None:
+        """There is none if every round must run with hooks."""
         yields = self._is_generator and any(
             type(x) in (ast.Yield, ast.YieldFrom) for x in ast.walk(loop)
         )
-        return self._new.has_plain_rounds and not yields and not _declares(loop)
+        if not self._new.has_plain_rounds or yields or _declares(loop):
+            return None
+        visit = functools.partial(self._hidden, loop, "visit")
+        return Handover(loop, self._new, visit, self._head(loop))
 
-    def _counter(self, loop: ast.stmt, context: ast.expr_context) -> ast.Name | ast.Attribute:
-        """The variable that says how many more rounds are to run as they were written."""
-        return ast.Name(f".plain_rounds_{loop.lineno}", context, **self._head(loop))
+    def _hidden(
+        self, loop: ast.stmt, name: str, context: ast.expr_context
+    ) -> ast.Name | ast.Attribute:
+        """The loop's `visit`, or how many rounds are `left` to run as they were written."""
+        return ast.Name(f".{name}_{loop.lineno}", context, **self._head(loop))
 
     def _head(self, loop: Any) -> dict[str, Any]:
         return at(loop.iter if isinstance(loop, ast.For) else loop.test)
 
     def _loop(
-        self, node: ast.For | ast.While, new: Any, after: Names, exits: Exits
+        self,
+        node: ast.For | ast.While,
+        new: Any,
+        handover: Handover | None,
+        after: Names,
+        exits: Exits,
     ) -> list[ast.stmt]:
         head, place = self._live.at_head(node, after, exits), self._head(node)
         inside, spot, site = (
@@ -217,21 +237,30 @@ class Statements:
         )
         start = self._forget(head - self._live.before_all(node.body, head, inside), spot)
         body = self.block(node.body, head, inside)
-        next_round = self._new.hook(hooks.next_round, spot, site)
-        if self._has_plain_rounds(node):
-            counter, left = self._counter(node, STORE), self._counter(node, LOAD)
-            start.append(ast.Assign([counter], next_round, **place))
-            count = ast.AugAssign(counter, ast.Sub(), ast.Constant(1, **place), **place)
+        first: list[ast.stmt] = []
+        last = self._forget(head - after, spot)
+        if handover:
+            counter = functools.partial(self._hidden, node, "left")
+            next_round = self._new.hook(
+                hooks.next_round, spot, site, self._hidden(node, "visit", LOAD)
+            )
+            start += ast.Assign([counter(STORE)], next_round, **place), handover.attempt(counter)
+            count = ast.AugAssign(counter(STORE), ast.Sub(), ast.Constant(1, **place), **place)
             new.body = [
-                ast.If(ast.UnaryOp(ast.Not(), left, **place), start, [], **place),
-                ast.If(left, [count, *node.body], body, **place),
+                ast.If(ast.UnaryOp(ast.Not(), counter(LOAD), **place), start, [], **place),
+                ast.If(counter(LOAD), [count, *node.body], body, **place),
             ]
-            first: list[ast.stmt] = [ast.Assign([counter], ast.Constant(0, **place), **place)]
+            first = [
+                ast.Assign([counter(STORE)], ast.Constant(0, **place), **place),
+                handover.entry(self._owner),
+            ]
+            last.insert(0, handover.exit())
         else:
             # As an expression statement, its value would be displayed in a notebook.
-            new.body, first = [*start, ast.If(next_round, [spot], [], **place), *body], []
+            next_round = self._new.hook(hooks.next_round, spot, site)
+            new.body = [*start, ast.If(next_round, [spot], [], **place), *body]
         new.orelse = self.block(node.orelse, after, exits)
-        return [*first, new, *self._forget(head - after, spot)]
+        return [*first, new, *last]
 
     def _With(self, node: ast.With, after: Names, exits: Exits) -> list[ast.stmt]:
         body = self.block(node.body, after, self._live.inside(node, after, exits))

@@ -17,10 +17,10 @@ from partita._recording.statements import Statements
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class _PlainRounds:
-    """Holds a loop's counter, which as a variable would show in `globals()`."""
+class _Hidden:
+    """Holds a loop's own variables, which would otherwise show in `globals()`."""
 
-    __slots__ = ("left",)
+    __slots__ = ("left", "visit")
 
 
 class TopLevel(Statements):
@@ -28,16 +28,16 @@ class TopLevel(Statements):
 
     def __init__(self, file: str) -> None:
         self.expressions = Expressions(file, "", has_plain_rounds=True)
-        super().__init__(self.expressions, Liveness(NONE), is_generator=False)
-        self._counters: dict[ast.stmt, _PlainRounds] = {}
+        super().__init__(self.expressions, Liveness(NONE), None)
+        self._holders: dict[ast.stmt, _Hidden] = {}
 
     def of(self, block: list[ast.stmt]) -> list[ast.stmt]:
         return self.block(block, NONE, Exits())
 
-    def _counter(self, loop: ast.stmt, context: ast.expr_context) -> ast.Attribute:
+    def _hidden(self, loop: ast.stmt, name: str, context: ast.expr_context) -> ast.Attribute:
         place = self._head(loop)
-        counter = self._counters.setdefault(loop, _PlainRounds())
-        return ast.Attribute(self._new.embed(counter, ast.Pass(**place)), "left", context, **place)
+        holder = self._holders.setdefault(loop, _Hidden())
+        return ast.Attribute(self._new.embed(holder, ast.Pass(**place)), name, context, **place)
 
     def _AnnAssign(self, node: ast.AnnAssign, after: Names, exits: Exits) -> list[ast.stmt]:
         """Outside a function, Python evaluates the annotation and keeps it."""

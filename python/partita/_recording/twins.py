@@ -43,7 +43,7 @@ def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:
         node.body = expressions.of(node.body)
     else:
         liveness = Liveness(droppable(found.node, code))
-        statements = Statements(expressions, liveness, is_generator)
+        statements = Statements(expressions, liveness, (found.node, code))
         parameters = (part.arg for part in ast.walk(node.args) if type(part) is ast.arg)
         body = statements.block(node.body, NONE, Exits(), liveness.names.intersection(parameters))
         # Whoever takes a generator's items may not have been rewritten.

@@ -78,7 +78,7 @@ class LeadingDriver(ScriptDriver):
     def fetch_arguments(
         self, function: Any, args: Args, kwargs: Kwargs | None, only_reads: bool
     ) -> Fetched:
-        is_own = isinstance(function, type) and self._user.owns_class(function)
+        is_own = isinstance(function, type) and self.user.owns_class(function)
         if is_own or function in for_spread_arrays:
             return args, kwargs, None
         return fetch_arguments(self._mover, function, args, kwargs, only_reads)
@@ -109,7 +109,7 @@ class LeadingDriver(ScriptDriver):
         places = tuple(type(window) is SpreadArray for window in segment.windows())
         if places not in known.plans:
             with self._planning():
-                known.plans[places] = SpreadPlan(Lowered(segment, self._user), self._mover, traffic)
+                known.plans[places] = SpreadPlan(Lowered(segment, self.user), self._mover, traffic)
         traffic.runs += 1
         traffic.gained += (
             segment.effort[1] * _PLANNED_SHARE * (1 - 1 / self._mover.leader.cluster.ranks)
@@ -147,7 +147,7 @@ class LeadingDriver(ScriptDriver):
         large = [it for it in segment.whole_windows() if it[1] >= SPREAD_BYTES]
         if not large or may_keep_addresses():
             return
-        references, views = count_holders(self._user)
+        references, views = count_holders(self.user)
         for at, size, identity in large:
             is_given = segment.give_away(
                 at, views.get(identity, []), references, lambda it: self._mover.put(it, traffic)

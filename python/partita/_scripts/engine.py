@@ -41,4 +41,5 @@ class Engine:
     def recording(self) -> Recording:
         """A context manager, inside which this thread's hooks record."""
         driver = self._driver(self.limits, self._explanation, strict)
-        return Recording(driver, self.limits, self._flushes.slight_steps)
+        limits = economy.on_cores(self.limits, sum(driver.cluster._native.cores), False)
+        return Recording(driver, limits, self._flushes.slight_steps)

@@ -7,10 +7,10 @@ import sys
 from types import TracebackType
 from typing import NoReturn
 
-from partita._recording.sites import caller_at
+from partita._recording.sites import relay_at
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
-_DEFERRED = caller_at("", 0).__code__.co_name
+_DEFERRED = relay_at("", 0).__code__.co_name
 
 
 def _place(entry: TracebackType) -> tuple[str, int]:

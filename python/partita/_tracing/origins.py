@@ -83,6 +83,10 @@ def is_ours(file: str) -> bool:
     return _real(file).startswith(_OURS)
 
 
+def is_partita(file: str) -> bool:
+    return _real(file).startswith(_OURS[0])
+
+
 def is_jitted(value: object) -> bool:
     """Whether the value is Partita's wrapper around a function, which a trace looks through."""
     return hasattr(type(value), "_joins_traces") and hasattr(value, "__wrapped__")

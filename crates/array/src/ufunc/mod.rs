@@ -7,10 +7,10 @@ mod record;
 
 use std::str::FromStr;
 
-use partita_base::{BinaryFn, UnaryFn};
+use partita_base::{BinaryFn, DType, UnaryFn};
 
 use crate::error::error;
-use crate::{Error, Result};
+use crate::{Error, Operand, Result};
 
 /// An elementwise function with NumPy's rules for the types of its operands.
 ///
@@ -104,6 +104,12 @@ impl Ufunc {
     /// The name in NumPy or SciPy.
     pub fn name(self) -> &'static str {
         Ufunc::all().find(|&(_, ufunc)| ufunc == self).map_or("ufunc", |(name, _)| name)
+    }
+
+    /// The type to which NumPy converts these operands.
+    #[doc(hidden)]
+    pub fn operand_type(self, operands: &[Operand]) -> Result<DType> {
+        loops::operand_type(self, operands, None)
     }
 
     /// The number of operands.

@@ -138,19 +138,37 @@ impl PreparedMap {
     /// # Safety
     /// As for [`crate::Prepared::run`].
     pub(crate) unsafe fn run(&self, pointers: &[*mut u8], workspace: &mut Workspace) {
-        // SAFETY: the caller vouches for every element of each layout, and tiles hold only those.
+        // SAFETY: the caller's contract is passed on, with the whole length.
+        unsafe { self.run_rows(self.nest.len, pointers, workspace) }
+    }
+
+    /// # Safety
+    /// As for [`crate::Prepared::run_first`].
+    #[inline]
+    pub(crate) unsafe fn run_first(&self, len: usize, pointers: &[*mut u8], work: &mut Workspace) {
+        assert!(self.nest.rows == 1 && self.nest.outer.is_empty() && len <= self.nest.len);
+        if len > 0 {
+            // SAFETY: the one row is cut to the elements that the caller vouches for.
+            unsafe { self.run_rows(len, pointers, work) }
+        }
+    }
+
+    /// Runs the first `len` elements of each row, of which there is at least one.
+    #[inline]
+    unsafe fn run_rows(&self, len: usize, pointers: &[*mut u8], workspace: &mut Workspace) {
+        // SAFETY: the caller vouches for those elements of each layout, and tiles hold only those.
         unsafe {
             match &self.engine {
                 Engine::Nothing => {}
-                Engine::Copy => tiles::copy(&self.nest, pointers),
+                Engine::Copy => tiles::copy(&self.nest, len, pointers),
                 Engine::Interpreter(interpreter) => {
                     let mut work = |tile: Tile| interpreter.run(tile, &mut workspace.interpreter);
-                    tiles::for_each(&self.nest, pointers, &mut workspace.packed, &mut work);
+                    tiles::for_each(&self.nest, len, pointers, &mut workspace.packed, &mut work);
                 }
                 #[cfg(target_arch = "x86_64")]
                 Engine::Native(native) => {
                     let mut work = |tile: Tile| native.run(tile, &mut workspace.frame);
-                    tiles::for_each(&self.nest, pointers, &mut workspace.packed, &mut work);
+                    tiles::for_each(&self.nest, len, pointers, &mut workspace.packed, &mut work);
                 }
             }
         }

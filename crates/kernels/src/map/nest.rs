@@ -109,12 +109,13 @@ impl Nest {
         nest
     }
 
-    pub(super) fn is_one_tile(&self) -> bool {
-        self.tile_rows == self.rows && self.tile_len == self.len && self.outer.is_empty()
+    /// Whether one tile holds the first `len` elements of every row.
+    pub(super) fn is_one_tile(&self, len: usize) -> bool {
+        self.tile_rows == self.rows && self.tile_len >= len && self.outer.is_empty()
     }
 
     fn place_operands(&mut self) {
-        let many_tiles = !self.is_one_tile();
+        let many_tiles = !self.is_one_tile(self.len);
         let mut steps = Vec::with_capacity(self.operands.len());
         for operand in &mut self.operands {
             let one_row = operand.row_step == 0 || self.tile_rows == 1;

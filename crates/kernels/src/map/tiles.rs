@@ -17,27 +17,29 @@ pub(super) struct Tile<'a> {
     pub len: usize,
 }
 
-/// Calls `work` on every tile, packing and unpacking strided operands around it.
+/// Calls `work` on every tile of rows of `len`, packing and unpacking strided operands around it.
 ///
 /// # Safety
 /// `pointers` are valid for the layouts that `nest` was made from.
 #[inline]
 pub(super) unsafe fn for_each(
     nest: &Nest,
+    len: usize,
     pointers: &[*mut u8],
     scratch: &mut Scratch,
     work: &mut impl FnMut(Tile),
 ) {
-    if nest.scratch_bytes == 0 && nest.is_one_tile() {
-        work(Tile { pointers, steps: &nest.tile_steps, rows: nest.rows, len: nest.len });
+    if nest.scratch_bytes == 0 && nest.is_one_tile(len) {
+        work(Tile { pointers, steps: &nest.tile_steps, rows: nest.rows, len });
     } else {
         // SAFETY: the caller's contract is passed on, with as much scratch as the nest asks for.
-        unsafe { for_each_packed(nest, pointers, scratch.reserve(nest.scratch_bytes), work) }
+        unsafe { for_each_packed(nest, len, pointers, scratch.reserve(nest.scratch_bytes), work) }
     }
 }
 
 unsafe fn for_each_packed(
     nest: &Nest,
+    len: usize,
     pointers: &[*mut u8],
     scratch: *mut u8,
     work: &mut dyn FnMut(Tile),
@@ -46,7 +48,7 @@ unsafe fn for_each_packed(
     // The part of each input that its packed copy holds.
     let mut held = PerOperand::from_elem((std::ptr::null_mut(), 0, 0), pointers.len());
     let mut totals = PerOperand::from_elem(Total::NONE, pointers.len());
-    walk(nest, pointers, &mut |corners, rows, len| {
+    walk(nest, len, pointers, &mut |corners, rows, len| {
         let planes = |at: usize, operand: &Operand, offset: usize| {
             let (row, inner) = (nest.tile_steps[at], operand.dtype.size() as isize);
             let packed = Plane { first: scratch.wrapping_add(offset), row, inner };
@@ -93,17 +95,17 @@ unsafe fn for_each_packed(
 ///
 /// # Safety
 /// As for [`for_each`].
-pub(super) unsafe fn copy(nest: &Nest, pointers: &[*mut u8]) {
+pub(super) unsafe fn copy(nest: &Nest, len: usize, pointers: &[*mut u8]) {
     let (source, target) = (&nest.operands[0], &nest.operands[1]);
     let mut copy_tile = |corners: &[*mut u8], rows, len| {
         let (from, to) = (plane(source, corners[0]), plane(target, corners[1]));
         // SAFETY: the tile lies within both operands.
         unsafe { copy_plane(source.dtype.size(), from, to, rows, len) }
     };
-    if nest.is_one_tile() {
-        copy_tile(pointers, nest.rows, nest.len);
+    if nest.is_one_tile(len) {
+        copy_tile(pointers, nest.rows, len);
     } else {
-        walk(nest, pointers, &mut copy_tile);
+        walk(nest, len, pointers, &mut copy_tile);
     }
 }
 
@@ -114,19 +116,19 @@ fn plane(operand: &Operand, first: *mut u8) -> Plane {
 /// Takes the address of each operand's first element in a tile, and the tile's rows and length.
 type Visit<'a> = dyn FnMut(&[*mut u8], usize, usize) + 'a;
 
-fn walk(nest: &Nest, pointers: &[*mut u8], visit: &mut Visit) {
+fn walk(nest: &Nest, len: usize, pointers: &[*mut u8], visit: &mut Visit) {
     let mut index = SmallVec::<[usize; 4]>::from_elem(0, nest.outer.len());
     let mut origins = PerOperand::from_slice(pointers);
     let mut corners = PerOperand::from_slice(pointers);
     'planes: loop {
         for row in (0..nest.rows).step_by(nest.tile_rows) {
-            for start in (0..nest.len).step_by(nest.tile_len) {
+            for start in (0..len).step_by(nest.tile_len) {
                 for ((corner, origin), at) in corners.iter_mut().zip(&origins).zip(&nest.operands) {
                     let offset = row as isize * at.row_step + start as isize * at.inner_step;
                     *corner = origin.wrapping_offset(offset);
                 }
                 let rows = nest.tile_rows.min(nest.rows - row);
-                visit(&corners, rows, nest.tile_len.min(nest.len - start));
+                visit(&corners, rows, nest.tile_len.min(len - start));
             }
         }
         for (axis, at) in nest.outer.iter().zip(&mut index).rev() {

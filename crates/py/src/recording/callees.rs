@@ -198,7 +198,7 @@ impl Session {
         call: &Operation<'_, 'py>,
         has_small_arguments: bool,
     ) -> PyResult<Option<Object<'py>>> {
-        let before = self.account.steps.get();
+        let (before, promises) = (self.account.steps.get(), self.account.promises.get());
         let is_plain = self.streak(call.function, |streak| {
             streak.stall = (before, if streak.stall.0 == before { streak.stall.1 + 1 } else { 0 });
             let is_fruitless =
@@ -219,7 +219,8 @@ impl Session {
         let depth = self.callees.borrow().depth;
         self.callees.borrow_mut().depth = depth.saturating_sub(1);
         let value = value?;
-        let has_recorded = self.account.steps.get() != before;
+        let has_recorded =
+            (self.account.steps.get(), self.account.promises.get()) != (before, promises);
         self.streak(call.function, |it| {
             it.fruitless = if has_recorded { 0 } else { it.fruitless + 1 }
         })?;

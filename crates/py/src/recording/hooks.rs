@@ -8,9 +8,11 @@ use pyo3::types::{PyDict, PyFrozenSet, PySet, PyString, PyTuple};
 
 use super::Object;
 use super::dropped::pending_parts;
+use super::handover::Visit;
 use super::ndarray::Array;
 use super::operands::Numbers;
 use super::record::Operation;
+use super::rounds::Next;
 use super::session::{Session, current};
 use super::subscripts::is_plain_container;
 use super::survey::{Reach, Survey, is_inert};
@@ -278,10 +280,15 @@ fn enter_loop<'py>(object: Object<'py>, site: &Object<'py>) -> Object<'py> {
     object
 }
 
-/// How many rounds, from this one on, are to run as they were written.
+/// How many rounds, from this one on, are to run as they were written, or -1 to hand the loop over.
 #[pyfunction]
-fn next_round(site: &Object<'_>) -> PyResult<u64> {
-    current(site.py()).map_or(Ok(1), |session| session.next_round(site))
+#[pyo3(signature = (site, visit=None))]
+fn next_round(site: &Object<'_>, visit: Option<&Bound<'_, Visit>>) -> PyResult<i64> {
+    let visit = visit.map(Bound::get);
+    let next =
+        current(site.py()).map_or(Ok(Next::Plain(1)), |session| session.next_round(site, visit))?;
+    visit.inspect(|visit| visit.count_rounds(next.plain_rounds().max(1)));
+    Ok(if matches!(next, Next::HandOver) { -1 } else { next.plain_rounds() as i64 })
 }
 
 /// Whether a comprehension is to compute this item as it was written.

@@ -7,6 +7,7 @@ mod callees;
 mod calls;
 mod dropped;
 mod flush;
+mod handover;
 mod hooks;
 mod iteration;
 mod ndarray;
@@ -28,10 +29,13 @@ mod write_back;
 
 use pyo3::prelude::*;
 
+pub(crate) use self::ndarray::{Array, scalar_type};
+pub(crate) use self::survey::{is_builtin_class, is_inert, slice_parts};
+
 type Object<'py> = Bound<'py, PyAny>;
 
 /// State that only threads which hold the GIL touch.
-struct UnderGil<T>(T);
+pub(crate) struct UnderGil<T>(pub T);
 
 // SAFETY: the module declares that it needs the GIL, and nothing here gives it up during a borrow
 // that another thread could conflict with; a `RefCell` would panic rather than alias.
@@ -57,5 +61,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(spread::spread_view, module)?)?;
     module.add_function(wrap_pyfunction!(spread::spread_arrays, module)?)?;
     module.add_class::<dropped::Dropped>()?;
+    module.add_class::<handover::LoopSite>()?;
+    module.add_class::<handover::Visit>()?;
     hooks::register(module)
 }

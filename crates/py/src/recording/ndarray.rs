@@ -90,7 +90,7 @@ fn types(py: Python<'_>) -> &'static Types {
 }
 
 /// The type of a NumPy scalar that a graph can hold.
-pub(super) fn scalar_type(object: &Object<'_>) -> Option<DType> {
+pub(crate) fn scalar_type(object: &Object<'_>) -> Option<DType> {
     let kind = object.get_type_ptr().addr();
     types(object.py()).scalars.iter().rposition(|&known| known == kind).map(|at| DType::ALL[at])
 }
@@ -159,10 +159,10 @@ impl Layout {
 
 /// An `ndarray` that is of no subclass, or a pending array.
 #[derive(Clone, Copy)]
-pub(super) struct Array<'a, 'py>(pub Borrowed<'a, 'py, PyAny>);
+pub(crate) struct Array<'a, 'py>(pub Borrowed<'a, 'py, PyAny>);
 
 impl<'a, 'py> Array<'a, 'py> {
-    pub(super) fn of(object: &'a Object<'py>) -> Option<Array<'a, 'py>> {
+    pub(crate) fn of(object: &'a Object<'py>) -> Option<Array<'a, 'py>> {
         let (kind, types) = (object.get_type_ptr().addr(), types(object.py()));
         (kind == types.array || kind == types.pending).then(|| Array(object.as_borrowed()))
     }
@@ -190,7 +190,7 @@ impl<'a, 'py> Array<'a, 'py> {
         unsafe { ffi::Py_REFCNT(self.0.as_ptr()) as usize }
     }
 
-    pub(super) fn is_pending(self) -> bool {
+    pub(crate) fn is_pending(self) -> bool {
         self.0.get_type_ptr().addr() == types(self.0.py()).pending
     }
 
@@ -198,7 +198,7 @@ impl<'a, 'py> Array<'a, 'py> {
         self.address() == SELECTED
     }
 
-    pub(super) fn address(self) -> usize {
+    pub(crate) fn address(self) -> usize {
         self.fields().data.expose_provenance()
     }
 
@@ -210,11 +210,11 @@ impl<'a, 'py> Array<'a, 'py> {
         }
     }
 
-    pub(super) fn shape(self) -> &'a [usize] {
+    pub(crate) fn shape(self) -> &'a [usize] {
         self.axes(self.fields().dimensions.cast())
     }
 
-    pub(super) fn elements(self) -> usize {
+    pub(crate) fn elements(self) -> usize {
         self.shape().iter().product()
     }
 
@@ -222,11 +222,11 @@ impl<'a, 'py> Array<'a, 'py> {
         self.fields().flags & flag != 0
     }
 
-    pub(super) fn is_writable(self) -> bool {
+    pub(crate) fn is_writable(self) -> bool {
         self.has_flag(npyffi::NPY_ARRAY_WRITEABLE)
     }
 
-    pub(super) fn owns_memory(self) -> bool {
+    pub(crate) fn owns_memory(self) -> bool {
         self.has_flag(npyffi::NPY_ARRAY_OWNDATA)
     }
 
@@ -236,12 +236,22 @@ impl<'a, 'py> Array<'a, 'py> {
     }
 
     /// Whether its elements are plain numbers, so that using them runs no Python code.
-    pub(super) fn holds_numbers(self) -> bool {
+    pub(crate) fn holds_numbers(self) -> bool {
         b"biufc".contains(&(self.description().kind as u8))
+    }
+
+    /// In bytes.
+    pub(crate) fn strides(self) -> &'a [isize] {
+        self.axes(self.fields().strides)
     }
 
     /// Its layout, if a graph can hold its elements as they are.
     pub(super) fn layout(self) -> Option<Layout> {
+        self.dtype().map(|dtype| Layout::new(dtype, self.shape(), self.strides()))
+    }
+
+    /// The type of its elements, if they are aligned and in this machine's byte order.
+    pub(crate) fn dtype(self) -> Option<DType> {
         use DType::*;
         let by_number = [Bool, I8, U8, I16, U16, I32, U32, I64, U64];
         let dtype = match self.description().type_num {
@@ -254,12 +264,12 @@ impl<'a, 'py> Array<'a, 'py> {
         };
         let is_native = b"=|".contains(&(self.description().byteorder as u8));
         let is_usable = is_native && self.has_flag(npyffi::NPY_ARRAY_ALIGNED);
-        is_usable.then(|| Layout::new(dtype, self.shape(), self.axes(self.fields().strides)))
+        is_usable.then_some(dtype)
     }
 
     /// The addresses between which all its elements lie.
     pub(super) fn extent(self) -> std::ops::Range<usize> {
-        let reach = self.shape().iter().zip(self.axes(self.fields().strides));
+        let reach = self.shape().iter().zip(self.strides());
         let reach = reach.map(|(&len, stride)| (len.max(1) as isize - 1) * stride);
         let (low, high) = reach.fold((0, 0), |(low, high), by| (low + by.min(0), high + by.max(0)));
         // No element of a number is wider than this.

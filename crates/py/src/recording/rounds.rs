@@ -1,4 +1,5 @@
-//! Loops: flushing every few rounds, and running them as plain Python where recording is a loss.
+//! Loops: flushing every few rounds, and compiling them or running them as plain Python where
+//! recording is a loss.
 
 use std::cell::Cell;
 
@@ -6,6 +7,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::Object;
+use super::handover::{HANDOVER, Visit};
 use super::outcome::Outcome;
 use super::segment::Segment;
 use super::session::Session;
@@ -16,6 +18,9 @@ const HOOK: f64 = 50.0;
 const STEP: f64 = 1_500.0;
 const INFERENCE: f64 = 100_000.0;
 const FLUSH: f64 = 25_000.0;
+// What Python spends on one hook's operation, and NumPy beyond that on small arrays.
+const OPERATION: f64 = 60.0;
+const SMALL_OPERATION: f64 = 600.0;
 /// The share of NumPy's time that recording may add without counting as a loss.
 const TOLERATED: f64 = 0.05;
 
@@ -26,7 +31,11 @@ pub(super) struct Account {
     pub steps: Cell<u64>,
     /// How many times as long as so far some loop has yet to run, and which.
     pub horizon: Cell<(f64, usize)>,
+    /// How often a loop has been handed over, or has shown that it will be.
+    pub promises: Cell<u64>,
     hooks: Cell<u64>,
+    /// What compiled code would not have spent, beyond the hooks.
+    waste: Cell<f64>,
     loss: Cell<f64>,
     flushes: Cell<u64>,
     /// The flushes that the program itself has caused.
@@ -38,6 +47,16 @@ impl Account {
         self.hooks.update(|count| count + 1);
     }
 
+    pub(super) fn note_small_operation(&self) {
+        self.waste.update(|waste| waste + SMALL_OPERATION);
+    }
+
+    /// The loops around this one must keep their hooks, or it could not be handed over.
+    fn note_promise(&self, gain: f64) {
+        self.promises.update(|count| count + 1);
+        self.loss.update(|loss| loss - gain);
+    }
+
     pub(super) fn note_inference(&self) {
         self.loss.update(|loss| loss + INFERENCE);
     }
@@ -47,6 +66,7 @@ impl Account {
         self.effort.update(|(nodes, work, saving)| {
             (nodes + outcome.nodes as f64, work + outcome.work, saving + outcome.saving)
         });
+        self.waste.update(|waste| waste + STEP + SMALL_OPERATION);
         self.loss.update(|loss| loss + STEP - TOLERATED * outcome.work);
     }
 
@@ -64,6 +84,8 @@ impl Account {
     fn reading(&self) -> Reading {
         Reading {
             loss: self.loss.get() + HOOK * self.hooks.get() as f64,
+            waste: self.waste.get() + OPERATION * self.hooks.get() as f64,
+            work: self.effort.get().1,
             steps: self.steps.get(),
             flushes: self.flushes.get(),
             demands: self.demands.get(),
@@ -74,6 +96,8 @@ impl Account {
 #[derive(Clone, Copy, Default)]
 struct Reading {
     loss: f64,
+    waste: f64,
+    work: f64,
     steps: u64,
     flushes: u64,
     demands: u64,
@@ -99,13 +123,32 @@ pub(super) struct Loop {
     verdict: Option<bool>,
     /// The plain rounds that a comprehension has left.
     plain: u64,
+    /// What Python has wasted on it in this call, and since it was entered.
+    waste: (f64, f64),
+    /// Whether it has been refused or handed back since it was entered.
+    has_failed: bool,
+}
+
+/// How a loop goes on.
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    Recorded,
+    /// So many rounds run as they were written.
+    Plain(u64),
+    HandOver,
+}
+
+impl Next {
+    pub(super) fn plain_rounds(self) -> u64 {
+        if let Next::Plain(rounds) = self { rounds } else { 0 }
+    }
 }
 
 impl Loop {
     fn is_a_loss(&self, patience: f64) -> bool {
         let Reading { loss, steps, flushes, .. } = self.trial;
         match (steps > 0, self.verdict) {
-            (false, Some(_)) => true,
+            (false, Some(_)) => loss > 0.0,
             (false, None) => loss > patience * if self.trial_rounds < 8 { 10.0 } else { 1.0 },
             // A graph must recur before it can gain.
             (true, Some(true)) => loss > patience * if flushes < 4 { 10.0 } else { 1.0 },
@@ -122,22 +165,65 @@ impl Session {
         let entered = loops.entry(site.as_ptr().addr()).or_default();
         entered.is_short = (1..4 * self.limits.steps_of_rounds as u64).contains(&entered.steps);
         (entered.start, entered.rounds, entered.steps, entered.plain) = (None, 0, 0, 0);
-        entered.length = length;
+        (entered.length, entered.waste.1, entered.has_failed) = (length, 0.0, false);
         entered.steps_before = self.account.steps.get();
     }
 
-    /// Ends a round, and gives how many of the next are to run as plain Python.
-    pub(super) fn next_round(&self, site: &Object<'_>) -> PyResult<u64> {
+    /// A loop has come back from the compiler, which has saved so many nanoseconds.
+    pub(super) fn note_handover(&self, site: &Object<'_>, gain: f64, has_failed: bool) {
+        self.account.waste.update(|waste| waste + HANDOVER);
+        if gain > 0.0 {
+            self.account.note_promise(gain);
+        }
+        let mut loops = self.loops.borrow_mut();
+        let this = loops.entry(site.as_ptr().addr()).or_default();
+        (this.start, this.has_failed) = (None, has_failed);
+        this.waste.0 = if has_failed { 0.0 } else { this.waste.0 };
+    }
+
+    /// Whether a loop whose last round has wasted so much should be compiled now.
+    fn is_hot(&self, this: &Loop, visit: &Visit, round: Reading) -> bool {
+        let left =
+            if this.length > 0 { this.length.saturating_sub(this.rounds) } else { this.rounds };
+        let ahead = round.waste * left as f64;
+        let is_slight = round.work < self.limits.compiled_below * round.waste;
+        if this.has_failed || !is_slight || this.waste.1 + ahead < 2.0 * HANDOVER {
+            return false;
+        }
+        if !visit.has_failed() {
+            self.account.note_promise(2.0 * round.waste);
+        }
+        let so_far = if self.limits.remembers_loops { visit.waste() } else { this.waste.0 };
+        // What lies ahead has been counted on before, if the loop has failed.
+        ahead >= HANDOVER && so_far + if visit.has_failed() { 0.0 } else { ahead } >= visit.cost()
+    }
+
+    /// Ends a round.
+    pub(super) fn next_round(&self, site: &Object<'_>, visit: Option<&Visit>) -> PyResult<Next> {
         let (py, now, patience) = (site.py(), self.account.reading(), self.limits.patience);
         let mut loops = self.loops.borrow_mut();
         let this = loops.entry(site.as_ptr().addr()).or_default();
-        let Some(start) = this.start.replace(now) else { return Ok(0) };
+        let Some(start) = this.start.replace(now) else {
+            let is_known = |it: &Visit| self.limits.remembers_loops && it.is_compiled();
+            let is_due =
+                !this.has_failed && visit.is_some_and(|it| self.limits.is_eager() || is_known(it));
+            return Ok(if is_due { Next::HandOver } else { Next::Recorded });
+        };
+        let round = Reading { waste: now.waste - start.waste, work: now.work - start.work, ..now };
+        let note_waste = |this: &mut Loop, waste: f64| {
+            this.waste = (this.waste.0 + waste, this.waste.1 + waste);
+            visit.inspect(|visit| visit.note_waste(waste));
+        };
+        note_waste(this, round.waste);
         this.trial.loss = (this.trial.loss + now.loss - start.loss).max(-100.0 * patience);
         this.trial.steps += now.steps - start.steps;
         this.trial.flushes += now.flushes - start.flushes;
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
+        if visit.is_some_and(|visit| self.is_hot(this, visit, round)) {
+            return Ok(Next::HandOver);
+        }
         // Plain rounds need every array here, since they may hand any to a library.
         let may_fetch = || spread::is_empty(py) || this.trial.loss > spread::nanoseconds_home(py);
         let is_a_loss = this.is_a_loss(patience) && may_fetch();
@@ -146,16 +232,23 @@ impl Session {
         self.account.horizon.update(|old| if old.1 == own.1 || old.0 < own.0 { own } else { old });
         if is_a_loss {
             let (plain, has_recorded) = (4 * this.rounds, this.trial.steps > 0);
+            let unseen = if this.length > 0 {
+                plain.min(this.length.saturating_sub(this.rounds))
+            } else {
+                plain
+            };
+            note_waste(this, round.waste * unseen as f64);
+            self.account.waste.update(|waste| waste + round.waste * unseen as f64);
             this.rounds += plain;
             this.verdict = Some(has_recorded);
             (this.start, this.trial, this.trial_rounds) = (None, Reading::default(), 0);
             drop(loops);
             self.flush_all("round", site)?;
             if !spread::is_empty(py) && !self.driver.call_method0(py, "fetch_all")?.is_truthy(py)? {
-                return Ok(0);
+                return Ok(Next::Recorded);
             }
             self.driver.call_method1(py, intern!(py, "note_plain"), (site, has_recorded))?;
-            return Ok(plain);
+            return Ok(Next::Plain(plain));
         }
         let pending = self.tape.borrow().steps.len().min(this.steps as usize);
         let most = self.limits.steps_of_rounds * if this.is_short { 4 } else { 1 };
@@ -170,14 +263,18 @@ impl Session {
             this.trial.flushes += after.flushes - now.flushes;
             this.start = Some(Reading { loss: now.loss, ..after });
         }
-        Ok(0)
+        Ok(Next::Recorded)
     }
 
     /// As [`Session::next_round`] for a comprehension: whether this item is plain.
     pub(super) fn next_item(&self, site: &Object<'_>) -> PyResult<bool> {
         let key = site.as_ptr().addr();
         let left = self.loops.borrow().get(&key).map_or(0, |this| this.plain);
-        let left = if left > 0 && self.is_idle() { left } else { self.next_round(site)? };
+        let left = if left > 0 && self.is_idle() {
+            left
+        } else {
+            self.next_round(site, None)?.plain_rounds()
+        };
         self.loops.borrow_mut().entry(key).or_default().plain = left.saturating_sub(1);
         Ok(left > 0)
     }

@@ -40,6 +40,17 @@ pub(super) struct Limits {
     pub vast_bytes: usize,
     /// Nanoseconds that recording may waste in a loop before its rounds run as plain Python.
     pub patience: f64,
+    /// A loop is compiled if its recorded work is less than so many times what Python wastes on it.
+    pub compiled_below: f64,
+    /// Whether what earlier calls have learnt of a loop counts.
+    pub remembers_loops: bool,
+}
+
+impl Limits {
+    /// Whether every loop is compiled from its first round.
+    pub(super) fn is_eager(&self) -> bool {
+        self.compiled_below == f64::INFINITY
+    }
 }
 
 /// A context manager inside which this thread's hooks record.
@@ -122,6 +133,12 @@ impl Recording {
     #[getter]
     fn effort(&self) -> (f64, f64, f64) {
         self.0.account.effort.get()
+    }
+
+    /// Whether a loop has been compiled, or is on its way to that.
+    #[getter]
+    fn has_hot_loops(&self) -> bool {
+        self.0.account.promises.get() > 0
     }
 }
 

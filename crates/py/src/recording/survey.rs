@@ -17,7 +17,7 @@ use super::tape::Tape;
 pub(super) const MOST_ITEMS: usize = 256;
 
 /// Whether nothing that is done with the object can run Python code or reach an array.
-pub(super) fn is_inert(object: &Object<'_>) -> bool {
+pub(crate) fn is_inert(object: &Object<'_>) -> bool {
     object.is_exact_instance_of::<PyFloat>()
         || object.is_exact_instance_of::<PyInt>()
         || object.is_exact_instance_of::<PyBool>()
@@ -31,14 +31,14 @@ pub(super) fn is_inert(object: &Object<'_>) -> bool {
 }
 
 /// Whether the object is a class that is written in C, such as `float` or `numpy.int8`.
-pub(super) fn is_builtin_class(object: &Object<'_>) -> bool {
+pub(crate) fn is_builtin_class(object: &Object<'_>) -> bool {
     // SAFETY: the object is a type.
     let flags = || unsafe { ffi::PyType_GetFlags(object.as_ptr().cast()) };
     object.is_exact_instance_of::<PyType>() && flags() & ffi::Py_TPFLAGS_HEAPTYPE == 0
 }
 
 /// The start, stop and step of a slice.
-pub(super) fn slice_parts<'py>(slice: &Object<'py>) -> PyResult<[Object<'py>; 3]> {
+pub(crate) fn slice_parts<'py>(slice: &Object<'py>) -> PyResult<[Object<'py>; 3]> {
     let py = slice.py();
     let names = [pyo3::intern!(py, "start"), pyo3::intern!(py, "stop"), pyo3::intern!(py, "step")];
     Ok([slice.getattr(names[0])?, slice.getattr(names[1])?, slice.getattr(names[2])?])

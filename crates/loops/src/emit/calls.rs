@@ -1,0 +1,178 @@
+//! A call: once for each combination of its operands' types, and by the host if it is not known.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, types};
+use partita_base::DType;
+
+use super::value::{Number, Value};
+use super::{Emitter, MOST_CHOICES};
+use crate::{Call, Cause, Family, Refusal, unit};
+
+/// The most copies of one call.
+const MOST_COMBINATIONS: usize = 16;
+
+/// The operands of a call, of which none is a union.
+#[derive(Clone, Copy)]
+pub(super) struct Args<'a> {
+    pub values: &'a [Value],
+    pub keywords: &'a [String],
+}
+
+impl<'a> Args<'a> {
+    /// All of them, if none is given by keyword.
+    pub(super) fn plain(self) -> Option<&'a [Value]> {
+        self.keywords.is_empty().then_some(self.values)
+    }
+
+    /// One for each parameter, unless there are others. `None` counts as not given, and a
+    /// parameter named "-" is one that must not be.
+    pub(super) fn bind<const N: usize>(self, names: [&str; N]) -> Option<[Option<&'a Value>; N]> {
+        let (first, named) = self.values.split_at(self.values.len() - self.keywords.len());
+        let places = self.keywords.iter().map(|key| names.iter().position(|name| name == key));
+        let mut bound = [None; N];
+        for (at, value) in (0..).map(Some).zip(first).chain(places.zip(named)) {
+            if bound.get_mut(at?)?.replace(value).is_some() {
+                return None;
+            }
+        }
+        let bound = bound.map(|value| value.filter(|it| **it != Value::None));
+        names.iter().zip(&bound).all(|(name, it)| *name != "-" || it.is_none()).then_some(bound)
+    }
+}
+
+impl Emitter<'_> {
+    /// Says whether control goes on to the next instruction.
+    pub(super) fn call(&mut self, call: &Call) -> Result<bool, Refusal> {
+        let Some(mut args) = call.args.iter().map(|&it| self.read(it)).collect::<Option<Vec<_>>>()
+        else {
+            return Ok(false);
+        };
+        self.unite_doubles(call, &mut args);
+        let combinations =
+            args.iter().fold(1usize, |all, it| all.saturating_mul(it.choices().len()));
+        if self.task.experience[self.at].is_foreign || combinations > MOST_COMBINATIONS {
+            return Ok(self.step(call));
+        } else if combinations == 1 {
+            return Ok(self.call_on(call, &args));
+        }
+        self.call_on_each(call, &mut args).map(|()| false)
+    }
+
+    /// Ends each copy with a jump to the next instruction.
+    fn call_on_each(&mut self, call: &Call, args: &mut [Value]) -> Result<(), Refusal> {
+        let Some(at) = args.iter().position(|arg| arg.choices().len() > 1) else {
+            if self.call_on(call, args) {
+                self.checkpoint(self.at + 1);
+                self.add_edge(self.at + 1);
+            }
+            return Ok(());
+        };
+        let union = args[at].clone();
+        let tag = self.tag(&union);
+        let (last, others) = union.choices().split_last().expect("it has several");
+        for choice in others {
+            let own = self.tag(choice);
+            let is_other = self.compare(IntCC::NotEqual, tag, own);
+            args[at] = choice.clone();
+            self.unless(is_other, |this| this.call_on_each(call, args))?;
+        }
+        args[at] = last.clone();
+        self.call_on_each(call, args)?;
+        args[at] = union;
+        Ok(())
+    }
+
+    /// A sum that starts as `0` needs no copies where it meets NumPy's doubles anyway.
+    fn unite_doubles(&mut self, call: &Call, args: &mut [Value]) {
+        let is_numpy_double = |value: &Value| {
+            value.elements().is_some_and(|(dtype, _)| dtype == DType::F64)
+                && !value.number().is_some_and(|it| it.is_python)
+        };
+        let name = call.name.as_str();
+        let (at, takes_integers) = match (call.family, &*args) {
+            (Family::Operator, [array, _, _]) if is_numpy_double(array) => (2, true),
+            (Family::Operator, [a, b]) if super::ufuncs::meets_in_one_type(name) => {
+                match (is_numpy_double(a), is_numpy_double(b)) {
+                    (false, false) => return,
+                    (first, _) => (usize::from(first), true),
+                }
+            }
+            (Family::Math, [_]) => (0, false),
+            _ => return,
+        };
+        let is_usable =
+            |it: &Number| it.dtype == DType::F64 || takes_integers && it.dtype == DType::I64;
+        let numbers = args[at].choices().iter().map(|it| it.number().filter(is_usable));
+        let Some(numbers) = numbers.collect::<Option<Vec<_>>>().filter(|it| it.len() > 1) else {
+            return;
+        };
+        let (tag, mut united) = (self.tag(&args[at]), None);
+        for number in numbers {
+            let own = self.tag(&number.into());
+            let is_own = self.compare(IntCC::Equal, tag, own);
+            let double = self.cast_number(number, DType::F64).expect("it is real").re;
+            united =
+                Some(united.map_or(double, |rest| self.builder.ins().select(is_own, double, rest)));
+        }
+        args[at] = Number::numpy(DType::F64, united.expect("it has several")).into();
+    }
+
+    fn call_on(&mut self, call: &Call, values: &[Value]) -> bool {
+        let (args, name) = (Args { values, keywords: &call.keywords }, call.name.as_str());
+        let value = match call.family {
+            Family::Syntax => self.syntax(name, values),
+            Family::Operator => args.plain().and_then(|args| self.operator(name, args)),
+            Family::Builtin => args.plain().and_then(|args| self.builtin(name, args)),
+            Family::Math => args.plain().and_then(|args| self.math(name, args)),
+            Family::NumPy => self.numpy(name, args),
+            Family::Method => self.method(name, args),
+            Family::Attribute => self.attribute(name, &values[0]),
+            Family::Other => None,
+        };
+        let has_effect = std::mem::take(&mut self.has_effect);
+        let Some(value) = value else {
+            assert!(!has_effect, "{name} gave up after an effect");
+            return self.step(call);
+        };
+        let value = if self.program.is_passing(call.to) { value } else { self.forced(value) };
+        self.state.set(call.to, value);
+        // An error that is raised must come before the next assignment.
+        if has_effect || self.task.is_strict && !self.state.unchecked.is_empty() {
+            self.checkpoint(self.at + 1);
+        }
+        true
+    }
+
+    /// Lets the host run the call, and says whether control can go on.
+    fn step(&mut self, call: &Call) -> bool {
+        let (at, cause) = (self.at, Cause::Step(self.at));
+        self.checkpoint(at);
+        self.parts.steps.push(at);
+        let number = self.int(at as i64);
+        let status =
+            self.call_native(unit::step as *const (), &[self.context, number], &[types::I64])[0];
+        self.stop_unless(status, cause);
+        self.state.resume = at + 1;
+        self.state.tags.remove(&call.to);
+        if !self.program.is_live(at + 1, call.to) {
+            return true;
+        }
+        let types = &self.task.experience[at].results;
+        let types = &types[..types.len().min(MOST_CHOICES)];
+        if types.is_empty() {
+            self.parts.is_blind = true;
+            self.stop(cause);
+            return false;
+        }
+        let value = self.load_register(call.to, types);
+        let (tag, mut is_expected) = (self.load_tag(call.to, &types[0]), self.truth(false));
+        for choice in value.choices() {
+            let own = self.tag(choice);
+            let is_own = self.compare(IntCC::Equal, tag, own);
+            is_expected = self.builder.ins().bor(is_expected, is_own);
+        }
+        self.stop_unless(is_expected, cause);
+        self.state.set_clean(call.to, value);
+        true
+    }
+}

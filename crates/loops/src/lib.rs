@@ -1,0 +1,25 @@
+//! Compiles loops over numbers and small arrays to machine code.
+//!
+//! A [`Program`] is a nest of Python loops as untyped instructions, which its *host* can interpret.
+//! A [`Unit`] is one of its loops, compiled for the [`Type`]s at hand. A unit never raises an error,
+//! and never guesses: where Python would do anything unusual, it stops at an earlier instruction
+//! with its [`Frame`] as it was there, and the host goes on.
+
+#![warn(unreachable_pub)]
+
+mod emit;
+mod frame;
+mod heap;
+mod machine;
+mod program;
+mod routines;
+mod types;
+mod unit;
+
+pub use frame::{Frame, Registers};
+pub use heap::{Block, Heap, Owner};
+pub use program::{Call, Family, Instruction, Program, Register};
+pub use types::{ArrayType, ArrayWords, MOST_AXES, NumberType, Spelling, Type};
+pub use unit::{
+    Cause, Exit, Experience, Host, Outcome, Progress, Refusal, STEP_WORK, Unit, Warning,
+};

@@ -1,0 +1,227 @@
+//! One compiled loop, and a run of it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use memmap2::Mmap;
+use partita_base::FloatFlags;
+use partita_kernels::Workspace;
+use smallvec::SmallVec;
+
+use crate::frame::FrameLayout;
+use crate::routines::{Cache, Routine};
+use crate::{Frame, Heap, Program, Register, Type, emit, machine};
+
+/// The work, in rough instructions, between two calls of [`Host::poll`].
+pub(crate) const FUEL: i64 = 1 << 18;
+
+/// What a call of [`Host::step`] counts as.
+pub const STEP_WORK: u64 = 100;
+
+/// What the host has learnt of one instruction.
+#[derive(Clone, Default)]
+pub struct Experience {
+    /// The types of its results so far.
+    pub results: SmallVec<[Type; 1]>,
+    /// NumPy has had its chance to warn of an overflow or a NaN here.
+    pub is_lenient: bool,
+    /// Compiled code has stopped here too often, so the host should run it.
+    pub is_foreign: bool,
+}
+
+/// Why a loop has no unit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The register takes too many types.
+    Unsteady(Register),
+    /// The processor or the system is at fault.
+    NoMachineCode(String),
+}
+
+/// Why a unit has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// The loop has ended.
+    Ended,
+    /// The host asked for it, or the position reached its limit.
+    Paused,
+    /// The host could not run this instruction, or its result has a new type.
+    Step(usize),
+    /// This instruction may raise an error, or give what its type cannot hold.
+    Doubt(usize),
+    /// NumPy may warn at this instruction.
+    Warning(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Exit {
+    /// The instruction that comes next.
+    pub at: usize,
+    pub cause: Cause,
+}
+
+/// Floating-point errors of an instruction that has written to an array, and cannot be repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Warning {
+    pub at: usize,
+    pub flags: FloatFlags,
+    /// The ufunc that is most likely at fault.
+    pub ufunc: &'static str,
+}
+
+pub struct Outcome {
+    pub exit: Exit,
+    /// In rough instructions.
+    pub work: u64,
+    /// The part of that which went into operations on large arrays.
+    pub large_work: u64,
+    pub warnings: Vec<Warning>,
+}
+
+/// Whoever runs a unit. Each method says whether the unit is to go on.
+pub trait Host {
+    /// Runs one instruction on the frame's values. If the result is live, it must go into the frame.
+    fn step(&mut self, at: usize, frame: &mut Frame) -> bool;
+
+    /// Called every tenth of a millisecond or so, at the head of a loop, with the work so far.
+    fn poll(&mut self, frame: &mut Frame, work: Progress) -> bool;
+}
+
+/// The two amounts of work in an [`Outcome`], so far.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub work: u64,
+    pub large_work: u64,
+}
+
+/// What a thread keeps from one run of a unit to the next.
+#[derive(Default)]
+pub(crate) struct Tools {
+    pub caches: Vec<Cache>,
+    pub workspace: Workspace,
+}
+
+/// What compiled code is given. It touches only the first three fields.
+#[repr(C)]
+pub(crate) struct Context<'a> {
+    pub fuel: i64,
+    /// The position at which the unit's own loop pauses.
+    pub limit: i64,
+    pub may_go_on: u64,
+    pub progress: Progress,
+    pub frame: &'a mut Frame,
+    pub tools: &'a mut Tools,
+    pub routines: &'a [Routine],
+    pub warnings: Vec<Warning>,
+    host: &'a mut dyn Host,
+}
+
+pub struct Unit {
+    pub head: usize,
+    code: Mmap,
+    layout: Arc<FrameLayout>,
+    /// The types that each input may have.
+    inputs: Vec<Vec<Type>>,
+    is_written: Vec<bool>,
+    exits: Vec<Exit>,
+    routines: Vec<Routine>,
+    /// The instructions that it leaves to the host.
+    pub steps: Vec<usize>,
+    tools: Mutex<Vec<Tools>>,
+}
+
+impl Unit {
+    /// Compiles the loop at `head`, for inputs of these types, in the order of [`Program::inputs`].
+    ///
+    /// If `is_strict`, floating-point errors may raise exceptions. If `may_wait`, it gives nothing
+    /// while the host has yet to see a result that it would be asked for.
+    pub fn compile(
+        (program, head): (&Program, usize),
+        inputs: &[Type],
+        experience: &[Experience],
+        is_strict: bool,
+        may_wait: bool,
+    ) -> Result<Option<Unit>, Refusal> {
+        let task = emit::Task { program, head, inputs, experience, is_strict };
+        let (function, parts) = emit::emit(&task)?;
+        if may_wait && parts.is_blind {
+            return Ok(None);
+        }
+        Ok(Some(Unit {
+            head,
+            code: machine::assemble(&machine::machine()?.isa, function)?,
+            layout: Arc::new(parts.layout),
+            inputs: parts.inputs,
+            is_written: parts.is_written,
+            exits: parts.exits,
+            routines: parts.routines,
+            steps: parts.steps,
+            tools: Mutex::default(),
+        }))
+    }
+
+    pub fn accepts(&self, inputs: &[Type]) -> bool {
+        self.inputs.iter().zip(inputs).all(|(known, ty)| known.contains(ty))
+    }
+
+    /// Whether the loop has an instruction that writes the register.
+    #[inline]
+    pub fn writes(&self, register: Register) -> bool {
+        self.is_written[register]
+    }
+
+    /// A frame with no values.
+    pub fn frame(&self, heap: Heap) -> Frame {
+        Frame::new(self.layout.clone(), heap)
+    }
+
+    /// Runs the loop, at most until its position is `limit`.
+    ///
+    /// # Safety
+    /// The frame is this unit's, and holds inputs that it accepts. Whatever the host puts there is
+    /// true to its type, and the memory of each array lives as long as its owner is in the heap.
+    pub unsafe fn run(&self, frame: &mut Frame, limit: i64, host: &mut dyn Host) -> Outcome {
+        let shelf = || self.tools.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tools = shelf().pop().unwrap_or_default();
+        tools.caches.resize_with(self.routines.len(), Cache::default);
+        let words = frame.registers.words.as_mut_ptr();
+        let mut context = Context {
+            fuel: FUEL,
+            limit,
+            may_go_on: 0,
+            progress: Progress::default(),
+            frame,
+            tools: &mut tools,
+            routines: &self.routines,
+            warnings: Vec::new(),
+            host,
+        };
+        // SAFETY: the code is a function of this type, and the caller vouches for its frame.
+        let exit = unsafe {
+            let code: unsafe extern "C" fn(*mut Context, *mut u64) -> usize =
+                std::mem::transmute(self.code.as_ptr());
+            code(&raw mut context, words)
+        };
+        context.refuel();
+        let Context { progress: Progress { work, large_work }, warnings, .. } = context;
+        shelf().push(tools);
+        Outcome { exit: self.exits[exit], work, large_work, warnings }
+    }
+}
+
+impl Context<'_> {
+    fn refuel(&mut self) {
+        self.progress.work += (FUEL - self.fuel) as u64;
+        self.fuel = FUEL;
+    }
+}
+
+pub(crate) extern "C" fn step(context: &mut Context, at: usize) -> u64 {
+    context.fuel -= STEP_WORK as i64;
+    context.frame.tidy();
+    context.host.step(at, context.frame).into()
+}
+
+pub(crate) extern "C" fn poll(context: &mut Context) {
+    context.refuel();
+    context.may_go_on = context.host.poll(context.frame, context.progress).into();
+}

@@ -1,0 +1,104 @@
+"""Where a loop finds its variables and functions: paths of items and attributes from its frame."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+#: What a path leads to if nothing is there.
+UNBOUND: Any = object()
+#: The paths from which the others start. The first three are dictionaries.
+LOCALS, GLOBALS, CELLS, BUILTINS = range(4)
+
+
+class Step(NamedTuple):
+    parent: int
+    key: Any
+    is_item: bool
+
+
+def _follow(holder: Any, key: Any, is_item: bool) -> Any:
+    try:
+        return holder[key] if is_item else getattr(holder, key)
+    except (LookupError, AttributeError, TypeError, ValueError):  # The last is an empty cell's.
+        return UNBOUND
+
+
+@dataclass
+class Paths:
+    """The paths of one program, and what it takes them to lead to. It holds none of the user's
+    objects, which Python could otherwise never free."""
+
+    steps: list[Step]
+    #: Paths that lead to this very object, or to an instance of this very class.
+    objects: list[tuple[int, Any]]
+    classes: dict[int, weakref.ref[type]]
+    #: Pairs of paths, and whether they lead to one object.
+    pairs: list[tuple[int, int, bool]]
+
+    def values(self, roots: list[Any]) -> list[Any] | None:
+        """What each path leads to now, unless the program no longer suits that."""
+        values, classes = list(roots), self.classes
+        for index, (parent, key, is_item) in enumerate(self.steps, len(roots)):
+            values.append(value := _follow(values[parent], key, is_item))
+            # Another class might run code for the attributes that follow.
+            if index in classes and type(value) is not classes[index]():
+                return None
+        suits = all(values[index] is expected for index, expected in self.objects) and all(
+            (values[first] is values[second]) == are_one for first, second, are_one in self.pairs
+        )
+        return values if suits else None
+
+
+class Places:
+    """Finds paths while a program is being built. Two ways to one variable give one path."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self.values, self._roots = list(roots), len(roots)
+        self.paths = Paths([], [], {}, [])
+        self._by_storage: dict[tuple[int, Hashable, bool], int] = {}
+        #: The paths that the loop assigns to, and those that must stay as they are.
+        self.written: set[int] = set()
+        self.pinned: set[int] = set()
+
+    def step(self, path: int) -> Step:
+        return self.paths.steps[path - self._roots]
+
+    def _child(self, parent: int, key: Hashable, is_item: bool) -> int:
+        self.pinned.add(parent)
+        storage = id(self.values[parent]), key, is_item
+        if (known := self._by_storage.get(storage)) is not None:
+            if (pair := (self.step(known).parent, parent, True))[0] != parent:
+                self.paths.pairs += [pair] * (pair not in self.paths.pairs)
+            return known
+        self.paths.steps.append(Step(parent, key, is_item))
+        self.values.append(_follow(self.values[parent], key, is_item))
+        self._by_storage[storage] = len(self.values) - 1
+        return len(self.values) - 1
+
+    def item(self, parent: int, key: Hashable) -> int:
+        return self._child(parent, key, is_item=True)
+
+    def attribute(self, parent: int, name: str) -> int:
+        self.expect_class(parent)
+        return self._child(parent, name, is_item=False)
+
+    def expect_object(self, path: int) -> None:
+        self.pinned.add(path)
+        self.paths.objects.append((path, self.values[path]))
+
+    def expect_class(self, path: int) -> None:
+        self.pinned.add(path)
+        self.paths.classes[path] = weakref.ref(type(self.values[path]))
+
+    def finished(self) -> Paths:
+        """A variable that is written must not turn out to be one that another path leads to."""
+        everything = range(self._roots, len(self.values))
+        for written, other in itertools.product(self.written, everything):
+            own, theirs = self.step(written), self.step(other)
+            if written != other and own[1:] == theirs[1:]:
+                self.paths.pairs.append((own.parent, theirs.parent, False))
+        return self.paths
