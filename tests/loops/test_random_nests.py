@@ -12,8 +12,8 @@ BATCH = 50
 
 @pytest.mark.parametrize("first", range(0, COUNT, BATCH))
 def test_values_errors_and_arrays_left_behind(first):
-    for seed in range(first, min(first + BATCH, COUNT)):
-        check(seed)
+    are_compiled = [check(seed)[2] for seed in range(first, min(first + BATCH, COUNT))]
+    assert np.mean(are_compiled) > 0.85
 
 
 def test_the_comparison_sees_types_last_bits_and_signs_of_zero():

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Heap, Register, Type};
+use crate::{Heap, Owner, Register, Type};
 
 /// The tag of a register whose value is the one that the host has.
 pub(crate) const UNTOUCHED: u64 = 0;
@@ -112,14 +112,41 @@ impl Frame {
         Frame { registers: Registers { words: vec![UNTOUCHED; layout.words], layout }, heap }
     }
 
+    /// A frame for another thread, with this one's values but for those that it will write.
+    pub(crate) fn for_worker(&self, is_written: impl Fn(Register) -> bool) -> Frame {
+        let mut registers = self.registers.clone();
+        self.registers
+            .used()
+            .iter()
+            .filter(|&&it| is_written(it))
+            .for_each(|&it| registers.forget(it));
+        Frame { registers, heap: self.heap.for_worker() }
+    }
+
+    /// Takes what such a frame has written.
+    pub(crate) fn take_over(&mut self, mut worker: Frame, is_written: impl Fn(Register) -> bool) {
+        let mut moved = Vec::new();
+        for &register in worker.registers.used().iter().filter(|&&it| is_written(it)) {
+            let Some((ty, theirs)) = worker.registers.get(register) else { continue };
+            let own = self.registers.put(register, ty).expect("both have one layout");
+            own[..ty.words()].copy_from_slice(&theirs[..ty.words()]);
+            ty.for_each_owner(0, &mut |at| {
+                let known = moved.iter().find(|(old, _)| *old == theirs[at]).map(|(_, new)| *new);
+                own[at] = known
+                    .unwrap_or_else(|| self.heap.take_from(&mut worker.heap, Owner(theirs[at])).0);
+                moved.push((theirs[at], own[at]));
+            });
+        }
+    }
+
     /// Frees what no register holds, if that is due. Every live value must be in a register.
     #[inline]
     pub(crate) fn tidy(&mut self) {
         if self.heap.is_due() {
             let registers = &self.registers;
-            self.heap.collect(|mut visit| {
+            self.heap.collect(|visit| {
                 for (ty, words) in registers.used().iter().filter_map(|&it| registers.get(it)) {
-                    ty.for_each_owner(words, &mut visit);
+                    ty.for_each_owner(0, &mut |at| visit(Owner(words[at])));
                 }
             });
         }

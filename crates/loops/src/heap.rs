@@ -26,6 +26,8 @@ struct Memory(NonNull<u8>);
 
 // SAFETY: it is plain memory with one owner.
 unsafe impl Send for Memory {}
+// SAFETY: nothing is reached through a shared reference to it.
+unsafe impl Sync for Memory {}
 
 impl Drop for Memory {
     fn drop(&mut self) {
@@ -55,6 +57,8 @@ enum Entry {
     Block(Block),
     /// The host's own number for an object.
     Object(usize),
+    /// It is another heap's, under the same number.
+    Lent,
 }
 
 #[derive(Default)]
@@ -107,7 +111,7 @@ impl Heap {
         let object = match std::mem::replace(entry, Entry::Free) {
             Entry::Object(object) => object,
             Entry::Block(block) => adopt(block)?,
-            Entry::Free => panic!("the frame holds an entry that was freed"),
+            Entry::Free | Entry::Lent => panic!("the frame holds an entry that was freed"),
         };
         *entry = Entry::Object(object);
         Ok(object)
@@ -148,11 +152,11 @@ impl Heap {
         self.is_marked.resize(self.entries.len(), false);
         roots(&mut |owner| self.is_marked[owner.0 as usize] = true);
         for (at, entry) in self.entries.iter_mut().enumerate() {
-            if self.is_marked[at] {
+            if self.is_marked[at] || matches!(entry, Entry::Lent) {
                 continue;
             }
             match std::mem::replace(entry, Entry::Free) {
-                Entry::Free => continue,
+                Entry::Free | Entry::Lent => continue,
                 Entry::Object(object) => self.released.push(object),
                 Entry::Block(Block { memory, class, .. })
                     if self.spare_bytes < MOST_SPARE_BYTES =>
@@ -168,6 +172,22 @@ impl Heap {
             self.vacant.push(at);
         }
         self.new_bytes = 0;
+    }
+
+    /// A heap for another thread, which may refer to this one's entries.
+    pub(crate) fn for_worker(&self) -> Heap {
+        Heap { entries: self.entries.iter().map(|_| Entry::Lent).collect(), ..Heap::default() }
+    }
+
+    /// Moves an entry here from such a heap.
+    pub(crate) fn take_from(&mut self, worker: &mut Heap, owner: Owner) -> Owner {
+        match std::mem::replace(&mut worker.entries[owner.0 as usize], Entry::Lent) {
+            Entry::Block(block) => {
+                let bytes = bytes_of(block.class);
+                self.insert(Entry::Block(block), bytes)
+            }
+            Entry::Free | Entry::Object(_) | Entry::Lent => owner,
+        }
     }
 
     /// Frees everything. The objects are then all in `released`.

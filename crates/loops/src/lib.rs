@@ -13,13 +13,16 @@ mod heap;
 mod machine;
 mod program;
 mod routines;
+mod spreading;
 mod types;
 mod unit;
 
 pub use frame::{Frame, Registers};
 pub use heap::{Block, Heap, Owner};
 pub use program::{Call, Family, Instruction, Program, Register};
+pub use spreading::SPREAD_WORK;
 pub use types::{ArrayType, ArrayWords, MOST_AXES, NumberType, Spelling, Type};
 pub use unit::{
-    Cause, Exit, Experience, Host, Outcome, Progress, Refusal, STEP_WORK, Unit, Warning,
+    Cause, Exit, Experience, Host, Options, Outcome, Progress, Refusal, STEP_WORK, Unit, Verdict,
+    Warning,
 };

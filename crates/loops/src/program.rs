@@ -178,6 +178,13 @@ impl Program {
         (0..self.registers()).filter(is_input).collect()
     }
 
+    /// Whether a round of the loop can read a variable that an earlier one has written.
+    pub fn carries_variables(&self, head: usize) -> bool {
+        let Some((span, position)) = self.loop_at(head) else { return false };
+        let mut written = self.instructions[span].iter().filter_map(Instruction::written);
+        written.any(|register| register != position && self.is_live(head, register))
+    }
+
     /// For each register, whether one of these instructions writes it.
     pub(crate) fn written_in(&self, span: Range<usize>) -> Vec<bool> {
         let mut written = vec![false; self.registers()];

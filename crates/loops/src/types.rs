@@ -96,13 +96,13 @@ impl Type {
         }
     }
 
-    /// Visits what must stay alive for the value in `words`.
-    pub(crate) fn for_each_owner(&self, mut words: &[u64], visit: &mut impl FnMut(Owner)) {
+    /// Visits the position of each word that is an [`Owner`], for a value that starts at `at`.
+    pub(crate) fn for_each_owner(&self, mut at: usize, visit: &mut impl FnMut(usize)) {
         match self {
-            Type::Array(_) | Type::Generator { .. } | Type::Object => visit(Owner(words[0])),
+            Type::Array(_) | Type::Generator { .. } | Type::Object => visit(at),
             Type::Tuple(items) | Type::List(items) => items.iter().for_each(|item| {
-                item.for_each_owner(words, visit);
-                words = &words[item.words()..];
+                item.for_each_owner(at, visit);
+                at += item.words();
             }),
             Type::Unbound
             | Type::None

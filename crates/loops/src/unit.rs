@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::frame::FrameLayout;
 use crate::routines::{Cache, Routine};
+use crate::spreading::Sharing;
 use crate::{Frame, Heap, Program, Register, Type, emit, machine};
 
 /// The work, in rough instructions, between two calls of [`Host::poll`].
@@ -26,6 +27,16 @@ pub struct Experience {
     pub is_lenient: bool,
     /// Compiled code has stopped here too often, so the host should run it.
     pub is_foreign: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether floating-point errors may raise exceptions.
+    pub is_strict: bool,
+    /// Whether to use vector kernels and all cores even where that does not pay, as tests do.
+    pub is_eager: bool,
+    /// Whether to give no unit while the host has yet to see a result that it would be asked for.
+    pub may_wait: bool,
 }
 
 /// Why a loop has no unit.
@@ -70,20 +81,52 @@ pub struct Warning {
 
 pub struct Outcome {
     pub exit: Exit,
+    /// Of the unit's own loop.
+    pub rounds: u64,
     /// In rough instructions.
     pub work: u64,
     /// The part of that which went into operations on large arrays.
     pub large_work: u64,
     pub warnings: Vec<Warning>,
+    /// Whether the host has asked for the pause.
+    pub is_asked: bool,
+    /// Whether rounds have run on several cores.
+    pub is_spread: bool,
 }
 
-/// Whoever runs a unit. Each method says whether the unit is to go on.
+impl Outcome {
+    pub(crate) fn followed_by(mut self, next: Outcome) -> Outcome {
+        let new: Vec<_> =
+            next.warnings.into_iter().filter(|it| !self.warnings.contains(it)).collect();
+        self.warnings.extend(new);
+        Outcome {
+            rounds: self.rounds + next.rounds,
+            work: self.work + next.work,
+            large_work: self.large_work + next.large_work,
+            warnings: self.warnings,
+            is_spread: self.is_spread || next.is_spread,
+            ..next
+        }
+    }
+}
+
+/// The host's answer to a poll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    GoOn,
+    /// Pause at the end of this round of the unit's own loop.
+    EndRound,
+    Stop,
+}
+
+/// Whoever runs a unit.
 pub trait Host {
     /// Runs one instruction on the frame's values. If the result is live, it must go into the frame.
+    /// Says whether the unit can go on.
     fn step(&mut self, at: usize, frame: &mut Frame) -> bool;
 
     /// Called every tenth of a millisecond or so, at the head of a loop, with the work so far.
-    fn poll(&mut self, frame: &mut Frame, work: Progress) -> bool;
+    fn poll(&mut self, frame: &mut Frame, work: Progress) -> Verdict;
 }
 
 /// The two amounts of work in an [`Outcome`], so far.
@@ -112,11 +155,16 @@ pub(crate) struct Context<'a> {
     pub tools: &'a mut Tools,
     pub routines: &'a [Routine],
     pub warnings: Vec<Warning>,
+    is_asked: bool,
     host: &'a mut dyn Host,
 }
 
 pub struct Unit {
     pub head: usize,
+    pub(crate) position: Register,
+    /// There is none unless its rounds may be independent.
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) is_eager: bool,
     code: Mmap,
     layout: Arc<FrameLayout>,
     /// The types that each input may have.
@@ -131,23 +179,22 @@ pub struct Unit {
 
 impl Unit {
     /// Compiles the loop at `head`, for inputs of these types, in the order of [`Program::inputs`].
-    ///
-    /// If `is_strict`, floating-point errors may raise exceptions. If `may_wait`, it gives nothing
-    /// while the host has yet to see a result that it would be asked for.
     pub fn compile(
         (program, head): (&Program, usize),
         inputs: &[Type],
         experience: &[Experience],
-        is_strict: bool,
-        may_wait: bool,
+        Options { is_strict, is_eager, may_wait }: Options,
     ) -> Result<Option<Unit>, Refusal> {
-        let task = emit::Task { program, head, inputs, experience, is_strict };
+        let task = emit::Task { program, head, inputs, experience, is_strict, is_eager };
         let (function, parts) = emit::emit(&task)?;
         if may_wait && parts.is_blind {
             return Ok(None);
         }
         Ok(Some(Unit {
             head,
+            is_eager,
+            position: program.loop_at(head).expect("a unit starts at a loop").1,
+            sharing: parts.sharing.filter(|it| parts.steps.is_empty() && !it.sequences.is_empty()),
             code: machine::assemble(&machine::machine()?.isa, function)?,
             layout: Arc::new(parts.layout),
             inputs: parts.inputs,
@@ -177,13 +224,12 @@ impl Unit {
     /// Runs the loop, at most until its position is `limit`.
     ///
     /// # Safety
-    /// The frame is this unit's, and holds inputs that it accepts. Whatever the host puts there is
-    /// true to its type, and the memory of each array lives as long as its owner is in the heap.
-    pub unsafe fn run(&self, frame: &mut Frame, limit: i64, host: &mut dyn Host) -> Outcome {
+    /// As for [`Unit::run_on`].
+    pub(crate) unsafe fn run(&self, frame: &mut Frame, limit: i64, host: &mut dyn Host) -> Outcome {
         let shelf = || self.tools.lock().unwrap_or_else(PoisonError::into_inner);
         let mut tools = shelf().pop().unwrap_or_default();
         tools.caches.resize_with(self.routines.len(), Cache::default);
-        let words = frame.registers.words.as_mut_ptr();
+        let (first, words) = (self.position(frame), frame.registers.words.as_mut_ptr());
         let mut context = Context {
             fuel: FUEL,
             limit,
@@ -193,6 +239,7 @@ impl Unit {
             tools: &mut tools,
             routines: &self.routines,
             warnings: Vec::new(),
+            is_asked: false,
             host,
         };
         // SAFETY: the code is a function of this type, and the caller vouches for its frame.
@@ -202,9 +249,17 @@ impl Unit {
             code(&raw mut context, words)
         };
         context.refuel();
-        let Context { progress: Progress { work, large_work }, warnings, .. } = context;
+        let Context { progress: Progress { work, large_work }, warnings, is_asked, .. } = context;
         shelf().push(tools);
-        Outcome { exit: self.exits[exit], work, large_work, warnings }
+        Outcome {
+            exit: self.exits[exit],
+            rounds: self.position(frame) - first,
+            work,
+            large_work,
+            warnings,
+            is_asked,
+            is_spread: false,
+        }
     }
 }
 
@@ -223,5 +278,9 @@ pub(crate) extern "C" fn step(context: &mut Context, at: usize) -> u64 {
 
 pub(crate) extern "C" fn poll(context: &mut Context) {
     context.refuel();
-    context.may_go_on = context.host.poll(context.frame, context.progress).into();
+    let verdict = context.host.poll(context.frame, context.progress);
+    context.may_go_on = (verdict != Verdict::Stop).into();
+    if verdict != Verdict::GoOn {
+        (context.limit, context.is_asked) = (0, true);
+    }
 }

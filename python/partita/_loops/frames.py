@@ -37,8 +37,7 @@ def _entry_in_helper(spot: Spot, inner: TracebackType | None) -> TracebackType:
         vars(node).update(at(spot.node) if "lineno" in node._attributes else {})
     function = eval(compile(tree, spot.file, "eval"), {})
     function.__code__ = function.__code__.replace(co_name=spot.function, co_qualname=spot.function)
-    frame = function(sys._getframe)
-    return TracebackType(inner, frame, frame.f_lasti, spot.node.lineno)
+    return _entry_in(function(sys._getframe), spot.node, inner)
 
 
 def _entry_in(frame: FrameType, node: Any, inner: TracebackType | None) -> TracebackType:

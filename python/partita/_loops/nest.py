@@ -5,8 +5,6 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import ast
 import builtins
-import functools
-import operator
 import sys
 import threading
 import time
@@ -18,9 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from partita._calls import float_errors
-from partita._loops import frames, syntax
+from partita._loops import frames, syntax, unbound
 from partita._loops.building import BROKEN, DONE, HANDED_BACK, RETURNED, Built, build
-from partita._loops.code import Spot
 from partita._loops.places import LOCALS, UNBOUND
 from partita._loops.refusal import Refusal, quoted
 from partita._native import LoopEnding, Pending, filled, hooks
@@ -52,6 +49,7 @@ class Start(NamedTuple):
     shared: list[tuple[int, Any, str]]
     relay: Callable[[int], Any]
     raise_unbound: Callable[[int], NoReturn]
+    cores: int
     is_strict: bool
     is_eager: bool
     is_alone: bool
@@ -72,32 +70,6 @@ class Verdict(NamedTuple):
 def _is_watched() -> bool:
     handlers = map(_signal.getsignal, _SAVING_SIGNALS)
     return any(callable(it) and it is not _signal.default_int_handler for it in handlers)
-
-
-def _raise_unbound(built: Built, values: list[Any], register: int) -> NoReturn:
-    """The instruction that reads a variable has its name."""
-    raise _Unbound(next((it for at, _, it in built.variables if at == register), None), values)
-
-
-class _Unbound(Exception):
-    def as_python_says(self, spot: Spot, cells: Any) -> Exception:
-        (step, values), name = self.args, getattr(spot.node, "id", "")
-        if isinstance(spot.node, ast.Attribute):
-            owner = values[step.parent]
-            kind = (
-                f"module {owner['__name__']!r}"
-                if step.is_item
-                else f"{type(owner).__name__!r} object"
-            )
-            return AttributeError(f"{kind} has no attribute {spot.node.attr!r}")
-        if step is None or step.parent == LOCALS or (spot.caller is None and name in cells):
-            return UnboundLocalError(
-                f"cannot access local variable {name!r} where it is not associated with a value"
-            )
-        if step.is_item:
-            return NameError(f"name {name!r} is not defined", name=name)
-        text = f"cannot access free variable {name!r} where it is not associated with a value"
-        return NameError(f"{text} in enclosing scope", name=name)
 
 
 class Nest:
@@ -142,7 +114,8 @@ class Nest:
                 if parent != LOCALS and type(key) is str
             ],
             lambda at: relay_at(built.spots[at].file, built.spots[at].node.lineno),
-            functools.partial(_raise_unbound, built, values),
+            unbound.raise_unbound,
+            driver.cores,
             float_errors.may_raise(),
             is_eager,
             threading.active_count() == 1,
@@ -155,7 +128,12 @@ class Nest:
                 frame, {name: final[at] for at, name in built.assigned if at in final}
             )
         self._report(built, ending, driver, site, time.perf_counter() - started)
-        return self._verdict(built, ending, position, frame)
+        if (error := ending.error) is None:
+            return self._verdict(built, ending, position)
+        spot = built.spots[ending.at]
+        if type(error) is unbound.Unbound:
+            error = unbound.error_for(error.args[0], spot, built, values, frame.f_code)
+        return Verdict(work=ending.work, failure=(error, frames.relocation(error, spot)))
 
     def _prepared(
         self, frame: FrameType, cells: FunctionType | None, leaves: list[Any], driver: Driver
@@ -201,7 +179,7 @@ class Nest:
         def site_of(at: int) -> Site:
             return built.spots[at].file, built.spots[at].node.lineno, 0, False
 
-        driver.explanation.note_loop(site, seconds, ending.compilations, ending.compiling_seconds)
+        driver.explanation.note_loop(site, seconds, ending)
         for at, count in ending.steps:
             driver.explanation.note_steps(site_of(at), built.spots[at].node, count)
         if ending.code == HANDED_BACK and ending.why in _HANDED_BACK:
@@ -211,17 +189,10 @@ class Nest:
             for message in float_errors.warnings_of(flags, ufunc):
                 relay_at(*site_of(at)[:2])(warnings.warn, message, RuntimeWarning)
 
-    def _verdict(
-        self, built: Built, ending: LoopEnding, position: int, frame: FrameType
-    ) -> Verdict:
-        verdict, error = Verdict(work=ending.work), ending.error
-        if error is not None:
-            spot = built.spots[ending.at]
-            if isinstance(error, _Unbound):
-                error = error.as_python_says(spot, frame.f_code.co_cellvars)
-            return verdict._replace(failure=(error, frames.relocation(error, spot)))
+    def _verdict(self, built: Built, ending: LoopEnding, position: int) -> Verdict:
+        verdict = Verdict(work=ending.work)
         if ending.code == HANDED_BACK:
-            skipped = operator.index(ending.values[built.position]) - 1 - position
+            skipped = ending.values[built.position] - 1 - position
             return verdict._replace(skipped=skipped, has_failed=ending.why != "changed")
         if ending.code == DONE and self._loop.orelse:
             return verdict._replace(skipped=_ALL_ITEMS)

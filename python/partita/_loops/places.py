@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 #: What a path leads to if nothing is there.
 UNBOUND: Any = object()
-#: The paths from which the others start. The first three are dictionaries.
-LOCALS, GLOBALS, CELLS, BUILTINS = range(4)
+#: The paths from which the others start. Each leads to a dictionary.
+LOCALS, GLOBALS, CELLS, BUILTINS = range(_ROOTS := 4)
 
 
 class Step(NamedTuple):
@@ -39,10 +39,13 @@ class Paths:
     #: Pairs of paths, and whether they lead to one object.
     pairs: list[tuple[int, int, bool]]
 
+    def step(self, path: int) -> Step:
+        return self.steps[path - _ROOTS]
+
     def values(self, roots: list[Any]) -> list[Any] | None:
         """What each path leads to now, unless the program no longer suits that."""
         values, classes = list(roots), self.classes
-        for index, (parent, key, is_item) in enumerate(self.steps, len(roots)):
+        for index, (parent, key, is_item) in enumerate(self.steps, _ROOTS):
             values.append(value := _follow(values[parent], key, is_item))
             # Another class might run code for the attributes that follow.
             if index in classes and type(value) is not classes[index]():
@@ -57,15 +60,13 @@ class Places:
     """Finds paths while a program is being built. Two ways to one variable give one path."""
 
     def __init__(self, roots: list[Any]) -> None:
-        self.values, self._roots = list(roots), len(roots)
+        self.values = list(roots)
         self.paths = Paths([], [], {}, [])
+        self.step = self.paths.step
         self._by_storage: dict[tuple[int, Hashable, bool], int] = {}
         #: The paths that the loop assigns to, and those that must stay as they are.
         self.written: set[int] = set()
         self.pinned: set[int] = set()
-
-    def step(self, path: int) -> Step:
-        return self.paths.steps[path - self._roots]
 
     def _child(self, parent: int, key: Hashable, is_item: bool) -> int:
         self.pinned.add(parent)
@@ -96,7 +97,7 @@ class Places:
 
     def finished(self) -> Paths:
         """A variable that is written must not turn out to be one that another path leads to."""
-        everything = range(self._roots, len(self.values))
+        everything = range(_ROOTS, len(self.values))
         for written, other in itertools.product(self.written, everything):
             own, theirs = self.step(written), self.step(other)
             if written != other and own[1:] == theirs[1:]:

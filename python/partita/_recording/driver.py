@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 import threading
@@ -124,6 +125,11 @@ class Driver:
         #: Why the ranks can no longer work together in this call.
         self.parting: BaseException | None = None
         self.note_call, self.note_plain = explanation.note_call, explanation.note_plain
+
+    @functools.cached_property
+    def cores(self) -> int:
+        """Those of this rank."""
+        return self.cluster._native.cores[self.cluster._native.rank]
 
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
         return _OURS.get(id(function)) or trust.trust_in(function, self.user)
@@ -277,8 +283,7 @@ class Driver:
             run_in_numpy(segment)
             verify_flush(named(site), results, segment.results(), writes)
         else:
-            native = self.cluster._native
-            segment.deliver(results, writes, native.cores[native.rank])
+            segment.deliver(results, writes, self.cores)
         return "", True
 
     def _stakes(self, segment: Segment) -> tuple[float, bool]:

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from partita._loops.refusal import quoted
-from partita._native import Function
+from partita._native import Function, LoopEnding
 from partita._recording import sources
 from partita._recording.sites import Site, named
 from partita.errors import VerificationError
@@ -79,6 +79,7 @@ class Tally:
 class CompiledLoop:
     times: int = 0
     seconds: float = 0.0
+    is_spread: bool = False
     compilations: int = 0
     compiling_seconds: float = 0.0
 
@@ -153,12 +154,13 @@ class Explanation:
     def note_plain(self, site: Site, has_recorded: bool) -> None:
         self.plain[site] = has_recorded or self.plain.get(site, False)
 
-    def note_loop(self, site: Site, seconds: float, compilations: int, compiling: float) -> None:
+    def note_loop(self, site: Site, seconds: float, ending: LoopEnding) -> None:
         loop = self.loops.setdefault(site, CompiledLoop())
         loop.times += 1
         loop.seconds += seconds
-        loop.compilations += compilations
-        loop.compiling_seconds += compiling
+        loop.is_spread |= ending.is_spread
+        loop.compilations += ending.compilations
+        loop.compiling_seconds += ending.compiling_seconds
 
     def note_steps(self, site: Site, node: ast.AST, count: int) -> None:
         self._steps[site, node] += count
@@ -231,6 +233,7 @@ class Explanation:
         rows = [
             f"{named(site)}: {loop.times} x, {duration(loop.seconds)}"
             + f", of which {duration(loop.compiling_seconds)} compiling" * (loop.compilations > 0)
+            + ", on several cores" * loop.is_spread
             + _source(site)
             for site, loop in sorted(self.loops.items(), key=lambda item: -item[1].seconds)
         ]

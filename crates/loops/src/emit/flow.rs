@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
 
 use super::memory::FLAGS;
 use super::state::State;
-use super::value::{Part, Union, Value, Word, assemble, for_each_part};
+use super::value::{Part, Source, Union, Value, Word, assemble, for_each_part};
 use super::{Emitter, MOST_CHOICES};
 use crate::unit::{self, Context};
 use crate::{Cause, Exit, Refusal, Register, Type, machine};
@@ -23,8 +23,9 @@ pub(super) struct Edge {
     state: State,
 }
 
-/// Registers that a block takes as parameters, with the types that each may have.
-type Parameters = Vec<(Register, Vec<Type>)>;
+/// Registers that a block takes as parameters, each with the types that it may have, and with the
+/// source that it has on the first way there.
+type Parameters = Vec<(Register, Vec<Type>, Source)>;
 
 pub(super) struct OpenLoop {
     pub span: Range<usize>,
@@ -68,8 +69,11 @@ impl Emitter<'_> {
 
     fn arguments(&mut self, parameters: &Parameters) -> Vec<BlockArg> {
         let mut words = Vec::new();
-        for (register, choices) in parameters {
+        for (register, choices, source) in parameters {
             let value = value_in(&self.state, *register);
+            if choices.len() == 1 && value.source() != *source {
+                self.note_dependence();
+            }
             if choices.len() > 1 {
                 words.push(self.tag(&value));
             }
@@ -86,7 +90,7 @@ impl Emitter<'_> {
     /// Goes on in a block with these parameters.
     fn take_parameters(&mut self, block: ir::Block, parameters: &Parameters) {
         self.builder.switch_to_block(block);
-        for (register, choices) in parameters {
+        for (register, choices, source) in parameters {
             let mut parameter = |part: Part| {
                 let word = self.builder.append_block_param(block, part.machine_type());
                 self.note_part(word, part)
@@ -100,7 +104,7 @@ impl Emitter<'_> {
             }
             let value = match tag {
                 Some(tag) => Value::Union(Rc::new(Union { tag, choices: values })),
-                None => values.swap_remove(0),
+                None => values.swap_remove(0).with_source(*source),
             };
             self.state.set_clean(*register, value);
         }
@@ -178,11 +182,11 @@ impl Emitter<'_> {
         let mut parameters = Parameters::new();
         for register in edges.iter().flat_map(|edge| edge.state.held.keys().copied()) {
             let values = || edges.iter().map(|edge| value_in(&edge.state, register));
-            let is_new = parameters.iter().all(|(known, _)| *known != register);
+            let is_new = parameters.iter().all(|(known, ..)| *known != register);
             if is_new && values().any(|value| value != value_in(&common, register)) {
                 let mut choices = Vec::new();
                 values().try_for_each(|value| widen(&mut choices, &value, register).map(drop))?;
-                parameters.push((register, choices));
+                parameters.push((register, choices, value_in(&common, register).source()));
             }
         }
         let meeting = self.builder.create_block();
@@ -203,18 +207,19 @@ impl Emitter<'_> {
         let head = self.at;
         let (span, position) = self.program.loop_at(head).expect("it is a loop");
         self.checkpoint(head);
+        self.sweep()?;
         let is_written = self.program.written_in(span.clone());
         self.state.tags.retain(|&register, _| !is_written[register]);
         let mut carried = Parameters::new();
         for register in
             (0..is_written.len()).filter(|&it| is_written[it] && self.program.is_live(head, it))
         {
-            let choices = self.assumptions.entry((head, register)).or_default();
+            let choices = self.assumptions.types.entry((head, register)).or_default();
             widen(choices, &value_in(&self.state, register), register)?;
             if let [only] = &choices[..] {
                 self.state.tags.insert(register, self.parts.layout.tag_of(only));
             }
-            carried.push((register, choices.clone()));
+            carried.push((register, choices.clone(), value_in(&self.state, register).source()));
         }
         let block = self.builder.create_block();
         let arguments = self.arguments(&carried);
@@ -222,6 +227,7 @@ impl Emitter<'_> {
         self.take_parameters(block, &carried);
         let rounds = self.position_in(position);
         self.note_part(rounds, Part::LENGTH);
+        self.round_indices.extend((head == self.task.head).then_some((rounds, (None, 0))));
         let is_innermost = self.program.is_innermost(&span);
         let (position, calls_before) = ((position, rounds), self.calls());
         self.loops.push(OpenLoop { span, block, carried, position, is_innermost, calls_before });
@@ -242,8 +248,8 @@ impl Emitter<'_> {
         let (block, carried, cost) = (open.block, open.carried.clone(), open.span.len() as i64);
         let is_tight = open.is_innermost && open.calls_before == self.calls();
         let rounds = self.position_in(open.position.0);
-        for (register, _) in &carried {
-            let choices = self.assumptions.entry((head, *register)).or_default();
+        for (register, ..) in &carried {
+            let choices = self.assumptions.types.entry((head, *register)).or_default();
             self.has_learnt |= widen(choices, &value_in(&self.state, *register), *register)?;
         }
         let arguments = self.arguments(&carried);

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, types};
 use partita_base::{DType, Func, MapOutput, MapProgram, ReduceOp, Reg, ScalarOp};
 
@@ -77,7 +78,7 @@ impl Emitter<'_> {
         let output = MapOutput { value: fused.add(value), fold };
         fused.program.outputs.push(output);
         match beside {
-            Some(target) if matches!(destination, Destination::Given) => {
+            Some(target) if matches!(destination, Destination::Given | Destination::Lanes) => {
                 fused.inputs.push(target.clone())
             }
             Some(model) => drop(fused.add(model)),
@@ -126,7 +127,25 @@ impl Emitter<'_> {
     /// As [`Emitter::fill`], for any array.
     pub(super) fn assign(&mut self, target: &Rc<Array>, value: &Value) {
         self.before_effect();
+        self.note_access(target, true);
         self.fill(target, value);
+    }
+
+    /// As [`Emitter::assign`] for vectors, if the condition holds and the lanes are independent.
+    /// Gives whether it has been done.
+    pub(super) fn assign_lanes(
+        &mut self,
+        target: &Rc<Array>,
+        value: &Value,
+        condition: Word,
+    ) -> Word {
+        self.note_access(target, true);
+        let (mut target, none) = (Array::clone(target), self.int(0));
+        target.shape[0] = self.select(condition, target.shape[0], none);
+        let answer = self.fuse((value, Some(&target.into())), None, Destination::Lanes, None);
+        let buffer = self.buffer(0);
+        let count = self.builder.ins().load(types::I64, FLAGS, buffer, answer.count_at);
+        self.compare_with(IntCC::NotEqual, count, 0)
     }
 
     /// The reduction of an array, and how many elements went into each of its own.

@@ -101,6 +101,15 @@ impl Emitter<'_> {
             Expression::Holds => unreachable!("it is no value"),
         };
         self.state.known.0.push((expression, word));
+        match expression {
+            Expression::Narrowed(same, ..) => self.note_offset(word, same, 0),
+            Expression::Add(a, b) | Expression::Sub(a, b) => {
+                let sign = if expression == Expression::Add(a, b) { 1 } else { -1 };
+                let offset = self.integer_literal(b).and_then(|by| by.checked_mul(sign));
+                offset.inspect(|&by| self.note_offset(word, a, by));
+            }
+            _ => {}
+        }
         self.note_part(word, Part::Within(low, high))
     }
 

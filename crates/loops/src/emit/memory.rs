@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
 use partita_base::{DType, Kind};
 
 use super::Emitter;
-use super::value::{Part, Union, Value, Word, assemble, for_each_part};
+use super::value::{Part, Source, Union, Value, Word, assemble, for_each_part};
 use crate::routines::{self, Action, Operand, Routine, Watch};
 use crate::{ArrayType, Cause, Exit, NumberType, Register, Type, machine};
 
@@ -166,6 +166,9 @@ impl Emitter<'_> {
         let words = given + returned.words() + 1;
         let (buffer, mut offset) = (self.buffer(words), 0);
         for (arg, operand) in args.iter().zip(&operands) {
+            if let Value::Array(array) = arg {
+                self.note_access(array, false);
+            }
             match arg {
                 // A routine needs neither its owner nor its origin.
                 Value::Array(_) => {
@@ -206,7 +209,10 @@ impl Emitter<'_> {
                 Type::Array(ArrayType { dtype, axes, is_writable: true })
             }
         };
-        Answer { value: self.load(&ty, buffer, offset), count_at: 8 * (words as i32 - 1) }
+        Answer {
+            value: self.load(&ty, buffer, offset).with_source(Source::Private),
+            count_at: 8 * (words as i32 - 1),
+        }
     }
 
     /// The two exits follow each other, as the values of [`routines::Stop`] do.

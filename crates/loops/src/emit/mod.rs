@@ -9,6 +9,7 @@ mod creation;
 mod flow;
 mod fusion;
 mod integers;
+mod lanes;
 mod memory;
 mod numpy;
 mod python;
@@ -16,6 +17,7 @@ mod random;
 mod reductions;
 mod scalars;
 mod sequences;
+mod sharing;
 mod state;
 mod subscripts;
 mod ufuncs;
@@ -26,14 +28,15 @@ use std::ops::Range;
 
 use cranelift_codegen::ir::{self, InstBuilder, StackSlotData, StackSlotKind, types};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::flow::{Edge, OpenLoop};
 use self::state::State;
-use self::value::{Value, Word};
+use self::value::{Source, Value, Word};
 use crate::frame::FrameLayout;
 use crate::machine::{self, Machine};
 use crate::routines::Routine;
+use crate::spreading::Sharing;
 use crate::{Exit, Experience, Instruction, Program, Refusal, Register, Type};
 
 /// The most types that one register may have at one place.
@@ -45,6 +48,7 @@ pub(crate) struct Task<'a> {
     pub inputs: &'a [Type],
     pub experience: &'a [Experience],
     pub is_strict: bool,
+    pub is_eager: bool,
 }
 
 /// All of a unit but its code.
@@ -56,12 +60,19 @@ pub(crate) struct Parts {
     pub exits: Vec<Exit>,
     pub routines: Vec<Routine>,
     pub steps: Vec<usize>,
+    pub sharing: Option<Sharing>,
     /// Whether it needs the result of a step that has never run.
     pub is_blind: bool,
 }
 
-/// The types of each register at the head of each loop that writes it.
-type Assumptions = FxHashMap<(usize, Register), Vec<Type>>;
+/// What one pass tells the next.
+#[derive(Default)]
+struct Assumptions {
+    /// The types of each register at the head of each loop that writes it.
+    types: FxHashMap<(usize, Register), Vec<Type>>,
+    /// The loops that have turned out not to suit a vector kernel.
+    not_swept: FxHashSet<usize>,
+}
 
 pub(crate) fn emit(task: &Task) -> Result<(ir::Function, Parts), Refusal> {
     let machine = machine::machine()?;
@@ -110,6 +121,8 @@ struct Emitter<'a> {
     /// The least and the greatest value of each integer, where those are known.
     bounds: FxHashMap<Word, (i64, i64)>,
     float_literals: FxHashMap<Word, f64>,
+    /// The integers that are another in each round of the unit's own loop.
+    round_indices: FxHashMap<Word, sharing::Index>,
     signatures: Vec<(ir::Signature, ir::SigRef)>,
 }
 
@@ -128,7 +141,12 @@ impl<'a> Emitter<'a> {
         let buffer = StackSlotData::new(StackSlotKind::ExplicitSlot, 32, 4);
         let buffer = builder.create_sized_stack_slot(buffer);
         let (span, _) = task.program.loop_at(task.head).expect("a unit starts at a loop");
-        let parts = Parts { is_written: task.program.written_in(span.clone()), ..Parts::default() };
+        let sharing = (!task.program.carries_variables(task.head)).then(Sharing::default);
+        let parts = Parts {
+            is_written: task.program.written_in(span.clone()),
+            sharing,
+            ..Parts::default()
+        };
         Emitter {
             task,
             program: task.program,
@@ -151,6 +169,7 @@ impl<'a> Emitter<'a> {
             return_block,
             bounds: FxHashMap::default(),
             float_literals: FxHashMap::default(),
+            round_indices: FxHashMap::default(),
             signatures: Vec::new(),
         }
     }
@@ -158,13 +177,13 @@ impl<'a> Emitter<'a> {
     fn load_inputs(&mut self) {
         let head = self.task.head;
         for (register, ty) in self.program.inputs(head).into_iter().zip(self.task.inputs) {
-            let assumed = self.assumptions.get(&(head, register));
+            let assumed = self.assumptions.types.get(&(head, register));
             let choices = assumed.cloned().unwrap_or_else(|| vec![ty.clone()]);
             let value = self.load_register(register, &choices);
             if self.parts.is_written[register] {
                 self.state.set_clean(register, value);
             } else {
-                self.fixed.insert(register, value);
+                self.fixed.insert(register, value.with_source(Source::Input(register)));
             }
             self.parts.inputs.push(choices);
         }

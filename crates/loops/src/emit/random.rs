@@ -100,6 +100,7 @@ impl Emitter<'_> {
     }
 
     fn next(&mut self, (bits, is_legacy): Source, law: Law) -> Number {
+        self.note_dependence();
         match law {
             Law::Uniform(scaling) => {
                 let mut value =

@@ -54,7 +54,13 @@ impl Emitter<'_> {
                 let array = self.array(array)?;
                 Some(self.flipped(&array, 1).into())
             }
-            ("item", [sequence, position]) => self.item(sequence, position.number()?.re),
+            ("item", [sequence, position]) => {
+                let position = position.number()?.re;
+                let item = self.item(sequence, position)?;
+                let index = item.number().filter(|_| matches!(sequence, Value::Range(_)));
+                self.note_item(sequence, position, index.map(|it| it.re));
+                Some(item)
+            }
             ("next", [position]) => {
                 let one = self.int(1);
                 Some(Value::int(self.add(position.number()?.re, one)))

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use partita_base::DType;
 
 use super::Emitter;
-use super::value::{Array, Value, Word, Words};
+use super::value::{Array, Source, Value, Word, Words};
 use crate::routines::{Access, Action, Indexed, Watch};
 use crate::{MOST_AXES, NumberType, Type};
 
@@ -29,7 +29,12 @@ fn parts_of(key: &Value) -> &[Value] {
 impl Emitter<'_> {
     /// The same elements, as a view that this instruction makes.
     pub(super) fn view_of(&mut self, array: &Array) -> Array {
-        Array { origin: self.int(self.at as i64 + 1), ..array.clone() }
+        let source = if let Source::Input(register) = array.source {
+            Source::Part(register, None)
+        } else {
+            array.source
+        };
+        Array { source, origin: self.int(self.at as i64 + 1), ..array.clone() }
     }
 
     /// Counts a negative index from the end, and checks that it is inside.
@@ -54,20 +59,18 @@ impl Emitter<'_> {
     /// `array[position]`, which is known to be inside.
     pub(super) fn row(&mut self, array: &Array, position: Word) -> Value {
         let mut row = self.view_of(array);
+        row.source = self.source_at(array, 0, position).unwrap_or(row.source);
         row.shape.remove(0);
         row.data = self.advance(array.data, position, row.strides.remove(0));
         self.element_or_view(row)
     }
 
     fn element_or_view(&mut self, view: Array) -> Value {
-        match view.axes() {
-            0 => self.load(
-                &Type::Number(NumberType { dtype: view.dtype, is_python: false }),
-                view.data,
-                0,
-            ),
-            _ => view.into(),
+        if view.axes() > 0 {
+            return view.into();
         }
+        self.note_access(&view, false);
+        self.load(&Type::Number(NumberType { dtype: view.dtype, is_python: false }), view.data, 0)
     }
 
     /// Reverses the axes of the mask.
@@ -141,7 +144,9 @@ impl Emitter<'_> {
                     axes.by_ref().take(if is_mask { own } else { 1 }).collect()
                 }
                 _ => {
+                    let axis = array.axes() - axes.len();
                     let ((len, stride), index) = (axes.next()?, self.index(part)?);
+                    view.source = self.source_at(array, axis, index).unwrap_or(view.source);
                     let position = self.position(index, len);
                     view.data = self.advance(view.data, position, stride);
                     Vec::new()
@@ -203,6 +208,7 @@ impl Emitter<'_> {
         let subscript = self.subscript(&array, key)?;
         let value = self.stored_as(value, array.dtype)?;
         (value.elements()?.1 <= subscript.axes()).then_some(())?;
+        self.note_access(&subscript.view, true);
         if !subscript.indices.is_empty() {
             let value = self.forced(value);
             self.before_effect();

@@ -6,7 +6,8 @@ use cranelift_codegen::ir::{self, types};
 use partita_base::{DType, Func, Kind};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{ArrayType, NumberType, Spelling, Type};
+use crate::spreading::Slab;
+use crate::{ArrayType, NumberType, Register, Spelling, Type};
 
 pub(super) type Word = ir::Value;
 pub(super) type Words = SmallVec<[Word; 4]>;
@@ -42,8 +43,21 @@ impl Number {
     }
 }
 
+/// Whose memory an array is in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// That of an array which this round of the unit's loop has made.
+    Private,
+    /// It is the array in this register, which the loop never writes.
+    Input(Register),
+    /// It is a view of such an array.
+    Part(Register, Option<Slab>),
+    Unknown,
+}
+
 #[derive(Clone, PartialEq)]
 pub(super) struct Array {
+    pub source: Source,
     pub dtype: DType,
     pub is_writable: bool,
     pub owner: Word,
@@ -139,6 +153,17 @@ impl Value {
             Value::Array(array) => Some((array.dtype, array.axes())),
             Value::Lazy(lazy) => Some((lazy.dtype, lazy.axes)),
             _ => None,
+        }
+    }
+
+    pub(super) fn source(&self) -> Source {
+        if let Value::Array(array) = self { array.source } else { Source::Unknown }
+    }
+
+    pub(super) fn with_source(self, source: Source) -> Value {
+        match self {
+            Value::Array(array) => Array { source, ..Rc::unwrap_or_clone(array) }.into(),
+            other => other,
         }
     }
 
@@ -282,7 +307,17 @@ pub(super) fn assemble(ty: &Type, words: &mut impl Iterator<Item = Word>) -> Val
         Type::Array(ArrayType { dtype, axes, is_writable }) => {
             let (owner, origin, data) = (next(), next(), next());
             let [shape, strides] = [(); 2].map(|()| (0..axes).map(|_| next()).collect());
-            Array { dtype, is_writable, owner, origin, data, shape, strides }.into()
+            Array {
+                source: Source::Unknown,
+                dtype,
+                is_writable,
+                owner,
+                origin,
+                data,
+                shape,
+                strides,
+            }
+            .into()
         }
         Type::Tuple(ref parts) => {
             Value::Tuple(parts.iter().map(|it| assemble(it, words)).collect())

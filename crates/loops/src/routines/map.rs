@@ -19,6 +19,9 @@ pub(crate) enum Destination {
     New { is_c_order: bool },
     /// The last operand.
     Given,
+    /// The last operand, a vector, if it has elements and no lane reads what another writes. The last
+    /// word of the result says whether it was written.
+    Lanes,
     /// The fold along the axes of this mask, into a new array or a number. The last word of the
     /// result says how many elements went into each.
     Folded { mask: u32, keeps_axes: bool, may_be_empty: bool },
@@ -125,6 +128,14 @@ impl Kernels {
 
 impl Job<'_, '_> {
     pub(super) unsafe fn map(&mut self, map: &Map) -> Result<(), Stop> {
+        if matches!(map.destination, Destination::Lanes) {
+            let target = &self.views[self.views.len() - 1];
+            let is_due = target.shape[0] > 0 && target.strides[0] != 0 && !self.has_conflict();
+            *self.result.last_mut().expect("there is a word for it") = is_due.into();
+            if !is_due {
+                return Ok(());
+            }
+        }
         let shape = broadcast_shape(self.views, map.axes)?;
         let elements = shape.iter().try_fold(1usize, |all, &len| all.checked_mul(len));
         let elements = elements.filter(|&count| count < 1 << 40).ok_or(Stop::Doubt)?;
@@ -132,7 +143,9 @@ impl Job<'_, '_> {
         let size = self.routine.result.dtype.size();
         let (data, own_shape, strides) = match map.destination {
             // SAFETY: the caller's contract is passed on.
-            Destination::Given => return unsafe { self.store(map, &shape, elements) },
+            Destination::Given | Destination::Lanes => {
+                return unsafe { self.store(map, &shape, elements) };
+            }
             Destination::New { is_c_order } => {
                 let strides = match is_c_order || map.axes == 1 {
                     true => dense_strides(&shape, size),
@@ -193,6 +206,16 @@ impl Job<'_, '_> {
         watched(self.routine.watch, run)
     }
 
+    /// Whether an input may overlap the last operand, other than as the very same view.
+    #[inline]
+    fn has_conflict(&self) -> bool {
+        let operands = self.views.iter().zip(&self.routine.operands);
+        let mut arrays =
+            operands.filter(|(_, it)| it.axes > 0).map(|(view, it)| (view, it.dtype.size()));
+        let Some(written) = arrays.next_back() else { return false };
+        arrays.any(|read| !is_same(read, written) && may_overlap(read, written))
+    }
+
     /// Reads all of the source before it writes to the last operand.
     unsafe fn store(&mut self, map: &Map, shape: &[usize], elements: usize) -> Result<(), Stop> {
         let (target, inputs) = self.views.split_last().expect("there is a target");
@@ -202,11 +225,7 @@ impl Job<'_, '_> {
             return Ok(());
         }
         let dtype = self.routine.operands[inputs.len()].dtype;
-        let written = (target, dtype.size());
-        let conflicts = inputs.iter().zip(&self.routine.operands).any(|(view, operand)| {
-            let read = (view, operand.dtype.size());
-            operand.axes > 0 && !is_same(read, written) && may_overlap(read, written)
-        });
+        let conflicts = self.has_conflict();
         // Between vectors of different strides, NumPy reads what it has just written.
         let is_copy = map.axes == 1 && inputs.len() == 1 && map.program.ops.len() <= 2;
         if conflicts && is_copy && inputs[0].strides != target.strides {

@@ -5,7 +5,7 @@
 
 mod indexed;
 mod map;
-mod overlap;
+pub(crate) mod overlap;
 mod products;
 pub(crate) mod random;
 pub(crate) mod scalars;

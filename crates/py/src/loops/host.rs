@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use partita_base::DType;
 use partita_loops::{
-    Call, Cause, Frame, Host, Instruction, NumberType, Progress, Register, Type, Unit,
+    Call, Cause, Frame, Host, Instruction, NumberType, Progress, Register, Type, Unit, Verdict,
 };
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -21,6 +21,8 @@ struct Serving<'r, 'a, 'py> {
     error: Option<PyErr>,
     /// Whether the step at which the unit has stopped was made.
     has_stepped: bool,
+    /// The work after which the loops inside this one are tried on several cores.
+    work_before_trial: u64,
 }
 
 impl<'py> Run<'_, 'py> {
@@ -28,7 +30,7 @@ impl<'py> Run<'_, 'py> {
     /// whether the interpreter must go some way before it enters any again.
     pub(super) fn enter(&mut self, request: Request, at: &mut usize) -> PyResult<Option<bool>> {
         let (py, nest) = (self.py, self.nest);
-        let Some(inputs) = nest.tiers.borrow_mut().inputs(&nest.program, request) else {
+        let Some(inputs) = nest.tiers.borrow_mut().inputs(request) else {
             return Ok(None);
         };
         let types: Vec<_> =
@@ -47,7 +49,11 @@ impl<'py> Run<'_, 'py> {
         release(py, &mut frame.heap);
         self.heap = frame.heap;
         let outcome = ended?;
-        nest.tiers.borrow_mut().note_outcome(&unit, &outcome, request.is_strict);
+        nest.tiers.borrow_mut().note_outcome(
+            &unit,
+            &outcome,
+            (request.is_strict, self.start.cores),
+        );
         Ok(Some(match outcome.exit.cause {
             Cause::Ended | Cause::Paused => false,
             Cause::Step(culprit) | Cause::Doubt(culprit) | Cause::Warning(culprit) => {
@@ -71,13 +77,17 @@ impl<'py> Run<'_, 'py> {
                 .map(|it| unbox(it, ty, words, &mut frame.heap))
                 .transpose()?;
         }
-        let mut serving = Serving { run: self, unit, error: None, has_stepped: false };
+        let work_before_trial =
+            self.nest.tiers.borrow().work_before_trial(unit.head, self.start.cores);
+        let mut serving =
+            Serving { run: self, unit, error: None, has_stepped: false, work_before_trial };
         // SAFETY: the inputs are those that the unit accepts, and the heap holds their arrays.
-        let outcome = unsafe { unit.run(frame, i64::MAX, &mut serving) };
+        let outcome = unsafe { unit.run_on(serving.run.start.cores, frame, &mut serving) };
         let Serving { error, has_stepped, .. } = serving;
         *at = outcome.exit.at + usize::from(has_stepped);
+        self.is_spread |= outcome.is_spread;
         self.done.work += outcome.work;
-        self.done.large_work += outcome.large_work;
+        self.done.large_work += if outcome.is_spread { 0 } else { outcome.large_work };
         let new = outcome.warnings.iter().filter(|it| !self.warnings.contains(it));
         self.warnings.extend(new.copied().collect::<Vec<_>>());
         let mut boxer = Boxer::default();
@@ -231,8 +241,12 @@ impl Host for Serving<'_, '_, '_> {
         self.go_on_if(verdict)
     }
 
-    fn poll(&mut self, frame: &mut Frame, progress: Progress) -> bool {
+    fn poll(&mut self, frame: &mut Frame, progress: Progress) -> Verdict {
         let verdict = self.try_poll(frame, progress);
-        self.go_on_if(verdict)
+        match self.go_on_if(verdict) {
+            false => Verdict::Stop,
+            true if progress.work >= self.work_before_trial => Verdict::EndRound,
+            true => Verdict::GoOn,
+        }
     }
 }

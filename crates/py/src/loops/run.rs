@@ -36,6 +36,7 @@ pub(super) struct Start<'py> {
     relay: Object<'py>,
     /// Raises the error for a register that has no value.
     raise_unbound: Object<'py>,
+    pub cores: usize,
     is_strict: bool,
     is_eager: bool,
     is_alone: bool,
@@ -55,6 +56,7 @@ pub(super) struct LoopEnding {
     /// The variables that have a value.
     values: Py<PyDict>,
     work: u64,
+    is_spread: bool,
     compilations: u64,
     compiling_seconds: f64,
     /// The calls that compiled code has left to Python, with how often each was made.
@@ -77,6 +79,7 @@ pub(super) struct Run<'a, 'py> {
     pub done: Progress,
     /// Of Python's calls.
     called: Progress,
+    pub is_spread: bool,
     pub steps: Vec<u64>,
     pub compilations: (u64, Duration),
     pub warnings: Vec<Warning>,
@@ -111,6 +114,7 @@ impl<'a, 'py> Run<'a, 'py> {
             interpreted: 0,
             done: Progress::default(),
             called: Progress::default(),
+            is_spread: false,
             steps: vec![0; count],
             compilations: (0, Duration::ZERO),
             warnings: Vec::new(),
@@ -141,6 +145,7 @@ impl<'a, 'py> Run<'a, 'py> {
             why,
             values: values.unbind(),
             work: self.native_work(),
+            is_spread: self.is_spread,
             compilations: self.compilations.0,
             compiling_seconds: self.compilations.1.as_secs_f64(),
             steps: self.steps.into_iter().enumerate().filter(|(_, count)| *count > 0).collect(),
@@ -177,7 +182,9 @@ impl<'a, 'py> Run<'a, 'py> {
                         head: *at,
                         is_strict,
                         is_eager,
-                        is_hot: is_eager || is_outermost,
+                        is_hot: is_eager
+                            || is_outermost
+                            || self.nest.tiers.borrow().is_delegated(*at),
                     };
                     if !(is_outermost && self.leaving.is_some())
                         && let Some(has_doubt) = self.enter(request, at)?

@@ -1,8 +1,11 @@
 //! When a loop is compiled, and compiled again. Everything is counted, and nothing reads the clock.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use partita_loops::{Cause, Experience, Outcome, Program, Refusal, Register, Type, Unit};
+use partita_loops::{
+    Cause, Experience, Options, Outcome, Program, Refusal, Register, SPREAD_WORK, Type, Unit,
+};
 use rustc_hash::FxHashMap;
 
 /// Compiling an instruction takes about as long as interpreting it so many times.
@@ -15,6 +18,10 @@ const MOST_COMPILATIONS: usize = 24;
 /// An instruction goes to the host once it has stopped so many runs that had done little work.
 const MOST_DOUBTS: u32 = 3;
 const LITTLE_WORK: u64 = 20_000;
+/// NumPy gets so many chances to warn at each instruction. By default it shows only the first.
+const MOST_WARNINGS: u32 = 8;
+/// It takes about as long as compiling the loops inside once more.
+const WORK_BEFORE_TRIAL: u64 = 1 << 25;
 
 struct Version {
     unit: Arc<Unit>,
@@ -24,8 +31,22 @@ struct Version {
     has_stopped: bool,
 }
 
+/// Whether a loop is left to the interpreter, so that those inside it can run on several cores.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Delegation {
+    #[default]
+    Never,
+    /// It has such loops, and has done so much work on one core.
+    Untried(u64),
+    /// So many rounds have begun since one of them was last spread.
+    Trying(u32),
+}
+
 #[derive(Default)]
 struct Head {
+    /// The loop that it is directly inside, if its own rounds may be independent.
+    parent: Option<usize>,
+    delegation: Delegation,
     inputs: Arc<[Register]>,
     versions: Vec<Version>,
     /// The rounds that were interpreted for want of a unit, since one was last made.
@@ -37,7 +58,9 @@ struct Head {
 /// What the runs of one program have learnt.
 pub(super) struct Tiers {
     experience: Vec<Experience>,
+    /// How often each instruction has stopped compiled code, for either cause.
     doubts: Vec<u32>,
+    warnings: Vec<u32>,
     heads: FxHashMap<usize, Head>,
     /// How often the experience has changed.
     lessons: u64,
@@ -59,7 +82,23 @@ impl Tiers {
     pub(super) fn new(program: &Program) -> Tiers {
         let count = program.instructions.len();
         let (experience, doubts) = (vec![Experience::default(); count], vec![0; count]);
-        Tiers { experience, doubts, heads: FxHashMap::default(), lessons: 0, interpreted: 0 }
+        let (mut heads, mut around) =
+            (FxHashMap::<usize, Head>::default(), Vec::<Range<usize>>::new());
+        for (span, _) in (0..count).filter_map(|at| program.loop_at(at)) {
+            around.retain(|outer| outer.contains(&span.start));
+            let parent =
+                around.last().map(|it| it.start).filter(|_| !program.carries_variables(span.start));
+            parent
+                .and_then(|it| heads.get_mut(&it))
+                .into_iter()
+                .for_each(|it| it.delegation = Delegation::Untried(0));
+            heads.insert(
+                span.start,
+                Head { parent, inputs: program.inputs(span.start).into(), ..Head::default() },
+            );
+            around.push(span);
+        }
+        Tiers { experience, warnings: doubts.clone(), doubts, heads, lessons: 0, interpreted: 0 }
     }
 
     #[inline]
@@ -71,14 +110,30 @@ impl Tiers {
         }
     }
 
+    /// How much more work the loop does before it is interpreted for a trial of those inside it.
+    pub(super) fn work_before_trial(&self, head: usize, cores: usize) -> u64 {
+        match self.heads[&head].delegation {
+            Delegation::Untried(done) if cores > 1 => WORK_BEFORE_TRIAL.saturating_sub(done),
+            Delegation::Untried(_) | Delegation::Never | Delegation::Trying(_) => u64::MAX,
+        }
+    }
+
+    /// Whether the loop is inside one that is interpreted for its sake.
+    pub(super) fn is_delegated(&self, head: usize) -> bool {
+        self.heads[&head]
+            .parent
+            .is_some_and(|it| matches!(self.heads[&it].delegation, Delegation::Trying(_)))
+    }
+
     /// The loop's inputs, if it has a unit or is due for one.
-    pub(super) fn inputs(
-        &mut self,
-        program: &Program,
-        request: Request,
-    ) -> Option<Arc<[Register]>> {
-        let new = || Head { inputs: program.inputs(request.head).into(), ..Head::default() };
-        let head = self.heads.entry(request.head).or_insert_with(new);
+    pub(super) fn inputs(&mut self, request: Request) -> Option<Arc<[Register]>> {
+        let head = self.heads.get_mut(&request.head)?;
+        if let Delegation::Trying(rounds) = head.delegation {
+            let is_over = rounds > SCOUTING_ROUNDS as u32;
+            head.delegation =
+                if is_over { Delegation::Never } else { Delegation::Trying(rounds + 1) };
+            is_over.then_some(())?;
+        }
         let is_due = head.refusal.is_none() && (request.is_hot || head.rounds >= COMPILING);
         head.rounds += u64::from(!is_due && head.versions.is_empty());
         (is_due || !head.versions.is_empty()).then(|| head.inputs.clone())
@@ -113,13 +168,9 @@ impl Tiers {
         }
         let may_wait = head.compilations == 0 && head.rounds < SCOUTING_ROUNDS;
         head.rounds += 1;
-        let unit = Unit::compile(
-            (program, request.head),
-            types,
-            &self.experience,
-            request.is_strict,
-            may_wait,
-        );
+        let options =
+            Options { is_strict: request.is_strict, is_eager: request.is_eager, may_wait };
+        let unit = Unit::compile((program, request.head), types, &self.experience, options);
         let unit = Arc::new(unit.map_err(|refusal| head.refusal = Some(refusal)).ok()??);
         (head.rounds, head.compilations) = (0, head.compilations + 1);
         let made_at = (self.lessons, self.interpreted);
@@ -132,12 +183,35 @@ impl Tiers {
         Some((unit, true))
     }
 
-    pub(super) fn note_outcome(&mut self, unit: &Arc<Unit>, outcome: &Outcome, is_strict: bool) {
-        match outcome.exit.cause {
+    pub(super) fn note_outcome(
+        &mut self,
+        unit: &Arc<Unit>,
+        outcome: &Outcome,
+        (is_strict, cores): (bool, usize),
+    ) {
+        let (parent, cause) = (self.heads[&unit.head].parent, outcome.exit.cause);
+        if let Some(parent) =
+            parent.and_then(|it| self.heads.get_mut(&it)).filter(|_| outcome.is_spread)
+        {
+            parent.delegation = Delegation::Trying(0);
+        }
+        if let Some(head) = self.heads.get_mut(&unit.head)
+            && let Delegation::Untried(done) = head.delegation
+        {
+            let has_short_rounds = outcome.work < SPREAD_WORK * outcome.rounds;
+            head.delegation = match done + outcome.work {
+                _ if outcome.is_spread => Delegation::Never,
+                done if done < WORK_BEFORE_TRIAL => Delegation::Untried(done),
+                _ if has_short_rounds || cores == 1 => Delegation::Never,
+                _ => Delegation::Trying(0),
+            };
+        }
+        match cause {
             Cause::Ended | Cause::Paused => return,
             Cause::Warning(at) if !is_strict => {
-                self.lessons +=
-                    u64::from(!std::mem::replace(&mut self.experience[at].is_lenient, true));
+                self.warnings[at] += 1;
+                self.lessons += u64::from(self.warnings[at] == MOST_WARNINGS);
+                self.experience[at].is_lenient = self.warnings[at] >= MOST_WARNINGS;
             }
             Cause::Doubt(at) if outcome.work < LITTLE_WORK => {
                 self.doubts[at] += 1;

@@ -1,0 +1,119 @@
+"""Which loops are compiled under the default settings, and what `explain` says of the others."""
+
+import numpy as np
+import partita
+import pytest
+from compiled_loops import assert_same, is_compiled, is_native, like_python, outcome
+from recording_support import defined, is_planned
+
+
+def jacobi(u, tolerance):
+    steps, change = 0, 1
+    while change > tolerance:
+        old = u.copy()
+        u[1:-1, 1:-1] = (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2]) / 4
+        change = np.abs(u - old).max()
+        steps += 1
+    return steps, change
+
+
+def heated(side):
+    u = np.zeros((side, side))
+    u[0] = 1
+    return u
+
+
+def test_a_time_loop_on_a_small_grid_is_compiled_in_its_first_call():
+    jitted, args = partita.jit(jacobi), (heated(41), 1e-5)
+    assert_same(outcome(jitted, args), outcome(jacobi, args))
+    assert is_native(jitted.explain())
+
+
+def test_the_same_loop_on_a_large_grid_goes_back_to_plans():
+    jitted = partita.jit(jacobi)
+    for args in [(heated(41), 1e-5), (heated(1000), 3e-3)]:
+        assert_same(outcome(jitted, args), outcome(jacobi, args))
+    assert is_planned(jitted)
+
+
+def test_a_short_loop_is_compiled_only_once_its_calls_add_up():
+    def program(a):
+        total = 0.0
+        for x in a:
+            total += np.random.normal(x, 0)
+        return total
+
+    jitted, were_compiled = partita.jit(program), []
+    for _ in range(200):
+        assert jitted(np.ones(300)) == 300
+        were_compiled.append(is_compiled(jitted.explain()))
+    assert not were_compiled[0] and all(were_compiled[-50:])
+
+
+def test_an_inner_loop_is_compiled_where_the_outer_one_cannot_be():
+    def program(a, hook):
+        for step in range(300):
+            hook(step)
+            for i in range(1, len(a)):
+                a[i] = (a[i] + a[i - 1]) / 2
+
+    a, expected = np.arange(400.0), np.arange(400.0)
+    (jitted := partita.jit(program))(a, np.vectorize(abs))
+    program(expected, abs)
+    assert_same(a, expected)
+    first = program.__code__.co_firstlineno
+    times = int(jitted.explain().split(f"py:{first + 3}: ")[1].split()[0])
+    assert times > 250
+    assert f"py:{first + 1}: because of the call of `hook`, at " in jitted.explain()
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        ("try: s += i\n        except KeyError: pass", "because of `try:`, at <reason>:5"),
+        ("with np.errstate(): s += i", "`with np.errstate():`, at <reason>:5"),
+        ("s += sum(map(abs, (i,)))", "the call of `map`, at <reason>:5"),
+        ("s += fib(3)", "the call of `fib`, which is recursive, at <reason>:7"),
+        ("s += max(*(i, 1))", "the `*` in `max(*(i, 1))`"),
+        ("a.shape = (3,)", "the assignment to `a.shape`"),
+    ],
+)
+def test_explain_names_what_keeps_a_loop_in_python(statement, reason):
+    source = f"""import numpy as np
+def program(a):
+    s = 0
+    for i in range(5):
+        {statement}
+    return s
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+"""
+    assert reason in like_python(defined(source, "reason")["program"], np.zeros(3))
+
+
+def test_explain_names_the_calls_that_a_compiled_loop_leaves_to_python():
+    def program(a):
+        for i in range(50):
+            a[0] = np.median(a) + i
+
+    line = program.__code__.co_firstlineno + 2
+    assert f"py:{line}: `np.median(a)`, 4" in like_python(program, np.arange(5.0))
+
+
+def test_compiling_does_not_depend_on_the_number_of_rounds():
+    def program(n):
+        total = 0
+        for i in range(n):
+            for j in range(n):
+                total += i ^ j
+        return total
+
+    jitted = partita.jit(program)
+    assert jitted(256) == 256 * 256 * 255 // 2 and "s compiling" in jitted.explain()
+    assert jitted(4096) == 4096 * 4096 * 4095 // 2 and "s compiling" not in jitted.explain()
+
+
+def test_a_nest_past_the_limit_of_length_stays_in_python():
+    helpers = "".join(f"def f{n + 1}(x): return f{n}(x) + f{n}(x)\n" for n in range(12))
+    source = f"def f0(x): return x\n{helpers}def program():\n    for i in range(2): s = f12(i)\n"
+    explanation = like_python(defined(f"{source}    return s\n", "long nest")["program"])
+    assert "its length, which passes 12,000 steps" in explanation
