@@ -1,5 +1,8 @@
 """Which loops are compiled under the default settings, and what `explain` says of the others."""
 
+import contextlib
+import fractions
+
 import numpy as np
 import partita
 import pytest
@@ -51,34 +54,44 @@ def test_a_short_loop_is_compiled_only_once_its_calls_add_up():
 
 
 def test_an_inner_loop_is_compiled_where_the_outer_one_cannot_be():
-    def program(a, hook):
-        for step in range(300):
-            hook(step)
+    def program(a):
+        for _ in range(300):
+            with contextlib.nullcontext():
+                pass
             for i in range(1, len(a)):
                 a[i] = (a[i] + a[i - 1]) / 2
 
-    a, expected = np.arange(400.0), np.arange(400.0)
-    (jitted := partita.jit(program))(a, np.vectorize(abs))
-    program(expected, abs)
-    assert_same(a, expected)
+    jitted, args = partita.jit(program), (np.arange(400.0),)
+    assert_same(outcome(jitted, args), outcome(program, args))
     first = program.__code__.co_firstlineno
-    times = int(jitted.explain().split(f"py:{first + 3}: ")[1].split()[0])
-    assert times > 250
-    assert f"py:{first + 1}: because of the call of `hook`, at " in jitted.explain()
+    assert int(jitted.explain().split(f"py:{first + 4}: ")[1].split()[0]) > 250
+    assert f"py:{first + 1}: because of `with contextlib.nullcontext():`" in jitted.explain()
+
+
+def test_a_loop_that_mostly_calls_other_code_goes_back_to_python():
+    def program(items):
+        total = fractions.Fraction()
+        for item in items:
+            total = total + item
+        return total
+
+    jitted, items = partita.jit(program), [fractions.Fraction(1, 3)] * 30_000
+    assert jitted(items) == 10_000
+    assert "because of `total + item`, which may run any code" in jitted.explain()
 
 
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
         ("try: s += i\n        except KeyError: pass", "because of `try:`, at <reason>:5"),
-        ("with np.errstate(): s += i", "`with np.errstate():`, at <reason>:5"),
-        ("s += sum(map(abs, (i,)))", "the call of `map`, at <reason>:5"),
-        ("s += fib(3)", "the call of `fib`, which is recursive, at <reason>:7"),
-        ("s += max(*(i, 1))", "the `*` in `max(*(i, 1))`"),
-        ("a.shape = (3,)", "the assignment to `a.shape`"),
+        ("s += sum(map(lambda x: x, (i,)))", "because of `lambda x: x`, at <reason>:5"),
+        ("s += fib(3)", " x, because of its recursion, at <reason>:7"),
+        ("s += careful(i)", " x, because of `with np.errstate():`, at <reason>:9"),
+        ("s += max(*(i, 1))", "because of `*(i, 1)`, which is no fixed tuple"),
+        ("a.resize(3)", "because of the call of `a.resize`"),
     ],
 )
-def test_explain_names_what_keeps_a_loop_in_python(statement, reason):
+def test_explain_names_what_stays_in_python(statement, reason):
     source = f"""import numpy as np
 def program(a):
     s = 0
@@ -86,6 +99,8 @@ def program(a):
         {statement}
     return s
 def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+def careful(i):
+    with np.errstate(): return i
 """
     assert reason in like_python(defined(source, "reason")["program"], np.zeros(3))
 

@@ -28,7 +28,7 @@ def test_a_loop_that_keeps_needing_python_is_handed_back_where_it_was():
         total, seen = 3**80, 0
         for count, (i, j) in enumerate(zip(range(n), reversed(range(n))), 5):  # noqa: B905
             for _ in range(2):
-                total = {"even": total + i * j}.get("even") if i % 2 else total - count
+                total = total + i * j if i % 2 else -total // 3 - count
             seen += 1
         return total, seen, i, j
 
@@ -201,7 +201,7 @@ def program(items):
 """
     variables = defined(source, "probes")
     items = [1, 2, 3, 4, variables["Probe"](), 5, variables["Probe"](), 6]
-    assert "may run any code" in like_python(variables["program"], items)
+    assert is_compiled(like_python(variables["program"], items))
 
 
 def test_a_compiled_loop_keeps_nothing_of_the_users_alive():
@@ -216,3 +216,119 @@ def test_a_compiled_loop_keeps_nothing_of_the_users_alive():
     del box
     gc.collect()
     assert [it() for it in alive] == [None, None]
+
+
+MEDDLING = """
+import types
+import numpy as np
+
+def helper(i):
+    return i
+
+def meddle(box, i):
+    global helper, level
+    with np.errstate():
+        if i == 6:
+            {}
+    return level
+
+def step(box, i):
+    grid = box.grid
+    before = level + meddle(box, i) + box.table.size
+    grid.total += helper(i) + before + level + len(box.table)
+    box.grid.total += box.table.sum()
+
+def program():
+    global level, helper
+    level, helper = 0, original
+    first = types.SimpleNamespace(total=0)
+    box = types.SimpleNamespace(grid=first, table=np.arange(6.0))
+    for i in range(12):
+        step(box, i)
+        level += 1
+    return first.total, box.grid.total, level
+
+original = helper
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "level = 100.5",
+        "helper = abs if level < 0 else (lambda i: -i)",
+        "box.grid = types.SimpleNamespace(total=1000)",
+        "box.grid.total = -1",
+        "box.table = np.ones((4, 4), int)",
+        "box.table.shape = (2, 3)",
+        "raise KeyError(box.grid.total)",
+    ],
+)
+def test_code_that_is_not_compiled_changes_what_the_loop_uses_in_the_middle_of_a_round(change):
+    program = defined(MEDDLING.format(change), f"meddles {change}")["program"]
+    if change.startswith("raise"):
+        like_python(program)
+    else:
+        assert "ran as machine code" in like_python(program)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "itertools.product(range(4), (1.5, 2))",
+        "np.ndindex(3, 3)",
+        "{1: 2, 3: 4, 5: 6, 7: 8}.items()",
+        "((i, seen.append(i) or len(seen)) for i in range(9))",
+        "zip(itertools.count(), reversed([1, 2, 3, 4, 5]))",
+    ],
+)
+@pytest.mark.parametrize("around", ["if True", "for _ in range(4)"])
+def test_any_iterable(items, around):
+    source = f"""
+import itertools
+import numpy as np
+def program(seen):
+    items = total = 0
+    {around}:
+        items = pairs(seen)
+        for i, x in items:
+            seen.append(x)
+            total += 2 ** (i * 20) * x
+            if len(seen) == 14:
+                break
+    return total, list(items) if iter(items) is items else None
+def pairs(seen):
+    return {items}
+"""
+    like_python(defined(source, f"iterates {items} {around}")["program"], [])
+
+
+def test_the_attributes_of_objects_in_a_list():
+    def program(bodies):
+        for _ in range(9):
+            for body in bodies:
+                body.v += body.force / 10
+                body.x = body.x + body.v / 10
+                body.path[:2] += body.x
+
+    assert is_compiled(like_python(program, [Oscillator(), Oscillator()]))
+
+
+def test_a_helper_with_an_import_and_arguments_from_a_tuple():
+    def slope(y, rate, power=1):
+        import math
+
+        from numpy import sqrt
+
+        return math.sin(y) * sqrt(rate) ** power
+
+    def program(function, y, extra):
+        for _ in range(9):
+            y += function(y, *extra)
+        return y
+
+    with eagerly():
+        jitted = partita.jit(program)
+        for extra in [(2.0,), (2.0, 2), (4,)]:
+            assert jitted(slope, 0.5, extra) == program(slope, 0.5, extra)
+            assert is_native(jitted.explain())

@@ -101,12 +101,21 @@ impl Heap {
         self.insert(Entry::Object(object), bytes)
     }
 
+    #[inline]
+    pub fn known_object(&self, owner: Owner) -> Option<usize> {
+        if let Entry::Object(object) = self.entries[owner.0 as usize] { Some(object) } else { None }
+    }
+
     /// The host's object for an entry. `adopt` makes one of an array that has none yet.
+    #[inline]
     pub fn object<E>(
         &mut self,
         owner: Owner,
         adopt: impl FnOnce(Block) -> Result<usize, E>,
     ) -> Result<usize, E> {
+        if let Some(object) = self.known_object(owner) {
+            return Ok(object);
+        }
         let entry = &mut self.entries[owner.0 as usize];
         let object = match std::mem::replace(entry, Entry::Free) {
             Entry::Object(object) => object,

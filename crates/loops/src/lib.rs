@@ -23,6 +23,6 @@ pub use program::{Call, Family, Instruction, Program, Register};
 pub use spreading::SPREAD_WORK;
 pub use types::{ArrayType, ArrayWords, MOST_AXES, NumberType, Spelling, Type};
 pub use unit::{
-    Cause, Exit, Experience, Host, Options, Outcome, Progress, Refusal, STEP_WORK, Unit, Verdict,
-    Warning,
+    Argument, Cause, Exit, Experience, Host, Options, Outcome, Progress, Refusal, STEP_WORK, Step,
+    Unit, Verdict, Warning,
 };

@@ -42,6 +42,12 @@ pub enum Instruction {
         from: Register,
     },
     Unbind(Register),
+    /// Says that a variable stands for an attribute of `owner`. Only the host makes use of that.
+    Attribute {
+        variable: Register,
+        owner: Register,
+        is_store: bool,
+    },
     Call(Call),
     Jump(usize),
     /// Goes on if the bool is true.
@@ -64,6 +70,7 @@ impl Instruction {
     pub fn reads(&self) -> &[Register] {
         match self {
             Instruction::Move { from: one, .. }
+            | Instruction::Attribute { owner: one, .. }
             | Instruction::Branch { test: one, .. }
             | Instruction::Loop { position: one, .. } => std::slice::from_ref(one),
             Instruction::Call(call) => &call.args,
@@ -80,6 +87,7 @@ impl Instruction {
             | Instruction::Unbind(to)
             | Instruction::Call(Call { to, .. }) => Some(to),
             Instruction::Jump(_)
+            | Instruction::Attribute { .. }
             | Instruction::Branch { .. }
             | Instruction::Loop { .. }
             | Instruction::Round
@@ -94,6 +102,7 @@ impl Instruction {
             Instruction::Leave(_) => [None, None],
             Instruction::Move { .. }
             | Instruction::Unbind(_)
+            | Instruction::Attribute { .. }
             | Instruction::Call(_)
             | Instruction::Loop { .. }
             | Instruction::Round => [Some(at + 1), None],
@@ -125,16 +134,24 @@ impl Program {
         let mut predecessors = vec![0; instructions.len()];
         let mut mentions = vec![(0, 0); literals.len()];
         for (at, instruction) in instructions.iter().enumerate() {
+            // What a constant test skips is only ever interpreted.
+            let counts = u32::from(at == 0 || predecessors[at] > 0);
+            let goes_on = match instruction {
+                Instruction::Branch { test, .. } => {
+                    literals.get(*test)?.is_some_and(Scalar::is_true)
+                }
+                _ => false,
+            };
             for next in instruction.successors(at) {
-                *predecessors.get_mut(next)? += 1;
+                *predecessors.get_mut(next)? += if goes_on && next != at + 1 { 0 } else { counts };
                 (next > at || matches!(instructions[next], Instruction::Loop { .. }))
                     .then_some(())?;
             }
             for &register in instruction.reads() {
-                mentions.get_mut(register)?.0 += 1;
+                mentions.get_mut(register)?.0 += counts;
             }
             if let Some(register) = instruction.written() {
-                mentions.get_mut(register)?.1 += 1;
+                mentions.get_mut(register)?.1 += counts;
             }
         }
         let live = liveness(&instructions, literals.len().div_ceil(64));

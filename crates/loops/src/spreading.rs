@@ -12,7 +12,9 @@ use partita_base::{Kernel, Layout, MapProgram};
 use partita_kernels::Workspace;
 
 use crate::routines::overlap::{is_same, may_overlap};
-use crate::{ArrayWords, Cause, Frame, Host, Outcome, Progress, Register, Type, Unit, Verdict};
+use crate::{
+    ArrayWords, Cause, Frame, Host, Outcome, Progress, Register, Step, Type, Unit, Verdict,
+};
 
 /// Less work than this does not repay starting threads.
 pub const SPREAD_WORK: u64 = 1 << 21;
@@ -142,8 +144,8 @@ impl Written {
 struct Worker;
 
 impl Host for Worker {
-    fn step(&mut self, _: usize, _: &mut Frame) -> bool {
-        false
+    fn step(&mut self, _: &Step, _: &mut [u64], _: &mut Frame) -> Option<usize> {
+        None
     }
 
     fn poll(&mut self, _: &mut Frame, progress: Progress) -> Verdict {

@@ -110,6 +110,28 @@ impl Outcome {
     }
 }
 
+/// An operand of a [`Step`].
+pub enum Argument {
+    /// The loop never writes it, so the host has its value.
+    Register(Register),
+    /// It is among the step's words, from this one on.
+    Words(Type, usize),
+}
+
+/// A call that a unit leaves to its host.
+pub struct Step {
+    /// The instruction.
+    pub at: usize,
+    pub arguments: Vec<Argument>,
+    /// The types that the unit can go on with. There is none if it needs no result.
+    pub results: Vec<Type>,
+    pub result_at: usize,
+    /// Whether the call may be made again. If not, the frame is up to date when it is made.
+    pub is_pure: bool,
+    pub(crate) words: usize,
+    pub(crate) may_collect: bool,
+}
+
 /// The host's answer to a poll.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -121,9 +143,9 @@ pub enum Verdict {
 
 /// Whoever runs a unit.
 pub trait Host {
-    /// Runs one instruction on the frame's values. If the result is live, it must go into the frame.
-    /// Says whether the unit can go on.
-    fn step(&mut self, at: usize, frame: &mut Frame) -> bool;
+    /// Makes a call, and puts its result among the words. Gives which of the expected types that has,
+    /// or zero if none is, unless the unit must stop.
+    fn step(&mut self, step: &Step, words: &mut [u64], frame: &mut Frame) -> Option<usize>;
 
     /// Called every tenth of a millisecond or so, at the head of a loop, with the work so far.
     fn poll(&mut self, frame: &mut Frame, work: Progress) -> Verdict;
@@ -155,6 +177,7 @@ pub(crate) struct Context<'a> {
     pub tools: &'a mut Tools,
     pub routines: &'a [Routine],
     pub warnings: Vec<Warning>,
+    steps: &'a [Step],
     is_asked: bool,
     host: &'a mut dyn Host,
 }
@@ -172,8 +195,7 @@ pub struct Unit {
     is_written: Vec<bool>,
     exits: Vec<Exit>,
     routines: Vec<Routine>,
-    /// The instructions that it leaves to the host.
-    pub steps: Vec<usize>,
+    steps: Vec<Step>,
     tools: Mutex<Vec<Tools>>,
 }
 
@@ -239,6 +261,7 @@ impl Unit {
             tools: &mut tools,
             routines: &self.routines,
             warnings: Vec::new(),
+            steps: &self.steps,
             is_asked: false,
             host,
         };
@@ -270,10 +293,23 @@ impl Context<'_> {
     }
 }
 
-pub(crate) extern "C" fn step(context: &mut Context, at: usize) -> u64 {
+/// Gives zero to stop, or else one more than the host has.
+///
+/// # Safety
+/// `words` has the step's arguments, and room for its result.
+pub(crate) unsafe extern "C" fn step(
+    context: &mut Context,
+    index: usize,
+    words: *mut u64,
+) -> usize {
+    let step = &context.steps[index];
     context.fuel -= STEP_WORK as i64;
-    context.frame.tidy();
-    context.host.step(at, context.frame).into()
+    if step.may_collect {
+        context.frame.tidy();
+    }
+    // SAFETY: the caller's promise.
+    let words = unsafe { std::slice::from_raw_parts_mut(words, step.words) };
+    context.host.step(step, words, context.frame).map_or(0, |which| which + 1)
 }
 
 pub(crate) extern "C" fn poll(context: &mut Context) {

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from partita._loops.refusal import Refusal
+from partita._loops.refusal import TooLong
 from partita._native import LoopProgram
 
 #: With its helpers written out. Compiling that many takes about a second.
@@ -51,6 +51,12 @@ class Code:
         #: For each copy of a variable: which it is, where it is made, and where it is last used.
         self._copies: dict[int, list[int]] = {}
         self._writes: defaultdict[int, list[int]] = defaultdict(list)
+        #: The variables that other code can assign, and the calls that may run such code.
+        self.shared: set[int] = set()
+        self._foreign_calls: list[int] = []
+        #: A constant, which is true until such code replaces something that the program relies on.
+        self.suits = self.register()
+        self._constants["suits"] = self.suits, True
 
     def variable(self) -> int:
         self.variables += 1
@@ -68,9 +74,14 @@ class Code:
 
     def emit(self, *parts: Any) -> None:
         if len(self._instructions) == MOST_INSTRUCTIONS:
-            raise Refusal(f"its length, which passes {MOST_INSTRUCTIONS:,} steps", self.spot.node)
+            raise TooLong(f"its length, which passes {MOST_INSTRUCTIONS:,} steps", self.spot.node)
         self._instructions.append(list(parts))
         self.spots.append(self.spot)
+
+    def cut_back(self, length: int) -> None:
+        del self._instructions[length:], self.spots[length:]
+        for positions in (*self._writes.values(), self._foreign_calls):
+            del positions[bisect.bisect_left(positions, length) :]
 
     def at(self, node: ast.AST) -> Code:
         self.spot = self.spot._replace(node=node) if node is not self.spot.node else self.spot
@@ -103,8 +114,15 @@ class Code:
     ) -> int:
         self.use(*args)
         to = self.register() if to is None else to
+        if function.name == "foreign" or function.family == "method":
+            self._foreign_calls.append(len(self._instructions))
         self.emit("call", to, list(args), list(keywords), *function)
         return to
+
+    def attribute(self, variable: int, owner: int, name: str, is_store: bool) -> None:
+        """Says whose attribute a variable is, before it is read or after it is assigned."""
+        self.use(owner)
+        self.emit("attribute", variable, owner, name, is_store)
 
     def number(self, register: int) -> int:
         """The register's final number."""
@@ -114,15 +132,13 @@ class Code:
         """A copy's variable stands for it, unless that is assigned while the copy is needed."""
         if register in self._copies:
             variable, made, used = self._copies[register]
-            writes = self._writes[variable]
-            if bisect.bisect(writes, made) == bisect.bisect_left(writes, used):
+            writes = [
+                self._writes[variable],
+                self._foreign_calls if variable in self.shared else [],
+            ]
+            if all(bisect.bisect(it, made) == bisect.bisect_left(it, used) for it in writes):
                 return self.number(variable)
         return self.number(register)
-
-    def operands(self) -> dict[int, Spot]:
-        """The final numbers of the registers that calls are given, each with its first use."""
-        calls = zip(reversed(self._instructions), reversed(self.spots), strict=True)
-        return {self._source(arg): spot for it, spot in calls if it[0] == "call" for arg in it[2]}
 
     def _final(self, kind: str, *parts: Any) -> tuple[Any, ...]:
         match kind:
@@ -132,6 +148,8 @@ class Code:
                 return kind, self.number(parts[0]), self._source(parts[1])
             case "branch" | "loop":
                 return kind, self.number(parts[0]), parts[1].at
+            case "attribute":
+                return kind, self.number(parts[0]), self._source(parts[1]), *parts[2:]
             case "unbind":
                 return kind, self.number(parts[0])
             case "jump":

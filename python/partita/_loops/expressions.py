@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-import operator
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from partita._loops import library, syntax
+from partita._loops import syntax
 from partita._loops.code import Code, Function, Label
-from partita._loops.places import UNBOUND, Places
+from partita._loops.places import LOCALS, UNBOUND, Places
 from partita._loops.refusal import Refusal, quoted
 from partita._loops.scopes import Binding, Scope
 from partita._loops.syntax import named_operator, of_operator
@@ -49,6 +49,8 @@ class Expressions(ABC):
     def variable(self, path: int) -> int:
         if path not in self.variables:
             self.variables[path] = self.code.variable()
+            if self.places.step(path).parent != LOCALS:
+                self.code.shared.add(self.variables[path])
         return self.variables[path]
 
     def path(self, node: ast.expr) -> int | None:
@@ -68,11 +70,16 @@ class Expressions(ABC):
             is_stored = access_to(type(value), name)[0] and not hasattr(type(value), "__getattr__")
         return self.places.attribute(owner, name) if is_stored else None
 
+    def fixed_path(self, node: ast.expr) -> int | None:
+        """Its path, if the loop never assigns to that."""
+        path = self.path(node)
+        return None if path is None or self.places.storage(path) in self.places.changing else path
+
     def owner(self, node: ast.Attribute) -> int | None:
         """The path of an attribute's object, unless compiled code works on that as a value."""
         if node.attr.startswith("__"):
-            raise Refusal(f"the private name `{node.attr}`", node)
-        path = self.path(node.value)
+            raise Refusal(f"the name `{node.attr}`", node)
+        path = self.fixed_path(node.value)
         value = UNBOUND if path is None else self.places.values[path]
         return None if value is UNBOUND or is_plain_value(value) else path
 
@@ -83,15 +90,21 @@ class Expressions(ABC):
         assert path is not None
         return self.code.at(node).read(self.variable(path))
 
+    def note_attribute(self, node: ast.Attribute, path: int, is_store: bool) -> None:
+        if not self.places.step(path).is_item:
+            owner = self.value(node.value)
+            self.code.at(node).attribute(self.variable(path), owner, node.attr, is_store)
+
     def _Attribute(self, node: ast.Attribute) -> int:
         if (path := self.path(node)) is not None:
+            self.note_attribute(node, path, is_store=False)
             return self.code.at(node).read(self.variable(path))
         if (owner := self.owner(node)) is not None:
-            return self._property(owner, node)
-        if node.attr not in library.ATTRIBUTES:
-            raise Refusal(f"{quoted(node)}, whose object changes in the loop", node)
-        getter = Function("attribute", node.attr, operator.attrgetter(node.attr))
-        return self.apply(node, getter, self.value(node.value))
+            declared = inspect.getattr_static(type(self.places.values[owner]), node.attr, None)
+            if type(declared) is property:
+                return self._property(owner, node)
+        value, name = self.value(node.value), self.code.constant(node.attr)
+        return self.apply(node, syntax.attribute(node.attr), value, name)
 
     def assign_to(self, binding: Binding, value: int) -> None:
         if binding.register is None and binding.path is not None:
@@ -194,6 +207,15 @@ class Expressions(ABC):
 
     def _List(self, node: ast.List) -> int:
         return self.apply(node, syntax.LIST, *map(self.value, node.elts))
+
+    def _Set(self, node: ast.Set) -> int:
+        return self.apply(node, syntax.SET, *map(self.value, node.elts))
+
+    def _Dict(self, node: ast.Dict) -> int:
+        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair]
+        if None in parts:
+            raise Refusal(f"the `**` in {quoted(node)}", node)
+        return self.apply(node, syntax.DICT, *(self.value(part) for part in parts if part))
 
     def consumed(self, node: ast.expr) -> int:
         """A value that only one call gets, so that a list need not exist before it."""

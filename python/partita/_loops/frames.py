@@ -7,12 +7,12 @@ import contextlib
 import ctypes
 import sys
 from collections.abc import Callable
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from partita._loops.code import Spot
 from partita._recording.expressions import at
-from partita._recording.sites import relay_at
+from partita._recording.sites import DEFERRED
 from partita._tracing.origins import is_partita
 
 
@@ -50,12 +50,14 @@ def _entry_in(frame: FrameType, node: Any, inner: TracebackType | None) -> Trace
     return TracebackType(inner, frame, offset, node.lineno)
 
 
+def _is_ours(code: CodeType) -> bool:
+    return code.co_qualname == DEFERRED or is_partita(code.co_filename)
+
+
 def relocation(error: BaseException, spot: Spot) -> Callable[[], None]:
     """What gives the error its true traceback, once the loop's frame is handling it."""
-    inner, relay = error.__traceback__, relay_at("", 0).__code__.co_name
-    while inner and (
-        inner.tb_frame.f_code.co_name == relay or is_partita(inner.tb_frame.f_code.co_filename)
-    ):
+    inner = error.__traceback__
+    while inner and _is_ours(inner.tb_frame.f_code):
         inner = inner.tb_next
     while spot.caller is not None:
         inner, spot = _entry_in_helper(spot, inner), spot.caller

@@ -1,9 +1,8 @@
-"""The functions that a compiled loop may call: none of them can look at the user's variables."""
+"""The functions of libraries that can neither look at the user's variables nor change them."""
 
 from __future__ import annotations
 
 import builtins
-import io
 import sys
 from types import BuiltinFunctionType, MethodType, ModuleType
 from typing import Any
@@ -11,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from partita._loops.code import Function
+from partita._recording.liveness import looks_at_variables
 
 _BUILTINS = (
     "abs all any bin bool chr complex divmod float format hex int isinstance len list max min ord "
     "pow print range repr round set slice sorted str sum tuple"
 )
-#: These change how errors are reported, or are recorded so that ranks share the work.
-_UNSUITED = frozenset(["errstate", "seterr", "seterrcall", "load", "save", "set_bit_generator"])
-#: These change an array's memory or flags, of which compiled code has a copy.
-_UNSUITED_METHODS = frozenset(["resize", "setflags"])
+#: These are recorded, so that ranks share the work, or call the user's code.
+_FOREIGN = frozenset(["load", "save", "apply_along_axis", "apply_over_axes", "fromfunction"])
+#: These change how errors are reported, count references, or need the frame that calls them.
+_NEVER = frozenset(
+    ["errstate", "seterr", "seterrcall", "set_bit_generator", "resize", "super", "globals"]
+)
 _PURE_PACKAGES = (
     "numpy",
     "math",
@@ -32,25 +34,11 @@ _PURE_PACKAGES = (
     "_heapq",
 )
 _PURE_MODULES = ("scipy.linalg", "scipy.special")
-_DRAWS = "random rand randn randint integers uniform normal choice exponential standard_normal"
-
-#: The attributes of arrays and numbers.
-ATTRIBUTES = frozenset(
-    ["shape", "size", "ndim", "dtype", "T", "real", "imag", "itemsize", "nbytes"]
-)
-_METHODS = frozenset(
-    name
-    for kind in (np.ndarray, list, dict, set, str, float, complex, io.TextIOWrapper)
-    for name in dir(kind)
-    if not name.startswith("_")
-).union(_DRAWS.split())
 _LISTED = {id(getattr(builtins, name)): name for name in _BUILTINS.split()}
 
 
-def may_be_method(name: str, is_of_plain_value: bool) -> bool:
-    """Whether to try a method. The class of its object is checked when it is called."""
-    is_known = name in _METHODS or (is_of_plain_value and not name.startswith("_"))
-    return is_known and name not in _UNSUITED_METHODS
+def may_be_called(name: str) -> bool:
+    return not (name in _NEVER or name.startswith("__") or looks_at_variables(name))
 
 
 def generator_of(function: Any) -> Any:
@@ -68,7 +56,7 @@ def _of_numpy(function: Any, name: str) -> str:
 
 
 def function_for(function: Any) -> Function | None:
-    """How to call a library's function, if it may be called."""
+    """How to call it, if it is one of those."""
     kind = type(function)
     if id(function) in _LISTED:
         return Function("builtin", _LISTED[id(function)], function)
@@ -93,7 +81,7 @@ def function_for(function: Any) -> Function | None:
         return None
     module, name = str(getattr(function, "__module__", "")), getattr(function, "__name__", "")
     is_pure = module.partition(".")[0] in _PURE_PACKAGES or module.startswith(_PURE_MODULES)
-    if not is_pure or name in _UNSUITED or kind is np.vectorize or not callable(function):
+    if not is_pure or name in _FOREIGN or kind is np.vectorize or not callable(function):
         return None
     if module.startswith("numpy"):
         return Function("numpy", _of_numpy(function, name), function)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import ast
 import builtins
+import functools
 import sys
 import threading
 import time
@@ -17,11 +18,12 @@ import numpy as np
 
 from partita._calls import float_errors
 from partita._loops import frames, syntax, unbound
-from partita._loops.building import BROKEN, DONE, HANDED_BACK, RETURNED, Built, build
-from partita._loops.places import LOCALS, UNBOUND
+from partita._loops.building import BROKEN, DONE, HANDED_BACK, RETURNED, Built, Subject, build
+from partita._loops.places import UNBOUND
 from partita._loops.refusal import Refusal, quoted
-from partita._native import LoopEnding, Pending, filled, hooks
+from partita._native import LoopEnding, Pending, filled, hooks, is_plain_value
 from partita._recording.sites import Site, relay_at
+from partita._recording.trust import access_to
 
 if TYPE_CHECKING:
     from partita._recording.driver import Driver
@@ -35,7 +37,8 @@ _SAVING_SIGNALS = tuple(
 )
 _ALL_ITEMS = 2**64 - 1
 _HANDED_BACK = {
-    "object": "{}, which works on an object that may run any code",
+    "foreign": "{}, which may run any code, and takes most of the time",
+    "changed": "a function or an object that was replaced while it ran",
     "doubts": "{}, which keeps needing Python",
     "unsteady": "a variable that takes too many types",
     "no machine code": "this system, which allows no generated code",
@@ -46,8 +49,10 @@ class Start(NamedTuple):
     """What the native module needs for one run."""
 
     values: list[tuple[int, Any]]
-    shared: list[tuple[int, Any, str]]
-    relay: Callable[[int], Any]
+    shared: list[tuple[int | None, Any, str, bool]]
+    suits: int
+    relay: Callable[[int, bool], Any]
+    is_stored: Callable[[type, str], bool]
     raise_unbound: Callable[[int], NoReturn]
     cores: int
     is_strict: bool
@@ -72,6 +77,71 @@ def _is_watched() -> bool:
     return any(callable(it) and it is not _signal.default_int_handler for it in handlers)
 
 
+def _check_surroundings(frame: FrameType, is_top_level: bool) -> None:
+    if sys.gettrace() is not None:
+        raise Refusal("a debugger, or another tool that traces lines")
+    if np.geterr()["under"] != "ignore":
+        raise Refusal("`np.errstate`, which asks about underflow")
+    if is_top_level and frame.f_locals is not frame.f_globals:
+        raise Refusal("`exec`, which has given it variables of its own")
+
+
+def _leaves(loop: ast.stmt, leaves: list[Any], iterator: Any) -> tuple[bool, list[Any]]:
+    """Whether the program must take its items from the iterator, and what it then starts from."""
+    # A list may have changed its length since it was reversed.
+    is_reversed = list in map(type, leaves) and "reversed" in ast.dump(getattr(loop, "iter", loop))
+    if not is_reversed and all(
+        syntax.is_sequence(it) or type(it) in (Pending, int) for it in leaves
+    ):
+        return False, leaves
+    return True, [syntax.pulled(iterator, all(map(is_plain_value, leaves)))]
+
+
+def _site_of(refusal: Refusal, loop: Site) -> Site:
+    return refusal.file or loop[0], refusal.line or loop[1], 0, False
+
+
+def _call_foreign(
+    relay: Callable[..., Any], site: Site, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """As a rewritten function calls it, so that its own operations and loops are recorded."""
+    try:
+        return hooks.settle(relay(hooks.callee(function, site), *args, **kwargs), site)
+    finally:
+        hooks.flushed(None, site)
+
+
+def _relay(built: Built, at: int, is_safe: bool) -> Callable[..., Any]:
+    file, function, node, _ = built.spots[at]
+    relay = relay_at(file, node.lineno, function)
+    return (
+        relay if is_safe else functools.partial(_call_foreign, relay, (file, node.lineno, 0, False))
+    )
+
+
+def _is_stored(kind: type, name: str) -> bool:
+    reads, writes, _ = access_to(kind, name)
+    return reads and writes and not hasattr(kind, "__getattr__")
+
+
+def _start(
+    built: Built, given: list[tuple[int, Any]], values: list[Any], driver: Driver, is_eager: bool
+) -> Start:
+    return Start(
+        given,
+        [(at, values[step.parent], step.key, is_pinned) for at, step, is_pinned in built.shared],
+        built.suits,
+        functools.partial(_relay, built),
+        _is_stored,
+        unbound.raise_unbound,
+        driver.cores,
+        float_errors.may_raise(),
+        is_eager,
+        threading.active_count() == 1,
+        _is_watched(),
+    )
+
+
 class Nest:
     """One loop of the user's code, with the loops and the helpers inside it."""
 
@@ -84,21 +154,20 @@ class Nest:
         driver: Driver,
         site: Site,
         cells: FunctionType | None,
-        leaves: list[Any],
+        items: tuple[list[Any], Any],
         position: int,
         is_eager: bool,
     ) -> Verdict:
-        """`leaves` are what a `for` runs over, and `position` is the number of this round."""
+        """`items` are what a `for` runs over and its iterator, and `position` is this round's."""
         frame, started = sys._getframe(1), time.perf_counter()
+        pulls, leaves = _leaves(self._loop, *items)
         try:
-            built, values = self._prepared(frame, cells, leaves, driver)
+            _check_surroundings(frame, self._function is None)
+            built, values = self._prepared(frame, cells, pulls, driver)
         except Refusal as refusal:
-            file, line = refusal.file or site[0], refusal.line or site[1]
-            driver.explanation.note_refusal(site, refusal.what, (file, line, 0, False))
+            driver.explanation.note_refusal(site, refusal.what, _site_of(refusal, site))
             return Verdict(has_failed=True)
-        given = [
-            (at, values[path]) for at, path, _ in built.variables if values[path] is not UNBOUND
-        ]
+        given = [(at, values[it]) for at, it, _ in built.variables if values[it] is not UNBOUND]
         given += [*zip(built.leaves, leaves, strict=True), (built.position, position)]
         pending = [value for _, value in given if type(value) is Pending]
         if not driver.may_fill(pending):
@@ -106,27 +175,11 @@ class Nest:
         hooks.flushed(None, site)
         for array in pending:
             filled(array)
-        start = Start(
-            given,
-            [
-                (at, values[parent], key)
-                for at, _, (parent, key, _) in built.variables
-                if parent != LOCALS and type(key) is str
-            ],
-            lambda at: relay_at(built.spots[at].file, built.spots[at].node.lineno),
-            unbound.raise_unbound,
-            driver.cores,
-            float_errors.may_raise(),
-            is_eager,
-            threading.active_count() == 1,
-            _is_watched(),
-        )
-        ending = built.program.run(start)
+        ending = built.program.run(_start(built, given, values, driver, is_eager))
         if built.assigned:
             final = ending.values
-            frames.assign_locals(
-                frame, {name: final[at] for at, name in built.assigned if at in final}
-            )
+            assigned = {name: final[at] for at, name in built.assigned if at in final}
+            frames.assign_locals(frame, assigned)
         self._report(built, ending, driver, site, time.perf_counter() - started)
         if (error := ending.error) is None:
             return self._verdict(built, ending, position)
@@ -136,40 +189,26 @@ class Nest:
         return Verdict(work=ending.work, failure=(error, frames.relocation(error, spot)))
 
     def _prepared(
-        self, frame: FrameType, cells: FunctionType | None, leaves: list[Any], driver: Driver
+        self, frame: FrameType, cells: FunctionType | None, pulls: bool, driver: Driver
     ) -> tuple[Built, list[Any]]:
-        if sys.gettrace() is not None:
-            raise Refusal("a debugger, or another tool that traces lines")
-        if np.geterr()["under"] != "ignore":
-            raise Refusal("`np.errstate`, which asks about underflow")
-        if self._function is None and frame.f_locals is not frame.f_globals:
-            raise Refusal("`exec`, which has given it variables of its own")
-        for leaf in leaves:
-            if not (
-                syntax.is_sequence(leaf) or type(leaf) is Pending or hasattr(leaf, "__index__")
-            ):
-                raise Refusal(
-                    f"its `{type(leaf).__name__}`, which is no range, array, list or tuple"
-                )
-        closure = (
-            dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True))
-            if cells
-            else {}
-        )
+        """A program that suits what the names stand for, and the values of its paths."""
+        names, held = (cells.__code__.co_freevars, cells.__closure__ or ()) if cells else ((), ())
         variables = frame.f_locals if self._function else {}
-        roots = [variables, frame.f_globals, closure, vars(builtins)]
+        closure = dict(zip(names, held, strict=True))
+        roots = [variables, frame.f_globals, closure, vars(builtins), sys.modules]
         try:
             for built in self._programs:
-                if (values := built.paths.values(roots)) is not None:
+                if built.pulls == pulls and (values := built.paths.values(roots)) is not None:
                     return built, values
-            try:
-                built = build(self._loop, self._function, frame.f_code, roots, driver.user)
-            except RecursionError:
-                raise Refusal("how deeply its expressions and helpers are nested") from None
+            built = build(
+                Subject(self._loop, self._function, frame.f_code, pulls), roots, driver.user
+            )
             self._programs = [built, *self._programs[: _MOST_PROGRAMS - 1]]
             if (values := built.paths.values(roots)) is None:
                 raise Refusal("an attribute that gives a new object each time")
             return built, values
+        except RecursionError:
+            raise Refusal("how deeply its expressions and helpers are nested") from None
         finally:
             frames.release(variables)
 
@@ -181,7 +220,10 @@ class Nest:
 
         driver.explanation.note_loop(site, seconds, ending)
         for at, count in ending.steps:
-            driver.explanation.note_steps(site_of(at), built.spots[at].node, count)
+            node = built.spots[at].node
+            driver.explanation.note_steps(site_of(at), node, count)
+            if (reason := built.reasons.get(node)) is not None:
+                driver.explanation.note_helper(node, reason.what, _site_of(reason, site))
         if ending.code == HANDED_BACK and ending.why in _HANDED_BACK:
             what = _HANDED_BACK[ending.why].format(quoted(built.spots[ending.at].node))
             driver.explanation.note_refusal(site, what, site_of(ending.at))
@@ -192,8 +234,8 @@ class Nest:
     def _verdict(self, built: Built, ending: LoopEnding, position: int) -> Verdict:
         verdict = Verdict(work=ending.work)
         if ending.code == HANDED_BACK:
-            skipped = ending.values[built.position] - 1 - position
-            return verdict._replace(skipped=skipped, has_failed=ending.why != "changed")
+            skipped = 0 if built.pulls else ending.values[built.position] - 1 - position
+            return verdict._replace(skipped=skipped, has_failed=True)
         if ending.code == DONE and self._loop.orelse:
             return verdict._replace(skipped=_ALL_ITEMS)
         assert ending.code in (DONE, BROKEN, RETURNED)

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 #: What a path leads to if nothing is there.
 UNBOUND: Any = object()
 #: The paths from which the others start. Each leads to a dictionary.
-LOCALS, GLOBALS, CELLS, BUILTINS = range(_ROOTS := 4)
+LOCALS, GLOBALS, CELLS, BUILTINS, MODULES = range(_ROOTS := 5)
+
+#: The identity of a holder, a key in it, and whether that is an item's.
+Storage = tuple[int, Hashable, bool]
 
 
 class Step(NamedTuple):
@@ -59,14 +62,31 @@ class Paths:
 class Places:
     """Finds paths while a program is being built. Two ways to one variable give one path."""
 
-    def __init__(self, roots: list[Any]) -> None:
+    def __init__(self, roots: list[Any], changing: set[Storage]) -> None:
+        #: What the loop is known to assign.
+        self.changing = changing
         self.values = list(roots)
         self.paths = Paths([], [], {}, [])
         self.step = self.paths.step
-        self._by_storage: dict[tuple[int, Hashable, bool], int] = {}
+        self._by_storage: dict[Storage, int] = {}
         #: The paths that the loop assigns to, and those that must stay as they are.
         self.written: set[int] = set()
         self.pinned: set[int] = set()
+
+    def storage(self, path: int) -> Storage:
+        parent, key, is_item = self.step(path)
+        return id(self.values[parent]), key, is_item
+
+    def assignable(self) -> list[int]:
+        """The paths whose last step is a name that other code can assign."""
+
+        def is_name(step: Step) -> bool:
+            is_special = (
+                type(step.key) is not str or step.key.startswith("__") or step.key == "fget"
+            )
+            return not is_special and step.parent not in (LOCALS, CELLS, BUILTINS, MODULES)
+
+        return [path for path in range(_ROOTS, len(self.values)) if is_name(self.step(path))]
 
     def _child(self, parent: int, key: Hashable, is_item: bool) -> int:
         self.pinned.add(parent)
@@ -94,6 +114,14 @@ class Places:
     def expect_class(self, path: int) -> None:
         self.pinned.add(path)
         self.paths.classes[path] = weakref.ref(type(self.values[path]))
+
+    def expect_length(self, path: int) -> None:
+        """Of a tuple."""
+        self.expect_class(path)
+        length = len(self.values[path])
+        self.expect_object(beyond := self.item(path, length))
+        if length:
+            self.paths.pairs.append((self.item(path, length - 1), beyond, False))
 
     def finished(self) -> Paths:
         """A variable that is written must not turn out to be one that another path leads to."""

@@ -13,6 +13,10 @@ class Refusal(Exception):
         self.file = ""
 
 
+class TooLong(Refusal):
+    """No helper is to blame."""
+
+
 def quoted(node: ast.AST) -> str:
     text = ast.unparse(node).partition("\n")[0]
     return f"`{text if len(text) <= 40 else text[:37] + '...'}`"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class Scope:
     #: The path of its globals.
     globals: int
     #: For a local variable that `bindings` lacks: its holder, its key, and whether that is a cell.
-    local_paths: dict[str, tuple[int, str | int, bool]]
+    local_paths: Mapping[str, tuple[int, str | int, bool]]
     #: The names that it assigns.
     assigned: frozenset[str]
     bindings: dict[str, Binding] = field(default_factory=dict)
@@ -64,7 +64,9 @@ class Scope:
         if name.startswith("__") and not name.endswith("__"):
             raise Refusal(f"the private name `{name}`", node)
         if name not in self.bindings:
-            self.bindings[name] = Binding(self._path(node))
+            self.bindings[name] = Binding(path := self._path(node))
+            if name in self.assigned:
+                self.places.changing.add(self.places.storage(path))
         return self.bindings[name]
 
     def _path(self, node: ast.Name) -> int:

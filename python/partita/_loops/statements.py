@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ class Statements(Expressions):
     def _Expr(self, node: ast.Expr) -> None:
         self.value(node.value)
 
-    def _attribute_target(self, node: ast.Attribute) -> Binding:
+    def _assign_attribute(self, node: ast.Attribute, value: int) -> None:
         owner, path = self.owner(node), self.path(node)
         kind = type(None if owner is None else self.places.values[owner])
         if (
@@ -66,15 +67,18 @@ class Statements(Expressions):
             or kind is type
             or not (self.places.step(path).is_item or access_to(kind, node.attr)[1])
         ):
-            raise Refusal(f"the assignment to {quoted(node)}", node)
-        return Binding(path)
+            name = self.code.constant(node.attr)
+            self.apply(node, syntax.SET_ATTRIBUTE, self.value(node.value), name, value)
+        else:
+            self.assign_to(Binding(path), value)
+            self.note_attribute(node, path, is_store=True)
 
     def assign(self, target: ast.expr, value: int) -> None:
         match target:
             case ast.Name():
                 self.assign_to(self.scope.lookup(target), value)
             case ast.Attribute():
-                self.assign_to(self._attribute_target(target), value)
+                self._assign_attribute(target, value)
             case ast.Subscript():
                 owner, key = self.value(target.value), self.value(target.slice)
                 self.apply(target, named_operator("setitem"), owner, key, value)
@@ -116,6 +120,11 @@ class Statements(Expressions):
             old = self.apply(target, named_operator("getitem"), owner, key)
             new = self.apply(node, function, old, self.value(node.value))
             self.apply(target, syntax.PUT_BACK, owner, key, new)
+        elif isinstance(target, ast.Attribute) and self.path(target) is None:
+            owner, name = self.value(target.value), self.code.constant(target.attr)
+            old = self.apply(target, syntax.attribute(target.attr), owner, name)
+            new = self.apply(node, function, old, self.value(node.value))
+            self.apply(target, syntax.SET_ATTRIBUTE, owner, name, new)
         else:
             self.assign(
                 target, self.apply(node, function, self.value(target), self.value(node.value))
@@ -165,7 +174,7 @@ class Statements(Expressions):
     def source(self, node: ast.expr) -> Source:
         name = wrapper_of(node)
         if name is not None and isinstance(node, ast.Call):
-            path = self.path(node.func)
+            path = self.fixed_path(node.func)
             if path is None or self.places.values[path] is not _WRAPPERS[name]:
                 raise Refusal(f"`{name}`, which is not Python's own", node)
             self.places.expect_object(path)
@@ -207,10 +216,7 @@ class Statements(Expressions):
         head, done = self.code.place(Label()), Label()
         self.code.at(node.iter).emit("loop", position, done)
         for sequence in source.sequences:
-            length = self.apply(node.iter, syntax.LENGTH, sequence)
-            self.code.emit(
-                "branch", self.apply(node.iter, named_operator("lt"), position, length), done
-            )
+            self.code.emit("branch", self.apply(node.iter, syntax.HAS, sequence, position), done)
         item = source.item(position)
         self.code.call(syntax.NEXT, position, to=position)
         self.assign(node.target, item)
@@ -218,16 +224,27 @@ class Statements(Expressions):
         self.code.at(node.iter).emit("jump", head)
         self.code.place(done)
 
-    def repeats(self, node: ast.While, position: int, body: Callable[[], None], end: Label) -> None:
-        """A `while` whose test has just held."""
-        head, test, done = self.code.place(Label()), Label(), Label()
-        self.code.at(node.test).emit("loop", position, done)
+    def repeats(
+        self,
+        node: ast.expr,
+        position: int,
+        body: Callable[[], None],
+        test: Callable[[Label], None],
+        end: Label,
+    ) -> None:
+        """A loop whose test has just held, and comes again after each round."""
+        head, tested, done = self.code.place(Label()), Label(), Label()
+        self.code.at(node).emit("loop", position, done)
         self.code.call(syntax.NEXT, position, to=position)
-        self._body(body, Jumps(end, test))
-        self.code.place(test)
-        self.test(node.test, done)
+        self._body(body, Jumps(end, tested))
+        self.code.place(tested)
+        test(done)
         self.code.emit("jump", head)
         self.code.place(done)
+
+    def pull(self, node: ast.For, items: int, position: int, done: Label) -> None:
+        self.code.emit("branch", self.apply(node.iter, syntax.HAS, items, position), done)
+        self.assign(node.target, self.apply(node.iter, syntax.ITEM, items, position))
 
     def _body(self, body: Callable[[], None], jumps: Jumps) -> None:
         outer, self.jumps = self.jumps, jumps
@@ -247,7 +264,8 @@ class Statements(Expressions):
     def _While(self, node: ast.While) -> None:
         never, end = Label(), Label()
         self.test(node.test, never)
-        self.repeats(node, self._first_position(), lambda: self.block(node.body), end)
+        test = functools.partial(self.test, node.test)
+        self.repeats(node.test, self._first_position(), lambda: self.block(node.body), test, end)
         self.code.place(never)
         self.block(node.orelse)
         self.code.place(end)

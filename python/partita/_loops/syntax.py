@@ -13,7 +13,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from partita._loops.code import Function
+from partita._native import is_plain_value
 
+_NOTHING: Any = object()
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -55,21 +57,30 @@ def of_operator(kind: ast.AST, prefix: str = "") -> Function:
 
 
 class _Pulled:
-    """Any iterable, for a loop that asks for its length and then for its next item, in turn."""
+    """Any iterable, for a loop that asks for each position in turn, perhaps more than once."""
 
     def __init__(self, items: Iterable[Any]) -> None:
-        self._items, self._count, self._last = iter(items), 0, None
+        self._items, self._position, self._last = iter(items), -1, _NOTHING
 
-    def __len__(self) -> int:
-        try:
-            self._last = next(self._items)
-        except StopIteration:
-            return 0
-        self._count += 1
-        return self._count
+    def has(self, position: int) -> bool:
+        if position != self._position:
+            self._position, self._last = position, next(self._items, _NOTHING)
+        return self._last is not _NOTHING
 
     def __getitem__(self, position: int) -> Any:
         return self._last
+
+
+class _PlainlyPulled(_Pulled):
+    """Its items come from no code of the user's."""
+
+
+def pulled(items: Iterable[Any], is_plain: bool) -> _Pulled:
+    return (_PlainlyPulled if is_plain else _Pulled)(items)
+
+
+def _has(sequence: Any, position: int) -> bool:
+    return sequence.has(position) if isinstance(sequence, _Pulled) else position < len(sequence)
 
 
 def is_sequence(value: Any) -> bool:
@@ -80,12 +91,14 @@ def is_sequence(value: Any) -> bool:
 
 
 def _sequence(items: Any) -> Any:
-    return items if is_sequence(items) else _Pulled(items)
+    return items if is_sequence(items) else pulled(items, is_plain_value(items))
 
 
 def _backwards(items: Any) -> Any:
     return (
-        items[::-1] if is_sequence(items) and type(items) is not list else _Pulled(reversed(items))
+        items[::-1]
+        if is_sequence(items) and type(items) is not list
+        else pulled(reversed(items), is_plain_value(items))
     )
 
 
@@ -111,6 +124,23 @@ def _joined(*parts: str) -> str:
     return "".join(parts)
 
 
+def _dict(*parts: Any) -> dict[Any, Any]:
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _set(*items: Any) -> set[Any]:
+    return set(items)
+
+
+def method(name: str) -> Function:
+    return Function("method", name, name)
+
+
+def attribute(name: str) -> Function:
+    """Its operands are the object and the name."""
+    return Function("attribute", name, getattr)
+
+
 def _of_builtin(name: str) -> Function:
     return Function("builtin", name, getattr(builtins, name))
 
@@ -121,6 +151,7 @@ ITEMS = Function("syntax", "items", None)
 SLICE = Function("syntax", "slice", slice)
 SEQUENCE = Function("syntax", "sequence", _sequence)
 BACKWARDS = Function("syntax", "backwards", _backwards)
+HAS = Function("syntax", "has", _has)
 ITEM = Function("syntax", "item", operator.getitem)
 NEXT = Function("syntax", "next", (1).__add__)
 UNPACK = Function("syntax", "unpack", _unpack)
@@ -129,8 +160,12 @@ JOIN = Function("other", "quiet", _joined)
 INDEX = Function("syntax", "index", operator.index)
 #: The last step of an augmented assignment to an item.
 PUT_BACK = Function("operator", "put_back", operator.setitem)
-APPEND = Function("method", "append", "append")
-LENGTH, FORMAT = _of_builtin("len"), _of_builtin("format")
+APPEND = method("append")
+SET_ATTRIBUTE = Function("other", "setattr", setattr)
+#: It calls its first operand.
+FOREIGN = Function("other", "foreign", None)
+FORMAT = _of_builtin("format")
+DICT, SET = Function("other", "quiet", _dict), Function("other", "quiet", _set)
 CONVERSIONS = {
     ord("s"): _of_builtin("str"),
     ord("r"): _of_builtin("repr"),

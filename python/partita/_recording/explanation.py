@@ -108,6 +108,7 @@ class Explanation:
         self.loops: dict[Site, CompiledLoop] = {}
         #: How often compiled loops have left each expression to Python.
         self._steps: Counter[tuple[Site, ast.AST]] = Counter()
+        self._helpers: dict[ast.AST, str] = {}
         #: For a loop that stays in Python, the construct that keeps it there, and where that is.
         self.refusals: dict[Site, tuple[str, Site]] = {}
         self._unrewritten: dict[str, None] = {}
@@ -164,6 +165,10 @@ class Explanation:
 
     def note_steps(self, site: Site, node: ast.AST, count: int) -> None:
         self._steps[site, node] += count
+
+    def note_helper(self, call: ast.AST, what: str, where: Site) -> None:
+        """The call is left to Python because of something in the function that it calls."""
+        self._helpers[call] = f", because of {what}, at {named(where)}"
 
     def note_refusal(self, loop: Site, what: str, where: Site) -> None:
         self.refusals[loop] = what, where
@@ -239,7 +244,7 @@ class Explanation:
         ]
         lines = _section("Loops that ran as machine code:", rows)
         rows = [
-            f"{named(site)}: {quoted(node)}, {count} x"
+            f"{named(site)}: {quoted(node)}, {count} x{self._helpers.get(node, '')}"
             for (site, node), count in self._steps.most_common()
         ]
         lines += _section("Left to Python inside those loops:", rows)

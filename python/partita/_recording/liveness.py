@@ -93,6 +93,10 @@ def is_introspective(code: CodeType) -> bool:
     return not _INTROSPECTION.isdisjoint(code.co_names)
 
 
+def looks_at_variables(function: str) -> bool:
+    return function in _INTROSPECTION or function in _FORMULA_READERS
+
+
 def may_drop(code: CodeType) -> bool:
     return not is_introspective(code) and _FORMULA_READERS.isdisjoint(code.co_names)
 

@@ -12,6 +12,8 @@ from partita._recording.twins import globals_of
 #: The file, the line, the column, and whether the numbers there are written out.
 Site = tuple[str, int, int, bool]
 
+#: The qualified name of every relay.
+DEFERRED = "<deferred operation>"
 _CALL = (lambda action, /, *args, **kwargs: action(*args, **kwargs)).__code__
 
 
@@ -21,10 +23,9 @@ def named(site: Site | None) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def relay_at(file: str, line: int) -> Callable[..., Any]:
+def relay_at(file: str, line: int, name: str = DEFERRED) -> Callable[..., Any]:
     """A function that calls another from that line, which warnings and tracebacks then name."""
-    name = "<deferred operation>"
-    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=name)
+    code = _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=DEFERRED)
     return FunctionType(code, globals_of.get(file, {}))
 
 

@@ -7,10 +7,9 @@ import sys
 from types import TracebackType
 from typing import NoReturn
 
-from partita._recording.sites import relay_at
+from partita._recording.sites import DEFERRED
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
-_DEFERRED = relay_at("", 0).__code__.co_name
 
 
 def _place(entry: TracebackType) -> tuple[str, int]:
@@ -26,7 +25,7 @@ def _without_ours(entry: TracebackType | None) -> TracebackType | None:
             # Python hides the frames of an import, unless another's come between them.
             while kept and _place(kept[-1])[0].startswith("<frozen importlib"):
                 is_importing = bool(kept.pop())
-        elif code.co_name == _DEFERRED:
+        elif code.co_name == DEFERRED:
             # It names the operation's line, which is news only if the flush came at a later one.
             kept += [entry] * (not kept or _place(kept[-1]) != _place(entry))
         elif not (is_importing and code.co_filename.startswith("<frozen importlib")):

@@ -1,15 +1,15 @@
 //! A call: once for each combination of its operands' types, and by the host if it is not known.
 
+use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, types};
 use partita_base::DType;
 
+use super::Emitter;
 use super::value::{Number, Value};
-use super::{Emitter, MOST_CHOICES};
-use crate::{Call, Cause, Family, Refusal, unit};
+use crate::{Call, Cause, Family, Refusal};
 
 /// The most copies of one call.
-const MOST_COMBINATIONS: usize = 16;
+const MOST_COMBINATIONS: usize = 32;
 
 /// The operands of a call, of which none is a union.
 #[derive(Clone, Copy)]
@@ -50,8 +50,9 @@ impl Emitter<'_> {
         self.unite_doubles(call, &mut args);
         let combinations =
             args.iter().fold(1usize, |all, it| all.saturating_mul(it.choices().len()));
-        if self.task.experience[self.at].is_foreign || combinations > MOST_COMBINATIONS {
-            return Ok(self.step(call));
+        if combinations > MOST_COMBINATIONS {
+            self.stop(Cause::Doubt(self.at));
+            return Ok(false);
         } else if combinations == 1 {
             return Ok(self.call_on(call, &args));
         }
@@ -120,6 +121,7 @@ impl Emitter<'_> {
     fn call_on(&mut self, call: &Call, values: &[Value]) -> bool {
         let (args, name) = (Args { values, keywords: &call.keywords }, call.name.as_str());
         let value = match call.family {
+            _ if self.task.experience[self.at].is_foreign => None,
             Family::Syntax => self.syntax(name, values),
             Family::Operator => args.plain().and_then(|args| self.operator(name, args)),
             Family::Builtin => args.plain().and_then(|args| self.builtin(name, args)),
@@ -132,7 +134,7 @@ impl Emitter<'_> {
         let has_effect = std::mem::take(&mut self.has_effect);
         let Some(value) = value else {
             assert!(!has_effect, "{name} gave up after an effect");
-            return self.step(call);
+            return self.step(call, values);
         };
         let value = if self.program.is_passing(call.to) { value } else { self.forced(value) };
         self.state.set(call.to, value);
@@ -140,39 +142,6 @@ impl Emitter<'_> {
         if has_effect || self.task.is_strict && !self.state.unchecked.is_empty() {
             self.checkpoint(self.at + 1);
         }
-        true
-    }
-
-    /// Lets the host run the call, and says whether control can go on.
-    fn step(&mut self, call: &Call) -> bool {
-        let (at, cause) = (self.at, Cause::Step(self.at));
-        self.checkpoint(at);
-        self.parts.steps.push(at);
-        let number = self.int(at as i64);
-        let status =
-            self.call_native(unit::step as *const (), &[self.context, number], &[types::I64])[0];
-        self.stop_unless(status, cause);
-        self.state.resume = at + 1;
-        self.state.tags.remove(&call.to);
-        if !self.program.is_live(at + 1, call.to) {
-            return true;
-        }
-        let types = &self.task.experience[at].results;
-        let types = &types[..types.len().min(MOST_CHOICES)];
-        if types.is_empty() {
-            self.parts.is_blind = true;
-            self.stop(cause);
-            return false;
-        }
-        let value = self.load_register(call.to, types);
-        let (tag, mut is_expected) = (self.load_tag(call.to, &types[0]), self.truth(false));
-        for choice in value.choices() {
-            let own = self.tag(choice);
-            let is_own = self.compare(IntCC::Equal, tag, own);
-            is_expected = self.builder.ins().bor(is_expected, is_own);
-        }
-        self.stop_unless(is_expected, cause);
-        self.state.set_clean(call.to, value);
         true
     }
 }

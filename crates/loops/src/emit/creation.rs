@@ -92,6 +92,19 @@ impl Emitter<'_> {
         Some(Value::Array(array))
     }
 
+    pub(super) fn identity(&mut self, side: Word) -> Value {
+        let array = self.new_array(DType::F64, &[side, side], true);
+        let step = self.add(array.strides[0], array.strides[1]);
+        let diagonal = Array {
+            shape: array.shape[..1].into(),
+            strides: [step][..].into(),
+            ..Array::clone(&array)
+        };
+        let one = self.literal(Scalar::from_int(DType::F64, 1));
+        self.fill(&Rc::new(diagonal), &one.into());
+        Value::Array(array)
+    }
+
     pub(super) fn arange(&mut self, args: &[Value]) -> Option<Value> {
         let are_whole = args.iter().all(|it| it.number().is_some_and(|it| it.dtype == DType::I64));
         (are_whole && args.len() <= 2).then_some(())?;

@@ -92,16 +92,17 @@ impl Emitter<'_> {
 
     /// For a loop over one sequence with no branch, that and the instructions after its count.
     fn simple_loop(&self, head: usize) -> Option<(Register, std::ops::Range<usize>)> {
-        use Instruction::{Branch, Call, Jump, Move, Round};
+        use Instruction::{Attribute, Branch, Call, Jump, Move, Round};
         let (span, _) = self.program.loop_at(head)?;
-        let [_, _, _, Branch { .. }, Call(item), Call(next), body @ .., Call(last), Jump(_)] =
+        let [_, _, Branch { .. }, Call(item), Call(next), body @ .., Call(last), Jump(_)] =
             &self.program.instructions[span.clone()]
         else {
             return None;
         };
-        let is_straight = body.iter().all(|it| matches!(it, Move { .. } | Call(_) | Round));
+        let is_straight =
+            body.iter().all(|it| matches!(it, Move { .. } | Call(_) | Round | Attribute { .. }));
         let is_simple = is_straight && item.name == "item" && next.name == "next" && is_store(last);
-        is_simple.then(|| (item.args[0], head + 6..span.end - 1))
+        is_simple.then(|| (item.args[0], head + 5..span.end - 1))
     }
 
     /// Gives whether the kernel has run.

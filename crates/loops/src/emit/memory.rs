@@ -73,7 +73,7 @@ impl Emitter<'_> {
     }
 
     /// The tag that the frame has for a register that may have this type.
-    pub(super) fn load_tag(&mut self, register: Register, ty: &Type) -> Word {
+    fn load_tag(&mut self, register: Register, ty: &Type) -> Word {
         let (tag_at, _) = self.parts.layout.place(register, ty);
         self.load_part(Part::ANY, self.frame, 8 * tag_at as i32)
     }

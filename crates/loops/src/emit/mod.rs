@@ -19,6 +19,7 @@ mod scalars;
 mod sequences;
 mod sharing;
 mod state;
+mod steps;
 mod subscripts;
 mod ufuncs;
 mod value;
@@ -37,7 +38,7 @@ use crate::frame::FrameLayout;
 use crate::machine::{self, Machine};
 use crate::routines::Routine;
 use crate::spreading::Sharing;
-use crate::{Exit, Experience, Instruction, Program, Refusal, Register, Type};
+use crate::{Exit, Experience, Instruction, Program, Refusal, Register, Step, Type};
 
 /// The most types that one register may have at one place.
 const MOST_CHOICES: usize = 8;
@@ -59,7 +60,7 @@ pub(crate) struct Parts {
     pub is_written: Vec<bool>,
     pub exits: Vec<Exit>,
     pub routines: Vec<Routine>,
-    pub steps: Vec<usize>,
+    pub steps: Vec<Step>,
     pub sharing: Option<Sharing>,
     /// Whether it needs the result of a step that has never run.
     pub is_blind: bool,
@@ -227,7 +228,7 @@ impl<'a> Emitter<'a> {
             Instruction::Jump(target) => return self.go_to(target).map(|()| false),
             Instruction::Branch { test, otherwise } => return self.branch(test, otherwise),
             Instruction::Loop { .. } => self.open_loop()?,
-            Instruction::Round => {}
+            Instruction::Round | Instruction::Attribute { .. } => {}
             Instruction::Leave(_) => {
                 self.leave(at);
                 return Ok(false);

@@ -26,6 +26,16 @@ impl Emitter<'_> {
             };
             return converted.map(Value::from);
         }
+        // Such functions take a list as the array of its items.
+        if let (
+            Some(items),
+            "sum" | "prod" | "mean" | "min" | "max" | "amin" | "amax" | "argmin" | "argmax"
+            | "linalg.norm",
+        ) = (args.values.first().filter(|it| it.items().is_some()), name)
+        {
+            let values = [&[self.array_of_items(items, None)?], &args.values[1..]].concat();
+            return self.numpy(name, Args { values: &values, ..args });
+        }
         match (name, args.plain().unwrap_or(&[])) {
             ("zeros" | "ones" | "empty" | "ndarray" | "full", _)
             | ("zeros_like" | "ones_like" | "empty_like" | "full_like", _) => {
@@ -38,6 +48,16 @@ impl Emitter<'_> {
             ) => self.reduction(name, args),
             ("argmin" | "argmax" | "cumsum", [vector]) => self.along_vector(name, vector),
             ("arange", bounds) => self.arange(bounds),
+            ("dot", [a, b]) if !(a.is_array() && b.is_array()) => {
+                let [a, b] = [a, b]
+                    .map(|it| it.number().map_or_else(|| it.clone(), |it| it.as_numpy().into()));
+                (a.elements()?.1.max(b.elements()?.1) <= 1).then_some(())?;
+                self.ufunc(Ufunc::Binary(BinaryFn::Mul), &[a, b])
+            }
+            ("eye" | "identity", [side]) => {
+                let side = self.index(side)?;
+                Some(self.identity(side))
+            }
             ("dot" | "matmul", [a, b]) => self.product(a, b),
             ("outer", [a, b]) => self.outer(Ufunc::Binary(BinaryFn::Mul), a, b),
             ("cross", [a, b]) => self.cross(a, b),

@@ -1,4 +1,4 @@
-//! Draws of a few uniform numbers from NumPy's generators.
+//! Draws of a few numbers from NumPy's generators.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, types};
@@ -21,6 +21,8 @@ type Source = (Word, bool);
 enum Law {
     /// A fraction, then scaled by the second and shifted by the first.
     Uniform(Option<[Word; 2]>),
+    /// With this scale, as `RandomState` draws it.
+    Exponential(Word),
     /// From the first, and up to so much above it.
     Integer([Word; 2]),
 }
@@ -55,6 +57,13 @@ impl Emitter<'_> {
                     None => [self.int(0), first],
                 };
                 (self.integers(low, high), size)
+            }
+            ("exponential", true) if !args.values.contains(&Value::None) => {
+                let [scale, size] = args.bind(["scale", "size"])?;
+                let scale = self.cast_number(scale?.number()?, DType::F64)?.re;
+                let is_positive = self.compare_float(FloatCC::GreaterThan, scale, 0.0);
+                self.guard(is_positive);
+                (Law::Exponential(scale), size)
             }
             ("choice", _) => return self.choice(source, args.bind(["a"])?[0]?),
             _ => return None,
@@ -110,6 +119,11 @@ impl Emitter<'_> {
                     value = self.builder.ins().fadd(low, value);
                 }
                 Number::numpy(DType::F64, value)
+            }
+            Law::Exponential(scale) => {
+                let value =
+                    self.call_native(random::exponential as *const (), &[bits], &[types::F64])[0];
+                Number::numpy(DType::F64, self.builder.ins().fmul(scale, value))
             }
             Law::Integer([low, span]) => {
                 let function = if is_legacy {

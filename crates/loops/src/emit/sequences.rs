@@ -61,6 +61,10 @@ impl Emitter<'_> {
                 self.note_item(sequence, position, index.map(|it| it.re));
                 Some(item)
             }
+            ("has", [sequence, position]) => {
+                let len = self.length(sequence)?;
+                Some(Value::bool(self.compare(IntCC::SignedLessThan, position.number()?.re, len)))
+            }
             ("next", [position]) => {
                 let one = self.int(1);
                 Some(Value::int(self.add(position.number()?.re, one)))

@@ -25,6 +25,10 @@ pub(crate) extern "C" fn fraction(bits: &Bits) -> f64 {
     (bits.next_double)(bits.state)
 }
 
+pub(crate) extern "C" fn exponential(bits: &Bits) -> f64 {
+    -(1.0 - fraction(bits)).ln()
+}
+
 /// From zero to `span` inclusive, as `RandomState` draws it: by masking until it fits.
 pub(crate) extern "C" fn masked(bits: &Bits, span: u64) -> u64 {
     let Some(mask) = u64::MAX.checked_shr(span.leading_zeros()) else { return 0 };

@@ -4,16 +4,17 @@ use std::time::Instant;
 
 use partita_base::DType;
 use partita_loops::{
-    Call, Cause, Frame, Host, Instruction, NumberType, Progress, Register, Type, Unit, Verdict,
+    Argument, Cause, Frame, Heap, Host, Instruction, Progress, Register, Step, Type, Unit, Verdict,
 };
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::types::{PyBool, PyInt, PyList};
 
 use super::Object;
+use super::calls::Args;
 use super::program::Manner;
-use super::run::{Args, Run};
+use super::run::Run;
 use super::tiers::Request;
-use super::values::{Boxer, release, small_int, unbox};
+use super::values::{Boxer, is_current, owner_object, release, small_int, unbox};
 
 struct Serving<'r, 'a, 'py> {
     run: &'r mut Run<'a, 'py>,
@@ -104,149 +105,178 @@ impl<'py> Run<'_, 'py> {
 }
 
 impl<'py> Serving<'_, '_, 'py> {
-    #[inline]
-    fn in_frame<'f>(
-        &self,
-        register: Register,
-        frame: &'f partita_loops::Registers,
-    ) -> Option<(&'f Type, &'f [u64])> {
-        frame.get(register).filter(|_| self.unit.writes(register))
-    }
-
-    #[inline]
-    fn value(
-        &self,
-        register: Register,
-        frame: &mut Frame,
-        boxer: &mut Boxer<'py>,
-    ) -> PyResult<Option<Object<'py>>> {
-        match self.in_frame(register, &frame.registers) {
-            Some((ty, words)) => boxer.object(self.run.py, ty, words, &mut frame.heap),
-            None => Ok(self.run.registers[register].clone()),
-        }
-    }
-
     fn publish(&mut self, frame: &mut Frame) -> PyResult<()> {
         let mut boxer = Boxer::default();
-        for at in 0..self.run.shared.len() {
-            let value = self.value(self.run.shared[at].register, frame, &mut boxer)?;
-            self.run.shared[at].publish(value)?;
+        for shared in &mut self.run.shared {
+            let Some(register) = shared.register else { continue };
+            shared.publish(
+                match frame.registers.get(register).filter(|_| self.unit.writes(register)) {
+                    Some((ty, words)) => boxer.object(self.run.py, ty, words, &mut frame.heap)?,
+                    None => self.run.registers[register].clone(),
+                },
+            )?;
         }
         Ok(())
     }
 
+    /// Whether other code has assigned to a variable, or changed an array's shape or flags.
     fn has_changes(&mut self, frame: &mut Frame) -> bool {
-        self.run.adopt_changes(|register| frame.registers.forget(register))
+        let has_changed = self.run.adopt_changes(|register| frame.registers.forget(register));
+        let mut values = frame.registers.used().iter().filter_map(|&it| frame.registers.get(it));
+        has_changed || !values.all(|(ty, words)| is_current(self.run.py, ty, words, &frame.heap))
     }
 
-    /// Where `list[index]` is, for a Python integer that is inside.
     #[inline]
-    fn list_item(&self, call: &Call, frame: &mut Frame) -> Option<(Bound<'py, PyList>, usize)> {
-        const WHOLE: NumberType = NumberType { dtype: DType::I64, is_python: true };
-        let index = match self.in_frame(call.args[1], &frame.registers) {
-            Some((ty, words)) => (*ty == Type::Number(WHOLE)).then(|| words[0] as i64)?,
-            None => small_int(self.run.registers[call.args[1]].as_ref()?)?,
-        };
+    fn argument(
+        &self,
+        argument: &Argument,
+        words: &[u64],
+        heap: &mut Heap,
+    ) -> PyResult<Option<Object<'py>>> {
+        match argument {
+            Argument::Register(register) => Ok(self.run.registers[*register].clone()),
+            Argument::Words(Type::Object, at) => {
+                owner_object(self.run.py, words[*at], heap).map(Some)
+            }
+            Argument::Words(ty, at) => {
+                Boxer::default().object(self.run.py, ty, &words[*at..], heap)
+            }
+        }
+    }
+
+    /// The commonest steps, on lists, if this is one that cannot fail.
+    #[inline]
+    fn on_list(&self, step: &Step, words: &[u64], heap: &mut Heap) -> Option<Object<'py>> {
+        const WHOLE: Type = Type::python(DType::I64);
+        let (py, manner) = (self.run.py, self.run.manner(step.at));
+        matches!(manner, Manner::GetItem | Manner::SetItem | Manner::Length | Manner::Has)
+            .then_some(())?;
         let list = self
-            .value(call.args[0], frame, &mut Boxer::default())
+            .argument(&step.arguments[0], words, heap)
             .ok()??
             .cast_into_exact::<PyList>()
             .ok()?;
-        let len = list.len();
-        usize::try_from(if index < 0 { index + len as i64 } else { index })
-            .ok()
-            .filter(|&it| it < len)
-            .map(|it| (list, it))
+        let index = match step.arguments.get(1) {
+            None => return Some(PyInt::new(py, list.len()).into_any()),
+            Some(Argument::Words(ty, at)) if *ty == WHOLE => words[*at] as i64,
+            Some(Argument::Register(register)) => {
+                small_int(self.run.registers[*register].as_ref()?)?
+            }
+            Some(Argument::Words(..)) => return None,
+        };
+        let index =
+            usize::try_from(if index < 0 { index + list.len() as i64 } else { index }).ok()?;
+        match step.arguments.get(2) {
+            None if manner == Manner::Has => {
+                Some(PyBool::new(py, index < list.len()).to_owned().into_any())
+            }
+            None => list.get_item(index).ok(),
+            Some(stored) => {
+                list.set_item(index, self.argument(stored, words, heap).ok()??).ok()?;
+                Some(py.None().into_bound(py))
+            }
+        }
     }
 
-    /// The call's result, unless the interpreter must make it.
-    #[inline]
+    /// The call's result, unless the interpreter must make it, and whether the unit can go on.
     fn result(
         &mut self,
-        at: usize,
-        call: &Call,
+        step: &Step,
+        words: &[u64],
         frame: &mut Frame,
-    ) -> PyResult<Option<Object<'py>>> {
-        let (manner, mut boxer) = (self.run.manner(at), Boxer::default());
-        if matches!(manner, Manner::GetItem | Manner::SetItem)
-            && let Some((list, index)) = self.list_item(call, frame)
-        {
-            let Some(&stored) = call.args.get(2) else { return list.get_item(index).map(Some) };
-            let Some(value) = self.value(stored, frame, &mut boxer)? else { return Ok(None) };
-            return list
-                .set_item(index, value)
-                .map(|()| Some(self.run.py.None().into_bound(self.run.py)));
-        }
+    ) -> PyResult<Option<(Object<'py>, bool)>> {
+        let (at, nest) = (step.at, self.run.nest);
+        let Instruction::Call(call) = &nest.program.instructions[at] else { return Ok(None) };
         let mut args = Args::new();
-        for &register in &call.args {
-            args.extend(self.value(register, frame, &mut boxer)?);
+        for argument in &step.arguments {
+            args.extend(self.argument(argument, words, &mut frame.heap)?);
         }
-        if args.len() < call.args.len() || !self.run.is_safe(at, &args) {
+        if args.len() < call.args.len() {
             return Ok(None);
-        } else if manner == Manner::Append
-            && let Ok(list) = args[0].cast_exact::<PyList>()
-        {
-            return list
-                .append(&args[1])
-                .map(|()| Some(self.run.py.None().into_bound(self.run.py)));
-        } else if self.run.is_watched(at) {
+        }
+        let is_safe = self.run.is_safe(at, &args);
+        if step.is_pure {
+            // The frame may be behind, so the interpreter must raise any error.
+            return Ok(is_safe
+                .then(|| self.run.call(at, call, args, true).ok())
+                .flatten()
+                .map(|it| (it, true)));
+        } else if !is_safe || self.run.is_watched(at) {
             self.publish(frame)?;
         }
-        self.run.call(at, call, args).map(Some)
+        let result = self.run.call(at, call, args, is_safe);
+        let has_changes = !is_safe && self.has_changes(frame);
+        Ok(Some((result?, !has_changes)))
     }
 
     #[inline]
-    fn try_step(&mut self, at: usize, frame: &mut Frame) -> PyResult<bool> {
-        let program = &self.run.nest.program;
-        let Instruction::Call(call) = &program.instructions[at] else { return Ok(false) };
+    fn try_step(
+        &mut self,
+        step: &Step,
+        words: &mut [u64],
+        frame: &mut Frame,
+    ) -> PyResult<Option<usize>> {
         release(self.run.py, &mut frame.heap);
-        self.run.steps[at] += 1;
-        let Some(result) = self.result(at, call, frame)? else { return Ok(false) };
-        if !program.is_live(at + 1, call.to) {
-            return Ok(true);
+        self.run.steps[step.at] += 1;
+        self.run.step_count += 1;
+        let (result, may_go_on) = match self.on_list(step, words, &mut frame.heap) {
+            Some(result) => (result, true),
+            None => match self.result(step, words, frame)? {
+                Some(found) => found,
+                None => return Ok(None),
+            },
+        };
+        if may_go_on && step.results.is_empty() {
+            return Ok(Some(0));
         }
         let ty = self.run.typing.of(Some(&result));
-        self.run.nest.tiers.borrow_mut().note_result(at, &ty);
-        if let Some(words) = frame.registers.put(call.to, &ty) {
-            return unbox(&result, &ty, words, &mut frame.heap).map(|()| true);
+        if let Some(which) = step.results.iter().position(|it| *it == ty).filter(|_| may_go_on) {
+            return unbox(&result, &ty, &mut words[step.result_at..], &mut frame.heap)
+                .map(|()| Some(which));
         }
-        frame.registers.forget(call.to);
-        (self.run.registers[call.to], self.has_stepped) = (Some(result), true);
-        Ok(false)
+        self.run.nest.tiers.borrow_mut().note_result(step.at, &ty);
+        if let Some(to) =
+            self.run.nest.program.instructions[step.at].written().filter(|_| !step.is_pure)
+        {
+            frame.registers.forget(to);
+            (self.run.registers[to], self.has_stepped) = (Some(result), true);
+        }
+        Ok(None)
     }
 
-    fn try_poll(&mut self, frame: &mut Frame, progress: Progress) -> PyResult<bool> {
+    fn try_poll(&mut self, frame: &mut Frame, progress: Progress) -> PyResult<Verdict> {
         release(self.run.py, &mut frame.heap);
         if self.run.note_sizes(progress) {
-            return Ok(false);
-        } else if !self.run.is_turn_due() {
-            return Ok(true);
-        } else if self.has_changes(frame) {
-            return Ok(false);
+            return Ok(Verdict::Stop);
+        } else if self.run.is_turn_due() {
+            if self.has_changes(frame) {
+                return Ok(Verdict::Stop);
+            }
+            self.publish(frame)?;
+            let turn = self.run.give_turn();
+            let has_changes = self.has_changes(frame);
+            turn?;
+            if has_changes {
+                return Ok(Verdict::Stop);
+            }
         }
-        self.publish(frame)?;
-        let turn = self.run.give_turn();
-        let has_changes = self.has_changes(frame);
-        turn.map(|()| !has_changes)
-    }
-
-    fn go_on_if(&mut self, verdict: PyResult<bool>) -> bool {
-        verdict.map_err(|error| self.error = Some(error)).unwrap_or(false)
+        let is_leaving = self.unit.head == self.run.outermost && self.run.should_leave(progress);
+        Ok(if is_leaving || progress.work >= self.work_before_trial {
+            Verdict::EndRound
+        } else {
+            Verdict::GoOn
+        })
     }
 }
 
 impl Host for Serving<'_, '_, '_> {
-    fn step(&mut self, at: usize, frame: &mut Frame) -> bool {
-        let verdict = self.try_step(at, frame);
-        self.go_on_if(verdict)
+    fn step(&mut self, step: &Step, words: &mut [u64], frame: &mut Frame) -> Option<usize> {
+        self.try_step(step, words, frame).map_err(|error| self.error = Some(error)).unwrap_or(None)
     }
 
     fn poll(&mut self, frame: &mut Frame, progress: Progress) -> Verdict {
-        let verdict = self.try_poll(frame, progress);
-        match self.go_on_if(verdict) {
-            false => Verdict::Stop,
-            true if progress.work >= self.work_before_trial => Verdict::EndRound,
-            true => Verdict::GoOn,
-        }
+        self.try_poll(frame, progress)
+            .map_err(|error| self.error = Some(error))
+            .unwrap_or(Verdict::Stop)
     }
 }

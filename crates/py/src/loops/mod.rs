@@ -2,6 +2,7 @@
 //!
 //! `partita._loops` turns the user's syntax tree into a [`program::LoopProgram`].
 
+mod calls;
 mod host;
 mod plain;
 mod program;

@@ -2,7 +2,9 @@
 
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PySlice, PyTuple};
+use pyo3::types::{
+    PyDict, PyDictItems, PyDictKeys, PyDictValues, PyFrozenSet, PyList, PySet, PySlice, PyTuple,
+};
 
 use super::Object;
 use super::values::generator_kind;
@@ -11,8 +13,18 @@ use crate::recording::{Array, is_builtin_class, is_inert, slice_parts};
 /// How deeply containers are searched.
 pub(super) const DEEP: usize = 4;
 /// The classes, with their modules, whose methods touch nothing but their own instance.
-const SELF_CONTAINED: [(&str, &str); 3] =
-    [("random", "Random"), ("_io", "TextIOWrapper"), ("_io", "StringIO")];
+const SELF_CONTAINED: [(&str, &str); 10] = [
+    ("random", "Random"),
+    ("_io", "TextIOWrapper"),
+    ("_io", "StringIO"),
+    ("partita._loops.syntax", "_PlainlyPulled"),
+    ("numpy", "ndindex"),
+    ("numpy", "ndenumerate"),
+    ("itertools", "product"),
+    ("itertools", "combinations"),
+    ("itertools", "permutations"),
+    ("itertools", "count"),
+];
 
 fn is_container(object: &Object<'_>) -> bool {
     object.is_exact_instance_of::<PyList>()
@@ -22,13 +34,19 @@ fn is_container(object: &Object<'_>) -> bool {
         || object.is_exact_instance_of::<PyFrozenSet>()
 }
 
+fn is_dict_view(object: &Object<'_>) -> bool {
+    object.is_instance_of::<PyDictItems>()
+        || object.is_instance_of::<PyDictKeys>()
+        || object.is_instance_of::<PyDictValues>()
+}
+
 /// With no `depth`, what a container holds does not count.
 pub(super) fn is_plain(object: &Object<'_>, depth: Option<usize>) -> bool {
     if is_inert(object) {
         return true;
     } else if let Some(array) = Array::of(object) {
         return array.holds_numbers() && !array.is_pending();
-    } else if is_container(object) {
+    } else if is_container(object) || is_dict_view(object) {
         let Some(depth) = depth else { return true };
         let are_plain = |items: &Object| {
             let is_plain = |item: PyResult<Object>| {

@@ -22,17 +22,24 @@ pub(super) enum Manner {
     GetItem,
     SetItem,
     Length,
+    /// Whether a sequence has an item at a position.
+    Has,
     Append,
+    /// The second operand is the name.
+    GetAttribute,
+    SetAttribute,
     /// It looks at no operand.
     Blind,
     /// It looks at its first operand, but not at what that holds.
     Shallow,
     /// It may look at all that its operands hold.
     Deep,
+    /// It calls its first operand, which may do anything.
+    Foreign,
 }
 
 pub(super) struct Callee {
-    /// For a method, its name.
+    /// For a method or an attribute, its name.
     pub function: Py<PyAny>,
     pub manner: Manner,
 }
@@ -41,7 +48,7 @@ pub(super) struct Callee {
 #[pyclass(frozen, module = "partita._native")]
 pub(super) struct LoopProgram {
     pub program: Program,
-    /// For each instruction that is a call.
+    /// For each instruction that is a call, or names an attribute.
     pub callees: Vec<Option<Callee>>,
     pub constants: Vec<(usize, Py<PyAny>)>,
     pub tiers: UnderGil<RefCell<Tiers>>,
@@ -59,7 +66,11 @@ fn manner_of(call: &Call) -> Manner {
         (Family::Syntax, "item", ..) | (Family::Operator, "getitem", ..) => Manner::GetItem,
         (Family::Operator, "setitem" | "put_back", ..) => Manner::SetItem,
         (Family::Builtin, "len", 1, 0) => Manner::Length,
+        (Family::Syntax, "has", ..) => Manner::Has,
         (Family::Method, "append", 2, 0) => Manner::Append,
+        (Family::Attribute, ..) => Manner::GetAttribute,
+        (Family::Other, "setattr", ..) => Manner::SetAttribute,
+        (Family::Other, "foreign", ..) | (Family::Method, "setflags", ..) => Manner::Foreign,
         (Family::Syntax, "slice" | "next" | "raise", ..)
         | (Family::Operator, "is" | "is_not", ..) => Manner::Blind,
         (Family::Syntax, "sequence" | "backwards" | "unpack", ..)
@@ -91,6 +102,11 @@ fn instruction(parts: &Bound<'_, PyTuple>) -> PyResult<(Instruction, Option<Call
     let instruction = match parts.get_item(0)?.extract()? {
         "move" => Instruction::Move { to: number(1)?, from: number(2)? },
         "unbind" => Instruction::Unbind(number(1)?),
+        "attribute" => {
+            let (_, variable, owner, function, is_store): (Object, _, _, _, _) = parts.extract()?;
+            let callee = Callee { function, manner: Manner::Blind };
+            return Ok((Instruction::Attribute { variable, owner, is_store }, Some(callee)));
+        }
         "jump" => Instruction::Jump(number(1)?),
         "branch" => Instruction::Branch { test: number(1)?, otherwise: number(2)? },
         "loop" => Instruction::Loop { position: number(1)?, end: number(2)? },

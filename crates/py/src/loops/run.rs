@@ -3,19 +3,16 @@
 
 use std::time::{Duration, Instant};
 
-use partita_loops::{Call, Family, Heap, Instruction, Progress, Refusal, Register, Warning};
-use pyo3::intern;
+use partita_loops::{Call, Heap, Instruction, Progress, Refusal, Register, STEP_WORK, Warning};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use smallvec::SmallVec;
+use pyo3::types::{PyBool, PyDict, PyString, PyType};
 
 use super::Object;
-use super::plain::{DEEP, is_plain};
-use super::program::{LoopProgram, Manner};
-use super::shared::Shared;
+use super::calls::Args;
+use super::program::LoopProgram;
+use super::shared::{Described, Shared};
 use super::tiers::{COMPILING, ENTRY, Request};
 use super::values::Typing;
-use crate::recording::{Array, scalar_type};
 
 /// How often signals and other threads get their turn.
 const TURN: Duration = Duration::from_millis(10);
@@ -23,17 +20,25 @@ const TURN: Duration = Duration::from_millis(10);
 const HANDED_BACK: u8 = 3;
 /// Python gets the loop back once so much work, and most of it, was on large arrays.
 const LARGE_WORK: u64 = 1 << 21;
-const LARGE: usize = 1 << 17;
 
-pub(super) type Args<'py> = SmallVec<[Object<'py>; 4]>;
+// Beside Python's own time, in rough nanoseconds: what an interpreted instruction loses, and a step,
+// and a call that may do anything with each name that it might change. Then what work gains.
+const INTERPRETED: u64 = 50;
+const STEP: u64 = 10;
+const FOREIGN: (u64, u64) = (800, 40);
+const GAINED: u64 = 8;
 
 /// From `partita._loops.nest.Start`.
 #[derive(FromPyObject)]
 pub(super) struct Start<'py> {
     values: Vec<(Register, Object<'py>)>,
-    shared: Vec<(Register, Object<'py>, Bound<'py, PyString>)>,
-    /// Gives the function that calls another from an instruction's line.
-    relay: Object<'py>,
+    shared: Vec<Described<'py>>,
+    /// The constant that says that the functions which were compiled are still the ones to call.
+    suits: Register,
+    /// Gives the function that calls another, safe or not, from an instruction's line.
+    pub relay: Object<'py>,
+    /// Whether a class's instances only store the attribute of a name.
+    pub is_stored: Object<'py>,
     /// Raises the error for a register that has no value.
     raise_unbound: Object<'py>,
     pub cores: usize,
@@ -41,7 +46,7 @@ pub(super) struct Start<'py> {
     is_eager: bool,
     is_alone: bool,
     /// Whether a signal's handler may run inside any Python code, and look at the variables.
-    is_watched: bool,
+    pub is_watched: bool,
 }
 
 /// How a run has ended.
@@ -68,19 +73,28 @@ pub(super) struct Run<'a, 'py> {
     pub py: Python<'py>,
     pub nest: &'a LoopProgram,
     pub start: Start<'py>,
+    /// The head of the loop that Python has handed over.
+    pub outermost: usize,
     pub typing: Typing,
     pub registers: Vec<Option<Object<'py>>>,
     pub shared: Vec<Shared<'py>>,
     pub heap: Heap,
-    relays: Vec<Option<Object<'py>>>,
+    pub relays: Vec<[Option<Object<'py>>; 2]>,
+    /// For each attribute, the class of its last object, and whether that only stores it.
+    pub classes: Vec<Option<(Bound<'py, PyType>, bool)>>,
+    /// Whether a function or an object that the program relies on has been replaced. The rest of the
+    /// round then calls and looks up everything as it was written.
+    is_stale: bool,
+    pub foreign_calls: u64,
     last_turn: Instant,
     interpreted: u64,
     /// Of compiled code that has returned.
     pub done: Progress,
     /// Of Python's calls.
-    called: Progress,
+    pub called: Progress,
     pub is_spread: bool,
     pub steps: Vec<u64>,
+    pub step_count: u64,
     pub compilations: (u64, Duration),
     pub warnings: Vec<Warning>,
     /// The instruction that last stopped compiled code.
@@ -98,24 +112,26 @@ impl<'a, 'py> Run<'a, 'py> {
         constants
             .chain(start.values.drain(..))
             .for_each(|(register, value)| registers[register] = Some(value));
-        let share = |(at, holder, name): (Register, _, _)| {
-            Shared::new(at, holder, name, registers[at].clone())
-        };
         Ok(Run {
             py,
             nest,
+            outermost: (0..count).find(|&it| nest.program.loop_at(it).is_some()).unwrap_or(0),
             typing: Typing { is_alone: start.is_alone },
-            shared: start.shared.drain(..).map(share).collect(),
+            shared: start.shared.drain(..).map(Shared::new).collect(),
             start,
             registers,
             heap: Heap::default(),
-            relays: vec![None; count],
+            relays: vec![[None, None]; count],
+            classes: vec![None; count],
+            is_stale: false,
+            foreign_calls: 0,
             last_turn: Instant::now(),
             interpreted: 0,
             done: Progress::default(),
             called: Progress::default(),
             is_spread: false,
             steps: vec![0; count],
+            step_count: 0,
             compilations: (0, Duration::ZERO),
             warnings: Vec::new(),
             culprit: 0,
@@ -144,7 +160,7 @@ impl<'a, 'py> Run<'a, 'py> {
             error,
             why,
             values: values.unbind(),
-            work: self.native_work(),
+            work: self.done.work.saturating_sub(STEP_WORK * self.step_count),
             is_spread: self.is_spread,
             compilations: self.compilations.0,
             compiling_seconds: self.compilations.1.as_secs_f64(),
@@ -153,17 +169,16 @@ impl<'a, 'py> Run<'a, 'py> {
         })
     }
 
-    fn native_work(&self) -> u64 {
-        self.done.work.saturating_sub(partita_loops::STEP_WORK * self.steps.iter().sum::<u64>())
-    }
-
     /// Leaves `at` on the instruction that fails.
     fn interpret(&mut self, at: &mut usize) -> PyResult<u8> {
         let program = &self.nest.program;
-        let outermost = (0..program.instructions.len()).find(|&it| program.loop_at(it).is_some());
         let mut may_enter = true;
         loop {
             self.count(1)?;
+            if self.is_stale && self.shared.iter().any(Shared::is_attribute) {
+                self.publish()?;
+                self.shared.retain(|it| !it.is_attribute());
+            }
             let mut next = *at + 1;
             match program.instructions[*at] {
                 Instruction::Move { to, from } => self.registers[to] = Some(self.read(from)?),
@@ -171,13 +186,16 @@ impl<'a, 'py> Run<'a, 'py> {
                 Instruction::Call(ref call) => {
                     self.registers[call.to] = Some(self.interpret_call(*at, call)?)
                 }
+                Instruction::Attribute { variable, owner, is_store } if self.is_stale => {
+                    self.look_up(*at, variable, owner, is_store)?;
+                }
                 Instruction::Jump(target) => next = target,
                 Instruction::Branch { test, otherwise } if !self.read(test)?.is_truthy()? => {
                     next = otherwise
                 }
-                Instruction::Loop { .. } if may_enter => {
+                Instruction::Loop { .. } if may_enter && !self.is_stale => {
                     let Start { is_strict, is_eager, .. } = self.start;
-                    let is_outermost = Some(*at) == outermost;
+                    let is_outermost = *at == self.outermost;
                     let request = Request {
                         head: *at,
                         is_strict,
@@ -194,8 +212,13 @@ impl<'a, 'py> Run<'a, 'py> {
                         continue;
                     }
                 }
-                Instruction::Round if self.should_leave() => return Ok(HANDED_BACK),
-                Instruction::Branch { .. } | Instruction::Loop { .. } | Instruction::Round => {}
+                Instruction::Round if self.should_leave(Progress::default()) => {
+                    return Ok(HANDED_BACK);
+                }
+                Instruction::Attribute { .. }
+                | Instruction::Branch { .. }
+                | Instruction::Loop { .. }
+                | Instruction::Round => {}
                 Instruction::Leave(code) => return Ok(code),
             }
             (*at, may_enter) = (next, true);
@@ -215,13 +238,14 @@ impl<'a, 'py> Run<'a, 'py> {
         Ok(())
     }
 
-    fn should_leave(&mut self) -> bool {
-        let allowance = 3 * COMPILING * self.nest.program.instructions.len() as u64;
-        self.note_sizes(Progress::default());
-        if self.leaving.is_none()
-            && self.interpreted > allowance
-            && 2 * self.interpreted > self.native_work()
-        {
+    /// Whether Python should get the loop back, given the work of a unit that is running.
+    pub(super) fn should_leave(&mut self, running: Progress) -> bool {
+        let allowance = 3 * COMPILING * self.nest.program.instructions.len() as u64 * INTERPRETED;
+        let foreign = self.foreign_calls * (FOREIGN.0 + FOREIGN.1 * self.shared.len() as u64);
+        let loss = self.interpreted * INTERPRETED + self.step_count * STEP + foreign;
+        let work = (self.done.work + running.work).saturating_sub(STEP_WORK * self.step_count);
+        self.note_sizes(running);
+        if self.leaving.is_none() && loss > allowance + work * GAINED {
             self.leaving = Some(match self.nest.tiers.borrow().refusal() {
                 Some(Refusal::Unsteady(register)) => {
                     let mut instructions = self.nest.program.instructions.iter();
@@ -231,6 +255,7 @@ impl<'a, 'py> Run<'a, 'py> {
                     )
                 }
                 Some(Refusal::NoMachineCode(_)) => ("no machine code", 0),
+                None if 2 * foreign > loss => ("foreign", self.culprit),
                 None => ("doubts", self.culprit),
             });
         }
@@ -261,9 +286,8 @@ impl<'a, 'py> Run<'a, 'py> {
         if !is_safe || self.is_watched(at) {
             self.publish()?;
         }
-        let result = self.call(at, call, args);
+        let result = self.call(at, call, args, is_safe);
         if !is_safe {
-            self.leaving = Some(("object", at));
             self.adopt_changes(|_| {});
         }
         result.inspect(|value| {
@@ -272,92 +296,42 @@ impl<'a, 'py> Run<'a, 'py> {
         })
     }
 
-    pub(super) fn manner(&self, at: usize) -> Manner {
-        self.nest.callees[at].as_ref().map_or(Manner::Deep, |callee| callee.manner)
-    }
-
-    /// Whether a signal's handler may run during the call, and look at the variables.
-    pub(super) fn is_watched(&self, at: usize) -> bool {
-        self.start.is_watched
-            && matches!(self.manner(at), Manner::Blind | Manner::Shallow | Manner::Deep)
-    }
-
-    /// Whether the call can run no code of the user's.
-    pub(super) fn is_safe(&self, at: usize, args: &[Object<'py>]) -> bool {
-        let are_plain = |args: &[Object]| args.iter().all(|it| is_plain(it, Some(DEEP)));
-        let only_stores =
-            || args[0].is_exact_instance_of::<PyList>() || args[0].is_exact_instance_of::<PyDict>();
-        match self.manner(at) {
-            Manner::Tuple | Manner::List | Manner::Blind => true,
-            Manner::SetItem | Manner::Append if only_stores() => {
-                are_plain(&args[1..args.len() - 1])
-            }
-            Manner::GetItem | Manner::Length | Manner::Shallow => {
-                is_plain(&args[0], None) && are_plain(&args[1..])
-            }
-            Manner::SetItem | Manner::Append | Manner::Deep => are_plain(args),
-        }
-    }
-
-    pub(super) fn call(
+    /// Reads or writes the attribute that a variable has stood for until now.
+    fn look_up(
         &mut self,
         at: usize,
-        call: &Call,
-        mut args: Args<'py>,
-    ) -> PyResult<Object<'py>> {
-        let (py, callee) = (self.py, self.nest.callees[at].as_ref().expect("it is a call"));
-        let is_numpys = |it: &Object| Array::of(it).is_some() || scalar_type(it).is_some();
-        match callee.manner {
-            Manner::Tuple => return Ok(PyTuple::new(py, args)?.into_any()),
-            Manner::List => return Ok(PyList::new(py, args)?.into_any()),
-            Manner::GetItem => return args[0].get_item(&args[1]),
-            Manner::SetItem if !is_numpys(&args[0]) => {
-                return args[0].set_item(&args[1], &args[2]).map(|()| py.None().into_bound(py));
-            }
-            Manner::Append => return args[0].call_method1(intern!(py, "append"), (&args[1],)),
-            Manner::SetItem | Manner::Length | Manner::Blind | Manner::Shallow | Manner::Deep => {}
+        variable: Register,
+        owner: Register,
+        is_store: bool,
+    ) -> PyResult<()> {
+        let name = self.nest.callees[at].as_ref().expect("it has a name").function.bind(self.py);
+        let (name, owner) = (name.cast::<PyString>()?, self.read(owner)?);
+        if is_store {
+            return owner.setattr(name, self.read(variable)?);
         }
-        let may_warn = matches!(call.family, Family::NumPy | Family::Other) && call.name != "quiet"
-            || args.iter().any(is_numpys);
-        if callee.manner == Manner::Deep {
-            let elements =
-                args.iter().filter_map(Array::of).map(Array::elements).max().unwrap_or(0);
-            self.called.work += elements as u64;
-            self.called.large_work += if elements >= LARGE { elements as u64 } else { 0 };
-        }
-        let mut function = callee.function.bind(py).clone();
-        if call.family == Family::Method {
-            function = args.remove(0).getattr(function.cast::<PyString>()?)?;
-        }
-        let keywords = (!call.keywords.is_empty()).then(|| PyDict::new(py));
-        for (name, value) in
-            call.keywords.iter().zip(args.drain(args.len() - call.keywords.len()..))
-        {
-            keywords.as_ref().map(|it| it.set_item(name, value)).transpose()?;
-        }
-        if may_warn {
-            let relay = self.relays[at].take().map_or_else(|| self.start.relay.call1((at,)), Ok)?;
-            args.insert(0, std::mem::replace(&mut function, self.relays[at].insert(relay).clone()));
-        }
-        function.call(PyTuple::new(py, args)?, keywords.as_ref())
+        self.registers[variable] = Some(owner.getattr(name)?);
+        Ok(())
     }
 
     fn publish(&mut self) -> PyResult<()> {
-        self.shared.iter_mut().try_for_each(|it| it.publish(self.registers[it.register].clone()))
+        let mut written = self.shared.iter_mut().filter_map(|it| Some((it.register?, it)));
+        written.try_for_each(|(register, it)| it.publish(self.registers[register].clone()))
     }
 
     /// Takes over what other code has assigned, and says whether there was anything.
     pub(super) fn adopt_changes(&mut self, mut forget: impl FnMut(Register)) -> bool {
-        let mut has_changed = false;
-        for shared in &mut self.shared {
-            if let Some(value) = shared.change() {
-                self.registers[shared.register] = value;
-                forget(shared.register);
-                has_changed = true;
+        let (mut has_changed, mut has_moved) = (false, false);
+        for shared in self.shared.iter_mut().filter_map(|it| it.has_changed().then_some(it)) {
+            (has_changed, has_moved) = (true, has_moved || shared.is_pinned);
+            if let Some(register) = shared.register {
+                self.registers[register] = shared.value();
+                forget(register);
             }
         }
-        if has_changed {
-            self.leaving.get_or_insert(("changed", 0));
+        if has_moved {
+            self.registers[self.start.suits] =
+                Some(PyBool::new(self.py, false).to_owned().into_any());
+            (self.is_stale, self.leaving) = (true, Some(("changed", 0)));
         }
         has_changed
     }

@@ -221,6 +221,21 @@ pub(super) fn unbox(
     Ok(())
 }
 
+/// Whether the words of an array still describe its object.
+pub(super) fn is_current(py: Python<'_>, ty: &Type, words: &[u64], heap: &Heap) -> bool {
+    let &Type::Array(ty) = ty else { return true };
+    let known = ArrayWords::read(words, ty.axes);
+    let Some(address) = heap.known_object(known.owner).filter(|_| known.origin == 0) else {
+        return true;
+    };
+    // SAFETY: the heap holds a reference to it, and it was an array when the words were written.
+    let array = Array(unsafe { Borrowed::from_ptr(py, ptr::with_exposed_provenance_mut(address)) });
+    (array.address(), array.shape(), array.strides())
+        == (known.data.addr(), known.shape, known.strides)
+        && array.dtype() == Some(ty.dtype)
+        && (array.is_writable() || !ty.is_writable)
+}
+
 /// An array over memory that the caller must keep alive for it.
 fn array_over<'py>(py: Python<'py>, ty: ArrayType, words: &ArrayWords) -> PyResult<Object<'py>> {
     // SAFETY: NumPy takes over the dtype, copies the axes, and does not touch the memory.

@@ -101,12 +101,19 @@ impl Visit {
     fn hand_over(&self, site: &Object<'_>) -> PyResult<u8> {
         let py = site.py();
         let Some(session) = session::current(py) else { return Ok(0) };
+        let iterator = self.state.borrow().iterator.as_ref().map(|it| it.bind(py).clone());
         let (leaves, position) = {
             let state = self.state.borrow();
             (state.leaves.iter().map(|it| it.clone_ref(py)).collect::<Vec<_>>(), state.rounds - 1)
         };
-        let given =
-            (&session.driver, site, &self.cells, leaves, position, session.limits.is_eager());
+        let given = (
+            &session.driver,
+            site,
+            &self.cells,
+            (leaves, &iterator),
+            position,
+            session.limits.is_eager(),
+        );
         let verdict: Verdict =
             self.site.get().nest.call_method1(py, intern!(py, "run"), given)?.extract(py)?;
         session.may_defer.set(None);
@@ -115,7 +122,6 @@ impl Visit {
             self.state.borrow_mut().failure = Some(failure);
             return Err(PyErr::from_value(error.into_bound(py)));
         }
-        let iterator = self.state.borrow().iterator.as_ref().map(|it| it.bind(py).clone());
         if let Some(iterator) = iterator.filter(|_| !verdict.is_over) {
             iterator
                 .try_iter()?
