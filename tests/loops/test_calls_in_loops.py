@@ -23,6 +23,7 @@ m.max(), np.min(m, axis=0), np.amax(k), b.any(), np.all(m > 0, axis=1), v[:0].su
 v.argmax(), np.argmin(k), np.cumsum(v), k.cumsum(), np.linalg.norm(v - w), np.linalg.norm(m, axis=1)
 sum(v), sum(b), min(v), max(k), any(b), all(b), sum((k[0], 2)), max(i, x, 0.5), min((i, 1))
 v @ w, np.dot(v[::-1], w), m @ v, v[:4] @ m, m.T @ m, f.dot(m.T), k @ k, z @ z, s @ s, k @ v
+np.eye(i), np.dot(i, x), np.dot(v, 2), np.min([1.0, x]), np.sum((i, 2)), np.linalg.norm([x, i])
 np.outer(v, k), np.add.outer(v, w), np.cross(v[:3], w[:3]), np.matmul(m, m.T)
 np.zeros(i), np.ones((2, i), int), np.full([2, 2], x), np.zeros(3, dtype=s.dtype), np.arange(i, 5)
 np.zeros_like(f), np.ones_like(k), np.full_like(m, 2), np.zeros_like(v, np.float32)
@@ -43,7 +44,7 @@ sum(it * it for it in v), any(it > 0.9 for it in v), all(it < 9 for it in k if i
 """
 LEFT_TO_PYTHON = """
 np.linalg.solve(m @ m.T, m[:, i]), np.sort(v), m.std(), m[:, k], f.ravel(), np.fft.fft(v), v.prod()
-[it * 2 for it in v], f"{x:.3f} {i!r}", i in (1, 2), str(i), round(x, 2), np.eye(2), v.tolist()
+[it * 2 for it in v], f"{x:.3f} {i!r}", i in (1, 2), str(i), round(x, 2), np.eye(2, 3), v.tolist()
 np.sqrt(b), b ** 2, k.astype(np.uint64) < k, 2 ** (70 + i), np.where(x > 0, 1, 2), m[..., i, 0][()]
 """
 
@@ -87,6 +88,7 @@ def program(seed):
         "np.random.randint(i), np.random.randint(-3, 2**32 - 3), old.randint(0, i << 40, size=2)",
         "np.random.choice([-1, 1]), old.choice(np.arange(i)), rng.choice((0.5, 2)), rng.random(2)",
         "rng.integers(i), rng.integers(5, 5 + 2**32), rng.integers(3 << 58, size=3), rng.uniform()",
+        "np.random.exponential(i), old.exponential(scale=0.5, size=2), np.random.normal(0, i)",
     ],
 )
 def test_draws_have_numpys_bits_and_leave_its_state(bits, draws):

@@ -1,5 +1,6 @@
 """Variables, helpers and objects mean in a compiled loop what they mean in Python."""
 
+import enum
 import gc
 import tracemalloc
 import types
@@ -332,3 +333,39 @@ def test_a_helper_with_an_import_and_arguments_from_a_tuple():
         for extra in [(2.0,), (2.0, 2), (4,)]:
             assert jitted(slope, 0.5, extra) == program(slope, 0.5, extra)
             assert is_native(jitted.explain())
+
+
+class Score(enum.IntEnum):
+    MATCH = 2
+    MISS = -1
+
+
+def test_strings_and_the_members_of_an_enum():
+    def program(first, second, table):
+        for i, letter in enumerate(first):
+            for j in range(len(second)):
+                score = Score.MATCH if letter == second[-j] != "x" else Score.MISS
+                table[i, j] = max(0, table[i - 1, j] + score, score * 0.5 - Score.MISS)
+                table[i][Score.MATCH] = score
+        return letter, score
+
+    assert is_native(like_python(program, "gaté𝄞acax", "xé𝄞gatt", np.zeros((9, 7), int)))
+    like_python(program, "g", "gatt", np.zeros((1, 4), np.uint8))
+
+
+def test_lists_of_numbers():
+    def program(grid, flat, n):
+        for step in range(n):
+            for i in range(len(grid)):
+                for j, x in enumerate(grid[i]):
+                    grid[i - 1][j] += x * 0.5 if j else flat[-1] > 2
+                    flat[j] = flat[j - 1] + 1
+            flat.append(step)
+        return grid[n % 4], flat[n + 2]
+
+    def lists():
+        return [[0, 0.5, True], [1, np.float64(2), 3], [4, 5, 6.0]], [0, 1, 2.5]
+
+    assert is_native(like_python(program, *lists(), 200))
+    assert like_python(program, *lists(), 203)
+    assert like_python(program, [[1, 2], [3]], [2**62, "a"], 9)

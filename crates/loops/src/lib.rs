@@ -11,6 +11,7 @@ mod emit;
 mod frame;
 mod heap;
 mod machine;
+mod objects;
 mod program;
 mod routines;
 mod spreading;
@@ -19,6 +20,7 @@ mod unit;
 
 pub use frame::{Frame, Registers};
 pub use heap::{Block, Heap, Owner};
+pub use objects::{Item, Objects};
 pub use program::{Call, Family, Instruction, Program, Register};
 pub use spreading::SPREAD_WORK;
 pub use types::{ArrayType, ArrayWords, MOST_AXES, NumberType, Spelling, Type};

@@ -59,6 +59,14 @@ pub enum Type {
     Generator {
         is_legacy: bool,
     },
+    /// One of the host's lists: its [`Owner`] and its address.
+    HeldList,
+    /// A string of one character: its code point.
+    Character,
+    /// Any other string: its [`Owner`], its address and its length.
+    Text,
+    /// A member of an `IntEnum` that computes as its value does: its [`Owner`], and that value.
+    Member,
     /// Anything else: its [`Owner`].
     Object,
 }
@@ -82,8 +90,9 @@ impl Type {
                 parts.iter().map(Type::words).sum()
             }
             Type::Range => 4,
-            Type::Generator { .. } => 2,
-            Type::Object => 1,
+            Type::Text => 3,
+            Type::Generator { .. } | Type::HeldList | Type::Member => 2,
+            Type::Object | Type::Character => 1,
         }
     }
 
@@ -99,7 +108,12 @@ impl Type {
     /// Visits the position of each word that is an [`Owner`], for a value that starts at `at`.
     pub(crate) fn for_each_owner(&self, mut at: usize, visit: &mut impl FnMut(usize)) {
         match self {
-            Type::Array(_) | Type::Generator { .. } | Type::Object => visit(at),
+            Type::Array(_)
+            | Type::Generator { .. }
+            | Type::HeldList
+            | Type::Text
+            | Type::Member
+            | Type::Object => visit(at),
             Type::Tuple(items) | Type::List(items) => items.iter().for_each(|item| {
                 item.for_each_owner(at, visit);
                 at += item.words();
@@ -110,6 +124,7 @@ impl Type {
             | Type::DType(..)
             | Type::Number(_)
             | Type::Slice(_)
+            | Type::Character
             | Type::Range => {}
         }
     }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::frame::FrameLayout;
 use crate::routines::{Cache, Routine};
 use crate::spreading::Sharing;
-use crate::{Frame, Heap, Program, Register, Type, emit, machine};
+use crate::{Frame, Heap, Objects, Program, Register, Type, emit, machine};
 
 /// The work, in rough instructions, between two calls of [`Host::poll`].
 pub(crate) const FUEL: i64 = 1 << 18;
@@ -31,6 +31,7 @@ pub struct Experience {
 
 #[derive(Clone, Copy)]
 pub struct Options {
+    pub objects: &'static Objects,
     /// Whether floating-point errors may raise exceptions.
     pub is_strict: bool,
     /// Whether to use vector kernels and all cores even where that does not pay, as tests do.
@@ -205,9 +206,9 @@ impl Unit {
         (program, head): (&Program, usize),
         inputs: &[Type],
         experience: &[Experience],
-        Options { is_strict, is_eager, may_wait }: Options,
+        Options { objects, is_strict, is_eager, may_wait }: Options,
     ) -> Result<Option<Unit>, Refusal> {
-        let task = emit::Task { program, head, inputs, experience, is_strict, is_eager };
+        let task = emit::Task { program, head, inputs, experience, objects, is_strict, is_eager };
         let (function, parts) = emit::emit(&task)?;
         if may_wait && parts.is_blind {
             return Ok(None);

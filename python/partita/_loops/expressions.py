@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -64,7 +65,9 @@ class Expressions(ABC):
             # Some of a package's modules are imported when they are first asked for.
             getattr(value, name, None)
             return self.places.item(self.places.attribute(owner, "__dict__"), name)
-        if type(value) is type:
+        if type(value) is enum.EnumType:
+            is_stored = name in value.__members__
+        elif type(value) is type:
             is_stored = not hasattr(type(vars(value).get(name)), "__set__") and name in vars(value)
         else:
             is_stored = access_to(type(value), name)[0] and not hasattr(type(value), "__getattr__")

@@ -64,7 +64,7 @@ class Statements(Expressions):
         kind = type(None if owner is None else self.places.values[owner])
         if (
             path is None
-            or kind is type
+            or issubclass(kind, type)
             or not (self.places.step(path).is_item or access_to(kind, node.attr)[1])
         ):
             name = self.code.constant(node.attr)

@@ -12,6 +12,7 @@ mod integers;
 mod lanes;
 mod memory;
 mod numpy;
+mod objects;
 mod python;
 mod random;
 mod reductions;
@@ -38,7 +39,7 @@ use crate::frame::FrameLayout;
 use crate::machine::{self, Machine};
 use crate::routines::Routine;
 use crate::spreading::Sharing;
-use crate::{Exit, Experience, Instruction, Program, Refusal, Register, Step, Type};
+use crate::{Exit, Experience, Instruction, Objects, Program, Refusal, Register, Step, Type};
 
 /// The most types that one register may have at one place.
 const MOST_CHOICES: usize = 8;
@@ -48,6 +49,7 @@ pub(crate) struct Task<'a> {
     pub head: usize,
     pub inputs: &'a [Type],
     pub experience: &'a [Experience],
+    pub objects: &'static Objects,
     pub is_strict: bool,
     pub is_eager: bool,
 }

@@ -162,6 +162,11 @@ impl Emitter<'_> {
         if let Value::Generator { is_legacy, bits, .. } = *receiver {
             return self.draw((bits, is_legacy), name, Args { values: rest, ..args });
         }
+        if let (Value::HeldList { address, .. }, "append", Some([_, item])) =
+            (receiver, name, args.plain())
+        {
+            return self.put_in_list(*address, None, item);
+        }
         let dtype = receiver.elements()?.0;
         match (name, args.plain().map(|_| rest)) {
             ("conjugate", Some([])) if dtype.is_complex() && !receiver.is_array() => {

@@ -26,7 +26,9 @@ impl Emitter<'_> {
             ("unpack", [sequence, count]) => {
                 let count =
                     self.literal_index(count).filter(|&it| it <= Type::MOST_ITEMS as i64)?;
-                let sequence = self.forced(sequence.clone());
+                // The types that this instruction has given are those of whole tuples.
+                let sequence = Some(self.forced(sequence.clone()))
+                    .filter(|it| !matches!(it, Value::HeldList { .. }))?;
                 let (len, expected) = (self.length(&sequence)?, self.int(count));
                 self.guard_that(len, IntCC::Equal, expected);
                 let items = (0..count).map(|at| {
@@ -37,7 +39,14 @@ impl Emitter<'_> {
             }
             (
                 "sequence",
-                [Value::Range(_) | Value::Tuple(_) | Value::Array(_) | Value::Lazy(_)],
+                [
+                    Value::HeldList { .. }
+                    | Value::Text { .. }
+                    | Value::Range(_)
+                    | Value::Tuple(_)
+                    | Value::Array(_)
+                    | Value::Lazy(_),
+                ],
             ) => Some(self.forced(args[0].clone())),
             ("backwards", [Value::Tuple(items)]) => {
                 Some(Value::Tuple(items.iter().rev().cloned().collect()))
@@ -86,7 +95,8 @@ impl Emitter<'_> {
     pub(super) fn length(&mut self, sequence: &Value) -> Option<Word> {
         match sequence {
             Value::Tuple(items) | Value::List(items) => Some(self.int(items.len() as i64)),
-            Value::Range(range) => Some(range.len),
+            Value::Range(Range { len, .. }) | Value::Text { len, .. } => Some(*len),
+            Value::HeldList { address, .. } => Some(self.list_length(*address)),
             _ => Some(self.array(sequence)?.shape[0]),
         }
     }
@@ -150,6 +160,8 @@ impl Emitter<'_> {
                 Some(assemble(&first.ty(), &mut words.into_iter()))
             }
             Value::Array(array) => Some(self.row(array, position)),
+            Value::HeldList { address, .. } => self.list_item(*address, position),
+            Value::Text { address, .. } => Some(self.character(*address, position)),
             _ => None,
         }
     }

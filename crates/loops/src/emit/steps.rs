@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types;
-use partita_base::DType;
 
-use super::value::{Union, Value};
+use super::value::{Union, Value, Word};
 use super::{Emitter, MOST_CHOICES};
 use crate::{Argument, Call, Cause, Family, Step, unit};
 
@@ -29,6 +28,19 @@ fn is_repeatable(call: &Call) -> bool {
 }
 
 impl Emitter<'_> {
+    /// The one of some values, each of another type, whose number a word has.
+    pub(super) fn chosen_by(&mut self, word: Word, mut choices: Vec<(i64, Value)>) -> Value {
+        if choices.len() == 1 {
+            return choices.remove(0).1;
+        }
+        let mut tag = self.tag(&choices[0].1);
+        for (number, choice) in &choices[1..] {
+            let (is_own, own) = (self.compare_with(IntCC::Equal, word, *number), self.tag(choice));
+            tag = self.select(is_own, own, tag);
+        }
+        Value::Union(Rc::new(Union { tag, choices: choices.into_iter().map(|it| it.1).collect() }))
+    }
+
     /// Says whether control can go on. None of the values is a union.
     pub(super) fn step(&mut self, call: &Call, values: &[Value]) -> bool {
         let (at, experience) = (self.at, &self.task.experience[self.at]);
@@ -53,8 +65,7 @@ impl Emitter<'_> {
         }
         let (buffer, mut words, mut arguments) = (self.buffer(0), 0, Vec::new());
         for (value, &register) in values.iter().zip(&call.args) {
-            let is_index = value.number().is_some_and(|it| it.is_python && it.dtype == DType::I64);
-            if !self.parts.is_written[register] && !(is_index && is_repeatable(call)) {
+            if !self.parts.is_written[register] {
                 arguments.push(Argument::Register(register));
             } else {
                 self.store(value, buffer, 8 * words);
@@ -82,20 +93,12 @@ impl Emitter<'_> {
         )[0];
         self.stop_unless(which, if is_pure { Cause::Doubt(at) } else { Cause::Step(at) });
         self.state.has_allocated = true;
-        let mut choices: Vec<_> =
-            results.iter().map(|ty| self.load(ty, buffer, 8 * result_at)).collect();
-        if let Some(first) = choices.first() {
-            let mut tag = self.tag(first);
-            for (number, choice) in (2..).zip(&choices[1..]) {
-                let (is_own, own) =
-                    (self.compare_with(IntCC::Equal, which, number), self.tag(choice));
-                tag = self.select(is_own, own, tag);
-            }
-            let value = if choices.len() == 1 {
-                choices.remove(0)
-            } else {
-                Value::Union(Rc::new(Union { tag, choices }))
-            };
+        if is_live {
+            let choices = (1..)
+                .zip(results)
+                .map(|(number, ty)| (number, self.load(ty, buffer, 8 * result_at)));
+            let choices = choices.collect();
+            let value = self.chosen_by(which, choices);
             self.state.set(call.to, value);
         }
         if !is_pure {

@@ -166,7 +166,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn get_item(&mut self, object: &Value, key: &Value) -> Option<Value> {
-        if !object.is_array() {
+        if let Value::HeldList { address, .. } = *object {
+            let index = self.index(key)?;
+            return self.list_item(address, index);
+        } else if !object.is_array() {
             let (len, index) = (self.length(object)?, self.index(key)?);
             let position = self.position(index, len);
             return self.item(object, position);
@@ -204,6 +207,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn set_item(&mut self, object: &Value, key: &Value, value: &Value) -> Option<Value> {
+        if let Value::HeldList { address, .. } = *object {
+            let index = self.index(key)?;
+            return self.put_in_list(address, Some(index), value);
+        }
         let array = self.array(object).filter(|array| array.is_writable)?;
         let subscript = self.subscript(&array, key)?;
         let value = self.stored_as(value, array.dtype)?;
@@ -224,7 +231,7 @@ impl Emitter<'_> {
 
     /// The last step of `object[key] += ...`. A view has been written already.
     pub(super) fn put_back(&mut self, object: &Value, key: &Value, value: &Value) -> Option<Value> {
-        let Value::Array(array) = object else { return None };
+        let Value::Array(array) = object else { return self.set_item(object, key, value) };
         let is_basic = |it: &Value| matches!(it, Value::None | Value::Slice(_));
         let is_integer = |it: &Value| it.number().is_some_and(|it| it.dtype.is_integer());
         let parts = parts_of(key);

@@ -8,6 +8,7 @@ use partita_array::{Casting, Operand, Tracer, Ufunc, result_type};
 use partita_base::{BinaryFn, DType, Func, Kind, Scalar, UnaryFn};
 
 use super::Emitter;
+use super::objects::with_plain_integers;
 use super::scalars::arithmetic_of;
 use super::value::{Lazy, Number, Value, Word, range_of};
 use crate::Cause;
@@ -64,7 +65,13 @@ pub(super) fn common_type(values: &[Value]) -> Option<DType> {
 
 impl Emitter<'_> {
     pub(super) fn operator(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+        if let Some(args) = with_plain_integers(name, args) {
+            return self.operator(name, &args);
+        }
         match (name, args) {
+            ("eq" | "ne", [Value::Character(a), Value::Character(b)]) => {
+                return Some(self.compare_characters(name, *a, *b));
+            }
             ("getitem", [object, key]) => return self.get_item(object, key),
             ("setitem", [object, key, value]) => return self.set_item(object, key, value),
             ("put_back", [object, key, value]) => return self.put_back(object, key, value),

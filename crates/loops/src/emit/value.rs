@@ -111,6 +111,10 @@ pub(super) enum Value {
     Slice(Rc<[Value]>),
     Range(Range),
     Generator { is_legacy: bool, owner: Word, bits: Word },
+    HeldList { owner: Word, address: Word },
+    Character(Word),
+    Text { owner: Word, address: Word, len: Word },
+    Member { owner: Word, value: Word },
     Object(Word),
     Lazy(Rc<Lazy>),
     Union(Rc<Union>),
@@ -199,6 +203,10 @@ impl Value {
             Value::Slice(parts) => Type::Slice(of_all(parts)),
             Value::Range(_) => Type::Range,
             Value::Generator { is_legacy, .. } => Type::Generator { is_legacy: *is_legacy },
+            Value::HeldList { .. } => Type::HeldList,
+            Value::Character(_) => Type::Character,
+            Value::Text { .. } => Type::Text,
+            Value::Member { .. } => Type::Member,
             Value::Object(_) => Type::Object,
             Value::Lazy(_) | Value::Union(_) => unreachable!("it has no one layout"),
         }
@@ -217,8 +225,11 @@ impl Value {
                 parts.iter().flat_map(Value::words).collect()
             }
             Value::Range(it) => smallvec![it.start, it.stop, it.step, it.len],
-            Value::Generator { owner, bits, .. } => smallvec![*owner, *bits],
-            Value::Object(owner) => smallvec![*owner],
+            Value::Generator { owner, bits: other, .. }
+            | Value::HeldList { owner, address: other }
+            | Value::Member { owner, value: other } => smallvec![*owner, *other],
+            Value::Text { owner, address, len } => smallvec![*owner, *address, *len],
+            Value::Object(word) | Value::Character(word) => smallvec![*word],
             Value::Lazy(_) | Value::Union(_) => unreachable!("it has no one layout"),
         }
     }
@@ -286,7 +297,8 @@ pub(super) fn for_each_part(ty: &Type, offset: usize, visit: &mut impl FnMut(Par
                 offset += 8 * part.words();
             }
         }
-        Type::Generator { .. } | Type::Object => {
+        Type::Text => in_turn(&mut [Part::ANY, Part::ANY, Part::LENGTH].into_iter()),
+        Type::Generator { .. } | Type::HeldList | Type::Character | Type::Member | Type::Object => {
             in_turn(&mut std::iter::repeat_n(Part::ANY, ty.words()))
         }
         Type::Unbound | Type::None | Type::Ellipsis | Type::DType(..) => {}
@@ -332,6 +344,10 @@ pub(super) fn assemble(ty: &Type, words: &mut impl Iterator<Item = Word>) -> Val
         Type::Generator { is_legacy } => {
             Value::Generator { is_legacy, owner: next(), bits: next() }
         }
+        Type::HeldList => Value::HeldList { owner: next(), address: next() },
+        Type::Character => Value::Character(next()),
+        Type::Text => Value::Text { owner: next(), address: next(), len: next() },
+        Type::Member => Value::Member { owner: next(), value: next() },
         Type::Object => Value::Object(next()),
     }
 }

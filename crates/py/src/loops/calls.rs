@@ -39,9 +39,7 @@ impl<'py> Run<'_, 'py> {
             Manner::SetItem | Manner::Append if only_stores() => {
                 are_plain(&args[1..args.len() - 1])
             }
-            Manner::GetItem | Manner::Length | Manner::Has | Manner::Shallow => {
-                is_plain(&args[0], None) && are_plain(&args[1..])
-            }
+            Manner::GetItem | Manner::Shallow => is_plain(&args[0], None) && are_plain(&args[1..]),
             Manner::SetItem | Manner::Append | Manner::Deep => are_plain(args),
             Manner::GetAttribute => {
                 self.is_stored(at, &args[0], &args[1]) || is_plain(&args[0], None)
@@ -90,13 +88,7 @@ impl<'py> Run<'_, 'py> {
             Manner::SetAttribute => {
                 return args[0].setattr(args[1].cast::<PyString>()?, &args[2]).map(none);
             }
-            Manner::SetItem
-            | Manner::Length
-            | Manner::Has
-            | Manner::Blind
-            | Manner::Shallow
-            | Manner::Deep
-            | Manner::Foreign => {}
+            Manner::SetItem | Manner::Blind | Manner::Shallow | Manner::Deep | Manner::Foreign => {}
         }
         let may_warn = matches!(call.family, Family::NumPy | Family::Other) && call.name != "quiet"
             || args.iter().any(is_numpys);

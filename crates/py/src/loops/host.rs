@@ -2,19 +2,16 @@
 
 use std::time::Instant;
 
-use partita_base::DType;
 use partita_loops::{
     Argument, Cause, Frame, Heap, Host, Instruction, Progress, Register, Step, Type, Unit, Verdict,
 };
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PyList};
 
 use super::Object;
 use super::calls::Args;
-use super::program::Manner;
 use super::run::Run;
 use super::tiers::Request;
-use super::values::{Boxer, is_current, owner_object, release, small_int, unbox};
+use super::values::{Boxer, is_current, owner_object, release, unbox};
 
 struct Serving<'r, 'a, 'py> {
     run: &'r mut Run<'a, 'py>,
@@ -135,45 +132,11 @@ impl<'py> Serving<'_, '_, 'py> {
     ) -> PyResult<Option<Object<'py>>> {
         match argument {
             Argument::Register(register) => Ok(self.run.registers[*register].clone()),
-            Argument::Words(Type::Object, at) => {
+            Argument::Words(Type::Object | Type::HeldList, at) => {
                 owner_object(self.run.py, words[*at], heap).map(Some)
             }
             Argument::Words(ty, at) => {
                 Boxer::default().object(self.run.py, ty, &words[*at..], heap)
-            }
-        }
-    }
-
-    /// The commonest steps, on lists, if this is one that cannot fail.
-    #[inline]
-    fn on_list(&self, step: &Step, words: &[u64], heap: &mut Heap) -> Option<Object<'py>> {
-        const WHOLE: Type = Type::python(DType::I64);
-        let (py, manner) = (self.run.py, self.run.manner(step.at));
-        matches!(manner, Manner::GetItem | Manner::SetItem | Manner::Length | Manner::Has)
-            .then_some(())?;
-        let list = self
-            .argument(&step.arguments[0], words, heap)
-            .ok()??
-            .cast_into_exact::<PyList>()
-            .ok()?;
-        let index = match step.arguments.get(1) {
-            None => return Some(PyInt::new(py, list.len()).into_any()),
-            Some(Argument::Words(ty, at)) if *ty == WHOLE => words[*at] as i64,
-            Some(Argument::Register(register)) => {
-                small_int(self.run.registers[*register].as_ref()?)?
-            }
-            Some(Argument::Words(..)) => return None,
-        };
-        let index =
-            usize::try_from(if index < 0 { index + list.len() as i64 } else { index }).ok()?;
-        match step.arguments.get(2) {
-            None if manner == Manner::Has => {
-                Some(PyBool::new(py, index < list.len()).to_owned().into_any())
-            }
-            None => list.get_item(index).ok(),
-            Some(stored) => {
-                list.set_item(index, self.argument(stored, words, heap).ok()??).ok()?;
-                Some(py.None().into_bound(py))
             }
         }
     }
@@ -219,13 +182,7 @@ impl<'py> Serving<'_, '_, 'py> {
         release(self.run.py, &mut frame.heap);
         self.run.steps[step.at] += 1;
         self.run.step_count += 1;
-        let (result, may_go_on) = match self.on_list(step, words, &mut frame.heap) {
-            Some(result) => (result, true),
-            None => match self.result(step, words, frame)? {
-                Some(found) => found,
-                None => return Ok(None),
-            },
-        };
+        let Some((result, may_go_on)) = self.result(step, words, frame)? else { return Ok(None) };
         if may_go_on && step.results.is_empty() {
             return Ok(Some(0));
         }

@@ -4,6 +4,7 @@
 
 mod calls;
 mod host;
+mod objects;
 mod plain;
 mod program;
 mod run;

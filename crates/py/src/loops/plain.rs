@@ -7,7 +7,7 @@ use pyo3::types::{
 };
 
 use super::Object;
-use super::values::generator_kind;
+use super::values::{generator_kind, is_member};
 use crate::recording::{Array, is_builtin_class, is_inert, slice_parts};
 
 /// How deeply containers are searched.
@@ -65,6 +65,7 @@ pub(super) fn is_plain(object: &Object<'_>, depth: Option<usize>) -> bool {
     };
     object.is_instance_of::<PyArrayDescr>()
         || is_builtin_class(object)
+        || is_member(object)
         || generator_kind(object).is_some()
         || is_self_contained().is_some()
 }

@@ -21,9 +21,6 @@ pub(super) enum Manner {
     List,
     GetItem,
     SetItem,
-    Length,
-    /// Whether a sequence has an item at a position.
-    Has,
     Append,
     /// The second operand is the name.
     GetAttribute,
@@ -65,15 +62,14 @@ fn manner_of(call: &Call) -> Manner {
         (Family::Syntax, "items" | "list", ..) => Manner::List,
         (Family::Syntax, "item", ..) | (Family::Operator, "getitem", ..) => Manner::GetItem,
         (Family::Operator, "setitem" | "put_back", ..) => Manner::SetItem,
-        (Family::Builtin, "len", 1, 0) => Manner::Length,
-        (Family::Syntax, "has", ..) => Manner::Has,
         (Family::Method, "append", 2, 0) => Manner::Append,
         (Family::Attribute, ..) => Manner::GetAttribute,
         (Family::Other, "setattr", ..) => Manner::SetAttribute,
         (Family::Other, "foreign", ..) | (Family::Method, "setflags", ..) => Manner::Foreign,
         (Family::Syntax, "slice" | "next" | "raise", ..)
         | (Family::Operator, "is" | "is_not", ..) => Manner::Blind,
-        (Family::Syntax, "sequence" | "backwards" | "unpack", ..)
+        (Family::Syntax, "sequence" | "backwards" | "unpack" | "has", ..)
+        | (Family::Builtin, "len", 1, 0)
         | (Family::Operator, "truth" | "not", ..)
         | (
             Family::Method,

@@ -8,6 +8,8 @@ use partita_loops::{
 };
 use rustc_hash::FxHashMap;
 
+use super::objects::OBJECTS;
+
 /// Compiling an instruction takes about as long as interpreting it so many times.
 pub(super) const COMPILING: u64 = 100;
 /// What entering compiled code counts as, in interpreted instructions.
@@ -64,6 +66,8 @@ pub(super) struct Tiers {
     heads: FxHashMap<usize, Head>,
     /// How often the experience has changed.
     lessons: u64,
+    /// For each instruction, the lesson in which its result last had a new type.
+    new_type_at: Vec<u64>,
     pub interpreted: u64,
 }
 
@@ -98,7 +102,15 @@ impl Tiers {
             );
             around.push(span);
         }
-        Tiers { experience, warnings: doubts.clone(), doubts, heads, lessons: 0, interpreted: 0 }
+        Tiers {
+            experience,
+            warnings: doubts.clone(),
+            doubts,
+            heads,
+            lessons: 0,
+            new_type_at: vec![0; count],
+            interpreted: 0,
+        }
     }
 
     #[inline]
@@ -107,6 +119,7 @@ impl Tiers {
         if results.len() < 6 && !results.contains(ty) {
             results.push(ty.clone());
             self.lessons += 1;
+            (self.new_type_at[at], self.doubts[at]) = (self.lessons, 0);
         }
     }
 
@@ -168,8 +181,12 @@ impl Tiers {
         }
         let may_wait = head.compilations == 0 && head.rounds < SCOUTING_ROUNDS;
         head.rounds += 1;
-        let options =
-            Options { is_strict: request.is_strict, is_eager: request.is_eager, may_wait };
+        let options = Options {
+            objects: &OBJECTS,
+            is_strict: request.is_strict,
+            is_eager: request.is_eager,
+            may_wait,
+        };
         let unit = Unit::compile((program, request.head), types, &self.experience, options);
         let unit = Arc::new(unit.map_err(|refusal| head.refusal = Some(refusal)).ok()??);
         (head.rounds, head.compilations) = (0, head.compilations + 1);
@@ -206,6 +223,8 @@ impl Tiers {
                 _ => Delegation::Trying(0),
             };
         }
+        let mut versions = self.heads[&unit.head].versions.iter();
+        let made_at = versions.find(|it| Arc::ptr_eq(&it.unit, unit)).map_or(0, |it| it.made_at.0);
         match cause {
             Cause::Ended | Cause::Paused => return,
             Cause::Warning(at) if !is_strict => {
@@ -213,7 +232,8 @@ impl Tiers {
                 self.lessons += u64::from(self.warnings[at] == MOST_WARNINGS);
                 self.experience[at].is_lenient = self.warnings[at] >= MOST_WARNINGS;
             }
-            Cause::Doubt(at) if outcome.work < LITTLE_WORK => {
+            // An older unit may have stopped only because it does not know a result's type.
+            Cause::Doubt(at) if outcome.work < LITTLE_WORK && self.new_type_at[at] <= made_at => {
                 self.doubts[at] += 1;
                 self.lessons += u64::from(self.doubts[at] == MOST_DOUBTS);
                 self.experience[at].is_foreign = self.doubts[at] >= MOST_DOUBTS;

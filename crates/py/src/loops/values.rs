@@ -10,8 +10,10 @@ use partita_loops::{
     ArrayType, ArrayWords, Block, Heap, MOST_AXES, NumberType, Owner, Spelling, Type,
 };
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{
     PyBool, PyComplex, PyFloat, PyInt, PyList, PyRange, PyRangeMethods, PySlice, PyString, PyTuple,
+    PyType,
 };
 use pyo3::{ffi, intern};
 use smallvec::SmallVec;
@@ -65,6 +67,42 @@ pub(super) fn generator_kind(object: &Object<'_>) -> Option<bool> {
     object.get_type().module().ok()?.to_str().ok()?.starts_with("numpy.random").then_some(is_legacy)
 }
 
+/// Whether it is a member of an `IntEnum` that has no arithmetic of its own, and fits in a word.
+pub(super) fn is_member(object: &Object<'_>) -> bool {
+    static INT_ENUM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    const SPECIAL: &str = "add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow rpow and rand or ror xor rxor lshift rlshift rshift rrshift eq ne lt le gt ge neg pos abs invert bool index";
+    let (py, kind) = (object.py(), object.get_type());
+    let is_inherited = |name: &str| {
+        let [own, usual] =
+            [&kind, &py.get_type::<PyInt>()].map(|it| it.getattr(format!("__{name}__")).ok());
+        own.zip(usual).is_some_and(|(own, usual)| own.is(usual))
+    };
+    object.is_instance_of::<PyInt>()
+        && INT_ENUM
+            .import(py, "enum", "IntEnum")
+            .and_then(|it| kind.is_subclass(it))
+            .unwrap_or(false)
+        && SPECIAL.split(' ').all(is_inherited)
+        && object.extract::<i64>().is_ok()
+}
+
+/// One of NumPy's scalars, from the bytes at the start of the words.
+pub(super) fn numpy_scalar<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    words: &[u64],
+) -> PyResult<Object<'py>> {
+    let (data, descriptor) =
+        (words[..dtype.size().div_ceil(8)].as_ptr().cast_mut().cast(), descriptor(py, dtype));
+    // SAFETY: there are bytes for an element, which NumPy copies.
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            py,
+            PY_ARRAY_API.PyArray_Scalar(py, data, descriptor.as_dtype_ptr(), ptr::null_mut()),
+        )
+    }
+}
+
 fn array_type(array: Array) -> Option<ArrayType> {
     let (dtype, shape) = (array.dtype().filter(|_| !array.is_pending())?, array.shape());
     let long = shape.iter().zip(array.strides()).filter(|(len, _)| **len > 1);
@@ -94,7 +132,6 @@ impl Typing {
             None => Type::Unbound,
             Some(it) if it.is_exact_instance_of::<PyFloat>() => Type::python(DType::F64),
             Some(it) if small_int(it).is_some() => Type::python(DType::I64),
-            Some(it) if it.is_exact_instance_of::<PyList>() => Type::Object,
             Some(it) => self.within(it, Type::MOST_DEPTH).unwrap_or(Type::Object),
         }
     }
@@ -113,10 +150,12 @@ impl Typing {
             return Some(Type::python(dtype));
         } else if object.is_none() || object.is(py.Ellipsis()) {
             return Some(if object.is_none() { Type::None } else { Type::Ellipsis });
-        } else if object.is_exact_instance_of::<PyString>()
-            || object.is_exact_instance_of::<PyList>()
-        {
-            return None;
+        } else if object.is_exact_instance_of::<PyList>() {
+            return Some(Type::HeldList);
+        } else if object.is_exact_instance_of::<PyString>() {
+            return Some(if object.len().ok()? == 1 { Type::Character } else { Type::Text });
+        } else if is_member(object) {
+            return Some(Type::Member);
         } else if let Ok(items) = object.cast_exact::<PyTuple>() {
             (depth > 0 && items.len() <= Type::MOST_ITEMS).then_some(())?;
             let types = items.iter().map(|it| self.within(&it, depth - 1).unwrap_or(Type::Object));
@@ -217,6 +256,20 @@ pub(super) fn unbox(
             words[..2].copy_from_slice(&[hold(object, 0, heap).0, bits.expose_provenance() as u64]);
         }
         Type::Object => words[0] = hold(object, 0, heap).0,
+        Type::HeldList | Type::Text => {
+            words[..2].copy_from_slice(&[
+                hold(object, 0, heap).0,
+                object.as_ptr().expose_provenance() as u64,
+            ]);
+            if *ty == Type::Text {
+                words[2] = object.len()? as u64;
+            }
+        }
+        // SAFETY: it is a string that has this character.
+        Type::Character => words[0] = unsafe { ffi::PyUnicode_ReadChar(object.as_ptr(), 0) }.into(),
+        Type::Member => {
+            words[..2].copy_from_slice(&[hold(object, 0, heap).0, object.extract::<i64>()? as u64])
+        }
     }
     Ok(())
 }
@@ -308,13 +361,9 @@ impl<'py> Boxer<'py> {
             Type::None => py.None().into_bound(py),
             Type::Ellipsis => py.Ellipsis().into_bound(py),
             Type::DType(dtype, spelling) => spelt(py, *dtype, *spelling),
-            // SAFETY: the words start with an element of this type, which NumPy copies.
-            Type::Number(NumberType { dtype, is_python: false }) => unsafe {
-                let (data, dtype) = (words.as_ptr().cast_mut().cast(), descriptor(py, *dtype));
-                let scalar =
-                    PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), ptr::null_mut());
-                Bound::from_owned_ptr_or_err(py, scalar)?
-            },
+            Type::Number(NumberType { dtype, is_python: false }) => {
+                numpy_scalar(py, *dtype, words)?
+            }
             Type::Number(number) => match number.dtype {
                 DType::F64 => PyFloat::new(py, f64::from_bits(words[0])).into_any(),
                 DType::I64 => PyInt::new(py, words[0] as i64).into_any(),
@@ -327,9 +376,16 @@ impl<'py> Boxer<'py> {
             Type::Array(array) if words[1] != 0 => {
                 self.view(py, *array, &words[..ty.words()], heap)?
             }
-            Type::Array(_) | Type::Generator { .. } | Type::Object => {
-                owner_object(py, words[0], heap)?
-            }
+            // SAFETY: it takes any number, and checks it.
+            Type::Character => unsafe {
+                Bound::from_owned_ptr_or_err(py, ffi::PyUnicode_FromOrdinal(words[0] as c_int))?
+            },
+            Type::Array(_)
+            | Type::Generator { .. }
+            | Type::HeldList
+            | Type::Text
+            | Type::Member
+            | Type::Object => owner_object(py, words[0], heap)?,
             Type::Range => py.get_type::<PyRange>().call1((
                 words[0] as i64,
                 words[1] as i64,

@@ -57,7 +57,7 @@ impl Session {
         let is_ordered = survey.stale || operation.may_write && survey.awaited;
         if !survey.opaque {
             if !is_large && !is_ordered {
-                self.account.note_small_operation();
+                self.account.note_small_operation(survey.largest);
                 return operation.run();
             }
             if let Some(value) = self.record(operation, is_large || survey.stale)? {

@@ -47,8 +47,8 @@ impl Account {
         self.hooks.update(|count| count + 1);
     }
 
-    pub(super) fn note_small_operation(&self) {
-        self.waste.update(|waste| waste + SMALL_OPERATION);
+    pub(super) fn note_small_operation(&self, elements: usize) {
+        self.waste.update(|waste| waste + SMALL_OPERATION + elements as f64 / 2.0);
     }
 
     /// The loops around this one must keep their hooks, or it could not be handed over.
@@ -182,7 +182,7 @@ impl Session {
     }
 
     /// Whether a loop whose last round has wasted so much should be compiled now.
-    fn is_hot(&self, this: &Loop, visit: &Visit, round: Reading) -> bool {
+    fn is_hot(&self, this: &mut Loop, visit: &Visit, round: Reading) -> bool {
         let left =
             if this.length > 0 { this.length.saturating_sub(this.rounds) } else { this.rounds };
         let ahead = round.waste * left as f64;
@@ -192,6 +192,7 @@ impl Session {
         }
         if !visit.has_failed() {
             self.account.note_promise(2.0 * round.waste);
+            this.start.iter_mut().for_each(|start| start.loss -= 2.0 * round.waste);
         }
         let so_far = if self.limits.remembers_loops { visit.waste() } else { this.waste.0 };
         // What lies ahead has been counted on before, if the loop has failed.
