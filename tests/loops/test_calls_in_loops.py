@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiled_loops import is_compiled, is_native, like_python
+from loop_support import is_compiled, is_native, like_python
 from recording_support import defined
 
 SOURCE = """

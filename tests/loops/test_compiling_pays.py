@@ -6,7 +6,7 @@ import fractions
 import numpy as np
 import partita
 import pytest
-from compiled_loops import assert_same, is_compiled, is_native, like_python, outcome
+from loop_support import assert_same, is_compiled, is_native, like_python, outcome
 from recording_support import defined, is_planned
 
 

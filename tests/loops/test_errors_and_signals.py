@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import partita
 import pytest
-from compiled_loops import eagerly, like_python, run_eagerly
+from loop_support import eagerly, like_python, run_eagerly
 from recording_support import defined
 
 

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import partita
 import pytest
-from compiled_loops import assert_same, eagerly, like_python, outcome
+from loop_support import assert_same, eagerly, like_python, outcome
 from recording_support import defined
 
 CORES = partita.Cluster.local(cores=3)

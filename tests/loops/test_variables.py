@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import partita
 import pytest
-from compiled_loops import eagerly, is_compiled, is_native, like_python, outcome, run_eagerly
+from loop_support import eagerly, is_compiled, is_native, like_python, outcome, run_eagerly
 from recording_support import defined
 
 

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import partita
-from compiled_loops import eagerly, is_compiled
+from loop_support import eagerly, is_compiled
 from nest_grammar import HELPERS
 from nest_writer import Writer, arguments
 from recording_support import compiled

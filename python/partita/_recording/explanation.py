@@ -173,7 +173,7 @@ class Explanation:
     def note_refusal(self, loop: Site, what: str, where: Site) -> None:
         self.refusals[loop] = what, where
 
-    def why_in_python(self, loop: Site) -> str:
+    def _why_in_python(self, loop: Site) -> str:
         what, where = self.refusals[loop]
         return f"{what}, at {named(where)}"
 
@@ -249,7 +249,7 @@ class Explanation:
         ]
         lines += _section("Left to Python inside those loops:", rows)
         rows = [
-            f"{named(site)}: because of {self.why_in_python(site)}{_source(site)}"
+            f"{named(site)}: because of {self._why_in_python(site)}{_source(site)}"
             for site in self.refusals
         ]
         return lines + _section("Loops that stayed in Python:", rows)
@@ -261,6 +261,11 @@ class Explanation:
             if count * _STEP_SECONDS > seconds / 10:
                 return f"doing without {quoted(node)} at {named(site)}, which Python must compute."
         return "nothing simple. Most of the time is spent in compiled loops already."
+
+    @property
+    def advice_on_refusals(self) -> str:
+        site = next(iter(self.refusals))
+        return f"letting the loop at {named(site)} do without {self._why_in_python(site)}."
 
     def _advice(self, planned: float) -> str:
         options = [(planned, "more cores or ranks. Most of the time is spent in plans already.")]
@@ -280,8 +285,7 @@ class Explanation:
         if self._unrewritten:
             advice = f"defining {next(iter(self._unrewritten))} in a file, with `def` or `lambda`."
         elif self.refusals:
-            site = next(iter(self.refusals))
-            advice = f"letting the loop at {named(site)} do without {self.why_in_python(site)}."
+            advice = self.advice_on_refusals
         elif self.plain:
             loop = named(next(reversed(self.plain)))
             advice = f"working on whole, larger arrays in the loop at {loop}."

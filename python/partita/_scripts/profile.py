@@ -74,8 +74,11 @@ class Profile:
     def headline(self) -> str:
         it = self.explanation
         text = f"{it.name} ran in {duration(self._samples.seconds)}."
+        if it.loops:
+            compiling = sum(loop.compiling_seconds for loop in it.loops.values())
+            text += f" Compiling its loops took {duration(compiling)}."
         if not it.plans:
-            return f"{text} Nothing in it repaid a plan."
+            return text + " Nothing in it repaid a plan." * (not it.loops)
         return (
             f"{text} Making {it.plans} plan{'s' * (it.plans > 1)} took "
             f"{duration(it.planning_seconds)}.\nA plan's time counts at the line that flushes it"
@@ -87,6 +90,9 @@ class Profile:
         if not self.rows:
             return "nothing. The script was too short to measure."
         if 2 * self.totals[Where.PARTITA] > sum(self.totals):
+            in_loops = sum(loop.seconds for loop in self.explanation.loops.values())
+            if 2 * in_loops > self.totals[Where.PARTITA]:
+                return self.explanation.advice_on_compiled_loops
             if 2 * self.explanation.planning_seconds > self.totals[Where.PARTITA]:
                 return "nothing yet. Most of the time went to planning, which a longer run repays."
             return "more cores or ranks. Most of the time is spent in plans already."
@@ -112,6 +118,8 @@ class Profile:
             is_demand = cause not in ("return", "round", "exception")
             if why and is_demand and _line(at) == row.line and tally.seconds > half:
                 return f"flushing less often at {row.place}, where {it.cause_of(cause, name)}."
+        if it.refusals:
+            return it.advice_on_refusals
         return f"fewer operations on larger arrays at {row.place}, the slowest line outside plans."
 
     def _table(self) -> list[str]:

@@ -129,7 +129,7 @@ impl Emitter<'_> {
     }
 
     /// As `int`, after rounding a float in this way.
-    fn to_int(&mut self, x: Number, rounding: Option<UnaryFn>) -> Option<Value> {
+    fn whole_part(&mut self, x: Number, rounding: Option<UnaryFn>) -> Option<Value> {
         let x = match rounding.filter(|_| x.dtype.is_float()) {
             Some(rounding) => self.apply(Func::Unary(rounding), &[x])?,
             None => x,
@@ -144,9 +144,9 @@ impl Emitter<'_> {
             ("bool", _) => self.operator("truth", args),
             ("len", [sequence]) => self.length(sequence).map(Value::int),
             ("range", _) => self.range(args),
-            ("int", [_]) => self.to_int(number?, None),
+            ("int", [_]) => self.whole_part(number?, None),
             ("round", [_]) => {
-                self.to_int(number.filter(|it| it.dtype != DType::Bool)?, Some(UnaryFn::Rint))
+                self.whole_part(number.filter(|it| it.dtype != DType::Bool)?, Some(UnaryFn::Rint))
             }
             ("float", [_]) => Some(self.cast_number(number?, DType::F64)?.as_python().into()),
             ("complex", [_]) => Some(self.cast_number(number?, DType::C128)?.as_python().into()),
@@ -216,7 +216,7 @@ impl Emitter<'_> {
         let numbers = numbers.collect::<Option<Vec<_>>>()?;
         if let ("floor" | "ceil", &[x]) = (name, &numbers[..]) {
             let x = self.exact_double(x)?;
-            return self.to_int(x, Some(if name == "floor" { U::Floor } else { U::Ceil }));
+            return self.whole_part(x, Some(if name == "floor" { U::Floor } else { U::Ceil }));
         }
         let doubles = numbers.iter().map(|&it| self.cast_number(it, DType::F64));
         let mut doubles = doubles.collect::<Option<Vec<_>>>()?;

@@ -142,8 +142,8 @@ impl Job<'_, '_> {
         self.charge(elements);
         let size = self.routine.result.dtype.size();
         let (data, own_shape, strides) = match map.destination {
-            // SAFETY: the caller's contract is passed on.
             Destination::Given | Destination::Lanes => {
+                // SAFETY: the caller's contract is passed on.
                 return unsafe { self.store(map, &shape, elements) };
             }
             Destination::New { is_c_order } => {
