@@ -36,7 +36,7 @@ class TracedValueError(TraceError, TypeError):
 
 
 class TracedBranchError(TracedValueError):
-    """An `if`, `while`, `and`, `or` or `not` depends on the values in an array."""
+    """A plan cannot take a branch or a loop that depends on the values in an array."""
 
 
 class DataDependentShapeError(TraceError, ValueError):

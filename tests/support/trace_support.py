@@ -2,6 +2,7 @@
 
 import numpy as np
 import partita
+from partita import _native
 from partita._tracing import signature, static_keys, trace
 from partita._tracing.containers import entries, is_container
 
@@ -23,7 +24,22 @@ class Interpreted:
                 self.function, args, kwargs, self.static, keep_views=True, **self.options
             )
             self.traces.append((key, traced))
-        return traced.finish(traced.graph.interpret(traced.inputs(args, kwargs)), args, kwargs)
+        return traced.finish(_outputs(traced, traced.inputs(args, kwargs)), args, kwargs)
+
+
+def _outputs(traced, inputs):
+    """The interpreter runs no loops or branches, so the engine does."""
+    try:
+        return traced.graph.interpret(inputs)
+    except partita.errors.UnsupportedOperationError as error:
+        if not str(error).startswith(("loop is", "branch is")):
+            raise
+    options = _native.Options("auto", None, None, "exact", "auto", "all")
+    cluster, names = _native.Cluster.local(1), traced.input_names
+    engine = _native.Function(
+        traced.graph, options, cluster, names, [False] * len(names), [], [], [], ([], 0)
+    )
+    return engine.run(inputs, [], [])
 
 
 class Whole:

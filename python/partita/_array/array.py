@@ -131,6 +131,7 @@ class TracedArray(Value):
         key = key if isinstance(key, tuple) else (key,)
         if subscripts.BASIC.issuperset(map(type, key)):
             record.set(self, key, value)
+            current().wrote(self, is_whole=len(key) < self.ndim or {*map(type, key)} != {int})
         else:
             subscripts.assign(self, key, value)
 
@@ -195,7 +196,13 @@ class TracedArray(Value):
                 f"The truth value of an array with {self.size} elements is ambiguous. "
                 "Use a.any() or a.all()"
             )
-        advice = f"choose with np.where, test it outside the jitted function, or {_STATIC}"
+        if not current().is_known(self):
+            current().note_control()
+        advice = (
+            "a plan takes that only in `if`, `while`, `and`, `or` and `not`, in a function that "
+            "has a source file, is no generator, and does not jump out of a `try`; use np.where, "
+            f"or {_STATIC}"
+        )
         return bool(self._concrete(errors.TracedBranchError, "this branches on", advice))
 
     def __index__(self) -> int:
@@ -311,7 +318,8 @@ def _defers_to(other: object) -> bool:
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: TracedArray, other: Any) -> Any:
-        if _defers_to(other):
+        # A Python number repeats a list, where an array would take it for another.
+        if _defers_to(other) or (type(other) in (list, tuple) and self._form == "weak"):
             return NotImplemented
         return ufuncs.operate(name, (other, self) if reflected else (self, other))
 
@@ -323,6 +331,7 @@ def _in_place(name: str) -> Callable[..., Any]:
         if self._form != "array":
             return NotImplemented
         record.store(self, ufuncs.operate(name, (self, other)), None, "same_kind")
+        current().wrote(self)
         return self
 
     return method

@@ -59,9 +59,15 @@ def _with_masks_for_positions(array: Any, key: tuple[Any, ...]) -> tuple[Any, tu
     return array[(*[slice(None)] * first, *map(slice, mask.shape))], (*before, mask, *after)
 
 
+def _note_index(array: Any, key: Sequence[Any], is_read: bool) -> None:
+    if (flow := current().flow) is not None:
+        flow.note_index(array, key, is_read)
+
+
 def get(array: Any, key: tuple[Any, ...]) -> Any:
     array, key = _with_masks_for_positions(array, key)
     entries = _lifted(key)
+    _note_index(array, entries, is_read=True)
     if not any(map(_is_mask, entries)):
         return record.get(array, entries)
     if (masked := record.masked(array, entries)) is None:
@@ -78,5 +84,8 @@ def assign(array: Any, key: tuple[Any, ...], value: Any) -> None:
             entries = _with_constant_masks(entries)
         elif isinstance(value, Selection) and value.is_under(masked[1], masked[2]):
             record.assign_full(array, entries, value.full)
+            current().wrote(array)
             return
     record.set(array, entries, value)
+    _note_index(array, entries, is_read=False)
+    current().wrote(array, is_whole=any(getattr(entry, "ndim", 0) for entry in entries))

@@ -72,6 +72,8 @@ def operate(name: str, operands: Sequence[Any]) -> Any:
         return tuple(operate(part, operands) for part in PAIRS[name])
     result = record.operator(name, python_numbers.promoted(name, operands))
     if result._form == "weak":
+        if (flow := current().flow) is not None:
+            flow.note_arithmetic(name, operands, result)
         python_numbers.check(name, operands, result)
     return result
 
@@ -93,6 +95,7 @@ def store(out: Any, result: Any, where: Any = True, casting: str = "same_kind") 
     if casting == "unsafe":
         note_cast(result, out.dtype)
     record.store(out, result, None if where is True else where, casting)
+    current().wrote(out)
     return out
 
 
@@ -270,6 +273,7 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
         raise unsupported(f"{ufunc.__name__}.at on these types")
     key = indices if isinstance(indices, tuple) else (indices,)
     record.scatter(a, key, b, op)
+    current().wrote(a)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {

@@ -38,7 +38,9 @@ class Saver(Runner):
         budget: object,
     ) -> Traced:
         options: dict[str, Any] = {"keep_layouts": False, "as_files": True, "standing": "peer"}
-        traced = trace(self.__wrapped__, args, kwargs, self._static, **options)
+        traced = trace(
+            self.__wrapped__, args, kwargs, self._static, policy=self._settings.policy, **options
+        )
         # An argument that is returned is computed like any other result.
         traced.echoed_outputs = []
         return traced

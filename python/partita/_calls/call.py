@@ -165,6 +165,7 @@ class Runner:
             keep_views=True,
             numpy_order=numpy_order,
             limit=budget,
+            policy=self._settings.policy,
         )
         if not cluster._native.is_collective:
             return run(keep_layouts=keep_layouts)

@@ -14,6 +14,7 @@ from partita._calls.costs import CommTime, CompTime, native_commtime, native_com
 from partita._calls.places import Places
 from partita._checks import positive
 from partita._clusters.cluster import Cluster, check_cluster
+from partita._control.lessons import Policy
 
 if TYPE_CHECKING:
     from partita._mpi.sharing import Sharing
@@ -69,6 +70,8 @@ class Settings:
         self.sharing: Sharing | None = None
         self.places = Places(options.get("starts"), options.get("ends"))
         self.memory = None if memory is None else min(positive("memory", memory), sys.maxsize)
+        keeps_results = options.get("outputs", "all") != "all" or options.get("ends") is not None
+        self.policy = Policy(self.memory is not None, keeps_results)
         self._tile = None if tile is None else positive("tile", tile)
         if (rules := options.get("order")) is not None:
             if not isinstance(rules, Iterable):

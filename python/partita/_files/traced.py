@@ -114,6 +114,9 @@ class Files:
         #: For each load, the slot of its path, its name, and the save that it stands for, if any.
         self._loads: list[tuple[int, str, int | None]] = []
 
+    def uses(self) -> int:
+        return len(self.saves) + len(self._loads)
+
     @contextlib.contextmanager
     def body(self, is_loop: bool) -> Iterator[None]:
         """Around a loop's body, or one side of a branch."""

@@ -49,6 +49,7 @@ def _address(name: str, peer: SupportsIndex, tag: SupportsIndex) -> tuple[int, i
         if replay.messages is not None:
             return operator.index(peer), operator.index(tag)
         raise RuntimeError(f"partita.{name} works only inside a function given to partita.spmd")
+    current().has_messages = True
     return _number(name, "rank", peer), _number(name, "tag", tag)
 
 

@@ -74,6 +74,7 @@ class _OwnRunner(Runner):
             keep_layouts=keep_layouts,
             keep_views=True,
             numpy_order=like or True,
+            policy=self._settings.policy,
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -256,14 +256,14 @@ class Capture:
             return stand_in
         return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
 
-    def _compares_identity(self) -> bool:
+    def compares_identity(self) -> bool:
         return any(map(name_uses.compares_identity, self.codes))
 
     def may_have_misled(self) -> bool:
         """Whether `a is b` may have been false for two stand-ins of one array."""
         arrays = [self.tape.values[slot] for slot in self._array_slots]
         has_twins = _count_distinct(*arrays) < len(arrays)
-        return has_twins and not self._joins_arrays and self._compares_identity()
+        return has_twins and not self._joins_arrays and self.compares_identity()
 
     def guard_the_rest(self) -> None:
         """Adds the guards that depend on all the code that ran."""
@@ -272,7 +272,7 @@ class Capture:
                 raise impure_refusal(f"a change to the set `{name}`")
         slots = [*self._array_slots, *(slot for slot, _ in self._seen.values())]
         slots = [slot for slot in slots if not self._is_bound_anew(slot)]
-        if len(slots) > 1 and self._compares_identity():
+        if len(slots) > 1 and self.compares_identity():
             self.tape.pin(self.tape.call(_count_distinct, *slots), "an `is` between objects")
 
     def _is_bound_anew(self, slot: int) -> bool:
@@ -302,9 +302,9 @@ class Capture:
         if not _is_local(value):
             return value
         cells = tuple(map(self._original_cell, value.__closure__ or ()))
-        function = FunctionType(
-            value.__code__, self.tape.values[value.__builtins__.slot], None, None, cells
-        )
+        flow = self.session.flow
+        code = value.__code__ if flow is None else flow.plain_code(value.__code__, self.codes)
+        function = FunctionType(code, self.tape.values[value.__builtins__.slot], None, None, cells)
         defaults = map_leaves(self.original, (value.__defaults__, value.__kwdefaults__))
         function.__defaults__, function.__kwdefaults__ = defaults
         return function
@@ -390,6 +390,16 @@ class Capture:
             self._namespaces[id(variables)] = Namespace(self, variables)
         return self._namespaces[id(variables)]
 
+    def namespaces(self) -> list[Namespace]:
+        return list(self._namespaces.values())
+
+    def roots(self) -> Iterator[tuple[str, Any]]:
+        """Besides globals, the stand-ins that code may reach with no variable that holds them."""
+        yield from ((state.name, state.proxy) for state in self.objects)
+        yield from ((variable, cell) for _, cell, _, variable in self._cells.values())
+        yield from (("a list or dict", held.copy) for held in self._copies.values())
+        yield from self.library.attributes()
+
     def _clone(self, slot: int, name: str) -> FunctionType:
         """The same code, with globals, closure and defaults that lead to stand-ins."""
         function: FunctionType = self.tape.values[slot]
@@ -411,6 +421,9 @@ class Capture:
                 pending.append(identity)
         cells = tuple(self._cells[id(cell)][1] for cell in function.__closure__ or ())
         variables = self.namespace(function.__globals__).globals
+        if self.session.flow is not None:
+            code = self.session.flow.code_of(function)
+        self.session.note_codes(name_uses.nested(code))
         clone = FunctionType(code, variables, function.__name__, None, cells)
         clone.__qualname__ = function.__qualname__
         self._remember(slot, clone, once=True)

@@ -105,9 +105,9 @@ class Foreign(proxies.State):
     def get(self, name: str) -> Any:
         if name in self.written:  # By `object.__setattr__`.
             return self.written[name]
-        if name not in self._read:
-            self._read[name] = self._attribute(name)
-        return self._read[name]
+        if name not in self.read:
+            self.read[name] = self._attribute(name)
+        return self.read[name]
 
     def _attribute(self, name: str) -> Any:
         tape, label = self.capture.tape, f"{self.name}.{name}"

@@ -200,6 +200,10 @@ class Inputs:
             return True
         return source.captured and not isinstance(self._tape.values[source.slot], Spec)
 
+    def is_field(self, index: int) -> bool:
+        """Whether an input is an array whose values are likely to change from call to call."""
+        return isinstance(self.sources[index], ArrayInput) and index not in self._tables
+
     @property
     def has_tables(self) -> bool:
         return bool(self._tables)
@@ -226,6 +230,13 @@ class Inputs:
             if isinstance(source, FileInput)
             or (isinstance(source, ArrayInput) and source.stored(self._tape.values))
         ]
+
+    def wholes(self) -> list[TracedArray]:
+        return [placed.whole for placed in self._arrays]
+
+    def overlapping(self) -> list[list[TracedArray]]:
+        """For each array that shares memory with others: all of those."""
+        return [[it.whole for it in placed.group] for placed in self._arrays if placed.group[1:]]
 
     def has_writes(self) -> bool:
         return any(record.written(placed.whole) is not None for placed in self._arrays)

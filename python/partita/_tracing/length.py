@@ -1,8 +1,16 @@
-"""The limit on the length of a trace."""
+"""The limits on the length of a trace, and of a loop that it unrolls."""
 
 import os
 
 from partita._native import MAX_NODES
+
+#: A loop of this many rounds stays rolled, if it can.
+LONG_LOOP = 64
+
+
+def range_length(rounds: range) -> int:
+    """As `len`, which may overflow."""
+    return max(-((rounds.start - rounds.stop) // rounds.step), 0)
 
 
 def max_nodes() -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import os
+from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +76,11 @@ class Library:
         if (stand_in := self._attributes[module, name]) is MISSING:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         return stand_in
+
+    def attributes(self) -> Iterator[tuple[str, Any]]:
+        return (
+            (f"{module.__name__}.{name}", it) for (module, name), it in self._attributes.items()
+        )
 
     def _read(self, module: ModuleType, name: str) -> Any:
         tape, variables, label = self._tape, vars(module), f"{module.__name__}.{name}"

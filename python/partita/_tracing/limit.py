@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from partita._tracing.length import range_length
+
 #: What the interpreter of constants, or a library's function, is taken to spend on one element.
 ELEMENT_NANOSECONDS = 50.0
 #: What it takes to copy or compare one byte.
@@ -12,6 +14,9 @@ _ITEM_NANOSECONDS = 20.0
 
 class Limit(Protocol):
     """Counts the work of a trace. A method ends the trace by raising."""
+
+    #: Whether nothing but a whole plan will do.
+    is_needed: bool
 
     @property
     def is_optional(self) -> bool:
@@ -29,5 +34,4 @@ class Limit(Protocol):
 
 def charge_range(spend: Callable[[float], None], rounds: range) -> None:
     """A builtin such as `sum` may run through a range with no line of the user's to count."""
-    count = -((rounds.start - rounds.stop) // rounds.step)  # `len` may overflow.
-    spend(_ITEM_NANOSECONDS * min(max(count, 0), 2**63))
+    spend(_ITEM_NANOSECONDS * min(range_length(rounds), 2**63))

@@ -84,6 +84,17 @@ def compares_identity(code: CodeType) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=256)
+def has_while(code: CodeType) -> bool:
+    """Whether it jumps back to anything but the head of a `for`."""
+    if not any("BACKWARD" in step.opname for step in _steps(code)):
+        return False
+    steps = list(dis.get_instructions(code))
+    real = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    targets = {step.argval for step in steps if "BACKWARD" in step.opname}
+    return any(next(it for it in real if it.offset >= at).opname != "FOR_ITER" for at in targets)
+
+
 def has_loops(code: CodeType | None) -> bool:
     jumps = dis.opmap["JUMP_BACKWARD"], dis.opmap.get("POP_JUMP_BACKWARD_IF_TRUE", -1)
     return code is not None and any(step in jumps for step in code.co_code[::2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Iterator
@@ -71,6 +72,15 @@ class Namespace(dict[str, Any]):
         if name not in self._of_python:
             self._of_python[name] = self._builtin(name)
         return self._of_python[name]
+
+    def loaded(self) -> dict[str, Any]:
+        """The globals that have been read, and whose stand-ins are the same for every use."""
+        return {name: value for name, value in self.items() if name != "__import__"}
+
+    def preload(self, name: str) -> None:
+        """Reads a global now, if it exists."""
+        with contextlib.suppress(KeyError):
+            self.load(name, sys._getframe(), builtin=False)
 
     def _builtin(self, name: str) -> Any:
         value = vars(builtins).get(name)

@@ -101,7 +101,7 @@ class State:
         self.real = capture.tape.values[slot]
         #: Whether the traced function made the object.
         self.is_new = is_new
-        self._read: dict[str, Any] = {}
+        self.read: dict[str, Any] = {}
         self.proxy: Any = object.__new__(self.proxy_class())
         object.__setattr__(self.proxy, "_partita_state", self)
         self.written: dict[str, Any] = object.__getattribute__(self.proxy, "__dict__")
@@ -158,8 +158,8 @@ class State:
             return object.__getattribute__(self.proxy, name)
         if name in self.written:
             return self.written[name]
-        if name in self._read:
-            return self._read[name]
+        if name in self.read:
+            return self.read[name]
         declared = self._declared(name)
         if isinstance(declared, property) and declared.fget is not None:
             return self._bound(declared.fget)()
@@ -189,8 +189,14 @@ class State:
             stand_in: Any = MethodType(function, self.proxy)
         else:
             stand_in = self.capture.value(slot, label, floats_vary=not isinstance(self.real, type))
-        self._read[name] = stand_in
+        self.read[name] = stand_in
         return stand_in
+
+    def preload(self, name: str) -> None:
+        """Reads an attribute now, if the object stores one."""
+        is_computed = type(class_attribute(type(self.real), name)) in _LAZY
+        if not is_computed and _stored_attribute(self.real, name) is not ABSENT:
+            self.get(name)
 
     def _fields(self) -> dict[str, Any]:
         tape = self.capture.tape
@@ -227,7 +233,7 @@ class State:
 
     def assigned(self) -> Iterator[tuple[str, Any]]:
         for name, value in self.written.items():
-            if value is not self._read.get(name, ABSENT):
+            if value is not self.read.get(name, ABSENT):
                 yield name, value
 
 

@@ -15,6 +15,7 @@ from partita._array.number import TracedNumber, is_host_number, on_host
 from partita._files.paths import TracedPath
 from partita._native import record
 from partita._tracing import proxies, trust
+from partita._tracing.length import LONG_LOOP, range_length
 from partita._tracing.limit import charge_range
 from partita._tracing.refusals import (
     active,
@@ -71,9 +72,14 @@ def _hasattr(value: Any, name: str, /) -> bool:
 
 
 def _range(*args: Any) -> range:
+    if (session := active.session) is None:
+        return range(*args)
+    if any(type(end) is TracedArray and not session.is_known(end) for end in args):
+        session.note_control()
     rounds = range(*args)
-    if active.session is not None:
-        charge_range(active.session.spend, rounds)
+    if range_length(rounds) >= LONG_LOOP:
+        session.note_control()
+    charge_range(session.spend, rounds)
     return rounds
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from partita import errors
 from partita._array.array import TracedArray
 from partita._array.number import TracedNumber
 from partita._array.selection import Selection
+from partita._control.lessons import Lessons, Restart
 from partita._files.traced import Files
 from partita._native import Recorder, record
 from partita._tracing import refusals
@@ -25,6 +26,7 @@ from partita._tracing.handlers import would_catch
 from partita._tracing.inputs import SMALL_TABLE, Inputs
 from partita._tracing.length import max_nodes
 from partita._tracing.limit import BYTE_NANOSECONDS, ELEMENT_NANOSECONDS, Limit
+from partita._tracing.name_uses import has_while
 from partita._tracing.origins import UserCode
 from partita._tracing.signature import plain_array, subclass_refusal
 from partita._tracing.spec import is_supported
@@ -32,6 +34,7 @@ from partita._tracing.tape import Tape
 from partita._tracing.trust import home
 
 if TYPE_CHECKING:
+    from partita._control.flow import Flow
     from partita._tracing.capture import Capture
 
 _OVERRIDES = ("__array_ufunc__", "__array_priority__")
@@ -61,6 +64,10 @@ class Session:
     capture: Capture
     #: Whether NumPy's warnings, and the answers that it leaves unspecified, must be kept too.
     must_equal_numpy = False
+    #: What earlier attempts at this trace found out.
+    lessons: Lessons | None = None
+    #: Set if the user's functions are rewritten, so that their loops and branches can be planned.
+    flow: Flow | None = None
 
     def __init__(
         self,
@@ -80,9 +87,11 @@ class Session:
         self.host_functions: list[Any] = []
         #: Grows wherever a loop or a branch begins or ends.
         self.stretch = 0
+        self.has_messages = False
+        self._has_control = False
         self.refusal: errors.TraceError | None = None
         self.max_nodes = max_nodes()
-        #: What the limit raised.
+        #: What the limit raised, or a `Restart`.
         self.stop: BaseException | None = None
         #: The memory of the copies that stand for real, writable arrays.
         self.read_only_in_trace: set[int] = set()
@@ -98,7 +107,8 @@ class Session:
         """Makes this the thread's trace. Only frames that `root` calls belong to it."""
         outer, refusals.active.session, self._root = refusals.active.session, self, root
         try:
-            with Recorder(self, TracedArray, self.max_nodes):
+            make = TracedArray if self.flow is None else self.flow.sharing.new_array
+            with Recorder(self, make, self.max_nodes):  # type: ignore[arg-type]
                 yield
         finally:
             refusals.active.session, self._root = outer, None
@@ -134,6 +144,42 @@ class Session:
     def needs_plan(self) -> None:
         if self.limit is not None:
             self._tell(self.limit.needs_plan)
+            if self._has_control:
+                self.note_control()
+            self.note_codes(self.capture.codes)
+
+    def restart(self) -> NoReturn:
+        self.stop = self.stop or Restart()
+        raise self.stop
+
+    def note_control(self) -> None:
+        """Starts again with rewritten functions, for a loop or a branch that a plan may take.
+
+        `jit` records such functions, unless nothing but a whole plan will do.
+        """
+        self._has_control = True
+        if self._may_rewrite():
+            assert self.lessons is not None
+            self.lessons.rewrites = True
+            self.restart()
+
+    def note_codes(self, codes: Iterable[CodeType]) -> None:
+        """A `while` may turn out to be long, which only its hooks can tell."""
+        if self._may_rewrite() and any(map(has_while, codes)):
+            self.note_control()
+
+    def _may_rewrite(self) -> bool:
+        is_allowed = self.limit is None or self.limit.is_needed
+        return is_allowed and self.lessons is not None and not self.lessons.rewrites
+
+    def wrote(self, array: Any, is_whole: bool = True) -> None:
+        """Must follow every write to a traced array. Unless `is_whole`, indices pick the part."""
+        if self.flow is not None:
+            self.flow.wrote(array, is_whole)
+
+    def effects(self) -> int:
+        """How many ops have been called, and files loaded or saved."""
+        return len(self.host_functions) + self.files.uses()
 
     def user_file(self, code: CodeType) -> str | None:
         return code.co_filename if self.user.wrote(code) else None

@@ -6,9 +6,14 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from contextvars import copy_context
 from typing import Any
 
+from partita import errors
+from partita._control import rewriting
+from partita._control.flow import Flow
+from partita._control.lessons import Lessons, Policy, Restart
 from partita._native import Graph, StoredArray, layouts, record
 from partita._tracing import float_errors
 from partita._tracing.aliases import Aliases
@@ -28,6 +33,9 @@ from partita._tracing.watchdog import Watchdog
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
+
+#: Each loop or branch that a plan takes costs a few.
+_MOST_ATTEMPTS = 2000
 
 
 class Traced:
@@ -208,6 +216,7 @@ def trace(
     standing: Standing = "alone",
     limit: Limit | None = None,
     numpy_order: bool | Traced = False,
+    policy: Policy | None = None,
 ) -> Traced:
     """Runs a clone of `function` on stand-ins for the arguments, and records what it does.
 
@@ -220,6 +229,7 @@ def trace(
     With `numpy_order` results lie in memory as NumPy's do, so outputs must come back as arrays, not
     as handles. If it is an earlier trace, the graph's outputs are transposed as that one's are.
     """
+    lessons = Lessons(policy or Policy())
     attempt = functools.partial(
         _attempt,
         function,
@@ -232,12 +242,25 @@ def trace(
         standing,
         limit,
         numpy_order,
+        lessons,
     )
     # Joined arrays tie the graph to which objects were passed, so they are the second choice.
     # One that ends inside `with np.errstate` must not leave that in force, so each has a context.
-    traced = copy_context().run(attempt, False) or copy_context().run(attempt, True)
-    assert traced is not None
-    return traced
+    for _ in range(_MOST_ATTEMPTS):
+        try:
+            traced = copy_context().run(attempt, False) or copy_context().run(attempt, True)
+        except Restart:
+            continue
+        except errors.TraceTooLongError as error:
+            if lessons.why_unrolled is not None:
+                error.add_note(f"A loop was unrolled because of {lessons.why_unrolled}")
+            raise
+        assert traced is not None
+        return traced
+    raise errors.TraceTooLongError(
+        f"{UserCode(definition(function)).entry}: the function has too many loops and branches on "
+        "array values for one plan; use np.where, or partita.jit"
+    )
 
 
 def _attempt(
@@ -251,11 +274,15 @@ def _attempt(
     standing: Standing,
     limit: Limit | None,
     numpy_order: bool | Traced,
+    lessons: Lessons,
     joins_arrays: bool,
 ) -> Traced | None:
     """The trace, unless it could be wrong for want of `joins_arrays`."""
     session = Session(UserCode(definition(function)), args, kwargs, keep_layouts, limit)
     capture = session.capture = Capture(session, joins_arrays)
+    session.lessons = lessons
+    if lessons.rewrites:
+        session.flow = Flow(session, lessons, rewriting.code_of, rewriting.plain_code)
 
     def stand_in(key: int | str, slot: int, name: str) -> Any:
         return capture.static(slot, name) if key in static else capture.argument(slot, name)
@@ -274,7 +301,8 @@ def _attempt(
         else:
             yield result, None
 
-    with session.recording(sys._getframe()):
+    flow = session.flow
+    with session.recording(sys._getframe()), flow.learning() if flow else nullcontext():
         try:
             [(result, failure)] = outcome()
         finally:
@@ -289,6 +317,8 @@ def _attempt(
                 raise failure
             finally:
                 del failure  # A cycle through this frame would keep the arguments alive.
+        if flow is not None:
+            flow.conclude(result)
         session.ensure_views_held()
         capture.guard_the_rest()
         return Traced(session, capture, result, standing, keep_views, as_files, numpy_order)

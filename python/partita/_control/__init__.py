@@ -1,0 +1,1 @@
+"""Plain `if`, `while` and `for` as the loops and branches of a whole plan."""

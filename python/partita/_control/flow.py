@@ -1,0 +1,176 @@
+"""The loops and branches of one attempt at a trace."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from partita import errors
+from partita._array.array import TracedArray
+from partita._control.integers import Integers
+from partita._control.lessons import Lessons, Restart
+from partita._control.sharing import PARTLY, Sharing, origin
+from partita._control.sites import LoopSite, Site
+from partita._native import record
+from partita._tracing.containers import leaves
+from partita._tracing.refusals import refusal
+
+if TYPE_CHECKING:
+    from partita._control.regions import Region
+    from partita._tracing.session import Session
+
+#: Ranks would have to gather a larger array in each round, to read it at a traced index.
+_LARGE_BYTES = 8 << 20
+
+
+class Flow:
+    def __init__(
+        self,
+        session: Session,
+        lessons: Lessons,
+        code_of: Callable[[FunctionType], CodeType],
+        plain_code: Callable[[CodeType, set[CodeType]], CodeType],
+    ) -> None:
+        #: Those of `rewriting`, whose hooks need this module.
+        self.code_of, self.plain_code = code_of, plain_code
+        self._session, self.lessons = session, lessons
+        self.sharing = Sharing(session.inputs)
+        self.integers = Integers()
+        #: The blocks that are being traced, innermost last.
+        self.open: list[Region] = []
+        #: The loops that were rolled and could be unrolled, the likeliest cause of trouble last.
+        self.optional: list[LoopSite] = []
+        #: How many writes to whole arrays, traced indices, and those into large arrays there were.
+        self.counts: Counter[str] = Counter()
+        self._tests_fields = False
+        self._visits: Counter[Site] = Counter()
+
+    def restart(self) -> NoReturn:
+        self._session.restart()
+
+    def visit(self, site: Site) -> tuple[Site, int]:
+        self._visits[site] += 1
+        return site, self._visits[site]
+
+    def nodes(self) -> int:
+        return record.effort_since(sys.maxsize)[0]
+
+    def next_origin(self) -> int:
+        """All memory that exists has a lower number."""
+        return origin(record.full(bool, (), False))
+
+    @property
+    def must_be_exact(self) -> bool:
+        """Whether even the types of numbers, and which results are one array, must be Python's."""
+        return self._session.limit is not None or not self.lessons.tests_data
+
+    def note_traced_test(self) -> None:
+        """Notes a test that only the run decides, unless rolling a loop may have made it so."""
+        if not self.lessons.tests_data and (not self.optional or self.counts["data tests"]):
+            self.lessons.tests_data = True
+
+    def leaves_to_run(self, test: TracedArray) -> bool:
+        """Whether the plan decides a test, and not the trace."""
+        inputs, needed = self._session.inputs, record.unfixed_inputs(test)
+        if needed is not None and all(map(inputs.can_fix, needed)):
+            # A trace could read a global or an attribute, but would then hold only for its values.
+            if self.lessons.fixes_fields or not any(map(inputs.is_field, needed)):
+                return False
+            self._tests_fields = True
+        self.counts["data tests"] += test._form != "weak"
+        return True
+
+    def note_index(self, array: TracedArray, key: Sequence[Any], is_read: bool) -> None:
+        if any(type(entry) is TracedArray and entry.ndim == 0 for entry in key):
+            self.counts["picks"] += 1
+            self.counts["large picks"] += is_read and array.nbytes > _LARGE_BYTES
+
+    def note_arithmetic(self, name: str, operands: Sequence[Any], result: TracedArray) -> None:
+        is_integer = self.optional and result.dtype.kind == "i"
+        if is_integer and not self.integers.is_safe(name, operands, result):
+            raise refusal(errors.TracedValueError, "this Python int might outgrow 64 bits")
+
+    def wrote(self, array: TracedArray, is_whole: bool) -> None:
+        """Follows every write to an array."""
+        if not (self.open or self.sharing.has_doubts or self.sharing.uncertain) or not array.size:
+            return
+        memory, _, picks = record.address(array)
+        self.counts["sweeps"] += is_whole and array.size > 1 and not picks
+        if memory in self.sharing.uncertain:
+            self._refuse_write("an array whose strides depend")
+        self._note_write(memory)
+        for other, flag in self.sharing.partners(memory):
+            if self.open and self.open[-1].is_outer(other) and not self.open[-1].reaches(other):
+                continue  # It is written when the block ends.
+            if flag is PARTLY or not self.sharing.views[other]._writable:
+                self._refuse_write("an array whose overlap with another depends")
+            self._note_write(other)
+            self.sharing.repeat_write(memory, other, flag)
+
+    def _note_write(self, memory: int) -> None:
+        if self.open:
+            self.open[-1].note_write(memory)
+        for neighbour in self.sharing.neighbours(memory):
+            if any(True for _ in self.sharing.partners(neighbour)):
+                self._refuse_write("an array whose overlap with another depends")
+
+    def _refuse_write(self, what: str) -> NoReturn:
+        raise refusal(
+            errors.TracedBranchError,
+            f"this writes to {what} on how a loop or a branch went; assign a copy there",
+        )
+
+    def refuse_exception(self, error: BaseException | None) -> NoReturn:
+        """For an exception that left a block, which the run may never enter."""
+        region, name = self.open[-1], "an exception" if error is None else repr(error)
+        raise errors.TracedBranchError(
+            f"{region.location}: {region.what} raises {name} when it is traced, and a plan "
+            "cannot raise that for some data only; return a flag, and test it outside"
+        ) from error
+
+    def conclude(self, result: Any) -> None:
+        """Refuses what shows only once the function has returned."""
+        session = self._session
+        if self.open:
+            self.refuse_exception(None)
+        if self.optional and session.has_messages:
+            # A message must end before a loop begins, which its peer may not allow.
+            raise refusal(errors.TracedValueError, "the function exchanges messages")
+        if self.optional and self.lessons.policy.keeps_results:
+            scalars = (it for it in leaves(result) if type(it) is TracedArray)
+            if any(it._form == "weak" for it in scalars):
+                raise refusal(errors.TracedValueError, "a Python number would stay on its ranks")
+        if self.sharing.has_doubts and session.capture.compares_identity():
+            raise refusal(
+                errors.TracedBranchError,
+                "the function compares objects with `is` or `id`, and which arrays are one object "
+                "depends on how a loop or a branch went",
+            )
+        is_watched = self.must_be_exact and not self.lessons.policy.keeps_results
+        if is_watched and self.sharing.has_open_doubts():
+            raise refusal(
+                errors.TracedBranchError, "which results share memory depends on the data"
+            )
+
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        """Around an attempt. After an error, starts again if planning less may avoid it."""
+        try:
+            yield
+        except Exception as error:
+            lessons = self.lessons
+            if self._tests_fields:
+                lessons.fixes_fields, lessons.tests_data = True, False
+                raise Restart from None
+            if self.optional and not isinstance(error, errors.TraceTooLongError):
+                site = self.optional[-1]
+                (lessons.unrolled if site in lessons.delayed else lessons.delayed).add(site)
+                lessons.why_unrolled = str(error)
+                raise Restart from None
+            if self.open and not isinstance(error, errors.TraceError):
+                self.refuse_exception(error)
+            raise

@@ -1,0 +1,123 @@
+"""Arrays that may be one and the same, depending on how a loop or a branch went.
+
+After `v = u if c else w`, the graph gives `v` memory of its own. So a write to one of them is
+repeated on the others, under a flag that says whether they are the same. Where two may overlap only
+in part, such a write is refused.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from partita._array.array import TracedArray
+from partita._control.kinds import is_array
+from partita._native import Value, record
+from partita._tracing.inputs import Inputs
+
+#: In place of a flag: the two may share elements without being the same view.
+PARTLY: Any = object()
+
+
+def origin(array: TracedArray) -> int:
+    """A number for the memory that it is a view of."""
+    return record.address(array)[0]
+
+
+def unwatched(array: TracedArray) -> TracedArray:
+    """The same view, as an object that does not count as a use of its memory."""
+    return TracedArray(array)
+
+
+def is_same_view(first: TracedArray, second: TracedArray) -> bool:
+    (memory, offset, picks), other = record.address(first), record.address(second)
+    if picks or other[2] or (memory, offset) != other[:2]:
+        return False
+    return (first.dtype, first.shape, first.strides) == (second.dtype, second.shape, second.strides)
+
+
+class Sharing:
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._made: list[weakref.ref[TracedArray]] = []
+        self._next_sweep = 64
+        #: For each memory, the one view of it that its flags speak of.
+        self.views: dict[int, TracedArray] = {}
+        self._flags: dict[int, dict[int, Any]] = defaultdict(dict)
+        #: The memory that open loops and branches will read when they end.
+        self.pinned: Counter[int] = Counter()
+        #: The memory whose strides depend on the data, and so whether its reshapes are views.
+        self.uncertain: set[int] = set()
+
+    def new_array(self, value: Value) -> TracedArray:
+        """Makes every traced array, so that it is known which are still in use."""
+        array = TracedArray(value)
+        if array._form == "array":
+            if len(self._made) >= self._next_sweep:
+                self._made = [it for it in self._made if it() is not None]
+                self._next_sweep = 2 * len(self._made) + 64
+            self._made.append(weakref.ref(array))
+        return array
+
+    def in_use(self) -> set[int]:
+        """The memory that the function or its caller may still read."""
+        alive = [array for it in self._made if (array := it()) is not None]
+        return {*map(origin, alive), *map(origin, self._inputs.wholes()), *+self.pinned}
+
+    def views_in_use(self, memory: int) -> list[TracedArray]:
+        alive = (array for it in self._made if (array := it()) is not None)
+        return [it for it in (*self._inputs.wholes(), *alive) if origin(it) == memory]
+
+    def neighbours(self, memory: int) -> list[int]:
+        """If it is one of the caller's arrays, the others that overlap it."""
+        for group in self._inputs.overlapping():
+            if memory in (found := [*map(origin, group)]):
+                return [it for it in found if it != memory]
+        return []
+
+    def relation(self, first: Any, second: Any) -> Any:
+        """Whether two values are the same array: a bool, a traced one, or `PARTLY`."""
+        if not (is_array(first) and is_array(second) and first.size and second.size):
+            return False
+        ours, theirs = origin(first), origin(second)
+        if ours == theirs:
+            return True if is_same_view(first, second) else PARTLY
+        flag = self._flags.get(ours, {}).get(theirs, False)
+        if flag is False:
+            return False
+        are_whole = is_same_view(first, self.views[ours]) and is_same_view(
+            second, self.views[theirs]
+        )
+        return flag if are_whole else PARTLY
+
+    def join(self, first: TracedArray, second: TracedArray, flag: Any) -> None:
+        """Notes the relation of two views, each of which stands for its memory."""
+        if flag is not False:
+            ours, theirs = origin(first), origin(second)
+            self.views.setdefault(ours, unwatched(first))
+            self.views.setdefault(theirs, unwatched(second))
+            self._flags[ours][theirs] = self._flags[theirs][ours] = flag
+
+    def flags_of(self, memory: int) -> dict[int, Any]:
+        return self._flags.get(memory, {})
+
+    def partners(self, memory: int) -> Iterator[tuple[int, Any]]:
+        """The memory in use that may be this one, each with its flag."""
+        if flags := self.flags_of(memory):
+            used = self.in_use()
+            yield from [(other, flag) for other, flag in flags.items() if other in used]
+
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._flags)
+
+    def has_open_doubts(self) -> bool:
+        """Whether two arrays that are both in use may be the same."""
+        used = self.in_use() if self._flags else set()
+        return any(not used.isdisjoint(self.flags_of(memory)) for memory in used)
+
+    def repeat_write(self, written: int, other: int, flag: Any) -> None:
+        source, target = self.views[written], self.views[other]
+        record.set(target, (...,), source if flag is True else record.select(flag, source, target))
