@@ -309,13 +309,9 @@ def test_a_swap_in_a_counted_loop_returns_the_very_argument():
 
 
 def test_a_stage_holds_several_rounds():
-    def passes(n):
-        plan = partita.compile(steps, np.ones(6), n)
-        return sum(
-            "multiply" in name or "mul" in name for t in plan.schedule for name in t.operations
-        )
-
-    assert passes(1001) == passes(100_001) > passes(1)
+    graph = trace(steps, (SAMPLES[0], 1001), {}).graph
+    assert len(graph) > 4 * (nodes(steps, SAMPLES[0], 2) - nodes(steps, SAMPLES[0], 1))
+    assert "Stage 2 of 2 runs in each round" in partita.compile(steps, SAMPLES[0], 1001).explain()
 
 
 @among(UNROLLED)

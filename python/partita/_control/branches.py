@@ -109,9 +109,9 @@ class Branch(Region):
         for flag in self._variables.flags():
             if flag.cell_contents is test:
                 flag.cell_contents = is_first
-        with self._opened(is_loop=False):
+        with self._variables.narrowed(self._site), self._opened(is_loop=False):
             yield is_first
-        self._variables.keep_after(self._site)
+            self._variables.keep_after(self._site)
         values = {name: place.get() for name, place in self._heap.places.items()}
         self._check_new_containers(values)
         return _Outcome(inside, values, self._tree, self._sharing)

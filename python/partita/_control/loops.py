@@ -66,10 +66,10 @@ class Loop(Region):
         self._assign(inner, inside.given)
         inner = {key: unwatched(it) for key, it in inner.items()}
         self._variables.clear_flags()
-        self._variables.keep_only(self._loop.body)
-        with self._opened(is_loop=True):
+        with self._variables.narrowed(self._site), self._opened(is_loop=True):
+            self._variables.keep_only(self._loop.body)
             control, numbers = yield from run([record.item(it, True) for it in found])
-        self._variables.keep_after(self._site)
+            self._variables.keep_after(self._site)
         last = self._survey(first, inner)
         if control is True:
             self.refuse("never ends once it has begun")

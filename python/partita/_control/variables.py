@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from types import CellType
 from typing import Any
 
@@ -44,6 +45,14 @@ class Variables:
         """For where it is certain that no jump is under way."""
         self.skips.cell_contents = self.leaves.cell_contents = self.returns.cell_contents = False
         self.result.cell_contents = DEAD
+
+    @contextlib.contextmanager
+    def narrowed(self, site: Site) -> Iterator[None]:
+        """Around a block. It must leave alone the variables that it will not merge."""
+        outer = self._own
+        self._own = [name for name in outer if site.mentioned is None or name in site.mentioned]
+        yield
+        self._own = outer
 
     def keep_only(self, live: Names) -> None:
         for name in self._own:
