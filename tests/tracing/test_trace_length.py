@@ -14,7 +14,7 @@ def halved(x):
 
 def plain(x):
     for i in range(10**7):
-        x = halved(x) + i
+        x = halved(x) + [1, 2][i % 2]
     return x
 
 
@@ -23,7 +23,7 @@ def nested(x):
     for _ in range(n):
         for j in range(1, n + 1):
             for k in range(n - 1):
-                x[k % 3] += x[j % 3]
+                x[: k % 3] += x[j % 3]
 
 
 def endless(x):
@@ -32,7 +32,7 @@ def endless(x):
 
 
 @pytest.mark.parametrize("function", [plain, nested, endless])
-def test_a_long_loop_is_refused_at_the_limit(function, monkeypatch):
+def test_a_long_loop_that_cannot_stay_rolled_is_refused_at_the_limit(function, monkeypatch):
     monkeypatch.setenv("PARTITA_MAX_NODES", "1000")
     with pytest.raises(TraceTooLongError, match=r"length.py:\d+: .* 1000 nodes.*partita\.repeat"):
         Interpreted(function)(X.copy())

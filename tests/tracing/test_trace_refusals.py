@@ -16,7 +16,7 @@ SEEDED = scipy.stats.norm()
 SEEDED.random_state = 0
 
 CASES = {
-    errors.TracedBranchError: [lambda x: x if x.sum() > 0 else -x, lambda x: x[0] and x[1]],
+    errors.TracedBranchError: [lambda x: x if x.sum() > 0 else x[1:], lambda x: bool(x[0])],
     errors.TracedValueError: [
         lambda x: list(range(x.argmax())),
         lambda x: x[: x.argmax()],
@@ -82,7 +82,7 @@ def test_subclasses_are_refused_as_arguments():
 def test_a_swallowed_refusal_still_ends_the_trace():
     def function(x):
         try:
-            return x if x.sum() > 0 else -x
+            return x if x.sum() > 0 else x[1:]
         except TypeError:
             return 0
 
