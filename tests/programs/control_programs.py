@@ -1,6 +1,6 @@
 """Random programs with loops and branches on array values, as whole plans and under NumPy.
 
-`python control_programs.py FIRST COUNT [engine]` prints each one that disagrees. The values are
+`python control_programs.py FIRST COUNT` prints each one that disagrees. The values are
 small integers, so every test goes the same way in both.
 """
 
@@ -12,7 +12,7 @@ import sys
 import numpy as np
 import partita
 from partita.errors import TraceError
-from trace_support import Interpreted, assert_same
+from trace_support import assert_same
 
 HEAD = """\
 class Box:
@@ -95,7 +95,7 @@ class Writer:
 
     def statement(self, depth, index):
         """`index` is the variable of the innermost loop, or "k" outside any."""
-        chance = self.random.random() + 0.17 * depth
+        chance = self.random.random() + 0.2 * depth
         if chance < 0.25:
             return self.loop(depth, index)
         if chance < 0.55:
@@ -144,13 +144,11 @@ def load(seed):
     return variables["program"]
 
 
-def compare(seed, in_engine=False):
+def compare(seed):
     """Gives the refusal, or `None` if the plan agrees with NumPy. Raises if it does not."""
     program, numbers = load(seed), np.random.default_rng(seed)
     try:
-        whole = Interpreted(program)
-        if in_engine:
-            whole = partita.compile(program, *np.zeros((2, 6), int))
+        whole = partita.compile(program, *np.zeros((2, 6), int))
         for _ in range(6):
             theirs = [numbers.integers(0, 7, 6) for _ in range(2)]
             ours = [array.copy() for array in theirs]
@@ -160,18 +158,18 @@ def compare(seed, in_engine=False):
     return None
 
 
-def main(first, count, in_engine):
+def main(first, count):
     outcomes = collections.Counter()
     for seed in range(first, first + count):
         try:
-            refusal = compare(seed, in_engine)
+            refusal = compare(seed)
             outcomes["agreed" if refusal is None else refusal.partition(": ")[2][:110]] += 1
         except Exception as error:
             outcomes["FAILED"] += 1
-            print(f"seed {seed}: {error!r}\n{source(seed).removeprefix(HEAD)}")
+            print(f"seed {seed}: {error!r}\n{source(seed).removeprefix(HEAD)}", flush=True)
     for outcome, times in outcomes.most_common():
         print(times, outcome)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), "engine" in sys.argv)
+    main(int(sys.argv[1]), int(sys.argv[2]))

@@ -169,6 +169,33 @@ def breaks_out_of_a_list(u):
 
 
 @among(TAKEN)
+def breaks_out_of_rows(u):
+    grid = u.reshape(3, 2)
+    for row in grid:
+        grid += 1
+        row[0] = row[1] * 2
+        if row[0] > 50:
+            break
+
+
+def first_of(items, u):
+    if u[0] > 0:
+        u[0] = 0
+        if u[1] < 0:
+            return items
+    if u[2] > 1:
+        u[2] = 1
+    return items
+
+
+@among(TAKEN)
+def gets_its_own_list_back(u):
+    items = [1]
+    first_of(items, u).append(2)
+    return items
+
+
+@among(TAKEN)
 def uses_closures(u):
     calls = 0
 

@@ -100,6 +100,7 @@ class Branch(Region):
         results = [kinds.received(it, kind) for it, (_, kind) in zip(found, self._needed)]  # noqa: B905
         self._write_back(dict(zip(written, found[len(results) :], strict=True)))
         self._deliver(merged, flags, results, test)
+        self._note_result()
 
     def _side(self, is_first: bool, test: Any, is_guard: bool, written: list[str]) -> Any:
         covers: dict[str, Any] = {name: self._memories[name].cover for name in written}

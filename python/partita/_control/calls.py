@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator, Iterator
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from partita._tracing.refusals import active, refusal
 
 #: What this module calls, it calls for the user.
 _RELAYS_CALLS = True
+_ITEM = "__item"
 _LARGEST_INDEX = 2**53
 
 
@@ -148,10 +150,7 @@ class Call(Variables):
                 yield item
                 self._end_round()
             else:
-                for runs in self._unless(site.round, self.leaves.cell_contents):
-                    if runs:
-                        yield item
-                        self._end_round()
+                yield from self._unless_left(site, item)
             if self.leaves.cell_contents is True:
                 return
             if self.leaves.cell_contents is not False and not is_private(items):
@@ -160,6 +159,16 @@ class Call(Variables):
                     "array values decide when this loop over an iterator ends; loop over a range, "
                     "a list or an array, or use `while`",
                 )
+
+    def _unless_left(self, site: LoopSite, item: Any) -> Iterator[Any]:
+        """One round as a branch, which must know of any array that the item is a view of."""
+        held = self.cells[_ITEM] = CellType(item)
+        sides = self._unless(site.round, self.leaves.cell_contents)
+        del self.cells[_ITEM]
+        for runs in sides:
+            if runs:
+                yield held.cell_contents
+                self._end_round()
 
     def _range(self, flow: Flow, site: LoopSite, items: range) -> Generator[Any, None, range]:
         """Runs all of the loop if it can be rolled, and else gives what is left of it."""

@@ -152,9 +152,12 @@ class Flow:
             )
         is_watched = self.must_be_exact and not self.lessons.policy.keeps_results
         if is_watched and self.sharing.has_open_doubts():
-            raise refusal(
-                errors.TracedBranchError, "which results share memory depends on the data"
-            )
+            self.refuse_inexact("which results share memory")
+
+    def refuse_inexact(self, what: str) -> NoReturn:
+        if self.lessons.tests_data:
+            self.optional.clear()  # Unrolling would take long, and change nothing.
+        raise refusal(errors.TracedBranchError, f"{what} depends on how a loop or a branch went")
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:

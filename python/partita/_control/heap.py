@@ -117,7 +117,7 @@ class Heap:
         for namespace in capture.namespaces():
             self._namespace(namespace)
         self._drain()
-        for name, root in capture.roots():
+        for name, root in (*capture.roots(), *((RESULT, it) for it in variables.returned)):
             self._visit(name, root, is_fixed=True)
             self._drain()
         for name, cell in variables.hidden().items():

@@ -90,6 +90,7 @@ class Loop(Region):
         self._assign(results, self._entry)
         self._write_back({name: next(found) for name in written})
         self._relate(results, pairs, None)
+        self._note_result()
 
     def _release_carried(self) -> dict[Key, Any]:
         """Takes the carried leaves from their places, and forgets memory that only they held."""

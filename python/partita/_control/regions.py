@@ -134,6 +134,10 @@ class Region:
         reached = {it.origin for it in self._memories.values()}
         if not reached.isdisjoint(self._sharing.neighbours(memory.origin)):
             return "which overlaps another of the caller's arrays; pass arrays that are apart"
+        if self._session.capture.joins_arrays:
+            return (
+                "in a function that gets one array twice and uses `is`; pass arrays that are apart"
+            )
         for name, array in self._heap.fixed:
             if origin(array) == memory.origin:
                 return f"which {spoken(name)} holds too; pass it as an argument instead"
@@ -254,7 +258,7 @@ class Region:
         if kind is None:
             self._refuse_unlike(name, kinds.described(known[0]), kinds.described(known[-1]), sides)
         if not all(kinds.is_exact(it, kind) for it in values) and self._flow.must_be_exact:
-            self.refuse(f"leaves {spoken(name)} with a type that depends on the data")
+            self._flow.refuse_inexact(f"the type of {spoken(name)}")
         return kind
 
     def _refuse_unlike(
@@ -268,6 +272,10 @@ class Region:
             f"{problem}. A plan can choose only between numbers or arrays of one dtype, shape and "
             "order in memory"
         )
+
+    def _note_result(self) -> None:
+        leaves = self._tree(self._variables.result.cell_contents).leaves
+        self._variables.returned = [it for it in leaves if self._heap.knows(it)]
 
     def _write_back(self, contents: dict[str, TracedArray]) -> None:
         for name, array in contents.items():

@@ -14,6 +14,8 @@ from partita._tracing.refusals import current
 
 #: With fewer rounds left than this, each becomes a branch once the loop may have been left.
 FEW_ROUNDS = 4
+#: A longer loop is never made into such branches.
+_MOST_BRANCHES = 256
 #: A loop that reads a large array at its index is unrolled if that takes fewer nodes.
 _CHEAP_NODES = 50_000
 #: The rounds in one stage, for a round of at most so many nodes. An even number undoes a swap.
@@ -59,6 +61,9 @@ class Progress:
     def trial(self, variables: Variables, rounds: int, is_leaving: bool = False) -> Iterator[Loop]:
         """Around the rolled rounds. Starts again if unrolling them turns out to be better."""
         flow, before = self._flow, self._flow.counts.copy()
+        if is_leaving and rounds > _MOST_BRANCHES:
+            yield Loop(variables, self._site)
+            return
         flow.optional.append(self._site)
         yield (loop := Loop(variables, self._site))
         flow.optional.remove(self._site)

@@ -31,6 +31,8 @@ class Variables:
         #: Whether the rest of the round is skipped, the loop is left, and the call is over.
         self.skips, self.leaves, self.returns = CellType(False), CellType(False), CellType(False)
         self.result = CellType(DEAD)
+        #: The objects in the result that other code may hold too.
+        self.returned: list[Any] = []
         #: The latest test of a `while`.
         self.goes_on = CellType(DEAD)
 

@@ -85,7 +85,7 @@ class Capture:
     def __init__(self, session: Session, joins_arrays: bool) -> None:
         self.session = session
         #: Whether an array has one stand-in, by however many routes the function reaches it.
-        self._joins_arrays = joins_arrays
+        self.joins_arrays = joins_arrays
         self._array_slots: list[int] = []
         self.tape = session.tape
         #: For each stand-in with an identity, by its id: the slot of the original.
@@ -251,7 +251,7 @@ class Capture:
             self.session.needs_plan()
         if is_real:
             self._array_slots.append(slot)
-        once = is_real and self._joins_arrays
+        once = is_real and self.joins_arrays
         if once and (stand_in := self._again(slot, name)) is not MISSING:
             return stand_in
         return self._remember(slot, self.session.inputs.array(slot, name, captured), once)
@@ -263,7 +263,7 @@ class Capture:
         """Whether `a is b` may have been false for two stand-ins of one array."""
         arrays = [self.tape.values[slot] for slot in self._array_slots]
         has_twins = _count_distinct(*arrays) < len(arrays)
-        return has_twins and not self._joins_arrays and self.compares_identity()
+        return has_twins and not self.joins_arrays and self.compares_identity()
 
     def guard_the_rest(self) -> None:
         """Adds the guards that depend on all the code that ran."""
