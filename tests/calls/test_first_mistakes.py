@@ -108,7 +108,7 @@ def test_an_unsupported_function_has_its_public_name(function, message):
 @pytest.mark.parametrize("call", ["jit(outer).plan(X)", "compile(outer, X)"])
 def test_the_traceback_of_a_refusal_has_only_the_users_frames(call):
     def inner(x):
-        return x if x.sum() > 0 else -x
+        return x if x.sum() > 0 else x[1:]
 
     def outer(x):
         return inner(x) + 1

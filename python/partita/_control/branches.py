@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from partita._array.array import TracedArray
 from partita._array.number import TracedNumber
@@ -71,12 +71,11 @@ class Branch(Region):
         self._needed: list[tuple[Any, Kind]] = []
         self._numbers: dict[tuple[int, int], _Result] = {}
 
-    def _learn(self, layout: Layout) -> NoReturn:
-        self._flow.lessons.learn_layout(*self._visit, layout)
-        self._flow.restart()
-
-    def learn_write(self, name: str) -> NoReturn:
-        self._learn(self._layout._replace(written=self._layout.written | {name}))
+    def _learn_write(self, name: str) -> None:
+        known = self._flow.lessons.layout(*self._visit)
+        self._flow.lessons.learn_layout(
+            *self._visit, known._replace(written=known.written | {name})
+        )
 
     def sides(self, test: Any, is_guard: bool = False) -> Iterator[bool]:
         """Yields for each side, with whether it is the first.
@@ -89,18 +88,32 @@ class Branch(Region):
         if has_marks:
             record.enter_branch(test)
         first = yield from self._side(True, test, is_guard, written)
-        if has_marks:
+        if has_marks and self._can_close():
             record.switch_branch(self._operands(first))
         second = yield from self._side(False, test, is_guard, written)
         merged, flags = self._merge(first, second)
-        changed = frozenset(first.inside.written | second.inside.written)
-        if (layout := Layout(tuple(self._needed), changed)) != self._layout:
-            self._learn(layout)
-        found = record.leave_branch(self._operands(second)) if has_marks else ()
-        results = [kinds.received(it, kind) for it, (_, kind) in zip(found, self._needed)]  # noqa: B905
+        layout = Layout(
+            tuple(self._needed), frozenset(first.inside.written | second.inside.written)
+        )
+        can_close = self._can_close()
+        found = record.leave_branch(self._operands(second)) if has_marks and can_close else ()
+        if layout != self._layout or not can_close:
+            self._flow.lessons.learn_layout(*self._visit, layout)
+            self._flow.is_draft = True
+            written = self._choose_covers(layout.written)
+            found = self._placeholders(test, written)
+        results = [kinds.received(found[at], kind) for at, (_, kind) in enumerate(self._needed)]
         self._write_back(dict(zip(written, found[len(results) :], strict=True)))
         self._deliver(merged, flags, results, test)
         self._note_result()
+
+    def _placeholders(self, test: Any, written: list[str]) -> tuple[TracedArray, ...]:
+        """Unknown values of the right types, with which a draft goes on to learn more."""
+        covers: list[Any] = [self._memories[name].cover for name in written]
+        values = [*(kinds.operand(DEAD, kind) for _, kind in self._needed), *covers]
+        record.enter_branch(test)
+        record.switch_branch(values)
+        return record.leave_branch(values)
 
     def _side(self, is_first: bool, test: Any, is_guard: bool, written: list[str]) -> Any:
         covers: dict[str, Any] = {name: self._memories[name].cover for name in written}

@@ -46,6 +46,10 @@ class Flow:
         self.optional: list[LoopSite] = []
         #: How many writes to whole arrays, traced indices, and those into large arrays there were.
         self.counts: Counter[str] = Counter()
+        #: Whether this attempt has learnt that its graph is wrong. It goes on, to learn more.
+        self.is_draft = False
+        #: How often a block has written to outer memory of which it had no copy.
+        self.outer_writes = 0
         self._tests_fields = False
         self._visits: Counter[Site] = Counter()
 
@@ -135,6 +139,8 @@ class Flow:
     def conclude(self, result: Any) -> None:
         """Refuses what shows only once the function has returned."""
         session = self._session
+        if self.is_draft:
+            self.restart()
         if self.open:
             self.refuse_exception(None)
         if self.optional and session.has_messages:
@@ -166,6 +172,8 @@ class Flow:
             yield
         except Exception as error:
             lessons = self.lessons
+            if self.is_draft:
+                raise Restart from None
             if self._tests_fields:
                 lessons.fixes_fields, lessons.tests_data = True, False
                 raise Restart from None

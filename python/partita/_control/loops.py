@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -39,9 +39,8 @@ class Loop(Region):
         found = self._tree(value)
         return found.nest, tuple(it is DEAD or kinds.kind_of(it) for it in found.leaves)
 
-    def learn_write(self, name: str) -> NoReturn:
+    def _learn_write(self, name: str) -> None:
         self._known.written.add(name)
-        self._flow.restart()
 
     @property
     def carries_arrays(self) -> bool:
@@ -71,9 +70,11 @@ class Loop(Region):
             control, numbers = yield from run([record.item(it, True) for it in found])
             self._variables.keep_after(self._site)
         last = self._survey(first, inner)
+        ends = self._pairs(last, may_learn=True)
+        if not self._can_close():
+            self._flow.restart()
         if control is True:
             self.refuse("never ends once it has begun")
-        ends = self._pairs(last, may_learn=True)
         state = [
             *(
                 kinds.operand(inner[key] if last[key] is DEAD else last[key], kind)

@@ -2,7 +2,7 @@
 
 The graph lets such a block write only to arrays of its own, and take and give only a fixed list of
 values. What a block writes to and gives is not known until it has run, so a trace that finds out
-starts again (`lessons.py`).
+is only a *draft*, and starts again (`lessons.py`).
 """
 
 from __future__ import annotations
@@ -89,14 +89,19 @@ class Region:
         self._memories = self._find_memories()
         self._first_slot, self._first_input = len(session.tape.values), len(session.inputs.wholes())
         self._first_origin = self._flow.next_origin()
+        self._outer_writes = self._flow.outer_writes
         self._inside = Inside()
 
     def refuse(self, problem: str) -> NoReturn:
         raise refusal(errors.TracedBranchError, f"{self.what} {problem}")
 
-    def learn_write(self, name: str) -> NoReturn:
-        """Starts the trace again, knowing that the block writes to this memory."""
+    def _learn_write(self, name: str) -> None:
+        """Tells the next attempt at once, since an error may keep this one from the block's end."""
         raise NotImplementedError
+
+    def _can_close(self) -> bool:
+        """The graph refuses the end of a block that has written to outer memory."""
+        return self._flow.outer_writes == self._outer_writes
 
     def _tree(self, value: Any) -> Tree:
         return tree(value, lambda container: not self._heap.knows(container))
@@ -236,7 +241,10 @@ class Region:
             if it.origin == memory and it.fault is not None:
                 self.refuse(f"writes to {spoken(name)}, {it.fault}")
             if it.origin == memory and it.cover is None:
-                self.learn_write(name)
+                self._inside.written.add(name)
+                self._learn_write(name)
+                self._flow.outer_writes += 1
+                self._flow.is_draft = True
 
     def _check_new_containers(self, values: dict[str, Any]) -> None:
         """Each is built anew for each place that holds it, so only one may."""

@@ -68,7 +68,7 @@ class Progress:
         yield (loop := Loop(variables, self._site))
         flow.optional.remove(self._site)
         flow.optional.append(self._site)
-        if is_leaving or self._is_too_long(rounds):
+        if is_leaving or flow.is_draft or self._is_too_long(rounds):
             return
         counts = flow.counts - before
         is_by_elements = counts["picks"] and not (counts["sweeps"] or loop.carries_arrays)
