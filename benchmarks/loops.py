@@ -93,21 +93,25 @@ def main() -> None:
         "history of 4,000 rows of 1,000": (history, repeats, (rng.random(1000), 4000)),
         "history of 40,000 rows of 1,000": (history, repeats, (rng.random(1000), 40_000)),
     }
-    print_heading(["loop", "Partita", "NumPy", "lead", "median lead"])
+    print_heading(["loop", "Partita", "plain loop, compiled", "NumPy", "lead", "median lead"])
     for name, (function, (ours, plain), args) in cases.items():
         calls: dict[str, Callable[[], Any]] = {
             "partita": partial(partita.jit(partial(function, ours)), *args),
+            "plain": partial(partita.compile(partial(function, plain), *args), *args),
             "numpy": partial(function, plain, *args),
         }
         check_equal(name, calls["partita"](), calls["numpy"]())
-        own, numpy = np.array(list(all_seconds(calls, options.repeats).values()))
+        check_equal(name, calls["plain"](), calls["numpy"]())
+        own, compiled, numpy = np.array(list(all_seconds(calls, options.repeats).values()))
         leads = numpy.min() / own.min(), np.median(numpy / own)
-        print_row([name, shown(own.min()), shown(numpy.min()), *(f"{x:.2f}" for x in leads)])
+        times = (shown(it.min()) for it in (own, compiled, numpy))
+        print_row([name, *times, *(f"{x:.2f}" for x in leads)])
 
-    print_heading(["heat steps", "trace and plan"])
+    print_heading(["heat steps", "trace and plan `repeat`", "the plain loop"])
     for steps in (10, 1_000_000):
-        plan = partial(partita.compile, partial(heat, partita.repeat), u, steps)
-        print_row([f"{steps:,}", shown(min(seconds_of(plan) for _ in range(5)))])
+        plans = (partial(partita.compile, partial(heat, loop), u, steps) for loop in repeats)
+        times = (shown(min(seconds_of(plan) for _ in range(5))) for plan in plans)
+        print_row([f"{steps:,}", *times])
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def program(a, b):
     k, t, s = 0, 0.5, a.sum()
 """
 ARRAYS = ["a", "b", "c", "a", "b", "c", "d['u']", "box.u"]
-RETURN = "return a, b, c, d['u'], box.u, box.n, k, t, s"
+RESULTS = ["a", "b", "c", "d['u']", "box.u", "box.n", "k", "t", "s"]
 
 
 class Writer:
@@ -46,6 +46,9 @@ class Writer:
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.loops = 0
+        # The variables that are not returned die early, and the plan must drop only those.
+        results = self.random.sample(RESULTS, self.pick([1, 2, 4, len(RESULTS)]))
+        self.finish = f"return {', '.join(results)}"
 
     def array(self):
         return self.pick(ARRAYS)
@@ -96,9 +99,9 @@ class Writer:
     def statement(self, depth, index):
         """`index` is the variable of the innermost loop, or "k" outside any."""
         chance = self.random.random() + 0.2 * depth
-        if chance < 0.25:
+        if chance < (0.4 if depth < 2 else 0.43):
             return self.loop(depth, index)
-        if chance < 0.55:
+        if chance < 0.6:
             lines = [f"if {self.test()}:", *self.block(depth + 1, index)]
             if self.random.random() < 0.2:
                 lines += [f"elif {self.test()}:", *self.block(depth + 1, index)]
@@ -106,7 +109,9 @@ class Writer:
                 lines += ["else:", *self.block(depth + 1, index)]
             return lines
         if depth and self.random.random() < 0.25:
-            jump = self.pick([RETURN] if index == "k" else ["break", "break", "continue", RETURN])
+            jump = self.pick(
+                [self.finish, *(() if index == "k" else ("break", "break", "continue"))]
+            )
             before = [f"    {self.simple(index)}"] * self.random.randrange(2)
             return [f"if {self.test()}:", *before, f"    {jump}"]
         return [self.simple(index)]
@@ -132,7 +137,7 @@ class Writer:
 
 def source(seed):
     writer = Writer(seed)
-    lines = [*writer.block(0, "k"), *writer.block(0, "k"), "    " + RETURN]
+    lines = [*writer.block(0, "k"), *writer.block(0, "k"), "    " + writer.finish]
     return HEAD + "\n".join(lines) + "\n"
 
 

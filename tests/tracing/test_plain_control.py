@@ -435,7 +435,7 @@ def fills_a_set(u):
 def test_any_other_loop_unrolls(function):
     assert nodes(function, SAMPLES[0]) >= 70
     check(function, lambda: (SAMPLES[0].copy(),))
-    assert "while" not in partita.compile(function, SAMPLES[0]).explain().lower()
+    assert "each round" not in partita.compile(function, SAMPLES[0]).explain()
 
 
 def refused(message):
@@ -518,7 +518,7 @@ def _(u):
             break
 
 
-@refused("`u`, which `peek` holds too")
+@refused("`u`, which `peek` holds")
 def _(u):
     def peek(seen=u):
         return seen.max()
@@ -686,3 +686,39 @@ def test_jit_keeps_results_that_are_their_arguments():
     function, u = partita.jit(lambda u: u if u.sum() > 0 else -u), SAMPLES[0]
     assert_same(function.plan(u)(u), u)
     assert function(u) is u
+
+
+def test_ranks_with_functions_of_their_own_exchange_messages_in_a_while():
+    @partita.spmd
+    def exchange(x):
+        other = 1 - partita.world().rank
+        for _ in range(70 * other):  # Only one rank has it, and so it must leave no mark.
+            x = x + 0.0
+        total = x.sum()
+        while total < 100:
+            partita.send(x, other)
+            x = x + partita.recv(x.shape, x.dtype, other)
+            total = x.sum()
+        return x
+
+    results = partita.Cluster.simulated(2).run(lambda: exchange(np.ones(2)))
+    assert_same(list(results), [np.full(2, 64.0)] * 2)
+
+
+def test_a_long_loop_under_a_memory_budget_still_streams(tmp_path):
+    def function(source, target):
+        x = partita.load(source)
+        for _ in range(70):
+            x = x * 0.5 + 1
+        partita.save(target, x)
+
+    paths = tmp_path / "source.npy", tmp_path / "target.npy"
+    np.save(paths[0], np.zeros(10**6))
+    partita.compile(function, *paths, memory="4 MiB")(*paths)
+    assert_same(np.load(paths[1]), np.full(10**6, 2.0))
+
+
+def test_a_function_with_no_source_is_refused_and_still_unrolls():
+    with pytest.raises(errors.TracedBranchError, match="source file"):
+        partita.compile(eval("lambda u: u if u.sum() > 0 else -u"), SAMPLES[0])
+    check(eval("lambda u: sum(u * i for i in range(70))"), lambda: (SAMPLES[0],))

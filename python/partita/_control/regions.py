@@ -145,7 +145,9 @@ class Region:
             )
         for name, array in self._heap.fixed:
             if origin(array) == memory.origin:
-                return f"which {spoken(name)} holds too; pass it as an argument instead"
+                return (
+                    f"which {spoken(name)} holds as a default, a method or a masked part; copy it"
+                )
         views = [array for _, array in self._arrays() if origin(array) == memory.origin]
         bases = self._sharing.views_in_use(memory.origin)
         cover = copies.cover_of([memory.view, *views], [memory.view, *views, *bases])

@@ -19,7 +19,7 @@ _MOST_BRANCHES = 256
 #: A loop that reads a large array at its index is unrolled if that takes fewer nodes.
 _CHEAP_NODES = 50_000
 #: The rounds in one stage, for a round of at most so many nodes. An even number undoes a swap.
-_FUSED = ((250, 4), (2000, 2))
+_FUSED = ((12, 16), (250, 4), (2000, 2))
 
 
 class Progress:
