@@ -70,6 +70,11 @@ def guarded(node: ast.stmt, after: Names, exits: Exits) -> Exits:
     return exits._replace(always=exits.always | after | mentioned(*rest))
 
 
+def is_endless(node: ast.stmt) -> bool:
+    """Whether it is `while True`, whose `else` never runs."""
+    return type(node) is ast.While and type(node.test) is ast.Constant and bool(node.test.value)
+
+
 class Loop(NamedTuple):
     #: Before the test, or before the next item is taken.
     head: Names
@@ -86,8 +91,7 @@ def of_loop(node: ast.While | ast.For, after: Names, exits: Exits) -> Loop:
         inner = exits._replace(breaks=after, continues=head)
         body = before(node.body, head, inner)
         if isinstance(node, ast.While):
-            is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
-            done = NONE if is_endless else done
+            done = NONE if is_endless(node) else done
             found = through(node.test, body | done, exits)
         else:
             body = through(node.target, body, exits)

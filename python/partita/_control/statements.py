@@ -151,7 +151,7 @@ class Statements:
         otherwise = Site(mentioned(*node.orelse), live.done | left, after, jumped)
         body = self._block(node.body, live.head, live.exits)
         if isinstance(node, ast.While):
-            is_endless = isinstance(own, ast.Constant) and bool(own.value)
+            is_endless = liveness.is_endless(node)
             test = None if is_endless else Site(mentioned(own), live.head | left, between, left)
             hook = self._method("while_loop", node, LoopSite(whole, test, live.body, may_leave))
             loop = self._sides(hook, body, [self._do("on_test", own, self._expressions.test(own))])
@@ -159,7 +159,7 @@ class Statements:
             site = LoopSite(whole, None, live.body, may_leave, getattr(own, "id", None))
             hook = self._method("for_loop", node, site, self._items(node.iter))
             loop = ast.copy_location(ast.For(own, hook, body, []), hook)
-        if not node.orelse:
+        if not node.orelse or liveness.is_endless(node):
             return [loop]
         hook = self._method("unless_left", node, otherwise)
         return [loop, self._sides(hook, self._block(node.orelse, after, exits), [])]
