@@ -117,7 +117,7 @@ def test_ctrl_c_while_tracing(run_script):
     run_script(f"""{INTERRUPTS}
         def count(x, rounds):
             while rounds != 0:
-                x[1:] += np.sum(x[x > 0]) * 0 + 1
+                x[1:] += np.sum(x[x > 0]) * 0 + [1, 1][rounds % 2]  # The list unrolls it.
                 rounds -= 1
 
         x = np.zeros(3)

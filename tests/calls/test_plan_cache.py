@@ -9,7 +9,7 @@ SHAPE = (60, 60)
 
 
 def sweeps(u, steps=900):
-    for _ in range(steps):
+    for _ in [None] * steps:  # A loop over a range would stay rolled, and be quick to plan.
         u = np.sin(u) + np.roll(u, 1, axis=0) / 2
     return u
 
@@ -108,7 +108,7 @@ def test_ranks_share_a_folder_and_a_later_job_reads_it(launch, entries):
     script = """
         import numpy as np, partita
         def sweeps(u):
-            for _ in range(900):
+            for _ in [None] * 900:
                 u = np.sin(u) + np.roll(u, 1, axis=0) / 2
             return u
         u = np.ones((60, 60))

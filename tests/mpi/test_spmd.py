@@ -125,7 +125,7 @@ def test_misuse_is_refused():
     with pytest.raises(ValueError, match=r"test_spmd.py:\d+ .* use spmd"):
         partita.jit(lambda x: send(x, 0))(np.ones(1))
     with pytest.raises(partita.errors.TraceError):
-        spmd(lambda: 1 if recv((), "bool", 0) else 2)()
+        spmd(lambda: 1 if recv((), "bool", 0) else None)()
     with pytest.raises(ValueError, match="peers must be"):
         spmd(spmd_scenarios.idle, peers="all")
     with pytest.raises(TypeError, match="external peers take no part"):

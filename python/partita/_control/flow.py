@@ -177,7 +177,7 @@ class Flow:
             if self._tests_fields:
                 lessons.fixes_fields, lessons.tests_data = True, False
                 raise Restart from None
-            if self.optional and not isinstance(error, errors.TraceTooLongError):
+            if self.optional and (self.open or not isinstance(error, errors.TraceTooLongError)):
                 site = self.optional[-1]
                 (lessons.unrolled if site in lessons.delayed else lessons.delayed).add(site)
                 lessons.why_unrolled = str(error)

@@ -408,7 +408,7 @@ class Capture:
         self.tape.guard(slot, _same_code, (code, function.__globals__), name)
         closure = self.tape.attribute(slot, "__closure__")
         slots = [self.tape.item(closure, i) for i in range(len(code.co_freevars))]
-        self.codes.update(name_uses.nested(code))
+        self.codes.update(codes := list(name_uses.nested(code)))
         pending = []
         for cell_slot, variable in zip(slots, code.co_freevars, strict=True):
             identity = id(self.tape.values[cell_slot])
@@ -423,7 +423,7 @@ class Capture:
         variables = self.namespace(function.__globals__).globals
         if self.session.flow is not None:
             code = self.session.flow.code_of(function)
-        self.session.note_codes(name_uses.nested(code))
+        self.session.note_codes(codes)
         clone = FunctionType(code, variables, function.__name__, None, cells)
         clone.__qualname__ = function.__qualname__
         self._remember(slot, clone, once=True)

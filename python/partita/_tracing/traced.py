@@ -293,9 +293,10 @@ def _attempt(
             names = positional_names(function, len(args))
             traced_args = [stand_in(i, i, name) for i, name in enumerate(names)]
             traced_kwargs = {k: stand_in(k, session.tape.item(len(args), k), k) for k in kwargs}
-            with float_errors.while_tracing(), Watchdog(session).watching():
-                result = inline(function, traced_args, traced_kwargs)
-                session.line()  # The limit has not seen what the last line recorded.
+            with float_errors.while_tracing():
+                result = Watchdog(session).watch(
+                    lambda: inline(function, traced_args, traced_kwargs)
+                )
         except Exception as error:
             yield None, error
         else:

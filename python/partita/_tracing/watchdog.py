@@ -7,8 +7,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -47,21 +46,23 @@ class Watchdog:
         self._session = session
         self._thread = threading.get_ident()
         #: The files whose code needs no look.
-        self._quiet: set[str] = set()
+        self._quiet = {__file__}
         #: How many pieces of work are under way that the function did not ask for.
         self._asides = 0
         self._has_raised = False
         self.is_active = False
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watch(self, work: Callable[[], Any]) -> Any:
+        """No context manager, whose exit Ctrl-C could skip and leave to the garbage collector."""
         before, self.is_active = sys.gettrace(), True
         gc.callbacks.append(self._on_collection)
-        sys.settrace(self.on_call)
         try:
-            yield
+            sys.settrace(self.on_call)
+            result = work()
+            self._session.line()  # The limit has not seen what the last line recorded.
             if self._has_raised:
                 raise inexact_refusal(_HANDLING)
+            return result
         finally:
             self.is_active = False
             sys.settrace(before)
