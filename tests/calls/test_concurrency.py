@@ -120,6 +120,8 @@ def test_ctrl_c_while_tracing(run_script):
                 x[1:] += np.sum(x[x > 0]) * 0 + [1, 1][rounds % 2]  # The list unrolls it.
                 rounds -= 1
 
+        import gc
+        gc.disable()  # Python drops an interrupt that lands in a callback of the collector.
         x = np.zeros(3)
         for attempt in range(20):
             with pytest.raises(KeyboardInterrupt):
