@@ -265,6 +265,23 @@ def test_a_round_that_writes_a_row_costs_the_row(ranks):
     assert max(long.last_run.peak_memory) < (1.1 if ranks == 1 else 2.1) * 1000 * row.nbytes
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_writes_in_a_branch_that_later_ones_cover(sign):
+    def program(u):
+        w = u * 2
+
+        def overwritten():
+            z = w.copy()
+            for i in [*range(6)] * 2:
+                z[i] = u[0]
+            return z
+
+        return cond(u[0] > 0, lambda: w, overwritten)
+
+    u = sign * np.arange(1, 7)
+    assert_same(partita.compile(program, u)(u), 2 * u if sign > 0 else np.full(6, -1))
+
+
 def test_a_loop_never_overwrites_what_the_caller_or_a_later_line_has():
     def bump(state):
         u, i = state

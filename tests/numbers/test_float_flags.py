@@ -53,6 +53,9 @@ def compare_on_each(function, values, ordinary, dtype, length):
     for picks in itertools.product(values, repeat=function.nin):
         args = [np.full(length, value, dtype) for value in picks]
         expected, got = numpy_flags(function, *args), flags_after(plan, *args)
+        if function is np.power and dtype in ("f4", "f8"):
+            # Only with AVX-512, and only on arrays, does NumPy report an error for `0 ** -inf`.
+            expected &= numpy_flags(pow, *(it[0] for it in args)) | ~DIVIDE
         is_ordinary = all(any(value is known for known in ordinary) for value in picks)
         spurious = got & ~UNDERFLOW if is_ordinary and not expected else 0
         if expected & ~got or spurious:

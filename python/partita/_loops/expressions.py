@@ -17,8 +17,8 @@ from partita._loops.refusal import Refusal, quoted
 from partita._loops.scopes import Binding, Scope
 from partita._loops.syntax import named_operator, of_operator
 from partita._native import is_plain_value
+from partita._recording.attributes import access_to
 from partita._recording.expressions import is_literal
-from partita._recording.trust import access_to
 
 
 class Expressions(ABC):

@@ -13,7 +13,7 @@ from partita._loops.refusal import Refusal, TooLong
 from partita._loops.scopes import Binding, Scope, own_names, stored_names
 from partita._loops.statements import Statements
 from partita._native import is_plain_value
-from partita._recording import sources, twins
+from partita._recording import sites, sources
 from partita._recording.liveness import may_drop
 from partita._tracing.origins import UserCode, is_jitted
 
@@ -74,7 +74,7 @@ class Helpers(Statements):
             return None
         definition = self._definition(function)
         places.expect_object(places.attribute(path, "__code__"))
-        twins.globals_of[function.__code__.co_filename] = function.__globals__
+        sites.globals_of[function.__code__.co_filename] = function.__globals__
         return self._body_of(path, definition, self._bound(path, given, keywords))
 
     def _definition(self, function: FunctionType) -> ast.FunctionDef | ast.Lambda:

@@ -22,8 +22,8 @@ from partita._loops.building import BROKEN, DONE, HANDED_BACK, RETURNED, Built, 
 from partita._loops.places import UNBOUND
 from partita._loops.refusal import Refusal, quoted
 from partita._native import LoopEnding, Pending, filled, hooks, is_plain_value
+from partita._recording.attributes import access_to
 from partita._recording.sites import Site, relay_at
-from partita._recording.trust import access_to
 
 if TYPE_CHECKING:
     from partita._recording.driver import Driver

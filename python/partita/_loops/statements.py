@@ -16,7 +16,7 @@ from partita._loops.refusal import Refusal, quoted
 from partita._loops.scopes import Binding, Scope
 from partita._loops.sources import leaves_of, wrapper_of
 from partita._loops.syntax import named_operator, of_operator
-from partita._recording.trust import access_to
+from partita._recording.attributes import access_to
 
 _WRAPPERS = {"enumerate": enumerate, "zip": zip, "reversed": reversed}
 

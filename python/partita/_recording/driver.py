@@ -24,7 +24,7 @@ from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
 from partita._files import npy
 from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
-from partita._recording import economy, files, inference, masks, trust, twins
+from partita._recording import attributes, economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
 from partita._recording.placement import Args, Kwargs, Strict
@@ -104,7 +104,7 @@ class Driver:
     operand = Operand
     take_at, put_at = staticmethod(masks.take_at), staticmethod(masks.put_at)
     count_locals = staticmethod(twins.count_locals)
-    access = staticmethod(trust.access_to)
+    access = staticmethod(attributes.access_to)
 
     def __init__(
         self,

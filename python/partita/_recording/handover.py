@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
+from partita._loops.nest import Nest
 from partita._native import LoopSite
 from partita._recording.expressions import LOAD, STORE, Expressions
 
@@ -39,9 +40,6 @@ class Handover:
         return ast.Assign([self._visit(STORE)], value, **self._place)
 
     def entry(self, owner: Owner | None) -> ast.stmt:
-        # The compiler's front end imports this package.
-        from partita._loops.nest import Nest
-
         loop, place, cells = self._loop, self._place, []
         lines = (loop.end_lineno or loop.lineno) - loop.lineno
         site = LoopSite(Nest(loop, owner and owner[0]), _COST + _COST_OF_LINE * lines)

@@ -14,9 +14,8 @@ from partita._array.array import TracedArray
 from partita._calls.float_errors import FloatErrors
 from partita._native import Segment, record
 from partita._recording import files
-from partita._recording.sites import named, relay_at
+from partita._recording.sites import globals_of, named, relay_at
 from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
-from partita._recording.twins import globals_of
 from partita._tracing.containers import map_leaves
 from partita._tracing.origins import UserCode
 

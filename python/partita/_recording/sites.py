@@ -7,11 +7,13 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from partita._recording.twins import globals_of
-
 #: The file, the line, the column, and whether the numbers there are written out.
 Site = tuple[str, int, int, bool]
 
+#: The globals of each file that has a twin, where Python notes which warnings it has shown.
+globals_of: dict[str, dict[str, Any]] = {}
+# Python would never release globals that are still held, nor write the files that they leave open.
+atexit.register(globals_of.clear)
 #: The qualified name of every relay.
 DEFERRED = "<deferred operation>"
 _CALL = (lambda action, /, *args, **kwargs: action(*args, **kwargs)).__code__

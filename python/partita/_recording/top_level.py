@@ -9,7 +9,7 @@ import ast
 import sys
 from types import CodeType
 
-from partita._recording import sources, twins
+from partita._recording import sites, sources, twins
 from partita._recording.expressions import Expressions, at, is_literal
 from partita._recording.liveness import NONE, Exits, Liveness, Names
 from partita._recording.statements import Statements
@@ -58,7 +58,7 @@ def only_defines(node: ast.stmt) -> bool:
 
 def _note_globals() -> None:
     frame = sys._getframe(1)
-    twins.globals_of[frame.f_code.co_filename] = frame.f_globals
+    sites.globals_of[frame.f_code.co_filename] = frame.f_globals
 
 
 def rewritten(code: CodeType, text: str, is_imported: bool) -> CodeType:

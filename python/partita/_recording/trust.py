@@ -9,16 +9,13 @@ import io
 import math
 import operator
 import sys
-from collections import namedtuple
 from collections.abc import Callable
 from types import (
     BuiltinFunctionType,
     FunctionType,
-    MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import Any
 
@@ -26,6 +23,7 @@ import numpy as np
 
 from partita._array import table, ufuncs
 from partita._native import Trust
+from partita._recording.attributes import declared_in
 from partita._recording.twins import twin_of
 from partita._tracing.origins import UserCode, is_jitted
 
@@ -46,15 +44,6 @@ _CONTAINER_METHODS: dict[type, dict[str, Trust]] = {
 _TEXT_AND_NUMBERS = frozenset({str, bytes, int, float, complex, range})
 #: Where `print` goes without running code that could look at an array.
 _STREAM_PACKAGES = ("ipykernel", "_pytest")
-_PLAIN_DESCRIPTORS = (
-    FunctionType,
-    MethodDescriptorType,
-    MemberDescriptorType,
-    staticmethod,
-    classmethod,
-    type(namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
-)
-_ABSENT = object()
 
 
 def _of(module: ModuleType, names: str, trust: Trust) -> dict[int, Trust]:
@@ -134,7 +123,7 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
     if table.lookup(function) is not None:
         return Trust.OPERATION, function, True
     inner = function.__func__ if kind is MethodType else function
-    if _is_own(inner, user) or _is_own(_declared(kind, "__call__"), user):
+    if _is_own(inner, user) or _is_own(declared_in(kind, "__call__"), user):
         return Trust.OWN, function, True
     if is_jitted(inner):
         if not inner._is_recorded:
@@ -160,27 +149,8 @@ def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:
     return twin_of(function) if _is_own(function, user) else None
 
 
-def _declared(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
-
-
-def _is_usual(kind: type, hook: str) -> bool:
-    bases = (object, SimpleNamespace, list, dict, tuple)
-    return any(_declared(kind, hook) is _declared(base, hook) for base in bases)
-
-
-def access_to(kind: type, name: str) -> tuple[bool, bool, bool]:
-    """Whether an instance's attribute is read and written by no code, or else is a property."""
-    declared = _declared(kind, name)
-    is_stored = not any(hasattr(type(declared), hook) for hook in ("__get__", "__set__"))
-    is_plain = is_stored or type(declared) in _PLAIN_DESCRIPTORS or is_jitted(declared)
-    reads = _is_usual(kind, "__getattribute__")
-    writes = _is_usual(kind, "__setattr__")
-    return reads and is_plain, writes and is_plain, reads and type(declared) is property
-
-
 def getter_of(owner: object, name: str, user: UserCode) -> Callable[..., Any] | None:
     """The rewritten function of one of the user's properties."""
-    declared = _declared(type(owner), name)
+    declared = declared_in(type(owner), name)
     is_simple = type(declared) is property and not hasattr(type(owner), "__getattr__")
     return twin_in(declared.fget, user) if is_simple else None

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import ast
-import atexit
 import copy
 import inspect
 import sys
 import weakref
 from collections import Counter
 from types import CodeType, FrameType, FunctionType
-from typing import Any
 
 from partita._recording import sources
 from partita._recording.expressions import Expressions, at
 from partita._recording.liveness import NONE, Exits, Liveness, droppable, is_introspective, may_drop
+from partita._recording.sites import globals_of
 from partita._recording.statements import Statements
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
@@ -25,10 +24,6 @@ UNREWRITABLE = (SyntaxError, RecursionError, AttributeError)
 _twins: dict[int, CodeType | None] = {}
 #: The identities of the twins whose local variables nothing else reads.
 _closed: set[int] = set()
-#: The globals of each file that has a twin, where Python notes which warnings it has shown.
-globals_of: dict[str, dict[str, Any]] = {}
-# Python would never release globals that are still held, nor write the files that they leave open.
-atexit.register(globals_of.clear)
 
 
 def _rewritten(code: CodeType, found: sources.Definition) -> CodeType | None:

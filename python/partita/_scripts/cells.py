@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any
 
 from partita._native import hooks
-from partita._recording import sources, twins
+from partita._recording import sites, sources, twins
 from partita._recording.expressions import at
 from partita._recording.liveness import Exits, Names
 from partita._recording.top_level import TopLevel, only_defines
@@ -66,7 +66,7 @@ class Compiler:
         code = self.plain(source, filename, symbol, **options)
         if not isinstance(source, ast.mod) or not isinstance(code, CodeType):
             return code
-        twins.globals_of[filename] = self._shell.user_global_ns
+        sites.globals_of[filename] = self._shell.user_global_ns
         may_wait = isinstance(source, ast.Module) and self.followed.issuperset(source.body)
         try:
             # A debugger must see the lines as they were written.

@@ -20,7 +20,7 @@ import numpy as np
 
 from partita._native import Dropped
 from partita._recording.liveness import is_introspective
-from partita._recording.twins import globals_of
+from partita._recording.sites import globals_of
 from partita._tracing.origins import UserCode
 
 _CONTAINERS = frozenset({dict, list, tuple, deque, SimpleNamespace})

@@ -4,6 +4,7 @@
 use partita_ir::{Graph, Op, ValueId};
 use partita_plan::{Boundary, Donation, Role};
 
+use super::Analysed;
 use super::builder::Builder;
 use super::ownership::{insert_copies, overwritten_arg};
 
@@ -21,15 +22,27 @@ pub(crate) fn overwritten_value(graph: &Graph, value: ValueId) -> Option<ValueId
     overwritten_arg(graph, node).filter(|_| node.result() == value).map(|arg| node.args[arg])
 }
 
+/// The value, and those that it comes from by writes in place.
+fn chain(graph: &Graph, value: ValueId) -> impl Iterator<Item = ValueId> {
+    std::iter::successors(Some(value), |&it| overwritten_value(graph, it))
+}
+
 /// The graph with the copies that working in place needs, and the boundary with its donations.
-pub(super) fn accept(graph: &Graph, boundary: &Boundary, offer: &Offer) -> (Graph, Boundary) {
+pub(super) fn accept(graph: &Graph, boundary: &Boundary, offer: &Offer) -> (Analysed, Boundary) {
     let mut spent = offer.inputs.clone();
     loop {
         let donations = (!spent.is_empty()).then(|| possible(graph, boundary, offer, &spent));
         spent = donations.iter().flatten().map(|donation| donation.input).collect();
-        let owned = insert_copies(graph, &spent);
-        // A copy that was needed after all breaks the chain from an input to its output.
-        let donations = possible(&owned, boundary, offer, &spent);
+        let owned = Analysed::new(insert_copies(graph, &spent));
+        // A copy that was needed after all breaks the chain from an input to its output. So does a
+        // write that later ones cover, since no task makes it.
+        let mut donations = possible(&owned.graph, boundary, offer, &spent);
+        donations.retain(|donation| {
+            let is_write = |it: &ValueId| overwritten_value(&owned.graph, *it).is_some();
+            let mut writes =
+                chain(&owned.graph, owned.graph.outputs[donation.output]).filter(is_write);
+            writes.all(|it| owned.demand.region(it).is_some())
+        });
         if donations.len() == spent.len() {
             let lasting = boundary.lasting.clone().without(&donations);
             return (owned, Boundary { donations, lasting, ..boundary.clone() });
@@ -42,7 +55,7 @@ pub(super) fn accept(graph: &Graph, boundary: &Boundary, offer: &Offer) -> (Grap
 fn possible(graph: &Graph, boundary: &Boundary, offer: &Offer, spent: &[usize]) -> Vec<Donation> {
     let mut donations: Vec<Donation> = Vec::new();
     for (output, &value) in graph.outputs.iter().enumerate().filter(|_| !spent.is_empty()) {
-        let chain = || std::iter::successors(Some(value), |&it| overwritten_value(graph, it));
+        let chain = || chain(graph, value);
         let first = chain().last().filter(|&first| first != value);
         let Some(&Op::Input { index, .. }) = first.map(|it| &graph.producer(it).op) else {
             continue;

@@ -155,9 +155,8 @@ impl Grouped {
         let Options { rewrites, tile, .. } = *options;
         let has_files = boundary.locations().any(Location::is_file);
         let streamed = has_files.then(|| files::insert_copies(graph, boundary));
-        let (graph, boundary) =
+        let (program, boundary) =
             donation::accept(streamed.as_ref().unwrap_or(graph), boundary, offer);
-        let program = Analysed::new(graph);
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
         let handovers = recycle::handovers(&program, &groups);
