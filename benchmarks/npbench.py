@@ -93,7 +93,15 @@ def timed(function: Callable[..., Any], inputs: list[Any]) -> tuple[float, list[
     return time.perf_counter() - start, [] if result is None else list(as_tuple(result)), args
 
 
-def check(kernel: Kernel, contestant: str, found: list[Any], expected: list[Any]) -> None:
+def is_chaotic(kernel: Kernel, inputs: list[Any], name: str, expected: Any) -> bool:
+    """Whether NumPy itself leaves another argument there, once the inputs' last bits differ."""
+    is_real = [isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in inputs]
+    nudged = [np.nextafter(x, np.inf) if it else x for x, it in zip(inputs, is_real, strict=True)]
+    args = timed(kernel.function("numpy", kernel.info["func_name"]), nudged)[2]
+    return not kernel.agrees(args[kernel.info["input_args"].index(name)], expected)
+
+
+def check(kernel: Kernel, contestant: str, inputs: list[Any], found: Any, expected: Any) -> None:
     """Raises unless the results and arguments are NumPy's."""
     (results, args), (true_results, true_args) = found, expected
     if len(results) != len(true_results):
@@ -105,7 +113,10 @@ def check(kernel: Kernel, contestant: str, found: list[Any], expected: list[Any]
             pairs[name] = pair
     for name, (ours, theirs) in pairs.items():
         is_retyped = contestant == "partita" and np.result_type(ours) != np.result_type(theirs)
-        if is_retyped or not (np.array_equal(ours, theirs) or kernel.agrees(ours, theirs)):
+        agrees = np.array_equal(ours, theirs) or kernel.agrees(ours, theirs)
+        if not agrees and name in set(kernel.info["input_args"]) - set(kernel.info["output_args"]):
+            agrees = is_chaotic(kernel, inputs, name, theirs)
+        if is_retyped or not agrees:
             raise ValueError(f"{name} differs from NumPy's")
 
 
@@ -133,8 +144,8 @@ def measure(kernel: Kernel, contestant: str, folder: Path) -> Times:
         save(folder / "expected", first_outcome)
     else:
         expected = load(folder / "expected")
-        check(kernel, contestant, first_outcome, expected)
-        check(kernel, contestant, outcome, expected)
+        check(kernel, contestant, inputs, first_outcome, expected)
+        check(kernel, contestant, inputs, outcome, expected)
     return {"first": wrapping + first, "warm": min(warm)}
 
 

@@ -37,10 +37,10 @@ def diffuse(u, steps, history):
 
 def test_a_longer_loop_makes_no_more_plans(plans):
     counts = []
-    for steps in [300, 3000]:
-        jitted, ours, theirs = partita.jit(diffuse), *np.zeros((2, steps, 30))
-        found = jitted(X[::10].copy(), steps, ours)
-        assert_allclose(found, diffuse(X[::10].copy(), steps, theirs))
+    for steps in [100, 1000]:
+        jitted, ours, theirs = partita.jit(diffuse), *np.zeros((2, steps, 600))
+        found = jitted(np.tile(X, 2), steps, ours)
+        assert_allclose(found, diffuse(np.tile(X, 2), steps, theirs))
         assert_allclose(ours, theirs)
         counts.append(len(plans))
         plans.clear()
@@ -79,8 +79,8 @@ def test_small_work_is_never_planned(plans):
     jitted = partita.jit(relax)
     assert jitted(41).tobytes() == relax(41).tobytes()
     assert not plans and not jitted._entries
-    assert "most rounds of this loop, since its arrays are small" in jitted.explain()
-    assert_allclose(jitted(300), relax(300))
+    assert "Loops that ran as machine code" in jitted.explain()
+    assert_allclose(jitted(800), relax(800))
     assert plans
 
 
@@ -94,7 +94,7 @@ def test_a_loop_notices_when_its_arrays_have_grown():
             totals.append(u[-1])
         return totals
 
-    jitted, sizes = partita.jit(refine), [10, 20, 40, 100_000]
+    jitted, sizes = partita.jit(refine), [10, 20, 40, 600_000]
     assert_allclose(jitted(sizes), refine(sizes))
     assert is_planned(jitted)
 

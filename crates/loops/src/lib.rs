@@ -22,6 +22,7 @@ pub use frame::{Frame, Registers};
 pub use heap::{Block, Heap, Owner};
 pub use objects::{Item, Objects};
 pub use program::{Call, Family, Instruction, Program, Register};
+pub use routines::LARGE;
 pub use spreading::SPREAD_WORK;
 pub use types::{ArrayType, ArrayWords, MOST_AXES, NumberType, Spelling, Type};
 pub use unit::{

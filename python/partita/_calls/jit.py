@@ -36,6 +36,8 @@ Key = tuple[Cluster, Hashable]
 
 #: After this many calls in a row with nothing to record, most alike ones are plain Python.
 _IDLE_CALLS = 32
+#: After this many, a function whose loops are compiled may be tried as one plan, on all cores.
+_CALLS_OF_COMPILED_LOOPS = 8
 #: An argument with more items than this would cost more to compare than a plan saves.
 _MOST_ITEMS = 256
 #: With arguments of this size, an attempt to unroll loops is cheap beside the work.
@@ -171,7 +173,7 @@ class Jitted(Planned):
         is_due = self._misses & (self._misses - 1) == 0
         if not (is_due or ((is_needed or is_first) and not self._has_failed)):
             return None
-        budget = Budget(self._misses, self._is_wanted)
+        budget = Budget(self._misses, self._is_wanted, self._recorder.has_hot_loops)
         if is_needed:
             budget.needs_plan()
         self._has_failed = True
@@ -204,7 +206,7 @@ class Jitted(Planned):
         if not self._has_loops or Op._has_instances:
             return True
         if self._recorder.has_hot_loops:
-            return False
+            return self._misses >= _CALLS_OF_COMPILED_LOOPS
         if self._misses > 1:
             nodes, work, saving = self._recorder.effort
             return self._misses * saving + economy.ALLOWANCE > 2 * economy.planning_cost(

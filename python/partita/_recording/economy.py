@@ -18,7 +18,9 @@ ALLOWANCE = 9e6
 CALL = 15e3
 #: What it costs a flush to run one.
 FLUSH = 50e3
-_COMPILED_BELOW = 80.0
+_COMPILED_BELOW = 220.0
+#: With less work in each node than this, a plan is no faster than a compiled loop.
+_LEAST_WORK_OF_NODE = 8e3
 _TRACED_NODE = 12e3
 _TRACED_LINE = 2e3
 #: The nodes that a trace may have, for each call that has gone without one.
@@ -83,8 +85,8 @@ class TooCostly(BaseException):
 class Budget:
     """Ends such an attempt once it costs more than `calls` of its plan would save."""
 
-    def __init__(self, calls: int, is_wanted: bool) -> None:
-        self._calls, self._is_wanted = calls, is_wanted
+    def __init__(self, calls: int, is_wanted: bool, has_hot_loops: bool = False) -> None:
+        self._calls, self._is_wanted, self._has_hot_loops = calls, is_wanted, has_hot_loops
         self.is_needed = self.is_traced = False
         self.nodes, self.work, self.saving = 0, 0.0, 0.0
         self._spent = 0.0
@@ -111,6 +113,8 @@ class Budget:
             # Python's own lines are saved too, and cost it a fiftieth of what they cost a trace.
             credit = ALLOWANCE + self._calls * (0.5 * self.saving + 0.02 * self._spent)
             is_over = cost > credit or self.nodes > min(self._calls * _NODES_PER_CALL, _MOST_NODES)
+            if self._has_hot_loops:
+                is_over |= self._spent + self.nodes * _LEAST_WORK_OF_NODE > self.work + 2e6
         if is_over:
             raise TooCostly
 

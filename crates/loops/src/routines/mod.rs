@@ -21,7 +21,7 @@ use crate::{ArrayWords, MOST_AXES, Owner};
 type Axes<T> = SmallVec<[T; MOST_AXES]>;
 
 /// Operations on at least so many elements may be better planned over all cores.
-const LARGE: usize = 1 << 17;
+pub const LARGE: usize = 1 << 19;
 
 /// An array, or with no axes a number.
 #[derive(Clone, Copy)]

@@ -11,6 +11,9 @@ use crate::ArrayWords;
 
 /// How many running sums a long product keeps: enough for two vectors of any processor.
 const SUMS: usize = 16;
+/// How many elements ahead a long product fetches its first operand.
+#[cfg(target_arch = "x86_64")]
+const AHEAD: usize = 256;
 
 /// The kernel for the last call's shapes and strides.
 #[derive(Default)]
@@ -127,6 +130,17 @@ unsafe fn sum_of_products<T: Real, const N: usize>(
     };
     let mut sums = [T::default(); N];
     for start in (0..len / N).map(|at| at * N) {
+        #[cfg(target_arch = "x86_64")]
+        if N == SUMS {
+            // The processor's own prefetching stops at the end of each page.
+            for line in (0..N * size_of::<T>()).step_by(64) {
+                let ahead = a.0.wrapping_offset((start + AHEAD) as isize * a.1 + line as isize);
+                // SAFETY: a prefetch touches nothing.
+                unsafe {
+                    std::arch::x86_64::_mm_prefetch(ahead.cast(), std::arch::x86_64::_MM_HINT_T0)
+                };
+            }
+        }
         sums = std::array::from_fn(|lane| sums[lane] + term(start + lane));
     }
     let mut width = N;

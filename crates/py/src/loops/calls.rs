@@ -1,6 +1,6 @@
 //! One instruction's call, made by Python.
 
-use partita_loops::{Call, Family};
+use partita_loops::{Call, Family, LARGE};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
@@ -11,9 +11,6 @@ use super::plain::{DEEP, is_plain};
 use super::program::Manner;
 use super::run::Run;
 use crate::recording::{Array, scalar_type};
-
-/// An array with so many elements may be better planned over all cores.
-const LARGE: usize = 1 << 17;
 
 pub(super) type Args<'py> = SmallVec<[Object<'py>; 4]>;
 

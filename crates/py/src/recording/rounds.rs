@@ -232,7 +232,13 @@ impl Session {
         let own = (left as f64 / this.rounds as f64, site.as_ptr().addr());
         self.account.horizon.update(|old| if old.1 == own.1 || old.0 < own.0 { own } else { old });
         if is_a_loss {
-            let (plain, has_recorded) = (4 * this.rounds, this.trial.steps > 0);
+            // The rounds of a loop that may yet be compiled can grow, so it is looked at more often.
+            let factor = if visit.is_some_and(|it| !it.has_failed()) && this.trial.steps < 8 {
+                1
+            } else {
+                4
+            };
+            let (plain, has_recorded) = (factor * this.rounds, this.trial.steps > 0);
             let unseen = if this.length > 0 {
                 plain.min(this.length.saturating_sub(this.rounds))
             } else {
