@@ -81,6 +81,28 @@ def test_a_loop_that_mostly_calls_other_code_goes_back_to_python():
 
 
 @pytest.mark.parametrize(
+    "statement",
+    [
+        "heapq.heappush(items, (-i, i))",
+        "text += 'ab'",
+        "counts[i % 9] = counts.get(i % 9, 0) + 1",
+        "x = (x * 6364136223846793005 + 1) % 2**64",
+    ],
+)
+def test_a_loop_that_mostly_works_on_pythons_objects_goes_back_to_python(statement):
+    source = f"""import heapq
+def program(a):
+    items, text, counts, x = [], "", {{}}, 1
+    for i in range(100_000):
+        {statement}
+    return items, text, counts, x
+"""
+    jitted = partita.jit(program := defined(source, f"objects {statement}")["program"])
+    assert jitted(np.zeros(3)) == program(np.zeros(3))
+    assert "stayed in Python" in jitted.explain()
+
+
+@pytest.mark.parametrize(
     ("statement", "reason"),
     [
         ("try: s += i\n        except KeyError: pass", "because of `try:`, at <reason>:5"),

@@ -369,3 +369,13 @@ def test_lists_of_numbers():
     assert is_native(like_python(program, *lists(), 200))
     assert like_python(program, *lists(), 203)
     assert like_python(program, [[1, 2], [3]], [2**62, "a"], 9)
+
+
+def test_recursion_through_a_loop_goes_as_deep_as_in_python():
+    def descend(depth):
+        total = 0
+        for i in range(4):
+            total += descend(depth - 1) if i == 3 and depth else 1
+        return total
+
+    assert run_eagerly(descend, 700)[0] == descend(700)

@@ -37,7 +37,7 @@ def diffuse(u, steps, history):
 
 def test_a_longer_loop_makes_no_more_plans(plans):
     counts = []
-    for steps in [100, 1000]:
+    for steps in [200, 1000]:
         jitted, ours, theirs = partita.jit(diffuse), *np.zeros((2, steps, 600))
         found = jitted(np.tile(X, 2), steps, ours)
         assert_allclose(found, diffuse(np.tile(X, 2), steps, theirs))

@@ -151,7 +151,8 @@ impl Program {
                 mentions.get_mut(register)?.0 += counts;
             }
             if let Some(register) = instruction.written() {
-                mentions.get_mut(register)?.1 += counts;
+                let is_value = !matches!(instruction, Instruction::Unbind(_));
+                mentions.get_mut(register)?.1 += counts * u32::from(is_value);
             }
         }
         let live = liveness(&instructions, literals.len().div_ceil(64));

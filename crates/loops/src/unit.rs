@@ -45,6 +45,8 @@ pub struct Options {
 pub enum Refusal {
     /// The register takes too many types.
     Unsteady(Register),
+    /// This instruction asks whether two values are one object, which compiled code does not keep.
+    Identity(usize),
     /// The processor or the system is at fault.
     NoMachineCode(String),
 }
@@ -148,6 +150,11 @@ pub trait Host {
     /// or zero if none is, unless the unit must stop.
     fn step(&mut self, step: &Step, words: &mut [u64], frame: &mut Frame) -> Option<usize>;
 
+    /// Whether steps have taken so long that the next poll should not wait.
+    fn is_poll_due(&self) -> bool {
+        false
+    }
+
     /// Called every tenth of a millisecond or so, at the head of a loop, with the work so far.
     fn poll(&mut self, frame: &mut Frame, work: Progress) -> Verdict;
 }
@@ -173,6 +180,8 @@ pub(crate) struct Context<'a> {
     /// The position at which the unit's own loop pauses.
     pub limit: i64,
     pub may_go_on: u64,
+    /// The fuel when `progress` was last brought up to date.
+    granted: i64,
     pub progress: Progress,
     pub frame: &'a mut Frame,
     pub tools: &'a mut Tools,
@@ -185,6 +194,8 @@ pub(crate) struct Context<'a> {
 
 pub struct Unit {
     pub head: usize,
+    /// What Python would spend on what counts as one of its work, in rough nanoseconds.
+    pub saving: f64,
     pub(crate) position: Register,
     /// There is none unless its rounds may be independent.
     pub(crate) sharing: Option<Sharing>,
@@ -215,6 +226,7 @@ impl Unit {
         }
         Ok(Some(Unit {
             head,
+            saving: parts.savings.iter().sum::<f64>() / parts.savings.len() as f64,
             is_eager,
             position: program.loop_at(head).expect("a unit starts at a loop").1,
             sharing: parts.sharing.filter(|it| parts.steps.is_empty() && !it.sequences.is_empty()),
@@ -257,6 +269,7 @@ impl Unit {
             fuel: FUEL,
             limit,
             may_go_on: 0,
+            granted: FUEL,
             progress: Progress::default(),
             frame,
             tools: &mut tools,
@@ -272,7 +285,7 @@ impl Unit {
                 std::mem::transmute(self.code.as_ptr());
             code(&raw mut context, words)
         };
-        context.refuel();
+        context.refuel(FUEL);
         let Context { progress: Progress { work, large_work }, warnings, is_asked, .. } = context;
         shelf().push(tools);
         Outcome {
@@ -288,9 +301,15 @@ impl Unit {
 }
 
 impl Context<'_> {
-    fn refuel(&mut self) {
-        self.progress.work += (FUEL - self.fuel) as u64;
-        self.fuel = FUEL;
+    pub(crate) fn warn(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn refuel(&mut self, fuel: i64) {
+        self.progress.work += (self.granted - self.fuel) as u64;
+        (self.fuel, self.granted) = (fuel, fuel);
     }
 }
 
@@ -310,11 +329,15 @@ pub(crate) unsafe extern "C" fn step(
     }
     // SAFETY: the caller's promise.
     let words = unsafe { std::slice::from_raw_parts_mut(words, step.words) };
-    context.host.step(step, words, context.frame).map_or(0, |which| which + 1)
+    let which = context.host.step(step, words, context.frame);
+    if context.host.is_poll_due() {
+        context.refuel(0);
+    }
+    which.map_or(0, |which| which + 1)
 }
 
 pub(crate) extern "C" fn poll(context: &mut Context) {
-    context.refuel();
+    context.refuel(FUEL);
     let verdict = context.host.poll(context.frame, context.progress);
     context.may_go_on = (verdict != Verdict::Stop).into();
     if verdict != Verdict::GoOn {

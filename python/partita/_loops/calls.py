@@ -38,8 +38,9 @@ class Calls(Helpers):
         if function is None:
             return self._helper_call(node, path)
         self.places.expect_object(path)
-        is_own_name = getattr(func, "id", callee.__name__) == callee.__name__
-        if is_own_name or receiver:
+        # Nobody replaces `np.sin`, or a `sin` that was imported.
+        step = self.places.step(path)
+        if step[1:] == (callee.__name__, True) or receiver:
             return self._library_call(node, function, *receiver)
         args, keywords = self._operands(node)
         return self._unless_stale(
@@ -149,11 +150,19 @@ class Calls(Helpers):
             if type(first) is ast.GeneratorExp and function.name in ("any", "all"):
                 return self._decided(first, by=function.name == "any")
             if isinstance(first, ast.GeneratorExp | ast.ListComp):
-                if function.name == "sum":
+                if function.name == "sum" and (
+                    type(first) is ast.GeneratorExp or self._only_reads(first)
+                ):
                     return self._sum(first)
                 return self.apply(node, function, self._ListComp(first))
         args, keywords = self._operands(node)
         return self.code.at(node).call(function, *receiver, *args, keywords=keywords)
+
+    def _only_reads(self, node: ast.expr) -> bool:
+        """Whether making one item of a list leaves the earlier ones as they are."""
+        calls = [it for it in ast.walk(node) if type(it) is ast.Call]
+        paths = (None if it.keywords else self.fixed_path(it.func) for it in calls)
+        return all(it is not None and library.function_for(self.places.values[it]) for it in paths)
 
     def _sum(self, node: ast.GeneratorExp | ast.ListComp) -> int:
         self.code.move(total := self.code.register(), self.code.constant(0))

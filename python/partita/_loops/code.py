@@ -13,6 +13,7 @@ from partita._native import LoopProgram
 
 #: With its helpers written out. Compiling that many takes about a second.
 MOST_INSTRUCTIONS = 12_000
+_ITERATING = ("sequence", "backwards", "has", "unpack")
 
 
 class Spot(NamedTuple):
@@ -51,7 +52,8 @@ class Code:
         #: For each copy of a variable: which it is, where it is made, and where it is last used.
         self._copies: dict[int, list[int]] = {}
         self._writes: defaultdict[int, list[int]] = defaultdict(list)
-        #: The variables that other code can assign, and the calls that may run such code.
+        #: The variables that other code can assign, and the calls that may run such code: any
+        #: operator may be a user's.
         self.shared: set[int] = set()
         self._foreign_calls: list[int] = []
         #: A constant, which is true until such code replaces something that the program relies on.
@@ -102,6 +104,12 @@ class Code:
         self._writes[to].append(len(self._instructions))
         self.emit("move", to, source)
 
+    def let_go(self, register: int) -> None:
+        """Of the value of a helper's variable."""
+        is_constant = any(register == at for at, _ in self._constants.values())
+        if not (is_constant or register in self._copies):
+            self.emit("unbind", register)
+
     def read(self, variable: int) -> int:
         """The variable's present value, which Python checks that it has."""
         copy, at = self.register(), len(self._instructions)
@@ -114,7 +122,7 @@ class Code:
     ) -> int:
         self.use(*args)
         to = self.register() if to is None else to
-        if function.name == "foreign" or function.family == "method":
+        if function.family != "syntax" or function.name in _ITERATING:
             self._foreign_calls.append(len(self._instructions))
         self.emit("call", to, list(args), list(keywords), *function)
         return to
@@ -122,6 +130,7 @@ class Code:
     def attribute(self, variable: int, owner: int, name: str, is_store: bool) -> None:
         """Says whose attribute a variable is, before it is read or after it is assigned."""
         self.use(owner)
+        self._writes[variable].append(len(self._instructions))
         self.emit("attribute", variable, owner, name, is_store)
 
     def number(self, register: int) -> int:

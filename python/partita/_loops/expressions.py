@@ -63,7 +63,8 @@ class Expressions(ABC):
         value, name = self.places.values[owner], node.attr
         if type(value) is ModuleType:
             # Some of a package's modules are imported when they are first asked for.
-            getattr(value, name, None)
+            if hasattr(value, name) and name not in vars(value):
+                return None
             return self.places.item(self.places.attribute(owner, "__dict__"), name)
         if type(value) is enum.EnumType:
             is_stored = name in value.__members__

@@ -132,6 +132,7 @@ class Helpers(Statements):
         self, path: int, definition: ast.FunctionDef | ast.Lambda, arguments: dict[str, Binding]
     ) -> int:
         code, result, end = self.places.values[path].__code__, self.code.register(), Label()
+        callers = {it.register for it in self.scope.bindings.values()}
         self.scope = self._scope_of(path, definition, arguments)
         self.jumps, self.returning = None, (result, end)
         self.code.spot = Spot(code.co_filename, code.co_name, definition, self.code.spot)
@@ -146,6 +147,10 @@ class Helpers(Statements):
             self.code.move(result, self.code.constant(None))
         self.code.place(end)
         self.code.use(*(it.register for it in arguments.values() if it.register is not None))
+        own = (it.register for it in (*arguments.values(), *self.scope.bindings.values()))
+        for register in dict.fromkeys(own):
+            if register is not None and register not in callers:
+                self.code.let_go(register)
         return result
 
     def _statement(self, node: ast.stmt, single: set[str]) -> None:

@@ -21,7 +21,7 @@ from partita._loops import frames, syntax, unbound
 from partita._loops.building import BROKEN, DONE, HANDED_BACK, RETURNED, Built, Subject, build
 from partita._loops.places import UNBOUND
 from partita._loops.refusal import Refusal, quoted
-from partita._native import LoopEnding, Pending, filled, hooks, is_plain_value
+from partita._native import LoopEnding, Pending, Pulled, filled, hooks, is_plain_value
 from partita._recording.attributes import access_to
 from partita._recording.sites import Site, relay_at
 
@@ -35,11 +35,11 @@ _SAVING_SIGNALS = tuple(
     getattr(_signal, f"SIG{name}")
     for name in ("INT", "TERM", "HUP", "ALRM", "USR1", "USR2", "XCPU")
 )
-_ALL_ITEMS = 2**64 - 1
 _HANDED_BACK = {
     "foreign": "{}, which may run any code, and takes most of the time",
     "changed": "a function or an object that was replaced while it ran",
     "doubts": "{}, which keeps needing Python",
+    "identity": "{}, which asks whether numbers, tuples or views are one object",
     "unsteady": "a variable that takes too many types",
     "no machine code": "this system, which allows no generated code",
 }
@@ -65,8 +65,9 @@ class Verdict(NamedTuple):
     """What the loop's statement does next."""
 
     is_over: bool = False
+    is_exhausted: bool = False
     skipped: int = 0
-    work: float = 0.0
+    gain: float | None = None
     has_failed: bool = False
     result: tuple[Any] | None = None
     failure: tuple[BaseException, Callable[[], None]] | None = None
@@ -94,7 +95,7 @@ def _leaves(loop: ast.stmt, leaves: list[Any], iterator: Any) -> tuple[bool, lis
         syntax.is_sequence(it) or type(it) in (Pending, int) for it in leaves
     ):
         return False, leaves
-    return True, [syntax.pulled(iterator, all(map(is_plain_value, leaves)))]
+    return True, [Pulled(iterator, all(map(is_plain_value, leaves)))]
 
 
 def _site_of(refusal: Refusal, loop: Site) -> Site:
@@ -186,7 +187,7 @@ class Nest:
         spot = built.spots[ending.at]
         if type(error) is unbound.Unbound:
             error = unbound.error_for(error.args[0], spot, built, values, frame.f_code)
-        return Verdict(work=ending.work, failure=(error, frames.relocation(error, spot)))
+        return Verdict(gain=ending.gain, failure=(error, frames.relocation(error, spot)))
 
     def _prepared(
         self, frame: FrameType, cells: FunctionType | None, pulls: bool, driver: Driver
@@ -232,12 +233,12 @@ class Nest:
                 relay_at(*site_of(at)[:2])(warnings.warn, message, RuntimeWarning)
 
     def _verdict(self, built: Built, ending: LoopEnding, position: int) -> Verdict:
-        verdict = Verdict(work=ending.work)
+        verdict = Verdict(gain=ending.gain)
         if ending.code == HANDED_BACK:
             skipped = 0 if built.pulls else ending.values[built.position] - 1 - position
             return verdict._replace(skipped=skipped, has_failed=True)
         if ending.code == DONE and self._loop.orelse:
-            return verdict._replace(skipped=_ALL_ITEMS)
+            return verdict._replace(is_exhausted=True)
         assert ending.code in (DONE, BROKEN, RETURNED)
         result = (ending.values[built.result],) if ending.code == RETURNED else None
         return verdict._replace(is_over=True, result=result)

@@ -30,6 +30,13 @@ def _follow(holder: Any, key: Any, is_item: bool) -> Any:
         return UNBOUND
 
 
+def is_inherited(holder: Any, name: str) -> bool:
+    """Whether the attribute is read from the class, so that assigning its own value changes it."""
+    declared = getattr(type(holder), name, UNBOUND)
+    is_shared = declared is not UNBOUND and not hasattr(type(declared), "__set__")
+    return is_shared and type(holder) is not dict and name not in getattr(holder, "__dict__", ())
+
+
 @dataclass
 class Paths:
     """The paths of one program, and what it takes them to lead to. It holds none of the user's
@@ -41,6 +48,8 @@ class Paths:
     classes: dict[int, weakref.ref[type]]
     #: Pairs of paths, and whether they lead to one object.
     pairs: list[tuple[int, int, bool]]
+    #: The attributes that it assigns, which must be their objects' own.
+    own: list[Step]
 
     def step(self, path: int) -> Step:
         return self.steps[path - _ROOTS]
@@ -56,7 +65,8 @@ class Paths:
         suits = all(values[index] is expected for index, expected in self.objects) and all(
             (values[first] is values[second]) == are_one for first, second, are_one in self.pairs
         )
-        return values if suits else None
+        are_own = not any(is_inherited(values[it.parent], it.key) for it in self.own)
+        return values if suits and are_own else None
 
 
 class Places:
@@ -66,7 +76,7 @@ class Places:
         #: What the loop is known to assign.
         self.changing = changing
         self.values = list(roots)
-        self.paths = Paths([], [], {}, [])
+        self.paths = Paths([], [], {}, [], [])
         self.step = self.paths.step
         self._by_storage: dict[Storage, int] = {}
         #: The paths that the loop assigns to, and those that must stay as they are.
@@ -130,4 +140,5 @@ class Places:
             own, theirs = self.step(written), self.step(other)
             if written != other and own[1:] == theirs[1:]:
                 self.paths.pairs.append((own.parent, theirs.parent, False))
+        self.paths.own = [step for step in map(self.step, self.written) if not step.is_item]
         return self.paths

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from partita._loops import syntax
 from partita._loops.code import Code, Label
 from partita._loops.expressions import Expressions
-from partita._loops.places import Places
+from partita._loops.places import Places, is_inherited
 from partita._loops.refusal import Refusal, quoted
 from partita._loops.scopes import Binding, Scope
 from partita._loops.sources import leaves_of, wrapper_of
@@ -60,11 +60,14 @@ class Statements(Expressions):
         self.value(node.value)
 
     def _assign_attribute(self, node: ast.Attribute, value: int) -> None:
+        if node.attr == "writeable":
+            raise Refusal(f"the assignment to {quoted(node)}", node)
         owner, path = self.owner(node), self.path(node)
         kind = type(None if owner is None else self.places.values[owner])
         if (
             path is None
             or issubclass(kind, type)
+            or is_inherited(self.places.values[self.places.step(path).parent], node.attr)
             or not (self.places.step(path).is_item or access_to(kind, node.attr)[1])
         ):
             name = self.code.constant(node.attr)

@@ -7,15 +7,14 @@ import builtins
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from partita._loops.code import Function
-from partita._native import is_plain_value
+from partita._native import Pulled, is_plain_value
 
-_NOTHING: Any = object()
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -56,31 +55,8 @@ def of_operator(kind: ast.AST, prefix: str = "") -> Function:
     return named_operator(prefix + _OPERATORS[type(kind)])
 
 
-class _Pulled:
-    """Any iterable, for a loop that asks for each position in turn, perhaps more than once."""
-
-    def __init__(self, items: Iterable[Any]) -> None:
-        self._items, self._position, self._last = iter(items), -1, _NOTHING
-
-    def has(self, position: int) -> bool:
-        if position != self._position:
-            self._position, self._last = position, next(self._items, _NOTHING)
-        return self._last is not _NOTHING
-
-    def __getitem__(self, position: int) -> Any:
-        return self._last
-
-
-class _PlainlyPulled(_Pulled):
-    """Its items come from no code of the user's."""
-
-
-def pulled(items: Iterable[Any], is_plain: bool) -> _Pulled:
-    return (_PlainlyPulled if is_plain else _Pulled)(items)
-
-
 def _has(sequence: Any, position: int) -> bool:
-    return sequence.has(position) if isinstance(sequence, _Pulled) else position < len(sequence)
+    return sequence.has(position) if isinstance(sequence, Pulled) else position < len(sequence)
 
 
 def is_sequence(value: Any) -> bool:
@@ -91,14 +67,14 @@ def is_sequence(value: Any) -> bool:
 
 
 def _sequence(items: Any) -> Any:
-    return items if is_sequence(items) else pulled(items, is_plain_value(items))
+    return items if is_sequence(items) else Pulled(items, is_plain_value(items))
 
 
 def _backwards(items: Any) -> Any:
     return (
         items[::-1]
         if is_sequence(items) and type(items) is not list
-        else pulled(reversed(items), is_plain_value(items))
+        else Pulled(reversed(items), is_plain_value(items))
     )
 
 

@@ -185,7 +185,7 @@ class Statements:
         with self._last_reads(node.iter, self._live.at_head(node, after, exits)):
             items = self._new.iterated(node.iter, node.target)
         items = self._new.hook(hooks.enter_loop, node.iter, items, self._new.site(node))
-        items = handover.call("iterate", items) if handover else items
+        items = handover.call("relay" if node.orelse else "iterate", items) if handover else items
         new = _replaced(node, target=self._new.target(node.target), iter=items)
         return self._loop(node, new, handover, after, exits)
 

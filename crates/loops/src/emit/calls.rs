@@ -5,11 +5,32 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use partita_base::DType;
 
 use super::Emitter;
-use super::value::{Number, Value};
+use super::value::{Number, Source, Value};
 use crate::{Call, Cause, Family, Refusal};
 
 /// The most copies of one call.
 const MOST_COMBINATIONS: usize = 32;
+
+// What Python spends on a call that is compiled, in rough nanoseconds.
+const SYNTAX: f64 = 5.0;
+const ON_PYTHONS_VALUES: f64 = 25.0;
+const ON_NUMPYS_VALUES: f64 = 80.0;
+
+/// Whether compiled code could fail to tell that both are one object.
+fn loses_identity(a: &Value, b: &Value) -> bool {
+    let is_fixed = |it: &Value| matches!(it.source(), Source::Input(_));
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => {
+            (a.dtype, a.is_python) == (b.dtype, b.is_python) && a.dtype != DType::Bool
+        }
+        (Value::Array(_), Value::Array(_)) => !(is_fixed(a) || is_fixed(b)),
+        (Value::Tuple(_), Value::Tuple(_))
+        | (Value::Slice(_), Value::Slice(_))
+        | (Value::Range(_), Value::Range(_))
+        | (Value::Character(_), Value::Character(_)) => true,
+        _ => false,
+    }
+}
 
 /// The operands of a call, of which none is a union.
 #[derive(Clone, Copy)]
@@ -47,6 +68,11 @@ impl Emitter<'_> {
         else {
             return Ok(false);
         };
+        if let (Family::Operator, "is" | "is_not", [a, b]) = (call.family, &*call.name, &args[..])
+            && a.choices().iter().any(|a| b.choices().iter().any(|b| loses_identity(a, b)))
+        {
+            return Err(Refusal::Identity(self.at));
+        }
         self.unite_doubles(call, &mut args);
         let combinations =
             args.iter().fold(1usize, |all, it| all.saturating_mul(it.choices().len()));
@@ -135,6 +161,12 @@ impl Emitter<'_> {
         let Some(value) = value else {
             assert!(!has_effect, "{name} gave up after an effect");
             return self.step(call, values);
+        };
+        let is_numpys = |it: &Value| it.is_array() || it.number().is_some_and(|it| !it.is_python);
+        self.parts.savings[self.at - self.span.start] = match call.family {
+            _ if values.iter().chain([&value]).any(is_numpys) => ON_NUMPYS_VALUES,
+            Family::Syntax => SYNTAX,
+            _ => ON_PYTHONS_VALUES,
         };
         let value = if self.program.is_passing(call.to) { value } else { self.forced(value) };
         self.state.set(call.to, value);

@@ -33,7 +33,7 @@ pub(super) struct OpenLoop {
     carried: Parameters,
     position: (Register, Word),
     is_innermost: bool,
-    /// How many routines and steps came before it.
+    /// How many routines, steps and charges came before it.
     calls_before: usize,
 }
 
@@ -239,7 +239,7 @@ impl Emitter<'_> {
     }
 
     fn calls(&self) -> usize {
-        self.parts.routines.len() + self.parts.steps.len()
+        self.parts.routines.len() + self.parts.steps.len() + self.charges
     }
 
     fn close_round(&mut self, head: usize) -> Result<(), Refusal> {
@@ -282,6 +282,12 @@ impl Emitter<'_> {
         let may_go_on = self.poll();
         self.builder.ins().brif(may_go_on, block, &arguments, paused, &[]);
         Ok(())
+    }
+
+    /// For work on arrays that no routine counts.
+    pub(super) fn charge_elements(&mut self, elements: Word) {
+        self.charges += 1;
+        self.charge(elements);
     }
 
     /// Gives the fuel that is left.

@@ -184,6 +184,10 @@ impl Emitter<'_> {
         let may_collect = allocates && !self.state.has_allocated;
         self.state.has_allocated |= allocates;
         let index = self.int(self.parts.routines.len() as i64);
+        let function = match &action {
+            Action::Map(map) if map.has_short_way(watch) => routines::vectors::run as *const (),
+            _ => routines::run as *const (),
+        };
         let (at, result_type) = (self.at, returned);
         self.parts.routines.push(Routine {
             action,
@@ -194,11 +198,7 @@ impl Emitter<'_> {
             watch,
             at,
         });
-        let status = self.call_native(
-            routines::run as *const (),
-            &[self.context, index, buffer],
-            &[types::I64],
-        )[0];
+        let status = self.call_native(function, &[self.context, index, buffer], &[types::I64])[0];
         self.stop_if_status(status);
         let ty = match result.map(|_| result_type) {
             None => Type::None,

@@ -64,6 +64,8 @@ pub(crate) struct Parts {
     pub routines: Vec<Routine>,
     pub steps: Vec<Step>,
     pub sharing: Option<Sharing>,
+    /// For each of its instructions, the rough nanoseconds that Python would spend, and it does not.
+    pub savings: Vec<f64>,
     /// Whether it needs the result of a step that has never run.
     pub is_blind: bool,
 }
@@ -119,6 +121,8 @@ struct Emitter<'a> {
     /// The jumps to each later instruction.
     edges: BTreeMap<usize, Vec<Edge>>,
     loops: Vec<OpenLoop>,
+    /// How often work has been counted other than by the round.
+    charges: usize,
     exit_blocks: Vec<(Exit, ir::Block)>,
     return_block: ir::Block,
     /// The least and the greatest value of each integer, where those are known.
@@ -147,6 +151,7 @@ impl<'a> Emitter<'a> {
         let sharing = (!task.program.carries_variables(task.head)).then(Sharing::default);
         let parts = Parts {
             is_written: task.program.written_in(span.clone()),
+            savings: vec![0.0; span.len()],
             sharing,
             ..Parts::default()
         };
@@ -168,6 +173,7 @@ impl<'a> Emitter<'a> {
             state: State::at(task.head),
             edges: BTreeMap::new(),
             loops: Vec::new(),
+            charges: 0,
             exit_blocks: Vec::new(),
             return_block,
             bounds: FxHashMap::default(),

@@ -9,7 +9,8 @@ use partita_base::{BinaryFn, DType, Func, Kernel, Kind, ReduceOp, UnaryFn};
 use super::Emitter;
 use super::calls::Args;
 use super::fusion::Folding;
-use super::value::{Array, Value, Word};
+use super::value::{Array, Number, Part, Value, Word};
+use crate::routines::dot::dot;
 use crate::routines::{Action, Watch};
 use crate::{NumberType, Type};
 
@@ -175,15 +176,10 @@ impl Emitter<'_> {
         let dtype = Some(promote_types(a_type, b_type)).filter(|&it| it != DType::Bool)?;
         let (a, b) = (self.cast(a, dtype)?, self.cast(b, dtype)?);
         let (a, b) = (self.array(&a)?, self.array(&b)?);
-        if (a_axes, b_axes) == (1, 1) && dtype.is_float() {
-            let operands = [Value::Array(a), Value::Array(b)];
-            let product =
-                self.call_routine(Action::Dot, &operands, Some((dtype, 0)), Watch::Nothing).value;
-            self.note_float(product.number()?.re, &[]);
-            return Some(product);
-        }
         self.guard_that(a.shape[a_axes - 1], IntCC::Equal, b.shape[0]);
-        if (a_axes, b_axes) == (1, 1) {
+        if (a_axes, b_axes) == (1, 1) && dtype.is_float() {
+            return Some(self.dot(&a, &b).into());
+        } else if (a_axes, b_axes) == (1, 1) {
             let terms =
                 self.map(Func::Binary(BinaryFn::Mul), &[Value::Array(a), Value::Array(b)])?;
             return Some(self.folded(&terms, ReduceOp::Sum, ALL_OF_A_VECTOR, true).0);
@@ -202,6 +198,18 @@ impl Emitter<'_> {
         let kernel = Kernel::MatMul { negate: false, accumulate: false, lower_only: false };
         self.call_routine(Action::Kernel(kernel), &operands, None, self.watch(dtype.is_inexact()));
         Some(Value::Array(result))
+    }
+
+    /// Of real vectors with one dtype and length.
+    fn dot(&mut self, a: &Array, b: &Array) -> Number {
+        let function =
+            if a.dtype == DType::F32 { dot::<f32> as *const () } else { dot::<f64> as *const () };
+        let args = [a.data, a.strides[0], b.data, b.strides[0], a.shape[0]];
+        [a, b].into_iter().for_each(|it| self.note_access(it, false));
+        self.charge_elements(a.shape[0]);
+        let product = self.call_native(function, &args, &[Part::Real(a.dtype).machine_type()])[0];
+        self.note_float(product, &[]);
+        Number::numpy(a.dtype, product)
     }
 
     pub(super) fn outer(&mut self, ufunc: Ufunc, a: &Value, b: &Value) -> Option<Value> {

@@ -237,7 +237,9 @@ impl Emitter<'_> {
         let parts = parts_of(key);
         let is_view = parts.iter().all(|it| is_basic(it) || is_integer(it))
             && (parts.iter().any(is_basic) || parts.len() < array.axes());
-        if is_view { Some(Value::None) } else { self.set_item(object, key, value) }
+        // An operator that the host has run may have given a new array.
+        let is_own = matches!(value, Value::Array(it) if self.integer_literal(it.origin) > Some(0));
+        if is_view && is_own { Some(Value::None) } else { self.set_item(object, key, value) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use partita_base::DType;
 
+use super::map::is_descending;
 use super::overlap::may_overlap;
 use super::{Axes, Job, Stop, broadcast_shape, broadcast_strides, dense_strides};
 use crate::ArrayWords;
@@ -138,6 +139,15 @@ impl Job<'_, '_> {
         shape.extend_from_slice(&array.shape[used..]);
         let (data, strides) = match how.access {
             Access::Take => {
+                // NumPy lays the result out as the indices and the remaining axes are.
+                let rest = ArrayWords {
+                    shape: &array.shape[used..],
+                    strides: &array.strides[used..],
+                    ..*array
+                };
+                if !(is_descending(&rest) && (is_mask || indices.iter().all(is_descending))) {
+                    return Err(Stop::Doubt);
+                }
                 let strides = dense_strides(&shape, size);
                 (self.allocate(&shape, &strides)?, strides)
             }

@@ -20,7 +20,7 @@ pub(crate) enum Destination {
     /// The last operand.
     Given,
     /// The last operand, a vector, if it has elements and no lane reads what another writes. The last
-    /// word of the result says whether it was written.
+    /// word of the result is zero unless it was written.
     Lanes,
     /// The fold along the axes of this mask, into a new array or a number. The last word of the
     /// result says how many elements went into each.
@@ -39,6 +39,24 @@ pub(super) struct Cache {
     work: Kernels,
     copy: Kernels,
     scratch: Vec<u128>,
+}
+
+impl Cache {
+    /// The kernel of the last call, and its key.
+    #[inline]
+    pub(super) fn last(&self) -> Option<(&Prepared, &[isize])> {
+        Some((self.work.prepared.get(self.work.last)?, &self.work.last_key))
+    }
+}
+
+/// The length for which the kernel of a vector is prepared.
+#[inline]
+pub(super) fn capacity_for(len: usize) -> usize {
+    let mut capacity = SHORT;
+    while capacity < len {
+        capacity *= 16;
+    }
+    capacity
 }
 
 /// One program, prepared for the layouts that it has met.
@@ -68,11 +86,7 @@ impl Kernels {
         let pointers: SmallVec<[*mut u8; 16]> = views().map(|view| view.data).collect();
         self.key.clear();
         if let [len] = *shape {
-            let mut capacity = SHORT;
-            while capacity < len {
-                capacity *= 16;
-            }
-            self.key.push(capacity as isize);
+            self.key.push(capacity_for(len) as isize);
             let stride = |it: &ArrayWords| if it.shape == [len] { it.strides[0] } else { 0 };
             self.key.extend(views().map(stride));
             // SAFETY: the caller vouches for `len` elements with these strides.
@@ -163,6 +177,12 @@ impl Job<'_, '_> {
                 *self.result.last_mut().expect("there is a word for it") = count as u64;
                 let kept: Axes<usize> =
                     (0..map.axes).map(|at| if is_folded(at) { 1 } else { shape[at] }).collect();
+                // NumPy lays the result out as the operand is.
+                if kept.iter().filter(|&&len| len > 1).nth(1).is_some()
+                    && !self.views.iter().all(is_descending)
+                {
+                    return Err(Stop::Doubt);
+                }
                 let strides = dense_strides(&kept, size);
                 let shown = || (0..map.axes).filter(|&at| keeps_axes || !is_folded(at));
                 let data = match self.routine.result.axes {
@@ -254,11 +274,11 @@ impl Job<'_, '_> {
             unsafe { self.compute(map, shape, inputs, target) }
         };
         if flags != FloatFlags::NONE {
-            let warning =
-                Warning { at: self.routine.at, flags, ufunc: suspect(&map.program, flags) };
-            if !self.context.warnings.contains(&warning) {
-                self.context.warnings.push(warning);
-            }
+            self.context.warn(Warning {
+                at: self.routine.at,
+                flags,
+                ufunc: suspect(&map.program, flags),
+            });
         }
         Ok(())
     }
@@ -267,12 +287,14 @@ impl Job<'_, '_> {
 static COPIES: std::sync::LazyLock<[MapProgram; 13]> =
     std::sync::LazyLock::new(|| partita_base::DType::ALL.map(|it| MapProgram::copy(it, None)));
 
+/// Whether its axes go from the slowest to the fastest, as in C order.
+pub(super) fn is_descending(view: &ArrayWords) -> bool {
+    let long = view.shape.iter().zip(view.strides).filter(|(len, _)| **len > 1);
+    long.map(|(_, by)| by.unsigned_abs()).is_sorted_by(|outer, inner| outer >= inner)
+}
+
 /// The strides of a new array whose axes are in the order that the views agree on, as NumPy's are.
 fn strides_like(views: &[ArrayWords], shape: &[usize], size: usize) -> Axes<isize> {
-    let is_descending = |view: &ArrayWords| {
-        let long = view.shape.iter().zip(view.strides).filter(|(len, _)| **len > 1);
-        long.map(|(_, by)| by.unsigned_abs()).is_sorted_by(|outer, inner| outer >= inner)
-    };
     if views.iter().all(is_descending) {
         return dense_strides(shape, size);
     }
@@ -301,7 +323,7 @@ fn strides_like(views: &[ArrayWords], shape: &[usize], size: usize) -> Axes<isiz
 }
 
 /// The function of a program that most likely raised these errors.
-fn suspect(program: &MapProgram, flags: FloatFlags) -> &'static str {
+pub(super) fn suspect(program: &MapProgram, flags: FloatFlags) -> &'static str {
     use {BinaryFn as B, UnaryFn as U};
     let rank = |func: &Func| match func {
         Func::Unary(U::Exp | U::Cosh | U::Sinh) if flags.contains(FloatFlags::OVERFLOW) => 4,

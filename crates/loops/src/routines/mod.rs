@@ -3,12 +3,14 @@
 //! It lays the operands' words in a buffer, and finds the result's after them. A routine that
 //! stops has changed nothing, so Python can do the operation again.
 
+pub(crate) mod dot;
 mod indexed;
+mod kernels;
 mod map;
 pub(crate) mod overlap;
-mod products;
 pub(crate) mod random;
 pub(crate) mod scalars;
+pub(crate) mod vectors;
 
 use partita_base::{DType, Kernel};
 use smallvec::SmallVec;
@@ -42,8 +44,6 @@ pub(crate) enum Action {
         is_zeroed: bool,
     },
     Map(Map),
-    /// `vector, vector -> number`, for real floats.
-    Dot,
     /// The kernel's operands, with its results among them.
     Kernel(Kernel),
     Indexed(Indexed),
@@ -82,7 +82,7 @@ pub(crate) enum Stop {
 #[derive(Default)]
 pub(crate) struct Cache {
     map: map::Cache,
-    kernels: products::Cache,
+    kernels: kernels::Cache,
     offsets: Vec<isize>,
 }
 
@@ -115,7 +115,6 @@ pub(crate) unsafe extern "C" fn run(context: &mut Context, index: usize, words: 
         match &routine.action {
             Action::New { is_zeroed } => job.create(*is_zeroed),
             Action::Map(map) => job.map(map),
-            Action::Dot => job.dot(),
             Action::Kernel(kernel) => job.kernel(kernel),
             Action::Indexed(indexed) => job.indexed(indexed),
         }

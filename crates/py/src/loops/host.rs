@@ -3,15 +3,19 @@
 use std::time::Instant;
 
 use partita_loops::{
-    Argument, Cause, Frame, Heap, Host, Instruction, Progress, Register, Step, Type, Unit, Verdict,
+    Argument, Cause, Frame, Host, Instruction, Progress, Register, Step, Type, Unit, Verdict,
 };
 use pyo3::prelude::*;
 
 use super::Object;
+use super::boxing::Boxer;
 use super::calls::Args;
 use super::run::Run;
 use super::tiers::Request;
-use super::values::{Boxer, is_current, owner_object, release, unbox};
+use super::values::{describes, is_current, release, unbox};
+
+/// What a word of a step's operands or result costs, in rough nanoseconds.
+const WORD: u64 = 15;
 
 struct Serving<'r, 'a, 'py> {
     run: &'r mut Run<'a, 'py>,
@@ -77,6 +81,7 @@ impl<'py> Run<'_, 'py> {
         }
         let work_before_trial =
             self.nest.tiers.borrow().work_before_trial(unit.head, self.start.cores);
+        (self.saving, self.steps_before) = (unit.saving, self.step_count);
         let mut serving =
             Serving { run: self, unit, error: None, has_stepped: false, work_before_trial };
         // SAFETY: the inputs are those that the unit accepts, and the heap holds their arrays.
@@ -85,10 +90,11 @@ impl<'py> Run<'_, 'py> {
         *at = outcome.exit.at + usize::from(has_stepped);
         self.is_spread |= outcome.is_spread;
         self.done.work += outcome.work;
+        self.saved += self.saved_by(outcome.work);
         self.done.large_work += if outcome.is_spread { 0 } else { outcome.large_work };
         let new = outcome.warnings.iter().filter(|it| !self.warnings.contains(it));
         self.warnings.extend(new.copied().collect::<Vec<_>>());
-        let mut boxer = Boxer::default();
+        let mut boxer = Boxer::new(&self.originals);
         for &register in frame.registers.used() {
             if unit.writes(register)
                 && self.nest.program.is_needed(*at, register)
@@ -103,7 +109,7 @@ impl<'py> Run<'_, 'py> {
 
 impl<'py> Serving<'_, '_, 'py> {
     fn publish(&mut self, frame: &mut Frame) -> PyResult<()> {
-        let mut boxer = Boxer::default();
+        let mut boxer = Boxer::new(&self.run.originals);
         for shared in &mut self.run.shared {
             let Some(register) = shared.register else { continue };
             shared.publish(
@@ -123,22 +129,23 @@ impl<'py> Serving<'_, '_, 'py> {
         has_changed || !values.all(|(ty, words)| is_current(self.run.py, ty, words, &frame.heap))
     }
 
-    #[inline]
-    fn argument(
-        &self,
-        argument: &Argument,
+    /// Makes the registers that hold a view hold its object, if a call has changed that.
+    fn adopt_view(
+        &mut self,
+        ty: &Type,
         words: &[u64],
-        heap: &mut Heap,
-    ) -> PyResult<Option<Object<'py>>> {
-        match argument {
-            Argument::Register(register) => Ok(self.run.registers[*register].clone()),
-            Argument::Words(Type::Object | Type::HeldList, at) => {
-                owner_object(self.run.py, words[*at], heap).map(Some)
-            }
-            Argument::Words(ty, at) => {
-                Boxer::default().object(self.run.py, ty, &words[*at..], heap)
+        view: &Object<'py>,
+        frame: &mut Frame,
+    ) -> bool {
+        let has_changed = matches!(*ty, Type::Array(ty) if !describes(ty, words, view));
+        for register in if has_changed { frame.registers.used().to_vec() } else { Vec::new() } {
+            let held = frame.registers.get(register);
+            if held.is_some_and(|it| it.0 == ty && it.1[..ty.words()] == words[..ty.words()]) {
+                frame.registers.forget(register);
+                self.run.registers[register] = Some(view.clone());
             }
         }
+        has_changed
     }
 
     /// The call's result, unless the interpreter must make it, and whether the unit can go on.
@@ -150,26 +157,40 @@ impl<'py> Serving<'_, '_, 'py> {
     ) -> PyResult<Option<(Object<'py>, bool)>> {
         let (at, nest) = (step.at, self.run.nest);
         let Instruction::Call(call) = &nest.program.instructions[at] else { return Ok(None) };
-        let mut args = Args::new();
+        let (mut args, mut boxer) = (Args::new(), Boxer::new(&self.run.originals));
         for argument in &step.arguments {
-            args.extend(self.argument(argument, words, &mut frame.heap)?);
+            args.extend(match argument {
+                Argument::Register(register) => self.run.registers[*register].clone(),
+                Argument::Words(ty, at) => {
+                    boxer.object(self.run.py, ty, &words[*at..], &mut frame.heap)?
+                }
+            });
         }
+        drop(boxer);
         if args.len() < call.args.len() {
             return Ok(None);
         }
         let is_safe = self.run.is_safe(at, &args);
         if step.is_pure {
             // The frame may be behind, so the interpreter must raise any error.
-            return Ok(is_safe
-                .then(|| self.run.call(at, call, args, true).ok())
-                .flatten()
-                .map(|it| (it, true)));
+            let result = is_safe.then(|| self.run.call(at, call, args, true)).transpose();
+            let result = result.map_err(|error| self.run.failed = Some((at, error)));
+            return Ok(result.unwrap_or(None).map(|it| (it, true)));
         } else if !is_safe || self.run.is_watched(at) {
             self.publish(frame)?;
         }
+        let exposed = if is_safe { Args::new() } else { args.clone() };
         let result = self.run.call(at, call, args, is_safe);
-        let has_changes = !is_safe && self.has_changes(frame);
-        Ok(Some((result?, !has_changes)))
+        let mut has_changes = !is_safe && self.has_changes(frame);
+        for (argument, object) in step.arguments.iter().zip(&exposed) {
+            if let Argument::Words(ty, at) = argument {
+                has_changes |= self.adopt_view(ty, &words[*at..], object, frame);
+            }
+        }
+        // Only the interpreter frees an object just when Python would.
+        let (result, is_kept) = (result?, !step.results.is_empty());
+        let may_go_on = !(has_changes || is_kept && self.run.search().has_lifetime(&result));
+        Ok(Some((result, may_go_on)))
     }
 
     #[inline]
@@ -186,11 +207,18 @@ impl<'py> Serving<'_, '_, 'py> {
         if may_go_on && step.results.is_empty() {
             return Ok(Some(0));
         }
-        let ty = self.run.typing.of(Some(&result));
-        if let Some(which) = step.results.iter().position(|it| *it == ty).filter(|_| may_go_on) {
-            return unbox(&result, &ty, &mut words[step.result_at..], &mut frame.heap)
-                .map(|()| Some(which));
+        let which = step.results.iter().position(|it| self.run.typing.has(&result, it));
+        if let Some(which) = which.filter(|_| may_go_on) {
+            self.run.overhead += WORD * words.len() as u64;
+            return unbox(
+                &result,
+                &step.results[which],
+                &mut words[step.result_at..],
+                &mut frame.heap,
+            )
+            .map(|()| Some(which));
         }
+        let ty = self.run.typing.of(Some(&result));
         self.run.nest.tiers.borrow_mut().note_result(step.at, &ty);
         if let Some(to) =
             self.run.nest.program.instructions[step.at].written().filter(|_| !step.is_pure)
@@ -229,6 +257,10 @@ impl<'py> Serving<'_, '_, 'py> {
 impl Host for Serving<'_, '_, '_> {
     fn step(&mut self, step: &Step, words: &mut [u64], frame: &mut Frame) -> Option<usize> {
         self.try_step(step, words, frame).map_err(|error| self.error = Some(error)).unwrap_or(None)
+    }
+
+    fn is_poll_due(&self) -> bool {
+        self.run.is_late
     }
 
     fn poll(&mut self, frame: &mut Frame, progress: Progress) -> Verdict {

@@ -2,11 +2,15 @@
 //!
 //! `partita._loops` turns the user's syntax tree into a [`program::LoopProgram`].
 
+mod boxing;
 mod calls;
+mod classes;
 mod host;
 mod objects;
+mod originals;
 mod plain;
 mod program;
+mod pulled;
 mod run;
 mod shared;
 mod tiers;
@@ -18,6 +22,7 @@ type Object<'py> = Bound<'py, PyAny>;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<program::LoopProgram>()?;
+    module.add_class::<pulled::Pulled>()?;
     module.add_class::<run::LoopEnding>()?;
     module.add_function(wrap_pyfunction!(plain::is_plain_value, module)?)
 }

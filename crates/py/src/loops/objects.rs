@@ -7,7 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList};
 
 use super::Object;
-use super::values::{numpy_scalar, small_int};
+use super::boxing::numpy_scalar;
+use super::values::small_int;
 use crate::recording::scalar_type;
 
 /// Each is given the address of a live object of the right type, while its thread holds the GIL.
@@ -63,6 +64,8 @@ unsafe extern "C" fn item(list: usize, index: i64, wanted: u64, word: &mut u64) 
 
 fn number(py: Python<'_>, kind: Item, word: u64) -> Option<Object<'_>> {
     match kind {
+        // A list finds a NaN by its identity, which only the host can restore.
+        Item::Float if f64::from_bits(word).is_nan() => None,
         Item::Float => Some(PyFloat::new(py, f64::from_bits(word)).into_any()),
         Item::Int => Some(PyInt::new(py, word as i64).into_any()),
         Item::Bool => Some(PyBool::new(py, word != 0).to_owned().into_any()),

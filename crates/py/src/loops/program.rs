@@ -22,6 +22,12 @@ pub(super) enum Manner {
     GetItem,
     SetItem,
     Append,
+    /// Whether a sequence or a [`super::pulled::Pulled`] has an item at a position.
+    Has,
+    /// It is shallow for a dictionary or a set, and otherwise deep.
+    Contains,
+    /// It is shallow for a list, and otherwise deep.
+    Extend,
     /// The second operand is the name.
     GetAttribute,
     SetAttribute,
@@ -48,6 +54,8 @@ pub(super) struct LoopProgram {
     /// For each instruction that is a call, or names an attribute.
     pub callees: Vec<Option<Callee>>,
     pub constants: Vec<(usize, Py<PyAny>)>,
+    /// For each register, whether Python would let go of its value after the last use.
+    pub is_temporary: Vec<bool>,
     pub tiers: UnderGil<RefCell<Tiers>>,
 }
 
@@ -63,12 +71,15 @@ fn manner_of(call: &Call) -> Manner {
         (Family::Syntax, "item", ..) | (Family::Operator, "getitem", ..) => Manner::GetItem,
         (Family::Operator, "setitem" | "put_back", ..) => Manner::SetItem,
         (Family::Method, "append", 2, 0) => Manner::Append,
+        (Family::Syntax, "has", ..) => Manner::Has,
+        (Family::Operator, "contains", ..) => Manner::Contains,
+        (Family::Operator, "iadd", ..) => Manner::Extend,
         (Family::Attribute, ..) => Manner::GetAttribute,
         (Family::Other, "setattr", ..) => Manner::SetAttribute,
         (Family::Other, "foreign", ..) | (Family::Method, "setflags", ..) => Manner::Foreign,
         (Family::Syntax, "slice" | "next" | "raise", ..)
         | (Family::Operator, "is" | "is_not", ..) => Manner::Blind,
-        (Family::Syntax, "sequence" | "backwards" | "unpack" | "has", ..)
+        (Family::Syntax, "sequence" | "backwards" | "unpack", ..)
         | (Family::Builtin, "len", 1, 0)
         | (Family::Operator, "truth" | "not", ..)
         | (
@@ -134,6 +145,20 @@ fn literal(object: &Object<'_>) -> Option<Scalar> {
     }
 }
 
+/// The variables of helpers are those that are unbound somewhere.
+fn temporaries(program: &Program) -> Vec<bool> {
+    let mut is_temporary = vec![false; program.registers()];
+    for register in program.instructions.iter().filter_map(Instruction::written) {
+        is_temporary[register] = register >= program.variables;
+    }
+    for instruction in &program.instructions {
+        if let Instruction::Unbind(register) = *instruction {
+            is_temporary[register] = false;
+        }
+    }
+    is_temporary
+}
+
 #[pymethods]
 impl LoopProgram {
     #[new]
@@ -154,6 +179,7 @@ impl LoopProgram {
         let constants =
             constants.into_iter().map(|(register, value)| (register, value.unbind())).collect();
         Ok(LoopProgram {
+            is_temporary: temporaries(&program),
             tiers: UnderGil(RefCell::new(Tiers::new(&program))),
             program,
             callees,

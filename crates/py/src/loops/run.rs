@@ -1,6 +1,7 @@
 //! The interpreter of a nest. It enters compiled code at the heads of loops, and does by Python's
 //! own functions whatever that code leaves to it.
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use partita_loops::{Call, Heap, Instruction, Progress, Refusal, Register, STEP_WORK, Warning};
@@ -9,6 +10,8 @@ use pyo3::types::{PyBool, PyDict, PyString, PyType};
 
 use super::Object;
 use super::calls::Args;
+use super::classes::Classes;
+use super::originals::Originals;
 use super::program::LoopProgram;
 use super::shared::{Described, Shared};
 use super::tiers::{COMPILING, ENTRY, Request};
@@ -22,11 +25,10 @@ const HANDED_BACK: u8 = 3;
 const LARGE_WORK: u64 = 1 << 21;
 
 // Beside Python's own time, in rough nanoseconds: what an interpreted instruction loses, and a step,
-// and a call that may do anything with each name that it might change. Then what work gains.
+// and a call that may do anything with each name that it might change.
 const INTERPRETED: u64 = 50;
-const STEP: u64 = 10;
+const STEP: u64 = 50;
 const FOREIGN: (u64, u64) = (800, 40);
-const GAINED: u64 = 8;
 
 /// From `partita._loops.nest.Start`.
 #[derive(FromPyObject)]
@@ -60,7 +62,8 @@ pub(super) struct LoopEnding {
     why: &'static str,
     /// The variables that have a value.
     values: Py<PyDict>,
-    work: u64,
+    /// What it has saved beside Python, in rough nanoseconds.
+    gain: f64,
     is_spread: bool,
     compilations: u64,
     compiling_seconds: f64,
@@ -75,7 +78,10 @@ pub(super) struct Run<'a, 'py> {
     pub start: Start<'py>,
     /// The head of the loop that Python has handed over.
     pub outermost: usize,
-    pub typing: Typing,
+    pub typing: Typing<'py>,
+    pub originals: Originals<'py>,
+    /// The dictionaries that hold shared names.
+    pub namespaces: OnceCell<Vec<Object<'py>>>,
     pub registers: Vec<Option<Object<'py>>>,
     pub shared: Vec<Shared<'py>>,
     pub heap: Heap,
@@ -86,10 +92,22 @@ pub(super) struct Run<'a, 'py> {
     /// round then calls and looks up everything as it was written.
     is_stale: bool,
     pub foreign_calls: u64,
+    /// What other calls have cost beside Python's own time, in rough nanoseconds.
+    pub overhead: u64,
+    /// The error of a step that the interpreter is about to reach again.
+    pub failed: Option<(usize, PyErr)>,
     last_turn: Instant,
+    /// Whether a call has ended after a turn was due.
+    pub is_late: bool,
     interpreted: u64,
     /// Of compiled code that has returned.
     pub done: Progress,
+    /// What Python would have spent on that, in rough nanoseconds.
+    pub saved: f64,
+    /// The same for each unit of work of the code that is running.
+    pub saving: f64,
+    /// The steps that had been made when that was entered.
+    pub steps_before: u64,
     /// Of Python's calls.
     pub called: Progress,
     pub is_spread: bool,
@@ -116,7 +134,9 @@ impl<'a, 'py> Run<'a, 'py> {
             py,
             nest,
             outermost: (0..count).find(|&it| nest.program.loop_at(it).is_some()).unwrap_or(0),
-            typing: Typing { is_alone: start.is_alone },
+            typing: Typing { classes: Classes::default(), is_alone: start.is_alone },
+            originals: Originals::of(registers.iter().flatten()),
+            namespaces: OnceCell::new(),
             shared: start.shared.drain(..).map(Shared::new).collect(),
             start,
             registers,
@@ -125,9 +145,15 @@ impl<'a, 'py> Run<'a, 'py> {
             classes: vec![None; count],
             is_stale: false,
             foreign_calls: 0,
+            overhead: 0,
+            failed: None,
             last_turn: Instant::now(),
+            is_late: false,
             interpreted: 0,
             done: Progress::default(),
+            saved: 0.0,
+            saving: 0.0,
+            steps_before: 0,
             called: Progress::default(),
             is_spread: false,
             steps: vec![0; count],
@@ -160,7 +186,7 @@ impl<'a, 'py> Run<'a, 'py> {
             error,
             why,
             values: values.unbind(),
-            work: self.done.work.saturating_sub(STEP_WORK * self.step_count),
+            gain: self.gain(Progress::default()),
             is_spread: self.is_spread,
             compilations: self.compilations.0,
             compiling_seconds: self.compilations.1.as_secs_f64(),
@@ -204,7 +230,7 @@ impl<'a, 'py> Run<'a, 'py> {
                             || is_outermost
                             || self.nest.tiers.borrow().is_delegated(*at),
                     };
-                    if !(is_outermost && self.leaving.is_some())
+                    if !(is_outermost && self.should_leave(Progress::default()))
                         && let Some(has_doubt) = self.enter(request, at)?
                     {
                         self.count(ENTRY)?;
@@ -221,7 +247,20 @@ impl<'a, 'py> Run<'a, 'py> {
                 | Instruction::Round => {}
                 Instruction::Leave(code) => return Ok(code),
             }
+            self.drop_temporaries(*at, next);
             (*at, may_enter) = (next, true);
+        }
+    }
+
+    /// As Python does, so that a file which nothing holds is closed.
+    #[inline]
+    fn drop_temporaries(&mut self, at: usize, next: usize) {
+        let LoopProgram { program, is_temporary, .. } = self.nest;
+        let instruction = &program.instructions[at];
+        for register in instruction.reads().iter().copied().chain(instruction.written()) {
+            if is_temporary[register] && !program.is_live(next, register) {
+                self.registers[register] = None;
+            }
         }
     }
 
@@ -229,7 +268,8 @@ impl<'a, 'py> Run<'a, 'py> {
     fn count(&mut self, instructions: u64) -> PyResult<()> {
         self.interpreted += instructions;
         self.nest.tiers.borrow_mut().interpreted += instructions;
-        if self.interpreted % 64 < instructions && self.is_turn_due() {
+        let may_be_due = self.is_late || self.interpreted % 64 < instructions;
+        if may_be_due && self.failed.is_none() && self.is_turn_due() {
             self.adopt_changes(|_| {});
             self.publish()?;
             self.give_turn()?;
@@ -238,15 +278,33 @@ impl<'a, 'py> Run<'a, 'py> {
         Ok(())
     }
 
-    /// Whether Python should get the loop back, given the work of a unit that is running.
+    fn foreign_loss(&self) -> u64 {
+        self.foreign_calls * (FOREIGN.0 + FOREIGN.1 * self.shared.len() as u64)
+    }
+
+    fn step_loss(&self) -> u64 {
+        self.step_count * STEP + self.overhead
+    }
+
+    /// What Python would have spent on so much work of the unit that is running.
+    pub(super) fn saved_by(&self, work: u64) -> f64 {
+        work.saturating_sub(STEP_WORK * (self.step_count - self.steps_before)) as f64 * self.saving
+    }
+
+    /// In rough nanoseconds, with the work of a unit that is running.
+    fn gain(&self, running: Progress) -> f64 {
+        let loss = self.interpreted * INTERPRETED + self.step_loss() + self.foreign_loss();
+        self.saved + self.saved_by(running.work) - loss as f64
+    }
+
+    /// Whether Python should get the loop back.
     pub(super) fn should_leave(&mut self, running: Progress) -> bool {
         let allowance = 3 * COMPILING * self.nest.program.instructions.len() as u64 * INTERPRETED;
-        let foreign = self.foreign_calls * (FOREIGN.0 + FOREIGN.1 * self.shared.len() as u64);
-        let loss = self.interpreted * INTERPRETED + self.step_count * STEP + foreign;
-        let work = (self.done.work + running.work).saturating_sub(STEP_WORK * self.step_count);
         self.note_sizes(running);
-        if self.leaving.is_none() && loss > allowance + work * GAINED {
-            self.leaving = Some(match self.nest.tiers.borrow().refusal() {
+        let tiers = self.nest.tiers.borrow();
+        if self.leaving.is_none() && (tiers.is_barred || self.gain(running) < -(allowance as f64)) {
+            self.leaving = Some(match tiers.refusal() {
+                Some(Refusal::Identity(at)) => ("identity", *at),
                 Some(Refusal::Unsteady(register)) => {
                     let mut instructions = self.nest.program.instructions.iter();
                     (
@@ -255,7 +313,12 @@ impl<'a, 'py> Run<'a, 'py> {
                     )
                 }
                 Some(Refusal::NoMachineCode(_)) => ("no machine code", 0),
-                None if 2 * foreign > loss => ("foreign", self.culprit),
+                None if self.foreign_loss() > self.interpreted * INTERPRETED => {
+                    ("foreign", self.culprit)
+                }
+                None if self.step_loss() > self.interpreted * INTERPRETED => {
+                    ("doubts", (0..self.steps.len()).max_by_key(|&it| self.steps[it]).unwrap_or(0))
+                }
                 None => ("doubts", self.culprit),
             });
         }
@@ -281,6 +344,9 @@ impl<'a, 'py> Run<'a, 'py> {
     }
 
     fn interpret_call(&mut self, at: usize, call: &Call) -> PyResult<Object<'py>> {
+        if let Some((_, error)) = self.failed.take_if(|it| it.0 == at) {
+            return Err(error);
+        }
         let args = call.args.iter().map(|&it| self.read(it)).collect::<PyResult<Args>>()?;
         let is_safe = self.is_safe(at, &args);
         if !is_safe || self.is_watched(at) {
@@ -343,7 +409,7 @@ impl<'a, 'py> Run<'a, 'py> {
     /// Lets other threads and the handlers of signals run.
     pub(super) fn give_turn(&mut self) -> PyResult<()> {
         self.py.detach(|| {});
-        self.last_turn = Instant::now();
+        (self.last_turn, self.is_late) = (Instant::now(), false);
         self.py.check_signals()
     }
 }

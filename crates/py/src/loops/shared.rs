@@ -1,6 +1,7 @@
 //! What a loop shares with other code: globals, closures' cells and attributes.
 
 use partita_loops::Register;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -42,6 +43,12 @@ impl<'py> Shared<'py> {
     /// Whether it belongs to an object of the user's.
     pub(super) fn is_attribute(&self) -> bool {
         !self.holder.is_exact_instance_of::<PyDict>() && self.name != "cell_contents"
+    }
+
+    /// The dictionary through which it can be reached too.
+    pub(super) fn namespace(&self) -> Option<Object<'py>> {
+        let own = self.holder.is_exact_instance_of::<PyDict>().then(|| self.holder.clone());
+        own.or_else(|| self.holder.getattr(intern!(self.holder.py(), "__dict__")).ok())
     }
 
     pub(super) fn is_named(&self, name: &Object<'py>) -> bool {

@@ -69,6 +69,8 @@ pub(super) struct Tiers {
     /// For each instruction, the lesson in which its result last had a new type.
     new_type_at: Vec<u64>,
     pub interpreted: u64,
+    /// Whether no loop of the nest may be compiled.
+    pub is_barred: bool,
 }
 
 /// What a run asks for.
@@ -110,6 +112,7 @@ impl Tiers {
             lessons: 0,
             new_type_at: vec![0; count],
             interpreted: 0,
+            is_barred: false,
         }
     }
 
@@ -140,7 +143,7 @@ impl Tiers {
 
     /// The loop's inputs, if it has a unit or is due for one.
     pub(super) fn inputs(&mut self, request: Request) -> Option<Arc<[Register]>> {
-        let head = self.heads.get_mut(&request.head)?;
+        let head = self.heads.get_mut(&request.head).filter(|_| !self.is_barred)?;
         if let Delegation::Trying(rounds) = head.delegation {
             let is_over = rounds > SCOUTING_ROUNDS as u32;
             head.delegation =
@@ -188,6 +191,7 @@ impl Tiers {
             may_wait,
         };
         let unit = Unit::compile((program, request.head), types, &self.experience, options);
+        self.is_barred |= matches!(unit, Err(Refusal::Identity(_)));
         let unit = Arc::new(unit.map_err(|refusal| head.refusal = Some(refusal)).ok()??);
         (head.rounds, head.compilations) = (0, head.compilations + 1);
         let made_at = (self.lessons, self.interpreted);

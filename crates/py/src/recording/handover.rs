@@ -4,16 +4,17 @@ use std::cell::{Cell, RefCell};
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyIterator;
 
 use super::session::{self, Session};
 use super::{Object, UnderGil};
 
 /// What it costs to hand a loop over, in rough nanoseconds.
 pub(super) const HANDOVER: f64 = 30_000.0;
-/// What Python would spend on one unit of compiled work.
-const SAVED_BY_WORK: f64 = 20.0;
-/// A loop is no longer handed over at once when that has not paid so many times in a row.
-const MOST_LOSSES: u32 = 8;
+/// A loop has failed when handing it over has not paid so many times in a row.
+const MOST_LOSSES: u32 = 16;
+/// Each one inside another takes room on the C stack, and several frames of Python's limit.
+const MOST_NESTED: u32 = 3;
 
 /// One loop in the user's code, over all calls.
 #[pyclass(frozen, module = "partita._native")]
@@ -52,7 +53,7 @@ impl LoopSite {
 #[derive(Default)]
 struct VisitState {
     leaves: Vec<Py<PyAny>>,
-    iterator: Option<Py<PyAny>>,
+    iterator: Option<Py<PyIterator>>,
     /// How many rounds have begun.
     rounds: u64,
     result: Option<Py<PyAny>>,
@@ -72,9 +73,12 @@ pub(super) struct Visit {
 struct Verdict {
     /// Whether the loop's statement is over, with no `else` to run.
     is_over: bool,
+    /// Whether it has no more rounds, and so has its `else` to run.
+    is_exhausted: bool,
     /// How many items the iterator must skip.
-    skipped: u64,
-    work: f64,
+    skipped: usize,
+    /// What compiled code has saved, in rough nanoseconds, if it has run.
+    gain: Option<f64>,
     has_failed: bool,
     /// A tuple of what the function returns, if it does.
     result: Option<Py<PyAny>>,
@@ -90,17 +94,32 @@ impl Visit {
         leaf
     }
 
-    fn iterate<'py>(&self, items: &Object<'py>) -> PyResult<Object<'py>> {
-        let iterator = items.try_iter()?.into_any();
+    fn iterate<'py>(&self, items: &Object<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        let iterator = items.try_iter()?;
         self.state.borrow_mut().iterator = Some(iterator.clone().unbind());
         Ok(iterator)
+    }
+
+    /// The same for a loop with an `else`, which can be ended only through its iterator.
+    fn relay<'py>(this: Bound<'py, Self>, items: &Object<'py>) -> PyResult<Bound<'py, Self>> {
+        this.get().iterate(items).map(|_| this)
+    }
+
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        let iterator = self.state.borrow().iterator.as_ref().map(|it| it.bind(py).clone());
+        iterator.and_then(|mut it| it.next()).transpose()
     }
 
     /// Runs the loop from the round that has just begun. Gives 1 if it is over, 2 if it has no more
     /// rounds but may have an `else`, and 0 if Python is to run the body of the current round.
     fn hand_over(&self, site: &Object<'_>) -> PyResult<u8> {
         let py = site.py();
-        let Some(session) = session::current(py) else { return Ok(0) };
+        let session = session::current(py).filter(|it| it.handovers.get() < MOST_NESTED);
+        let Some(session) = session else { return Ok(0) };
         let iterator = self.state.borrow().iterator.as_ref().map(|it| it.bind(py).clone());
         let (leaves, position) = {
             let state = self.state.borrow();
@@ -114,24 +133,22 @@ impl Visit {
             position,
             session.limits.is_eager(),
         );
-        let verdict: Verdict =
-            self.site.get().nest.call_method1(py, intern!(py, "run"), given)?.extract(py)?;
+        session.handovers.update(|depth| depth + 1);
+        let verdict = self.site.get().nest.call_method1(py, intern!(py, "run"), given);
+        session.handovers.update(|depth| depth - 1);
+        let verdict: Verdict = verdict?.extract(py)?;
         session.may_defer.set(None);
         self.note(session, &verdict, site);
         if let Some((error, failure)) = verdict.failure {
             self.state.borrow_mut().failure = Some(failure);
             return Err(PyErr::from_value(error.into_bound(py)));
         }
-        if let Some(iterator) = iterator.filter(|_| !verdict.is_over) {
-            iterator
-                .try_iter()?
-                .take(verdict.skipped as usize)
-                .try_for_each(|item| item.map(drop))?;
-        }
+        iterator.into_iter().flatten().take(verdict.skipped).try_for_each(|item| item.map(drop))?;
         let mut state = self.state.borrow_mut();
-        (state.result, state.rounds) =
-            (verdict.result, state.rounds.saturating_add(verdict.skipped));
-        Ok(if verdict.is_over { 1 } else { 2 * u8::from(verdict.skipped == u64::MAX) })
+        (state.result, state.rounds) = (verdict.result, state.rounds + verdict.skipped as u64);
+        let _ended = state.iterator.take_if(|_| verdict.is_exhausted);
+        drop(state);
+        Ok(if verdict.is_over { 1 } else { 2 * u8::from(verdict.is_exhausted) })
     }
 
     /// A tuple of what a `return` inside the loop has given, if there was one.
@@ -153,14 +170,15 @@ impl Visit {
     }
 
     fn note(&self, session: &Session, verdict: &Verdict, site: &Object<'_>) {
-        let gain = SAVED_BY_WORK * verdict.work - HANDOVER;
+        let gain = verdict.gain.unwrap_or(0.0) - HANDOVER;
         session.note_handover(site, gain, verdict.has_failed);
         self.heat().update(|old| {
-            let losses = if gain < 0.0 { old.losses + 1 } else { 0 };
-            match verdict.has_failed {
+            let losses =
+                if gain < 0.0 { old.losses + u32::from(verdict.gain.is_some()) } else { 0 };
+            match verdict.has_failed || losses == MOST_LOSSES {
                 true => Heat { failures: old.failures + 1, ..Heat::default() },
                 false => Heat {
-                    is_compiled: gain > 0.0 || old.is_compiled && losses < MOST_LOSSES,
+                    is_compiled: gain > 0.0 || old.is_compiled && verdict.gain.is_some(),
                     losses,
                     ..old
                 },

@@ -184,7 +184,7 @@ impl Session {
     /// Whether a loop whose last round has wasted so much should be compiled now.
     fn is_hot(&self, this: &mut Loop, visit: &Visit, round: Reading) -> bool {
         let left =
-            if this.length > 0 { this.length.saturating_sub(this.rounds) } else { this.rounds };
+            if this.length > 0 { this.length.saturating_sub(this.rounds) } else { 4 * this.rounds };
         let ahead = round.waste * left as f64;
         let is_slight = round.work < self.limits.compiled_below * round.waste;
         if this.has_failed || !is_slight || this.waste.1 + ahead < 2.0 * HANDOVER {

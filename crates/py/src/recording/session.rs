@@ -71,6 +71,8 @@ pub(super) struct Session {
     pub in_flight: RefCell<Option<Py<Segment>>>,
     pub callees: RefCell<Callees>,
     pub loops: RefCell<FxHashMap<usize, Loop>>,
+    /// How many loops have been handed over, and are still running.
+    pub handovers: Cell<u32>,
     pub account: Account,
     /// Whether operations may wait, if that has been asked since unknown code last ran.
     pub may_defer: Cell<Option<bool>>,
@@ -94,6 +96,7 @@ impl Recording {
             in_flight: RefCell::default(),
             callees: RefCell::default(),
             loops: RefCell::default(),
+            handovers: Cell::default(),
             account: Account::default(),
             may_defer: Cell::default(),
             thread: std::thread::current().id(),

@@ -1,0 +1,108 @@
+//! A short way through a map of vectors, for calls that are like the last one.
+//!
+//! On a few elements the general way takes many times as long as the kernel.
+
+use partita_base::FloatFlags;
+
+use super::map::{capacity_for, suspect};
+use super::overlap::{is_same, may_overlap};
+use super::{Action, Destination, Map, Stop, Watch, watched};
+use crate::unit::Context;
+use crate::{ArrayWords, Warning};
+
+/// With the result.
+const MOST_OPERANDS: usize = 16;
+
+impl Map {
+    pub(crate) fn has_short_way(&self, watch: Watch) -> bool {
+        let keeps_axes = matches!(self.destination, Destination::Folded { keeps_axes: true, .. });
+        self.axes == 1
+            && self.program.inputs.len() < MOST_OPERANDS
+            && !keeps_axes
+            && watch != Watch::Raise
+    }
+}
+
+/// As [`super::run`], for a map that [has a short way](Map::has_short_way).
+///
+/// # Safety
+/// As for that.
+pub(crate) unsafe extern "C" fn run(context: &mut Context, index: usize, words: *mut u64) -> u64 {
+    // SAFETY: the caller's contract is passed on.
+    unsafe { short_way(context, index, words).unwrap_or_else(|| super::run(context, index, words)) }
+}
+
+/// Gives `None`, with nothing done, for any call that it does not suit.
+#[inline(always)]
+unsafe fn short_way(context: &mut Context, index: usize, words: *mut u64) -> Option<u64> {
+    let routine = &context.routines[index];
+    let Action::Map(map) = &routine.action else { return None };
+    // SAFETY: the caller's promise.
+    let words = unsafe { std::slice::from_raw_parts_mut(words, routine.words) };
+    let (kernel, [capacity, strides @ ..]) = context.tools.caches[index].map.last()? else {
+        return None;
+    };
+    let (mut pointers, mut at, mut len) = ([std::ptr::null_mut(); MOST_OPERANDS], 0, None);
+    for ((pointer, operand), &stride) in pointers.iter_mut().zip(&routine.operands).zip(strides) {
+        *pointer = match operand.axes {
+            0 => (&raw mut words[at]).cast(),
+            _ => {
+                let vector = ArrayWords::read(&words[at..], 1);
+                (*len.get_or_insert(vector.shape[0]) == vector.shape[0]
+                    && vector.strides[0] == stride)
+                    .then_some(vector.data)?
+            }
+        };
+        at += operand.words();
+    }
+    let len = len
+        .filter(|&len| len > 0 && len < super::LARGE && capacity_for(len) == *capacity as usize)?;
+    let (dtype, output) = (routine.result.dtype, map.program.inputs.len());
+    match map.destination {
+        Destination::New { .. } => {
+            if routine.may_collect {
+                context.frame.tidy();
+            }
+            let (shape, strides) = ([len], [dtype.size() as isize]);
+            let array = context.frame.heap.allocate(dtype, &shape, &strides)?;
+            array.write(&mut words[at..]);
+            pointers[output] = array.data;
+        }
+        Destination::Folded { .. } => {
+            let start =
+                map.program.outputs[0].fold.filter(|_| strides[output] == 0)?.identity(dtype);
+            pointers[output] = (&raw mut words[at]).cast();
+            // SAFETY: the result has words for one element.
+            unsafe {
+                pointers[output].copy_from_nonoverlapping(start.as_bytes().as_ptr(), dtype.size())
+            };
+        }
+        Destination::Given | Destination::Lanes => {
+            let target = ArrayWords::read(&words[at - 5..], 1);
+            let (written, mut at) = ((&target, routine.operands[output].dtype.size()), 0);
+            for operand in &routine.operands[..output] {
+                if operand.axes > 0 {
+                    let read = (&ArrayWords::read(&words[at..], 1), operand.dtype.size());
+                    (is_same(read, written) || !may_overlap(read, written)).then_some(())?;
+                }
+                at += operand.words();
+            }
+            (strides[output] != 0).then_some(())?;
+        }
+    }
+    words[routine.words - 1] = len as u64;
+    context.fuel -= 100 + len as i64;
+    let workspace = &mut context.tools.workspace;
+    // SAFETY: the operands have the strides of the kernel, and the output conflicts with none.
+    let flags = watched(routine.watch, || unsafe {
+        kernel.run_first(len, &pointers[..=output], workspace)
+    });
+    Some(match map.destination {
+        _ if flags == FloatFlags::NONE => 0,
+        Destination::New { .. } | Destination::Folded { .. } => Stop::Warning as u64,
+        Destination::Given | Destination::Lanes => {
+            context.warn(Warning { at: routine.at, flags, ufunc: suspect(&map.program, flags) });
+            0
+        }
+    })
+}
