@@ -1,5 +1,6 @@
 """Branches, and what loops and branches save and overwrite."""
 
+import math
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -358,3 +359,157 @@ def test_random_writes_under_random_loops_and_branches(seed):
     np.testing.assert_equal(
         partita.compile(function, u, v, **options)(u, v), in_numpy(function, u, v)
     )
+
+
+def stored(dtype, write):
+    array = np.zeros((2, 2), dtype)
+    write(array)
+    return array
+
+
+#: What a round computes from its index and an array.
+NUMBERS = {
+    "int8": lambda i, x: np.int8(i * 2),
+    "int8 that fits": lambda i, x: np.int8(i),
+    "uint8": lambda i, x: np.uint8(50 - i),
+    "uint64": lambda i, x: np.uint64(50 - i),
+    "int8 of a float": lambda i, x: np.int8(i * 2.5),
+    "int8 of a list": lambda i, x: np.int8([1, i * 2]),
+    "int8 of NumPy's": lambda i, x: np.int8(np.int64(i * 2)),
+    "array": lambda i, x: np.array(i * 2, np.int8),
+    "array of lists": lambda i, x: np.array([[0.5], [i * 2]], dtype=np.int8),
+    "array that fits": lambda i, x: np.array([[0.5], [i]], dtype=np.int8),
+    "asarray": lambda i, x: np.asarray((i * 3, 1), "u1"),
+    "full": lambda i, x: np.full(2, i * 2, np.int8),
+    "assignment": lambda i, x: stored("i1", lambda a: a.__setitem__(0, [1, i * 2])),
+    "copyto": lambda i, x: stored("i1", lambda a: np.copyto(a, i * 2)),
+    "copyto unsigned": lambda i, x: stored("u1", lambda a: np.copyto(a, i * 2)),
+    "putmask": lambda i, x: stored("i1", lambda a: np.putmask(a, a == 0, i * 2)),
+    "diagonal": lambda i, x: stored("i1", lambda a: np.fill_diagonal(a, [1, i * 2])),
+    "insert": lambda i, x: np.insert(np.zeros(2, "i1"), 0, i * 2),
+    "clip": lambda i, x: np.clip(np.arange(3, dtype="u1"), 1 - i, i * 3),
+    "unsafe": lambda i, x: np.add(np.zeros(2, "i1"), i * 2, dtype="i1", casting="unsafe"),
+    "min": lambda i, x: min(i * 0.5, 7),
+    "max": lambda i, x: max([50.0 - i, 0, -1.5]),
+    "max of a bool": lambda i, x: max(50 - i, True),
+    "min of NumPy's": lambda i, x: min(np.sqrt(i), 7),
+    "beside data": lambda i, x: (max(x[0], 0), min(i * 0.5, 7)),
+    "conditional": lambda i, x: 1 if i > 70 else i * 0.5,
+    "or": lambda i, x: (99.0 - i) or 3,
+    "root": lambda i, x: (80 - i) ** 0.5,
+    "negative base": lambda i, x: (-2.0) ** (i / 2),
+    "negative exponent": lambda i, x: 2 ** (50 - i),
+    "complex pole": lambda i, x: complex(90 - i, 0) ** -1,
+    "large int": lambda i, x: int(i * 1e18),
+    "large round": lambda i, x: round(i * 1e18),
+    "large floor": lambda i, x: math.floor(i * 1e18),
+    "large side": lambda i, x: (2**63 - 1 if i > 50 else 0) + 1,
+    "large max": lambda i, x: max(i, 2**63 - 1) + i,
+    "large bits": lambda i, x: (i | 2**63 - 8) + 9,
+    "parts": lambda i, x: ((i * 1j).imag, (i * 1j).real, (i > 5).real, i.imag),
+}
+
+
+def outcome(function, *args):
+    try:
+        return repr(function(*args))
+    except (OverflowError, ZeroDivisionError) as error:
+        return type(error)
+
+
+def assert_as_python(function):
+    x = np.ones(3)
+    expected, jitted = outcome(function, x), partita.jit(function)
+    assert outcome(lambda: partita.compile(function, x)(x)) == expected
+    assert [outcome(jitted, x) for _ in range(3)] == [expected] * 3
+
+
+@pytest.mark.parametrize("tests_data", [False, True])
+@pytest.mark.parametrize("name", NUMBERS)
+def test_numbers_in_a_long_loop_are_pythons(name, tests_data):
+    compute = NUMBERS[name]
+
+    def function(x):
+        if tests_data and x[0] > 0:
+            x = x + 1
+        for i in range(100):
+            number, x = compute(i, x), x + 1
+        return number, x
+
+    assert_as_python(function)
+
+
+def counts_past_64_bits(x):
+    k = 2**63 - 50
+    for _ in range(100):
+        k, x = k + 1, x + 1
+    return k, x
+
+
+def swaps_types(x):
+    a, b = 1, 2.5
+    if x[0] > 0:
+        x = x + 1
+    for _ in range(100):
+        a, b, x = b, a, x + 1
+    return a, b, x
+
+
+def uses_a_sum_afterwards(x):
+    t = 0.0
+    for _ in range(100):
+        t, x = t + 0.5, x + 1
+    return min(t, 7), x
+
+
+def takes_a_root_afterwards(x):
+    t = 10.0
+    while t > -80:
+        t, x = t - 1, x + 1
+    return t**0.5, x
+
+
+@pytest.mark.parametrize(
+    "function", [counts_past_64_bits, swaps_types, uses_a_sum_afterwards, takes_a_root_afterwards]
+)
+def test_carried_numbers_are_pythons(function):
+    assert_as_python(function)
+
+
+def test_numbers_that_are_safe_or_come_from_data_leave_a_loop_rolled():
+    def function(x):
+        for i in range(200):
+            x = x + min(i * 0.5, 7.0) + (i / 2) ** 0.5 + abs(80 - i) ** 1.5 + round(i / 3)
+            x = x + np.int16(i) + max(x[0], 0) % 2 + float(x[1]) ** 0.5 + int(x[2]) % 2
+        return x, max(x.sum(), 0)
+
+    plan = partita.compile(function, np.ones(3))
+    assert "each round" in plan.explain()
+    assert_same(plan(np.ones(3)), function(np.ones(3)))
+
+
+@pytest.mark.parametrize(
+    ("name", "error"), [("int8", OverflowError), ("array", OverflowError), ("root", ValueError)]
+)
+@pytest.mark.parametrize("rounds", [np.array(100), 10**7])
+def test_a_loop_that_cannot_be_unrolled_raises(name, error, rounds):
+    compute = NUMBERS[name]
+
+    def function(x, rounds):
+        for i in range(rounds):
+            x = x + compute(i, x)
+        return x
+
+    plan = partita.compile(function, np.ones(3), rounds)
+    with pytest.raises(error):
+        plan(np.ones(3), rounds)
+
+
+def test_a_min_of_mixed_python_types_that_cannot_be_unrolled_is_refused():
+    def function(x, rounds):
+        for i in range(rounds):
+            x = x + min(i * 0.5, 7)
+        return x
+
+    with pytest.raises(UnsupportedOperationError, match="numbers of one type"):
+        partita.compile(function, np.ones(3), np.array(100))

@@ -13,7 +13,7 @@ import numpy as np
 
 from partita import errors
 from partita._array import selection, subscripts, table, ufuncs
-from partita._array.casts import note_cast
+from partita._array.casts import checked, note_cast
 from partita._array.classes import APPARENT_CLASS
 from partita._native import Value, record
 from partita._tracing.refusals import (
@@ -76,6 +76,8 @@ class TracedArray(Value):
 
     @property
     def real(self) -> Any:
+        if self._form == "weak":
+            return self._python_part(False) if self.dtype.kind in "bc" else self
         return record.part(self, False) if self.dtype.kind == "c" else self
 
     @real.setter
@@ -84,13 +86,17 @@ class TracedArray(Value):
 
     @property
     def imag(self) -> Any:
-        return record.part(self, True)
+        return self._python_part(True) if self._form == "weak" else record.part(self, True)
 
     @imag.setter
     def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         self.imag[...] = value
+
+    def _python_part(self, is_imaginary: bool) -> Any:
+        part = record.part(self, is_imaginary)
+        return record.item(record.astype(part, int) if self.dtype == bool else part, True)
 
     @property
     def flat(self) -> _Flat:
@@ -127,6 +133,8 @@ class TracedArray(Value):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if type(value) is not float and (type(value) is not TracedArray or value.dtype.kind == "c"):
+            if type(value) in (list, tuple):
+                value = checked(value, self.dtype)
             note_cast(value, self.dtype)
         key = key if isinstance(key, tuple) else (key,)
         if subscripts.BASIC.issuperset(map(type, key)):
@@ -239,7 +247,7 @@ class TracedArray(Value):
             return round(current().concrete(self), digits)
         rounded: Any = np.round(self, digits or 0)
         if digits is None:
-            return to_python(int, rounded)
+            return to_python(int, rounded, self)
         return record.item(rounded, self._form == "weak")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -292,8 +300,11 @@ class _Flags(SimpleNamespace):
         raise unsupported("setting an array's flags")
 
 
-def to_python(kind: type, value: TracedArray) -> Any:
-    """`int`, `float` or `complex` of a traced scalar, which stays traced unless it is constant."""
+def to_python(kind: type, value: TracedArray, source: TracedArray | None = None) -> Any:
+    """`int`, `float` or `complex` of a traced scalar, which stays traced unless it is constant.
+
+    `source` is the number that was rounded to give it, if any.
+    """
     if value.ndim > 0 or record.is_constant(value):
         return kind(value)
     if kind is not complex and value.stands_for is complex:
@@ -305,7 +316,13 @@ def to_python(kind: type, value: TracedArray) -> Any:
         record.check(np.isnan(value), "cannot convert float NaN to integer")
         too_large = np.greater_equal(value, 2.0**63) | np.less(value, -(2.0**63))
         record.check_overflow(too_large, "cannot convert this float to an integer of 64 bits")
-    return record.item(record.astype(value, kind), True)
+    result = record.item(record.astype(value, kind), True)
+    if (flow := current().flow) is not None:
+        if kind is int and value.dtype.kind == "f":
+            flow.note_conversion(value if source is None else source, result)
+        elif flow.optional:
+            flow.ranges.limit(result, *flow.ranges.of(value))
+    return result
 
 
 def _defers_to(other: object) -> bool:

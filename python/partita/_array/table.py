@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from partita import errors
+from partita._array.casts import with_checks
 from partita._tracing import refusals
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,11 +40,12 @@ def implements(*names: str, method: bool | str = False, creates: bool = False) -
     """
 
     def enter(function: F) -> F:
+        entered = with_checks(names[0], function) if names else function
         for name in names:
-            FUNCTIONS[name] = Entry(function, creates)
+            FUNCTIONS[name] = Entry(entered, creates)
             _unresolved.setdefault(name.rpartition(".")[0], []).append(name)
         if method:
-            METHODS[names[0].rpartition(".")[2] if method is True else method] = function
+            METHODS[names[0].rpartition(".")[2] if method is True else method] = entered
         return function
 
     return enter

@@ -11,7 +11,7 @@ import numpy as np
 
 from partita import errors
 from partita._array import table
-from partita._array.casts import note_cast
+from partita._array.casts import checked, kind_of, note_cast
 from partita._native import UFUNCS, Value, record
 from partita._tracing import python_numbers
 from partita._tracing.refusals import current, refusal, unsupported
@@ -148,6 +148,7 @@ def _call(
         dtype = ufunc.resolve_dtypes((given, None))[1] if given.itemsize <= 2 else None
     if casting == "unsafe" and dtype is not None and np.dtype(dtype) != bool:
         note_cast(inputs, dtype)
+        inputs = tuple(checked(x, dtype) if kind_of(x) is int else x for x in inputs)
         inputs = tuple(record.astype(operand, dtype) for operand in inputs)
     elif casting not in ("same_kind", "unsafe"):
         raise unsupported(f"casting={casting!r}")

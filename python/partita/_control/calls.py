@@ -211,8 +211,9 @@ class Call(Variables):
         def run(numbers: list[Any]) -> Generator[Any, None, tuple[Any, list[Any]]]:
             for at in range(fused):
                 index = _add(numbers[0], at * step)
-                if type(items) is range:
+                if type(items) is range and items:
                     flow.integers.limit(index, max(abs(start), abs(stop)))
+                    flow.ranges.limit(index, items[0], items[-1])
                 yield index
                 self._end_round()
             held = self.cells.get(site.target or "")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from partita import errors
 from partita._array.array import TracedArray
-from partita._control.integers import Integers
+from partita._control.integers import LARGEST, Integers
 from partita._control.lessons import Lessons, Restart
+from partita._control.ranges import Ranges
 from partita._control.sharing import PARTLY, Sharing, origin
 from partita._control.sites import LoopSite, Site
 from partita._native import record
@@ -25,6 +28,13 @@ if TYPE_CHECKING:
 
 #: Ranks would have to gather a larger array in each round, to read it at a traced index.
 _LARGE_BYTES = 8 << 20
+_OUTGROWS = "this Python int might outgrow 64 bits"
+
+
+@functools.lru_cache(1024)
+def _position(code: CodeType, offset: int) -> tuple[int | None, ...]:
+    """Unlike the offset, this stays the same when Python specialises the instruction."""
+    return next(itertools.islice(code.co_positions(), offset // 2, None))
 
 
 class Flow:
@@ -39,11 +49,16 @@ class Flow:
         self.code_of, self.plain_code = code_of, plain_code
         self._session, self.lessons = session, lessons
         self.sharing = Sharing(session.inputs)
-        self.integers = Integers()
+        self.integers, self.ranges = Integers(), Ranges()
         #: The blocks that are being traced, innermost last.
         self.open: list[Region] = []
         #: The loops that were rolled and could be unrolled, the likeliest cause of trouble last.
         self.optional: list[LoopSite] = []
+        #: Those of them that a trace could not hold unrolled.
+        self.too_long: set[LoopSite] = set()
+        #: How many of the open loops are rolled only to keep the plan short.
+        self.trials = 0
+        self._data_places: set[tuple[Any, ...]] = set()
         #: How many writes to whole arrays, traced indices, and those into large arrays there were.
         self.counts: Counter[str] = Counter()
         #: Whether this attempt has learnt that its graph is wrong. It goes on, to learn more.
@@ -93,10 +108,57 @@ class Flow:
             self.counts["picks"] += 1
             self.counts["large picks"] += is_read and array.nbytes > _LARGE_BYTES
 
+    def is_traced_by_choice(self) -> bool:
+        """Whether this place is in a rolled round, and met no traced value in the plain ones."""
+        frames = self._session.frames()
+        place = tuple((it.f_code.co_filename, _position(it.f_code, it.f_lasti)) for it in frames)
+        if not self.trials:
+            self._data_places.add(place)
+        return place not in self._data_places
+
+    def _may_unrolling_help(self, operands: Sequence[Any]) -> bool:
+        """Whether these numbers may be Python's own once the loops so far are unrolled."""
+        traced = [it for it in operands if type(it) is TracedArray]
+        is_inside = self.is_traced_by_choice()
+        if self.trials or not self.optional:
+            return is_inside
+        return all(it._form == "weak" for it in traced)
+
+    def _avoid_failure(self, problem: str) -> None:
+        """Unrolls what the run might refuse. A loop that is too long for that takes the risk."""
+        if self.optional and self.optional[-1] not in self.too_long:
+            raise refusal(errors.TracedValueError, problem)
+
+    def note_constants(self, numbers: Sequence[Any]) -> None:
+        """For what a loop, a branch, `min` or `max` turns into a traced number."""
+        if any(type(it) is int and abs(it) > LARGEST for it in numbers):
+            self._avoid_failure(_OUTGROWS)
+
+    def note_conversion(self, number: TracedArray, result: TracedArray) -> None:
+        """For a Python int that is made from a float."""
+        low, high = self.ranges.of(number)
+        if max(-low, high) < LARGEST:
+            self.ranges.limit(result, low // 1, high // 1 + 1)
+        elif self._may_unrolling_help([number]):
+            self._avoid_failure(_OUTGROWS)
+
     def note_arithmetic(self, name: str, operands: Sequence[Any], result: TracedArray) -> None:
-        is_integer = self.optional and result.dtype.kind == "i"
-        if is_integer and not self.integers.is_safe(name, operands, result):
-            raise refusal(errors.TracedValueError, "this Python int might outgrow 64 bits")
+        if name == "power" and result.dtype.kind == "f":
+            self._note_power(*operands)
+        if not self.optional:
+            return
+        self.ranges.note(name, operands, result)
+        if result.dtype.kind == "i" and not self.integers.is_safe(name, operands, result):
+            raise refusal(errors.TracedValueError, _OUTGROWS)
+        if name in ("divide", "bitwise_or", "bitwise_xor"):
+            self.note_constants(operands)
+
+    def _note_power(self, base: Any, exponent: Any) -> None:
+        kind = getattr(exponent, "stands_for", type(exponent))
+        is_whole = kind in (bool, int) or (type(exponent) is float and exponent.is_integer())
+        may_be_complex = not is_whole and self.ranges.of(base)[0] < 0
+        if may_be_complex and self._may_unrolling_help([base, exponent]):
+            self._avoid_failure("this power might be a complex number")
 
     def wrote(self, array: TracedArray, is_whole: bool) -> None:
         """Follows every write to an array."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-_LARGEST, _LARGEST_STEP = 2**53, 2**31
+LARGEST, _LARGEST_STEP = 2**53, 2**31
 _SHRINKING = ("floor_divide", "right_shift", "negative", "positive", "absolute")
 
 
@@ -42,4 +42,4 @@ class Integers:
                 return False
         if bound is not None:
             self.limit(result, bound)
-        return bound is None or bound <= _LARGEST
+        return bound is None or bound <= LARGEST

@@ -49,6 +49,7 @@ class Loop(Region):
     def rounds(self, control: Any, numbers: list[Any], run: Round) -> Iterator[Any]:
         """Yields what `run` does. `control` is a count, or says whether there is a first round."""
         known, first = self._known, self._release_carried()
+        self._flow.note_constants([*first.values()])
         written = self._choose_covers(known.written)
         pairs = self._pairs(first)
         flags = [pair for pair, flag in pairs.items() if flag is not PARTLY]

@@ -76,6 +76,7 @@ class Region:
         self._flow, self._sharing = session.flow, session.flow.sharing
         self._variables, self._site = variables, site
         self.location = session.location()
+        self._is_by_choice = self._flow.is_traced_by_choice()
         capture = session.capture
         heap.load(capture, self._flow.lessons.reads[site])
         self._reads = {(id(owner), name) for owner, name in heap.reads(capture)}
@@ -267,8 +268,12 @@ class Region:
         kind, known = kinds.common(values), [it for it in values if it is not DEAD]
         if kind is None:
             self._refuse_unlike(name, kinds.described(known[0]), kinds.described(known[-1]), sides)
-        if not all(kinds.is_exact(it, kind) for it in values) and self._flow.must_be_exact:
-            self._flow.refuse_inexact(f"the type of {spoken(name)}")
+        self._flow.note_constants(values)
+        if not all(kinds.is_exact(it, kind) for it in values):
+            if self._is_by_choice:
+                self.refuse(f"decides the type of {spoken(name)}")
+            if self._flow.must_be_exact:
+                self._flow.refuse_inexact(f"the type of {spoken(name)}")
         return kind
 
     def _refuse_unlike(

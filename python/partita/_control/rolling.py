@@ -65,7 +65,11 @@ class Progress:
             yield Loop(variables, self._site)
             return
         flow.optional.append(self._site)
+        if self._is_too_long(rounds):
+            flow.too_long.add(self._site)
+        flow.trials += not is_leaving
         yield (loop := Loop(variables, self._site))
+        flow.trials -= not is_leaving
         flow.optional.remove(self._site)
         flow.optional.append(self._site)
         if is_leaving or flow.is_draft or self._is_too_long(rounds):

@@ -117,6 +117,16 @@ def _better(beats: Callable[[Any, Any], Any], best: Any, other: Any) -> Any:
     kinds = {x.stands_for if is_traced(x) else type(x) for x in (best, other)}
     if len(kinds) > 1 and current().limit is not None:
         raise inexact_refusal("min or max of numbers of different types")
+    flow, is_pythons = current().flow, kinds <= {bool, int, float}
+    is_by_choice = flow is not None and flow.is_traced_by_choice()
+    if len(kinds) > 1 and (is_pythons or is_by_choice):
+        raise refusal(
+            errors.UnsupportedOperationError,
+            "the type of this min or max would depend on the data or on a loop; give it numbers "
+            "of one type, such as 0.0 for 0",
+        )
+    if flow is not None:
+        flow.note_constants((best, other))
     winner = record.select(beats(other, best), other, best)
     if not (_fits(best, winner.dtype) and _fits(other, winner.dtype)):
         raise refusal(
@@ -124,7 +134,11 @@ def _better(beats: Callable[[Any, Any], Any], best: Any, other: Any) -> Any:
             "the type of this min or max would depend on the data; convert one of the numbers "
             "first, or use np.minimum or np.maximum",
         )
-    return record.item(winner, kinds <= {bool, int, float})
+    result = record.item(winner, is_pythons)
+    if flow is not None and flow.optional:
+        ends = zip(flow.ranges.of(best), flow.ranges.of(other), strict=True)
+        flow.ranges.limit(result, *map(min if beats is operator.lt else max, ends))
+    return result
 
 
 def _fits(number: Any, dtype: np.dtype[Any]) -> bool:

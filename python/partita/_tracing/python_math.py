@@ -47,12 +47,15 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
         traceable = len(args) == arity and all(x.ndim == 0 for x in scalars)
         if name is None or not traceable or all(record.is_constant(x) for x in scalars):
             return function(*args)
+        is_rounding = function in (math.floor, math.ceil, math.trunc)
+        if is_rounding and args[0].stands_for in (bool, int):
+            return to_python(int, args[0])
         operands = [record.astype(x, float) for x in args]
         result: Any = record.ufunc(name, operands, None)
         if function is math.lgamma:  # SciPy's keeps the sign of an infinity.
             result = np.where(np.isinf(operands[0]), np.inf, result)[()]
-        if function in (math.floor, math.ceil, math.trunc):
-            return to_python(int, result)
+        if is_rounding:
+            return to_python(int, result, args[0])
         if result.dtype != bool:
             finite = functools.reduce(np.logical_and, map(np.isfinite, operands))
             has_nan = functools.reduce(np.logical_or, map(np.isnan, operands))

@@ -14,6 +14,10 @@ _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_
 _EXACT = 2**53
 _TOO_CLOSE = "comparing this Python int with a float would lose digits; convert one of them first"
 _TOO_LARGE = "a Python int made from an array's value outgrew 64 bits; use a float or np.uint64"
+_TURNS_COMPLEX = (
+    "a negative Python number was raised to a fractional power, and a plan cannot turn it complex; "
+    "use complex() on it first"
+)
 
 
 def _kind(operand: Any) -> type:
@@ -44,10 +48,18 @@ def _check_power(operands: Sequence[Any], result: Any) -> None:
     base, exponent = (record.astype(operand, float) for operand in operands)
     if not isinstance(operands[1], int):
         is_complex = (base < 0) & (np.floor(exponent) < exponent)
-        record.check(is_complex, "a negative Python float was raised to a fractional power")
+        record.check(is_complex, _TURNS_COMPLEX)
     escapes = np.isinf(result) & np.isfinite(base) & np.isfinite(exponent)
     record.check_division(escapes & (base == 0), "zero cannot be raised to a negative power")
     record.check_overflow(escapes & (base != 0), "a power of a Python float is out of range")
+
+
+def _check_complex_power(operands: Sequence[Any], result: Any) -> None:
+    base, exponent = (record.astype(operand, complex) for operand in operands)
+    is_pole = (base == 0) & ((exponent.real < 0) | (exponent.imag != 0))
+    record.check_division(is_pole, "zero cannot be raised to a negative or complex power")
+    escapes = np.isinf(result) & np.isfinite(base) & np.isfinite(exponent)
+    record.check_overflow(escapes & ~is_pole, "a power of a Python complex is out of range")
 
 
 def check(name: str, operands: Sequence[Any], result: Any) -> None:
@@ -73,3 +85,5 @@ def check(name: str, operands: Sequence[Any], result: Any) -> None:
         record.check_overflow(np.abs(rough - result) > 2.0**62, _TOO_LARGE)
     elif name == "power" and result.dtype.kind == "f":
         _check_power(operands, result)
+    elif name == "power" and result.dtype.kind == "c":
+        _check_complex_power(operands, result)

@@ -15,7 +15,7 @@ import numpy as np
 from partita import errors
 from partita._array import table
 from partita._array.array import TracedArray
-from partita._array.casts import note_cast
+from partita._array.casts import checked, note_cast
 from partita._array.number import TracedNumber, on_host
 from partita._array.selection import Selection
 from partita._native import record
@@ -98,6 +98,7 @@ def for_callee(kind: Any, frame: FrameType) -> Any:
             return on_host(kind, *args)
         if len(args) > 1:
             raise unsupported(f"np.{kind.__name__} with several arguments")
+        args = (checked(args[0], kind),)
         note_cast(args[0], kind)
         is_array = type(args[0]) is TracedArray and args[0].ndim > 0
         return args[0].astype(kind, copy=False) if is_array else record.astype(args[0], kind)[()]
