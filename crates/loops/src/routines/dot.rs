@@ -52,9 +52,10 @@ unsafe fn gapless<T: Real>(a: *const u8, is_flipped: bool, b: *const u8, len: us
 #[inline(always)]
 unsafe fn term<T: Real>(a: Vector, b: Vector, at: usize) -> T {
     // SAFETY: the caller vouches for this element of each.
-    let [a, b] =
-        [a, b].map(|(first, by)| unsafe { first.offset(at as isize * by).cast::<T>().read() });
-    a * b
+    unsafe {
+        a.0.offset(at as isize * a.1).cast::<T>().read()
+            * b.0.offset(at as isize * b.1).cast::<T>().read()
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -73,10 +74,14 @@ unsafe fn long<T: Real>(a: Vector, b: Vector, len: usize) -> T {
                     _MM_HINT_T0,
                 );
             }
-            sums = std::array::from_fn(|lane| sums[lane] + term(a, b, start + lane));
+            for (lane, sum) in sums.iter_mut().enumerate() {
+                *sum = *sum + term(a, b, start + lane);
+            }
         }
-        let fewer =
-            std::array::from_fn(|at| (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]));
+        let mut fewer = [T::default(); 4];
+        for (at, sum) in fewer.iter_mut().enumerate() {
+            *sum = (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]);
+        }
         finish(fewer, a, b, len / SUMS * SUMS..len)
     }
 }
@@ -92,7 +97,9 @@ unsafe fn finish<T: Real>(
     // SAFETY: the caller vouches for the rest of each.
     unsafe {
         while rest.len() >= 4 {
-            sums = std::array::from_fn(|lane| sums[lane] + term(a, b, rest.start + lane));
+            for (lane, sum) in sums.iter_mut().enumerate() {
+                *sum = *sum + term(a, b, rest.start + lane);
+            }
             rest.start += 4;
         }
         rest.fold((sums[0] + sums[2]) + (sums[1] + sums[3]), |sum, at| sum + term(a, b, at))

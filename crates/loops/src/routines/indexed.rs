@@ -123,6 +123,17 @@ unsafe fn transfer<T: Copy>(
 
 impl Job<'_, '_> {
     pub(super) unsafe fn indexed(&mut self, indexed: &Indexed) -> Result<(), Stop> {
+        let flat = match self.routine.operands[0].dtype.size() {
+            1 => Self::flat::<u8>,
+            2 => Self::flat::<u16>,
+            4 => Self::flat::<u32>,
+            8 => Self::flat::<u64>,
+            _ => Self::flat::<u128>,
+        };
+        // SAFETY: the caller's contract is passed on.
+        if let Some(done) = unsafe { flat(self, indexed) } {
+            return done;
+        }
         let mut offsets = std::mem::take(&mut self.context.tools.caches[self.index].offsets);
         // SAFETY: the caller's contract is passed on.
         let done = unsafe { self.with_offsets(indexed, &mut offsets) };

@@ -4,6 +4,7 @@
 //! stops has changed nothing, so Python can do the operation again.
 
 pub(crate) mod dot;
+mod flat;
 mod indexed;
 mod kernels;
 mod map;
