@@ -157,6 +157,20 @@ impl IndexMap {
         (!self.shape.contains(&0)).then(|| self.image(&Region::whole(&self.shape)))
     }
 
+    /// The smallest box that holds a view with elements in these rounds, if it moves by `advance` in each.
+    pub fn swept(&self, advance: &[isize], rounds: std::ops::Range<usize>) -> Region {
+        let mut region = self.image(&Region::whole(&self.shape));
+        for (span, &by) in region.iter_mut().zip(advance) {
+            let [first, last] = [rounds.start, rounds.end - 1].map(|round| by * round as isize);
+            let (start, end) = (span.start, span.end);
+            *span = Span::new(
+                start.wrapping_add_signed(first.min(last)),
+                end.wrapping_add_signed(first.max(last)),
+            );
+        }
+        region
+    }
+
     /// The box of the view whose elements land in `region` of the source, unless none does.
     pub fn preimage(&self, region: &Region) -> Option<Region> {
         let mut found = Region::whole(&self.shape);

@@ -60,9 +60,43 @@ pub enum Kernel {
     Check(Failure),
     /// `inputs -> outputs`: calls the host program's function with this index.
     Host { function: u32, inputs: u32 },
+    /// `runs[k, r], first[] -> out[m]`: elements `first..first + m` of the stable merge of sorted rows
+    /// of real numbers, which hold `len` in all. `out` may be a matrix, which is filled in C order.
+    ///
+    /// With `keys[len]` after `first`, row `i` holds the order of `keys[i * r..]`, and `out` that of all.
+    Merge { len: usize },
+    /// `x[n] -> out[n]`: floats as unsigned integers of their size, or back. Those order as the floats
+    /// do, with NaN last, and differ wherever their bits do.
+    Ordinal,
 }
 
 impl Kernel {
+    /// Whether it sets every element of this output, whatever that held.
+    pub fn replaces(&self, output: usize) -> bool {
+        match self {
+            Kernel::Map(program) => program.outputs[output].fold.is_none(),
+            Kernel::MatMul { accumulate, lower_only, .. } => !accumulate && !lower_only,
+            Kernel::ArgReduce { .. }
+            | Kernel::Scan(_)
+            | Kernel::Sort { .. }
+            | Kernel::Fft { .. }
+            | Kernel::Merge { .. }
+            | Kernel::Ordinal
+            | Kernel::Iota
+            | Kernel::Gather => true,
+            Kernel::Scatter { .. }
+            | Kernel::Lu { .. }
+            | Kernel::SwapRows { .. }
+            | Kernel::Cholesky
+            | Kernel::TriangularSolve { .. }
+            | Kernel::Qr
+            | Kernel::Eigh
+            | Kernel::Svd
+            | Kernel::Check(_)
+            | Kernel::Host { .. } => false,
+        }
+    }
+
     /// How many of its `operands` the kernel only reads. It writes the rest.
     pub fn inputs(&self, operands: usize) -> usize {
         match self {
@@ -78,9 +112,12 @@ impl Kernel {
             | Kernel::Qr
             | Kernel::Eigh
             | Kernel::Svd
+            | Kernel::Ordinal
             | Kernel::Check(_) => 1,
             Kernel::MatMul { .. } => 2,
-            Kernel::Gather | Kernel::Scatter { .. } => operands.saturating_sub(1),
+            Kernel::Gather | Kernel::Scatter { .. } | Kernel::Merge { .. } => {
+                operands.saturating_sub(1)
+            }
             Kernel::Host { inputs, .. } => *inputs as usize,
         }
     }

@@ -148,6 +148,19 @@ impl Region {
         changed
     }
 
+    /// The first axis that has an index for each of so many parts, or else the longest.
+    pub fn axis_for(&self, parts: usize) -> Option<usize> {
+        (0..self.len()).rev().max_by_key(|&axis| self[axis].len().min(parts))
+    }
+
+    /// At most so many nearly equal boxes that make it up.
+    pub fn parts(&self, parts: usize) -> Vec<Region> {
+        let Some(axis) = self.axis_for(parts) else { return vec![self.clone()] };
+        let (span, parts) = (self[axis], parts.min(self[axis].len()));
+        let border = |at: usize| span.start + at * span.len() / parts;
+        (0..parts).map(|at| self.with(axis, Span::new(border(at), border(at + 1)))).collect()
+    }
+
     /// Whether this part of a C-ordered array over `frame` is one gapless run of memory.
     pub fn is_contiguous_in(&self, frame: &Region) -> bool {
         let first_long = self.iter().position(|span| span.len() > 1).unwrap_or(self.len());

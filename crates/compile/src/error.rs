@@ -78,6 +78,11 @@ pub enum Refusal {
         .needed_for.as_ref().map_or("the plan needs".into(), |what| format!("is needed for {what}"))
     )]
     Forbidden { needed_for: Option<String> },
+    #[error(
+        "the plan would have more than {most} {what}. Keep large results on their ranks with \
+         outputs=\"resident\", leave out `tile` and `scheduler`, or plan for fewer ranks"
+    )]
+    TooLarge { most: usize, what: &'static str },
 }
 
 /// How the memory of a rank's host falls short.

@@ -127,7 +127,8 @@ impl Compiled {
     }
 
     fn busy_seconds(&self) -> f64 {
-        self.placement().slots.iter().map(|slot| slot.end - slot.start).sum()
+        let tasks = self.plan().graph.tasks.iter().zip(&self.placement().slots);
+        tasks.map(|(task, slot)| (slot.end - slot.start) * task.width as f64).sum()
     }
 
     /// What most of the time goes to, and what would shorten it.
@@ -226,7 +227,7 @@ impl Compiled {
         let mut lines = BTreeMap::<_, (f64, Vec<&str>)>::new();
         for (task, slot) in graph.tasks.iter().zip(&self.placement().slots) {
             let (spent, operations) = lines.entry(task.source).or_default();
-            *spent += slot.end - slot.start;
+            *spent += (slot.end - slot.start) * task.width as f64;
             for operation in task.operations.iter() {
                 if operations.len() < 4 && !operations.contains(&operation.as_str()) {
                     operations.push(operation);

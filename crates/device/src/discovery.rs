@@ -114,6 +114,8 @@ impl Capabilities {
             }
             Kernel::Scan(_)
             | Kernel::Sort { .. }
+            | Kernel::Merge { .. }
+            | Kernel::Ordinal
             | Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::Fft { .. }

@@ -63,6 +63,8 @@ impl Abilities {
                 }
                 Kernel::Scan(_)
                 | Kernel::Sort { .. }
+                | Kernel::Merge { .. }
+                | Kernel::Ordinal
                 | Kernel::Gather
                 | Kernel::Scatter { .. }
                 | Kernel::Fft { .. }

@@ -85,6 +85,30 @@ impl Distribution {
             && self.cuts.iter().enumerate().all(is_sound)
     }
 
+    /// Each rank that keeps some of `region`, in order, with that part.
+    pub fn keepers(&self, whole: &Region, region: &Region) -> Vec<(usize, Region)> {
+        let mut found = vec![(0, region.clone())];
+        for cut in &self.cuts {
+            let (block, wanted) = (|at| cut.block(whole[cut.axis], at), region[cut.axis]);
+            let (mut first, mut last) = (0, cut.blocks());
+            while first < last {
+                let middle = first.midpoint(last);
+                if block(middle).end <= wanted.start { first = middle + 1 } else { last = middle }
+            }
+            let met = (first..cut.blocks())
+                .map(|at| (at, block(at)))
+                .take_while(|it| it.1.start < wanted.end);
+            let parts = |(rank, part): &(usize, Region)| -> Vec<_> {
+                let inside = |(at, own): (usize, Span)| {
+                    (rank * cut.blocks() + at, part.with(cut.axis, own.intersect(wanted)))
+                };
+                met.clone().map(inside).filter(|it| !it.1.is_empty()).collect()
+            };
+            found = found.iter().flat_map(parts).collect();
+        }
+        found
+    }
+
     /// The part of `whole` that `rank` keeps.
     pub fn part(&self, whole: &Region, mut rank: usize) -> Region {
         let mut part = whole.clone();
@@ -127,6 +151,13 @@ mod tests {
             let whole = Region::whole(&shape);
             let parts: Vec<_> = (0..grid.ranks()).map(|rank| grid.part(&whole, rank)).collect();
             assert_eq!(parts.iter().map(Region::elements).sum::<usize>(), whole.elements());
+            let span = |&len: &usize| Span::new(rng.usize(..len / 2), rng.usize(len / 2..=len));
+            let wanted: Region = shape.iter().map(span).collect();
+            let kept = parts
+                .iter()
+                .enumerate()
+                .filter_map(|(rank, it)| Some((rank, it.intersect(&wanted)?)));
+            assert_eq!(grid.keepers(&whole, &wanted), kept.collect::<Vec<_>>());
             for (rank, part) in parts.iter().enumerate() {
                 assert!(!part.is_empty() && whole.contains(part));
                 assert!(parts[..rank].iter().all(|other| other.intersect(part).is_none()));

@@ -11,6 +11,7 @@ mod distribution;
 mod groups;
 mod lasting;
 mod placement;
+mod portions;
 mod program;
 mod region_map;
 mod script;
@@ -30,6 +31,7 @@ pub use distribution::{Cut, Distribution};
 pub use groups::Groups;
 pub use lasting::{Lasting, Mirror, Mirrors, Port};
 pub use placement::{Placement, Slot};
+pub use portions::{Portion, copy_width};
 pub use program::{
     ARENA_ALIGNMENT, Action, Buffer, BufferId, BusCopy, Home, Instruction, InstructionId, MAX_TAG,
     Message, Plan, Program,

@@ -81,6 +81,8 @@ pub struct Task {
     /// Bytes of the machine's own memory, aligned to 64, that the body uses.
     pub scratch_bytes: usize,
     pub work: Work,
+    /// How many cores it can keep busy. If more than one, its rank runs it in [portions](Task::portions).
+    pub width: usize,
     /// The names of the main operations.
     pub operations: Arc<[String]>,
     pub source: SourceId,
@@ -187,6 +189,16 @@ pub enum Operand {
     Scratch { dtype: DType, offset: usize, shape: Shape, strides: Strides },
     /// An `I64` with no axes that grows by `advance` each round.
     Counter { start: i64, advance: i64 },
+}
+
+impl Operand {
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Operand::Array { view, .. } => &view.shape,
+            Operand::Scratch { shape, .. } => shape,
+            Operand::Counter { .. } => &[],
+        }
+    }
 }
 
 /// What a task does, in the units that a machine's speeds price.

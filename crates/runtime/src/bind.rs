@@ -1,13 +1,16 @@
 //! Resolves one rank's program to prepared kernels and byte offsets, so that a run only adds.
 
 mod device;
+mod portions;
+
+use std::ops::Range;
 
 use partita_base::{ArrayType, DType, IndexMap, Kernel, Layout, MapProgram, Region, dense_strides};
 use partita_device::Direction;
 use partita_kernels::Prepared;
 use partita_plan::{
     Action, ArrayId, BufferId, Checked, Home, KernelMemory, Message, Mirrors, Operand, Plan,
-    Program, Role, Step, Task, TaskId,
+    Program, Role, Step, Task, TaskId, copy_width,
 };
 use rustc_hash::FxHashMap;
 
@@ -145,6 +148,7 @@ impl<'a> Binder<'a> {
     fn bind_all(mut self) -> Result<Self, RunError> {
         let graph = &self.plan.graph;
         let kernels: Vec<usize> = graph.kernels.iter().map(|kernel| self.intern(kernel)).collect();
+        let mut wide = Vec::new();
         for (index, instruction) in self.program.instructions.iter().enumerate() {
             let mut awaited = instruction.after.len() as u32;
             for earlier in &instruction.after {
@@ -169,13 +173,29 @@ impl<'a> Binder<'a> {
                     Bound::Wait
                 }
             };
+            if let Bound::Compute(Compute { loops, .. }) = &bound {
+                let portions = self.portions(&instruction.action, loops.clone());
+                wide.extend((portions.len() > 1).then_some((index, portions)));
+            }
             self.bound.instructions.push(bound);
             self.bound.awaited.push(awaited);
         }
         if self.bound.instructions.iter_mut().filter_map(Bound::wait_mut).any(|w| *w == UNAWAITED) {
             return Err(RunError::Internal("a transfer has no wait".into()));
         }
+        wide.into_iter().for_each(|(index, portions)| self.bound.widen(index, portions));
         Ok(self)
+    }
+
+    fn portions(&self, action: &Action, loops: Range<usize>) -> Vec<portions::BoundPortion> {
+        let (graph, cores) = (&self.plan.graph, self.bound.cores);
+        match action {
+            Action::Compute { task, .. } if cores > 1 && graph.tasks[task.index()].width > 1 => {
+                portions::bound(loops.start, graph.tasks[task.index()].portions(graph, cores))
+            }
+            Action::Copy { .. } => loops.map(|body| (body, 0..1, Vec::new())).collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn intern(&mut self, kernel: &Kernel) -> usize {
@@ -237,16 +257,20 @@ impl<'a> Binder<'a> {
     }
 
     fn copy(&mut self, from: BufferId, to: BufferId, region: &Region) -> Bound {
-        let window = IndexMap::window(region);
-        for buffer in [from, to] {
-            let (address, layout) = self.view(buffer, &window, &[]);
-            self.push_operand(address, layout);
+        let (array, first_loop) =
+            (self.program.buffers[from.index()].array, self.bound.loops.len());
+        let width = copy_width(self.plan.graph.bytes(array, region), self.bound.cores);
+        for part in region.parts(width) {
+            for buffer in [from, to] {
+                let (address, layout) = self.view(buffer, &IndexMap::window(&part), &[]);
+                self.push_operand(address, layout);
+            }
+            let kernel = self.intern(&copy_kernel(self.layouts[0].dtype));
+            self.push_step(kernel, 0, 1);
+            let steps = self.bound.steps.len();
+            self.bound.loops.push(BoundLoop { count: 1, steps: steps - 1..steps });
         }
-        let kernel = self.intern(&copy_kernel(self.layouts[0].dtype));
-        self.push_step(kernel, 0, 1);
-        let (steps, loops) = (self.bound.steps.len(), self.bound.loops.len());
-        self.bound.loops.push(BoundLoop { count: 1, steps: steps - 1..steps });
-        Bound::Compute(Compute { task: None, loops: loops..loops + 1 })
+        Bound::Compute(Compute { task: None, loops: first_loop..self.bound.loops.len() })
     }
 
     fn transfer(&mut self, message: &Message, sends: bool) -> Bound {

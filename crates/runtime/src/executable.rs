@@ -106,6 +106,8 @@ pub struct Executable {
     /// For each instruction, how many events it awaits: its edges, and for a wait its transfer.
     pub(crate) awaited: Vec<u32>,
     pub(crate) successors: Vec<Vec<u32>>,
+    /// Each instruction that runs in portions, and where those are among the entries after the last.
+    pub(crate) widened: Vec<(usize, Range<usize>)>,
     pub(crate) loops: Vec<BoundLoop>,
     pub(crate) steps: Vec<BoundStep>,
     pub(crate) addresses: Vec<Address>,

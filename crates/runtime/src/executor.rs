@@ -274,7 +274,7 @@ impl Reserved<'_> {
         };
         let float_flags = frame.float_flags();
         drop(frame);
-        let timings = call.files.conclude(timings)?;
+        let timings = executable.fold_portions(call.files.conclude(timings)?);
         let bytes = |values: &Option<Values>| values.as_ref().map_or(0, |it| it.bytes().len());
         let taken: usize = executable.donations.iter().map(|it| bytes(&results[it.output])).sum();
         let held = results.iter().map(bytes).sum::<usize>() - taken;

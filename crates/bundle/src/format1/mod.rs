@@ -170,6 +170,7 @@ fn task(old: frozen::Task) -> Task {
         body,
         scratch_bytes,
         work,
+        width: 1,
         operations,
         source,
         owner,

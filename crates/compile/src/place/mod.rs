@@ -4,8 +4,10 @@ mod devices;
 mod floor;
 mod method;
 mod ordering;
+mod owners;
 mod scope;
 pub(crate) mod shares;
+mod size;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -13,8 +15,8 @@ mod workload;
 use std::collections::BTreeSet;
 
 use partita_plan::{
-    Boundary, Machine, ModelCosts, Placement, Plan, Program, Simulation, Slot, TaskGraph, TaskId,
-    Topology, check, simulate,
+    Boundary, Location, Machine, ModelCosts, Placement, Plan, Program, Simulation, Slot, TaskGraph,
+    TaskId, Topology, check, simulate,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +49,22 @@ const LEAST_STEPS_PER_TASK: u64 = 100;
 
 /// List schedulers try each task on each machine. Beyond this many pairs, one method must do.
 const MOST_PAIRS: usize = 30_000_000;
+
+/// A cluster of several ranks with so many cores is planned rank by rank.
+const FEWEST_WIDE_CORES: usize = 256;
+/// Its plan narrows no further once more tries than this in a row have been slower.
+const MOST_WIDE_LOSSES: usize = 1;
+
+/// Whether tasks are cut for whole ranks, and placed by their owners. What the user asks of single
+/// tasks, and what needs them to be small, rules that out.
+fn is_wide(topology: &Topology, boundary: &Boundary, options: &Options) -> bool {
+    topology.ranks.len() > 1
+        && topology.ranks.iter().map(|rank| rank.cores).sum::<usize>() >= FEWEST_WIDE_CORES
+        && matches!(options.scheduler, Scheduler::Auto | Scheduler::InOrder)
+        && (options.tile, options.block) == (None, None)
+        && !(options.calls_back() || topology.has_devices())
+        && !boundary.locations().any(Location::is_file)
+}
 
 /// What the simulator made of one candidate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -83,18 +101,25 @@ pub(crate) fn plan(
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     let whole = Scope::whole(topology);
+    let is_large = is_wide(topology, boundary, options);
     let scopes = match options.scheduler {
         Scheduler::Auto => Scope::narrowing(topology),
         _ => vec![whole],
     };
     let mut leader: Option<Leader> = None;
     let mut trials = Vec::new();
-    let mut refusal = None;
+    let (mut refusal, mut losses) = (None, 0);
     for scope in scopes {
         let to_beat = leader.as_ref().map_or(f64::INFINITY, |best| {
             let Trial { makespan, devices, .. } = best.candidate.trial;
             if devices > 0 && !scope.has_devices() { makespan * DEVICE_MARGIN } else { makespan }
         });
+        // Each try takes seconds, and fewer ranks would first have to fetch the others' pieces.
+        if is_large && leader.is_some() && (boundary.is_spread() || losses > MOST_WIDE_LOSSES) {
+            break;
+        }
+        losses += 1;
+        let is_wide = is_large && !scope.one_core;
         let (machines, ranks) = match boundary.is_spread() {
             // The pieces of the arrays already follow the ranks' speeds.
             true => (scope.machines(topology).len(), scope.ranks),
@@ -104,13 +129,23 @@ pub(crate) fn plan(
         // Merged with other work, a task that `comptime` keeps off the cores would escape it.
         let is_judged = options.pricing.comptime.is_some() && !scope.has_devices();
         let devices = devices::tiling(topology, if is_judged { whole } else { scope }, machines);
-        let graph = tile(&Tiling { machines, ranks, tile: side, block, devices })?;
+        let graph = tile(&Tiling { machines, ranks, tile: side, block, devices, is_wide })?;
+        if let Err(error) =
+            size::admit(&graph, boundary, (topology.ranks.len(), scope.ranks), is_wide)
+        {
+            refusal.get_or_insert(error);
+            continue;
+        }
         let costs = Prices::new(ModelCosts { graph: &graph, topology }, &options.pricing)?;
         if floor::capacity(&graph, topology, &costs, scope) > to_beat * CLOSE_ENOUGH {
             break;
         }
         let work = Workload::new(&graph, topology, boundary, &costs);
-        let floor = match floor::lower_bound(&work, scope) {
+        let lower_bound = |scope| match is_large {
+            true => Ok(floor::of_large(&work, scope)),
+            false => floor::lower_bound(&work, scope),
+        };
+        let floor = match lower_bound(scope) {
             // What only a device can run rules out just the scopes that lack it.
             Err(error @ CompileError::Infeasible(_)) if whole.has_devices() => {
                 refusal.get_or_insert(error);
@@ -121,7 +156,13 @@ pub(crate) fn plan(
         if floor > to_beat * CLOSE_ENOUGH {
             continue;
         }
-        let candidate = match fastest(&work, scope, options.scheduler, floor, &mut trials) {
+        let candidate = match is_large {
+            true => {
+                by_owners(&work, scope, options.scheduler).inspect(|new| trials.push(new.trial))
+            }
+            false => fastest(&work, scope, options.scheduler, floor, &mut trials),
+        };
+        let candidate = match candidate {
             Err(error @ CompileError::Infeasible(_)) => {
                 refusal.get_or_insert(error);
                 continue;
@@ -130,8 +171,8 @@ pub(crate) fn plan(
         };
         // Of two that tie, the one on fewer machines wins.
         if candidate.trial.makespan <= to_beat {
-            let lower_bound =
-                if scope == whole { floor } else { floor::lower_bound(&work, whole)? };
+            let lower_bound = if scope == whole { floor } else { lower_bound(whole)? };
+            losses = 0;
             let slots = &candidate.simulation.slots;
             let smallest = !scope.has_devices()
                 && slots.len() <= 1
@@ -220,7 +261,9 @@ fn fastest(
     let time = |outcome: &Result<Candidate, _>| {
         outcome.as_ref().map_or(f64::INFINITY, |it| it.trial.makespan)
     };
-    let mut attempt = |method| attempt(work, scope, method).inspect(|new| trials.push(new.trial));
+    let mut attempt = |method: Method| {
+        simulated(work, method.place(work, scope)?, method).inspect(|new| trials.push(new.trial))
+    };
     let mut best = attempt(methods[0]);
     // Where the user forbids links, one method may find a way that another misses.
     let is_fatal =
@@ -237,9 +280,26 @@ fn fastest(
     best
 }
 
-fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, CompileError> {
+fn by_owners(
+    work: &Workload,
+    scope: Scope,
+    scheduler: Scheduler,
+) -> Result<Candidate, CompileError> {
+    let (owners, keeps_order) = (owners::Owners::new(work, scope), scheduler == Scheduler::InOrder);
+    if let Some(task) = owners.impossible() {
+        let task = workload::describe(work.graph, task);
+        return Err(Refusal::NoMachine { task, has_devices: false }.into());
+    }
+    let method = if keeps_order { Method::OwnersInOrder } else { Method::OwnerComputes };
+    simulated(work, owners.place(keeps_order), method)
+}
+
+fn simulated(
+    work: &Workload,
+    placement: Placement,
+    method: Method,
+) -> Result<Candidate, CompileError> {
     let Workload { graph, topology, boundary, costs, .. } = *work;
-    let placement = method.place(work, scope)?;
     let programs = split(graph, &placement, topology, boundary);
     devices::check_room(graph, topology, &programs)?;
     let simulation = simulate(graph, topology, boundary, &programs, costs)?;
@@ -249,10 +309,14 @@ fn attempt(work: &Workload, scope: Scope, method: Method) -> Result<Candidate, C
     }
     let mut cores = vec![0; topology.ranks.len()];
     let mut devices = BTreeSet::new();
-    for &Slot { machine: Machine { rank, core, device }, .. } in &simulation.slots {
+    for (&Slot { machine: Machine { rank, core, device }, .. }, task) in
+        simulation.slots.iter().zip(&graph.tasks)
+    {
         match device {
             Some(device) => drop(devices.insert((rank, device))),
-            None => cores[rank] = cores[rank].max(core + 1),
+            None => {
+                cores[rank] = cores[rank].max(core + task.width).min(topology.ranks[rank].cores)
+            }
         }
     }
     let has_device = |rank| devices.range((rank, 0)..(rank + 1, 0)).next().is_some();

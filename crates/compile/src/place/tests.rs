@@ -30,6 +30,7 @@ fn task(accesses: Vec<Access>, work: Work, owner: Owner) -> Task {
         source: SourceId(0),
         owner,
         ranks: None,
+        width: 1,
         message: None,
         on_device: None,
     }

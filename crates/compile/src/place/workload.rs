@@ -26,7 +26,7 @@ pub(super) struct Workload<'a> {
     pub topology: &'a Topology,
     pub boundary: &'a Boundary,
     pub costs: &'a Prices<'a>,
-    dependencies: Dependencies,
+    pub dependencies: Dependencies,
 }
 
 #[derive(Clone, Copy, PartialEq)]

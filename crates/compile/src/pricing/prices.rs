@@ -94,6 +94,10 @@ impl<'a> Prices<'a> {
         Ok(prices)
     }
 
+    pub(crate) fn has_own_times(&self) -> bool {
+        self.pricing.comptime.is_some()
+    }
+
     pub(crate) fn has_own_transfers(&self) -> bool {
         self.pricing.commtime.is_some()
     }

@@ -6,13 +6,15 @@ mod elementwise;
 mod integers;
 mod inverse;
 pub(crate) mod lean;
+mod long_transform;
 mod periodic;
 mod range;
 mod short_axes;
 mod structure;
+mod tall;
 
 use partita_base::{DType, IndexMap, Scalar};
-use partita_ir::{Graph, Node, NodeId, Op, SourceId, ValueId};
+use partita_ir::{Graph, Linalg, Node, NodeId, Op, SourceId, ValueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -55,6 +57,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Rounds, algebra::product_as_map),
     (Class::Rounds, short_axes::unroll_tiny_products),
     (Class::Rounds, algebra::mirror_symmetric_product),
+    (Class::Rounds, long_transform::transform_as_matrix),
 ];
 
 /// Whether a plan of `graph` may reorder products, and so fail with `Failure::Reordered`.
@@ -63,7 +66,7 @@ pub fn may_reorder(graph: &Graph, level: Rewrites) -> bool {
 }
 
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
-pub(crate) fn rewrite(graph: &Graph, options: &Options) -> Graph {
+pub(crate) fn rewrite(graph: &Graph, options: &Options, cores: usize) -> Graph {
     let (mut result, level) = (without_dead_code(graph), options.rewrites);
     let reorders = !options.keeps_order && may_reorder(&result, level);
     if reorders && inverse::has_inverses(&result) {
@@ -71,17 +74,17 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options) -> Graph {
     }
     if reorders && chain::has_chains(&result) {
         // Shared products must be known before chains are reordered, and whole until then.
-        result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact)));
+        result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, cores)));
     }
-    result = without_dead_code(&apply_rules(&result, level));
+    result = without_dead_code(&apply_rules(&result, level, cores));
     match periodic::unroll(&result).filter(|_| level != Rewrites::None) {
         Some(unrolled) => without_dead_code(&unrolled),
         None => result,
     }
 }
 
-fn apply_rules(graph: &Graph, level: Rewrites) -> Graph {
-    let mut rewriter = Rewriter::new(graph, level);
+fn apply_rules(graph: &Graph, level: Rewrites, cores: usize) -> Graph {
+    let mut rewriter = Rewriter { cores, ..Rewriter::new(graph, level) };
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for node in graph.nodes() {
         rewriter.source = node.source;
@@ -141,6 +144,8 @@ fn rebuild(graph: &Graph, mut decide: impl FnMut(NodeId, &mut Graph, &[ValueId])
 struct Rewriter {
     graph: Graph,
     level: Rewrites,
+    /// Of the whole cluster.
+    cores: usize,
     known: FxHashMap<(Op, Args), NodeId>,
     source: SourceId,
 }
@@ -149,16 +154,27 @@ impl Rewriter {
     /// One for a graph with the source lines of `old`.
     fn new(old: &Graph, level: Rewrites) -> Rewriter {
         let graph = Graph::with_sources(old.sources().to_vec());
-        Rewriter { graph, level, known: FxHashMap::default(), source: SourceId(0) }
+        Rewriter { graph, level, cores: 1, known: FxHashMap::default(), source: SourceId(0) }
     }
 
     /// The results of a node's operation on other operands.
     fn emit_like(&mut self, node: &Node, args: &[ValueId]) -> Args {
-        if node.results().len() == 1 {
-            return smallvec::smallvec![self.emit(node.op.clone(), args)];
+        match node.results().len() {
+            1 if !matches!(node.op, Op::Linalg(Linalg::Svd { .. })) => {
+                smallvec::smallvec![self.emit(node.op.clone(), args)]
+            }
+            _ => self.emit_all(node.op.clone(), args),
         }
-        let id = self.intern(node.op.clone(), args);
-        self.graph.node(id).results().collect()
+    }
+
+    /// The results of an operation that may have several.
+    fn emit_all(&mut self, op: Op, args: &[ValueId]) -> Args {
+        let blocked =
+            (self.level == Rewrites::Fast).then(|| tall::factorise_blocks(self, &op, args));
+        blocked.flatten().unwrap_or_else(|| {
+            let id = self.intern(op, args);
+            self.graph.node(id).results().collect()
+        })
     }
 
     /// The result of `op`, after every rule.

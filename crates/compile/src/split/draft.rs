@@ -103,6 +103,10 @@ pub(super) fn draft(
                 if task_at(job, position).message.is_none() {
                     cores.insert(job.slot(position).machine.core);
                 }
+                if task_at(job, position).width > 1 && cores.len() < job.topology.ranks[rank].cores
+                {
+                    cores.extend(0..job.topology.ranks[rank].cores);
+                }
                 drafter.compute(position);
             }
             Event::StartSend(index) | Event::StartReceive(index) => {
@@ -171,7 +175,7 @@ fn hulls(
 }
 
 /// Grows and joins disjoint `boxes` until one of them holds `region`.
-pub(super) fn cover(boxes: &mut RegionMap<()>, region: &Region) {
+pub(crate) fn cover(boxes: &mut RegionMap<()>, region: &Region) {
     if boxes.overlapping(region).any(|(hull, ())| hull.contains(region)) {
         return;
     }

@@ -29,6 +29,7 @@ use partita_plan::{
 };
 
 use self::bus::Thrift;
+pub(crate) use self::draft::cover;
 use crate::order::{Rule, RuleError};
 
 /// The shares of a device's memory that are filled in turn, if its values do not all fit. Scratch

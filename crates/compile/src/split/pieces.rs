@@ -5,7 +5,7 @@
 //! copied back last. A donated array is both.
 
 use partita_base::Region;
-use partita_plan::{ArrayId, BufferId, Cut, Distribution, Home, Role};
+use partita_plan::{ArrayId, BufferId, Distribution, Home, Role};
 
 use super::Job;
 use super::draft::Drafter;
@@ -39,8 +39,8 @@ impl Job<'_> {
 
     /// Each rank that keeps some of `region`, with that part, if the array is spread.
     pub(super) fn keepers(&self, array: ArrayId, region: &Region) -> Option<Vec<(usize, Region)>> {
-        let part = |rank| Some((rank, self.piece(rank, array)?.intersect(region)?));
-        self.piece(0, array).map(|_| (0..self.topology.ranks.len()).filter_map(part).collect())
+        let whole = Region::whole(&self.graph.arrays[array.index()].ty.shape);
+        Some(self.distribution(array)?.keepers(&whole, region))
     }
 }
 
@@ -77,21 +77,19 @@ impl Drafter<'_> {
         }
     }
 
-    /// The buffer of the piece, one that reaches beyond it, and one core's part of what they share.
+    /// The buffer of the piece, one that reaches beyond it, and what they share.
     fn overhangs(&mut self, array: ArrayId) -> Vec<(BufferId, BufferId, Region)> {
         let Some((piece, hulls)) = self.job.piece(self.rank, array).zip(self.hulls.get(&array))
         else {
             return Vec::new();
         };
-        let cores = Cut::even(0, self.job.topology.ranks[self.rank].cores);
         let hulls: Vec<_> = hulls.overlapping(&piece).map(|(hull, ())| hull.clone()).collect();
         let mut parts = Vec::new();
         for hull in hulls.into_iter().filter(|hull| !piece.contains(hull)) {
             let Some(kept) = hull.intersect(&piece) else { continue };
             let outer = self.buffer(array, &hull);
             let own = self.name(array, piece.clone(), Home::External);
-            let shares = (0..cores.blocks()).map(|core| kept.with(0, cores.block(kept[0], core)));
-            parts.extend(shares.filter(|part| !part.is_empty()).map(|part| (own, outer, part)));
+            parts.push((own, outer, kept));
         }
         parts
     }

@@ -1,14 +1,19 @@
 //! Places the starts and waits of transfers among the tasks, and gives each message its tag.
 
+use partita_plan::Slot;
 use rustc_hash::FxHashMap;
 
 use super::Job;
+use super::draft::task_at;
 use super::route::Transfer;
 
 const TAGS: usize = partita_plan::MAX_TAG as usize + 1;
 
 /// Transfers are given this many times their predicted duration before memory depends on them.
 pub(super) const CAUTION: f64 = 2.0;
+/// A box for a wide task takes memory at most so many such tasks ahead. Its links are busy for most of a
+/// run, so caution alone would have every box arrive at the start.
+const MOST_LEAD: f64 = 2.0;
 
 /// Something that a rank does. All but `Compute` name a transfer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -145,11 +150,13 @@ fn plan_times(job: Job<'_>, transfers: &[Transfer]) -> Vec<Times> {
     outgoing.fill(f64::INFINITY);
     incoming.fill(f64::INFINITY);
     for (index, transfer) in transfers.iter().enumerate().rev() {
-        if transfer.consumer.is_none() {
-            continue;
-        }
+        let Some(consumer) = transfer.consumer else { continue };
         let due = times[index].posted.min(outgoing[transfer.from]).min(incoming[transfer.to]);
-        let start = due - CAUTION * transfer.seconds;
+        let mut start = due - CAUTION * transfer.seconds;
+        if task_at(job, consumer).width > 1 {
+            let Slot { start: needed, end, .. } = job.slot(consumer);
+            start = start.max(needed - MOST_LEAD * (end - needed).max(transfer.seconds));
+        }
         (outgoing[transfer.from], incoming[transfer.to]) = (start, start);
         times[index].posted = start.max(transfer.producer.map_or(0.0, |at| job.slot(at).end));
         if let Some(relay) = transfer.relay_of {

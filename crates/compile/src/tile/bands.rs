@@ -15,7 +15,7 @@ pub(super) struct Spread<'a> {
     /// The largest first, and each shape and grid once.
     arrays: Vec<(&'a ArrayType, &'a Distribution)>,
     /// The ranks' shares of one axis.
-    rows: Cut,
+    pub rows: Cut,
 }
 
 /// A group's domain as one band for each rank, each with the shape of its tiles.
@@ -31,7 +31,7 @@ impl Bands {
         may_grow: bool,
     ) -> Bands {
         let domain = streamer.domain.clone();
-        let Some(grid) = spread.and_then(|spread| spread.grid(streamer, builder)) else {
+        let Some(grid) = spread.and_then(|spread| spread.grid(streamer, builder, false)) else {
             return Bands(vec![(domain, tile)]);
         };
         let band = |rank| {
@@ -92,6 +92,12 @@ impl<'b> Spread<'b> {
         Some(Spread { boundary, arrays, rows })
     }
 
+    pub(super) fn piece_of_input(&self, array: &ArrayInfo, rank: usize) -> Option<Region> {
+        let location =
+            self.boundary.location(&array.role).filter(|_| matches!(array.role, Role::Input(_)));
+        Some(location?.distribution()?.part(&Region::whole(&array.ty.shape), rank))
+    }
+
     /// How an array is spread, or how a temporary most likely is. `None` if it is small.
     fn distribution(&self, array: &ArrayInfo) -> Option<Distribution> {
         let (shape, ranks) = (&array.ty.shape, self.rows.blocks());
@@ -108,10 +114,18 @@ impl<'b> Spread<'b> {
     }
 
     /// Each grid of the plan, laid over the domain's axes in every way.
-    fn candidates(&self, shape: &[usize]) -> Vec<Distribution> {
+    fn candidates(&self, shape: &[usize], tries_square: bool) -> Vec<Distribution> {
+        let ranks = self.rows.blocks();
+        let side = (2..=ranks.isqrt()).rfind(|&it| ranks.is_multiple_of(it));
+        let are_alike = self.rows.shares().all(|share| share == 1);
+        let square = side
+            .filter(|_| tries_square && are_alike)
+            .map(|it| [Cut::even(0, it), Cut::even(1, ranks / it)]);
         let grids = self.arrays.iter().map(|(_, grid)| &grid.cuts[..]);
         let mut candidates = Vec::new();
-        for cuts in grids.chain([std::slice::from_ref(&self.rows)]) {
+        for cuts in
+            grids.chain([std::slice::from_ref(&self.rows)]).chain(square.as_ref().map(|it| &it[..]))
+        {
             let mut laid = vec![Vec::<Cut>::new()];
             for cut in cuts {
                 let extend = |first: &Vec<Cut>| {
@@ -134,17 +148,18 @@ impl<'b> Spread<'b> {
 
     /// The grid over the domain whose bands reach least beyond their rank's pieces, if the group
     /// touches an array that is spread or would be.
-    fn grid<'a>(
+    pub(super) fn grid<'a>(
         &self,
         streamer: &mut Streamer<'a>,
         builder: &mut Builder<'a>,
+        tries_square: bool,
     ) -> Option<Distribution> {
         let (domain, middle) = (streamer.domain.clone(), self.rows.blocks() / 2);
         // The middle rank may lie on a diagonal, where a grid and its transpose agree.
         let has_grids = self.arrays.iter().any(|(_, grid)| grid.cuts.len() > 1);
         let samples = [Some(middle), has_grids.then_some(middle - 1)];
         let mut best: Option<(usize, Distribution)> = None;
-        for candidate in self.candidates(&domain.shape()) {
+        for candidate in self.candidates(&domain.shape(), tries_square) {
             let (mut moved, mut is_large) = (0, false);
             for rank in samples.into_iter().flatten() {
                 for access in streamer.trial(builder, &candidate.part(&domain, rank)).accesses {

@@ -1,8 +1,9 @@
 //! Assembles the task graph: its arrays, its kernels, and tasks from their steps.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use partita_base::{ArrayType, IndexMap, Kernel, Region, Span, Strides};
+use partita_base::{ArrayType, IndexMap, Kernel, Region, Strides};
 use partita_ir::{Graph, Op, SourceId, ValueId, along_rows};
 use partita_plan::{
     Access, ArrayId, ArrayInfo, KernelId, Loop, Mode, Operand, Owner, Role, Step, Task, TaskGraph,
@@ -20,6 +21,14 @@ pub(super) struct Builder<'a> {
     pub room: Room,
     pub files: FileArrays,
     pub band_slots: Slots,
+    /// How many cores may share one task.
+    pub cores: usize,
+    /// Whether sums may be taken in another order than NumPy's.
+    pub may_round: bool,
+    /// Where each run of tasks ends that do alike work on different boxes.
+    pub batches: Vec<usize>,
+    /// By a hash of a body without its positions, which alike ranks share.
+    widths: FxHashMap<u64, usize>,
     array_of: Vec<Option<ArrayId>>,
     kernel_ids: FxHashMap<Kernel, KernelId>,
     names: FxHashMap<Vec<&'a str>, Arc<[String]>>,
@@ -81,20 +90,35 @@ impl<'a> Builder<'a> {
     pub(super) fn new(graph: &'a Graph, room: Room) -> Builder<'a> {
         let tasks = TaskGraph { sources: graph.sources().to_vec(), ..TaskGraph::default() };
         let array_of = vec![None; graph.value_count()];
-        let (files, band_slots, kernel_ids, names) = Default::default();
-        let mut builder =
-            Builder { graph, tasks, room, files, band_slots, array_of, kernel_ids, names };
+        let (files, band_slots, kernel_ids, names, batches, widths) = Default::default();
+        let mut builder = Builder {
+            graph,
+            tasks,
+            room,
+            files,
+            band_slots,
+            cores: 1,
+            may_round: false,
+            batches,
+            widths,
+            array_of,
+            kernel_ids,
+            names,
+        };
         builder.tasks.inputs = graph.inputs().iter().map(|&input| builder.array(input)).collect();
         builder
     }
 
-    pub(super) fn finish(mut self, outputs: &[ValueId]) -> TaskGraph {
+    pub(super) fn finish(&mut self, outputs: &[ValueId]) {
         for (index, &output) in outputs.iter().enumerate() {
             let array = self.array(output);
             self.tasks.arrays[array.index()].role = Role::Output(index as u32);
             self.tasks.outputs.push(array);
         }
-        self.tasks
+    }
+
+    pub(super) fn end_batch(&mut self) {
+        self.batches.push(self.tasks.tasks.len());
     }
 
     /// The array that holds `value`.
@@ -171,7 +195,11 @@ impl<'a> Builder<'a> {
 
     /// Appends a task.
     pub(super) fn push(&mut self, body: Body, label: &Label, owner: Owner) -> &mut Task {
-        let task = self.task(body, label, owner);
+        let mut task = self.task(body, label, owner);
+        if self.cores > 1 && cost::seconds(&task.work) >= super::MIN_TASK_SECONDS {
+            let speed_up = || task.speed_up(&self.tasks, self.cores).round() as usize;
+            task.width = *self.widths.entry(outline(&task)).or_insert_with(speed_up);
+        }
         self.tasks.tasks.push(task);
         self.tasks.tasks.last_mut().expect("just pushed")
     }
@@ -199,7 +227,7 @@ impl<'a> Builder<'a> {
                 for (index, operand) in step.operands.iter_mut().enumerate() {
                     if let Operand::Array { access, view, advance } = operand {
                         let mode = if index < inputs { Mode::Read } else { Mode::Update };
-                        let region = swept(view, advance, *count);
+                        let region = view.swept(advance, 0..*count);
                         let picks = picked.filter(|(table, _)| *table == index);
                         let dtype = self.ty(ArrayId(*access)).dtype;
                         *access = add_access(&mut accesses, ArrayId(*access), region, mode);
@@ -226,6 +254,7 @@ impl<'a> Builder<'a> {
             body: body.loops,
             scratch_bytes: body.scratch_bytes,
             work,
+            width: 1,
             operations: label.operations.clone(),
             source: label.source,
             owner,
@@ -236,14 +265,20 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// The box that an operand covers over all rounds of its loop.
-fn swept(view: &IndexMap, advance: &[isize], rounds: usize) -> Region {
-    let mut region = view.footprint().expect("an empty operand is passed as scratch");
-    for (span, &advance) in region.iter_mut().zip(advance) {
-        let moved = |index: usize| index.wrapping_add_signed(advance * (rounds as isize - 1));
-        *span = Span::new(span.start.min(moved(span.start)), span.end.max(moved(span.end)));
+/// Tasks whose lengths agree in their first two bits are about as wide.
+fn outline(task: &Task) -> u64 {
+    let rough = |len: usize| (len.leading_zeros(), len >> len.max(2).ilog2().saturating_sub(1));
+    let mut hasher = rustc_hash::FxHasher::default();
+    for Loop { count, steps } in &task.body {
+        (rough(*count), steps.len()).hash(&mut hasher);
+        for operand in steps.iter().flat_map(|step| &step.operands) {
+            operand.shape().iter().for_each(|&len| rough(len).hash(&mut hasher));
+            if let Operand::Array { advance, .. } = operand {
+                advance.iter().for_each(|&by| (by == 0).hash(&mut hasher));
+            }
+        }
     }
-    region
+    hasher.finish()
 }
 
 /// The index of an access that covers `region`. Nearby boxes share one; distant ones do not,

@@ -74,17 +74,9 @@ pub(super) fn func_cost(func: Func, arg: DType) -> f64 {
     if arg.is_complex() { SCALAR_COST * real } else { real }
 }
 
-pub(super) fn operand_shape(operand: &Operand) -> &[usize] {
-    match operand {
-        Operand::Array { view, .. } => &view.shape,
-        Operand::Scratch { shape, .. } => shape,
-        Operand::Counter { .. } => &[],
-    }
-}
-
 /// The work of one call, with its operands in cache. `dtype` is that of the first operand.
 pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
-    let shape = |index: usize| operands.get(index).map_or(&[][..], operand_shape);
+    let shape = |index: usize| operands.get(index).map_or(&[][..], Operand::shape);
     let count = |index: usize| shape(index).iter().map(|&len| len as f64).product::<f64>();
     let from_end = |index: usize, back: usize| {
         shape(index).iter().rev().nth(back).map_or(1.0, |&len| len as f64)
@@ -120,6 +112,10 @@ pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> 
         Kernel::ArgReduce { .. } => (0.0, 4.0 * count(0)),
         Kernel::Scan(_) => (0.0, SCALAR_COST * count(0)),
         Kernel::Sort { .. } => (0.0, 2.0 * SCALAR_COST * count(0) * (from_end(0, 0) + 1.0).log2()),
+        Kernel::Merge { .. } => {
+            (0.0, 2.0 * SCALAR_COST * count(operands.len() - 1) * (2.0 * from_end(0, 1)).log2())
+        }
+        Kernel::Ordinal => (0.0, 4.0 * count(0)),
         Kernel::Fft { .. } => (0.0, 4.0 * count(0) * (from_end(0, 0) + 1.0).log2()),
         Kernel::Gather => (0.0, 2.0 * SCALAR_COST * count(operands.len() - 1)),
         Kernel::Scatter { .. } => (0.0, 2.0 * SCALAR_COST * count(0)),
@@ -145,11 +141,11 @@ pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> 
 pub(super) fn picked(kernel: &Kernel, operands: &[Operand]) -> Option<(usize, Picks)> {
     let last = operands.len().checked_sub(1)?;
     let (table, rows) = match kernel {
-        Kernel::Gather => (0, last),
+        Kernel::Gather | Kernel::Merge { .. } => (0, last),
         Kernel::Scatter { .. } => (last, 0),
         _ => return None,
     };
-    let count = |index: usize| operand_shape(&operands[index]).iter().product::<usize>() as f64;
+    let count = |index: usize| Operand::shape(&operands[index]).iter().product::<usize>() as f64;
     Some((table, Picks { rows: count(1), elements: count(rows) }))
 }
 

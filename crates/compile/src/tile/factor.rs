@@ -7,9 +7,9 @@ use partita_ir::{Linalg, Node, Op};
 use partita_plan::{ArrayId, Operand, Owner};
 
 use super::builder::{Body, Builder, Label, array_box, array_view};
-use super::{Analysed, TileError, Tiling, grid};
+use super::{Analysed, TileError, Tiling, grid, panels};
 
-const SUBTRACT_PRODUCT: Kernel =
+pub(super) const SUBTRACT_PRODUCT: Kernel =
     Kernel::MatMul { negate: true, accumulate: true, lower_only: false };
 
 /// Along one side of a Cholesky factor, unless it is huge. Planning takes time as the cube of this.
@@ -29,6 +29,9 @@ pub(super) fn emit<'a>(
     let Op::Linalg(kind @ (Linalg::Lu | Linalg::Cholesky)) = node.op else { return Ok(false) };
     let ty = program.graph.ty(node.args[0]);
     let &[order, _] = &ty.shape[..] else { return Ok(false) };
+    if kind == Linalg::Lu && panels::suits(order, tiling) {
+        return panels::lu(builder, node, order, tiling).map(|()| true);
+    }
     let machines = tiling.machines as f64;
     let side = tiling.tile.unwrap_or_else(|| {
         let side = if kind == Linalg::Lu {

@@ -24,6 +24,7 @@ pub(super) fn merge_tiny(
     let band = |task: &Task| task.owner.among(bands);
     let is_tiny = |task: &Task| {
         cost::seconds(&task.work) < MIN_TASK_SECONDS / 2.0
+            && task.width == 1
             && task.ranks.is_none()
             && task.message.is_none()
             && task.accesses.iter().all(|access| may_merge(access.array))

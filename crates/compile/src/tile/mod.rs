@@ -29,25 +29,32 @@ mod demand;
 mod depth_first;
 mod device;
 mod donation;
+mod exchange;
 mod factor;
 mod files;
 mod follow;
 mod fusion;
 mod grid;
 mod group;
+mod long_rows;
 mod loops;
 mod merge;
 mod message;
 mod ownership;
+mod panels;
 mod partials;
 mod recycle;
+mod rounds;
+mod scan;
 mod scratch;
 mod sizes;
+mod sort;
 mod stages;
 mod staging;
 mod stream;
 mod tally;
 mod whole;
+mod wide;
 mod write_back;
 
 use partita_base::Region;
@@ -82,6 +89,8 @@ pub(crate) struct Tiling {
     /// The longest side of a block, in place of one chosen by cost.
     pub block: Option<usize>,
     pub devices: Option<DeviceTiling>,
+    /// Whether tasks are cut for whole ranks, each of which shares its own among its cores.
+    pub is_wide: bool,
 }
 
 /// How much memory tasks may take.
@@ -95,6 +104,11 @@ pub(crate) struct Room {
 }
 
 impl Tiling {
+    /// Of a typical rank.
+    fn cores(&self) -> usize {
+        self.machines.div_ceil(self.ranks)
+    }
+
     /// How many tasks to make of `seconds` of work: up to `each` for every machine.
     fn task_count(&self, seconds: f64, each: usize) -> usize {
         let affordable = (seconds / MIN_TASK_SECONDS) as usize;
@@ -140,6 +154,7 @@ pub(crate) struct Grouped {
     groups: Vec<Group>,
     handovers: Vec<recycle::Handovers>,
     merges_tasks: bool,
+    may_round: bool,
     /// With the donations that it takes.
     pub boundary: Boundary,
 }
@@ -160,7 +175,14 @@ impl Grouped {
         let fuses = rewrites != Rewrites::None;
         let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
         let handovers = recycle::handovers(&program, &groups);
-        Grouped { program, groups, handovers, merges_tasks: fuses && tile.is_none(), boundary }
+        Grouped {
+            program,
+            groups,
+            handovers,
+            merges_tasks: fuses && tile.is_none(),
+            may_round: rewrites == Rewrites::Fast,
+            boundary,
+        }
     }
 
     pub(crate) fn tile(
@@ -173,6 +195,8 @@ impl Grouped {
         let spread = Spread::of(graph, boundary).filter(|_| ranks == tiling.ranks);
         let spread = spread.as_ref();
         let mut builder = Builder::new(graph, room);
+        builder.cores = if tiling.is_wide { tiling.cores() } else { 1 };
+        builder.may_round = self.may_round;
         files::declare(graph, &mut builder, boundary);
         donation::declare(graph, &mut builder, boundary);
         let (returned, saved) = graph.outputs.split_at(boundary.returned());
@@ -181,7 +205,9 @@ impl Grouped {
         let mut replaced = rustc_hash::FxHashSet::default();
         for (group, handovers) in self.groups.iter().zip(&self.handovers) {
             let node = graph.node(group.roots[0].node);
-            let is_fixed = |new| room.tile_bytes.is_some() || saved.contains(&new);
+            // A rank's boxes of one array share a buffer where they overlap, as rows and columns would.
+            let is_fixed =
+                |new| room.tile_bytes.is_some() || tiling.is_wide || saved.contains(&new);
             let offers = handovers.apply(graph, &mut builder, group, is_fixed, &replaced);
             match group.kind {
                 Kind::Stream | Kind::InPlace => {
@@ -190,18 +216,25 @@ impl Grouped {
                         stream::emit(program, &mut builder, group, tiling, spread, &offers)?;
                     replaced.extend(taken);
                 }
-                Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling)?,
+                Kind::Whole => whole::emit(&self.program, &mut builder, node, tiling, spread)?,
             }
+            builder.end_batch();
             waits.resize(builder.tasks.tasks.len(), group.waits);
         }
-        let mut tasks = builder.finish(returned);
+        builder.finish(returned);
+        if tiling.is_wide {
+            exchange::insert_copies(&mut builder, boundary, tiling.ranks);
+            // Such a plan has no hand-placed messages.
+            waits.resize(builder.tasks.tasks.len(), Default::default());
+        }
+        let mut tasks = builder.tasks;
         if room.tile_bytes.is_some() {
             depth_first::reorder(&mut tasks);
         } else if self.merges_tasks {
             // Merging takes hulls of boxes, but each box of a saved file has just one writer.
             let may_merge =
                 |array: ArrayId| !matches!(tasks.arrays[array.index()].role, Role::Saved(_));
-            let bands = spread.map_or(1, |_| ranks);
+            let bands = if tiling.is_wide { tiling.ranks } else { spread.map_or(1, |_| ranks) };
             // One step that no device has would keep all the others off devices too.
             let suits = |task| tiling.devices.is_some_and(|it| it.abilities.suit(&tasks, task));
             let classes: Vec<_> = waits.into_iter().zip(tasks.tasks.iter().map(suits)).collect();

@@ -4,6 +4,7 @@ use partita_base::Func;
 use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows};
 use smallvec::SmallVec;
 
+use super::long_rows::is_long_row;
 use super::tally::is_tally;
 use crate::waits::{GraphWaits, WaitSet};
 
@@ -52,6 +53,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
     match node.op {
         Op::Linalg(_) | Op::Check(_) | Op::Host(_) | Op::Start(_) | Op::Wait(_) => true,
         Op::Scatter { .. } => !is_tally(graph, node),
+        along_rows!() => is_long_row(graph, node),
         Op::Input { .. }
         | Op::Constant { .. }
         | Op::Scalar(_)
@@ -63,7 +65,6 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | along_rows!()
         | Op::MatMul
         | Op::Gather
         | Op::Control(_) => false,

@@ -17,6 +17,9 @@ const MOST_BRIEF_ROWS: usize = 64;
 /// A group with no larger value is one block of one task.
 const SINGLE_BLOCK_ELEMENTS: usize = 2048;
 
+/// How often the bytes of a partial result count, since it must be combined with the others.
+pub(super) const PARTIAL_WEIGHT: f64 = 4.0;
+
 /// The shapes of the group's tiles and of the blocks in them. With a `band`, tiles have that length
 /// along the first axis, and are whole along the others.
 pub(super) fn choose<'a>(
@@ -45,13 +48,13 @@ pub(super) fn choose<'a>(
     (tile, block)
 }
 
-struct Chooser<'c, 'a> {
-    streamer: &'c mut Streamer<'a>,
-    builder: &'c mut Builder<'a>,
+pub(super) struct Chooser<'c, 'a> {
+    pub streamer: &'c mut Streamer<'a>,
+    pub builder: &'c mut Builder<'a>,
 }
 
 impl Chooser<'_, '_> {
-    fn trial(&mut self, shape: &[usize]) -> Task {
+    pub(super) fn trial(&mut self, shape: &[usize]) -> Task {
         let cell: Region = grid::middle(&self.streamer.domain, shape);
         self.streamer.trial(self.builder, &cell)
     }
@@ -74,11 +77,16 @@ impl Chooser<'_, '_> {
         if is_triangular && seconds > 1e-3 {
             wanted = wanted.max(if group.is_compute_bound { 4 * tiling.machines - 3 } else { 16 });
         }
+        self.cut(&whole, wanted.min(self.streamer.most_tiles()), PARTIAL_WEIGHT)
+    }
+
+    /// The shape that cuts a box of this one into so many, where that moves the fewest bytes.
+    pub(super) fn cut(&mut self, whole: &Shape, wanted: usize, partial_weight: f64) -> Shape {
         let mut parts: Shape = smallvec::smallvec![1; whole.len()];
         let shape_of = |parts: &[usize]| -> Shape {
             whole.iter().zip(parts).map(|(&len, &parts)| grid::part_length(len, parts)).collect()
         };
-        for factor in prime_factors(wanted.min(self.streamer.most_tiles())) {
+        for factor in prime_factors(wanted) {
             let mut best: Option<(f64, usize)> = None;
             for axis in (0..whole.len()).filter(|&axis| parts[axis] < whole[axis]) {
                 let mut finer = parts.clone();
@@ -87,7 +95,8 @@ impl Chooser<'_, '_> {
                 let is_partial =
                     (0..whole.len()).any(|a| finer[a] > 1 && self.streamer.reduces_along(a));
                 let task = self.trial(&shape);
-                let bytes = self.touched_bytes(&task, if is_partial { 4.0 } else { 1.0 });
+                let bytes =
+                    self.touched_bytes(&task, if is_partial { partial_weight } else { 1.0 });
                 // On a near tie the outer axis wins, so that successive groups cut alike.
                 if best.is_none_or(|(least, _)| bytes < 0.9 * least) {
                     best = Some((bytes, axis));
@@ -102,7 +111,7 @@ impl Chooser<'_, '_> {
 
     /// Halves a tile until it touches little enough of each large temporary. Its cuts then fall on
     /// powers of two, so that the tiles of successive groups nest instead of chaining into one buffer.
-    fn within_room(&mut self, tile: Shape) -> Shape {
+    pub(super) fn within_room(&mut self, tile: Shape) -> Shape {
         let Some(limit) = self.builder.room.tile_bytes else { return tile };
         let whole = self.streamer.domain.shape();
         let task = self.trial(&whole);
@@ -120,7 +129,7 @@ impl Chooser<'_, '_> {
                 let mut finer = shape.clone();
                 finer[axis] = 1 << (shape[axis] - 1).ilog2();
                 let task = self.trial(&finer);
-                let weight = if self.streamer.reduces_along(axis) { 4.0 } else { 1.0 };
+                let weight = if self.streamer.reduces_along(axis) { PARTIAL_WEIGHT } else { 1.0 };
                 let kept = finer[axis] as f64 / shape[axis] as f64;
                 let helps =
                     self.bytes_over(&task, limit) as f64 <= excess as f64 * (4.0 + kept) / 5.0;
@@ -144,7 +153,7 @@ impl Chooser<'_, '_> {
         task.accesses.iter().filter_map(bytes).filter(|&bytes| bytes > limit).sum()
     }
 
-    fn block(&mut self, tile: &Shape) -> Shape {
+    pub(super) fn block(&mut self, tile: &Shape) -> Shape {
         let task = self.trial(tile);
         let shape = match self.streamer.is_single_stage() && task.scratch_bytes == 0 {
             true => tile.clone(),

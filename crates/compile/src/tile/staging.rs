@@ -4,7 +4,7 @@
 //! that copies it from or to there. So a task reads only the block that it is at, and reads it again
 //! rather than keep it.
 
-use partita_base::{DType, IndexMap, Kernel, Region, Strides, dense_strides};
+use partita_base::{DType, IndexMap, Region, Strides, dense_strides};
 use partita_ir::SourceId;
 use partita_plan::{ArrayId, KernelId, Loop, Operand, Step, TaskGraph, Work};
 use rustc_hash::FxHashMap;
@@ -222,30 +222,10 @@ impl Stager<'_> {
     fn only_stores(&self, step: &Step, array: ArrayId) -> bool {
         let kernel = &self.graph.kernels[step.kernel.index()];
         let inputs = kernel.inputs(step.operands.len());
-        let replaces = |output: usize| match kernel {
-            Kernel::Map(program) => program.outputs[output].fold.is_none(),
-            Kernel::MatMul { accumulate, lower_only, .. } => !accumulate && !lower_only,
-            Kernel::ArgReduce { .. }
-            | Kernel::Scan(_)
-            | Kernel::Sort { .. }
-            | Kernel::Fft { .. }
-            | Kernel::Gather => true,
-            Kernel::Iota
-            | Kernel::Scatter { .. }
-            | Kernel::Lu { .. }
-            | Kernel::SwapRows { .. }
-            | Kernel::Cholesky
-            | Kernel::TriangularSolve { .. }
-            | Kernel::Qr
-            | Kernel::Eigh
-            | Kernel::Svd
-            | Kernel::Check(_)
-            | Kernel::Host { .. } => false,
-        };
         step.operands.iter().enumerate().all(|(position, operand)| match operand {
             Operand::Array { access, view, .. } if *access == array.0 => {
                 let fills = view.footprint().is_some_and(|all| all.elements() == view.elements());
-                fills && position.checked_sub(inputs).is_some_and(replaces)
+                fills && position.checked_sub(inputs).is_some_and(|it| kernel.replaces(it))
             }
             _ => true,
         })

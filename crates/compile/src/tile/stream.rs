@@ -13,7 +13,7 @@ use super::ownership::overwritten_arg;
 use super::partials::Partials;
 use super::stages::Stages;
 use super::write_back::{self, Replacement};
-use super::{Analysed, TileError, Tiling, device, grid, loops, tally};
+use super::{Analysed, TileError, Tiling, device, grid, loops, tally, wide};
 
 /// A root, ready to be cut.
 struct Cut<'a> {
@@ -37,6 +37,15 @@ pub(super) struct Streamer<'a> {
     is_linear: bool,
 }
 
+/// The box of one task, and the shape of its blocks.
+pub(super) struct Tile {
+    pub region: Region,
+    pub block: Shape,
+    pub owner: Owner,
+    /// Whether it goes on from the totals that the tile before it has left.
+    pub is_chained: bool,
+}
+
 /// Appends the tasks of a streamed or in-place group. Gives the values that it has replaced, of
 /// those on offer.
 pub(super) fn emit<'a>(
@@ -50,14 +59,22 @@ pub(super) fn emit<'a>(
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
     let first_task = builder.tasks.tasks.len();
     // Writing back redirects only the body for cores, and its thin bands do not suit a device.
-    let offers = if spread.is_none() && tiling.devices.is_none() { offers } else { &[] };
+    let offers =
+        if spread.is_none() && tiling.devices.is_none() && !tiling.is_wide { offers } else { &[] };
     let band = write_back::band_length(&mut streamer, builder, offers, tiling);
-    let (tile_shape, block_shape, device_block) =
-        device::choose(&mut streamer, builder, group, tiling, band);
-    let bands = Bands::new(&mut streamer, builder, spread, tile_shape, tiling.tile.is_none());
-    super::check_task_count(builder, bands.count())?;
+    let (tiles, device_block) = if tiling.is_wide && streamer.domain.elements() > 1 {
+        (wide::tiles(&mut streamer, builder, tiling, spread)?, None)
+    } else {
+        let (tile, block, device_block) =
+            device::choose(&mut streamer, builder, group, tiling, band);
+        let bands = Bands::new(&mut streamer, builder, spread, tile, tiling.tile.is_none());
+        super::check_task_count(builder, bands.count())?;
+        let tile =
+            |(region, owner)| Tile { region, block: block.clone(), owner, is_chained: false };
+        (bands.tiles().map(tile).collect(), device_block)
+    };
     let mut partials = Partials::default();
-    for (tile, owner) in bands.tiles() {
+    for Tile { region: tile, block, owner, is_chained } in tiles {
         let mut shares = streamer.shares(builder, &tile);
         let mut unfinished = Vec::new();
         for (root, (cut, share)) in streamer.cuts.iter().zip(&mut shares).enumerate() {
@@ -65,7 +82,10 @@ pub(super) fn emit<'a>(
                 share.as_mut().filter(|share| cut.is_partial(&share.space, &cut.space))
             {
                 let total = share.array;
-                if cut.fold.is_some_and(|fold| fold.is_ordered(builder.ty(total).dtype)) {
+                if cut
+                    .fold
+                    .is_some_and(|fold| is_chained || fold.is_ordered(builder.ty(total).dtype))
+                {
                     // Each tile goes on from the total that the one before it has left.
                     share.accumulates = cut.has_earlier_terms(&share.space);
                     continue;
@@ -79,7 +99,7 @@ pub(super) fn emit<'a>(
                 let body = streamer.body(builder, &tile, block, shares.clone());
                 builder.task(body, &streamer.label, owner)
             });
-            let body = streamer.body(builder, &tile, &block_shape, shares);
+            let body = streamer.body(builder, &tile, &block, shares);
             let task = builder.push(body, &streamer.label, owner);
             twin.into_iter().for_each(|twin| device::attach(task, twin));
         }
@@ -251,7 +271,7 @@ impl<'a> Streamer<'a> {
         block_shape: &[usize],
         mut shares: Vec<Option<Share>>,
     ) -> Body {
-        let mut body = Body::default();
+        let (mut body, mut totals) = (Body::default(), Vec::new());
         let counts: Shape =
             tile.iter().zip(block_shape).map(|(s, &len)| s.len().div_ceil(len)).collect();
         for (root, (cut, share)) in self.cuts.iter().zip(&mut shares).enumerate() {
@@ -270,6 +290,10 @@ impl<'a> Streamer<'a> {
                     cut.node.source,
                 );
                 body.loops.push(Loop { count: 1, steps: vec![step] });
+                let may_part = builder.cores > 1 && !fold.is_ordered(builder.ty(share.array).dtype);
+                totals.extend(
+                    may_part.then(|| (share.array, region.clone(), (fold, cut.node.source))),
+                );
             }
             if root > 0 || self.kind != Kind::InPlace {
                 body.defines.push((share.array, region));
@@ -288,6 +312,9 @@ impl<'a> Streamer<'a> {
                 let cell = row.with(along, grid::part(row[along], block_shape[along], index));
                 self.block(builder, tile, &cell, &shares)
             });
+        }
+        for (array, region, fold) in totals {
+            wide::separate_totals(builder, &mut body, (array, &region), fold);
         }
         body
     }

@@ -1,15 +1,20 @@
 //! Tasks for operations that fuse with nothing: cut along batch axes and right-hand sides only.
 
 use partita_base::{IndexMap, Kernel, Region, Span, Triangle};
-use partita_ir::{Graph, Linalg, Node, Op, ValueId, along_rows};
+use partita_ir::{Graph, Linalg, Node, Op, ValueId};
 use partita_plan::{Operand, Owner, Step};
 use smallvec::SmallVec;
 
+use super::bands::Spread;
+use super::block::Block;
 use super::builder::{Body, Builder, array_view};
 use super::ownership::overwritten_arg;
 use super::scratch::empty_operand;
 use super::stages::resolve;
-use super::{Analysed, MOST_STEP_SECONDS, TileError, Tiling, cost, factor, grid, message};
+use super::{
+    Analysed, MOST_STEP_SECONDS, TileError, Tiling, cost, factor, grid, long_rows, loops, message,
+    panels,
+};
 
 /// What a host function is taken to cost when the user gives no estimate.
 const HOST_CALL_SECONDS: f64 = 1e-3;
@@ -23,6 +28,7 @@ pub(super) fn emit<'a>(
     builder: &mut Builder<'a>,
     node: &'a Node,
     tiling: &Tiling,
+    spread: Option<&Spread>,
 ) -> Result<(), TileError> {
     let graph = &program.graph;
     if let Op::Start(envelope) = &node.op {
@@ -33,7 +39,10 @@ pub(super) fn emit<'a>(
         message::wait(program, builder, node, envelope);
         return Ok(());
     }
-    if factor::emit(program, builder, node, tiling)? {
+    if factor::emit(program, builder, node, tiling)?
+        || panels::solve(program, builder, node, tiling)
+        || long_rows::emit(graph, builder, node, (tiling, spread.map(|it| &it.rows)))
+    {
         return Ok(());
     }
     let label = builder.label(vec![node.op.name()], node.source);
@@ -57,10 +66,23 @@ pub(super) fn emit<'a>(
         let parts = tiling.task_count(seconds, 2).max(brief / tiling.machines * tiling.machines);
         shape[axis] = grid::part_length(shape[axis], parts.min(most));
     }
+    // On a large cluster, one task runs a rank's tiles.
+    let block = shape.clone();
+    let axis = (0..shape.len()).find(|&axis| tiling.is_wide && shape[axis] < domain[axis].len());
+    axis.inspect(|&axis| shape[axis] = domain[axis].len().div_ceil(tiling.ranks).max(shape[axis]));
     let count = grid::count(&domain, &shape);
     super::check_task_count(builder, count)?;
     for (index, tile) in grid::boxes(&domain, &shape).enumerate() {
         let mut body = body(graph, builder, node, &tile, has_columns);
+        if let Some(axis) = axis {
+            body.loops.clear();
+            loops::append_row(&mut body, tile[axis].len().div_ceil(block[axis]), true, |index| {
+                let part = tile.with(axis, grid::part(tile[axis], block[axis], index));
+                let steps =
+                    self::body(graph, builder, node, &part, has_columns).loops.remove(0).steps;
+                Block { steps, scratch_bytes: 0, sides: Vec::new() }
+            });
+        }
         // No device swaps rows, but one may do the solves that follow.
         if tiling.devices.is_some() && matches!(node.op, Op::Linalg(Linalg::LuSolve)) {
             let swap = Body::once(vec![body.loops[0].steps.remove(0)]);
@@ -143,6 +165,8 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
             operands.rotate_left(1);
             Kernel::Scatter { fold: *fold }
         }
+        &Op::Scan(op) => Kernel::Scan(op),
+        &Op::Sort { indices } => Kernel::Sort { indices },
         Op::Check(failure) => Kernel::Check(failure.clone()),
         Op::Host(call) => Kernel::Host { function: call.function, inputs: node.args.len() as u32 },
         Op::Linalg(Linalg::Lu) => Kernel::Lu { first_row: 0 },
@@ -177,7 +201,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
-        | along_rows!()
+        | Op::Fft { .. }
         | Op::MatMul
         | Op::Gather => unreachable!("{} is streamed", node.op.name()),
     };

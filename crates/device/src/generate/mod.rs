@@ -54,6 +54,8 @@ impl Recipe<'_> {
             }
             Kernel::Scan(_)
             | Kernel::Sort { .. }
+            | Kernel::Merge { .. }
+            | Kernel::Ordinal
             | Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::Fft { .. }

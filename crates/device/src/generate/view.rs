@@ -120,6 +120,8 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         }
         Kernel::Scan(_)
         | Kernel::Sort { .. }
+        | Kernel::Merge { .. }
+        | Kernel::Ordinal
         | Kernel::Gather
         | Kernel::Scatter { .. }
         | Kernel::Fft { .. }

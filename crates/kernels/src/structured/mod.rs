@@ -4,6 +4,7 @@ mod combine;
 mod indexed;
 mod integer_products;
 mod linalg;
+mod merge;
 mod number;
 mod rows;
 mod small_products;
@@ -50,6 +51,8 @@ fn reports_errors(kernel: &Kernel) -> bool {
         Kernel::Iota
         | Kernel::ArgReduce { .. }
         | Kernel::Sort { .. }
+        | Kernel::Merge { .. }
+        | Kernel::Ordinal
         | Kernel::Gather
         | Kernel::Scatter { fold: None }
         | Kernel::Lu { .. }
@@ -104,6 +107,8 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::ArgReduce { max } => rows::arg_reduce(exactly(operands)?, max),
         Kernel::Scan(op) => rows::scan(exactly(operands)?, op),
         Kernel::Sort { indices } => sort::sort(exactly(operands)?, indices),
+        Kernel::Merge { len } => merge::merge(operands, len),
+        Kernel::Ordinal => merge::ordinal(exactly(operands)?),
         Kernel::Fft { inverse } => rows::fft(exactly(operands)?, inverse),
         Kernel::Gather => indexed::gather(operands),
         Kernel::Scatter { fold } => indexed::scatter(operands, fold),

@@ -9,13 +9,18 @@ use crate::Rank;
 struct Job {
     instruction: usize,
     core: usize,
+    /// On all the cores that it wants.
     time: CoreTime,
+    wanted: usize,
+    held: usize,
     /// When it ends, if the stretch stays as it is.
     end: f64,
 }
 
 pub(super) struct Cores {
     idle: BinaryHeap<Reverse<usize>>,
+    /// How many cores no job holds.
+    spare: usize,
     jobs: Vec<Job>,
     streams: f64,
     /// The factor by which memory is slower now than for one core alone.
@@ -30,6 +35,7 @@ impl Cores {
     pub(super) fn new(rank: &Rank, cores: usize) -> Cores {
         Cores {
             idle: (0..cores).map(Reverse).collect(),
+            spare: cores,
             jobs: Vec::new(),
             streams: rank.streams(),
             stretch: 1.0,
@@ -37,13 +43,22 @@ impl Cores {
     }
 
     pub(super) fn has_idle(&self) -> bool {
-        !self.idle.is_empty()
+        self.spare > 0
     }
 
-    /// Gives the lowest idle core an instruction, and says which core that is.
-    pub(super) fn start(&mut self, instruction: usize, time: CoreTime, now: f64) -> usize {
+    /// Gives the lowest idle core an instruction, and says which core that is. A wide one takes
+    /// the other idle cores that it wants, and the rest as they come free.
+    pub(super) fn start(
+        &mut self,
+        instruction: usize,
+        (time, wanted): (CoreTime, usize),
+        now: f64,
+    ) -> usize {
         let Reverse(core) = self.idle.pop().expect("the caller saw an idle core");
-        self.jobs.push(Job { instruction, core, time, end: now + duration(&time, self.stretch) });
+        let held = wanted.min(self.spare);
+        let end = now + duration(&time, self.stretch) * (wanted as f64 / held as f64);
+        self.jobs.push(Job { instruction, core, time, wanted, held, end });
+        self.spare -= held;
         core
     }
 
@@ -51,7 +66,13 @@ impl Cores {
     pub(super) fn finish(&mut self, now: f64, ended: &mut Vec<usize>) {
         for job in self.jobs.extract_if(.., |job| job.end <= now) {
             self.idle.push(Reverse(job.core));
+            self.spare += job.held;
             ended.push(job.instruction);
+        }
+        for job in self.jobs.iter_mut().filter(|job| job.held < job.wanted) {
+            let held = job.wanted.min(job.held + self.spare);
+            job.end = now + (job.end - now) * (job.held as f64 / held as f64);
+            self.spare -= held - std::mem::replace(&mut job.held, held);
         }
     }
 
@@ -76,8 +97,8 @@ impl Cores {
             let (mut demand, mut slope) = (0.0, 0.0);
             for job in self.jobs.iter().filter(|job| job.time.memory > 0.0) {
                 let share = job.time.memory / duration(&job.time, stretch);
-                demand += share;
-                slope += share * share;
+                demand += share * job.held as f64;
+                slope += share * share * job.held as f64;
             }
             if demand <= self.streams * (1.0 + 1e-9) {
                 break;

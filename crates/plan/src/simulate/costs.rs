@@ -4,7 +4,7 @@ use partita_base::Region;
 
 use crate::{ArrayId, Link, TaskGraph, TaskId, Topology, Way, Work};
 
-/// Seconds on one core of an otherwise idle rank.
+/// Seconds on an otherwise idle rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CoreTime {
     pub arithmetic: f64,
@@ -16,6 +16,12 @@ pub struct CoreTime {
 impl CoreTime {
     pub fn total(&self) -> f64 {
         self.arithmetic + self.memory + self.overhead
+    }
+
+    pub(super) fn shared_by(self, cores: usize) -> CoreTime {
+        let [arithmetic, memory, overhead] =
+            [self.arithmetic, self.memory, self.overhead].map(|it| it / cores as f64);
+        CoreTime { arithmetic, memory, overhead }
     }
 }
 
@@ -59,6 +65,13 @@ pub struct ModelCosts<'a> {
     pub topology: &'a Topology,
 }
 
+impl ModelCosts<'_> {
+    /// How many of the rank's cores share a task.
+    pub fn width(&self, task: TaskId, rank: usize) -> usize {
+        self.graph.tasks[task.index()].width.clamp(1, self.topology.ranks[rank].cores)
+    }
+}
+
 impl Costs for ModelCosts<'_> {
     fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime {
         let task = &self.graph.tasks[task.index()];
@@ -90,10 +103,16 @@ impl Costs for ModelCosts<'_> {
     }
 
     fn task(&self, task: TaskId, rank: usize) -> CoreTime {
-        let task = &self.graph.tasks[task.index()];
+        let (width, task) = (self.width(task, rank), &self.graph.tasks[task.index()]);
+        let speed = &self.topology.ranks[rank].speed;
+        // Each core starts portions of its own.
+        let work = Work {
+            fixed_seconds: task.work.fixed_seconds + 2.0 * (width - 1) as f64 * speed.task_seconds,
+            ..task.work
+        };
         match task.message {
             Some(_) => CoreTime::default(),
-            None => self.topology.ranks[rank].speed.time(&task.work),
+            None => speed.time(&work).shared_by(width),
         }
     }
 

@@ -321,11 +321,17 @@ impl<'a> Engine<'a> {
         while self.ranks[rank].cores.has_idle()
             && let Some(Reverse(node)) = self.ranks[rank].ready.pop()
         {
-            let (task, time) = match self.action(node) {
-                Action::Compute { task, .. } => (Some(task), self.costs.task(*task, rank)),
+            let (task, time, width) = match self.action(node) {
+                Action::Compute { task, .. } => {
+                    (Some(task), self.costs.task(*task, rank), self.model.width(*task, rank))
+                }
                 Action::Copy { from, region, .. } => {
                     let array = self.programs[rank].buffers[from.index()].array;
-                    (None, self.costs.copy(array, region, rank))
+                    let width = crate::copy_width(
+                        self.model.graph.bytes(array, region),
+                        self.programs[rank].cores,
+                    );
+                    (None, self.costs.copy(array, region, rank).shared_by(width), width)
                 }
                 Action::StartSend(_)
                 | Action::StartReceive(_)
@@ -336,7 +342,7 @@ impl<'a> Engine<'a> {
                     unreachable!("transfers and launches occupy no core")
                 }
             };
-            let core = self.ranks[rank].cores.start(node, time, self.now);
+            let core = self.ranks[rank].cores.start(node, (time, width), self.now);
             (self.nodes[node].start, self.nodes[node].core) = (Some(self.now), Some(core as u32));
             self.nodes[node].time = time;
             self.nodes[node].cause = self.ranks[rank].last_ended;

@@ -56,7 +56,9 @@ impl Links {
         if hosts.0 == hosts.1 {
             return self.pass((from, to), time, now) + time.latency;
         }
-        let end = self.pass(hosts, time, self.cleared(from, to, time, now));
+        // While it waits for its answer, the ports carry other messages.
+        let end =
+            self.pass(hosts, time, now).max(self.cleared(from, to, time, now) + time.occupancy);
         let burst = self.bursts.entry((from, to)).or_default();
         *burst = Burst { began: if burst.ends > now { burst.began } else { now }, ends: end };
         end + time.latency

@@ -79,6 +79,11 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
             let most_buckets = if size == 1.0 && !indices { 256.0 } else { 65_536.0 };
             16.0 * len()? + 4.0 * (2.0 * len()?).min(most_buckets)
         }
+        // Two lists of keys and places, and some numbers for each run.
+        Kernel::Merge { .. } => {
+            32.0 * (64.0 * matrix(0)?.rows).max(8192.0) + 128.0 * matrix(0)?.rows
+        }
+        Kernel::Ordinal => 0.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,

@@ -36,7 +36,8 @@ impl Plan {
                 }
                 most = memory.workspace.max(most);
             }
-            needs.extend((most > 0).then_some((most, *task)));
+            let cores = if self.graph.tasks[task.index()].width > 1 { program.cores } else { 1 };
+            needs.extend(std::iter::repeat_n((most, *task), if most > 0 { cores } else { 0 }));
         }
         needs.sort_unstable_by_key(|&(bytes, task)| (std::cmp::Reverse(bytes), task));
         let at_once = needs.iter().take(program.cores).map(|&(bytes, _)| bytes);

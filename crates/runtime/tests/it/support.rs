@@ -50,6 +50,7 @@ pub fn push_task(graph: &mut TaskGraph, accesses: Vec<Access>, body: Loop) {
         source: SourceId(0),
         owner: Default::default(),
         ranks: None,
+        width: 1,
         message: None,
         on_device: None,
     });

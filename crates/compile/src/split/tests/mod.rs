@@ -93,6 +93,7 @@ impl Builder {
             source: SourceId(0),
             owner: Default::default(),
             ranks: None,
+            width: 1,
             message: None,
             on_device: None,
         });

@@ -1,0 +1,71 @@
+//! Refuses tasks whose plan would take the planner too much memory, before it tries.
+
+use partita_base::Region;
+use partita_plan::{Boundary, Location, RegionMap, TaskGraph};
+
+use crate::error::{CompileError, Refusal};
+
+/// The most boxes that pass from task to task, and from rank to rank.
+const MOST_DEPENDENCIES: usize = 8_000_000;
+const MOST_MESSAGES: usize = 400_000;
+/// A list scheduler keeps a time for each task on each rank.
+const MOST_PAIRS: usize = 100_000_000;
+/// So few tasks and ranks together cannot pass those.
+const SURELY_FEW: usize = 600;
+
+pub(super) fn admit(
+    graph: &TaskGraph,
+    boundary: &Boundary,
+    (ranks, used): (usize, usize),
+    is_wide: bool,
+) -> Result<(), CompileError> {
+    let within = |count: usize, most: usize, what| match count <= most {
+        true => Ok(()),
+        false => Err(CompileError::from(Refusal::TooLarge { most, what })),
+    };
+    if graph.tasks.len() + ranks <= SURELY_FEW {
+        return Ok(());
+    }
+    within(
+        if is_wide { 0 } else { graph.tasks.len() * used },
+        MOST_PAIRS,
+        "pairs of a task and a rank",
+    )?;
+    let mut writers = vec![RegionMap::<usize>::default(); graph.arrays.len()];
+    let (mut dependencies, mut messages) = (0, rustc_hash::FxHashSet::default());
+    for (index, task) in graph.tasks.iter().enumerate() {
+        let owner = |task: usize| graph.tasks[task].owner.among(used);
+        for access in task.accesses.iter().filter(|access| access.mode.reads()) {
+            let (info, rank) = (&graph.arrays[access.array.index()], owner(index));
+            for &(_, writer) in writers[access.array.index()].overlapping(&access.region) {
+                dependencies += 1;
+                messages.extend((is_wide && owner(writer) != rank).then_some((writer, rank)));
+            }
+            let grid = boundary.location(&info.role).filter(|_| boundary.is_given(&info.role));
+            if let Some(grid) = grid.and_then(Location::distribution) {
+                let keepers = grid.keepers(&Region::whole(&info.ty.shape), &access.region);
+                dependencies += keepers.len();
+                let first = graph.tasks.len() + access.array.index() * ranks;
+                messages.extend(keepers.iter().map(|(keeper, _)| (first + keeper, rank)));
+            }
+        }
+        within(dependencies, MOST_DEPENDENCIES, "dependencies")?;
+        within(messages.len(), MOST_MESSAGES, "messages")?;
+        for access in task.accesses.iter().filter(|access| access.mode.writes()) {
+            writers[access.array.index()].assign(access.region.clone(), index);
+        }
+    }
+    let mut count = messages.len();
+    for (array, location) in graph.outputs.iter().zip(&boundary.outputs) {
+        let whole = Region::whole(&graph.arrays[array.index()].ty.shape);
+        for (part, _) in writers[array.index()].iter().filter(|_| is_wide || ranks > 64) {
+            count += match location {
+                Location::All => ranks - 1,
+                Location::Spread(grid) => grid.keepers(&whole, part).len() - 1,
+                Location::Rank(_) | Location::File(_) => 1,
+            };
+            within(count, MOST_MESSAGES, "messages")?;
+        }
+    }
+    Ok(())
+}

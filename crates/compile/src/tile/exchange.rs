@@ -1,0 +1,156 @@
+//! Adds the copies that let a large cluster exchange an array between two ways of cutting it.
+//!
+//! - Where every rank would send to every other, each box passes through a third rank. Each rank then
+//!   talks to about twice the square root of their number.
+//! - Boxes of one array that overlap share a buffer, so a rank that has written rows and reads columns
+//!   would hold all of it. It gathers the columns into another array first.
+
+use partita_base::Region;
+use partita_plan::{ArrayId, Boundary, Cut, Location, Mode, Owner, RegionMap, Role, Task};
+use rustc_hash::FxHashMap;
+
+use super::builder::{Body, Builder, Label};
+use crate::split::cover;
+
+/// Up to so many messages for one array go straight to their readers.
+const MOST_DIRECT: usize = 100_000;
+/// A buffer may be this many times as large as the boxes that it joins.
+const MOST_WASTE: usize = 2;
+
+struct Exchange<'b, 'a> {
+    builder: &'b mut Builder<'a>,
+    boundary: &'b Boundary,
+    ranks: usize,
+    /// The boxes that tasks have written, by array.
+    written: FxHashMap<ArrayId, RegionMap<()>>,
+    /// The buffers of each array on each rank.
+    held: FxHashMap<(ArrayId, usize), RegionMap<()>>,
+}
+
+pub(super) fn insert_copies(builder: &mut Builder, boundary: &Boundary, ranks: usize) {
+    let (mut tasks, ends) =
+        (std::mem::take(&mut builder.tasks.tasks).into_iter(), builder.batches.clone());
+    let (written, held) = Default::default();
+    let mut exchange = Exchange { builder, boundary, ranks, written, held };
+    for (start, end) in [0].iter().chain(&ends).zip(&ends) {
+        let mut batch: Vec<Task> = tasks.by_ref().take(end - start).collect();
+        let middle = batch.get(batch.len() / 2).map_or(Vec::new(), |task| task.accesses.clone());
+        for access in middle.iter().filter(|access| access.mode == Mode::Read) {
+            exchange.relay(&mut batch, access.array, &access.region);
+        }
+        batch.into_iter().for_each(|task| exchange.push(task));
+    }
+}
+
+fn label_of(task: &Task) -> Label {
+    Label { operations: task.operations.clone(), source: task.source }
+}
+
+impl Exchange<'_, '_> {
+    fn location(&self, array: ArrayId) -> Option<&Location> {
+        self.boundary.location(&self.builder.tasks.arrays[array.index()].role)
+    }
+
+    fn twin(&mut self, array: ArrayId) -> ArrayId {
+        let info = &self.builder.tasks.arrays[array.index()];
+        self.builder.new_array(info.ty.clone(), Role::Temporary, info.source)
+    }
+
+    /// The parts of `region` that lie in different places.
+    fn parts(&self, array: ArrayId, region: &Region) -> Vec<Region> {
+        let whole = Region::whole(&self.builder.ty(array).shape);
+        match (self.written.get(&array), self.location(array).and_then(Location::distribution)) {
+            (Some(written), _) => written.inside(region).into_iter().map(|it| it.0).collect(),
+            (None, Some(grid)) => grid.keepers(&whole, region).into_iter().map(|it| it.1).collect(),
+            (None, None) => Vec::new(),
+        }
+    }
+
+    /// `sample` is what one task of the batch reads.
+    fn relay(&mut self, batch: &mut [Task], array: ArrayId, sample: &Region) {
+        let (parts, run) = (self.parts(array, sample), self.ranks.isqrt());
+        if parts.len() <= 4 * run || parts.len() * batch.len() <= MOST_DIRECT {
+            return;
+        }
+        let crossed = |&axis: &usize| sample[axis].len() / parts[parts.len() / 2][axis].len();
+        let Some(axis) = (0..sample.len()).max_by_key(crossed) else { return };
+        let length = batch.len().div_ceil(run);
+        for readers in batch.chunks_mut(length) {
+            let own = || readers.iter().flat_map(|it| &it.accesses).filter(|it| it.array == array);
+            let Some(hull) = own().map(|it| it.region.clone()).reduce(|a, b| a.hull(&b)) else {
+                continue;
+            };
+            let read = own().map(|it| it.region.elements()).fold(0, usize::saturating_add);
+            if own().any(|it| it.mode.writes()) || hull.elements() > MOST_WASTE * read {
+                continue;
+            }
+            let (twin, cut) = (self.twin(array), Cut::even(0, readers.len()));
+            for (at, reader) in readers.iter_mut().enumerate() {
+                let part = hull.with(axis, cut.block(hull[axis], at));
+                if !part.is_empty() {
+                    self.push_copy([array, twin], &part, (&label_of(reader), reader.owner));
+                }
+                let own = reader.accesses.iter_mut().filter(|it| it.array == array);
+                own.for_each(|access| access.array = twin);
+            }
+        }
+    }
+
+    /// If one buffer for `region` and all that it meets would be wasteful, boxes that make it up.
+    fn apart(&self, array: ArrayId, region: &Region, rank: usize) -> Option<Vec<Region>> {
+        let held = self.held.get(&(array, rank))?;
+        let met = || held.overlapping(region).map(|(other, ())| other);
+        let joined = met().fold(region.clone(), |hull, other| hull.hull(other));
+        let apart = met().map(Region::elements).sum::<usize>() + region.elements();
+        let inside = || held.inside(region).into_iter().map(|it| it.0);
+        (joined.elements() > MOST_WASTE * apart)
+            .then(|| inside().chain(held.gaps(region)).collect())
+    }
+
+    fn push_copy(
+        &mut self,
+        arrays: [ArrayId; 2],
+        region: &Region,
+        (label, owner): (&Label, Owner),
+    ) {
+        let parts = self.apart(arrays[0], region, owner.among(self.ranks));
+        // One task would join the boxes again.
+        for part in parts.unwrap_or_else(|| vec![region.clone()]) {
+            let mut body = Body::default().defining(arrays[1], part.clone());
+            self.builder.append_copy((&mut body, label), arrays, &part);
+            self.builder.push(body, label, owner);
+            let copy = self.builder.tasks.tasks.pop().expect("it was just pushed");
+            self.record(copy);
+        }
+        cover(self.held.entry((arrays[1], owner.among(self.ranks))).or_default(), region);
+    }
+
+    fn push(&mut self, mut task: Task) {
+        let rank = task.owner.among(self.ranks);
+        for at in 0..task.accesses.len() {
+            let (array, region) = (task.accesses[at].array, task.accesses[at].region.clone());
+            let is_written = task.accesses.iter().any(|it| it.array == array && it.mode.writes());
+            if !is_written && self.apart(array, &region, rank).is_some() {
+                task.accesses[at].array = self.twin(array);
+                let arrays = [array, task.accesses[at].array];
+                self.push_copy(arrays, &region, (&label_of(&task), task.owner));
+            }
+        }
+        self.record(task);
+    }
+
+    fn record(&mut self, task: Task) {
+        let rank = task.owner.among(self.ranks);
+        for access in &task.accesses {
+            let role = &self.builder.tasks.arrays[access.array.index()].role;
+            if matches!(role, Role::Temporary | Role::Output(_)) {
+                cover(self.held.entry((access.array, rank)).or_default(), &access.region);
+            }
+            // Work in place leaves the boxes where they were.
+            if access.mode == Mode::Write {
+                self.written.entry(access.array).or_default().assign(access.region.clone(), ());
+            }
+        }
+        self.builder.tasks.tasks.push(task);
+    }
+}

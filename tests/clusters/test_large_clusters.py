@@ -1,0 +1,133 @@
+"""Plans that are made rank by rank: they run, equal NumPy, and send and hold what textbooks say."""
+
+import math
+import re
+
+import numpy as np
+import partita
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scalable import programs
+
+PROGRAMS = programs(1088, 104)
+UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20}
+RANKS = [4, 16, 64]
+
+
+def cluster_of(ranks):
+    return partita.Cluster.simulated(ranks, cores=256 // ranks)
+
+
+def run(function, args, ranks):
+    cluster = cluster_of(ranks)
+    handles = [partita.put(it, cluster=cluster) for it in args]
+    plan = partita.compile(function, *handles, cluster=cluster, outputs="resident")
+    return plan(*handles), plan
+
+
+def textbook_bytes(name, args, ranks):
+    """For arrays that begin and end in bands of rows."""
+    size, away, side = args[0].nbytes, 1 - 1 / ranks, math.isqrt(ranks)
+    return {
+        # On a square grid, after each factor has moved onto it, and before the result leaves it.
+        "matmul": size * (2 * (side - 1) + 3 * (1 - 1 / side)),
+        "solve": size * (away + min(ranks, 17) / 2),
+        "fft2": 2 * (2 * size) * away,
+        # To the buckets, and from there to even pieces.
+        "sort": 2 * size * away,
+        "cumsum": 2 * 8 * 256,
+        "stencil": 2 * (ranks - 1) * args[0][0].nbytes,
+    }[name]
+
+
+@pytest.mark.parametrize("ranks", RANKS)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_plan_equals_numpy_and_sends_little(name, ranks):
+    function, shapes = PROGRAMS[name]
+    args = [np.random.default_rng(seed).normal(size=it) for seed, it in enumerate(shapes)]
+    found, plan = run(function, args, ranks)
+    expected = function(*args)
+    assert_allclose(np.asarray(found), expected, atol=1e-9 * np.abs(expected).max())
+    sent = plan.last_run.bytes_sent
+    planned, unit = re.search(r"Traffic +([\d.]+) (\w+)", plan.explain()).groups()
+    assert sent == pytest.approx(float(planned) * UNITS[unit], rel=0.005)
+    assert sent <= 1.5 * textbook_bytes(name, args, ranks)
+
+
+@pytest.mark.parametrize("ranks", RANKS)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_no_rank_holds_much_more_than_its_share(name, ranks):
+    """On arrays beside which the kernels' own memory is small."""
+    function, shapes = programs(2**14, 640)[name]
+    specs = [partita.spec(shape, resident=True) for shape in shapes]
+    plan = partita.compile(function, *specs, cluster=cluster_of(ranks), outputs="resident")
+    given = 8 * sum(map(math.prod, shapes)) / ranks
+    made = 8 * math.prod(shapes[-1]) * (2 if name == "fft2" else 1) / ranks
+    assert given + max(plan.peak_memory) <= 6 * (given + made)
+
+
+OTHERS = {
+    "sum": lambda a: (a * a).sum(),
+    "sums of columns": lambda a: a.sum(axis=0),
+    "a step and its change": lambda a: (b := a[1:] - a[:-1], np.abs(b).max()),
+    "product of all": lambda a: (1 + 1e-6 * a).prod(),
+    "transposed": lambda a: (b := np.exp(a)) + b.T,
+    "gram": lambda a: a[:, :40].T @ a[:, :40],
+    "symmetric": lambda a: a @ a.T,
+    "vector product": lambda a: a @ a[0] + a[1] @ a,
+    "histogram": lambda a: np.bincount((np.abs(a) * 9).astype(int).ravel() % 50, minlength=50),
+    "argsort": lambda a: np.argsort(a.ravel().round(1), kind="stable"),
+    "sort of rows": lambda a: np.sort(a, axis=0),
+    "running maximum": lambda a: np.maximum.accumulate(a.ravel()),
+    "cholesky": lambda a: np.linalg.solve(np.linalg.cholesky(a @ a.T + np.eye(len(a))), a[0]),
+    "many sides": lambda a: np.linalg.solve(a, a[:, ::2]),
+    "stack": lambda a: np.linalg.inv(a.reshape(-1, 8, 8) + 9 * np.eye(8)),
+    "tall": lambda a: np.linalg.qr(a.reshape(-1, 17)),
+    "long transform": lambda a: np.fft.ifft(np.fft.fft(a.ravel()) ** 2),
+    "in place": lambda a: np.add(b := a.copy(), 1, out=b, where=b > 0),
+}
+
+
+@pytest.mark.parametrize("ranks", [4, 32])
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_programs_equal_numpy(name, ranks):
+    a = np.random.default_rng(1).normal(size=(1088, 1088))
+    function = OTHERS[name]
+    expected, (found, _) = function(a), run(function, [a], ranks)
+    for pair in (
+        zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
+    ):
+        assert_allclose(np.asarray(pair[0]), pair[1], atol=1e-8 * np.abs(pair[1]).max())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])
+def test_a_sort_over_ranks_keeps_every_value_with_its_bits(dtype):
+    rng = np.random.default_rng(2)
+    x = rng.integers(0, 9, 200_003).astype(dtype)
+    if x.dtype.kind == "f":
+        x[rng.random(len(x)) < 0.1] = np.nan
+        x[rng.random(len(x)) < 0.1] = np.inf
+        x *= rng.choice([-1, 1], len(x))
+    else:
+        x[::7] = np.iinfo(dtype).max
+    found = np.asarray(run(lambda x: np.sort(x), [x], 16)[0])
+    assert_array_equal(found, np.sort(x), strict=True)
+    bits = f"u{x.itemsize}"
+    assert_array_equal(np.sort(found.view(bits)), np.sort(x.view(bits)))
+
+
+def test_an_exchange_between_many_ranks_passes_through_others():
+    a, cluster = np.random.default_rng(3).normal(size=(800, 800)), partita.Cluster.simulated(400)
+    handle = partita.put(a, cluster=cluster)
+    plan = partita.compile(PROGRAMS["fft2"][0], handle, cluster=cluster, outputs="resident")
+    assert_allclose(np.asarray(plan(handle)), np.fft.fft2(a), atol=1e-9)
+    assert int(plan.explain().split(" messages")[0].split()[-1]) < 400**2 / 2
+
+
+def test_a_plan_that_would_be_too_large_is_refused():
+    cluster, a = (
+        partita.Cluster.simulated(1024, cores=64),
+        partita.spec((2**16,) * 2, resident=True),
+    )
+    with pytest.raises(partita.InfeasibleError, match="the plan would have more than"):
+        partita.compile(lambda a: a @ a, a, cluster=cluster, outputs="resident", scheduler="heft")
