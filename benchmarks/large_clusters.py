@@ -15,13 +15,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import partita
 from timing import print_heading, print_row
 
 sys.path.append(str(Path(__file__).parent.parent / "tests/programs"))
 from scalable import programs
 
-PROGRAMS = programs(2**16, 2048)
+SIDE = 2**16
+PROGRAMS = programs(SIDE, 2048) | {"cholesky": (lambda a: np.linalg.cholesky(a), [(SIDE, SIDE)])}
 CLUSTER = """[[nodes]]
 count = {}
 cores = {}

@@ -1,4 +1,4 @@
-"""Predicted against measured times, straight after `partita measure`; and plans for large clusters.
+"""Predicted against measured times, straight after `partita measure`.
 
 The parts on two hosts use network namespaces, and so need root.
 """
@@ -8,12 +8,10 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,7 +31,7 @@ EVERY = WORKLOADS | MORE_WORKLOADS
 SHORT_SECONDS, MOST_TURNS = 0.25, 4
 # The best times of one plan in two turns may differ by this factor.
 NOISE = 1.1
-PARTS = ["threads", "ranks", "gigabit", "slow-link", "unequal", "simulated"]
+PARTS = ["threads", "ranks", "gigabit", "slow-link", "unequal"]
 SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -208,42 +206,6 @@ class Bench:
                 rival.kill()
         verdict(f"\ngeometric mean {mean:.2f}", "below 1; 0.67 is ideal", mean < 1)
 
-    def simulated(self) -> None:
-        print_heading(
-            ["simulated", "planning", "of CPU", "memory", "predicted", "over lower bound"]
-        )
-        are_met = []
-        for name, ranks in [("cholesky", 64), ("heat step", 256)]:
-            Path(self.file).write_text(
-                f'[[nodes]]\ncount = {ranks}\ncores = 16\n[links.network]\nlatency = "2 us"\n'
-                'bandwidth = "100 Gbit/s"\n'
-            )
-            order = str(int(100_000 * self.options.scale))
-            found = run([sys.executable, __file__, "--plan", name, order, self.file])
-            wall, cpu, memory, predicted, bound = json.loads(found)
-            cells = [f"{wall:.1f} s", f"{cpu:.1f} s", f"{memory / 1e9:.2f} GB", shown(predicted)]
-            print_row([f"{name} on {ranks} ranks", *cells, f"{predicted / bound:.2f}"])
-            are_met.append(cpu < 30 and memory < 4e9 and predicted <= 1.6 * bound)
-        target = "each under 30 s of CPU and 4 GB, and within 1.6 of its bound"
-        verdict("\nboth passed the checker", target, all(are_met))
-
-
-def heat_step(u: Any) -> Any:
-    new = u.copy()
-    new[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
-    return new
-
-
-def plan_large(name: str, order: str, file: str) -> None:
-    function = heat_step if name == "heat step" else np.linalg.cholesky
-    cluster = partita.Cluster.from_file(file)
-    matrix = partita.spec((int(order), int(order)), "float64", resident=True)
-    wall, cpu = time.perf_counter(), time.process_time()
-    plan = partita.compile(function, matrix, cluster=cluster, outputs="resident")
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps([wall, cpu, memory, plan.makespan, plan.lower_bound]))
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -252,15 +214,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scale", type=float, default=1.0, help="of the leading size")
     parser.add_argument("--serve", type=json.loads, help=argparse.SUPPRESS)
-    parser.add_argument("--plan", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.names += list(MORE_WORKLOADS) if options.more else []
     if unknown := set(options.names) - set(EVERY):
         parser.error(f"no workload is called {unknown.pop()}; there are {', '.join(EVERY)}")
     if options.serve:
         serve(options.serve)
-    elif options.plan:
-        plan_large(*options.plan)
     else:
         with tempfile.TemporaryDirectory() as folder:
             for part in options.parts:
