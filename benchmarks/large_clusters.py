@@ -65,7 +65,8 @@ def main() -> None:
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        return print(json.dumps(measure(options.names[0], options.nodes[0], options.explain)))
+        print(json.dumps(measure(options.names[0], options.nodes[0], options.explain)))
+        return
     print_heading(["program", "nodes", "planning, CPU", "its memory", "simulated speed-up"])
     for name in options.names or PROGRAMS:
         for nodes in map(str, options.nodes):

@@ -30,7 +30,7 @@ def main() -> None:
             calls[label] = partial(plan, x)
         # NumPy's threads go on spinning after a call, so its turns come first.
         best = best_seconds({"NumPy": calls.pop("NumPy")}, 2) | best_seconds(calls, 5)
-        sizes = " × ".join(f"{it:,}" for it in shape)
+        sizes = " x ".join(f"{it:,}" for it in shape)
         print_row([name, sizes, *map(shown, best.values()), f"{best['one'] / best['all']:.2f}"])
 
 

@@ -104,6 +104,8 @@ def is_chaotic(kernel: Kernel, inputs: list[Any], name: str, expected: Any) -> b
 def check(kernel: Kernel, contestant: str, inputs: list[Any], found: Any, expected: Any) -> None:
     """Raises unless the results and arguments are NumPy's."""
     (results, args), (true_results, true_args) = found, expected
+    if contestant != "partita" and not results and kernel.info["output_args"]:
+        true_results = []  # Such a port leaves them only in its arguments.
     if len(results) != len(true_results):
         raise ValueError("the number of results differs from NumPy's")
     pairs = {f"result {i}": pair for i, pair in enumerate(zip(results, true_results, strict=True))}

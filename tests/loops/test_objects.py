@@ -53,6 +53,17 @@ def test_a_loop_that_compares_identities_stays_in_python(program):
     assert "are one object" in like_python(program, np.zeros((3, 2)))
 
 
+def test_equal_views_from_two_rounds_are_two_objects():
+    def program(a):
+        new = a[1]
+        for _ in range(9):
+            old, new = new, a[0]
+            same = new
+        return old is new, same is new
+
+    assert is_compiled(like_python(program, np.zeros((3, 2))))
+
+
 def test_a_sentinel_is_still_itself_after_the_loop():
     def program(a):
         best, where, found = math.inf, NOWHERE, []

@@ -1,4 +1,4 @@
-"""Sorts and scans of one long row, and factorisations of tall matrices, which cores and ranks share."""
+"""Cores and ranks share sorts and scans of one long row, and factors of tall matrices."""
 
 import numpy as np
 import partita

@@ -305,7 +305,7 @@ f: {v}[{x}]  {m}[{x}, {x}]  np.array([{r}, {f}, {j}])[{k}]
 do: kept = {v}  kept = kept + {v}  kept += {v}  kept[{x}] = {f}  {V} = {v}  {V}[:] = kept
 do: a, kept = kept, {v}  {M} = {m}  {V}.fill({f})  np.add({v}, {f}, out={V})  late = {w}
 do: point = np.array([{r}, {f}, {f}])\n{V}[:3] += point * {f}  late = np.zeros({j})
-do: point = np.empty(2)\npoint[0] = {f}\npoint[1] = {i}\nx, y = point  late = np.array([{j}, {e}])
+do: point = np.empty(2)\npoint[:] = 0\npoint[0] = {f}\npoint[1] = {i}\nx, y = point  late = np.array([{j}, {e}])
 do: late = np.array([[{r}, {f}], [{k}, {f}]])  late = {m}.reshape(-1)  {M}[{x}, :2] = [{f}, {f}]
 """,
     "masks": r"""

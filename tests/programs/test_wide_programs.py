@@ -1,4 +1,4 @@
-"""Random programs on large arrays give NumPy's results on a cluster that is planned rank by rank."""
+"""Random programs on large arrays, on a cluster that is planned rank by rank, equal NumPy."""
 
 import os
 import random

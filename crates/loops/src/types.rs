@@ -134,7 +134,7 @@ impl Type {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ArrayWords<'a> {
     pub owner: Owner,
-    /// Zero for the owner itself. For a view it tells which instruction made it.
+    /// Zero for the owner itself. For a view it tells which instruction made it, and in which round.
     pub origin: u64,
     pub data: *mut u8,
     pub shape: &'a [usize],

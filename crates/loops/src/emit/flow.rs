@@ -234,6 +234,20 @@ impl Emitter<'_> {
         Ok(())
     }
 
+    /// A number for this instruction in this round of each loop, so that equal views stay two objects.
+    pub(super) fn new_origin(&mut self) -> Word {
+        const SPREAD: i64 = 0x2545_f491_4f6c_dd1d;
+        let mut origin = self.builder.ins().iconst(types::I64, 0);
+        for open in &self.loops {
+            origin = self.builder.ins().imul_imm_s(origin, SPREAD);
+            origin = self.builder.ins().iadd(origin, open.position.1);
+        }
+        origin = self.builder.ins().ishl_imm_u(origin, 16);
+        origin = self.builder.ins().bor_imm_u(origin, self.at as i64 + 1);
+        self.origins.insert(origin);
+        origin
+    }
+
     fn position_in(&self, register: Register) -> Word {
         value_in(&self.state, register).number().expect("a position is an integer").re
     }

@@ -128,6 +128,8 @@ struct Emitter<'a> {
     /// The least and the greatest value of each integer, where those are known.
     bounds: FxHashMap<Word, (i64, i64)>,
     float_literals: FxHashMap<Word, f64>,
+    /// Those of the views that this code makes.
+    origins: FxHashSet<Word>,
     /// The integers that are another in each round of the unit's own loop.
     round_indices: FxHashMap<Word, sharing::Index>,
     signatures: Vec<(ir::Signature, ir::SigRef)>,
@@ -178,6 +180,7 @@ impl<'a> Emitter<'a> {
             return_block,
             bounds: FxHashMap::default(),
             float_literals: FxHashMap::default(),
+            origins: FxHashSet::default(),
             round_indices: FxHashMap::default(),
             signatures: Vec::new(),
         }

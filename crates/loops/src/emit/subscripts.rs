@@ -34,7 +34,7 @@ impl Emitter<'_> {
         } else {
             array.source
         };
-        Array { source, origin: self.int(self.at as i64 + 1), ..array.clone() }
+        Array { source, origin: self.new_origin(), ..array.clone() }
     }
 
     /// Counts a negative index from the end, and checks that it is inside.
@@ -238,7 +238,7 @@ impl Emitter<'_> {
         let is_view = parts.iter().all(|it| is_basic(it) || is_integer(it))
             && (parts.iter().any(is_basic) || parts.len() < array.axes());
         // An operator that the host has run may have given a new array.
-        let is_own = matches!(value, Value::Array(it) if self.integer_literal(it.origin) > Some(0));
+        let is_own = matches!(value, Value::Array(it) if self.origins.contains(&it.origin));
         if is_view && is_own { Some(Value::None) } else { self.set_item(object, key, value) }
     }
 }
