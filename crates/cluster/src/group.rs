@@ -10,13 +10,15 @@ use partita_runtime::Executor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::agreement::{Interrupt, agree, watch};
+use crate::agreement::{Answers, Heard, Interrupt, watch};
 use crate::arrival::{TIMEOUT_VARIABLE, arrival_timeout, warning_time};
 
 pub struct Group {
     pub communicator: Communicator,
     /// The hashes of the latest sets of scripts, one for each rank, whose messages fit together.
     pub proven: Arc<Mutex<VecDeque<u128>>>,
+    /// For such scripts' messages and decisions, between calls. Leaving one would tell every rank.
+    pub channels: Arc<Mutex<Option<[Communicator; 2]>>>,
     executor: Mutex<Executor>,
     timeout: Duration,
     process: u32,
@@ -28,6 +30,7 @@ impl Group {
         Ok(Group {
             communicator,
             proven: Arc::default(),
+            channels: Arc::default(),
             executor: Mutex::default(),
             timeout,
             process,
@@ -36,7 +39,8 @@ impl Group {
 
     /// The same ranks, for another description of them.
     pub(crate) fn twin(&self) -> Result<Group> {
-        Ok(Group { proven: self.proven.clone(), ..Group::new(self.communicator.clone())? })
+        let (proven, channels) = (self.proven.clone(), self.channels.clone());
+        Ok(Group { proven, channels, ..Group::new(self.communicator.clone())? })
     }
 
     pub(crate) fn is_twin_of(&self, other: &Group) -> bool {
@@ -83,7 +87,24 @@ impl Group {
         own: Result<T>,
         watch: &Watch,
     ) -> Result<Vec<T>> {
-        agree(&self.communicator, own, watch, |error| {
+        self.hear(own, watch)?.by_rank()
+    }
+
+    /// As [`Group::agree`], and the same step, for values that most ranks share.
+    pub fn compare<T: Serialize + DeserializeOwned>(
+        &self,
+        own: Result<T>,
+        watch: &Watch,
+    ) -> Result<Answers<T>> {
+        self.hear(own, watch)?.answers()
+    }
+
+    fn hear<T: Serialize + DeserializeOwned>(
+        &self,
+        own: Result<T>,
+        watch: &Watch,
+    ) -> Result<Heard<T>> {
+        Heard::new(&self.communicator, own, watch, |error| {
             let advice =
                 format!("every rank must make each call; {TIMEOUT_VARIABLE} sets the wait");
             Error::new(ErrorKind::Communication, format!("{error} ({advice})"))

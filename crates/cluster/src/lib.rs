@@ -20,7 +20,7 @@ pub mod site;
 mod sync;
 mod world;
 
-pub use agreement::{Interrupt, Round, split, watch};
+pub use agreement::{Answers, Interrupt, Round, split, watch};
 pub use group::Group;
 pub use memory::parse_bytes;
 pub use ranks::{Cluster, Ranks, Simulation};

@@ -1,56 +1,68 @@
-//! Small collective steps. Each rank talks straight to the others, so it knows who is late.
+//! Small collective steps, in which each rank's messages grow as the logarithm of the ranks.
+//!
+//! Only once a rank has left, and so passes nothing on, do the others talk straight to each other.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::command::{Callback, Source};
-use crate::transport::COLLECTIVE_TAG;
-use crate::watch::Vigil;
-use crate::{Communicator, Error, Result, Watch, lock};
+use crate::routes::Route;
+use crate::step::Step;
+use crate::transport::{COLLECTIVE_TAG, DIRECT_TAG};
+use crate::{Census, Communicator, Error, Result, Watch};
 
-/// Ends each message, so that ranks in different steps notice.
+/// Ends each rank's value, so that ranks in different steps notice.
 #[derive(Clone, Copy)]
-enum Step {
+enum Kind {
     Barrier,
     Broadcast,
     AllGather,
 }
 
-const STEP_NAMES: [&str; 3] = ["a barrier", "a broadcast", "an all-gather"];
+const KIND_NAMES: [&str; 3] = ["a barrier", "a broadcast", "an all-gather"];
 
-impl Step {
-    fn seal(self, mut bytes: Vec<u8>) -> Arc<Vec<u8>> {
+/// Ends a message in place of its kind. Before it is the number of a rank that has left.
+const LOST: u8 = u8::MAX;
+
+impl Kind {
+    fn seal(self, mut bytes: Vec<u8>) -> Vec<u8> {
         bytes.push(self as u8);
-        Arc::new(bytes)
+        bytes
     }
 
-    fn unseal(self, peer: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let theirs = usize::from(bytes.pop().expect("every message of a step is sealed"));
-        if theirs == self as usize {
-            return Ok(bytes);
+    fn mismatch(self, peer: usize, theirs: Option<u8>) -> Error {
+        match theirs.and_then(|theirs| KIND_NAMES.get(usize::from(theirs))) {
+            Some(theirs) => Error::OutOfStep { peer, ours: KIND_NAMES[self as usize], theirs },
+            None => unreadable(peer),
         }
-        Err(Error::OutOfStep { peer, ours: STEP_NAMES[self as usize], theirs: STEP_NAMES[theirs] })
+    }
+
+    /// Takes the seal off a message. All steps but a broadcast have the same messages, and so can
+    /// go on to their end if they are mixed.
+    fn unseal(self, (peer, mut message): (usize, Vec<u8>)) -> Result<(usize, Vec<u8>)> {
+        let is_broadcast = |kind: u8| kind == Kind::Broadcast as u8;
+        match message.pop() {
+            Some(LOST) => Err(message
+                .try_into()
+                .map_or_else(|_| unreadable(peer), |rank| Error::Left(usize::from_le_bytes(rank)))),
+            Some(theirs) if is_broadcast(theirs) == is_broadcast(self as u8) => Ok((peer, message)),
+            theirs => Err(self.mismatch(peer, theirs)),
+        }
     }
 }
 
-/// The transfers of one step: first its receives, then its sends.
-struct Tally {
-    results: Mutex<Vec<Option<Result<Vec<u8>>>>>,
-    /// Drops to zero when all have finished, or one has failed.
-    awaited: AtomicUsize,
+fn unreadable(peer: usize) -> Error {
+    Error::Invalid(format!("rank {peer} seems to run another version of Partita"))
 }
 
-impl Tally {
-    fn callback(self: &Arc<Self>, index: usize) -> Callback {
-        let tally = self.clone();
-        Box::new(move |result| {
-            let failed = result.is_err();
-            lock(&tally.results)[index] = Some(result);
-            let left = if failed { 0 } else { tally.awaited.load(SeqCst).saturating_sub(1) };
-            tally.awaited.store(left, SeqCst);
-        })
+fn tell_of_loss<'a>(step: &Step, lost: usize, peers: impl IntoIterator<Item = &'a usize>) {
+    for &peer in peers {
+        step.send(peer, COLLECTIVE_TAG, [&lost.to_le_bytes()[..], &[LOST]].concat());
     }
+}
+
+/// Adds the next message of a step to its census.
+fn hear(step: &mut Step, kind: Kind, census: &mut Census) -> Result<()> {
+    let (peer, message) = kind.unseal(step.next()?)?;
+    census.absorb(&message).ok_or_else(|| unreadable(peer))
 }
 
 /// All ranks must take the same steps in the same order, one at a time on each communicator.
@@ -61,21 +73,23 @@ impl Tally {
 impl Communicator {
     /// Returns once every rank has called it.
     pub fn barrier(&self, watch: &Watch) -> Result<()> {
-        self.share_with_all(Step::Barrier, Vec::new(), watch).map(drop)
+        self.share_with_all(Kind::Barrier, Vec::new(), watch).map(drop)
     }
 
     /// Every rank's bytes, in order of rank.
     pub fn all_gather(&self, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<Vec<u8>>> {
-        self.share_with_all(Step::AllGather, bytes, watch)
+        Ok(self.census(bytes, watch)?.by_rank().map(<[u8]>::to_vec).collect())
+    }
+
+    /// An all-gather that keeps equal values once.
+    pub fn census(&self, bytes: Vec<u8>, watch: &Watch) -> Result<Census> {
+        self.share_with_all(Kind::AllGather, bytes, watch)
     }
 
     /// Gives this rank's bytes to an all-gather, and closes the communicator without waiting for it.
     pub fn leave_all_gather(&self, bytes: Vec<u8>) {
-        let sealed = Step::AllGather.seal(bytes);
-        for peer in self.others() {
-            let source = Source::Owned(sealed.clone());
-            self.engine().enqueue(self.send_command(peer, COLLECTIVE_TAG, source, Box::new(drop)));
-        }
+        let step = Step::new(self, &Watch::default());
+        self.tell_directly(&step, Kind::AllGather, Kind::AllGather.seal(bytes));
         self.close();
         // The others also notice that this rank has left.
         let _ = self.progress();
@@ -83,62 +97,98 @@ impl Communicator {
 
     /// The root's bytes. Other ranks' `bytes` are ignored.
     pub fn broadcast(&self, root: usize, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<u8>> {
-        if self.rank() != root {
-            self.check_rank(root)?;
-            return Ok(self.exchange(Step::Broadcast, Vec::new(), &[root], watch)?.remove(0));
+        self.check_rank(root)?;
+        self.pass_down(&mut Step::new(self, watch), root, bytes).inspect_err(|_| self.give_up())
+    }
+
+    fn give_up(&self) {
+        self.close();
+        let _ = self.progress();
+    }
+
+    fn pass_down(&self, step: &mut Step, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let (kind, (parent, children)) = (Kind::Broadcast, self.routes().tree(root));
+        if let Some(parent) = parent {
+            // A parent that is in another step would else wait for this rank, and this rank for it.
+            step.send(parent, COLLECTIVE_TAG, kind.seal(Vec::new()));
+            step.expect(parent, COLLECTIVE_TAG);
+            step.suspects = Some(vec![parent]);
+            bytes = match step.next().and_then(|message| kind.unseal(message)) {
+                Err(Error::Left(lost)) => {
+                    tell_of_loss(step, lost, &children);
+                    return Err(Error::Left(lost));
+                }
+                received => received?.1,
+            };
         }
-        let sealed = Step::Broadcast.seal(bytes);
-        let sends = self.others().map(|peer| (peer, sealed.clone())).collect();
-        self.exchange(Step::Broadcast, sends, &[], watch)?;
-        Step::Broadcast.unseal(root, Arc::unwrap_or_clone(sealed))
+        let sealed = Arc::new(kind.seal(bytes));
+        for &child in &children {
+            step.send(child, COLLECTIVE_TAG, sealed.clone());
+            self.engine().enqueue(self.recv_command(child, COLLECTIVE_TAG, None, Box::new(drop)));
+        }
+        step.suspects = Some(children);
+        step.flush()?;
+        Ok(kind.unseal((root, Arc::unwrap_or_clone(sealed)))?.1)
+    }
+
+    fn share_with_all(&self, kind: Kind, bytes: Vec<u8>, watch: &Watch) -> Result<Census> {
+        let mut census = Census::of(self.rank(), kind.seal(bytes));
+        if self.size() > 1 {
+            let step = &mut Step::new(self, watch);
+            let shared = match self.follow_route(step, kind, &mut census) {
+                Err(Error::Left(_)) => self.share_directly(step, kind, &mut census),
+                followed => followed,
+            };
+            shared.and_then(|()| step.flush()).inspect_err(|_| self.give_up())?;
+        }
+        census.conclude();
+        let stray = census.pop_bytes().find(|&(_, theirs)| theirs != Some(kind as u8));
+        stray.map_or(Ok(census), |(peer, theirs)| Err(kind.mismatch(peer, theirs)))
+    }
+
+    /// If a rank has left, passes on that news in place of all that it has yet to send.
+    fn follow_route(&self, step: &mut Step, kind: Kind, census: &mut Census) -> Result<()> {
+        let Route { children, partners } = &*self.routes().own;
+        let mut untold = partners.iter();
+        let mut follow = || {
+            children.iter().for_each(|&child| step.expect(child, COLLECTIVE_TAG));
+            children.iter().try_for_each(|_| hear(step, kind, census))?;
+            untold.try_for_each(|&partner| {
+                step.send(partner, COLLECTIVE_TAG, kind.seal(census.encode()));
+                step.expect(partner, COLLECTIVE_TAG);
+                hear(step, kind, census)
+            })
+        };
+        match follow() {
+            Ok(()) if !children.is_empty() => {
+                let all = Arc::new(kind.seal(census.encode()));
+                children.iter().for_each(|&child| step.send(child, COLLECTIVE_TAG, all.clone()));
+                Ok(())
+            }
+            Err(Error::Left(lost)) => {
+                tell_of_loss(step, lost, untold.chain(children));
+                Err(Error::Left(lost))
+            }
+            followed => followed,
+        }
+    }
+
+    /// Succeeds only if each rank that has left gave its bytes first.
+    fn share_directly(&self, step: &mut Step, kind: Kind, census: &mut Census) -> Result<()> {
+        step.restart();
+        self.tell_directly(step, kind, census.own_bytes(self.rank()).to_vec());
+        self.others().for_each(|peer| step.expect(peer, DIRECT_TAG));
+        self.others().try_for_each(|_| hear(step, kind, census))?;
+        // Messages are left over on the route, and no later step could succeed anyway.
+        step.flush().map(|()| self.give_up())
+    }
+
+    fn tell_directly(&self, step: &Step, kind: Kind, sealed: Vec<u8>) {
+        let own = Arc::new(kind.seal(Census::of(self.rank(), sealed).encode()));
+        self.others().for_each(|peer| step.send(peer, DIRECT_TAG, own.clone()));
     }
 
     fn others(&self) -> impl Iterator<Item = usize> {
         (0..self.size()).filter(|&peer| peer != self.rank())
-    }
-
-    fn share_with_all(&self, step: Step, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<Vec<u8>>> {
-        let sealed = step.seal(bytes);
-        let others: Vec<_> = self.others().collect();
-        let sends = others.iter().map(|&peer| (peer, sealed.clone())).collect();
-        let mut all = self.exchange(step, sends, &others, watch)?;
-        all.insert(self.rank(), step.unseal(self.rank(), Arc::unwrap_or_clone(sealed))?);
-        Ok(all)
-    }
-
-    fn exchange(
-        &self,
-        step: Step,
-        sends: Vec<(usize, Arc<Vec<u8>>)>,
-        sources: &[usize],
-        watch: &Watch,
-    ) -> Result<Vec<Vec<u8>>> {
-        let peers: Vec<_> = sources.iter().copied().chain(sends.iter().map(|s| s.0)).collect();
-        if peers.is_empty() {
-            return Ok(Vec::new());
-        }
-        let tally = Arc::new(Tally {
-            results: Mutex::new(vec![None; peers.len()]),
-            awaited: AtomicUsize::new(peers.len()),
-        });
-        let engine = self.engine();
-        for (index, (peer, bytes)) in sends.into_iter().enumerate() {
-            let done = tally.callback(sources.len() + index);
-            engine.enqueue(self.send_command(peer, COLLECTIVE_TAG, Source::Owned(bytes), done));
-        }
-        for (index, &peer) in sources.iter().enumerate() {
-            engine.enqueue(self.recv_command(peer, COLLECTIVE_TAG, None, tally.callback(index)));
-        }
-        let missing = || {
-            let results = lock(&tally.results);
-            let late = peers.iter().zip(results.iter()).filter(|(_, result)| result.is_none());
-            late.map(|(&peer, _)| peer).collect::<BTreeSet<_>>().into_iter().collect()
-        };
-        let mut vigil = Vigil::new(watch, self.rank());
-        let received = engine
-            .wait(&mut || tally.awaited.load(SeqCst) == 0, &mut || vigil.check(&missing))
-            .and_then(|()| lock(&tally.results).iter_mut().filter_map(Option::take).collect());
-        let received: Vec<_> = received.inspect_err(|_| self.close())?;
-        sources.iter().zip(received).map(|(&peer, bytes)| step.unseal(peer, bytes)).collect()
     }
 }

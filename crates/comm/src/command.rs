@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::routes::Route;
 use crate::segment::Mapping;
 use crate::transport::{Context, Lane, Span};
 use crate::{Error, Result};
@@ -55,6 +56,10 @@ pub(crate) enum Command {
     /// Only runs the callback.
     Finish(Callback, Result<()>),
     Close(Context),
+    /// Leaves a communicator that serves only a window, telling only the neighbours on the route.
+    Release(Context, Arc<Route>),
+    /// Tells every rank that this one is in the collective step of this number.
+    Present(Context, u32),
     Abort(i32),
     Stop,
 }

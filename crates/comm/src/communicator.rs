@@ -5,7 +5,7 @@ mod transfers;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::command::Command;
@@ -13,6 +13,7 @@ use crate::cores::{self, Seat};
 use crate::engine::Engine;
 use crate::launcher::launcher;
 use crate::matcher::Matcher;
+use crate::routes::Routes;
 use crate::threads::Threads;
 use crate::transport::{Context, DEFAULT_CHUNK_BYTES};
 use crate::watch::Vigil;
@@ -23,9 +24,20 @@ struct Group {
     rank: usize,
     size: usize,
     /// Set as soon as the ranks have told each other, before anybody else sees the group.
-    places: OnceLock<(Vec<Seat>, Vec<String>)>,
+    places: OnceLock<Places>,
+    /// For the steps in which they do so.
+    first_routes: OnceLock<Routes>,
     uses_mpi: bool,
+    /// A forked child inherits the group, but must not talk to its ranks.
+    process: u32,
     engine: Arc<Engine>,
+}
+
+struct Places {
+    seats: Vec<Seat>,
+    hosts: Vec<String>,
+    routes: Routes,
+    has_own_cpus: bool,
 }
 
 impl Drop for Group {
@@ -41,12 +53,23 @@ struct Channel {
     duplicates: Mutex<BTreeMap<&'static str, u64>>,
     chunk_bytes: AtomicUsize,
     closed: AtomicBool,
+    /// How many collective steps this rank has begun.
+    steps: AtomicU32,
+    /// Whether it serves only a window, so that no rank waits for another's messages.
+    is_window: bool,
 }
 
 impl Channel {
     fn close(&self) {
-        if !self.closed.swap(true, SeqCst) {
-            self.group.engine.submit(Command::Close(self.context));
+        let Channel { group, context, .. } = self;
+        match group.places.get().filter(|_| self.is_window) {
+            _ if self.closed.swap(true, SeqCst) => {}
+            Some(_) if group.process != std::process::id() => {}
+            // While a window is on offer, the progress thread polls by itself.
+            Some(places) => {
+                group.engine.submit_attended(Command::Release(*context, places.routes.own.clone()))
+            }
+            None => group.engine.submit(Command::Close(*context)),
         }
     }
 }
@@ -72,7 +95,10 @@ impl Drop for Channel {
 /// When a rank [closes](Self::close) its end, drops the last clone or exits, receives that wait
 /// for it fail with [`Error::Left`], and what is sent to it is thrown away.
 #[derive(Clone)]
-pub struct Communicator(Arc<Channel>);
+pub struct Communicator {
+    channel: Arc<Channel>,
+    is_attended: bool,
+}
 
 impl fmt::Debug for Communicator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -115,29 +141,43 @@ impl Communicator {
     }
 
     pub(crate) fn first_of(rank: usize, size: usize, uses_mpi: bool, engine: Arc<Engine>) -> Self {
-        let group = Group { rank, size, places: OnceLock::new(), uses_mpi, engine };
-        Self::open(Arc::new(group), 0, DEFAULT_CHUNK_BYTES)
+        let (places, first_routes) = Default::default();
+        let group = Group {
+            rank,
+            size,
+            places,
+            first_routes,
+            uses_mpi,
+            process: std::process::id(),
+            engine,
+        };
+        Self::open(Arc::new(group), 0, DEFAULT_CHUNK_BYTES, false)
     }
 
     /// `name` sets this group's communicators apart from those of every other.
     pub(crate) fn seated(self, seats: Vec<Seat>, name: Context) -> Self {
         let hosts = seats.iter().map(|seat| seat.host.clone()).collect();
-        self.0.group.places.get_or_init(|| (seats, hosts));
-        Self::open(self.0.group.clone(), name, DEFAULT_CHUNK_BYTES)
+        let routes = Routes::new(self.rank(), seats.iter().map(|seat| (&seat.host, &seat.kernel)));
+        let has_own_cpus = cores::has_own_cpus(&seats, self.rank());
+        self.channel.group.places.get_or_init(|| Places { seats, hosts, routes, has_own_cpus });
+        Self::open(self.channel.group.clone(), name, DEFAULT_CHUNK_BYTES, false)
     }
 
-    fn places(&self) -> &(Vec<Seat>, Vec<String>) {
-        self.0.group.places.get().expect("a group is seated before it is handed out")
+    fn places(&self) -> &Places {
+        self.channel.group.places.get().expect("a group is seated before it is handed out")
     }
 
-    fn open(group: Arc<Group>, context: Context, chunk_bytes: usize) -> Self {
-        Communicator(Arc::new(Channel {
+    fn open(group: Arc<Group>, context: Context, chunk_bytes: usize, is_window: bool) -> Self {
+        let channel = Arc::new(Channel {
             group,
             context,
             duplicates: Mutex::default(),
             chunk_bytes: AtomicUsize::new(chunk_bytes),
             closed: AtomicBool::new(false),
-        }))
+            steps: AtomicU32::new(0),
+            is_window,
+        });
+        Communicator { channel, is_attended: false }
     }
 
     /// The same ranks, with messages and collective steps of their own. All ranks must make
@@ -150,43 +190,74 @@ impl Communicator {
     /// As [`duplicate`](Self::duplicate), but only those for one purpose need be made in order.
     #[doc(hidden)]
     pub fn duplicate_for(&self, purpose: &'static str) -> Self {
-        let made = *lock(&self.0.duplicates).entry(purpose).and_modify(|n| *n += 1).or_default();
+        self.derive(purpose, self.channel.is_window)
+    }
+
+    /// A duplicate that, like its own, serves only [`Window::offer`](crate::Window::offer). Leaving
+    /// it takes as few messages as a barrier, and fails nobody's receives.
+    #[doc(hidden)]
+    pub fn duplicate_for_window(&self) -> Self {
+        self.derive("offers", true)
+    }
+
+    fn derive(&self, purpose: &'static str, is_window: bool) -> Self {
+        let made =
+            *lock(&self.channel.duplicates).entry(purpose).and_modify(|n| *n += 1).or_default();
         let mut hasher = DefaultHasher::new();
-        (self.0.context, purpose, made).hash(&mut hasher);
-        Self::open(self.0.group.clone(), hasher.finish(), self.chunk_bytes())
+        (self.channel.context, purpose, made).hash(&mut hasher);
+        Self::open(self.channel.group.clone(), hasher.finish(), self.chunk_bytes(), is_window)
+    }
+
+    /// The same communicator, for a thread that will soon [wait](Self::wait_until) for each transfer
+    /// that it starts. Those then wake no other thread.
+    #[doc(hidden)]
+    pub fn attended(self) -> Self {
+        Communicator { is_attended: true, ..self }
+    }
+
+    /// How many messages this rank has sent, of its own and of the protocol's, on all duplicates.
+    #[doc(hidden)]
+    pub fn messages_sent(&self) -> u64 {
+        self.engine().inspect(|matcher| matcher.sent)
+    }
+
+    /// Whether no other rank may run on any of this one's CPUs.
+    #[doc(hidden)]
+    pub fn has_own_cpus(&self) -> bool {
+        self.places().has_own_cpus
     }
 
     /// Equal on all ranks, and different for each communicator.
     #[doc(hidden)]
     pub fn context(&self) -> u64 {
-        self.0.context
+        self.channel.context
     }
 
     /// This end's number in the group, from 0.
     pub fn rank(&self) -> usize {
-        self.0.group.rank
+        self.channel.group.rank
     }
 
     /// How many ranks the group has.
     pub fn size(&self) -> usize {
-        self.0.group.size
+        self.channel.group.size
     }
 
     /// The name of each rank's host.
     pub fn hosts(&self) -> &[String] {
-        &self.places().1
+        &self.places().hosts
     }
 
     /// Whether its ranks talk over MPI, and not between threads.
     pub fn uses_mpi(&self) -> bool {
-        self.0.group.uses_mpi
+        self.channel.group.uses_mpi
     }
 
     /// How many compute threads each rank should run so that no host is oversubscribed. Every
     /// rank gets the same answer, and nothing is sent.
     #[doc(hidden)]
     pub fn core_share(&self) -> CoreShare {
-        cores::share(&self.places().0, launcher().as_ref())
+        cores::share(&self.places().seats, launcher().as_ref())
     }
 
     /// False if the host program started MPI with less than `MPI_THREAD_MULTIPLE`. Any thread may
@@ -198,13 +269,13 @@ impl Communicator {
 
     /// The largest piece in which this rank sends.
     pub fn chunk_bytes(&self) -> usize {
-        self.0.chunk_bytes.load(SeqCst)
+        self.channel.chunk_bytes.load(SeqCst)
     }
 
     /// Sets the largest piece in which this rank sends. Ranks need not agree on it.
     #[doc(hidden)]
     pub fn set_chunk_bytes(&self, bytes: usize) {
-        self.0.chunk_bytes.store(bytes.clamp(1, i32::MAX as usize), SeqCst);
+        self.channel.chunk_bytes.store(bytes.clamp(1, i32::MAX as usize), SeqCst);
     }
 
     /// Drives transfers on this thread until `ready` holds: the quickest way to wait for them.
@@ -228,15 +299,26 @@ impl Communicator {
     /// Leaves this communicator, for all its clones but not its duplicates. Receives that have
     /// not met their message, and all later transfers, fail with [`Error::Closed`].
     pub fn close(&self) {
-        self.0.close();
+        self.channel.close();
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.group.engine
+        &self.channel.group.engine
+    }
+
+    pub(crate) fn routes(&self) -> &Routes {
+        let Group { rank, size, places, first_routes, .. } = &*self.channel.group;
+        let first = || first_routes.get_or_init(|| Routes::new(*rank, 0..*size));
+        places.get().map_or_else(first, |places| &places.routes)
+    }
+
+    /// The number of a new collective step.
+    pub(crate) fn count_step(&self) -> u32 {
+        self.channel.steps.fetch_add(1, SeqCst)
     }
 
     pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
-        let [ours, theirs] = [self.rank(), rank].map(|rank| &self.places().0[rank]);
+        let [ours, theirs] = [self.rank(), rank].map(|rank| &self.places().seats[rank]);
         ours.host == theirs.host && ours.kernel == theirs.kernel
     }
 

@@ -88,6 +88,14 @@ fn affinity() -> Option<(Vec<usize>, usize)> {
     None
 }
 
+pub(crate) fn has_own_cpus(seats: &[Seat], rank: usize) -> bool {
+    let own = &seats[rank];
+    let overlaps = |seat: &Seat| {
+        seat.kernel == own.kernel && seat.cpus.iter().any(|cpu| own.cpus.contains(cpu))
+    };
+    !seats[..rank].iter().chain(&seats[rank + 1..]).any(overlaps)
+}
+
 pub(crate) fn share(seats: &[Seat], launcher: Option<&Launcher>) -> CoreShare {
     let mut hosts = BTreeMap::<&str, Vec<usize>>::new();
     for (rank, seat) in seats.iter().enumerate() {
@@ -154,6 +162,13 @@ mod tests {
     #[test]
     fn overlapping_masks_count_each_core_once() {
         assert_eq!(under_open_mpi(&[seat("a", 0..8, 8), seat("a", 0..2, 8)]).cores, [6, 2]);
+    }
+
+    #[test]
+    fn cpus_are_a_ranks_own_unless_another_on_its_host_may_use_one() {
+        let seats =
+            [seat("a", 0..4, 8), seat("a", 4..7, 8), seat("a", 6..8, 8), seat("b", 0..8, 8)];
+        assert_eq!([0, 1, 2, 3].map(|rank| has_own_cpus(&seats, rank)), [true, false, false, true]);
     }
 
     #[test]

@@ -12,6 +12,8 @@ use crate::{Error, Result, lock};
 
 /// How long a caller polls before it hands the work to the progress thread and sleeps.
 const CALLER_SPIN: Duration = Duration::from_millis(1);
+/// An answer from a rank that keeps pace comes sooner than this, and giving way would delay it.
+const SPIN_BEFORE_YIELDING: Duration = Duration::from_micros(5);
 /// The longest that a sleeping caller goes without looking at its condition.
 const CALLER_NAP: Duration = Duration::from_millis(10);
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
@@ -128,6 +130,25 @@ impl Engine {
         }
     }
 
+    /// As `submit`, for a command that some thread is sure to look after, so that none is woken.
+    pub(crate) fn submit_attended(&self, command: Command) {
+        let is_free = self.has_thread() && !self.is_stopped();
+        let Some(mut matcher) = is_free.then(|| self.try_lock()).flatten() else {
+            return self.submit(command);
+        };
+        if matcher.is_stopped() {
+            drop(matcher);
+            return self.submit(command);
+        }
+        self.apply_commands(&mut matcher);
+        matcher.apply(command);
+    }
+
+    /// Not for callbacks, which run while the matcher is held.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Matcher) -> T) -> T {
+        look(&lock(&self.matcher))
+    }
+
     pub(crate) fn wake(&self) {
         self.news.ring();
     }
@@ -145,10 +166,11 @@ impl Engine {
         ready: &mut dyn FnMut() -> bool,
         check: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let mut backoff = Backoff { last_move: Instant::now() };
-        if self.spin(ready)? {
+        let start = Instant::now();
+        if self.spin(ready, start)? {
             return Ok(());
         }
+        let mut backoff = Backoff { last_move: start };
         loop {
             let seen = self.news.rings();
             let is_driver = !self.has_thread() || self.is_stopped();
@@ -164,8 +186,7 @@ impl Engine {
         }
     }
 
-    fn spin(&self, ready: &mut dyn FnMut() -> bool) -> Result<bool> {
-        let start = Instant::now();
+    fn spin(&self, ready: &mut dyn FnMut() -> bool, start: Instant) -> Result<bool> {
         let mut stand_in = self.work.stand_in();
         loop {
             let seen = self.work.rings();
@@ -180,10 +201,11 @@ impl Engine {
                 }
                 return Ok(true);
             }
-            if start.elapsed() > CALLER_SPIN {
+            let waited = start.elapsed();
+            if waited > CALLER_SPIN {
                 return Ok(false);
             }
-            if !turn.is_some_and(|turn| turn.moved) {
+            if waited > SPIN_BEFORE_YIELDING && !turn.is_some_and(|turn| turn.moved) {
                 std::thread::yield_now();
             }
         }

@@ -19,9 +19,10 @@
 //! a rank has left are built above it, so they work alike on threads and on every MPI.
 //!
 //! Each module uses only those before it:
-//! 1. Words and tools: `transport`, `error`, `watch`, `bell`, `segment`, `launcher`, `cores`.
-//! 2. One rank's progress: `command`, `matcher`, `engine`.
-//! 3. A group: `threads`, `communicator`, `collective`, `bulk`, `belt`, `reduction`.
+//! 1. Words and tools: `transport`, `error`, `watch`, `bell`, `segment`, `launcher`, `cores`,
+//!    `routes`, `census`.
+//! 2. One rank's progress: `command`, `release`, `matcher`, `engine`.
+//! 3. A group: `threads`, `communicator`, `step`, `collective`, `bulk`, `belt`, `reduction`.
 //! 4. `mpi`, which makes such groups out of processes, and then `window`.
 
 #![warn(missing_docs)]
@@ -30,6 +31,7 @@
 mod bell;
 mod belt;
 mod bulk;
+mod census;
 mod collective;
 mod command;
 mod communicator;
@@ -40,12 +42,16 @@ mod launcher;
 mod matcher;
 mod mpi;
 mod reduction;
+mod release;
+mod routes;
 mod segment;
+mod step;
 mod threads;
 mod transport;
 mod watch;
 mod window;
 
+pub use census::Census;
 pub use communicator::Communicator;
 pub use error::{Absence, Error, Result};
 pub use mpi::{abort_job, prepare_to_finalize};

@@ -1,10 +1,13 @@
 //! One rank's rules: which message meets which receive, and what happens when a rank leaves.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
+
 use crate::command::{Callback, Command, Exposure, Receive, Source};
+use crate::release::Release;
 use crate::transport::{
     Context, DEFAULT_CHUNK_BYTES, Event, Lane, Note, Part, READ_TAG, Span, Ticket, Traits,
     Transport,
@@ -69,6 +72,11 @@ pub(crate) struct Matcher {
     closed: HashSet<Context>,
     gone: HashSet<usize>,
     exposed: HashMap<Context, Exposure>,
+    releases: HashMap<Context, Release>,
+    /// For each communicator, the latest step in which each rank has said that it is present.
+    present: HashMap<Context, HashMap<usize, u32>>,
+    /// How many messages and notes this rank has sent.
+    pub sent: u64,
     /// Why nothing more may start.
     ended: Option<Error>,
     stopping: bool,
@@ -84,15 +92,18 @@ impl Matcher {
             size,
             traits: transport.traits(),
             transport: Some(transport),
-            queues: HashMap::new(),
+            queues: HashMap::default(),
             waiting_receives: 0,
-            assemblies: HashMap::new(),
-            transfers: HashMap::new(),
+            assemblies: HashMap::default(),
+            transfers: HashMap::default(),
             tickets: 0,
-            leavers: HashMap::new(),
-            closed: HashSet::new(),
-            gone: HashSet::new(),
-            exposed: HashMap::new(),
+            leavers: HashMap::default(),
+            closed: HashSet::default(),
+            gone: HashSet::default(),
+            exposed: HashMap::default(),
+            releases: HashMap::default(),
+            present: HashMap::default(),
+            sent: 0,
             ended: None,
             stopping: false,
             events: Vec::new(),
@@ -131,7 +142,7 @@ impl Matcher {
                 if let Some(error) = self.refusal(lane) {
                     return self.finished.push((done, Err(error)));
                 }
-                self.transport().send_note(peer, Note::Read { context, offset, len: into.len });
+                self.send_note(peer, Note::Read { context, offset, len: into.len });
                 self.receive(peer, lane, Receive { into: Some(into), done });
             }
             Command::Expose(context, bytes) => drop(self.exposed.insert(context, bytes)),
@@ -140,6 +151,12 @@ impl Matcher {
                 self.closed.insert(context);
                 self.tell_all(&Note::Leave(context));
                 self.purge(|lane| lane.context == context, &Error::Closed);
+            }
+            Command::Release(context, route) => self.release(context, |it| it.join(route)),
+            Command::Present(context, step)
+                if !self.stopping && !self.closed.contains(&context) =>
+            {
+                self.tell_all(&Note::Present(context, step));
             }
             Command::Abort(code) if !self.stopping => {
                 self.tell_all(&Note::Abort(code));
@@ -150,8 +167,14 @@ impl Matcher {
                 self.tell_all(&Note::Goodbye);
                 self.end(Error::Closed);
             }
-            Command::Close(_) | Command::Abort(_) | Command::Stop => {}
+            Command::Close(_) | Command::Present(..) | Command::Abort(_) | Command::Stop => {}
         }
+    }
+
+    /// The ranks that have said that they are in this collective step.
+    pub(crate) fn present(&self, context: Context, step: u32) -> HashSet<usize> {
+        let heard = self.present.get(&context).into_iter().flatten();
+        heard.filter(|(_, theirs)| **theirs == step).map(|(&rank, _)| rank).collect()
     }
 
     /// Returns whether anything happened.
@@ -183,9 +206,28 @@ impl Matcher {
         self.ended.clone().or_else(|| self.closed.contains(&lane.context).then_some(Error::Closed))
     }
 
+    fn send_note(&mut self, peer: usize, note: Note) {
+        self.sent += 1;
+        self.transport().send_note(peer, note);
+    }
+
+    /// After its goodbye a rank passes nothing on, and windows last until the group ends.
+    fn release(&mut self, context: Context, change: impl FnOnce(&mut Release)) {
+        if self.stopping {
+            return;
+        }
+        let mut release = self.releases.remove(&context).unwrap_or_default();
+        change(&mut release);
+        if release.advance(|peer| self.send_note(peer, Note::Release(context))) {
+            self.exposed.remove(&context);
+        } else {
+            self.releases.insert(context, release);
+        }
+    }
+
     fn tell_all(&mut self, note: &Note) {
         for peer in 0..self.size {
-            self.transport().send_note(peer, note.clone());
+            self.send_note(peer, note.clone());
         }
     }
 
@@ -205,7 +247,7 @@ impl Matcher {
                     unsafe { std::slice::from_raw_parts(bytes.start, bytes.len) }.into()
                 }
             };
-            self.transport().send_note(peer, Note::Inline(lane, bytes));
+            self.send_note(peer, Note::Inline(lane, bytes));
             // Without a progress thread, a note that is not followed could stay here for good.
             let ticket = self.open(Transfer::sending(1, None, done));
             if !self.transport().follow_note(ticket) {
@@ -215,7 +257,7 @@ impl Matcher {
         }
         let parts = bytes.len.div_ceil(chunk).max(1);
         let ticket = self.open(Transfer::sending(parts, Some(source), done));
-        self.transport().send_note(peer, Note::Announce { lane, parts });
+        self.send_note(peer, Note::Announce { lane, parts });
         for offset in (0..parts).map(|index| index * chunk) {
             let part = bytes.part(offset, chunk.min(bytes.len - offset));
             // SAFETY: the transfer owns or has been lent the bytes until its last part is done.
@@ -353,8 +395,13 @@ impl Matcher {
                     self.leavers.remove(&context);
                     self.closed.remove(&context);
                     self.exposed.remove(&context);
+                    self.present.remove(&context);
                 }
                 self.give_up_on(peer, |lane| lane.context == context);
+            }
+            Note::Release(context) => self.release(context, |it| it.hear(peer)),
+            Note::Present(context, step) => {
+                self.present.entry(context).or_default().insert(peer, step);
             }
             Note::Goodbye => {
                 self.gone.insert(peer);

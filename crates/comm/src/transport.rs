@@ -39,6 +39,9 @@ pub(crate) type Ticket = u64;
 /// The lane of collective steps, which no user's tag can reach.
 pub(crate) const COLLECTIVE_TAG: u32 = u32::MAX;
 
+/// The lane of a collective step that has lost a rank, in which all talk straight to each other.
+pub(crate) const DIRECT_TAG: u32 = u32::MAX - 2;
+
 /// The lane of answers to reads of a window.
 pub(crate) const READ_TAG: u32 = u32::MAX - 1;
 
@@ -74,6 +77,10 @@ pub(crate) enum Note {
     },
     /// The sender will start nothing more on this communicator.
     Leave(Context),
+    /// The sender, and all that it speaks for, will read no more from this window.
+    Release(Context),
+    /// The sender is in the collective step of this number, which is taking long.
+    Present(Context, u32),
     /// The sender will start nothing more at all.
     Goodbye,
     Abort(i32),

@@ -34,6 +34,12 @@ impl<'a> Vigil<'a> {
         Self { watch: *watch, rank, start: Instant::now(), next_hook: HOOK_PERIOD }
     }
 
+    /// Whether it is halfway to naming the missing ranks, and so should find out who they are.
+    pub(crate) fn is_impatient(&self) -> bool {
+        let limit = self.watch.warn_after.into_iter().chain(self.watch.fail_after).min();
+        limit.is_some_and(|limit| self.start.elapsed() >= limit / 2)
+    }
+
     pub(crate) fn check(&mut self, missing: &dyn Fn() -> Vec<usize>) -> Result<()> {
         let waited = self.start.elapsed();
         if waited >= self.next_hook {

@@ -161,7 +161,12 @@ impl Window {
                     Command::Finish(done, self.comm.progress().and_then(get))
                 }
                 None => {
-                    let context = self.comm.context();
+                    // The owner must not hear that this rank has left before it hears of the read.
+                    let (context, comm) = (self.comm.context(), self.comm.clone());
+                    let done = Box::new(move |result| {
+                        drop(comm);
+                        done(result);
+                    });
                     Command::Read { peer: rank, context, offset: range.start, into, done }
                 }
             },

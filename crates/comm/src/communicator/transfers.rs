@@ -90,7 +90,7 @@ impl Communicator {
         source: Source,
         done: Callback,
     ) -> Command {
-        let lane = Lane { context: self.0.context, tag };
+        let lane = Lane { context: self.channel.context, tag };
         self.unless_closed(Command::Send { peer, lane, source, chunk: self.chunk_bytes(), done })
     }
 
@@ -101,12 +101,12 @@ impl Communicator {
         into: Option<Span>,
         done: Callback,
     ) -> Command {
-        let lane = Lane { context: self.0.context, tag };
+        let lane = Lane { context: self.channel.context, tag };
         self.unless_closed(Command::Receive { peer, lane, receive: Receive { into, done } })
     }
 
     fn unless_closed(&self, command: Command) -> Command {
-        if self.0.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
+        if self.channel.closed.load(SeqCst) { command.refused(Error::Closed) } else { command }
     }
 
     pub(crate) fn checked(&self, peer: usize, tag: u32, command: Command) -> Command {
@@ -118,6 +118,10 @@ impl Communicator {
     }
 
     fn submit(&self, peer: usize, tag: u32, command: Command) {
-        self.engine().submit(self.checked(peer, tag, command));
+        let command = self.checked(peer, tag, command);
+        match self.is_attended {
+            true => self.engine().submit_attended(command),
+            false => self.engine().submit(command),
+        }
     }
 }

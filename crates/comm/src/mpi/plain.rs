@@ -45,7 +45,11 @@ impl Transport for Plain {
                 self.wanted.clear();
                 self.answers.push(Event::Note(peer, note));
             }
-            Note::Inline(..) | Note::Read { .. } | Note::Abort(_) => {}
+            Note::Inline(..)
+            | Note::Read { .. }
+            | Note::Release(_)
+            | Note::Present(..)
+            | Note::Abort(_) => {}
         }
     }
 

@@ -8,6 +8,8 @@ const LEAVE: u8 = 2;
 const GOODBYE: u8 = 3;
 const ABORT: u8 = 4;
 const READ: u8 = 5;
+const RELEASE: u8 = 6;
+const PRESENT: u8 = 7;
 
 pub(super) fn encode(note: Note) -> Vec<u8> {
     let (kind, Lane { context, tag }, mut bytes) = match note {
@@ -17,6 +19,8 @@ pub(super) fn encode(note: Note) -> Vec<u8> {
         Note::Read { context, offset, len } => {
             (READ, Lane { context, tag: 0 }, numbers(&[len, offset]))
         }
+        Note::Release(context) => (RELEASE, Lane { context, tag: 0 }, Vec::new()),
+        Note::Present(context, step) => (PRESENT, Lane { context, tag: step }, Vec::new()),
         Note::Goodbye => (GOODBYE, Lane { context: 0, tag: 0 }, Vec::new()),
         Note::Abort(code) => (ABORT, Lane { context: 0, tag: code as u32 }, Vec::new()),
     };
@@ -39,6 +43,8 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> Option<Note> {
             Note::Read { context, offset: pop_number(&mut bytes)?, len: pop_number(&mut bytes)? }
         }
         LEAVE => Note::Leave(context),
+        RELEASE => Note::Release(context),
+        PRESENT => Note::Present(context, tag),
         GOODBYE => Note::Goodbye,
         ABORT => Note::Abort(tag as i32),
         _ => return None,

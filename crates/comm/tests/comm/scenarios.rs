@@ -18,6 +18,9 @@ pub const ALL: &[fn(&Communicator)] = &[
     duplicates_do_not_mix,
     ranks_in_different_steps_are_told,
     a_rank_that_leaves_fails_those_who_wait,
+    a_rank_that_leaves_is_named_by_all,
+    ranks_that_leave_a_gather_are_still_heard,
+    a_broadcast_that_meets_another_step_hangs_nobody,
     late_ranks_are_named,
     a_wait_can_be_interrupted,
     crate::windows::every_rank_reads_every_segment,
@@ -227,6 +230,36 @@ fn a_rank_that_leaves_fails_those_who_wait(comm: &Communicator) {
     send(comm, 0, 0, vec![0; 1 << 20]).wait().unwrap();
     assert!(matches!(comm.barrier(&patient()), Err(Error::Left(_))));
     witness.barrier(&patient()).unwrap();
+}
+
+fn a_rank_that_leaves_is_named_by_all(comm: &Communicator) {
+    let last = comm.size() - 1;
+    let (gather, broadcast) = (comm.duplicate(), comm.duplicate());
+    if comm.rank() != last {
+        assert_eq!(gather.all_gather(vec![0; 5000], &patient()), Err(Error::Left(last)));
+        assert_eq!(broadcast.broadcast(last, vec![], &patient()), Err(Error::Left(last)));
+    }
+}
+
+fn ranks_that_leave_a_gather_are_still_heard(comm: &Communicator) {
+    let parts: Vec<_> = (0..comm.size()).map(|rank| pattern(rank, rank * 3000)).collect();
+    let mine = parts[comm.rank()].clone();
+    if comm.rank() % 3 == 1 {
+        comm.leave_all_gather(mine);
+    } else {
+        assert!(comm.all_gather(mine, &patient()).unwrap() == parts);
+    }
+}
+
+fn a_broadcast_that_meets_another_step_hangs_nobody(comm: &Communicator) {
+    match comm.rank() {
+        0 if comm.size() == 1 => {}
+        0 => assert!(matches!(comm.barrier(&patient()), Err(Error::OutOfStep { .. }))),
+        _ => {
+            let result = comm.broadcast(0, vec![], &patient());
+            assert!(matches!(result, Err(Error::OutOfStep { .. } | Error::Left(_))), "{result:?}");
+        }
+    }
 }
 
 fn late_ranks_are_named(comm: &Communicator) {

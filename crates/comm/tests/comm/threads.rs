@@ -1,6 +1,10 @@
 //! Ranks as threads.
 
-use partita_comm::{Communicator, Error};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use partita_comm::{Absence, Communicator, Error, Watch, Window};
 
 use crate::scenarios::{self, patient, recv, send};
 
@@ -15,7 +19,7 @@ pub fn on_each(comms: Vec<Communicator>, rank: impl Fn(&Communicator) + Sync) {
 
 #[test]
 fn scenarios_hold() {
-    for size in [1, 2, 3, 5] {
+    for size in [1, 2, 3, 5, 11] {
         on_each(Communicator::threads(size).unwrap(), scenarios::run_all);
     }
 }
@@ -26,6 +30,63 @@ fn scenarios_hold_when_transfers_are_shuffled() {
         let size = 2 + seed as usize % 2;
         on_each(Communicator::shuffled_threads(size, seed).unwrap(), scenarios::run_all);
     }
+}
+
+#[test]
+fn a_ranks_messages_in_a_step_grow_as_the_logarithm_of_the_ranks() {
+    let steps: [fn(&Communicator); 3] = [
+        |comm| comm.barrier(&patient()).unwrap(),
+        |comm| drop(comm.all_gather(vec![comm.rank() as u8], &patient()).unwrap()),
+        |comm| drop(comm.broadcast(3, vec![1], &patient()).unwrap()),
+    ];
+    for size in [4_usize, 16, 64] {
+        on_each(Communicator::threads(size).unwrap(), |comm| {
+            // The messages that set the group up may not have left yet.
+            comm.barrier(&patient()).unwrap();
+            for step in steps {
+                let before = comm.messages_sent();
+                step(comm);
+                assert!((1..=size.ilog2().into()).contains(&(comm.messages_sent() - before)));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_late_rank_is_named_by_ranks_that_never_talk_to_it() {
+    const LATE: usize = 5;
+    let warned = AtomicUsize::new(0);
+    on_each(Communicator::threads(8).unwrap(), |comm| {
+        let named = Mutex::new(Vec::new());
+        let warn = |absence: &Absence| {
+            named.lock().unwrap().clone_from(&absence.missing);
+            warned.fetch_add(1, SeqCst);
+        };
+        let warn_after = Some(Duration::from_secs(2));
+        while comm.rank() == LATE && warned.load(SeqCst) < 7 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        comm.barrier(&Watch { warn: Some(&warn), warn_after, ..patient() }).unwrap();
+        assert!(comm.rank() == LATE || *named.lock().unwrap() == [LATE]);
+    });
+}
+
+#[test]
+fn an_offer_lasts_until_every_rank_has_dropped_it() {
+    on_each(Communicator::threads(7).unwrap(), |comm| {
+        let bytes = Arc::new(vec![comm.rank() as u8]);
+        let window = Window::offer(comm.duplicate_for_window(), bytes.clone(), vec![1; 7]);
+        let kept = (comm.rank() == 5).then_some(window);
+        comm.barrier(&patient()).unwrap();
+        for (owner, window) in (0..7).zip(kept.iter().cycle()) {
+            let (done, read) = std::sync::mpsc::channel();
+            window.read(owner, 0..1, move |bytes| done.send(bytes).unwrap());
+            assert_eq!(read.recv().unwrap(), Ok(vec![owner as u8]));
+        }
+        drop(kept);
+        comm.barrier(&patient()).unwrap();
+        assert_eq!(Arc::strong_count(&bytes), 1);
+    });
 }
 
 #[test]

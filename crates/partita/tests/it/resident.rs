@@ -2,8 +2,8 @@
 
 use partita::ndarray::{Array2, ArrayD, s};
 use partita::{
-    Argument, Array, Cluster, ErrorKind, Failure, Options, Outputs, Over, Scheduler, at, compile,
-    put,
+    Argument, Array, Cluster, ErrorKind, Failure, Inputs, Options, Outputs, Over, Scheduler, at,
+    compile, put,
 };
 
 fn on(cluster: &Cluster) -> Options {
@@ -51,6 +51,33 @@ fn a_loop_on_two_ranks_sends_only_halos_and_one_rank_reads_its_result() {
         cluster.barrier().unwrap();
     };
     Cluster::simulated(2, 1).unwrap().run(each_rank).unwrap();
+}
+
+#[test]
+fn a_ranks_messages_in_a_call_grow_as_the_logarithm_of_the_ranks() {
+    const CALLS: u64 = 5;
+    let values = Array2::from_shape_fn((8192, 512), |(i, j)| (i + j) as f64);
+    for ranks in [4_usize, 16, 64] {
+        let each_rank = |cluster: Cluster| {
+            let options = on(&cluster).with_inputs(Inputs::Replicated);
+            let mut u = put(&values, &options).unwrap();
+            let plan = compile(|[u]: [Array; 1]| Ok([(0.5 * &u)?]), [u.spec()], &options).unwrap();
+            let mut sent_after = |calls| {
+                for _ in 0..calls {
+                    u = plan.call(&[&u]).unwrap().resident(0).unwrap();
+                    assert!(u.is_spread());
+                }
+                cluster.barrier().unwrap();
+                cluster.communicator().unwrap().messages_sent()
+            };
+            let before = sent_after(2);
+            sent_after(CALLS) - before
+        };
+        let sent = Cluster::simulated(ranks, 1).unwrap().run(each_rank).unwrap();
+        // A call opens, closes, and frees the array before. The barrier is one more such step.
+        let most = (3 * CALLS + 1) * u64::from(ranks.ilog2());
+        assert!(sent.iter().all(|sent| (1..=most).contains(sent)), "{sent:?}");
+    }
 }
 
 #[test]

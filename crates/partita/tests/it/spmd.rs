@@ -175,3 +175,28 @@ fn the_checker_refuses_a_corrupted_message() {
     early.programs[0].instructions[starts[0]].after.clear();
     assert!(matches!(check(early), Err(CheckError::Race { .. })));
 }
+
+#[test]
+fn a_loop_of_messages_tells_only_its_partners_and_outlasts_a_refused_call() {
+    const RANKS: usize = 64;
+    let body = |end: Cluster| {
+        let (right, left) = ((end.rank() + 1) % RANKS, (end.rank() + RANKS - 1) % RANKS);
+        let pass_on = |[x]: [Array; 1]| {
+            x.send(right, 0)?;
+            Ok([x.tracer().recv(input().spec(), left, 0)?])
+        };
+        let ring = plan(end.clone(), |x| Ok(x.tracer().clone().repeat(2, pass_on, [x])?.into()));
+        let sent_by_call = || {
+            let before = end.communicator().unwrap().messages_sent();
+            let results = ring.call(&[&(input() * end.rank() as f64)]).unwrap();
+            assert_eq!(results.view::<f64>(0).unwrap()[0], ((left + RANKS - 1) % RANKS) as f64);
+            end.communicator().unwrap().messages_sent() - before
+        };
+        sent_by_call();
+        let refused = if end.rank() == 5 { ring.call(&[]) } else { ring.call(&[&input()]) };
+        assert_eq!(*refused.unwrap_err().kind(), ErrorKind::Argument);
+        // Three agreements, two values, and three decisions for each of two partners.
+        assert!(sent_by_call() <= 3 * u64::from(RANKS.ilog2()) + 2 + 3 * 2);
+    };
+    Cluster::simulated(RANKS, 1).unwrap().run(body).unwrap();
+}

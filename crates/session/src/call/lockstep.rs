@@ -3,7 +3,7 @@
 //! They agree before every stage and after the last. A rank that fails says so in its next
 //! agreement and leaves, and the others meet that one whichever stage they have reached.
 
-use partita_cluster::{Group, split};
+use partita_cluster::{Answers, Group, split};
 use partita_comm::Watch;
 use partita_error::{Error, ErrorKind, Result};
 use partita_runtime::{Escort, RunError, Usage};
@@ -47,15 +47,15 @@ impl Escort for Lockstep<'_> {
 
 impl Lockstep<'_> {
     /// A rank gives its usage once it has finished.
-    fn agree(&self, own: Result<Option<Usage>>) -> Result<Vec<Usage>> {
-        let all = self.group.agree(own.map(|usage| usage.ok_or(self.way)), self.watch)?;
-        if let Some(rank) = all.iter().position(|it| it.err() != all[0].err()) {
+    fn agree(&self, own: Result<Option<Usage>>) -> Result<Answers<Result<Usage, u64>>> {
+        let all = self.group.compare(own.map(|usage| usage.ok_or(self.way)), self.watch)?;
+        if let Some(rank) = all.dissenter(|it| it.err()) {
             let message = format!(
                 "ranks 0 and {rank} took different ways through the function's loops and branches"
             );
             return Err(Error::new(ErrorKind::Disagreement, message));
         }
-        Ok(all.into_iter().flatten().collect())
+        Ok(all)
     }
 
     /// The last agreement of a call. Gives this rank's value, and what every rank used.
@@ -72,6 +72,6 @@ impl Lockstep<'_> {
         };
         let (value, status) = split(own, |value| Some(usage(value)));
         let all = self.agree(status)?;
-        Ok((value.expect("no rank has failed"), all))
+        Ok((value.expect("no rank has failed"), all.by_rank().flatten().copied().collect()))
     }
 }

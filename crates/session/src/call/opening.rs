@@ -1,6 +1,6 @@
 //! What each rank says as it arrives, and whether they all mean the same.
 
-use partita_cluster::{Cluster, Group, Interrupt};
+use partita_cluster::{Answers, Cluster, Group, Interrupt};
 use partita_compile::Request;
 use partita_error::{Error, ErrorKind, Result};
 use partita_runtime::NewFile;
@@ -62,16 +62,16 @@ fn refuse<T>(message: String) -> Result<T> {
 }
 
 /// Every rank's opening, if all have come for the same kind of thing.
-fn arrive(group: &Group, own: Result<Opening>, interrupted: Interrupt) -> Result<Vec<Opening>> {
-    let all = group.agree(own, &group.arrival_watch(interrupted))?;
-    let differs = |other: &Opening| match (&all[0], other) {
+fn arrive(group: &Group, own: Result<Opening>, interrupted: Interrupt) -> Result<Answers<Opening>> {
+    let all = group.compare(own, &group.arrival_watch(interrupted))?;
+    let differs = |other: &Opening| match (all.first(), other) {
         (Opening::Meeting(first), Opening::Meeting(other)) => first != other,
         (first, other) => std::mem::discriminant(first) != std::mem::discriminant(other),
     };
-    let Some(rank) = all.iter().position(differs) else { return Ok(all) };
+    let Some((rank, _)) = all.distinct().find(|(_, it)| differs(it)) else { return Ok(all) };
     let place =
-        |at: usize| if let Opening::Meeting(place) = &all[at] { place } else { "another call" };
-    refuse(match (&all[0], &all[rank]) {
+        |at: usize| if let Opening::Meeting(place) = all.of(at) { place } else { "another call" };
+    refuse(match (all.first(), all.of(rank)) {
         (Opening::Report, _) => format!("rank {rank} made a call in place of a report: {REPORTS}"),
         (_, Opening::Report) => format!("rank 0 made a call in place of a report: {REPORTS}"),
         (Opening::Meeting(_), _) | (_, Opening::Meeting(_)) => format!(
@@ -114,8 +114,11 @@ pub(super) fn open_own(
     ready: Option<u128>,
     interrupted: Interrupt,
 ) -> Result<Option<Vec<u128>>> {
-    let all = arrive(group, Ok(Opening::Own(ready)), interrupted)?.into_iter();
-    Ok(all.map(|opening| if let Opening::Own(ready) = opening { ready } else { None }).collect())
+    let all = arrive(group, Ok(Opening::Own(ready)), interrupted)?;
+    Ok(all
+        .by_rank()
+        .map(|opening| if let Opening::Own(ready) = opening { *ready } else { None })
+        .collect())
 }
 
 impl Call<'_> {
@@ -126,28 +129,28 @@ impl Call<'_> {
         ready: Option<&Planned>,
     ) -> Result<(Request, bool)> {
         let all = arrive(group, self.claim(ready).map(Opening::Shared), self.setting.interrupted)?;
-        let claim = |opening| if let Opening::Shared(claim) = opening { Some(claim) } else { None };
-        let claims: Vec<_> = all.into_iter().filter_map(claim).collect();
-        let other =
-            |part: fn(&Claim) -> u128| claims.iter().position(|it| part(it) != part(&claims[0]));
-        if let Some(rank) = other(|claim| claim.graph) {
+        let claims = all.map(|opening| match opening {
+            Opening::Shared(claim) => claim,
+            _ => unreachable!("all have come for the same kind of thing"),
+        });
+        if let Some(rank) = claims.dissenter(|claim| claim.graph) {
             return refuse(format!(
                 "ranks 0 and {rank} made different calls: the function differs, or the shape, dtype \
                  or fixed value of an argument. {SHARDS}"
             ));
         }
-        if let Some(rank) = other(|claim| claim.options) {
+        if let Some(rank) = claims.dissenter(|claim| claim.options) {
             return refuse(format!("ranks 0 and {rank} made the same call with different options"));
         }
-        if let Some(rank) = other(|claim| claim.saves) {
+        if let Some(rank) = claims.dissenter(|claim| claim.saves) {
             return refuse(format!("ranks 0 and {rank} save to different paths. {SHARDS}"));
         }
         let inputs = (0..self.inputs.len()).map(|input| self.presence(input, &claims));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let is_handle = |input: usize| matches!(self.inputs[input], Input::Resident(_));
-        let needed = claims.iter().flat_map(|claim| &claim.needed);
+        let needed = claims.distinct().flat_map(|(_, claim)| &claim.needed);
         let request = self.function.request(|input| inputs[input], is_handle, needed);
-        Ok((request, claims.iter().all(|it| it.ready.is_some() && it.ready == claims[0].ready)))
+        Ok((request, claims.first().ready.is_some() && claims.dissenter(|it| it.ready).is_none()))
     }
 
     fn is_compared(&self, input: usize) -> bool {
@@ -180,25 +183,25 @@ impl Call<'_> {
         })
     }
 
-    fn presence(&self, input: usize, claims: &[Claim]) -> Result<Presence<'_>> {
+    fn presence(&self, input: usize, claims: &Answers<Claim>) -> Result<Presence<'_>> {
         let (function, name) = (self.function, &self.function.roles.names[input]);
-        let is_replicated = |it: &Claim| {
+        let is_replicated = |(_, it): (usize, &Claim)| {
             matches!(it.inputs[input], Holding::Replicated(_))
-                && it.inputs[input] == claims[0].inputs[input]
+                && it.inputs[input] == claims.first().inputs[input]
         };
-        if claims.iter().all(is_replicated) {
+        if claims.distinct().all(is_replicated) {
             return Ok(Presence::Replicated);
         }
         let holding = |claim: &Claim| match claim.inputs[input] {
             Holding::Replicated(hash) => Holding::Values(self.is_compared(input).then_some(hash)),
             other => other,
         };
-        let holdings = || claims.iter().map(holding);
-        let (first, home) = (holding(&claims[0]), holding(&claims[function.home(input)]));
+        let holdings = || claims.distinct().map(|(rank, claim)| (rank, holding(claim)));
+        let (first, home) = (holding(claims.first()), holding(claims.of(function.home(input))));
         if home == Holding::Absent {
             return Err(function.lacks_values(input));
         }
-        for (rank, other) in holdings().enumerate().filter(|&(_, other)| other != first) {
+        for (rank, other) in holdings().filter(|&(_, other)| other != first) {
             let what = match (first, other) {
                 (Holding::Spread(_), _) | (_, Holding::Spread(_)) => {
                     return refuse(format!(
@@ -217,7 +220,7 @@ impl Call<'_> {
             ));
         }
         let is_everywhere =
-            holdings().all(|it| std::mem::discriminant(&it) == std::mem::discriminant(&home));
+            holdings().all(|(_, it)| std::mem::discriminant(&it) == std::mem::discriminant(&home));
         Ok(match home {
             Holding::File(_) => Presence::File { is_everywhere },
             Holding::Absent | Holding::Values(_) | Holding::Replicated(_) => {

@@ -125,18 +125,22 @@ impl Call<'_> {
             }
         };
         let driven = self.drive_beside_peers(&planned, &mut executor, lockstep);
-        let ((driven, began), usages) = lockstep.close(driven, |(driven, _)| driven.usage)?;
+        let ((driven, began, channels), usages) = lockstep.close(driven, |(it, ..)| it.usage)?;
+        if channels.is_some() {
+            *lock(&group.channels) = channels;
+        }
         self.publish(&driven.saved)?;
         let outputs = self.outputs_apart(&planned, driven.results, None)?;
         Ok(Outcome::of_rank(rank, planned, (outputs, driven.stages), &usages, began))
     }
 
+    /// Also gives the channels that it used, which serve again if no rank has failed.
     fn drive_beside_peers(
         &self,
         planned: &Planned,
         executor: &mut Executor,
         lockstep: Lockstep,
-    ) -> Result<(Driven, Instant), Stop> {
+    ) -> Result<(Driven, Instant, Option<[Communicator; 2]>), Stop> {
         let (Lockstep { group, watch, .. }, communicator) =
             (lockstep, &lockstep.group.communicator);
         let (outline, id) = planned.outline(communicator.rank()).map_err(Stop::Own)?;
@@ -147,7 +151,7 @@ impl Call<'_> {
                 opener.began,
             ) {
                 (Err(Stop::Unready), _) | (_, None) => {}
-                (driven, Some(began)) => return Ok((driven?, began)),
+                (driven, Some(began)) => return Ok((driven?, began, None)),
             }
         }
         if opener.began.is_none() {
@@ -155,9 +159,11 @@ impl Call<'_> {
         }
         prove(lockstep, outline, *id).map_err(Stop::Agreed)?;
         // Dropping these tells the ranks that still wait for this one that it has left.
-        let [messages, channel] = [(); 2].map(|()| communicator.duplicate_for("spmd"));
+        let make = || [(); 2].map(|()| communicator.duplicate_for("spmd"));
+        let [messages, channel] = lock(&group.channels).take().unwrap_or_else(make);
         let (mut partners, began) = (Partners { planned, outline, channel, watch }, Instant::now());
-        Ok((self.drive(planned, executor, self.on(0, Some(&messages)), &mut partners)?, began))
+        let driven = self.drive(planned, executor, self.on(0, Some(&messages)), &mut partners)?;
+        Ok((driven, began, Some([messages, partners.channel])))
     }
 }
 

@@ -44,7 +44,7 @@ impl Opener<'_> {
         let (request, all_ready) = call.open_shared(group, hoped).map_err(Stop::Agreed)?;
         // Every rank makes it, whether or not it gets as far as using it.
         let channel =
-            request.outputs.contains(&None).then(|| group.communicator.duplicate_for("resident"));
+            request.outputs.contains(&None).then(|| group.communicator.duplicate_for_window());
         let is_ready = all_ready && hoped.is_some_and(|planned| planned.serves(&request));
         let opened = self.opened.insert(Opened { request, channel, began: Instant::now() });
         call.open_files(self.lockstep, &opened.request).map_err(Stop::Agreed)?;
@@ -139,9 +139,9 @@ impl Call<'_> {
         };
         let own = own.and_then(|own| Ok((own.as_deref().map(Planned::id).transpose()?, own)));
         let (own, id) = split(own, |(id, _)| *id);
-        let ids = group.agree(id, watch).map_err(Stop::Agreed)?;
-        let own = own.and_then(|(id, own)| own.filter(|_| id == ids[0]));
-        if ids.iter().all(|id| *id == ids[0]) {
+        let ids = group.compare(id, watch).map_err(Stop::Agreed)?;
+        let own = own.and_then(|(id, own)| own.filter(|_| id == *ids.first()));
+        if ids.dissenter(|id| id).is_none() {
             return Ok(own.expect("rank 0 has a script"));
         }
         // Its id came from the same bytes, so this cannot fail on rank 0 alone.
