@@ -1,13 +1,14 @@
 //! One rank's program with every kernel prepared and every operand reduced to an offset.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use partita_base::ArrayType;
 use partita_kernels::Prepared;
 use partita_plan::{Donation, TaskId};
 
 use crate::buffer::{Block, release_memory_of};
+use crate::dataflow::Seating;
 use crate::device::{DeviceProgram, DeviceWork, Job};
 use crate::file::{FileStep, Reads};
 
@@ -121,6 +122,8 @@ pub struct Executable {
     /// The user's lines, for errors.
     pub(crate) sources: Vec<String>,
     pub(crate) cores: usize,
+    /// Worked out by the first run.
+    pub(crate) seating: OnceLock<Seating>,
     pub(crate) most_operands: usize,
     pub(crate) host_functions: usize,
     /// The inputs whose files this rank reads, ascending.

@@ -127,7 +127,7 @@ impl Executor {
         kept.take_if(|arena| arena.len() < needed).into_iter().for_each(Block::discard);
         let block = Some(kept.map_or_else(|| Block::new(needed), Ok)?);
         let arena = Arena { block, parking: &mut self.arena };
-        self.workers.provide(executable.cores)?;
+        self.workers.provide(executable, call.communicator)?;
         self.stations.provide(executable, call.identities)?;
         let mut result = |output: usize, ty| match executable
             .donations

@@ -1,23 +1,24 @@
 //! Threads that outlive runs.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use partita_comm::Communicator;
 use partita_kernels::Workspace;
 
-use crate::RunError;
-use crate::dataflow::Dataflow;
+use crate::dataflow::{Dataflow, Lock, Pinning};
+use crate::{Executable, RunError};
 
 /// About what it costs to wake a sleeping thread.
 const SPIN: Duration = Duration::from_micros(100);
 
 /// Polls `done` for a short while, giving way to any thread that wants this core.
-pub(crate) fn spin_until(done: impl Fn() -> bool) -> bool {
+pub(crate) fn spin_until(mut done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while start.elapsed() < SPIN {
-        for _ in 0..64 {
+        for _ in 0..16 {
             if done() {
                 return true;
             }
@@ -32,7 +33,7 @@ pub(crate) fn spin_until(done: impl Fn() -> bool) -> bool {
 struct Mailbox {
     changed: AtomicBool,
     closed: AtomicBool,
-    run: Mutex<Option<Arc<Dataflow>>>,
+    run: Lock<Option<Arc<Dataflow>>>,
 }
 
 impl Mailbox {
@@ -43,7 +44,7 @@ impl Mailbox {
                 std::thread::park();
             }
             if self.changed.swap(false, Ordering::AcqRel) {
-                let run = self.run.lock().expect("no holder panics").take();
+                let run = self.run.lock().take();
                 if let Some(run) = run {
                     run.work(core, &mut workspace, None);
                 }
@@ -68,16 +69,22 @@ impl Worker {
 #[derive(Default)]
 pub(crate) struct Workers {
     workers: Vec<Worker>,
+    pinning: Pinning,
     process: u32,
 }
 
 impl Workers {
-    /// Starts any threads that `cores` cores lack.
-    pub(crate) fn provide(&mut self, cores: usize) -> Result<(), RunError> {
-        if cores > 1 {
-            self.forget_if_forked();
+    /// Starts any threads that the cores of `executable` lack, and gives them their CPUs.
+    pub(crate) fn provide(
+        &mut self,
+        executable: &Executable,
+        communicator: Option<&Communicator>,
+    ) -> Result<(), RunError> {
+        if executable.cores == 1 {
+            return Ok(());
         }
-        for core in self.workers.len() + 1..cores {
+        self.forget_if_forked();
+        for core in self.workers.len() + 1..executable.cores {
             let mailbox = Arc::new(Mailbox::default());
             let served = mailbox.clone();
             // Host functions expect the stack of a main thread.
@@ -87,13 +94,14 @@ impl Workers {
                 .map_err(|error| RunError::Internal(format!("cannot start a thread: {error}")))?;
             self.workers.push(Worker { mailbox, thread });
         }
+        self.pinning.arrange(executable, communicator, self.workers.iter().map(|it| &it.thread));
         Ok(())
     }
 
     /// Sets cores `1..cores` to work on `run`.
     pub(crate) fn enlist(&self, cores: usize, run: &Arc<Dataflow>) {
         for worker in &self.workers[..cores - 1] {
-            *worker.mailbox.run.lock().expect("no holder panics") = Some(run.clone());
+            *worker.mailbox.run.lock() = Some(run.clone());
             worker.wake();
         }
     }
@@ -103,6 +111,7 @@ impl Workers {
         let process = std::process::id();
         if std::mem::replace(&mut self.process, process) != process {
             std::mem::forget(std::mem::take(&mut self.workers));
+            self.pinning = Pinning::default();
         }
     }
 }

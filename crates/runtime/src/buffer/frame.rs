@@ -6,7 +6,6 @@
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
 use partita_base::{Failure, FloatFlags};
 use partita_comm::Communicator;
@@ -88,20 +87,17 @@ impl<'a> Frame<'a> {
 
     /// Lets threads that outlive the frame use it until `scope` returns.
     pub(crate) fn lend<T>(&self, scope: impl FnOnce(Loan) -> T) -> T {
-        struct Recall(Loan);
-        impl Drop for Recall {
+        struct NoUnwinding;
+        impl Drop for NoUnwinding {
             fn drop(&mut self) {
                 if std::thread::panicking() {
-                    // A transfer may still be writing to memory that unwinding would free.
+                    // A core or a transfer may still be writing to memory that unwinding would free.
                     std::process::abort();
                 }
-                *self.0.0.write().unwrap_or_else(PoisonError::into_inner) = None;
             }
         }
-        // SAFETY: `Recall` takes the reference back, after its last user, before `self` can end.
-        let frame = unsafe { std::mem::transmute::<&Frame<'a>, &'static Frame<'static>>(self) };
-        let recall = Recall(Loan(Arc::new(RwLock::new(Some(frame)))));
-        scope(recall.0.clone())
+        let _guard = NoUnwinding;
+        scope(Loan(std::ptr::from_ref(self).cast()))
     }
 
     /// Runs a task or a copy on the calling thread. A long one asks now and then whether to `go_on`.
@@ -294,16 +290,23 @@ fn run_in_own_workspace(kernel: &Prepared, operands: &[*mut u8]) -> Result<(), S
 }
 
 /// A frame on loan to other threads.
-#[derive(Clone)]
-pub(crate) struct Loan(Arc<RwLock<Option<&'static Frame<'static>>>>);
+pub(crate) struct Loan(*const Frame<'static>);
+
+// SAFETY: it stands for a shared reference to a frame, which is `Sync`.
+unsafe impl Send for Loan {}
+// SAFETY: as above.
+unsafe impl Sync for Loan {}
 
 impl Loan {
     /// Uses the frame, turning a panic into an error.
-    pub(crate) fn with(
+    ///
+    /// # Safety
+    /// The scope that was given the loan must not return before this does.
+    pub(crate) unsafe fn with(
         &self,
         user: impl FnOnce(&Frame) -> Result<(), RunError>,
     ) -> Result<(), RunError> {
-        let frame = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        RunError::catch(|| user(frame.expect("no instruction outlasts its run")))?
+        // SAFETY: the caller's promise.
+        RunError::catch(|| user(unsafe { &*self.0 }))?
     }
 }
