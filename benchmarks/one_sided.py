@@ -168,6 +168,18 @@ class Races:
         self.report(f"Sum {array.nbytes / 1e6:.0f} MB", ours, peers)
 
 
+def launch_under_each_mpi() -> None:
+    """Runs this command again on 2 ranks of each family."""
+    installed = [program for program in LAUNCHERS if shutil.which(program)]
+    if not installed:
+        sys.exit("Run this under mpiexec -n 2, or install Debian's openmpi-bin or mpich.")
+    for program in installed:
+        print(f"\n{program} -n 2", flush=True)
+        command = ["timeout", "-k", "5", "600", program, *LAUNCHERS[program], "-n", "2"]
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run([*command, sys.executable, *sys.argv], env=environment, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
@@ -180,14 +192,7 @@ def main() -> None:
         for race in (races.publish, races.read, races.tasks, races.sum):
             race()
         return
-    installed = [program for program in LAUNCHERS if shutil.which(program)]
-    if not installed:
-        sys.exit("Run this under mpiexec -n 2, or install Debian's openmpi-bin or mpich.")
-    for program in installed:
-        print(f"\n{program} -n 2", flush=True)
-        command = ["timeout", "-k", "5", "600", program, *LAUNCHERS[program], "-n", "2"]
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-        subprocess.run([*command, sys.executable, *sys.argv], env=environment, check=True)
+    launch_under_each_mpi()
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ class Jitted(Planned):
             is_idle = self._recorder.idle_calls >= _IDLE_CALLS and not cluster._native.is_collective
             self._idle_key = key if is_idle else None
             return value
-        if is_trapping() and not (self._is_needed or self._is_wanted or cluster.ranks > 1):
+        if not (self._is_needed or self._is_wanted or cluster.ranks > 1) and is_trapping():
             # A plan leaves out what no result depends on, and so would miss its errors.
             self._why_not_whole = "np.errstate makes errors raise."
             return self._record(cluster, args, kwargs)

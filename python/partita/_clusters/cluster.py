@@ -119,7 +119,7 @@ class Cluster(metaclass=Made):
     def _is_simulated(self) -> bool:
         return self._recipe is not None and self._recipe[0] is Cluster.simulated
 
-    @property
+    @functools.cached_property
     def ranks(self) -> int:
         """How many ranks there are."""
         return len(self.cores)
