@@ -23,7 +23,11 @@ sys.path.append(str(Path(__file__).parent.parent / "tests/programs"))
 from scalable import programs
 
 SIDE = 2**16
-PROGRAMS = programs(SIDE, 2048) | {"cholesky": (lambda a: np.linalg.cholesky(a), [(SIDE, SIDE)])}
+PROGRAMS = programs(SIDE, 2048) | {
+    "cholesky": (lambda a: np.linalg.cholesky(a), [(SIDE, SIDE)]),
+    "argsort": (lambda x: np.argsort(x, kind="stable"), [(SIDE**2,)]),
+    "gather": (lambda x, at: x[at.astype(int)], [(SIDE**2,)] * 2),
+}
 CLUSTER = """[[nodes]]
 count = {}
 cores = {}

@@ -1,4 +1,4 @@
-"""Operations on one long row or one tall matrix: all cores beside one, and beside NumPy."""
+"""Operations on one long row or one matrix: all cores beside one, and beside NumPy."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ CASES: dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]] = {
     "sort": (lambda x: np.sort(x), (8_000_000,)),
     "stable argsort": (lambda x: np.argsort(x, kind="stable"), (4_000_000,)),
     "cumsum": (lambda x: np.cumsum(x), (16_000_000,)),
+    "cumsum, in cache": (lambda x: np.cumsum(x), (500_000,)),
     "tall qr": (lambda a: tuple(np.linalg.qr(a)), (400_000, 32)),
     "tall svdvals": (lambda a: np.linalg.svdvals(a), (400_000, 32)),
+    "eigvalsh": (lambda a: np.linalg.eigvalsh(a), (2000, 2000)),
+    "square svdvals": (lambda a: np.linalg.svdvals(a), (1500, 1500)),
 }
 
 

@@ -1,4 +1,4 @@
-"""Predicted against measured times, straight after `partita measure`.
+"""Predicted against measured times. Nothing has been timed beforehand, but for links between hosts.
 
 The parts on two hosts use network namespaces, and so need root.
 """
@@ -20,13 +20,15 @@ import numpy as np
 import partita
 from more_programs import MORE_WORKLOADS
 from programs import WORKLOADS
+from science_programs import SCIENCE_WORKLOADS
 from timing import geometric_mean, print_heading, print_row, seconds_of, shown
 
 sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
 import netns
 
 LARGE = [name for name in WORKLOADS if name != "kalman_small"]
-EVERY = WORKLOADS | MORE_WORKLOADS
+OTHERS = MORE_WORKLOADS | SCIENCE_WORKLOADS
+EVERY = WORKLOADS | OTHERS
 # A shorter program gets several turns in each round.
 SHORT_SECONDS, MOST_TURNS = 0.25, 4
 # The best times of one plan in two turns may differ by this factor.
@@ -37,6 +39,8 @@ SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
+# In place of a cluster file: the machines of the job.
+FOUND = "found"
 Row = dict[str, Any]
 
 
@@ -54,7 +58,9 @@ class Contestant:
             # This gives every rank a share, whatever that costs.
             options["scheduler"] = "in-order"
             self.plan = partita.compile(EVERY[name].function, *args, **options)
-        self.row |= {"predicted": self.plan.makespan, "ranks": ranks_used(self.plan)}
+        asking = seconds_of(lambda: self.plan and self.plan.makespan)
+        self.row |= {"predicted": self.plan.makespan, "asking": asking}
+        self.row["ranks"] = ranks_used(self.plan)
 
     def take_turn(self) -> None:
         partita.world().barrier()
@@ -65,12 +71,20 @@ class Contestant:
             self.row["sent"] += self.plan.last_run.bytes_sent
 
 
+def computes(instruction: Any) -> bool:
+    return bool(instruction.kind == "compute")
+
+
 def ranks_used(plan: partita.Plan) -> int:
-    return len({task.rank for task in plan.schedule})
+    return len(
+        {rank for rank, listed in enumerate(plan.instructions) if any(map(computes, listed))}
+    )
 
 
 def cluster_of(file: str | None) -> partita.Cluster | None:
     """With no file, rank 0 works alone on its own cores."""
+    if file == FOUND:
+        return partita.Cluster.mpi() if partita.world().size > 1 else partita.Cluster.local()
     if file:
         return partita.Cluster.from_file(file)
     cores = partita.Cluster.mpi().cores[0]
@@ -87,7 +101,7 @@ def serve(request: Row) -> None:
     # In rounds, so that a spell in which the machine is slow does not fall on one workload.
     for _ in range(request["rounds"]):
         for contestants in field.values():
-            # Every rank has the first plan, and so arrives at the same count.
+            # Every rank has the first plan and the same prediction, and so the same count.
             predicted = next(iter(contestants.values())).row["predicted"]
             for _ in range(min(1 + int(SHORT_SECONDS / predicted), MOST_TURNS)):
                 for contestant in contestants.values():
@@ -121,15 +135,15 @@ class Bench:
         lines = run([*launcher, sys.executable, __file__, "--serve", json.dumps(request)])
         return [json.loads(line) for line in lines.splitlines()]
 
-    def predict(self, title: str, launcher: list[str], options: Row, rounds: int) -> list[Row]:
-        rows = self.rows(launcher, {"plan": (self.file, options)}, rounds, LARGE)
-        heading = ["ranks used", "predicted", "best run", "error", "median run", "error"]
+    def predict(self, title: str, launcher: list[str], way: Any, rounds: int) -> list[Row]:
+        rows = self.rows(launcher, {"plan": way}, rounds, LARGE)
+        heading = ["ranks used", "asking", "predicted", "best run", "error", "median run", "error"]
         print_heading([title, *heading])
         errors = []
         for row in rows:
             # The first call pays for its pages and its machine code.
             predicted, runs = row["plan"]["predicted"], row["plan"]["runs"][1:]
-            cells = [str(row["plan"]["ranks"]), shown(predicted)]
+            cells = [str(row["plan"]["ranks"]), shown(row["plan"]["asking"]), shown(predicted)]
             times = (min(runs), statistics.median(runs))
             for seconds in times:
                 cells += [shown(seconds), f"{predicted / seconds - 1:+.0%}"]
@@ -137,7 +151,9 @@ class Bench:
             print_row([row["name"], *cells])
         best, usual = np.median(errors, axis=0)
         finding = f"\nmedian error {best:.1%} against the best runs, {usual:.1%} against the median"
-        verdict(finding, "at most 15% against the best", best <= 0.15)
+        verdict(finding, "under 12% against the best", best < 0.12)
+        worst = max(error for error, _ in errors)
+        verdict(f"worst error {worst:.0%} against the best run", "at most 35%", worst <= 0.35)
         return [row["plan"] for row in rows]
 
     def compare(self, title: str, launcher: list[str], ways: Row, usual: list[str]) -> list[float]:
@@ -153,20 +169,18 @@ class Bench:
         return ratios
 
     def threads(self) -> None:
-        self.measure([])
-        self.predict("threads", [], {}, 6)
+        self.predict("threads", [], (FOUND, {}), 6)
 
     def ranks(self) -> None:
         launcher = [sys.executable, "-m", "partita", "launch", "-n", "2"]
-        self.measure(launcher)
-        self.predict("2 ranks", launcher, {"scheduler": "heft"}, 6)
+        self.predict("2 ranks", launcher, (FOUND, {"scheduler": "heft"}), 6)
 
     def gigabit(self) -> None:
         with netns.two_hosts("1gbit") as hosts:
             launcher = hosts.launcher("openmpi", 2)
             self.measure(launcher)
             before = sum(hosts.bytes_sent())
-            plans = self.predict("1 Gbit/s", launcher, {"scheduler": "heft"}, 4)
+            plans = self.predict("1 Gbit/s", launcher, (self.file, {"scheduler": "heft"}), 4)
             counted = sum(hosts.bytes_sent()) - before
         sent = sum(plan["sent"] for plan in plans)
         verdict(
@@ -210,12 +224,12 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="workloads, in place of the usual")
-    parser.add_argument("--more", action="store_true", help="those of more_programs.py")
+    parser.add_argument("--more", action="store_true", help="twenty programs of other kinds")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scale", type=float, default=1.0, help="of the leading size")
     parser.add_argument("--serve", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.names += list(MORE_WORKLOADS) if options.more else []
+    options.names += list(OTHERS) if options.more else []
     if unknown := set(options.names) - set(EVERY):
         parser.error(f"no workload is called {unknown.pop()}; there are {', '.join(EVERY)}")
     if options.serve:
@@ -223,6 +237,7 @@ def main() -> None:
     else:
         with tempfile.TemporaryDirectory() as folder:
             for part in options.parts:
+                os.environ["PARTITA_CACHE_DIR"] = str(Path(folder, part))
                 try:
                     getattr(Bench(options, Path(folder)), part.replace("-", "_"))()
                 except netns.Unavailable as reason:

@@ -116,6 +116,63 @@ def test_a_sort_over_ranks_keeps_every_value_with_its_bits(dtype):
     assert_array_equal(np.sort(found.view(bits)), np.sort(x.view(bits)))
 
 
+@pytest.mark.parametrize("ranks", [4, 32])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "u1", "?"])
+def test_an_argsort_over_ranks_is_stable(dtype, ranks):
+    rng = np.random.default_rng(4)
+    x = rng.integers(-3, 4, 400_003).astype(dtype)
+    if x.dtype.kind == "f":
+        x[::11], x[::13] = np.nan, np.inf
+        x *= rng.choice([-1, 1], len(x))
+    elif x.dtype.kind != "b":
+        x[::7], x[::9] = np.iinfo(dtype).max, np.iinfo(dtype).max - 1
+    found, plan = run(lambda x: np.argsort(x, kind="stable"), [x], ranks)
+    assert_array_equal(np.asarray(found), np.argsort(x, kind="stable"), strict=True)
+    assert {it.rank for it in plan.schedule} == set(range(ranks))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.parametrize("kind", ["random", "permuted", "graded", "zero column", "nan"])
+def test_pivots_that_cores_choose_together_are_as_good_as_lapacks(kind, dtype):
+    rng, order = np.random.default_rng(5), 1301
+    a = rng.normal(size=(order, order, 2)).view("c16")[..., 0]
+    a = a.real.copy() if dtype == "f8" else a
+    if kind == "permuted":
+        a = rng.permutation(np.diag(np.diag(a)))
+    elif kind == "graded":
+        a *= rng.permutation(np.logspace(-9, 9, order))[:, None]
+    elif kind != "random":
+        a[:, 21] = 0 if kind == "zero column" else np.nan
+    found, _ = run(lambda a: tuple(np.linalg.slogdet(a)), [a], 4)
+    found, expected = [np.asarray(it) for it in found], list(np.linalg.slogdet(a))
+    if kind == "nan":  # Which rows are swapped is then anyone's choice.
+        found[0], expected[0] = abs(found[0]), abs(expected[0])
+    assert_allclose(found, expected, rtol=1e-9)
+    if kind in ("random", "permuted", "graded"):
+        b = a @ np.ones(order)
+        x = np.asarray(run(lambda a, b: np.linalg.solve(a, b), [a, b], 4)[0])
+        assert np.abs(x - 1).max() <= 1e-15 + 30 * np.abs(np.linalg.solve(a, b) - 1).max()
+
+
+def test_a_solve_on_one_rank_of_many_cores_equals_numpy():
+    a, b = np.split(np.random.default_rng(6).normal(size=(2300, 2301)), [2300], axis=1)
+    plan = partita.compile(
+        PROGRAMS["solve"][0], a, b, cluster=partita.Cluster.simulated(1, cores=32)
+    )
+    assert_allclose(a @ plan(a, b), b, atol=1e-9)
+
+
+@pytest.mark.parametrize("ranks", [4, 16, 64])
+def test_a_large_product_keeps_the_cores_of_each_rank_busy(ranks):
+    a = partita.spec((2**16,) * 2, resident=True)
+    many, one = (
+        partita.compile(lambda a, b: a @ b, a, a, cluster=cluster, outputs="resident").makespan
+        for cluster in (partita.Cluster.simulated(ranks, cores=64), partita.Cluster.simulated(1))
+    )
+    assert one / many > 0.6 * ranks * 64
+
+
 def test_an_exchange_between_many_ranks_passes_through_others():
     a, cluster = np.random.default_rng(3).normal(size=(800, 800)), partita.Cluster.simulated(400)
     handle = partita.put(a, cluster=cluster)

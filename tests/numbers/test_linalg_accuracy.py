@@ -103,3 +103,22 @@ def test_a_gaussian_kernel_in_single_precision_has_a_factor():
     kernel = (np.exp(-0.5 * (x[:, None] - x) ** 2) + 1e-6 * np.eye(200)).astype("f4")
     got = partita.compile(lambda k: np.linalg.cholesky(k), kernel)(kernel)
     np.testing.assert_allclose(got, np.linalg.cholesky(kernel), atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", ["eigvalsh", "svdvals", "eigh", "svd"])
+def test_a_large_spectrum_takes_all_cores_and_has_the_same_bits_each_time(name):
+    def function(a):
+        found = getattr(np.linalg, name)(a)
+        if name == "eigh":
+            return (found[1] * found[0]) @ found[1].T
+        return (found[0] * found[1]) @ found[2] if name == "svd" else found
+
+    a = np.random.default_rng(1).normal(size=(800, 800))
+    a += a.T
+    one, four = (
+        partita.compile(function, a, cluster=partita.Cluster.simulated(1, cores=cores))
+        for cores in (1, 4)
+    )
+    assert four.makespan < one.makespan / 2
+    np.testing.assert_allclose(first := four(a), function(a), atol=1e-10)
+    np.testing.assert_array_equal(four(a), first)

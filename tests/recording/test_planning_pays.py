@@ -175,7 +175,7 @@ def test_a_large_temporary_is_never_stored(plans):
     finally:
         tracemalloc.stop()
     assert_allclose(found, expected)
-    assert max(peak, *(plan.engine.forecast()[2][0] for plan in plans)) < 2000**2
+    assert max(peak, *(plan.engine.peak_memory()[0] for plan in plans)) < 2000**2
 
 
 def test_files_stream_within_the_budget_around_a_print(tmp_path, plans, capsys):

@@ -79,7 +79,12 @@ impl Array {
         let [factors, pivots] = self.in_double()?.factored(Linalg::Lu)?;
         let diagonal = factors.diagonal(0, -2, -1)?;
         let swaps = tracer.select(pivots.eq(tracer.arange(side)?)?, 1.0, -1.0)?;
-        Ok([(diagonal.sign()? * swaps)?.prod(&last)?, diagonal.abs()?.log()?.sum(&last)?])
+        // NumPy counts a real NaN as positive.
+        let signs = match diagonal.dtype().is_complex() {
+            true => diagonal.sign()?,
+            false => tracer.select(diagonal.isnan()?, 1.0, diagonal.sign()?)?,
+        };
+        Ok([(signs * swaps)?.prod(&last)?, diagonal.abs()?.log()?.sum(&last)?])
     }
 
     /// The determinant's sign and the logarithm of its magnitude.

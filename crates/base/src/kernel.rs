@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, MapProgram, ReduceOp};
+use crate::{Failure, MapProgram, ReduceOp, Shape};
 
 /// One half of a square matrix, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -11,6 +11,15 @@ pub enum Triangle {
     Lower,
     /// The diagonal and what lies above it.
     Upper,
+}
+
+/// Where an operand lies in the table that indices refer to, along each indexed axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Piece {
+    /// The index of its first element.
+    pub starts: Shape,
+    /// The lengths of the whole table.
+    pub lens: Shape,
 }
 
 /// A kernel and the meaning of its operands: those before `->` are only read.
@@ -64,13 +73,39 @@ pub enum Kernel {
     /// of real numbers, which hold `len` in all. `out` may be a matrix, which is filled in C order.
     ///
     /// With `keys[len]` after `first`, row `i` holds the order of `keys[i * r..]`, and `out` that of all.
+    /// `C128` rows hold what [`Kernel::Pair`] gives.
     Merge { len: usize },
     /// `x[n] -> out[n]`: floats as unsigned integers of their size, or back. Those order as the floats
-    /// do, with NaN last, and differ wherever their bits do.
+    /// do, with NaN last, and differ wherever their bits do. Of a [pair](Kernel::Pair), its position.
     Ordinal,
+    /// `x[n], order[n], first[] -> out[n]`: the key of `x[order[i]]` and the position `first + order[i]`,
+    /// in the bits of a `C128`. No two pairs are equal, and zero comes after all.
+    Pair,
+    /// As [`Kernel::Gather`], from a piece of the source. What lies in other pieces is left as it is.
+    GatherPiece(Box<Piece>),
+    /// As [`Kernel::Scatter`], into a piece of the target. What belongs in other pieces is passed over.
+    ScatterPiece { piece: Box<Piece>, fold: Option<ReduceOp> },
+    /// `pivots[k] -> rows[k]`: the rows that the swaps of a [`Kernel::Lu`] from row 0 bring to the top.
+    Winners,
+    /// `finalists[k], rows[n] -> pivots[k]`: the swaps, as [`Kernel::Lu`] gives them, that bring row
+    /// `finalists[i] / k * block + rows[finalists[i]]` to place `i`.
+    Seats { first_row: usize, block: usize },
 }
 
 impl Kernel {
+    /// The piece of a table that it indexes, unless that is all of it.
+    pub fn piece(&self) -> Option<&Piece> {
+        match self {
+            Kernel::GatherPiece(piece) | Kernel::ScatterPiece { piece, .. } => Some(piece),
+            _ => None,
+        }
+    }
+
+    /// Whether it can share one call among threads of its own, since no plan can cut it.
+    pub fn starts_threads(&self) -> bool {
+        matches!(self, Kernel::Eigh | Kernel::Svd)
+    }
+
     /// Whether it sets every element of this output, whatever that held.
     pub fn replaces(&self, output: usize) -> bool {
         match self {
@@ -82,9 +117,14 @@ impl Kernel {
             | Kernel::Fft { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
+            | Kernel::Pair
+            | Kernel::Winners
+            | Kernel::Seats { .. }
             | Kernel::Iota
             | Kernel::Gather => true,
             Kernel::Scatter { .. }
+            | Kernel::GatherPiece(_)
+            | Kernel::ScatterPiece { .. }
             | Kernel::Lu { .. }
             | Kernel::SwapRows { .. }
             | Kernel::Cholesky
@@ -113,11 +153,15 @@ impl Kernel {
             | Kernel::Eigh
             | Kernel::Svd
             | Kernel::Ordinal
+            | Kernel::Winners
             | Kernel::Check(_) => 1,
-            Kernel::MatMul { .. } => 2,
-            Kernel::Gather | Kernel::Scatter { .. } | Kernel::Merge { .. } => {
-                operands.saturating_sub(1)
-            }
+            Kernel::MatMul { .. } | Kernel::Seats { .. } => 2,
+            Kernel::Pair => 3,
+            Kernel::Gather
+            | Kernel::Scatter { .. }
+            | Kernel::GatherPiece(_)
+            | Kernel::ScatterPiece { .. }
+            | Kernel::Merge { .. } => operands.saturating_sub(1),
             Kernel::Host { inputs, .. } => *inputs as usize,
         }
     }

@@ -22,7 +22,7 @@ pub use failure::Failure;
 pub use flags::FloatFlags;
 pub use func::{BinaryFn, Func, ReduceOp, UnaryFn};
 pub use index_map::{AxisMap, IndexMap};
-pub use kernel::{Kernel, Triangle};
+pub use kernel::{Kernel, Piece, Triangle};
 pub use layout::Layout;
 pub use loop_nest::{LoopAxis, LoopNest, PerOperand};
 pub use map_program::{MapOutput, MapProgram, Reg, ScalarOp};

@@ -4,11 +4,11 @@
 
 #![forbid(unsafe_code)]
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -17,6 +17,10 @@ pub const USUAL_BYTES: u64 = 1 << 30;
 
 /// Each write lists the folder.
 const MOST_ENTRIES: usize = 4096;
+
+/// A process that has been stopped may keep its turn for ever.
+const PATIENCE: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(5);
 
 /// A folder of entries, from which those that were used longest ago leave.
 #[derive(Clone, Debug)]
@@ -65,14 +69,35 @@ impl Cache {
         // Hosts that share the folder may have equal process ids.
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let draft = self.path(key).with_extension(format!("{}-{count}-{time}", std::process::id()));
-        // Entries tell of the user's programs, and are trusted to compute them.
-        let written = (DirBuilder::new().recursive(true).mode(0o700).create(&self.folder))
+        let written = self
+            .create_folder()
             .and_then(|()| fs::write(&draft, bytes))
             .and_then(|()| fs::rename(&draft, self.path(key)));
         if written.is_err() {
             let _ = fs::remove_file(draft);
         }
         self.trim();
+    }
+
+    /// Makes other processes that ask wait until the file is dropped, or their patience ends.
+    pub fn turn(&self) -> Option<File> {
+        self.create_folder().ok()?;
+        // With `read`, a pipe of this name does not block.
+        let mut options = File::options();
+        let file =
+            options.read(true).append(true).create(true).open(self.folder.join("lock")).ok()?;
+        let began = Instant::now();
+        while let Err(TryLockError::WouldBlock) = file.try_lock()
+            && began.elapsed() < PATIENCE
+        {
+            std::thread::sleep(POLL);
+        }
+        Some(file)
+    }
+
+    /// Entries tell of the user's programs, and are trusted to compute them.
+    fn create_folder(&self) -> std::io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
     }
 
     /// Drafts that a killed process has left go in the same way.
@@ -106,8 +131,6 @@ fn checksum(key: u128, contents: &[u8]) -> [u8; 16] {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -54,15 +54,18 @@ impl Cluster {
         if self.size() != topology.ranks.len() {
             return Err(wrong_size(&topology, &format!("{self:?} has {}", self.size())));
         }
-        let ranks = match self.ranks() {
+        Ok(Cluster::new(topology, self.same_ranks()?))
+    }
+
+    pub(crate) fn same_ranks(&self) -> Result<Ranks> {
+        Ok(match self.ranks() {
             Ranks::Local(_) => Ranks::Local(Shelf::default()),
             Ranks::Simulated(Simulation { shuffle, .. }) => {
                 let refusal = self.check_reach().err();
                 Ranks::Simulated(Simulation { shuffle: *shuffle, refusal, ..Simulation::default() })
             }
             Ranks::Mpi(group) => Ranks::Mpi(Box::new(group.twin()?)),
-        };
-        Ok(Cluster::new(topology, ranks))
+        })
     }
 
     /// Fails if the ranks that this cluster describes are not those of this job.

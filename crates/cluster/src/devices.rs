@@ -46,7 +46,8 @@ impl Cluster {
             finding => finding.unwrap_or(Ok(Vec::new())),
         };
         let offers = Error::of_ranks(findings.into_iter().map(offer).collect())?;
-        self.described_as(share_out(self.topology().clone(), offers))
+        let make = if self.is_found() { Cluster::found } else { Cluster::new };
+        Ok(make(share_out(self.topology().clone(), offers), self.same_ranks()?))
     }
 }
 

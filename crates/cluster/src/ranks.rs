@@ -26,6 +26,8 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     topology: Topology,
     ranks: Ranks,
+    /// Whether its cores are those of this job, for which nobody has given speeds.
+    is_found: bool,
 }
 
 /// Who runs a cluster's ranks.
@@ -51,7 +53,7 @@ impl Cluster {
     pub fn local(cores: Option<usize>) -> Result<Cluster> {
         let cores =
             cores.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Cluster::new(uniform(1, cores)?, Ranks::Local(Shelf::default())))
+        Ok(Cluster::found(uniform(1, cores)?, Ranks::Local(Shelf::default())))
     }
 
     /// Ranks as threads of this process that really exchange messages.
@@ -84,7 +86,8 @@ impl Cluster {
         let seats = communicator.hosts().iter().zip(communicator.core_share().cores);
         let ranks = seats.map(|(host, cores)| Rank::new(host, cores, speed_here()));
         let topology = Topology::new(ranks.collect());
-        Ok(Cluster::new(topology, Ranks::Mpi(Box::new(Group::new(communicator)?))))
+        let make = if communicator.uses_mpi() { Cluster::found } else { Cluster::new };
+        Ok(make(topology, Ranks::Mpi(Box::new(Group::new(communicator)?))))
     }
 
     /// This rank's end of a collective cluster.
@@ -104,7 +107,17 @@ impl Cluster {
     }
 
     pub(crate) fn new(topology: Topology, ranks: Ranks) -> Cluster {
-        Cluster(Arc::new(Shared { topology, ranks }))
+        Cluster(Arc::new(Shared { topology, ranks, is_found: false }))
+    }
+
+    pub(crate) fn found(topology: Topology, ranks: Ranks) -> Cluster {
+        Cluster(Arc::new(Shared { topology, ranks, is_found: true }))
+    }
+
+    /// Whether predictions for it come from timing this machine, and not from a description.
+    #[doc(hidden)]
+    pub fn is_found(&self) -> bool {
+        self.0.is_found
     }
 
     /// The cores, devices, speeds and links that plans are made for.

@@ -41,6 +41,7 @@ pub use rewrite::may_reorder;
 pub use script::{CompiledScript, Forecast, Request};
 pub use split::split;
 pub use stage::compile_tasks;
+pub use tile::cost::step_work;
 pub use units::{bytes, seconds};
 
 /// Differs between any two builds whose plans, or whose serde forms of them, could.

@@ -30,4 +30,5 @@ pub use routines::{Dense, Routines};
 pub use simd::{Simd, UnknownSimd};
 pub use solve::Triangular;
 pub use spectral::NoConvergence;
+pub use vector::prefetch;
 pub use workspace::Workspace;

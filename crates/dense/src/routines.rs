@@ -10,13 +10,14 @@ use crate::vector::x86;
 use crate::vector::{Portable, Vector};
 use crate::{Element, Matrix, NoConvergence, NotPositiveDefinite, Product, Triangular, Workspace};
 
-type Eigh<T> = fn(Matrix<'_, T>, &mut [f64], Option<Matrix<'_, T>>) -> Result<(), NoConvergence>;
+type Eigh<T> =
+    fn(Matrix<'_, T>, &mut [f64], Option<Matrix<'_, T>>, usize) -> Result<(), NoConvergence>;
 type Svd<T> =
-    fn(Matrix<'_, T>, &mut [f64], Option<[Matrix<'_, T>; 2]>) -> Result<(), NoConvergence>;
+    fn(Matrix<'_, T>, &mut [f64], Option<[Matrix<'_, T>; 2]>, usize) -> Result<(), NoConvergence>;
 
 /// The routines for one element type, compiled for one instruction set.
 ///
-/// They run on the calling thread, and panic if the shapes do not agree.
+/// They run on the calling thread, unless given a number of threads, and panic if the shapes do not agree.
 /// A matrix that is written must overlap no other operand.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
@@ -38,9 +39,9 @@ pub struct Routines<T> {
     pub arg_extreme: fn(Matrix<'_, T>, Matrix<'_, i64>, bool),
     /// `[a, q, r]`: the reduced or the complete factors, as the shapes say, with LAPACK's signs.
     pub qr: fn([Matrix<'_, T>; 3], &mut Workspace),
-    /// Ascending eigenvalues and their vectors, from the lower triangle.
+    /// Ascending eigenvalues and their vectors, from the lower triangle, on so many threads.
     pub eigh: Eigh<T>,
-    /// Descending singular values, and `[u, vh]`, reduced or full as the shapes say.
+    /// Descending singular values, and `[u, vh]`, reduced or full as the shapes say. Likewise.
     pub svd: Svd<T>,
 }
 

@@ -5,9 +5,10 @@
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::matmul::matmul;
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::traits::ComplexField;
-use faer::{Auto, Mat, Par};
+use faer::traits::{ComplexField, Conjugate};
+use faer::{Accum, Auto, Mat, MatRef, Par};
 use fastrand::Rng;
 use num_complex::Complex64;
 
@@ -47,6 +48,29 @@ fn normalise<W: Element + ComplexField>(a: &mut Mat<W>) -> Contents {
     Contents::Scaled(scale)
 }
 
+/// faer's own `*` would start a pool of threads that never ends.
+fn times<W: Element + ComplexField>(
+    a: MatRef<'_, impl Conjugate<Canonical = W>>,
+    b: &Mat<W>,
+) -> Mat<W> {
+    let mut product = Mat::zeros(a.nrows(), b.ncols());
+    matmul(&mut product, Accum::Replace, a, b, W::ONE, Par::Seq);
+    product
+}
+
+/// The threads end with the work, so none is lost in a fork, or idles beside the plan's own. The work
+/// is cut for `threads` even where there are fewer cores, so that its bits do not depend on those.
+fn on_threads<R: Send>(threads: usize, work: impl FnOnce(Par) -> R + Send) -> R {
+    let pool = (threads > 1).then(|| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        rayon_core::ThreadPoolBuilder::new().num_threads(threads.min(cores)).build()
+    });
+    match pool {
+        Some(Ok(pool)) => pool.install(|| work(Par::rayon(threads))),
+        _ => work(Par::Seq),
+    }
+}
+
 /// The size above which faer divides and conquers, when it is allowed to.
 const DIVIDE_ABOVE: usize = 64;
 const NEVER_DIVIDE: usize = usize::MAX / 2;
@@ -71,14 +95,14 @@ impl<W: Element + ComplexField> Spectrum<W> {
         let size = |x: &Mat<W>| elements(x).map(|z| z.norm_sqr()).sum::<f64>().sqrt();
         let orthonormal = [left, right].into_iter().all(|q| {
             let x = probe(q.ncols());
-            size(&(q.adjoint() * (q * &x) - &x)) <= tolerance * size(&x)
+            size(&(times(q.adjoint(), &times(q.as_ref(), &x)) - &x)) <= tolerance * size(&x)
         });
         let (x, k) = (probe(a.ncols()), self.values.len());
-        let turned = right.subcols(0, k).adjoint() * &x;
+        let turned = times(right.subcols(0, k).adjoint(), &x);
         let stretched =
             Mat::from_fn(k, 4, |i, j| W::narrow(turned[(i, j)].widen() * self.values[i]));
         let largest = self.values.iter().fold(0.0, |most, value| value.abs().max(most));
-        let error = left.subcols(0, k) * stretched - a * &x;
+        let error = times(left.subcols(0, k), &stretched) - times(a.as_ref(), &x);
         orthonormal && size(&error) <= tolerance * largest * size(&x)
     }
 }
@@ -117,15 +141,16 @@ fn faer_eigh<W: Element + ComplexField>(
     a: &Mat<W>,
     vectors: bool,
     recursion_threshold: usize,
+    par: Par,
 ) -> Option<Spectrum<W>> {
     let n = a.nrows();
     let tuning = evd::SelfAdjointEvdParams { recursion_threshold, ..Auto::<W>::auto() };
     let wanted = if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let mut memory =
-        MemBuffer::new(evd::self_adjoint_evd_scratch::<W>(n, wanted, Par::Seq, tuning.into()));
+        MemBuffer::new(evd::self_adjoint_evd_scratch::<W>(n, wanted, par, tuning.into()));
     let (mut s, mut u) = (Diag::<W>::zeros(n), vectors.then(|| Mat::zeros(n, n)));
     let (out, stack) = (u.as_mut().map(Mat::as_mut), MemStack::new(&mut memory));
-    evd::self_adjoint_evd(a.as_ref(), s.as_mut(), out, Par::Seq, stack, tuning.into()).ok()?;
+    evd::self_adjoint_evd(a.as_ref(), s.as_mut(), out, par, stack, tuning.into()).ok()?;
     let values = (0..n).map(|i| s[i].widen().re).collect();
     Some(Spectrum { values, vectors: u.map(|u| [u.clone(), u]) })
 }
@@ -135,6 +160,7 @@ fn faer_svd<W: Element + ComplexField>(
     a: &Mat<W>,
     counts: Option<[usize; 2]>,
     recursion_threshold: usize,
+    par: Par,
 ) -> Option<Spectrum<W>> {
     let (m, n) = a.shape();
     let tuning = svd::SvdParams { recursion_threshold, ..Auto::<W>::auto() };
@@ -142,13 +168,11 @@ fn faer_svd<W: Element + ComplexField>(
         counts
             .map(|k| if k == m.min(n) { ComputeSvdVectors::Thin } else { ComputeSvdVectors::Full })
     });
-    let mut memory =
-        MemBuffer::new(svd::svd_scratch::<W>(m, n, left, right, Par::Seq, tuning.into()));
+    let mut memory = MemBuffer::new(svd::svd_scratch::<W>(m, n, left, right, par, tuning.into()));
     let mut s = Diag::<W>::zeros(m.min(n));
     let mut vectors = counts.map(|[left, right]| [Mat::zeros(m, left), Mat::zeros(n, right)]);
     let (u, v) = vectors.as_mut().map(|[u, v]| (u.as_mut(), v.as_mut())).unzip();
-    svd::svd(a.as_ref(), s.as_mut(), u, v, Par::Seq, MemStack::new(&mut memory), tuning.into())
-        .ok()?;
+    svd::svd(a.as_ref(), s.as_mut(), u, v, par, MemStack::new(&mut memory), tuning.into()).ok()?;
     Some(Spectrum { values: (0..m.min(n)).map(|i| s[i].widen().re).collect(), vectors })
 }
 
@@ -185,6 +209,7 @@ pub(crate) fn eigh<T: Element, W: Element + ComplexField>(
     a: Matrix<'_, T>,
     values: &mut [f64],
     vectors: Option<Matrix<'_, T>>,
+    threads: usize,
 ) -> Result<(), NoConvergence> {
     let n = a.rows();
     assert!(a.columns() == n && values.len() == n && vectors.is_none_or(|v| v.shape() == [n, n]));
@@ -202,7 +227,9 @@ pub(crate) fn eigh<T: Element, W: Element + ComplexField>(
         }
     };
     let wanted = vectors.is_some();
-    let found = converge(full, wanted, |a, threshold| faer_eigh(a, wanted, threshold))?;
+    let found = on_threads(threads, |par| {
+        converge(full, wanted, |a, threshold| faer_eigh(a, wanted, threshold, par))
+    })?;
     values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
     if let Some((vectors, [u, _])) = vectors.zip(found.vectors) {
         let turns = turns(&u);
@@ -216,6 +243,7 @@ pub(crate) fn svd<T: Element, W: Element + ComplexField>(
     a: Matrix<'_, T>,
     values: &mut [f64],
     vectors: Option<[Matrix<'_, T>; 2]>,
+    threads: usize,
 ) -> Result<(), NoConvergence> {
     let [m, n] = a.shape();
     assert!(values.len() == m.min(n));
@@ -236,7 +264,9 @@ pub(crate) fn svd<T: Element, W: Element + ComplexField>(
         return Ok(());
     }
     let counts = vectors.map(|[u, vh]| [u.columns(), vh.rows()]);
-    let found = converge(scaled, counts.is_some(), |a, threshold| faer_svd(a, counts, threshold))?;
+    let found = on_threads(threads, |par| {
+        converge(scaled, counts.is_some(), |a, threshold| faer_svd(a, counts, threshold, par))
+    })?;
     values.iter_mut().zip(found.values).for_each(|(out, value)| *out = value * scale);
     if let Some(([left, right], [u, v])) = vectors.zip(found.vectors) {
         // A right vector turns with its left one, if it has one.

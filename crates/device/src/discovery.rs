@@ -116,8 +116,13 @@ impl Capabilities {
             | Kernel::Sort { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
+            | Kernel::Pair
+            | Kernel::Winners
+            | Kernel::Seats { .. }
             | Kernel::Gather
             | Kernel::Scatter { .. }
+            | Kernel::GatherPiece(_)
+            | Kernel::ScatterPiece { .. }
             | Kernel::Fft { .. }
             | Kernel::Lu { .. }
             | Kernel::SwapRows { .. }

@@ -50,6 +50,14 @@ pub fn prepare(
 }
 
 impl Prepared {
+    /// Lets a kernel that [can](Kernel::starts_threads) share each call among so many threads.
+    pub fn on_threads(mut self, threads: usize) -> Prepared {
+        if let Form::Structured(kernel) = &mut self.0 {
+            kernel.threads = threads;
+        }
+        self
+    }
+
     /// Whether the kernel runs as machine code that was generated for it.
     pub fn is_generated(&self) -> bool {
         matches!(&self.0, Form::Map(map) if map.is_generated())

@@ -105,7 +105,7 @@ pub use {partita_dict as dict, partita_pool as pool, partita_report as report};
 pub use {
     partita_cli as cli,
     partita_cluster::{Interrupt, site},
-    partita_compile::Compiled,
+    partita_compile::{Compiled, CompiledScript},
     partita_error::HostException,
     partita_ir::Graph,
     partita_runtime::{Draft, HostError, HostFunction, NewFile, StoredArray},

@@ -65,8 +65,13 @@ impl Abilities {
                 | Kernel::Sort { .. }
                 | Kernel::Merge { .. }
                 | Kernel::Ordinal
+                | Kernel::Pair
+                | Kernel::Winners
+                | Kernel::Seats { .. }
                 | Kernel::Gather
                 | Kernel::Scatter { .. }
+                | Kernel::GatherPiece(_)
+                | Kernel::ScatterPiece { .. }
                 | Kernel::Fft { .. }
                 | Kernel::Lu { .. }
                 | Kernel::SwapRows { .. }

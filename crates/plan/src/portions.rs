@@ -37,6 +37,13 @@ pub fn copy_width(bytes: usize, cores: usize) -> usize {
 }
 
 impl Task {
+    /// Whether it is one call of a kernel that shares the work among `width` threads by itself.
+    pub fn starts_threads(&self, graph: &TaskGraph) -> bool {
+        let [Loop { count: 1, steps }] = &self.body[..] else { return false };
+        self.width > 1
+            && matches!(&steps[..], [it] if graph.kernels[it.kernel.index()].starts_threads())
+    }
+
     /// There are none if it must run as one piece.
     pub fn portions(&self, graph: &TaskGraph, cores: usize) -> Vec<Portion> {
         let has_file = self.accesses.iter().any(|it| graph.arrays[it.array.index()].role.is_file());
@@ -45,6 +52,9 @@ impl Task {
         }
         let of_round = |body: &Loop| body.steps.iter().map(|it| weight(graph, it)).sum::<f64>();
         let total: f64 = self.body.iter().map(|body| body.count as f64 * of_round(body)).sum();
+        // Each of a panel's many loops needs all of the last, so following its boxes would only take time.
+        let is_in_step =
+            self.steps().any(|it| matches!(graph.kernels[it.kernel.index()], Kernel::Seats { .. }));
         let (mut portions, mut histories) = (Vec::new(), FxHashMap::<ArrayId, History>::default());
         for access in self.accesses.iter().filter(|access| access.mode.writes()) {
             histories.entry(access.array).or_default();
@@ -55,6 +65,11 @@ impl Task {
             let affordable = (share * total / LIGHTEST).min(cores as f64);
             let parts = (share * FOR_EACH_CORE * cores as f64).round().max(affordable);
             let parts = (parts as usize).clamp(1, body.count);
+            if is_in_step {
+                let parts = if self.has_independent_rounds(graph, body) { parts } else { 1 };
+                append_in_step(&mut portions, (at, body.count), parts, of_round(body));
+                continue;
+            }
             for part in 0..parts {
                 let rounds = part * body.count / parts..(part + 1) * body.count / parts;
                 let (own, mut after) = (portions.len(), Vec::new());
@@ -89,6 +104,32 @@ impl Task {
         (total / ends.into_iter().chain(chains).fold(1.0, f64::max)).max(1.0)
     }
 
+    /// Whether each box that a round writes stays clear of all that the other rounds touch.
+    fn has_independent_rounds(&self, graph: &TaskGraph, body: &Loop) -> bool {
+        let boxes = |rounds: Range<usize>| {
+            let mut found = Vec::new();
+            self.for_each_box(graph, body, &rounds, |array, region, writes| {
+                found.push((array, region(), writes))
+            });
+            found
+        };
+        if body.count == 1 {
+            return true;
+        }
+        let (first, second, all) = (boxes(0..1), boxes(1..2), boxes(0..body.count));
+        let are_apart = |a: usize, b: usize| {
+            let outruns = |axis: usize| {
+                let [by, other] = [a, b]
+                    .map(|it| second[it].1[axis].start as isize - first[it].1[axis].start as isize);
+                by == other && by.unsigned_abs() >= first[a].1.hull(&first[b].1)[axis].len()
+            };
+            all[a].0 != all[b].0
+                || !all[a].1.overlaps(&all[b].1)
+                || (0..all[a].1.len()).any(outruns)
+        };
+        (0..all.len()).filter(|&it| all[it].2).all(|a| (0..all.len()).all(|b| are_apart(a, b)))
+    }
+
     fn for_each_box(
         &self,
         graph: &TaskGraph,
@@ -107,6 +148,30 @@ impl Task {
                 }
             }
         }
+    }
+}
+
+/// Adds a loop's portions after all earlier ones, for which the last in the list always stands.
+fn append_in_step(
+    portions: &mut Vec<Portion>,
+    (body, count): (usize, usize),
+    parts: usize,
+    of_round: f64,
+) {
+    let first = portions.len();
+    portions.extend((0..parts).map(|part| {
+        let rounds = part * count / parts..(part + 1) * count / parts;
+        let (after, weight) =
+            (first.checked_sub(1).into_iter().collect(), rounds.len() as f64 * of_round);
+        Portion { body, rounds, after, weight }
+    }));
+    if parts > 1 {
+        portions.push(Portion {
+            body,
+            rounds: 0..0,
+            after: (first..first + parts).collect(),
+            weight: 0.0,
+        });
     }
 }
 
@@ -142,7 +207,7 @@ fn weight(graph: &TaskGraph, step: &Step) -> f64 {
             Kernel::Lu { .. } => shapes().next().map_or(0.0, count) * (8.0 + row / 8.0),
             Kernel::SwapRows { .. } => row * shapes().next_back().map_or(0.0, |it| count(&it[1..])),
             Kernel::Sort { .. } | Kernel::Merge { .. } => 50.0 * last,
-            Kernel::Gather => 4.0 * last,
+            Kernel::Gather | Kernel::GatherPiece(_) | Kernel::Pair => 4.0 * last,
             _ => shapes().map(count).fold(0.0, f64::max),
         }
 }
@@ -198,16 +263,25 @@ mod tests {
 
     /// What each portion waits for, of loops of four rounds whose steps are copies.
     fn order(loops: &[&[[Operand; 2]]]) -> Vec<Vec<usize>> {
+        order_of(Kernel::Map(MapProgram::copy(DType::F64, None)), loops)
+    }
+
+    /// The first operand of a step stands for all of the kernel's inputs.
+    fn order_of(kernel: Kernel, loops: &[&[[Operand; 2]]]) -> Vec<Vec<usize>> {
+        let inputs = kernel.inputs(3);
         let (ty, source) = (ArrayType::new(DType::F64, &[16 * BLOCK]), SourceId(0));
         let access =
             Access { array: ArrayId::new(0), region: Region::whole(&ty.shape), mode: Mode::Update };
         let graph = TaskGraph {
             arrays: vec![ArrayInfo { ty, role: Role::Temporary, source }],
-            kernels: vec![Kernel::Map(MapProgram::copy(DType::F64, None))],
+            kernels: vec![kernel],
             ..TaskGraph::default()
         };
-        let step =
-            |it: &[Operand; 2]| Step { kernel: KernelId::new(0), operands: it.to_vec(), source };
+        let step = |it: &[Operand; 2]| Step {
+            kernel: KernelId::new(0),
+            operands: [vec![it[0].clone(); inputs], vec![it[1].clone()]].concat(),
+            source,
+        };
         let task = Task {
             accesses: vec![access],
             body: loops
@@ -237,6 +311,14 @@ mod tests {
             order(&[&[[block(0), block(4)]], &[[block(4), block(8)]]])[4..],
             [[0], [1], [2], [3]]
         );
+    }
+
+    #[test]
+    fn the_loops_of_a_panel_run_in_step_and_only_independent_rounds_are_cut() {
+        let (free, chained) = ([[block(0), block(4)]], [[block(0), block(1)]]);
+        let found =
+            order_of(Kernel::Seats { first_row: 0, block: 1 }, &[&chained, &free, &chained]);
+        assert_eq!(found, [vec![], vec![0], vec![0], vec![0], vec![0], vec![1, 2, 3, 4], vec![5]]);
     }
 
     #[test]

@@ -162,6 +162,11 @@ impl Mode {
     pub fn writes(self) -> bool {
         self != Mode::Read
     }
+
+    /// What a byte costs in [`Work::memory_bytes`]. A line that is written is fetched first.
+    pub fn passes(self) -> f64 {
+        if self.writes() { 1.5 } else { 1.0 }
+    }
 }
 
 /// Steps that run `count` times, moving from one cache-sized block to the next.

@@ -11,7 +11,7 @@ pub(crate) mod spmd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use partita::{Arguments, Input, Planned, Roles};
+use partita::{Arguments, CompiledScript, Input, Planned, Roles};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -55,17 +55,25 @@ impl Function {
     }
 
     fn compiled(&self, py: Python<'_>) -> PyResult<Compiled> {
-        Ok(Compiled::main_of(&*self.planned(py)?))
+        Ok(Compiled::main_of(&self.planned(py)?.compiled))
     }
 
-    /// The makespan, its lower bound and each rank's memory.
-    fn forecast(&self, py: Python<'_>) -> PyResult<(f64, f64, Vec<usize>)> {
-        let forecast = self.planned(py)?.compiled.forecast();
-        Ok((forecast.makespan, forecast.lower_bound, forecast.peak_memory))
+    fn schedule(&self, py: Python<'_>) -> PyResult<Vec<Scheduled>> {
+        Ok(Compiled::main_of(&self.predicted(py)?).schedule())
+    }
+
+    /// The makespan and its lower bound.
+    fn forecast(&self, py: Python<'_>) -> PyResult<(f64, f64)> {
+        let forecast = self.predicted(py)?.forecast();
+        Ok((forecast.makespan, forecast.lower_bound))
+    }
+
+    fn peak_memory(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
+        Ok(self.planned(py)?.compiled.checked().peak_memory())
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(self.planned(py)?.compiled.explain())
+        Ok(self.predicted(py)?.explain())
     }
 
     fn report(&self, py: Python<'_>, all_ranks: bool) -> PyResult<report::Report> {
@@ -117,6 +125,10 @@ impl Function {
     fn planned(&self, py: Python<'_>) -> PyResult<Arc<Planned>> {
         detached(py, |_| self.0.planned())
     }
+
+    fn predicted(&self, py: Python<'_>) -> PyResult<CompiledScript> {
+        detached(py, |_| self.0.predicted(&*self.0.planned()?).cloned())
+    }
 }
 
 /// `object` is a gapless array, or a stored or a resident one.
@@ -138,26 +150,8 @@ pub struct Compiled(Arc<partita::Compiled>);
 
 impl Compiled {
     /// With loops, the plan of the longest body.
-    fn main_of(Planned { compiled, .. }: &Planned) -> Compiled {
-        Compiled(compiled.stages()[compiled.main_stage()].clone())
-    }
-}
-
-#[pymethods]
-impl Compiled {
-    #[getter]
-    fn makespan(&self) -> f64 {
-        self.0.makespan()
-    }
-
-    #[getter]
-    fn lower_bound(&self) -> f64 {
-        self.0.lower_bound()
-    }
-
-    #[getter]
-    fn peak_memory(&self) -> Vec<usize> {
-        self.0.checked().peak_memory().to_vec()
+    fn main_of(script: &CompiledScript) -> Compiled {
+        Compiled(script.stages()[script.main_stage()].clone())
     }
 
     /// One entry for each task.
@@ -170,14 +164,13 @@ impl Compiled {
         });
         entries.collect()
     }
+}
 
+#[pymethods]
+impl Compiled {
     /// The text of each rank's program.
     fn programs(&self) -> Vec<String> {
         self.0.plan().programs.iter().map(ToString::to_string).collect()
-    }
-
-    fn explain(&self) -> String {
-        self.0.explain()
     }
 }
 

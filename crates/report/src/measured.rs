@@ -75,20 +75,18 @@ impl Report {
     pub fn of(function: &Function, coverage: Coverage, interrupted: Interrupt) -> Result<Report> {
         let own_rank = function.own_rank();
         let Some((planned, run)) = function.last_run() else {
-            return Ok(Report::of_scripts(&[(
-                own_rank.unwrap_or(0),
-                function.planned()?.compiled.clone(),
-            )]));
+            let script = function.predicted(&*function.planned()?)?.clone();
+            return Ok(Report::of_scripts(&[(own_rank.unwrap_or(0), script)]));
         };
+        let script = function.predicted(&planned)?;
         let (mut measured, cluster) = (Measured::of(&run, own_rank), function.cluster());
-        let mut scripts = vec![(own_rank.unwrap_or(0), planned.compiled.clone())];
+        let mut scripts = vec![(own_rank.unwrap_or(0), script.clone())];
         let is_agreed = !matches!(function.options().peers, Some(Peers::External(_)));
         let group = cluster
             .group()
             .filter(|_| is_agreed && coverage == Coverage::AllRanks && cluster.size() > 1);
         if let Some(group) = group {
-            let all =
-                measured.gather(group, own_rank.map(|_| planned.compiled.clone()), interrupted)?;
+            let all = measured.gather(group, own_rank.map(|_| script.clone()), interrupted)?;
             if !all.is_empty() {
                 scripts = all.into_iter().enumerate().collect();
             }

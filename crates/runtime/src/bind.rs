@@ -91,6 +91,8 @@ struct Binder<'a> {
     uses_by_kernel: FxHashMap<Kernel, usize>,
     /// For each routine, how often a run calls it.
     calls: Vec<usize>,
+    /// For each routine that starts threads, how many.
+    threads: FxHashMap<u32, usize>,
     /// Those of the step being bound.
     layouts: Vec<Layout>,
     /// By position among the bound steps. Each gets a routine of its own.
@@ -141,6 +143,7 @@ impl<'a> Binder<'a> {
             layouts,
             file_steps,
             device_routines: FxHashMap::default(),
+            threads: FxHashMap::default(),
             mirrors,
         })
     }
@@ -224,6 +227,11 @@ impl<'a> Binder<'a> {
             }
             let steps = first_step..self.bound.steps.len();
             self.bound.loops.push(BoundLoop { count: body.count, steps });
+        }
+        if let Some(step) =
+            self.bound.steps.last().filter(|_| task.starts_threads(&self.plan.graph))
+        {
+            self.threads.insert(step.routine, task.width.min(self.bound.cores));
         }
         Bound::Compute(Compute { task: Some(id), loops: first_loop..self.bound.loops.len() })
     }
@@ -354,10 +362,12 @@ impl<'a> Binder<'a> {
             wanted.extend(routines.iter().map(|(layouts, &routine)| (routine, kernel, layouts)));
         }
         wanted.sort_unstable_by_key(|&(routine, ..)| routine);
-        for ((_, kernel, layouts), &calls) in wanted.into_iter().zip(&self.calls) {
+        for ((number, kernel, layouts), &calls) in wanted.into_iter().zip(&self.calls) {
             let routine = if let Kernel::Host { function, inputs } = *kernel {
                 self.bound.host_functions = self.bound.host_functions.max(function as usize + 1);
                 Routine::Host(host_routine(function, layouts, inputs as usize, calls)?)
+            } else if let Some(&threads) = self.threads.get(&number) {
+                Routine::Roomy(prepare(kernel, layouts, calls)?.on_threads(threads))
             } else if is_roomy(kernel, layouts) {
                 Routine::Roomy(prepare(kernel, layouts, calls)?)
             } else {

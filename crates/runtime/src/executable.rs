@@ -39,7 +39,7 @@ pub(crate) enum External {
 
 pub(crate) enum Routine {
     Kernel(Prepared),
-    /// A kernel whose workspace is too large for its core to keep afterwards.
+    /// A kernel whose workspace is too large for its core to keep afterwards, or that starts threads.
     Roomy(Prepared),
     Host(HostRoutine),
     File(FileStep),

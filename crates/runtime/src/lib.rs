@@ -21,7 +21,7 @@ mod mirrors;
 mod script;
 mod workers;
 
-pub use buffer::{Element, Values, as_bytes, release_spare_memory};
+pub use buffer::{Element, Rehearsal, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
 pub use executor::{Call, DeviceUse, Executor, Finished, HostFunction, Progress, Reserved};

@@ -10,8 +10,8 @@ use partita_ir::{Graph, Op};
 
 use crate::options::{Options, Peers};
 use crate::planned::{Planned, digest};
-use crate::planning;
 use crate::run::Run;
+use crate::{planning, prediction};
 
 /// For how many placements of its arguments a function keeps scripts.
 const KEPT_SCRIPTS: usize = 4;
@@ -176,8 +176,30 @@ impl Function {
         if request.outputs.len() < graph.outputs.len() {
             self.remove_echoes(&mut Arc::make_mut(&mut graph).outputs);
         }
-        let compiled = planning::plan(graph, &self.cluster, request, &self.options)?;
-        Ok(self.adopt(Planned::new(request.clone(), compiled, None)?))
+        let mut options = self.options.clone();
+        // The limit applies to the time that the user is shown.
+        let limit = options.pricing.max_makespan.take_if(|it| self.is_timed() && *it >= 0.0);
+        let compiled = planning::plan(graph, &self.cluster, request, &options)?;
+        let planned = Planned::new(request.clone(), compiled, None)?;
+        if let Some(limit) = limit {
+            self.predicted(&planned)?.check_time(limit)?;
+        }
+        Ok(self.adopt(planned))
+    }
+
+    /// One of its scripts, with the times to show. The first call may time kernels for a moment.
+    pub fn predicted<'a>(&self, planned: &'a Planned) -> Result<&'a CompiledScript> {
+        match self.is_timed() {
+            true => {
+                get_or_try(&planned.timed, || prediction::timed(&planned.compiled, &self.cluster))
+            }
+            false => Ok(&planned.compiled),
+        }
+    }
+
+    fn is_timed(&self) -> bool {
+        let pricing = &self.options.pricing;
+        self.cluster.is_found() && pricing.comptime.is_none() && pricing.commtime.is_none()
     }
 
     fn cannot_plan(&self, request: &Request) -> Error {

@@ -12,6 +12,7 @@ mod function;
 mod options;
 mod planned;
 mod planning;
+mod prediction;
 mod request;
 mod resident;
 mod results;

@@ -15,6 +15,8 @@ pub struct Planned {
     pub request: Request,
     pub compiled: CompiledScript,
     pub(crate) runnable: Runnable,
+    /// `compiled`, with this machine's times.
+    pub(crate) timed: OnceLock<CompiledScript>,
     id: OnceLock<u128>,
     outline: OnceLock<(Outline, u128)>,
 }
@@ -44,6 +46,7 @@ impl Planned {
             request,
             compiled,
             runnable,
+            timed: OnceLock::new(),
             id: id.map(OnceLock::from).unwrap_or_default(),
             outline,
         })

@@ -92,9 +92,14 @@ impl Plan {
         user(&self.function.planned().expect("it was planned when it was made").compiled)
     }
 
-    /// The predicted time and memory of one call.
+    fn with_prediction<T>(&self, user: impl FnOnce(&CompiledScript) -> T) -> T {
+        let planned = self.function.planned().expect("it was planned when it was made");
+        user(self.function.predicted(&planned).expect("a checked plan can be simulated"))
+    }
+
+    /// The predicted time and memory of one call. The first may time kernels for a moment.
     pub fn forecast(&self) -> Forecast {
-        self.with_script(CompiledScript::forecast)
+        self.with_prediction(CompiledScript::forecast)
     }
 
     /// The predicted seconds of one call, with one round of each loop.
@@ -109,7 +114,7 @@ impl Plan {
 
     /// The most bytes that each rank allocates.
     pub fn peak_memory(&self) -> Vec<usize> {
-        self.forecast().peak_memory
+        self.with_script(|script| script.checked().peak_memory())
     }
 
     /// Where calls run.
@@ -124,7 +129,7 @@ impl Plan {
 
     /// Where and when each task is planned to run.
     pub fn schedule(&self) -> Vec<Slot> {
-        self.compiled().placement().slots.clone()
+        self.with_prediction(|it| it.stages()[it.main_stage()].placement().slots.clone())
     }
 
     /// Each rank's instructions, which print as text.
@@ -134,7 +139,7 @@ impl Plan {
 
     /// The plan and the reasons for it, in words.
     pub fn explain(&self) -> String {
-        self.with_script(CompiledScript::explain)
+        self.with_prediction(CompiledScript::explain)
     }
 
     /// What the latest successful call measured.

@@ -121,7 +121,7 @@ class Plan(Runner, metaclass=Made):
     @property
     def peak_memory(self) -> tuple[int, ...]:
         """The most bytes that each rank allocates."""
-        return tuple(self._native.forecast()[2])
+        return tuple(self._native.peak_memory())
 
     @property
     def ranks(self) -> int:
@@ -131,7 +131,7 @@ class Plan(Runner, metaclass=Made):
     @property
     def schedule(self) -> list[ScheduledTask]:
         """Every task, by planned start. With loops, those of the longest body."""
-        tasks = enumerate(self._native.compiled().schedule())
+        tasks = enumerate(self._native.schedule())
         entries = (ScheduledTask(task, tuple(entry[0]), *entry[1:]) for task, entry in tasks)
         return sorted(entries, key=lambda entry: entry.start)
 

@@ -5,6 +5,7 @@ mod floor;
 mod method;
 mod ordering;
 mod owners;
+mod repricing;
 mod scope;
 pub(crate) mod shares;
 mod size;
@@ -216,7 +217,11 @@ pub(crate) fn plan(
     Ok(Compiled { checked: check(plan)?.into(), forecast })
 }
 
-fn check_limit(makespan: f64, lower_bound: f64, limit: Option<f64>) -> Result<(), CompileError> {
+pub(crate) fn check_limit(
+    makespan: f64,
+    lower_bound: f64,
+    limit: Option<f64>,
+) -> Result<(), CompileError> {
     let Some(limit) = limit.filter(|&limit| makespan > limit) else { return Ok(()) };
     Err(Refusal::TooSlow { makespan, lower_bound, limit }.into())
 }

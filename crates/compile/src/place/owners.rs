@@ -8,7 +8,7 @@ use super::Scope;
 use super::shares;
 use super::workload::Workload;
 
-/// No task is put off past more than this part of them all, since what it reads must be kept for it.
+/// No task moves past more than this part of them all, since what it reads or makes must be kept.
 const MOST_DELAY: usize = 64;
 
 pub(super) struct Owners<'a> {
@@ -73,7 +73,9 @@ impl<'a> Owners<'a> {
         order.sort_by(|a, b| chains[b.index()].total_cmp(&chains[a.index()]));
         let delay = order.len() / MOST_DELAY;
         let mut order: Vec<_> = order.into_iter().enumerate().collect();
-        order.sort_by_key(|&(urgency, task)| (urgency.min(task.index() + delay), task));
+        order.sort_by_key(|&(urgency, task)| {
+            (urgency.clamp(task.index().saturating_sub(delay), task.index() + delay), task)
+        });
         order.into_iter().map(|(_, task)| task).collect()
     }
 

@@ -147,6 +147,10 @@ impl<'a> Prices<'a> {
 }
 
 impl Costs for Prices<'_> {
+    fn is_copied(&self, from: usize, to: usize) -> bool {
+        !self.has_own_transfers() && self.model.is_copied(from, to)
+    }
+
     fn task(&self, task: TaskId, rank: usize) -> CoreTime {
         self.own_time(task, rank).unwrap_or_else(|| self.model.task(task, rank))
     }

@@ -9,6 +9,8 @@ use partita_plan::{CheckError, CheckedScript, Script, Statement, check_script};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::compiled::Compiled;
+use crate::error::CompileError;
+use crate::place::check_limit;
 
 /// What a call is predicted to cost. A loop counts as one round, and a branch as its slower side.
 #[derive(Clone, Debug)]
@@ -29,12 +31,28 @@ pub struct Forecast {
 pub struct CompiledScript {
     checked: Arc<CheckedScript>,
     stages: Vec<Arc<Compiled>>,
+    /// The main stage, if other times than these have chosen it.
+    main: Option<usize>,
 }
 
 impl CompiledScript {
     pub fn new(script: Script, stages: Vec<Arc<Compiled>>) -> Result<CompiledScript, CheckError> {
         let plans = stages.iter().map(|compiled| compiled.checked.clone()).collect();
-        Ok(CompiledScript { checked: check_script(script, plans)?.into(), stages })
+        Ok(CompiledScript { checked: check_script(script, plans)?.into(), stages, main: None })
+    }
+
+    /// The same script, with stages that have been [predicted again](Compiled::repriced).
+    #[doc(hidden)]
+    pub fn with_predictions(&self, stages: Vec<Compiled>) -> CompiledScript {
+        let stages = stages.into_iter().map(Arc::new).collect();
+        CompiledScript { checked: self.checked.clone(), stages, main: Some(self.main_stage()) }
+    }
+
+    /// Refuses it if it is predicted to take more than `limit` seconds.
+    #[doc(hidden)]
+    pub fn check_time(&self, limit: f64) -> Result<(), CompileError> {
+        let Forecast { makespan, lower_bound, .. } = self.forecast();
+        check_limit(makespan, lower_bound, Some(limit))
     }
 
     /// The script, as the runtime takes it.
@@ -60,7 +78,8 @@ impl CompiledScript {
     pub fn main_stage(&self) -> usize {
         let weight =
             |&it: &usize| (self.loop_around(it).is_some(), self.stages[it].makespan().to_bits());
-        (0..self.stages.len()).rev().max_by_key(weight).expect("a script has a stage")
+        let longest = || (0..self.stages.len()).rev().max_by_key(weight);
+        self.main.or_else(longest).expect("a script has a stage")
     }
 
     /// Whether it may fail with `Failure::Reordered`.

@@ -11,8 +11,8 @@ const TAGS: usize = partita_plan::MAX_TAG as usize + 1;
 
 /// Transfers are given this many times their predicted duration before memory depends on them.
 pub(super) const CAUTION: f64 = 2.0;
-/// A box for a wide task takes memory at most so many such tasks ahead. Its links are busy for most of a
-/// run, so caution alone would have every box arrive at the start.
+/// A box for a wide task, or a batch of indices, takes memory at most so many such tasks ahead. The links
+/// are busy for most of their run, so caution alone would have every box arrive at the start.
 const MOST_LEAD: f64 = 2.0;
 
 /// Something that a rank does. All but `Compute` name a transfer.
@@ -153,7 +153,10 @@ fn plan_times(job: Job<'_>, transfers: &[Transfer]) -> Vec<Times> {
         let Some(consumer) = transfer.consumer else { continue };
         let due = times[index].posted.min(outgoing[transfer.from]).min(incoming[transfer.to]);
         let mut start = due - CAUTION * transfer.seconds;
-        if task_at(job, consumer).width > 1 {
+        let task = task_at(job, consumer);
+        if task.width > 1
+            || task.steps().any(|it| job.graph.kernels[it.kernel.index()].piece().is_some())
+        {
             let Slot { start: needed, end, .. } = job.slot(consumer);
             start = start.max(needed - MOST_LEAD * (end - needed).max(transfer.seconds));
         }

@@ -98,6 +98,16 @@ impl<'b> Spread<'b> {
         Some(location?.distribution()?.part(&Region::whole(&array.ty.shape), rank))
     }
 
+    /// Each rank's piece, unless the array is small or some rank is given all of it.
+    pub(super) fn pieces(&self, array: &ArrayInfo) -> Option<Vec<Region>> {
+        let location = self.boundary.location(&array.role);
+        let grid = self
+            .distribution(array)
+            .filter(|_| location.is_none_or(|it| it.distribution().is_some()))?;
+        let whole = Region::whole(&array.ty.shape);
+        Some((0..grid.ranks()).map(|rank| grid.part(&whole, rank)).collect())
+    }
+
     /// How an array is spread, or how a temporary most likely is. `None` if it is small.
     fn distribution(&self, array: &ArrayInfo) -> Option<Distribution> {
         let (shape, ranks) = (&array.ty.shape, self.rows.blocks());

@@ -245,9 +245,8 @@ impl<'a> Builder<'a> {
             }
         }
         for (access, most) in accesses.iter().zip(most_bytes) {
-            let passes = if access.mode.writes() { 1.5 } else { 1.0 };
             let bytes = cost::memory_bytes(self.ty(access.array), &access.region);
-            work.memory_bytes += passes * bytes.min(most);
+            work.memory_bytes += access.mode.passes() * bytes.min(most);
         }
         Task {
             accesses,

@@ -75,7 +75,7 @@ pub(super) fn func_cost(func: Func, arg: DType) -> f64 {
 }
 
 /// The work of one call, with its operands in cache. `dtype` is that of the first operand.
-pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
+pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
     let shape = |index: usize| operands.get(index).map_or(&[][..], Operand::shape);
     let count = |index: usize| shape(index).iter().map(|&len| len as f64).product::<f64>();
     let from_end = |index: usize, back: usize| {
@@ -116,13 +116,19 @@ pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> 
             (0.0, 2.0 * SCALAR_COST * count(operands.len() - 1) * (2.0 * from_end(0, 1)).log2())
         }
         Kernel::Ordinal => (0.0, 4.0 * count(0)),
+        Kernel::Pair => (0.0, 3.0 * SCALAR_COST * count(0)),
         Kernel::Fft { .. } => (0.0, 4.0 * count(0) * (from_end(0, 0) + 1.0).log2()),
         Kernel::Gather => (0.0, 2.0 * SCALAR_COST * count(operands.len() - 1)),
         Kernel::Scatter { .. } => (0.0, 2.0 * SCALAR_COST * count(0)),
+        Kernel::GatherPiece(_) | Kernel::ScatterPiece { .. } => {
+            let moved = picked(kernel, operands).map_or(0.0, |(_, picks)| picks.elements);
+            (0.0, SCALAR_COST * (count(1) * (operands.len() - 2) as f64 + 6.0 * moved))
+        }
         Kernel::Lu { .. } => {
             let (m, n) = (from_end(0, 1), from_end(0, 0));
             (1.25 * count(0) * n * (1.0 - n / (3.0 * m.max(1.0))), 30.0 * count(0))
         }
+        Kernel::Winners | Kernel::Seats { .. } => (0.0, SCALAR_COST * count(0) * count(0)),
         Kernel::SwapRows { .. } => (0.0, 4.0 * count(0) * from_end(1, 0)),
         Kernel::Cholesky => (1.2 * count(0) * from_end(0, 0) / 3.0, 10.0 * count(0)),
         Kernel::TriangularSolve { .. } => {
@@ -141,12 +147,15 @@ pub(super) fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> 
 pub(super) fn picked(kernel: &Kernel, operands: &[Operand]) -> Option<(usize, Picks)> {
     let last = operands.len().checked_sub(1)?;
     let (table, rows) = match kernel {
-        Kernel::Gather | Kernel::Merge { .. } => (0, last),
-        Kernel::Scatter { .. } => (last, 0),
+        Kernel::Gather | Kernel::GatherPiece(_) | Kernel::Merge { .. } => (0, last),
+        Kernel::Scatter { .. } | Kernel::ScatterPiece { .. } => (last, 0),
         _ => return None,
     };
     let count = |index: usize| Operand::shape(&operands[index]).iter().product::<usize>() as f64;
-    Some((table, Picks { rows: count(1), elements: count(rows) }))
+    let sides =
+        operands[table].shape().iter().zip(kernel.piece().into_iter().flat_map(|it| &it.lens));
+    let share: f64 = sides.map(|(&own, &all)| own as f64 / all as f64).product();
+    Some((table, Picks { rows: share * count(1), elements: share * count(rows) }))
 }
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use crate::split::cover;
 
 /// Up to so many messages for one array go straight to their readers.
 const MOST_DIRECT: usize = 100_000;
-/// A buffer may be this many times as large as the boxes that it joins.
+/// A buffer should not be this many times as large as the boxes that it joins.
 const MOST_WASTE: usize = 2;
 
 struct Exchange<'b, 'a> {
@@ -103,7 +103,7 @@ impl Exchange<'_, '_> {
         let joined = met().fold(region.clone(), |hull, other| hull.hull(other));
         let apart = met().map(Region::elements).sum::<usize>() + region.elements();
         let inside = || held.inside(region).into_iter().map(|it| it.0);
-        (joined.elements() > MOST_WASTE * apart)
+        (joined.elements() >= MOST_WASTE * apart)
             .then(|| inside().chain(held.gaps(region)).collect())
     }
 

@@ -6,12 +6,14 @@
 
 use partita_base::Span;
 use partita_ir::{Graph, Node, NodeId, Op, ValueId};
+use partita_plan::Boundary;
 use smallvec::{SmallVec, smallvec};
 
 use super::Analysed;
 use super::follow::{self, AxisId, Follow, Track};
 use super::fusion::{self, Limits};
 use super::ownership::{is_computed, is_whole, overwritten_arg, viewed, writes_elsewhere};
+use super::pieces::gathers_by_pieces;
 use crate::waits::{GraphWaits, WaitSet};
 
 /// Bounds the depth of recursion in an expression, and the time to lower a block.
@@ -73,6 +75,8 @@ struct Grouper<'a> {
     program: &'a Analysed,
     graph: &'a Graph,
     limits: Limits,
+    boundary: &'a Boundary,
+    tight_budget: Option<usize>,
     groups: Vec<Group>,
     /// Union-find parents, of groups and of axes.
     merged_group: Vec<usize>,
@@ -87,12 +91,19 @@ struct Grouper<'a> {
 
 /// The groups, each after all that it depends on, with members in the graph's order. Given the
 /// `tight_budget` that a graph has failed, large values are made again wherever they are read.
-pub(super) fn group(program: &Analysed, limits: Limits, tight_budget: Option<usize>) -> Vec<Group> {
+pub(super) fn group(
+    program: &Analysed,
+    limits: Limits,
+    boundary: &Boundary,
+    tight_budget: Option<usize>,
+) -> Vec<Group> {
     let graph = &program.graph;
     let mut grouper = Grouper {
         program,
         graph,
         limits,
+        boundary,
+        tight_budget,
         groups: Vec::new(),
         merged_group: Vec::new(),
         merged_axis: Vec::new(),
@@ -130,7 +141,7 @@ impl Grouper<'_> {
         if matches!(node.op, Op::Scalar(_) | Op::Iota(_)) {
             return;
         }
-        let stands_alone = is_whole(self.graph, node)
+        let stands_alone = self.fuses_with_nothing(node)
             || matches!(node.op, Op::Scatter { .. })
             || overwritten_arg(self.graph, node).is_some();
         if self.limits.fuse && !uses.is_empty() && node.results().len() == 1 {
@@ -145,6 +156,11 @@ impl Grouper<'_> {
             let depth = after.map(|group| self.groups[group].depth + 1).max().unwrap_or(0);
             self.start_group(id, node, depth);
         }
+    }
+
+    fn fuses_with_nothing(&self, node: &Node) -> bool {
+        is_whole(self.graph, node)
+            || gathers_by_pieces(self.graph, node, self.boundary, self.tight_budget)
     }
 
     fn find_group(&self, mut group: usize) -> usize {
@@ -181,7 +197,7 @@ impl Grouper<'_> {
         let (graph, index) = (self.graph, self.groups.len());
         let overwritten = overwritten_arg(graph, node);
         let kind = match overwritten {
-            _ if is_whole(graph, node) => Kind::Whole,
+            _ if self.fuses_with_nothing(node) => Kind::Whole,
             Some(_) => Kind::InPlace,
             None => Kind::Stream,
         };

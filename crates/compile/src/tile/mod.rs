@@ -24,7 +24,7 @@ macro_rules! never_a_stage {
 mod bands;
 mod block;
 mod builder;
-mod cost;
+pub(crate) mod cost;
 mod demand;
 mod depth_first;
 mod device;
@@ -43,6 +43,7 @@ mod message;
 mod ownership;
 mod panels;
 mod partials;
+mod pieces;
 mod recycle;
 mod rounds;
 mod scan;
@@ -53,6 +54,7 @@ mod stages;
 mod staging;
 mod stream;
 mod tally;
+mod tournament;
 mod whole;
 mod wide;
 mod write_back;
@@ -173,7 +175,8 @@ impl Grouped {
         let (program, boundary) =
             donation::accept(streamed.as_ref().unwrap_or(graph), boundary, offer);
         let fuses = rewrites != Rewrites::None;
-        let groups = group::group(&program, fusion::Limits::new(fuses, tile), tight_budget);
+        let groups =
+            group::group(&program, fusion::Limits::new(fuses, tile), &boundary, tight_budget);
         let handovers = recycle::handovers(&program, &groups);
         Grouped {
             program,

@@ -9,11 +9,12 @@ use partita_plan::{ArrayId, Operand, Owner, Role};
 
 use super::builder::{Body, Builder, Label, array_box, array_view};
 use super::factor::SUBTRACT_PRODUCT;
-use super::rounds::Calls;
+use super::rounds::{Calls, tile};
 use super::stages::resolve;
+use super::tournament::Tournament;
 use super::{Analysed, TileError, Tiling, grid};
 
-/// One core factors so many columns of a panel at a time, and all update the rest of it.
+/// So many columns of a panel are factored at a time, and the rest of it is updated by products.
 const STRIP: usize = 16;
 /// Planning takes time as the square of this.
 const MOST_PANELS: usize = 256;
@@ -44,10 +45,8 @@ struct Panels<'t, 'a> {
     order: usize,
     spans: Vec<Span>,
     ranks: usize,
-}
-
-fn tile(array: ArrayId, rows: Span, columns: Span) -> Operand {
-    array_box(array, &Region::from_iter([rows, columns]))
+    /// For the panel that is being factored.
+    tournament: Option<Tournament>,
 }
 
 impl<'t, 'a> Panels<'t, 'a> {
@@ -64,6 +63,7 @@ impl<'t, 'a> Panels<'t, 'a> {
             order,
             spans: grid::parts(Span::new(0, order), width),
             ranks: tiling.ranks,
+            tournament: None,
         }
     }
 
@@ -141,6 +141,9 @@ impl<'t, 'a> Panels<'t, 'a> {
 
     /// By halves, down to strips.
     fn factor(&mut self, body: &mut Body, arrays @ [matrix, pivots]: [ArrayId; 2], columns: Span) {
+        if let Some(tournament) = self.tournament.as_ref().filter(|_| columns.len() <= STRIP) {
+            return tournament.factor(self.builder, (body, &self.label), arrays, columns);
+        }
         if columns.len() <= STRIP {
             let strip = tile(matrix, Span::new(columns.start, self.order), columns);
             let operands = vec![strip, array_box(pivots, &Region::from_iter([columns]))];
@@ -173,6 +176,8 @@ pub(super) fn lu<'a>(
         ([matrix, pivots], std::mem::replace(&mut this.builder.cores, tiling.cores()));
     for (k, &panel) in spans.iter().enumerate() {
         let mut body = Body::default().defining(pivots, Region::from_iter([panel]));
+        let (dtype, strip) = (this.builder.ty(matrix).dtype, [order - panel.end, STRIP]);
+        this.tournament = Tournament::new(this.builder, (&mut body, &this.label), dtype, strip);
         this.factor(&mut body, arrays, panel);
         this.push(body, k);
         for (j, &columns) in spans.iter().enumerate().skip(k + 1) {

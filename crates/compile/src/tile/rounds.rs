@@ -22,6 +22,10 @@ pub(super) fn row(array: ArrayId, indices: &[usize], span: Span) -> Operand {
     array_view(array, IndexMap { shape: smallvec::smallvec![span.len()], axes })
 }
 
+pub(super) fn tile(array: ArrayId, rows: Span, columns: Span) -> Operand {
+    array_box(array, &Region::from_iter([rows, columns]))
+}
+
 pub(super) fn single(index: usize) -> Span {
     Span::new(index, index + 1)
 }

@@ -6,7 +6,7 @@
 //! within as many rows of its place as there are ranks, so one more merge of nearby rows ends it.
 
 use partita_base::{
-    ArrayType, AxisMap, DType, IndexMap, Kernel, MapProgram, ReduceOp, Region, Span,
+    ArrayType, AxisMap, DType, IndexMap, Kernel, MapProgram, ReduceOp, Region, Scalar, Span,
 };
 use partita_plan::{ArrayId, Operand, Owner, Role};
 
@@ -21,8 +21,8 @@ const FEWEST_DEALERS: usize = 4;
 pub(super) fn emit(builder: &mut Builder, long: &LongRow, indices: bool, tiling: &Tiling) {
     // With more, the rows that overlap in the last merge would outnumber a rank's own.
     let dealers = (1..=long.pieces.len()).take_while(|it| 4 * it.pow(3) <= long.len).count();
-    if !indices && tiling.is_wide && dealers >= FEWEST_DEALERS {
-        Deal::new(builder, long, dealers).emit(builder);
+    if tiling.is_wide && dealers >= FEWEST_DEALERS {
+        Deal::new(builder, long, dealers, indices).emit(builder);
     } else {
         by_runs(builder, long, indices, if tiling.is_wide { 1 } else { long.pieces.len() });
     }
@@ -67,12 +67,14 @@ struct Deal<'l> {
     /// How many elements each core deals to each rank.
     cards: usize,
     /// Floats are sorted as integers, since a merge of nearby rows cannot tell equal ones apart.
+    /// To find indices, each value goes as a [pair](Kernel::Pair) with its position.
     dtype: DType,
 }
 
 impl<'l> Deal<'l> {
-    fn new(builder: &Builder, long: &'l LongRow, ranks: usize) -> Deal<'l> {
+    fn new(builder: &Builder, long: &'l LongRow, ranks: usize, indices: bool) -> Deal<'l> {
         let dtype = match builder.ty(long.result).dtype {
+            _ if indices => DType::C128,
             DType::F64 => DType::U64,
             DType::F32 => DType::U32,
             other => other,
@@ -105,17 +107,45 @@ impl<'l> Deal<'l> {
         (0..ranks).for_each(|rank| self.merge_rows(builder, rank, merged));
     }
 
-    /// Sorts a rank's piece, with the greatest value to fill it up, and deals it out.
-    fn deal(&self, builder: &mut Builder, rank: usize, dealt: ArrayId) {
+    /// Makes a piece into `runs` of pairs, with the greatest to fill them up.
+    fn sort_pairs(
+        &self,
+        builder: &mut Builder,
+        piece: Span,
+        runs: ArrayId,
+        mut body: Body,
+    ) -> Body {
+        let (long, run) = (self.long, self.cards * self.ranks);
+        let (label, own) = (&long.label, Span::new(0, piece.len()));
+        let order = temporary(builder, long, DType::I64, &[piece.len()]);
+        let start_of_run = |span: Span| row(runs, &[span.start / run], Span::new(0, span.len()));
+        let fill = Kernel::Map(MapProgram::fill(Scalar::from_int(self.dtype, 0)));
+        let unfilled = Span::new(piece.len() / run * run, long.cores * run);
+        builder.append_rounds((&mut body, label), (unfilled, run), &|span| {
+            vec![(fill.clone(), vec![start_of_run(span)])]
+        });
+        builder.append_rounds((&mut body, label), (own, run), &|span| {
+            let from = Span::new(piece.start + span.start, piece.start + span.end);
+            let found = vec![long.operand(from), row(order, &[], span)];
+            let paired = [found.clone(), vec![counter(from.start), start_of_run(span)]].concat();
+            vec![(Kernel::Sort { indices: true }, found), (Kernel::Pair, paired)]
+        });
+        body.defining(order, Region::from_iter([own]))
+    }
+
+    /// Makes a piece into sorted `runs`, with the greatest value to fill them up.
+    fn sort_values(
+        &self,
+        builder: &mut Builder,
+        piece: Span,
+        runs: ArrayId,
+        mut body: Body,
+    ) -> Body {
         let Deal { long, ranks, cards, dtype } = *self;
-        let (label, piece, run) = (&long.label, self.piece(rank), cards * ranks);
-        let (all, shape) = (Span::new(0, long.cores * run), [long.cores, run]);
-        let (keys, runs) =
-            (temporary(builder, long, dtype, &[all.end]), temporary(builder, long, dtype, &shape));
-        let convert = self.conversion(builder);
-        let mut body = Body::default()
-            .defining(keys, Region::from_iter([all]))
-            .defining(runs, Region::whole(&shape));
+        let (label, run) = (&long.label, cards * ranks);
+        let all = Span::new(0, long.cores * run);
+        let (keys, convert) =
+            (temporary(builder, long, dtype, &[all.end]), self.conversion(builder));
         builder.append_rounds((&mut body, label), (Span::new(0, piece.len()), run), &|span| {
             let from = Span::new(piece.start + span.start, piece.start + span.end);
             vec![(convert.clone(), vec![long.operand(from), row(keys, &[], span)])]
@@ -130,6 +160,17 @@ impl<'l> Deal<'l> {
             let sorted = row(runs, &[span.start / run], Span::new(0, run));
             vec![(Kernel::Sort { indices: false }, vec![row(keys, &[], span), sorted])]
         });
+        body.defining(keys, Region::from_iter([all]))
+    }
+
+    /// Sorts a rank's piece, and deals it out.
+    fn deal(&self, builder: &mut Builder, rank: usize, dealt: ArrayId) {
+        let Deal { long, ranks, cards, dtype } = *self;
+        let (label, shape) = (&long.label, [long.cores, cards * ranks]);
+        let runs = temporary(builder, long, dtype, &shape);
+        let sort = if dtype == DType::C128 { Self::sort_pairs } else { Self::sort_values };
+        let body = Body::default().defining(runs, Region::whole(&shape));
+        let body = sort(self, builder, self.piece(rank), runs, body);
         builder.push(body, label, self.owner(rank));
         let defines =
             |span| vec![(dealt, Region::from_iter([single(rank), Span::new(0, ranks), span]))];
@@ -141,7 +182,7 @@ impl<'l> Deal<'l> {
                 IndexMap { shape: smallvec::smallvec![span.len(), ranks], axes: axes.into() };
             let all_runs = array_box(runs, &Region::whole(&shape));
             let operands = vec![all_runs, counter(span.start * ranks), array_view(dealt, hands)];
-            vec![(Kernel::Merge { len: all.end }, operands)]
+            vec![(Kernel::Merge { len: shape[0] * shape[1] }, operands)]
         });
     }
 

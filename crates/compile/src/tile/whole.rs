@@ -13,7 +13,7 @@ use super::scratch::empty_operand;
 use super::stages::resolve;
 use super::{
     Analysed, MOST_STEP_SECONDS, TileError, Tiling, cost, factor, grid, long_rows, loops, message,
-    panels,
+    panels, pieces,
 };
 
 /// What a host function is taken to cost when the user gives no estimate.
@@ -21,6 +21,9 @@ const HOST_CALL_SECONDS: f64 = 1e-3;
 
 /// No more tiles than this are made only so that a run can stop between them.
 const MOST_BRIEF_TILES: usize = 64;
+
+/// Fewer rows of a matrix do not repay another thread in finding its spectrum.
+const SPECTRAL_ROWS: usize = 192;
 
 /// Appends the tasks of `node`.
 pub(super) fn emit<'a>(
@@ -41,6 +44,7 @@ pub(super) fn emit<'a>(
     }
     if factor::emit(program, builder, node, tiling)?
         || panels::solve(program, builder, node, tiling)
+        || pieces::emit(graph, builder, node, (tiling, spread))
         || long_rows::emit(graph, builder, node, (tiling, spread.map(|it| &it.rows)))
     {
         return Ok(());
@@ -89,6 +93,13 @@ pub(super) fn emit<'a>(
             builder.push(swap, &label, Owner { part: index, parts: count });
         }
         let task = builder.push(body, &label, Owner { part: index, parts: count });
+        if let Op::Linalg(Linalg::Eigh { .. } | Linalg::Svd { .. }) = node.op
+            && axis.is_none()
+        {
+            let order = graph.shape(node.args[0]).iter().rev().take(2).min().unwrap_or(&0);
+            task.width =
+                (order / SPECTRAL_ROWS).min(tiling.machines / count).clamp(1, tiling.cores());
+        }
         if let Op::Host(call) = &node.op {
             task.work.fixed_seconds =
                 call.nanoseconds.map_or(HOST_CALL_SECONDS, |ns| ns as f64 * 1e-9);

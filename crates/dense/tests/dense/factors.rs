@@ -155,8 +155,8 @@ fn eigenpairs<T: Element>(routines: &Routines<T>, rng: &mut Rng, _: &mut Workspa
         let mut lower = Stored::new(&a.map(|i, j, z| if j > i { NAN } else { z }), rng);
         let (mut values, mut alone, mut v) =
             (vec![0.0; n], vec![0.0; n], Stored::blank([n, n], rng));
-        (routines.eigh)(lower.view(), &mut values, Some(v.view())).unwrap();
-        (routines.eigh)(lower.view(), &mut alone, None).unwrap();
+        (routines.eigh)(lower.view(), &mut values, Some(v.view()), rng.usize(1..4)).unwrap();
+        (routines.eigh)(lower.view(), &mut alone, None, 1).unwrap();
         let v = v.finish();
         assert!(values.is_sorted());
         assert_orthonormal::<T>(&v);
@@ -173,8 +173,9 @@ fn singular_triples<T: Element>(routines: &Routines<T>, rng: &mut Rng, _: &mut W
         let mut u = Stored::blank([m, if full { m } else { k }], rng);
         let mut vh = Stored::blank([if full { n } else { k }, n], rng);
         let (mut stored, mut s, mut alone) = (Stored::new(&a, rng), vec![0.0; k], vec![0.0; k]);
-        (routines.svd)(stored.view(), &mut s, Some([u.view(), vh.view()])).unwrap();
-        (routines.svd)(stored.view(), &mut alone, None).unwrap();
+        (routines.svd)(stored.view(), &mut s, Some([u.view(), vh.view()]), rng.usize(1..4))
+            .unwrap();
+        (routines.svd)(stored.view(), &mut alone, None, 1).unwrap();
         let (u, vh) = (u.finish(), vh.finish());
         assert!(s.is_sorted_by(|a, b| a >= b) && s.iter().all(|&value| value >= 0.0));
         assert_orthonormal::<T>(&u);
@@ -189,15 +190,15 @@ fn spectra_of_huge_and_non_finite_matrices() {
     let Routines { eigh, svd, .. } = *f64::routines();
     let (mut elements, mut values) = ([1e300; 9], [0.0; 3]);
     let a = Matrix::row_major(&mut elements, 3, 3);
-    assert_eq!(eigh(a, &mut values, None), Ok(()));
+    assert_eq!(eigh(a, &mut values, None, 1), Ok(()));
     assert!((values[2] / 3e300 - 1.0).abs() < 1e-14);
-    assert_eq!(svd(a, &mut values, None), Ok(()));
+    assert_eq!(svd(a, &mut values, None, 1), Ok(()));
     assert!((values[0] / 3e300 - 1.0).abs() < 1e-14);
     a.set(1, 0, f64::NAN);
-    assert_eq!(eigh(a, &mut values, None), Err(NoConvergence));
-    assert_eq!(svd(a, &mut values, None), Err(NoConvergence));
+    assert_eq!(eigh(a, &mut values, None, 1), Err(NoConvergence));
+    assert_eq!(svd(a, &mut values, None, 1), Err(NoConvergence));
     a.set(1, 0, f64::INFINITY);
-    assert_eq!(svd(a, &mut values, None), Ok(()));
+    assert_eq!(svd(a, &mut values, None, 1), Ok(()));
     assert!(values.iter().all(|value| value.is_nan()));
 }
 
@@ -216,7 +217,7 @@ fn singular_values_of_equal_rows_converge() {
         let row: Vec<f64> = (0..n).map(|j| 1.0 / (43 + j) as f64).collect();
         let (mut elements, mut s) = (row.repeat(n), vec![0.0; n]);
         let a = Matrix::row_major(&mut elements, n, n);
-        assert_eq!((f64::routines().svd)(a, &mut s, None), Ok(()));
+        assert_eq!((f64::routines().svd)(a, &mut s, None, 1), Ok(()));
         let norm = (n as f64 * row.iter().map(|x| x * x).sum::<f64>()).sqrt();
         assert!((s[0] / norm - 1.0).abs() < 1e-13 && s[1] / norm < 1e-13);
     }
@@ -234,7 +235,7 @@ fn singular_values_of_projections_are_zero_or_one() {
         let [mut u, mut vh] = [(); 2].map(|()| Stored::blank([n, n], rng));
         for vectors in [None, Some([u.view(), vh.view()])] {
             let mut s = vec![0.0; n];
-            svd(a.view(), &mut s, vectors).unwrap();
+            svd(a.view(), &mut s, vectors, 1).unwrap();
             column(&s)
                 .assert_close::<f64>(&Values::new([n, 1], |i, _| f64::from(i < n / 2).into()));
         }

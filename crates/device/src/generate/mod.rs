@@ -56,8 +56,13 @@ impl Recipe<'_> {
             | Kernel::Sort { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
+            | Kernel::Pair
+            | Kernel::Winners
+            | Kernel::Seats { .. }
             | Kernel::Gather
             | Kernel::Scatter { .. }
+            | Kernel::GatherPiece(_)
+            | Kernel::ScatterPiece { .. }
             | Kernel::Fft { .. }
             | Kernel::Lu { .. }
             | Kernel::SwapRows { .. }

@@ -122,8 +122,13 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         | Kernel::Sort { .. }
         | Kernel::Merge { .. }
         | Kernel::Ordinal
+        | Kernel::Pair
+        | Kernel::Winners
+        | Kernel::Seats { .. }
         | Kernel::Gather
         | Kernel::Scatter { .. }
+        | Kernel::GatherPiece(_)
+        | Kernel::ScatterPiece { .. }
         | Kernel::Fft { .. }
         | Kernel::Lu { .. }
         | Kernel::SwapRows { .. }

@@ -1,6 +1,6 @@
 //! Reads and writes at positions that arrays of indices give.
 
-use partita_base::{DType, Failure, Layout, ReduceOp};
+use partita_base::{DType, Failure, Layout, Piece, ReduceOp};
 use smallvec::SmallVec;
 
 use super::combine::{Combine, Combining, bind_fold, bind_store};
@@ -13,16 +13,20 @@ const CHUNK: usize = 256;
 /// The longest run of `rest` that is not worth a loop of its own.
 const SHORT_RUN: usize = 6;
 
-pub(super) fn gather(operands: &[Layout]) -> Option<Body> {
+pub(super) fn gather(operands: &[Layout], piece: Option<&Piece>) -> Option<Body> {
     let (table, rest) = operands.split_first()?;
     let (picked, indices) = rest.split_last()?;
-    bind_store(Reading(Indexed::new(table, indices, picked, false)?), table.dtype)
+    bind_store(Reading(Indexed::new(table, indices, picked, false)?.within(piece)?), table.dtype)
 }
 
-pub(super) fn scatter(operands: &[Layout], fold: Option<ReduceOp>) -> Option<Body> {
+pub(super) fn scatter(
+    operands: &[Layout],
+    fold: Option<ReduceOp>,
+    piece: Option<&Piece>,
+) -> Option<Body> {
     let (picked, rest) = operands.split_first()?;
     let (table, indices) = rest.split_last()?;
-    let kernel = Indexed::new(table, indices, picked, true)?;
+    let kernel = Indexed::new(table, indices, picked, true)?.within(piece)?;
     match fold {
         Some(op) => bind_fold(kernel, op, table.dtype),
         None => bind_store(kernel, table.dtype),
@@ -44,6 +48,8 @@ struct Indexed {
     /// Whether each index picks one element of a vector.
     is_plain: bool,
     axes: Vec<Axis>,
+    /// If the operand is a piece of the table, its first index and its length along each of those.
+    piece: Vec<(usize, usize)>,
     /// All but the last axis of `at`, through `picked` and then each array of indices.
     outer_at: Walk,
     /// All but the last axis of `rest`, through `picked` and `table`.
@@ -85,6 +91,7 @@ impl Indexed {
             writes_table,
             is_plain: indices.len() == 1 && rest.iter().all(|&len| len == 1),
             axes: indices.iter().enumerate().map(axis).collect(),
+            piece: Vec::new(),
             outer_at: Walk::new(&outer(at), [picked].into_iter().chain(indices).map(|x| (x, 0))),
             outer_rest: Walk::new(&outer(rest), [(picked, at.len()), (table, indices.len())]),
             at_len: at.last().copied().unwrap_or(1),
@@ -93,6 +100,40 @@ impl Indexed {
             rest_len: rest.last().copied().unwrap_or(1),
             rest_strides: [last(&picked.strides), last(&table.strides)],
         })
+    }
+
+    fn within(mut self, piece: Option<&Piece>) -> Option<Self> {
+        let Some(Piece { starts, lens }) = piece else { return Some(self) };
+        require([starts.len(), lens.len()] == [self.axes.len(); 2])?;
+        for ((axis, &start), &len) in self.axes.iter_mut().zip(starts).zip(lens) {
+            require(start.checked_add(axis.len)? <= len && i64::try_from(len).is_ok())?;
+            self.piece.push((start, std::mem::replace(&mut axis.len, len)));
+        }
+        Some(self)
+    }
+
+    /// Checks every index on a line of `at`, and moves what lies in the piece.
+    fn run_piece(&self, line: &[*mut u8], table: *mut u8, mover: Mover<'_>) -> Result<(), Failure> {
+        for position in 0..self.at_len as isize {
+            let (mut offset, mut is_inside) = (0isize, true);
+            for ((axis, &(start, len)), indices) in
+                self.axes.iter().zip(&self.piece).zip(&line[1..])
+            {
+                // SAFETY: the position is on the last axis of the array of indices.
+                let index = unsafe { *indices.cast::<i64>().offset(position * axis.index_stride) };
+                let at = axis.checked(index)?.wrapping_sub(start);
+                is_inside &= at < len;
+                offset = offset.wrapping_add((at as isize).wrapping_mul(axis.stride));
+            }
+            if is_inside {
+                let picked = line[0].wrapping_offset(position * self.at_bytes);
+                self.outer_rest.run(&[picked, table], &mut |run| {
+                    mover(&[offset], run[0], run[1]);
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
     }
 
     fn run(
@@ -106,6 +147,9 @@ impl Indexed {
             starts.swap(0, self.axes.len() + 1);
         }
         let (table, starts) = (starts[self.axes.len() + 1], &starts[..=self.axes.len()]);
+        if !self.piece.is_empty() {
+            return self.outer_at.run(starts, &mut |line| self.run_piece(line, table, mover));
+        }
         if self.is_plain {
             return self
                 .outer_at
@@ -133,12 +177,17 @@ impl Indexed {
 
 impl Axis {
     #[inline(always)]
-    fn offset(self, index: i64) -> Result<isize, Failure> {
+    fn checked(self, index: i64) -> Result<usize, Failure> {
         let wrapped = if index < 0 { index + self.len as i64 } else { index };
         if wrapped as u64 >= self.len as u64 {
             return Err(Failure::IndexOutOfRange { index, size: self.len });
         }
-        Ok(wrapped as isize * self.stride)
+        Ok(wrapped as usize)
+    }
+
+    #[inline(always)]
+    fn offset(self, index: i64) -> Result<isize, Failure> {
+        Ok(self.checked(index)? as isize * self.stride)
     }
 
     /// # Safety

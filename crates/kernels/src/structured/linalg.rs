@@ -146,8 +146,9 @@ fn run_eigh<T: Dense + Number>(
     vectors: Option<Matrix<'_, T>>,
     workspace: &mut Workspace,
 ) -> Result<(), Failure> {
+    let threads = workspace.threads;
     with_spectrum(values, workspace, "Eigenvalues", |spectrum| {
-        (T::routines().eigh)(a.view(), spectrum, vectors).is_ok()
+        (T::routines().eigh)(a.view(), spectrum, vectors, threads).is_ok()
     })
 }
 
@@ -175,8 +176,9 @@ fn run_svd<T: Dense + Number>(
     vectors: Option<[Matrix<'_, T>; 2]>,
     workspace: &mut Workspace,
 ) -> Result<(), Failure> {
+    let threads = workspace.threads;
     with_spectrum(values, workspace, "SVD", |spectrum| {
-        (T::routines().svd)(a.view(), spectrum, vectors).is_ok()
+        (T::routines().svd)(a.view(), spectrum, vectors, threads).is_ok()
     })
 }
 

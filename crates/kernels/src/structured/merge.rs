@@ -1,18 +1,27 @@
 //! One stretch of the merge of sorted runs, so that cores and ranks can share a sort.
 
+use num_complex::Complex64;
 use partita_base::{DType, Layout};
+use partita_dense::prefetch;
 
-use super::number::{Keyed, with_integer};
+use super::number::{Keyed, Number, with_integer};
+use super::ordinals::unpacked;
 use super::stack::{as_column, as_rows, for_each_matrix};
 use super::{Body, require};
 
 /// So many elements are merged at a time, in cache, or so many for each run if that is more.
 const SEGMENT: usize = 1 << 13;
 const SEGMENT_OF_RUN: usize = 1 << 6;
+/// Keys are asked for so many places before they are read.
+const AHEAD: usize = 32;
 const POSITION_BITS: u32 = 40;
 
 /// A key, and the run and the position that it came from.
-type Item = (u64, u64);
+type Item<K> = (K, u64);
+
+trait Key: Copy + Default + Ord + Into<u128> {}
+impl Key for u64 {}
+impl Key for u128 {}
 
 pub(super) fn merge(operands: &[Layout], len: usize) -> Option<Body> {
     let (runs, first, keys, out) = match operands {
@@ -28,21 +37,26 @@ pub(super) fn merge(operands: &[Layout], len: usize) -> Option<Body> {
     let keys = keys.and_then(as_rows);
     let layouts = (runs, &first, keys.as_ref(), &out);
     match keys.as_ref().unwrap_or(runs).dtype {
-        DType::F32 => bind::<f32>(layouts, len),
-        DType::F64 => bind::<f64>(layouts, len),
-        dtype => with_integer!(dtype, T => bind::<T>(layouts, len), None),
+        DType::F32 => bind(layouts, len, f32::key),
+        DType::F64 => bind(layouts, len, f64::key),
+        DType::C128 if keys.is_none() => bind::<Complex64, _>(layouts, len, unpacked),
+        dtype => with_integer!(dtype, T => bind(layouts, len, T::key), None),
     }
 }
 
-fn bind<T: Keyed>(
+fn bind<T: Number, K: Key>(
     (runs, first, keys, out): (&Layout, &Layout, Option<&Layout>, &Layout),
     len: usize,
+    key: impl Fn(T) -> K + Copy + Send + Sync + 'static,
 ) -> Option<Body> {
     let (run, width) = (runs.shape[1], *out.shape.last()?);
     let ends: Vec<_> = (0..runs.shape[0]).map(|at| len.saturating_sub(at * run).min(run)).collect();
     let count = out.shape.iter().product::<usize>();
     // Gives the row and the column of each element of the result in turn.
-    let places = move || (0..).flat_map(move |row| (0..width).map(move |column| (row, column)));
+    let after = move |&(row, column): &(usize, usize)| {
+        Some(if column + 1 == width { (row + 1, 0) } else { (row, column + 1) })
+    };
+    let places = move || std::iter::successors(Some((0, 0)), after);
     let Some(keys) = keys else {
         return for_each_matrix([runs, first, out], move |[runs, first, out], _| {
             let (runs, out, mut places) = (runs.view::<T>(), out.view::<T>(), places());
@@ -50,7 +64,10 @@ fn bind<T: Keyed>(
             merged(
                 &ends,
                 wanted,
-                |at, i| runs.get(at, i).key(),
+                (
+                    move |at, i| key(runs.get(at, i)),
+                    move |at, i| prefetch(runs.address(at, i + 4 * AHEAD)),
+                ),
                 |items| {
                     for (&item, (row, column)) in items.iter().zip(&mut places) {
                         let (at, i) = origin(item);
@@ -63,12 +80,18 @@ fn bind<T: Keyed>(
     };
     for_each_matrix([runs, first, keys, out], move |[runs, first, keys, out], _| {
         let (runs, keys, mut places) = (runs.view::<i64>(), keys.view::<T>(), places());
-        let position = |at, i| (runs.get(at, i) as usize).saturating_add(at * run).min(len - 1);
+        let position =
+            move |at: usize, i| (runs.get(at, i) as usize).saturating_add(at * run).min(len - 1);
         let wanted = (first.view::<i64>().get(0, 0) as usize, count);
         merged(
             &ends,
             wanted,
-            |at, i| keys.get(0, position(at, i)).key(),
+            (
+                move |at, i| key(keys.get(0, position(at, i))),
+                move |at, i: usize| {
+                    prefetch(keys.address(0, position(at, (i + AHEAD).min(run - 1))))
+                },
+            ),
             |items| {
                 for (&item, (row, column)) in items.iter().zip(&mut places) {
                     let (at, i) = origin(item);
@@ -80,16 +103,16 @@ fn bind<T: Keyed>(
     })
 }
 
-fn origin((_, place): Item) -> (usize, usize) {
+fn origin<K>((_, place): Item<K>) -> (usize, usize) {
     ((place >> POSITION_BITS) as usize, (place & ((1 << POSITION_BITS) - 1)) as usize)
 }
 
 /// Delivers `count` items of the merge, from the `first` on. Of equal keys, an earlier run's come first.
-fn merged(
+fn merged<K: Key>(
     ends: &[usize],
     (first, count): (usize, usize),
-    key: impl Fn(usize, usize) -> u64,
-    mut deliver: impl FnMut(&[Item]),
+    (key, ask_ahead): (impl Fn(usize, usize) -> K + Copy, impl Fn(usize, usize) + Copy),
+    mut deliver: impl FnMut(&[Item<K>]),
 ) {
     let segment = SEGMENT.max(SEGMENT_OF_RUN * ends.len());
     let mut from = advanced(&vec![0; ends.len()], ends, first, &key);
@@ -101,9 +124,10 @@ fn merged(
         borders.clear();
         for (at, (&start, &end)) in from.iter().zip(&until).enumerate() {
             borders.extend((start < end).then_some(items.len()));
-            items.extend(
-                (start..end).map(|i| (key(at, i), (at as u64) << POSITION_BITS | i as u64)),
-            );
+            items.extend((start..end).map(move |i| {
+                ask_ahead(at, i);
+                (key(at, i), (at as u64) << POSITION_BITS | i as u64)
+            }));
         }
         merge_all(&mut items, &mut spare, &mut borders);
         deliver(&items);
@@ -112,25 +136,25 @@ fn merged(
 }
 
 /// Where each run stands once the next `count` items have been taken.
-fn advanced(
+fn advanced<K: Key>(
     from: &[usize],
     ends: &[usize],
     count: usize,
-    key: &dyn Fn(usize, usize) -> u64,
+    key: &dyn Fn(usize, usize) -> K,
 ) -> Vec<usize> {
     let taken =
         |until: &[usize]| until.iter().zip(from).map(|(end, start)| end - start).sum::<usize>();
     let reach = |(&start, &end): (&usize, &usize)| end.min(start.saturating_add(count));
     let (mut low, mut high) = (from.to_vec(), from.iter().zip(ends).map(reach).collect::<Vec<_>>());
     // The keys from `low` to `high` are those from `least` to `most`, among which is the last one's.
-    let (mut least, mut most, mut cuts) = (0, u64::MAX, low.clone());
+    let (mut least, mut most, mut cuts) = (0, u128::MAX >> (128 - 8 * size_of::<K>()), low.clone());
     while least < most && taken(&high) > count {
         let middle = least + (most - least) / 2;
         for (at, cut) in cuts.iter_mut().enumerate() {
             let (mut start, mut end) = (low[at], high[at]);
             while start < end {
                 let i = start.midpoint(end);
-                if key(at, i) <= middle { start = i + 1 } else { end = i }
+                if key(at, i).into() <= middle { start = i + 1 } else { end = i }
             }
             *cut = start;
         }
@@ -151,8 +175,8 @@ fn advanced(
 }
 
 /// Merges neighbours among the runs that begin at `borders`, until one is left.
-fn merge_all(items: &mut Vec<Item>, spare: &mut Vec<Item>, borders: &mut Vec<usize>) {
-    spare.resize(items.len(), (0, 0));
+fn merge_all<K: Key>(items: &mut Vec<Item<K>>, spare: &mut Vec<Item<K>>, borders: &mut Vec<usize>) {
+    spare.resize(items.len(), Item::default());
     while borders.len() > 1 {
         let border = |at: usize| borders.get(at).copied().unwrap_or(items.len());
         for at in (0..borders.len()).step_by(2) {
@@ -165,7 +189,7 @@ fn merge_all(items: &mut Vec<Item>, spare: &mut Vec<Item>, borders: &mut Vec<usi
 }
 
 /// From both ends at once while that is safe, since each step must wait for the last one's load.
-fn merge_two(a: &[Item], b: &[Item], out: &mut [Item]) {
+fn merge_two<K: Key>(a: &[Item<K>], b: &[Item<K>], out: &mut [Item<K>]) {
     use std::hint::select_unpredictable;
     let (mut i, mut j, mut a_end, mut b_end) = (0, 0, a.len(), b.len());
     while i + 1 < a_end && j + 1 < b_end {
@@ -180,37 +204,5 @@ fn merge_two(a: &[Item], b: &[Item], out: &mut [Item]) {
         let takes_b = i == a_end || j < b_end && b[j].0 < a[i].0;
         out[i + j] = if takes_b { b[j] } else { a[i] };
         (i, j) = (i + usize::from(!takes_b), j + usize::from(takes_b));
-    }
-}
-
-/// See [`partita_base::Kernel::Ordinal`].
-pub(super) fn ordinal([from, to]: &[Layout; 2]) -> Option<Body> {
-    require(from.shape == to.shape)?;
-    let layouts = [&as_rows(from)?, &as_rows(to)?];
-    macro_rules! convert {
-        ($word:ty, $float:ty, $is_forward:expr) => {{
-            const SIGN: $word = 1 << (<$word>::BITS - 1);
-            // Negative NaNs would come first, so they are wrapped around to the end.
-            const NANS: $word = (1 << (<$float>::MANTISSA_DIGITS - 1)) - 1;
-            for_each_matrix(layouts, |[from, to], _| {
-                to.view::<$word>().fill_with(|row, column| {
-                    let word = from.view::<$word>().get(row, column);
-                    if $is_forward {
-                        (if word & SIGN == 0 { word | SIGN } else { !word }).wrapping_sub(NANS)
-                    } else {
-                        let word = word.wrapping_add(NANS);
-                        if word & SIGN == 0 { !word } else { word ^ SIGN }
-                    }
-                });
-                Ok(())
-            })
-        }};
-    }
-    match (from.dtype, to.dtype) {
-        (DType::F64, DType::U64) => convert!(u64, f64, true),
-        (DType::U64, DType::F64) => convert!(u64, f64, false),
-        (DType::F32, DType::U32) => convert!(u32, f32, true),
-        (DType::U32, DType::F32) => convert!(u32, f32, false),
-        _ => None,
     }
 }

@@ -6,6 +6,7 @@ mod integer_products;
 mod linalg;
 mod merge;
 mod number;
+mod ordinals;
 mod rows;
 mod small_products;
 mod sort;
@@ -13,6 +14,7 @@ mod sort_words;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod tournament;
 
 use partita_base::{DType, Failure, Kernel, Layout, ReduceOp};
 
@@ -26,6 +28,8 @@ pub(crate) struct Workspace {
     spectrum: Vec<f64>,
     sort: sort::SortKeys,
     packed: Vec<u64>,
+    /// Those that the running kernel may start.
+    threads: usize,
 }
 
 /// The operands' addresses. Only [`PreparedStructured::run`] makes one, under its contract.
@@ -37,6 +41,7 @@ type Body = Box<dyn Fn(Addresses<'_>, &mut Workspace) -> Result<(), Failure> + S
 pub(crate) struct PreparedStructured {
     body: Body,
     reports_errors: bool,
+    pub(crate) threads: usize,
 }
 
 /// NumPy reports no floating-point error from a comparison or a factorisation. Only the latter
@@ -44,7 +49,9 @@ pub(crate) struct PreparedStructured {
 fn reports_errors(kernel: &Kernel) -> bool {
     match *kernel {
         Kernel::MatMul { negate, .. } => !negate,
-        Kernel::Scan(op) | Kernel::Scatter { fold: Some(op) } => {
+        Kernel::Scan(op)
+        | Kernel::Scatter { fold: Some(op) }
+        | Kernel::ScatterPiece { fold: Some(op), .. } => {
             matches!(op, ReduceOp::Sum | ReduceOp::Prod)
         }
         Kernel::Fft { .. } | Kernel::Map(_) => true,
@@ -53,8 +60,13 @@ fn reports_errors(kernel: &Kernel) -> bool {
         | Kernel::Sort { .. }
         | Kernel::Merge { .. }
         | Kernel::Ordinal
+        | Kernel::Pair
+        | Kernel::Winners
+        | Kernel::Seats { .. }
         | Kernel::Gather
         | Kernel::Scatter { fold: None }
+        | Kernel::GatherPiece(_)
+        | Kernel::ScatterPiece { fold: None, .. }
         | Kernel::Lu { .. }
         | Kernel::SwapRows { .. }
         | Kernel::Cholesky
@@ -74,7 +86,7 @@ pub(crate) fn prepare(
     let well_formed = operands.iter().all(|operand| operand.shape.len() == operand.strides.len());
     let body = if well_formed { bind(kernel, operands) } else { None };
     let reports_errors = reports_errors(kernel);
-    body.map(|body| PreparedStructured { body, reports_errors }).ok_or_else(|| {
+    body.map(|body| PreparedStructured { body, reports_errors, threads: 1 }).ok_or_else(|| {
         let describe =
             |x: &Layout| format!("{}{:?} with strides {:?}", x.dtype, x.shape, x.strides);
         let operands: Vec<_> = operands.iter().map(describe).collect();
@@ -91,6 +103,7 @@ impl PreparedStructured {
         pointers: &[*mut u8],
         workspace: &mut Workspace,
     ) -> Result<(), Failure> {
+        workspace.threads = self.threads;
         let mut run = || (self.body)(Addresses(pointers), workspace);
         if self.reports_errors { run() } else { flags::muted(run) }
     }
@@ -108,12 +121,19 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::Scan(op) => rows::scan(exactly(operands)?, op),
         Kernel::Sort { indices } => sort::sort(exactly(operands)?, indices),
         Kernel::Merge { len } => merge::merge(operands, len),
-        Kernel::Ordinal => merge::ordinal(exactly(operands)?),
+        Kernel::Ordinal => ordinals::ordinal(exactly(operands)?),
+        Kernel::Pair => ordinals::pair(exactly(operands)?),
         Kernel::Fft { inverse } => rows::fft(exactly(operands)?, inverse),
-        Kernel::Gather => indexed::gather(operands),
-        Kernel::Scatter { fold } => indexed::scatter(operands, fold),
+        Kernel::Gather => indexed::gather(operands, None),
+        Kernel::GatherPiece(ref piece) => indexed::gather(operands, Some(piece)),
+        Kernel::Scatter { fold } => indexed::scatter(operands, fold, None),
+        Kernel::ScatterPiece { ref piece, fold } => indexed::scatter(operands, fold, Some(piece)),
         Kernel::Lu { first_row } => linalg::lu(exactly(operands)?, first_row),
         Kernel::SwapRows { first_row } => linalg::swap_rows(exactly(operands)?, first_row),
+        Kernel::Winners => tournament::winners(exactly(operands)?),
+        Kernel::Seats { first_row, block } => {
+            tournament::seats(exactly(operands)?, first_row, block)
+        }
         Kernel::Cholesky => linalg::cholesky(exactly(operands)?),
         Kernel::TriangularSolve { triangle, unit_diagonal } => {
             linalg::triangular_solve(exactly(operands)?, triangle, unit_diagonal)

@@ -85,16 +85,20 @@ inexact! {
     Complex64: |z: Self| (z.re, z.im);
 }
 
+fn copies_of_top_bit(word: u64) -> u64 {
+    (word as i64 >> 63) as u64
+}
+
 impl Keyed for f64 {
     fn key(self) -> u64 {
         // Adding zero turns -0.0 into 0.0.
         let bits = (self + 0.0).to_bits();
-        let key = if bits & TOP_BIT == 0 { bits | TOP_BIT } else { !bits };
-        if self.is_nan() { u64::MAX } else { key }
+        // Signs are random, so nothing here may branch.
+        (bits ^ (copies_of_top_bit(bits) | TOP_BIT)) | u64::from(self.is_nan()).wrapping_neg()
     }
 
     fn from_key(key: u64) -> Self {
-        f64::from_bits(if key & TOP_BIT == 0 { !key } else { key ^ TOP_BIT })
+        f64::from_bits(key ^ (copies_of_top_bit(!key) | TOP_BIT))
     }
 }
 

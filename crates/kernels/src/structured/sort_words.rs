@@ -96,7 +96,7 @@ fn distribute(keys: &mut [u64], spare: &mut [u64], into_spare: bool, counts: &mu
         counts.extend(ends);
         true
     } else {
-        spread(keys, spare, next, bucket) > SMALL_BUCKET && shift > 0
+        spread::<false>(keys, spare, next, bucket) > SMALL_BUCKET && shift > 0
     };
 
     // From here on, `counts` holds where each bucket ends. Keys before `settled` are done.
@@ -116,7 +116,7 @@ fn distribute(keys: &mut [u64], spare: &mut [u64], into_spare: bool, counts: &mu
 
 /// Moves the keys to their buckets, and turns each bucket's count into its end. Gives the most
 /// keys in one.
-fn spread(
+fn spread<const UNCACHED: bool>(
     keys: &[u64],
     into: &mut [u64],
     counts: &mut [u32],
@@ -130,6 +130,10 @@ fn spread(
     for &key in keys {
         let place = &mut counts[bucket(key)];
         into[*place as usize] = key;
+        if UNCACHED {
+            // The processor cannot follow so many streams by itself.
+            partita_dense::prefetch(into.as_ptr().wrapping_add(*place as usize + 16));
+        }
         *place += 1;
     }
     fullest as usize
@@ -152,7 +156,7 @@ fn spread_joined(
         open += std::mem::replace(count, joined.len() as u32);
     }
     joined.push(open);
-    spread(keys, into, &mut joined, |key| counts[bucket(key)] as usize);
+    spread::<true>(keys, into, &mut joined, |key| counts[bucket(key)] as usize);
     joined
 }
 

@@ -4,6 +4,9 @@ use partita_base::Region;
 
 use crate::{ArrayId, Link, TaskGraph, TaskId, Topology, Way, Work};
 
+/// A kernel that starts threads gains their number to this power.
+const THREADED_GAIN: f64 = 0.6;
+
 /// Seconds on an otherwise idle rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CoreTime {
@@ -18,9 +21,9 @@ impl CoreTime {
         self.arithmetic + self.memory + self.overhead
     }
 
-    pub(super) fn shared_by(self, cores: usize) -> CoreTime {
+    pub(super) fn shared_by(self, cores: f64) -> CoreTime {
         let [arithmetic, memory, overhead] =
-            [self.arithmetic, self.memory, self.overhead].map(|it| it / cores as f64);
+            [self.arithmetic, self.memory, self.overhead].map(|it| it / cores);
         CoreTime { arithmetic, memory, overhead }
     }
 }
@@ -45,6 +48,9 @@ pub trait Costs {
     fn wake(&self, rank: usize) -> f64;
 
     fn transfer(&self, array: ArrayId, region: &Region, from: usize, to: usize) -> TransferTime;
+
+    /// Whether a core of the receiver spends a message's occupancy on copying it.
+    fn is_copied(&self, from: usize, to: usize) -> bool;
 
     /// The time of a task on a device, whether or not the device has the kernels for it.
     fn launch(&self, task: TaskId, rank: usize, device: usize) -> CoreTime;
@@ -98,6 +104,10 @@ impl Costs for ModelCosts<'_> {
         self.topology.ranks[rank].speed.time(&Work { memory_bytes, ..Work::default() })
     }
 
+    fn is_copied(&self, from: usize, to: usize) -> bool {
+        self.topology.ranks[from].host == self.topology.ranks[to].host
+    }
+
     fn wake(&self, rank: usize) -> f64 {
         self.topology.ranks[rank].speed.wake_seconds
     }
@@ -112,7 +122,10 @@ impl Costs for ModelCosts<'_> {
         };
         match task.message {
             Some(_) => CoreTime::default(),
-            None => speed.time(&work).shared_by(width),
+            None if task.starts_threads(self.graph) => {
+                speed.time(&work).shared_by((width as f64).powf(THREADED_GAIN))
+            }
+            None => speed.time(&work).shared_by(width as f64),
         }
     }
 

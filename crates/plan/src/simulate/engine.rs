@@ -24,6 +24,8 @@ struct Node {
     followers: SmallVec<[usize; 2]>,
     /// For the start of a transfer, the wait for it.
     wait: Option<usize>,
+    /// For a wait, the seconds that a core must then spend on copying the message.
+    copying: f64,
     /// Whether it starts a transfer over a bus that is not due.
     is_waived: bool,
     /// The instruction whose end let this one begin.
@@ -245,6 +247,10 @@ impl<'a> Engine<'a> {
             }
             Action::StartUpload(copy) => self.cross(node, copy, Way::Up),
             Action::StartDownload(copy) => self.cross(node, copy, Way::Down),
+            Action::Wait(_) if self.nodes[node].copying > 0.0 => {
+                self.stirred.push(rank);
+                return self.ranks[rank].ready.push(Reverse(node));
+            }
             Action::Wait(_) => {}
         }
         self.ended.push(node);
@@ -265,7 +271,12 @@ impl<'a> Engine<'a> {
         self.result.messages += 1;
         self.result.bytes_sent += self.model.graph.bytes(array, &message.region);
         for wait in [self.nodes[node].wait, self.nodes[other].wait].into_iter().flatten() {
-            self.post(arrival, Event::Arrival { wait, cause: node });
+            let is_copied = self.nodes[wait].rank == to
+                && arrival.is_finite()
+                && self.costs.is_copied(from, to);
+            let copying = if is_copied { time.occupancy } else { 0.0 };
+            self.nodes[wait].copying = copying;
+            self.post((arrival - copying).max(self.now), Event::Arrival { wait, cause: node });
         }
     }
 
@@ -331,15 +342,25 @@ impl<'a> Engine<'a> {
                         self.model.graph.bytes(array, region),
                         self.programs[rank].cores,
                     );
-                    (None, self.costs.copy(array, region, rank).shared_by(width), width)
+                    (None, self.costs.copy(array, region, rank).shared_by(width as f64), width)
+                }
+                Action::Wait(_) => {
+                    let time =
+                        CoreTime { overhead: self.nodes[node].copying, ..CoreTime::default() };
+                    self.ranks[rank].cores.start(node, (time, 1), self.now);
+                    // It may have had to wait for a core.
+                    let last = self.ranks[rank].last_ended;
+                    if last.is_some_and(|it| self.nodes[it].end == Some(self.now)) {
+                        self.nodes[node].cause = last;
+                    }
+                    continue;
                 }
                 Action::StartSend(_)
                 | Action::StartReceive(_)
-                | Action::Wait(_)
                 | Action::Launch { .. }
                 | Action::StartUpload(_)
                 | Action::StartDownload(_) => {
-                    unreachable!("transfers and launches occupy no core")
+                    unreachable!("starts and launches occupy no core")
                 }
             };
             let core = self.ranks[rank].cores.start(node, (time, width), self.now);

@@ -81,9 +81,12 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
         }
         // Two lists of keys and places, and some numbers for each run.
         Kernel::Merge { .. } => {
-            32.0 * (64.0 * matrix(0)?.rows).max(8192.0) + 128.0 * matrix(0)?.rows
+            4.0 * wide * (64.0 * matrix(0)?.rows).max(8192.0) + 128.0 * matrix(0)?.rows
         }
-        Kernel::Ordinal => 0.0,
+        Kernel::Ordinal | Kernel::Pair | Kernel::GatherPiece(_) | Kernel::ScatterPiece { .. } => {
+            0.0
+        }
+        Kernel::Winners | Kernel::Seats { .. } => 0.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,
@@ -187,9 +190,10 @@ fn block_size(elements: f64, shorter: f64) -> f64 {
     })
 }
 
+/// Each of up to `n / 64` threads has a column of its own.
 fn eigh(n: f64, vectors: bool, size: f64) -> f64 {
     let (square, real_square) = (padded(n, n, size), padded(n, n, 8.0));
-    let values = 2.0 * square + padded(block_size(n * n, n) + 16.0, n, size);
+    let values = 2.0 * square + padded(block_size(n * n, n) + 16.0 + n / 64.0, n, size);
     // The vectors twice, and two matrices to divide and conquer in. Complex vectors are first found
     // as real ones.
     let real_squares = if size > 8.0 { 2.0 } else { 0.0 };

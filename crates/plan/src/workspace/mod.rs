@@ -36,7 +36,9 @@ impl Plan {
                 }
                 most = memory.workspace.max(most);
             }
-            let cores = if self.graph.tasks[task.index()].width > 1 { program.cores } else { 1 };
+            let listed = &self.graph.tasks[task.index()];
+            let is_cut = listed.width > 1 && !listed.starts_threads(&self.graph);
+            let cores = if is_cut { program.cores } else { 1 };
             needs.extend(std::iter::repeat_n((most, *task), if most > 0 { cores } else { 0 }));
         }
         needs.sort_unstable_by_key(|&(bytes, task)| (std::cmp::Reverse(bytes), task));

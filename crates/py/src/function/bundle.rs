@@ -101,10 +101,18 @@ impl Bundle {
         Compiled(self.0.compiled().clone())
     }
 
-    /// The makespan, its lower bound and each rank's memory.
-    fn forecast(&self) -> (f64, f64, Vec<usize>) {
+    fn schedule(&self) -> Vec<super::Scheduled> {
+        self.compiled().schedule()
+    }
+
+    /// The makespan and its lower bound.
+    fn forecast(&self) -> (f64, f64) {
         let forecast = self.0.forecast();
-        (forecast.makespan, forecast.lower_bound, forecast.peak_memory)
+        (forecast.makespan, forecast.lower_bound)
+    }
+
+    fn peak_memory(&self) -> Vec<usize> {
+        self.0.forecast().peak_memory
     }
 
     fn explain(&self) -> String {

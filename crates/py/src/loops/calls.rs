@@ -93,7 +93,10 @@ impl<'py> Run<'_, 'py> {
         match callee.manner {
             Manner::Tuple => return Ok(PyTuple::new(py, args)?.into_any()),
             Manner::List => return Ok(PyList::new(py, args)?.into_any()),
-            _ if !is_safe => (self.foreign_calls, self.culprit) = (self.foreign_calls + 1, at),
+            _ if !is_safe => {
+                self.foreign_calls += 1;
+                (self.last_foreign, self.culprit) = (Some(at), at);
+            }
             Manner::Has => {
                 let position: i64 = args[1].extract()?;
                 let has = match args[0].cast_exact::<Pulled>() {

@@ -92,6 +92,8 @@ pub(super) struct Run<'a, 'py> {
     /// round then calls and looks up everything as it was written.
     is_stale: bool,
     pub foreign_calls: u64,
+    /// The instruction that made the last of them.
+    pub last_foreign: Option<usize>,
     /// What other calls have cost beside Python's own time, in rough nanoseconds.
     pub overhead: u64,
     /// The error of a step that the interpreter is about to reach again.
@@ -145,6 +147,7 @@ impl<'a, 'py> Run<'a, 'py> {
             classes: vec![None; count],
             is_stale: false,
             foreign_calls: 0,
+            last_foreign: None,
             overhead: 0,
             failed: None,
             last_turn: Instant::now(),
@@ -313,7 +316,9 @@ impl<'a, 'py> Run<'a, 'py> {
                     )
                 }
                 Some(Refusal::NoMachineCode(_)) => ("no machine code", 0),
-                None if self.foreign_loss() > self.interpreted * INTERPRETED => {
+                None if self.foreign_loss() > self.interpreted * INTERPRETED
+                    || self.last_foreign == Some(self.culprit) =>
+                {
                     ("foreign", self.culprit)
                 }
                 None if self.step_loss() > self.interpreted * INTERPRETED => {

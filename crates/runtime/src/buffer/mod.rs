@@ -4,6 +4,7 @@ mod block;
 mod device;
 mod frame;
 mod idle;
+mod rehearsal;
 mod stopwatch;
 mod values;
 
@@ -11,5 +12,6 @@ pub(crate) use block::Block;
 pub use block::release_spare_memory;
 pub(crate) use frame::{Frame, Loan};
 pub(crate) use idle::{Parking, release_memory_of};
+pub use rehearsal::Rehearsal;
 pub use stopwatch::Stopwatch;
 pub use values::{Element, Values, as_bytes};
