@@ -173,6 +173,41 @@ def test_a_large_product_keeps_the_cores_of_each_rank_busy(ranks):
     assert one / many > 0.6 * ranks * 64
 
 
+def planned_for(nodes, function, *shapes, **options):
+    cluster = partita.Cluster.simulated(nodes, cores=64)
+    specs = [partita.spec(shape, resident=True) for shape in shapes]
+    return partita.compile(function, *specs, cluster=cluster, outputs="resident", **options)
+
+
+@pytest.mark.parametrize("nodes", [61, 94, 128])
+def test_a_product_of_any_shape_on_any_number_of_ranks_holds_little(nodes):
+    plan = planned_for(nodes, lambda a, b: a @ b, (50_000, 70_000), (70_000, 30_000))
+    assert max(plan.peak_memory) <= 5 * 8 * (35 + 21 + 15) * 10**8 / nodes
+
+
+def test_boxes_that_many_ranks_read_are_put_together_once():
+    cluster = partita.Cluster.simulated(347)
+    a, b = np.random.default_rng(7).normal(size=(2, 2800, 2800))
+    handles = [partita.put(it, cluster=cluster) for it in (a, b)]
+    plan = partita.compile(lambda a, b: a @ b, *handles, cluster=cluster, outputs="resident")
+    assert_allclose(np.asarray(plan(*handles)), a @ b, atol=1e-10)
+    assert int(plan.explain().split(" messages")[0].split()[-1]) < 347**2 / 2
+
+
+def test_few_indices_do_not_bring_an_array_to_one_of_many_ranks():
+    plan = planned_for(700, lambda x, at: x[at.astype(int)], (2**32,), (2**20,))
+    assert max(plan.peak_memory) < 2**35 / 700
+
+
+def test_a_vast_array_is_planned_rank_by_rank_on_a_few_nodes_too():
+    assert len(planned_for(2, PROGRAMS["fft2"][0], (2**16,) * 2).schedule) < 64
+
+
+def test_a_budget_that_cannot_be_met_on_many_ranks_is_refused():
+    with pytest.raises(partita.InfeasibleError, match="no plan fits in the memory budget"):
+        planned_for(64, PROGRAMS["fft2"][0], (2**16,) * 2, memory=2**31)
+
+
 def test_an_exchange_between_many_ranks_passes_through_others():
     a, cluster = np.random.default_rng(3).normal(size=(800, 800)), partita.Cluster.simulated(400)
     handle = partita.put(a, cluster=cluster)

@@ -4,7 +4,7 @@
 //! first, and then the same on fewer cores. That search is repeated with large values made again
 //! instead of kept, and last on one rank. The checker's figure decides whether a plan fits.
 
-use partita_ir::{Graph, SourceId};
+use partita_ir::{Graph, Op, SourceId};
 use partita_plan::{Action, ArrayInfo, Boundary, Home, Location, Plan, Role, Topology};
 use rustc_hash::FxHashMap;
 
@@ -27,6 +27,10 @@ const MIN_TILE_BYTES: usize = 256;
 /// No array is cut into more tiles than this for the budget's sake, which keeps refusals quick.
 const MAX_TILES: usize = 1 << 15;
 
+/// Beyond so many tasks, or pairs of ranks, a large cluster's plan gets only the first attempts,
+/// since each may take seconds.
+const MOST_SEARCHED_TASKS: usize = 100;
+
 /// Plans a graph that has been rewritten.
 pub(crate) fn plan(
     graph: &Graph,
@@ -37,7 +41,11 @@ pub(crate) fn plan(
     let budget = options.memory.unwrap_or(usize::MAX);
     let cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
     let usual = Grouped::new(graph, ends, options, None);
+    let results =
+        graph.nodes().iter().filter(|it| !matches!(it.op, Op::View(_))).flat_map(|it| it.results());
+    let largest = results.map(|it| graph.ty(it).bytes()).max().unwrap_or(0);
     let mut search = Search {
+        is_wide: place::is_wide(topology, boundary, options, largest),
         grouped: &usual,
         topology,
         options: options.clone(),
@@ -60,11 +68,18 @@ pub(crate) fn plan(
     let may_remake = options.rewrites != Rewrites::None;
     let lean = may_remake
         .then(|| Grouped::new(&lean::streamed(graph, budget), ends, options, Some(budget)));
+    let (tasks, ranks) = (leanest.plan().graph.tasks.len(), topology.ranks.len());
+    let is_slow = search.is_wide && tasks.max(ranks * ranks) > MOST_SEARCHED_TASKS;
     let mut fits = search.shrink(&mut leanest, Depth::First)?;
     // So far off, a whole array is likely held, and plans with tiny tiles take memory themselves.
-    if let Some(grouped) = lean.as_ref().filter(|_| peak(&leanest) / FAR_OFF > budget) {
+    if let Some(grouped) =
+        lean.as_ref().filter(|_| peak(&leanest) / FAR_OFF > budget || is_slow && !fits)
+    {
         fits = Search { grouped, options: search.options.clone(), ..search }
             .shrink(&mut leanest, Depth::First)?;
+    }
+    if is_slow && !fits {
+        return Err(refusal(&leanest, budget));
     }
     fits = fits || search.shrink(&mut leanest, Depth::All)?;
     if let Some(grouped) = lean.as_ref().filter(|_| !fits) {
@@ -96,6 +111,7 @@ struct Search<'a> {
     cores: usize,
     /// Whether rank 0 runs all that it may.
     is_alone: bool,
+    is_wide: bool,
 }
 
 impl Search<'_> {
@@ -120,7 +136,7 @@ impl Search<'_> {
             }
             Ok(graph)
         };
-        place::plan(&tile, &topology, boundary, options)
+        place::plan(&tile, &topology, boundary, options, self.is_wide)
     }
 
     /// Tries smaller tiles and fewer cores, keeps the `leanest` plan, and says whether that fits.
@@ -134,7 +150,12 @@ impl Search<'_> {
                 (smallest_tile.max(budget / FIRST_SHARE / cores), None);
             while share >= smallest_tile {
                 let next = match self.attempt(cores, share, true) {
+                    Err(
+                        CompileError::TooManyTasks(_)
+                        | CompileError::Infeasible(Refusal::TooLarge { .. }),
+                    ) if self.is_wide && depth == Depth::First => return Ok(false),
                     Err(CompileError::TooManyTasks(_)) => break,
+                    Err(CompileError::Infeasible(Refusal::TooLarge { .. })) => break,
                     // The user's prices or rules may keep work off rank 0.
                     Err(CompileError::Infeasible(_)) if self.is_alone => break,
                     other => other?,

@@ -216,7 +216,9 @@ impl Compiled {
             None if trials.iter().all(|trial| trial.tasks <= 1) => {
                 "the work is too small to be worth dividing, or cannot be divided".into()
             }
-            None => format!("no task would end sooner on another {unit}"),
+            None => format!(
+                "no task would end sooner on another {unit}, or such a plan would be too large"
+            ),
         };
         Some(format!("stays on one {unit}: {reason}"))
     }

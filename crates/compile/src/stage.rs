@@ -40,7 +40,8 @@ pub fn compile_tasks(
             boundary.returned()
         )));
     }
-    place::plan(&|_| Ok(graph.clone()), topology, boundary, options)
+    let is_wide = place::is_wide(topology, boundary, options, 0);
+    place::plan(&|_| Ok(graph.clone()), topology, boundary, options, is_wide)
 }
 
 pub(crate) fn validate(topology: &Topology, options: &Options) -> Result<(), CompileError> {

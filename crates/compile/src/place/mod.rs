@@ -51,16 +51,25 @@ const LEAST_STEPS_PER_TASK: u64 = 100;
 /// List schedulers try each task on each machine. Beyond this many pairs, one method must do.
 const MOST_PAIRS: usize = 30_000_000;
 
-/// A cluster of several ranks with so many cores is planned rank by rank.
+/// A cluster of several ranks with so many cores is planned rank by rank. With a vast array fewer will
+/// do, since each core would have many tasks.
 const FEWEST_WIDE_CORES: usize = 256;
+const FEWEST_WITH_VAST: usize = 64;
+const VAST_BYTES: usize = 256 << 20;
 /// Its plan narrows no further once more tries than this in a row have been slower.
 const MOST_WIDE_LOSSES: usize = 1;
 
 /// Whether tasks are cut for whole ranks, and placed by their owners. What the user asks of single
 /// tasks, and what needs them to be small, rules that out.
-fn is_wide(topology: &Topology, boundary: &Boundary, options: &Options) -> bool {
+pub(crate) fn is_wide(
+    topology: &Topology,
+    boundary: &Boundary,
+    options: &Options,
+    largest_bytes: usize,
+) -> bool {
+    let fewest = if largest_bytes >= VAST_BYTES { FEWEST_WITH_VAST } else { FEWEST_WIDE_CORES };
     topology.ranks.len() > 1
-        && topology.ranks.iter().map(|rank| rank.cores).sum::<usize>() >= FEWEST_WIDE_CORES
+        && topology.ranks.iter().map(|rank| rank.cores).sum::<usize>() >= fewest
         && matches!(options.scheduler, Scheduler::Auto | Scheduler::InOrder)
         && (options.tile, options.block) == (None, None)
         && !(options.calls_back() || topology.has_devices())
@@ -95,14 +104,15 @@ struct Leader {
 }
 
 /// Plans the tasks that `tile` gives, asking it once for each size of cluster that is worth a try.
+/// `is_large` is what [`is_wide`] says.
 pub(crate) fn plan(
     tile: &dyn Fn(&Tiling) -> Result<TaskGraph, CompileError>,
     topology: &Topology,
     boundary: &Boundary,
     options: &Options,
+    is_large: bool,
 ) -> Result<Compiled, CompileError> {
     let whole = Scope::whole(topology);
-    let is_large = is_wide(topology, boundary, options);
     let scopes = match options.scheduler {
         Scheduler::Auto => Scope::narrowing(topology),
         _ => vec![whole],

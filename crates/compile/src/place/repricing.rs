@@ -30,7 +30,8 @@ impl Compiled {
         let costs = Prices::new(model, &options.pricing)?;
         let (work, whole) =
             (Workload::new(&graph, topology, boundary, &costs), Scope::whole(topology));
-        let lower_bound = match is_wide(topology, boundary, &options) {
+        let largest = graph.arrays.iter().map(|it| it.ty.bytes()).max().unwrap_or(0);
+        let lower_bound = match is_wide(topology, boundary, &options, largest) {
             true => floor::of_large(&work, whole),
             false => floor::lower_bound(&work, whole)?,
         };

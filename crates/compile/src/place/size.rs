@@ -1,7 +1,10 @@
 //! Refuses tasks whose plan would take the planner too much memory, before it tries.
 
+use std::hash::BuildHasher;
+
 use partita_base::Region;
 use partita_plan::{Boundary, Location, RegionMap, TaskGraph};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::error::{CompileError, Refusal};
 
@@ -32,21 +35,28 @@ pub(super) fn admit(
         "pairs of a task and a rank",
     )?;
     let mut writers = vec![RegionMap::<usize>::default(); graph.arrays.len()];
-    let (mut dependencies, mut messages) = (0, rustc_hash::FxHashSet::default());
+    let (mut dependencies, mut messages) = (0, FxHashSet::default());
     for (index, task) in graph.tasks.iter().enumerate() {
         let owner = |task: usize| graph.tasks[task].owner.among(used);
         for access in task.accesses.iter().filter(|access| access.mode.reads()) {
             let (info, rank) = (&graph.arrays[access.array.index()], owner(index));
-            for &(_, writer) in writers[access.array.index()].overlapping(&access.region) {
+            // A rank is sent each different box that it reads. Where a task runs is known only if it is wide.
+            let message = |source: usize, part: &Region| {
+                let part = is_wide.then(|| part.intersect(&access.region));
+                FxBuildHasher.hash_one((source, access.array, rank, part))
+            };
+            for (written, writer) in writers[access.array.index()].overlapping(&access.region) {
                 dependencies += 1;
-                messages.extend((is_wide && owner(writer) != rank).then_some((writer, rank)));
+                messages
+                    .extend((is_wide && owner(*writer) != rank).then(|| message(*writer, written)));
             }
             let grid = boundary.location(&info.role).filter(|_| boundary.is_given(&info.role));
             if let Some(grid) = grid.and_then(Location::distribution) {
                 let keepers = grid.keepers(&Region::whole(&info.ty.shape), &access.region);
                 dependencies += keepers.len();
-                let first = graph.tasks.len() + access.array.index() * ranks;
-                messages.extend(keepers.iter().map(|(keeper, _)| (first + keeper, rank)));
+                let others = keepers.iter().filter(|(keeper, _)| *keeper != rank);
+                messages
+                    .extend(others.map(|(keeper, part)| message(graph.tasks.len() + keeper, part)));
             }
         }
         within(dependencies, MOST_DEPENDENCIES, "dependencies")?;

@@ -215,8 +215,14 @@ fn scopes_that_cannot_win_are_not_tiled() {
         asked.borrow_mut().push(tiling.machines);
         Ok(sweeps(64, 64, 1, 0, lasting(1.0)))
     };
-    super::plan(&tile, &cluster(8, 4), &boundary(true, Location::Rank(0)), &Options::default())
-        .unwrap();
+    super::plan(
+        &tile,
+        &cluster(8, 4),
+        &boundary(true, Location::Rank(0)),
+        &Options::default(),
+        false,
+    )
+    .unwrap();
     assert_eq!(*asked.borrow(), [32, 16]);
 }
 

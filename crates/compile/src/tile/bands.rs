@@ -6,8 +6,12 @@ use partita_plan::{ArrayInfo, Boundary, Cut, Distribution, Location, Owner, Role
 
 use super::builder::Builder;
 use super::grid;
+use super::partials::FAN_IN;
 use super::stream::Streamer;
 use crate::spreading::{SPREAD_BYTES, in_rows};
+
+/// A grid may leave out one rank in so many.
+const MOST_IDLE: usize = 12;
 
 /// The spread inputs and outputs of a plan.
 pub(super) struct Spread<'a> {
@@ -74,6 +78,13 @@ fn fitted(mut tile: Shape, band: &Region, grid: &Distribution, may_grow: bool) -
     tile
 }
 
+/// The shorter side of a nearly square grid, which may leave a few ranks out.
+fn square_side(ranks: usize) -> Option<usize> {
+    let sides = 2..=ranks.isqrt();
+    let exact = sides.clone().rfind(|&it| ranks.is_multiple_of(it) && 2 * it > ranks.isqrt());
+    exact.or_else(|| sides.into_iter().rfind(|&it| ranks % it <= ranks / MOST_IDLE))
+}
+
 impl<'b> Spread<'b> {
     pub(super) fn of(graph: &'b Graph, boundary: &'b Boundary) -> Option<Spread<'b>> {
         let ends = graph.inputs().iter().chain(&graph.outputs).zip(boundary.locations());
@@ -126,7 +137,7 @@ impl<'b> Spread<'b> {
     /// Each grid of the plan, laid over the domain's axes in every way.
     fn candidates(&self, shape: &[usize], tries_square: bool) -> Vec<Distribution> {
         let ranks = self.rows.blocks();
-        let side = (2..=ranks.isqrt()).rfind(|&it| ranks.is_multiple_of(it));
+        let side = square_side(ranks);
         let are_alike = self.rows.shares().all(|share| share == 1);
         let square = side
             .filter(|_| tries_square && are_alike)
@@ -171,6 +182,9 @@ impl<'b> Spread<'b> {
         let mut best: Option<(usize, Distribution)> = None;
         for candidate in self.candidates(&domain.shape(), tries_square) {
             let (mut moved, mut is_large) = (0, false);
+            // On a large cluster, one rank would hold and add up several others' totals.
+            let is_partial = candidate.cuts.iter().any(|cut| streamer.reduces_along(cut.axis));
+            let weight = if tries_square && is_partial { FAN_IN } else { 1 };
             for rank in samples.into_iter().flatten() {
                 for access in streamer.trial(builder, &candidate.part(&domain, rank)).accesses {
                     let info = &builder.tasks.arrays[access.array.index()];
@@ -184,7 +198,9 @@ impl<'b> Spread<'b> {
                     let kept = piece.and_then(|piece| piece.intersect(&access.region));
                     if is_spread || matches!(info.role, Role::Temporary | Role::Output(_)) {
                         let kept = kept.map_or(0, |kept| kept.elements());
-                        moved += (access.region.elements() - kept) * info.ty.dtype.size();
+                        let bytes = (access.region.elements() - kept) * info.ty.dtype.size();
+                        moved +=
+                            if access.mode.writes() { bytes.saturating_mul(weight) } else { bytes };
                     }
                 }
             }

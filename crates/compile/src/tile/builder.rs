@@ -23,6 +23,7 @@ pub(super) struct Builder<'a> {
     pub band_slots: Slots,
     /// How many cores may share one task.
     pub cores: usize,
+    pub is_wide: bool,
     /// Whether sums may be taken in another order than NumPy's.
     pub may_round: bool,
     /// Where each run of tasks ends that do alike work on different boxes.
@@ -98,6 +99,7 @@ impl<'a> Builder<'a> {
             files,
             band_slots,
             cores: 1,
+            is_wide: false,
             may_round: false,
             batches,
             widths,

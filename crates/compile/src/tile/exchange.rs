@@ -2,8 +2,11 @@
 //!
 //! - Where every rank would send to every other, each box passes through a third rank. Each rank then
 //!   talks to about twice the square root of their number.
+//! - Where many ranks read one box that lies in many parts, one of them puts it together for the others.
 //! - Boxes of one array that overlap share a buffer, so a rank that has written rows and reads columns
 //!   would hold all of it. It gathers the columns into another array first.
+
+use std::collections::BTreeMap;
 
 use partita_base::Region;
 use partita_plan::{ArrayId, Boundary, Cut, Location, Mode, Owner, RegionMap, Role, Task};
@@ -14,6 +17,8 @@ use crate::split::cover;
 
 /// Up to so many messages for one array go straight to their readers.
 const MOST_DIRECT: usize = 100_000;
+/// Fewer readers, or fewer parts, do not repay putting a box together.
+const FEWEST_SHARERS: usize = 3;
 /// A buffer should not be this many times as large as the boxes that it joins.
 const MOST_WASTE: usize = 2;
 
@@ -36,7 +41,15 @@ pub(super) fn insert_copies(builder: &mut Builder, boundary: &Boundary, ranks: u
         let mut batch: Vec<Task> = tasks.by_ref().take(end - start).collect();
         let middle = batch.get(batch.len() / 2).map_or(Vec::new(), |task| task.accesses.clone());
         for access in middle.iter().filter(|access| access.mode == Mode::Read) {
-            exchange.relay(&mut batch, access.array, &access.region);
+            let parts = exchange.parts(access.array, &access.region);
+            if parts.len() < FEWEST_SHARERS || parts.len() * batch.len() <= MOST_DIRECT {
+                continue;
+            }
+            if parts.len() > 4 * ranks.isqrt() {
+                exchange.relay(&mut batch, access.array, (&access.region, &parts));
+            } else {
+                exchange.assemble(&mut batch, access.array);
+            }
         }
         batch.into_iter().for_each(|task| exchange.push(task));
     }
@@ -66,12 +79,31 @@ impl Exchange<'_, '_> {
         }
     }
 
-    /// `sample` is what one task of the batch reads.
-    fn relay(&mut self, batch: &mut [Task], array: ArrayId, sample: &Region) {
-        let (parts, run) = (self.parts(array, sample), self.ranks.isqrt());
-        if parts.len() <= 4 * run || parts.len() * batch.len() <= MOST_DIRECT {
-            return;
+    fn assemble(&mut self, batch: &mut [Task], array: ArrayId) {
+        let mut readers = BTreeMap::<Region, Vec<(usize, usize)>>::new();
+        for (task, Task { accesses, .. }) in batch.iter().enumerate() {
+            for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.array == array) {
+                if access.mode.writes() {
+                    return;
+                }
+                readers.entry(access.region.clone()).or_default().push((task, at));
+            }
         }
+        // The work goes round, and so does the memory for it.
+        let mut made = vec![0; self.ranks];
+        for (region, readers) in readers.iter().filter(|(_, it)| it.len() >= FEWEST_SHARERS) {
+            let (twin, ranks) = (self.twin(array), self.ranks);
+            let tasks = readers.iter().map(|&(task, _)| &batch[task]);
+            let maker = tasks.min_by_key(|it| made[it.owner.among(ranks)]).expect("it has readers");
+            made[maker.owner.among(ranks)] += 1;
+            self.push_copy([array, twin], region, (&label_of(maker), maker.owner));
+            readers.iter().for_each(|&(task, at)| batch[task].accesses[at].array = twin);
+        }
+    }
+
+    /// `sample` is what one task of the batch reads, which lies in `parts`.
+    fn relay(&mut self, batch: &mut [Task], array: ArrayId, (sample, parts): (&Region, &[Region])) {
+        let run = self.ranks.isqrt();
         let crossed = |&axis: &usize| sample[axis].len() / parts[parts.len() / 2][axis].len();
         let Some(axis) = (0..sample.len()).max_by_key(crossed) else { return };
         let length = batch.len().div_ceil(run);

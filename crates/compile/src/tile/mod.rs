@@ -81,6 +81,9 @@ const MIN_TASK_SECONDS: f64 = 50e-6;
 /// A run can stop only between kernels, so none should take longer than this.
 const MOST_STEP_SECONDS: f64 = 0.1;
 
+/// An attempt to fit a large cluster's plan into a budget is given up at so many tasks.
+const MOST_TIGHT_WIDE_TASKS: usize = 50_000;
+
 /// What the tiles are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tiling {
@@ -123,7 +126,9 @@ impl Tiling {
 }
 
 fn check_task_count(builder: &Builder, more: usize) -> Result<(), TileError> {
-    if builder.tasks.tasks.len().saturating_add(more) > MAX_TASKS { Err(TileError) } else { Ok(()) }
+    let is_attempt = builder.is_wide && builder.room.tile_bytes.is_some();
+    let most = if is_attempt { MOST_TIGHT_WIDE_TASKS } else { MAX_TASKS };
+    if builder.tasks.tasks.len().saturating_add(more) > most { Err(TileError) } else { Ok(()) }
 }
 
 /// A graph that is ready to work in place, and what is needed of each value.
@@ -199,6 +204,7 @@ impl Grouped {
         let spread = spread.as_ref();
         let mut builder = Builder::new(graph, room);
         builder.cores = if tiling.is_wide { tiling.cores() } else { 1 };
+        builder.is_wide = tiling.is_wide;
         builder.may_round = self.may_round;
         files::declare(graph, &mut builder, boundary);
         donation::declare(graph, &mut builder, boundary);

@@ -8,7 +8,7 @@ use partita_plan::{ArrayId, Owner, Role};
 use super::builder::{Body, Builder, array_box};
 
 /// How many partial results one task combines.
-const FAN_IN: usize = 8;
+pub(super) const FAN_IN: usize = 8;
 
 /// A box of the array that receives the finished result.
 pub(super) type Total = (ArrayId, Region);

@@ -16,7 +16,7 @@ use super::stages::resolve;
 
 /// Fetching a smaller piece of each rank takes less than passing a batch around.
 const SMALLEST_PIECE: usize = 128 << 10;
-/// No rank fetches a larger table, unless the ranks are few.
+/// No rank fetches a larger table, unless the ranks are few or very many.
 const LARGEST_FETCHED: usize = 1 << 30;
 const FEW_RANKS: usize = 4;
 
@@ -54,9 +54,11 @@ pub(super) fn gathers_by_pieces(
     };
     let (table, ranks) = (node.args[0], grid.ranks());
     let bytes = graph.ty(table).bytes().min(graph.ty(viewed(graph, table)).bytes());
+    // With fewer batches than ranks, most ranks wait at any time.
+    let slowdown = (ranks * ranks / MOST_TASKS).max(1);
     let saves_traffic =
-        bytes / ranks >= SMALLEST_PIECE && travelling_bytes(graph, node) <= bytes / 2;
-    let saves_memory = ranks > FEW_RANKS && bytes > LARGEST_FETCHED
+        bytes / ranks >= SMALLEST_PIECE && travelling_bytes(graph, node) <= bytes / 2 / slowdown;
+    let saves_memory = ranks > FEW_RANKS && slowdown <= 2 && bytes > LARGEST_FETCHED
         || tight_budget.is_some_and(|budget| bytes > budget / 2);
     (saves_traffic || saves_memory)
         && location(table).is_none_or(|it| it.distribution().is_some())
@@ -185,7 +187,6 @@ impl Indexing {
                 let step = builder.step(kernel(self.position(piece)), operands, self.label.source);
                 builder.push(Body::once(vec![step]), &self.label, self.owner(rank));
             }
-            builder.end_batch();
         }
     }
 
@@ -213,7 +214,6 @@ impl Indexing {
                     vec![(kernel.clone(), self.operands(span, piece))]
                 });
             }
-            builder.end_batch();
         }
     }
 }

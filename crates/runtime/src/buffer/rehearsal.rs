@@ -1,6 +1,5 @@
 //! Times a kernel on made-up numbers.
 
-use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use partita_base::{DType, Kernel, Layout, Scalar};
@@ -104,11 +103,13 @@ impl Rehearsal {
         let packed = self.packed();
         let layouts: Vec<_> = packed.iter().map(|it| it.layout.clone()).collect();
         let prepared = prepare(&self.kernel, &layouts, self.calls).ok()?;
-        let start = Barrier::new(threads);
         let times = std::thread::scope(|scope| {
-            let own = || scope.spawn(|| self.time(&prepared, &packed, &start, long));
+            let own = || {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, || self.time(&prepared, &packed, long))
+            };
             let threads: Vec<_> = std::iter::repeat_with(own).take(threads).collect();
-            threads.into_iter().map(|it| it.join().ok()?).collect::<Option<Vec<_>>>()
+            threads.into_iter().map(|it| it.ok()?.join().ok()?).collect::<Option<Vec<_>>>()
         })?;
         // Whatever else runs only adds time, but the very best may have had no rival.
         let mut times = times.concat();
@@ -127,13 +128,7 @@ impl Rehearsal {
         array.and_then(|_| (0..operand).find(is_alike)).unwrap_or(operand)
     }
 
-    fn time(
-        &self,
-        prepared: &Prepared,
-        packed: &[Packed],
-        start: &Barrier,
-        long: Duration,
-    ) -> Option<Vec<f64>> {
+    fn time(&self, prepared: &Prepared, packed: &[Packed], long: Duration) -> Option<Vec<f64>> {
         let hosts: Vec<_> = (0..packed.len()).map(|it| self.host_of(packed, it)).collect();
         let block = |operand: usize| {
             let bytes = if hosts[operand] == operand { packed[operand].bytes() } else { 0 };
@@ -142,7 +137,6 @@ impl Rehearsal {
             Some(block)
         };
         let blocks: Option<Vec<_>> = (0..packed.len()).map(block).collect();
-        start.wait();
         let (mut blocks, mut workspace) = (blocks?, Workspace::default());
         let (mut times, began) = (Vec::new(), Instant::now());
         let (spoils_input, mut calls) =
