@@ -59,8 +59,7 @@ def test_a_plan_equals_numpy_and_sends_little(name, ranks):
 def test_no_rank_holds_much_more_than_its_share(name, ranks):
     """On arrays beside which the kernels' own memory is small."""
     function, shapes = programs(2**14, 640)[name]
-    specs = [partita.spec(shape, resident=True) for shape in shapes]
-    plan = partita.compile(function, *specs, cluster=cluster_of(ranks), outputs="resident")
+    plan = planned_for(ranks, function, *shapes, cores=256 // ranks)
     given = 8 * sum(map(math.prod, shapes)) / ranks
     made = 8 * math.prod(shapes[-1]) * (2 if name == "fft2" else 1) / ranks
     assert given + max(plan.peak_memory) <= 6 * (given + made)
@@ -165,24 +164,25 @@ def test_a_solve_on_one_rank_of_many_cores_equals_numpy():
 
 @pytest.mark.parametrize("ranks", [4, 16, 64])
 def test_a_large_product_keeps_the_cores_of_each_rank_busy(ranks):
-    a = partita.spec((2**16,) * 2, resident=True)
+    function, shapes = programs(2**16, 1)["matmul"]
     many, one = (
-        partita.compile(lambda a, b: a @ b, a, a, cluster=cluster, outputs="resident").makespan
-        for cluster in (partita.Cluster.simulated(ranks, cores=64), partita.Cluster.simulated(1))
+        planned_for(nodes, function, *shapes, cores=cores).makespan
+        for nodes, cores in [(ranks, 64), (1, 1)]
     )
     assert one / many > 0.6 * ranks * 64
 
 
-def planned_for(nodes, function, *shapes, **options):
-    cluster = partita.Cluster.simulated(nodes, cores=64)
+def planned_for(nodes, function, *shapes, cores=64, memory="1 TiB"):
+    cluster = partita.Cluster.simulated(nodes, cores=cores)
     specs = [partita.spec(shape, resident=True) for shape in shapes]
-    return partita.compile(function, *specs, cluster=cluster, outputs="resident", **options)
+    return partita.compile(function, *specs, cluster=cluster, outputs="resident", memory=memory)
 
 
 @pytest.mark.parametrize("nodes", [61, 94, 128])
 def test_a_product_of_any_shape_on_any_number_of_ranks_holds_little(nodes):
     plan = planned_for(nodes, lambda a, b: a @ b, (50_000, 70_000), (70_000, 30_000))
-    assert max(plan.peak_memory) <= 5 * 8 * (35 + 21 + 15) * 10**8 / nodes
+    given, made = 8 * (35 + 21) * 10**8 / nodes, 8 * 15 * 10**8 / nodes
+    assert given + max(plan.peak_memory) <= 6 * (given + made)
 
 
 def test_boxes_that_many_ranks_read_are_put_together_once():

@@ -379,3 +379,13 @@ def test_recursion_through_a_loop_goes_as_deep_as_in_python():
         return total
 
     assert run_eagerly(descend, 700)[0] == descend(700)
+
+
+def test_a_view_that_other_code_has_kept_is_still_the_variables_object():
+    def program(a):
+        log = []
+        for row in a:
+            log.append(row)
+        return log[-1] is row, log[-2] is row
+
+    assert is_compiled(like_python(program, np.zeros((40, 3))))

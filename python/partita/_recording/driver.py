@@ -172,7 +172,7 @@ class Driver:
         """Whether a compiled loop may have these arrays, which it needs whole and on this rank."""
         is_bounded = self._limits.planned_work < math.inf
         most = self._limits.recipe_bytes
-        return not any(it.nbytes > most and (is_bounded or spread_view(it)) for it in pending)
+        return not any((is_bounded or spread_view(it)) and it.nbytes > most for it in pending)
 
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections

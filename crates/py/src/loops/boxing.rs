@@ -88,12 +88,12 @@ fn owner_object<'py>(py: Python<'py>, owner: u64, heap: &mut Heap) -> PyResult<O
 /// Makes objects of words. A view that several registers hold becomes one object.
 pub(super) struct Boxer<'a, 'py> {
     originals: &'a Originals<'py>,
-    views: Vec<(Vec<u64>, Object<'py>)>,
 }
 
 impl<'a, 'py> Boxer<'a, 'py> {
     pub(super) fn new(originals: &'a Originals<'py>) -> Self {
-        Boxer { originals, views: Vec::new() }
+        originals.thin_views();
+        Boxer { originals }
     }
 
     /// The object, unless the type is that of no value.
@@ -161,8 +161,8 @@ impl<'a, 'py> Boxer<'a, 'py> {
         words: &[u64],
         heap: &mut Heap,
     ) -> PyResult<Object<'py>> {
-        if let Some((_, known)) = self.views.iter().find(|(known, _)| known == words) {
-            return Ok(known.clone());
+        if let Some(known) = self.originals.view(words) {
+            return Ok(known);
         }
         let (owner, view) = (owner_object(py, words[0], heap)?, ArrayWords::read(words, ty.axes));
         // A view of an array whose elements repeat is as writable as that array, for Python.
@@ -170,7 +170,7 @@ impl<'a, 'py> Boxer<'a, 'py> {
         let view = array_over(py, ArrayType { is_writable, ..ty }, &view)?;
         // SAFETY: the view is a new array.
         let view = unsafe { with_base(view.cast_into_unchecked(), owner) }?.into_any();
-        self.views.push((words.to_vec(), view.clone()));
+        self.originals.note_view(words, &view);
         Ok(view)
     }
 }

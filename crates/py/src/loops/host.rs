@@ -47,6 +47,7 @@ impl<'py> Run<'_, 'py> {
         }
         let mut frame = unit.frame(std::mem::take(&mut self.heap));
         let ended = self.run_in(&unit, &mut frame, (&inputs, &types), at);
+        self.originals.forget_views();
         frame.heap.clear();
         release(py, &mut frame.heap);
         self.heap = frame.heap;
@@ -166,7 +167,6 @@ impl<'py> Serving<'_, '_, 'py> {
                 }
             });
         }
-        drop(boxer);
         if args.len() < call.args.len() {
             return Ok(None);
         }

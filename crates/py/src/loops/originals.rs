@@ -1,7 +1,9 @@
-//! The floats and tuples that a run starts with.
+//! The floats and tuples that a run starts with, and the views that it has given to other code.
 //!
 //! Compiled code keeps only their values. A value that comes out unchanged becomes the same object
 //! again, so that `best is math.inf` and `np.nan in found` hold as they do in Python.
+
+use std::cell::RefCell;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyTuple};
@@ -9,11 +11,17 @@ use rustc_hash::FxHashMap;
 
 use super::Object;
 use super::values::small_int;
+use crate::recording::Array;
+
+/// A variable seldom holds a view for longer than so many others take to be made.
+const RECENT_VIEWS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Originals<'py> {
     floats: FxHashMap<u64, Object<'py>>,
     tuples: Vec<Bound<'py, PyTuple>>,
+    /// By their words, which tell views apart only until a unit ends.
+    views: RefCell<Vec<(Vec<u64>, Object<'py>)>>,
 }
 
 impl<'py> Originals<'py> {
@@ -32,6 +40,26 @@ impl<'py> Originals<'py> {
             }
         }
         originals
+    }
+
+    pub(super) fn view(&self, words: &[u64]) -> Option<Object<'py>> {
+        self.views.borrow().iter().find(|(known, _)| known == words).map(|it| it.1.clone())
+    }
+
+    pub(super) fn note_view(&self, words: &[u64], view: &Object<'py>) {
+        self.views.borrow_mut().push((words.to_vec(), view.clone()));
+    }
+
+    /// Forgets the oldest views, and those that nobody has kept.
+    pub(super) fn thin_views(&self) {
+        let mut views = self.views.take();
+        views.retain(|(_, view)| Array(view.as_borrowed()).references() > 1);
+        views.drain(..views.len().saturating_sub(RECENT_VIEWS));
+        self.views.replace(views);
+    }
+
+    pub(super) fn forget_views(&self) {
+        self.views.take();
     }
 
     #[inline]

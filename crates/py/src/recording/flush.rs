@@ -263,7 +263,9 @@ impl Session {
         let segment = Py::new(py, Segment::new(py, tape))?;
         let outer = self.in_flight.replace(Some(segment.clone_ref(py)));
         self.is_lent.set(!is_own);
-        let finished = segment.get().finish(py);
+        // As in a flush, only a second Ctrl-C abandons the arrays.
+        let finish = || segment.get().finish(py);
+        let finished = finish().inspect_err(|_| drop(finish()));
         self.is_lent.set(false);
         self.in_flight.replace(outer);
         if let (Some((outcome, results)), Some(answer)) =

@@ -185,7 +185,7 @@ impl<'a, 'py> Array<'a, 'py> {
         self.0.as_ptr().addr()
     }
 
-    pub(super) fn references(self) -> usize {
+    pub(crate) fn references(self) -> usize {
         // SAFETY: the object is alive.
         unsafe { ffi::Py_REFCNT(self.0.as_ptr()) as usize }
     }
