@@ -38,7 +38,8 @@ def diffuse(u: Array, steps: int) -> Array:
 
 
 def print_costs() -> None:
-    x, small = np.ones(100_000), np.ones(10)
+    # A loop over smaller arrays would be compiled, and not recorded.
+    x, small = np.ones(1_000_000), np.ones(10)
     per_operation = (
         best_seconds({"jit": partial(partita.jit(discard), x, x)}, 5)["jit"] / OPERATIONS
     )
