@@ -208,6 +208,12 @@ def test_a_budget_that_cannot_be_met_on_many_ranks_is_refused():
         planned_for(64, PROGRAMS["fft2"][0], (2**16,) * 2, memory=2**31)
 
 
+def test_a_stable_sort_over_ranks_keeps_the_order_of_zeros():
+    x = np.random.default_rng(8).choice([0.0, -0.0, 1.0, -1.0], 200_003)
+    found, _ = run(lambda x: np.sort(x, kind="stable"), [x], 16)
+    assert np.asarray(found).tobytes() == np.sort(x, kind="stable").tobytes()
+
+
 def test_an_exchange_between_many_ranks_passes_through_others():
     a, cluster = np.random.default_rng(3).normal(size=(800, 800)), partita.Cluster.simulated(400)
     handle = partita.put(a, cluster=cluster)

@@ -153,9 +153,10 @@ impl Search<'_> {
                     Err(
                         CompileError::TooManyTasks(_)
                         | CompileError::Infeasible(Refusal::TooLarge { .. }),
-                    ) if self.is_wide && depth == Depth::First => return Ok(false),
-                    Err(CompileError::TooManyTasks(_)) => break,
-                    Err(CompileError::Infeasible(Refusal::TooLarge { .. })) => break,
+                    ) => match self.is_wide && depth == Depth::First {
+                        true => return Ok(false),
+                        false => break,
+                    },
                     // The user's prices or rules may keep work off rank 0.
                     Err(CompileError::Infeasible(_)) if self.is_alone => break,
                     other => other?,

@@ -11,19 +11,27 @@ from partita._numpy.manipulation import array_and_axis
 from partita._tracing.refusals import leave_to_numpy
 
 
+def _is_stable(kind: Any, stable: Any) -> bool:
+    return bool(stable) or kind in ("stable", "mergesort")
+
+
 @implements("numpy.sort")
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return record.sort(a, axis) if axis is not None else record.sort(*array_and_axis(a, axis))
+    a, axis = (as_array(a), axis) if axis is not None else array_and_axis(a, axis)
+    if _is_stable(kind, stable) and a.ndim == 1 and a.dtype.kind == "f":
+        # Ranks that share one row sort its bits, which would put -0.0 before 0.0.
+        return a[record.argsort(a, axis)]
+    return record.sort(a, axis)
 
 
 @implements(method="sort")
 def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
-    a[...] = record.sort(a, axis)
+    a[...] = sort(a, axis, kind, stable=stable)
 
 
 @implements("numpy.argsort", method=True)
 def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    if not stable and kind not in ("stable", "mergesort"):
+    if not _is_stable(kind, stable):
         leave_to_numpy("the order of ties in an unstable argsort")
     return record.argsort(*array_and_axis(a, axis))
 

@@ -108,13 +108,8 @@ impl<'l> Deal<'l> {
     }
 
     /// Makes a piece into `runs` of pairs, with the greatest to fill them up.
-    fn sort_pairs(
-        &self,
-        builder: &mut Builder,
-        piece: Span,
-        runs: ArrayId,
-        mut body: Body,
-    ) -> Body {
+    fn sort_pairs(&self, builder: &mut Builder, piece: Span, runs: ArrayId) -> Body {
+        let mut body = Body::default();
         let (long, run) = (self.long, self.cards * self.ranks);
         let (label, own) = (&long.label, Span::new(0, piece.len()));
         let order = temporary(builder, long, DType::I64, &[piece.len()]);
@@ -134,13 +129,8 @@ impl<'l> Deal<'l> {
     }
 
     /// Makes a piece into sorted `runs`, with the greatest value to fill them up.
-    fn sort_values(
-        &self,
-        builder: &mut Builder,
-        piece: Span,
-        runs: ArrayId,
-        mut body: Body,
-    ) -> Body {
+    fn sort_values(&self, builder: &mut Builder, piece: Span, runs: ArrayId) -> Body {
+        let mut body = Body::default();
         let Deal { long, ranks, cards, dtype } = *self;
         let (label, run) = (&long.label, cards * ranks);
         let all = Span::new(0, long.cores * run);
@@ -169,8 +159,8 @@ impl<'l> Deal<'l> {
         let (label, shape) = (&long.label, [long.cores, cards * ranks]);
         let runs = temporary(builder, long, dtype, &shape);
         let sort = if dtype == DType::C128 { Self::sort_pairs } else { Self::sort_values };
-        let body = Body::default().defining(runs, Region::whole(&shape));
-        let body = sort(self, builder, self.piece(rank), runs, body);
+        let body =
+            sort(self, builder, self.piece(rank), runs).defining(runs, Region::whole(&shape));
         builder.push(body, label, self.owner(rank));
         let defines =
             |span| vec![(dealt, Region::from_iter([single(rank), Span::new(0, ranks), span]))];
