@@ -69,23 +69,23 @@ impl Bundle {
     /// With loops, the plan of the longest body.
     #[doc(hidden)]
     pub fn compiled(&self) -> &Arc<Compiled> {
-        &self.planned.compiled.stages()[self.planned.compiled.main_stage()]
+        &self.planned.compiled().stages()[self.planned.compiled().main_stage()]
     }
 
     /// The plan of each stage. Without loops there is one.
     #[doc(hidden)]
     pub fn stages(&self) -> impl Iterator<Item = &Compiled> {
-        self.planned.compiled.stages().iter().map(|stage| &**stage)
+        self.planned.compiled().stages().iter().map(|stage| &**stage)
     }
 
     /// The predicted time and memory of one call.
     pub fn forecast(&self) -> Forecast {
-        self.planned.compiled.forecast()
+        self.planned.compiled().forecast()
     }
 
     /// The plan of each stage and the reasons for it, in words.
     pub fn explain(&self) -> String {
-        self.planned.compiled.explain()
+        self.planned.compiled().explain()
     }
 
     /// Where calls run.
@@ -120,7 +120,7 @@ impl Bundle {
 
     /// The arrays that a call passes.
     pub fn inputs(&self) -> impl Iterator<Item = InputInfo<'_>> {
-        let variables = self.planned.compiled.script().input_variables();
+        let variables = self.planned.compiled().script().input_variables();
         let passed = self.interface.inputs.iter().zip(variables).enumerate();
         passed.filter_map(|(input, (name, Variable { ty, location }))| {
             let name = name.as_deref().filter(|_| !location.is_file())?;
@@ -143,7 +143,7 @@ impl Bundle {
     /// Where each of [`Bundle::outputs`] ends.
     #[doc(hidden)]
     pub fn output_locations(&self) -> impl Iterator<Item = &Location> {
-        let results = self.planned.compiled.script().result_variables();
+        let results = self.planned.compiled().script().result_variables();
         results.map(|variable| &variable.location).take(self.interface.outputs.len())
     }
 

@@ -121,7 +121,7 @@ impl Bundle {
         if wanted != given {
             return refuse(format!("the plan loads {wanted} files, but got {given} paths"));
         }
-        let variables = self.planned.compiled.script().input_variables();
+        let variables = self.planned.compiled().script().input_variables();
         let open = |(at, planned): (usize, FileInfo)| {
             if !self.has(variables[self.function.roles().loaded[at]].location.only_rank()) {
                 return Ok(None);

@@ -27,7 +27,7 @@ impl Bundle {
         let request = copy.declared_request();
         let fixed =
             Request { outputs: vec![Some(Location::Spread(grid.clone()))], ..request.clone() };
-        copy.adopt(Planned::new(request, copy.planned_for(&fixed)?.compiled.clone(), None)?);
+        copy.adopt(Planned::new(request, copy.planned_for(&fixed)?.compiled().clone(), None)?);
         let inputs = &[Input::File(file)];
         match copy.call(&Arguments { inputs, ..Arguments::default() })?.pop().flatten() {
             Some(Output::Resident(array)) => Ok(array),

@@ -67,7 +67,7 @@ impl Bundle {
             }
         })?;
         if is_planned_again {
-            files.contents.insert(PLAN, format2::tagged(&planned.compiled)?);
+            files.contents.insert(PLAN, format2::tagged(planned.compiled())?);
         }
         let id = match files.format {
             1 => xxh3_128(&files.contents[PLAN]),

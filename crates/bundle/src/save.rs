@@ -48,7 +48,7 @@ pub fn save(
         (PROGRAM, program),
         (CONSTANTS, constants),
         (CAPTURED, stored.concat()),
-        (PLAN, format2::tagged(&planned.compiled)?),
+        (PLAN, format2::tagged(planned.compiled())?),
     ];
     let texts =
         LAUNCHING.into_iter().zip(launching::texts(&site, &interface).map(String::into_bytes));

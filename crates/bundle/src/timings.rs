@@ -39,7 +39,7 @@ impl Bundle {
     }
 
     fn report_of(&self, planned: &Planned) -> Report {
-        Report::of_scripts(&[(self.own_rank().unwrap_or(0), planned.compiled.clone())])
+        Report::of_scripts(&[(self.own_rank().unwrap_or(0), planned.compiled().clone())])
     }
 
     /// What [`Bundle::report_of_run`] reads of the latest call. All ranks that share the plan must
@@ -89,7 +89,7 @@ impl Bundle {
         if id == self.id {
             return Ok(Some(self.planned.clone()));
         }
-        let fallback = self.planned.compiled.reorders().then(|| self.function.unreordered());
+        let fallback = self.planned.compiled().reorders().then(|| self.function.unreordered());
         let Some(function) = fallback.flatten().transpose()? else { return Ok(None) };
         let planned = function.planned()?;
         Ok((planned.id()? == id).then_some(planned))

@@ -59,6 +59,16 @@ fn tell_of_loss<'a>(step: &Step, lost: usize, peers: impl IntoIterator<Item = &'
     }
 }
 
+/// Takes so many parts, each with its length before it, off the front of `bytes`.
+fn take_parts<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
+    let skip = |rest: &'a [u8], _| {
+        let (length, rest) = rest.split_first_chunk()?;
+        rest.get(usize::from_le_bytes(*length)..)
+    };
+    let left = (0..count).try_fold(*bytes, skip)?.len();
+    bytes.split_off(..bytes.len() - left)
+}
+
 /// Adds the next message of a step to its census.
 fn hear(step: &mut Step, kind: Kind, census: &mut Census) -> Result<()> {
     let (peer, message) = kind.unseal(step.next()?)?;
@@ -98,7 +108,32 @@ impl Communicator {
     /// The root's bytes. Other ranks' `bytes` are ignored.
     pub fn broadcast(&self, root: usize, bytes: Vec<u8>, watch: &Watch) -> Result<Vec<u8>> {
         self.check_rank(root)?;
-        self.pass_down(&mut Step::new(self, watch), root, bytes).inspect_err(|_| self.give_up())
+        let kind = Kind::Broadcast;
+        let sealed = self.pass_down(watch, root, bytes, |bytes, children| {
+            let sealed = Arc::new(kind.seal(bytes));
+            Some((vec![sealed.clone(); children.len()], sealed))
+        })?;
+        Ok(kind.unseal((root, Arc::unwrap_or_clone(sealed)))?.1)
+    }
+
+    /// This rank's one of the root's `parts`, which has one for each rank. Other ranks' are ignored.
+    #[doc(hidden)]
+    pub fn scatter(&self, root: usize, parts: &[Vec<u8>], watch: &Watch) -> Result<Vec<u8>> {
+        self.check_rank(root)?;
+        let (routes, mut all) = (self.routes(), Vec::new());
+        for rank in routes.branch(root, root).into_iter().filter(|_| self.rank() == root) {
+            all.extend(parts[rank].len().to_le_bytes());
+            all.extend_from_slice(&parts[rank]);
+        }
+        self.pass_down(watch, root, all, |bytes, children| {
+            let mut rest = &bytes[..];
+            let own = take_parts(&mut rest, 1)?[size_of::<usize>()..].to_vec();
+            let theirs = children.iter().map(|&child| {
+                let parts = take_parts(&mut rest, routes.branch(child, root).len())?;
+                Some(Arc::new(Kind::Broadcast.seal(parts.to_vec())))
+            });
+            Some((theirs.collect::<Option<_>>()?, own))
+        })
     }
 
     fn give_up(&self) {
@@ -106,29 +141,45 @@ impl Communicator {
         let _ = self.progress();
     }
 
-    fn pass_down(&self, step: &mut Step, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let (kind, (parent, children)) = (Kind::Broadcast, self.routes().tree(root));
-        if let Some(parent) = parent {
-            // A parent that is in another step would else wait for this rank, and this rank for it.
-            step.send(parent, COLLECTIVE_TAG, kind.seal(Vec::new()));
-            step.expect(parent, COLLECTIVE_TAG);
-            step.suspects = Some(vec![parent]);
-            bytes = match step.next().and_then(|message| kind.unseal(message)) {
-                Err(Error::Left(lost)) => {
-                    tell_of_loss(step, lost, &children);
-                    return Err(Error::Left(lost));
-                }
-                received => received?.1,
-            };
+    /// From the bytes that come down the root's tree, `deal` gives a message for each child, and what is kept.
+    fn pass_down<T>(
+        &self,
+        watch: &Watch,
+        root: usize,
+        bytes: Vec<u8>,
+        deal: impl FnOnce(Vec<u8>, &[usize]) -> Option<(Vec<Arc<Vec<u8>>>, T)>,
+    ) -> Result<T> {
+        let (step, (parent, children)) = (&mut Step::new(self, watch), self.routes().tree(root));
+        let passed = self.hear_parent(step, (parent, &children), bytes).and_then(|bytes| {
+            let (messages, kept) = deal(bytes, &children).ok_or_else(|| unreadable(root))?;
+            for (&child, message) in children.iter().zip(messages) {
+                step.send(child, COLLECTIVE_TAG, message);
+                let answer = self.recv_command(child, COLLECTIVE_TAG, None, Box::new(drop));
+                self.engine().enqueue(answer);
+            }
+            step.suspects = Some(children.clone());
+            step.flush().map(|()| kept)
+        });
+        passed.inspect_err(|_| self.give_up())
+    }
+
+    /// The root keeps its own `bytes`.
+    fn hear_parent(
+        &self,
+        step: &mut Step,
+        (parent, children): (Option<usize>, &[usize]),
+        bytes: Vec<u8>,
+    ) -> Result<Vec<u8>> {
+        let (Some(parent), kind) = (parent, Kind::Broadcast) else { return Ok(bytes) };
+        // A parent that is in another step would else wait for this rank, and this rank for it.
+        step.send(parent, COLLECTIVE_TAG, kind.seal(Vec::new()));
+        step.expect(parent, COLLECTIVE_TAG);
+        step.suspects = Some(vec![parent]);
+        let heard = step.next().and_then(|message| kind.unseal(message));
+        if let Err(Error::Left(lost)) = heard {
+            tell_of_loss(step, lost, children);
         }
-        let sealed = Arc::new(kind.seal(bytes));
-        for &child in &children {
-            step.send(child, COLLECTIVE_TAG, sealed.clone());
-            self.engine().enqueue(self.recv_command(child, COLLECTIVE_TAG, None, Box::new(drop)));
-        }
-        step.suspects = Some(children);
-        step.flush()?;
-        Ok(kind.unseal((root, Arc::unwrap_or_clone(sealed)))?.1)
+        Ok(heard?.1)
     }
 
     fn share_with_all(&self, kind: Kind, bytes: Vec<u8>, watch: &Watch) -> Result<Census> {

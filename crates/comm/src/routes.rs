@@ -74,6 +74,20 @@ impl Routes {
 
     /// This rank's parent and children in a tree from `root` that enters each host once.
     pub(crate) fn tree(&self, root: usize) -> (Option<usize>, Vec<usize>) {
+        self.family(self.rank, root)
+    }
+
+    /// `rank` and all below it in that tree, each before its children.
+    pub(crate) fn branch(&self, rank: usize, root: usize) -> Vec<usize> {
+        let (mut ranks, mut pending) = (Vec::new(), vec![rank]);
+        while let Some(next) = pending.pop() {
+            ranks.push(next);
+            pending.extend(self.family(next, root).1.into_iter().rev());
+        }
+        ranks
+    }
+
+    fn family(&self, rank: usize, root: usize) -> (Option<usize>, Vec<usize>) {
         // Teams, and the members of the root's, are counted from the root.
         let ((first_team, first), teams) = (self.places[root], self.teams.len());
         let shift = |team: usize| if team == 0 { first } else { 0 };
@@ -81,7 +95,7 @@ impl Routes {
             let ranks = &self.teams[(team + first_team) % teams];
             ranks[(position + shift(team)) % ranks.len()]
         };
-        let (team, position) = self.places[self.rank];
+        let (team, position) = self.places[rank];
         let (mates, team) = (self.teams[team].len(), (team + teams - first_team) % teams);
         let position = (position + mates - shift(team)) % mates;
         let leaders = children(team, teams).filter(|_| position == 0).map(|it| rank_at(it, 0));

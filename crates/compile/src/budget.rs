@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::compiled::Compiled;
 use crate::error::{CompileError, Need, Refusal, Shortage};
 use crate::options::{Options, Rewrites, Scheduler};
-use crate::place;
+use crate::place::{self, shares::Owning};
 use crate::rewrite::lean;
 use crate::tile::{Grouped, Offer, Room, Tiling};
 
@@ -136,8 +136,8 @@ impl Search<'_> {
             cache_bytes: options.cache_bytes.unwrap_or(USUAL_CACHE_BYTES),
             speed: topology.ranks[topology.ranks.len() / 2].speed,
         };
-        let tile = |tiling: &Tiling| {
-            let mut graph = self.grouped.tile(tiling, room, topology.ranks.len())?;
+        let tile = |tiling: &Tiling, owning: &Owning| {
+            let mut graph = self.grouped.tile(tiling, room, owning)?;
             for task in graph.tasks.iter_mut().filter(|_| self.is_alone) {
                 task.ranks.get_or_insert_with(|| vec![0]);
             }

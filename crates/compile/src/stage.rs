@@ -41,7 +41,7 @@ pub fn compile_tasks(
         )));
     }
     let is_wide = place::is_wide(topology, boundary, options, 0);
-    place::plan(&|_| Ok(graph.clone()), topology, boundary, options, is_wide)
+    place::plan(&|_, _| Ok(graph.clone()), topology, boundary, options, is_wide)
 }
 
 pub(crate) fn validate(topology: &Topology, options: &Options) -> Result<(), CompileError> {

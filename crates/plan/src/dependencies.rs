@@ -91,6 +91,11 @@ impl Dependencies {
         // The latest task that was made to wait for each one.
         let mut awaited_by = vec![None; graph.tasks.len()];
         let mut channels = FxHashMap::default();
+        let mut members = vec![Vec::new(); graph.exchanges.len()];
+        for (id, task) in tasks() {
+            task.exchange.into_iter().for_each(|number| members[number as usize].push(id));
+        }
+        let members_with = |task: &Task| task.exchange.map_or(&[][..], |it| &members[it as usize]);
         for (id, task) in tasks() {
             awaited_by[id.index()] = Some(id);
             let first = all.len();
@@ -107,6 +112,26 @@ impl Dependencies {
             }
             for writer in all[first..].iter().filter_map(Dependency::task) {
                 awaited_by[writer.index()] = Some(id);
+            }
+            // The members of an exchange form a chain, after all that any gives and before all that any takes.
+            let (team, mut others) = (members_with(task), Vec::new());
+            match team.binary_search(&id) {
+                Ok(0) => {
+                    for given in team.iter().map(|it| &graph.tasks[it.index()].accesses[0]) {
+                        let writers = &histories[given.array.index()].writers;
+                        others.extend(writers.overlapping(&given.region).map(|it| it.1));
+                    }
+                }
+                Ok(place) => others.push(team[place - 1]),
+                Err(_) => {}
+            }
+            let writers = all[first..].iter().filter_map(Dependency::task).chain(others.clone());
+            let ends = writers.filter_map(|it| members_with(&graph.tasks[it.index()]).last());
+            others.extend(ends.filter(|&&last| last < id));
+            for other in others {
+                if awaited_by[other.index()].replace(id) != Some(id) {
+                    all.push(Dependency::Order(other));
+                }
             }
             for access in task.accesses.iter().filter(|access| access.mode.writes()) {
                 let History { writers, readers, .. } = &mut histories[access.array.index()];

@@ -55,7 +55,7 @@ impl Team {
         self.0.iter().flat_map(|it| (0..it.count).map(|at| it.first + at * it.step))
     }
 
-    fn rank_at(&self, mut place: usize) -> usize {
+    pub(crate) fn rank_at(&self, mut place: usize) -> usize {
         for stride in &self.0 {
             match place.checked_sub(stride.count) {
                 Some(beyond) => place = beyond,
@@ -157,8 +157,7 @@ impl Program {
     /// The program of `rank`, with the messages of its gathers after its last instruction.
     ///
     /// The start of a gather then only releases those, and its wait only follows them.
-    #[doc(hidden)]
-    pub fn spelled_out(&self, rank: usize) -> Cow<'_, Program> {
+    pub(crate) fn with_gathers_spelled_out(&self, rank: usize) -> Cow<'_, Program> {
         let mut program = Cow::Borrowed(self);
         for (index, instruction) in self.instructions.iter().enumerate() {
             let Some((start, gather)) = self.gather_awaited_by(instruction) else { continue };

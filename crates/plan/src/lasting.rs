@@ -240,6 +240,10 @@ fn uses<'a>(graph: &'a TaskGraph, action: &'a Action) -> Vec<(BufferId, &'a Regi
         Action::StartSend(message) => vec![(message.buffer, &message.region, false)],
         Action::StartReceive(message) => vec![(message.buffer, &message.region, true)],
         Action::StartGather(gather) => vec![(gather.buffer, &gather.region, true)],
+        Action::StartExchange(end) => {
+            let accesses = graph.tasks[end.task.index()].accesses.iter().zip(end.buffers);
+            accesses.map(|(access, id)| (id, &access.region, access.mode.writes())).collect()
+        }
         Action::StartUpload(it) => {
             vec![(it.host, &it.region, false), (it.device, &it.region, true)]
         }

@@ -8,9 +8,11 @@ mod check;
 mod dependencies;
 mod device;
 mod distribution;
+mod exchange;
 mod gather;
 mod groups;
 mod lasting;
+mod part;
 mod placement;
 mod portions;
 mod program;
@@ -29,9 +31,11 @@ pub use check::{
 pub use dependencies::{Dependencies, Dependency};
 pub use device::{Abilities, DEVICE_ALIGNMENT, Device, Way, least_device_workspace};
 pub use distribution::{Cut, Distribution};
+pub use exchange::{Bands, Exchange, ExchangeEnd};
 pub use gather::{Gather, Team, bands};
 pub use groups::Groups;
 pub use lasting::{Lasting, Mirror, Mirrors, Port};
+pub use part::{CommonPart, OwnPart};
 pub use placement::{Placement, Slot};
 pub use portions::{Portion, copy_width};
 pub use program::{

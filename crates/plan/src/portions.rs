@@ -296,6 +296,7 @@ mod tests {
             owner: Owner::default(),
             ranks: None,
             message: None,
+            exchange: None,
             on_device: None,
         };
         task.portions(&graph, 4).into_iter().map(|it| it.after).collect()

@@ -3,7 +3,7 @@
 use partita_base::{Region, define_id};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayId, Boundary, Gather, TaskGraph, TaskId, Topology, Way};
+use crate::{ArrayId, Boundary, ExchangeEnd, Gather, TaskGraph, TaskId, Topology, Way};
 
 /// Offsets in a rank's arena, and each core's scratch, are multiples of this many bytes.
 pub const ARENA_ALIGNMENT: usize = 64;
@@ -101,6 +101,8 @@ pub enum Action {
     StartDownload(BusCopy),
     /// Begins a collective, which writes its whole box until the wait for it ends.
     StartGather(Box<Gather>),
+    /// Begins a collective, which uses its task's boxes and its staging until the wait for it ends.
+    StartExchange(Box<ExchangeEnd>),
 }
 
 impl Action {
@@ -114,9 +116,14 @@ impl Action {
             | Action::StartSend(_)
             | Action::StartReceive(_)
             | Action::StartGather(_)
+            | Action::StartExchange(_)
             | Action::Wait(_)
             | Action::Launch { .. } => None,
         }
+    }
+
+    pub fn starts_collective(&self) -> bool {
+        matches!(self, Action::StartGather(_) | Action::StartExchange(_))
     }
 
     /// The task of the hand-placed message that this starts.

@@ -6,6 +6,8 @@ use partita_base::{ArrayType, DType, IndexMap, Kernel, Region, Shape, Strides, d
 use partita_ir::{Envelope, Source, SourceId};
 use serde::{Deserialize, Serialize};
 
+use crate::Exchange;
+
 define_id!(
     /// An array of a [`TaskGraph`].
     ArrayId,
@@ -31,6 +33,7 @@ pub struct TaskGraph {
     pub arrays: Vec<ArrayInfo>,
     pub kernels: Vec<Kernel>,
     pub tasks: Vec<Task>,
+    pub exchanges: Vec<Exchange>,
     pub sources: Vec<Source>,
     /// The array of each input, in the caller's order.
     pub inputs: Vec<ArrayId>,
@@ -94,6 +97,9 @@ pub struct Task {
     /// Set if the task is a hand-placed message, which has no body and occupies no core. Its first
     /// access is the array that it moves. Messages on one channel depend on each other.
     pub message: Option<Arc<Envelope>>,
+    /// Set if the task is one member's part in this one of the graph's exchanges. It occupies no core,
+    /// and takes what the other members' tasks read, wherever those are listed.
+    pub exchange: Option<u32>,
     /// What replaces the body if the task goes to a device. No task of a finished plan has one.
     #[serde(skip)]
     pub on_device: Option<Box<Lowering>>,

@@ -86,6 +86,7 @@ impl Display for Task {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}({})", self.operations.join("+"), List(self.accesses.iter()))?;
         self.message.iter().try_for_each(|envelope| write!(f, ", the {envelope}"))?;
+        self.exchange.iter().try_for_each(|number| write!(f, ", in exchange {number}"))?;
         self.ranks.iter().try_for_each(|ranks| write!(f, " on ranks {ranks:?}"))
     }
 }
@@ -175,6 +176,10 @@ impl Display for Action {
                     f,
                     "gather {buffer}{region} from the first {givers} of ranks {team} tag {tag}"
                 )
+            }
+            Action::StartExchange(end) => {
+                write!(f, "exchange {}({})", end.task, List(end.buffers.iter()))?;
+                end.staging.iter().try_for_each(|staging| write!(f, " through {staging}"))
             }
             Action::Wait(start) => write!(f, "wait {start}"),
             Action::Launch { task, device, buffers } => {

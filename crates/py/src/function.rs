@@ -55,7 +55,7 @@ impl Function {
     }
 
     fn compiled(&self, py: Python<'_>) -> PyResult<Compiled> {
-        Ok(Compiled::main_of(&self.planned(py)?.compiled))
+        Ok(Compiled::main_of(self.planned(py)?.compiled()))
     }
 
     fn schedule(&self, py: Python<'_>) -> PyResult<Vec<Scheduled>> {
@@ -69,7 +69,7 @@ impl Function {
     }
 
     fn peak_memory(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
-        Ok(self.planned(py)?.compiled.checked().peak_memory())
+        Ok(self.planned(py)?.compiled().checked().peak_memory())
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {

@@ -23,6 +23,7 @@ fn buffers(action: &Action) -> Vec<BufferId> {
         Action::StartSend(message) | Action::StartReceive(message) => vec![message.buffer],
         Action::StartUpload(copy) | Action::StartDownload(copy) => vec![copy.host, copy.device],
         Action::StartGather(gather) => vec![gather.buffer],
+        Action::StartExchange(end) => end.buffers.into_iter().chain(end.staging).collect(),
         Action::Wait(_) => Vec::new(),
     }
 }

@@ -317,6 +317,7 @@ impl<'a> Track<'a> {
             Action::StartSend(_)
             | Action::StartReceive(_)
             | Action::StartGather(_)
+            | Action::StartExchange(_)
             | Action::StartUpload(_)
             | Action::StartDownload(_) => return None,
             Action::Wait(start) => {
@@ -338,6 +339,14 @@ impl<'a> Track<'a> {
                             None,
                             None,
                         )
+                    }
+                    Action::StartExchange(it) => {
+                        let taken = &graph.tasks[it.task.index()].accesses[1].region;
+                        let (kind, note) =
+                            moving(Class::Receive, it.buffers[1], taken, Some(it.task));
+                        let ranks = graph.exchange_of(it.task).map_or(0, |it| it.team.size());
+                        let note = format!("{note} exchanged among {ranks} ranks");
+                        ((kind, note), Some(it.task), None)
                     }
                     Action::StartUpload(it) => bus(Class::Upload, it),
                     Action::StartDownload(it) => bus(Class::Download, it),

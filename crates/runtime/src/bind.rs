@@ -43,10 +43,11 @@ impl Executable {
         conclude: fn(Binder) -> Result<(), RunError>,
     ) -> Result<Executable, RunError> {
         let plan = checked.plan();
-        let Some(program) = plan.programs.get(rank) else {
+        if !checked.covers(rank) {
             return Err(RunError::BadCall(format!("the plan has no rank {rank}")));
-        };
-        let (listed, program) = (program.instructions.len(), program.spelled_out(rank));
+        }
+        let listed = plan.programs[rank].instructions.len();
+        let program = plan.programs[rank].spelled_out(&plan.graph, rank);
         let ty =
             |array: &ArrayId| plan.boundary.external_type(&plan.graph.arrays[array.index()], rank);
         let returned = &plan.boundary.outputs[..plan.graph.outputs.len()];
@@ -71,7 +72,7 @@ impl Executable {
             ..Executable::default()
         };
         RunError::catch(|| {
-            conclude(Binder::new(plan, (rank, &program), &mut bound)?.bind_all()?)
+            conclude(Binder::new(checked, (rank, &program), &mut bound)?.bind_all()?)
         })??;
         bound.reads = Reads::survey(&mut bound);
         Ok(bound)
@@ -85,6 +86,7 @@ struct Uses {
 }
 
 struct Binder<'a> {
+    checked: &'a Checked,
     plan: &'a Plan,
     rank: usize,
     program: &'a Program,
@@ -108,10 +110,11 @@ struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     fn new(
-        plan: &'a Plan,
+        checked: &'a Checked,
         (rank, program): (usize, &'a Program),
         bound: &'a mut Executable,
     ) -> Result<Binder<'a>, RunError> {
+        let plan = checked.plan();
         let mut origins = Vec::with_capacity(program.buffers.len());
         let mut bases: FxHashMap<ArrayId, u32> = FxHashMap::default();
         for buffer in &program.buffers {
@@ -139,6 +142,7 @@ impl<'a> Binder<'a> {
         }
         let (uses, uses_by_kernel, calls, layouts, file_steps) = Default::default();
         Ok(Binder {
+            checked,
             plan,
             rank,
             program,
@@ -172,11 +176,13 @@ impl<'a> Binder<'a> {
                 Action::Launch { task, device, buffers } => self.launch(*task, *device, buffers)?,
                 Action::StartUpload(copy) => self.bus_copy(copy, Direction::Upload)?,
                 Action::StartDownload(copy) => self.bus_copy(copy, Direction::Download)?,
-                Action::StartGather(_) => Bound::Wait,
-                Action::Wait(start) if self.program.gather_awaited_by(instruction).is_some() => {
+                Action::StartGather(_) | Action::StartExchange(_) => Bound::Wait,
+                Action::Wait(start)
+                    if self.program.instructions[start.index()].action.starts_collective() =>
+                {
                     let legs = instruction.after.iter().map(|it| it.index());
                     let legs = legs.filter(|&it| it > index).collect();
-                    self.bound.gathers.push(([start.index(), index], legs));
+                    self.bound.collectives.push(([start.index(), index], legs));
                     Bound::Wait
                 }
                 Action::Wait(start) => {
@@ -247,7 +253,8 @@ impl<'a> Binder<'a> {
         {
             self.threads.insert(step.routine, task.width.min(self.bound.cores));
         }
-        Bound::Compute(Compute { task: Some(id), loops: first_loop..self.bound.loops.len() })
+        let task = Some(self.checked.number(id));
+        Bound::Compute(Compute { task, loops: first_loop..self.bound.loops.len() })
     }
 
     /// Binds `step` if it copies from or to a file.

@@ -107,10 +107,10 @@ pub struct Executable {
     /// For each instruction, how many events it awaits: its edges, and for a wait its transfer.
     pub(crate) awaited: Vec<u32>,
     pub(crate) successors: Vec<Vec<u32>>,
-    /// How many the plan lists. The others are the messages of gathers, and portions.
+    /// How many the plan lists. The others are the copies and messages of collectives, and portions.
     pub(crate) listed: usize,
-    /// The start and the wait of each gather, and the waits for its messages.
-    pub(crate) gathers: Vec<([usize; 2], Vec<usize>)>,
+    /// The start and the wait of each collective, and the instructions that end it.
+    pub(crate) collectives: Vec<([usize; 2], Vec<usize>)>,
     /// Each instruction that runs in portions, and where those are among the entries after the last.
     pub(crate) widened: Vec<(usize, Range<usize>)>,
     pub(crate) loops: Vec<BoundLoop>,

@@ -10,6 +10,7 @@ use partita_ir::{Graph, Op};
 
 use crate::options::{Options, Peers};
 use crate::planned::{Planned, digest};
+use crate::planning::Basis;
 use crate::run::Run;
 use crate::{planning, prediction};
 
@@ -165,35 +166,50 @@ impl Function {
     /// The script of the latest call, or else one for ranks that all pass every argument as it
     /// was declared. It involves no other rank.
     pub fn planned(&self) -> Result<Arc<Planned>> {
-        self.latest().map_or_else(|| self.planned_for(&self.declared_request()), Ok)
+        let latest = self.latest().map(|latest| self.whole(&latest).map(drop).map(|()| latest));
+        latest.unwrap_or_else(|| self.planned_for(&self.declared_request()))
     }
 
     pub fn planned_for(&self, request: &Request) -> Result<Arc<Planned>> {
         if let Some(held) = self.held(request) {
-            return Ok(held);
+            return self.whole(&held).map(drop).map(|()| held);
         }
-        let Some(mut graph) = self.graph.clone() else { return Err(self.cannot_plan(request)) };
-        if request.outputs.len() < graph.outputs.len() {
-            self.remove_echoes(&mut Arc::make_mut(&mut graph).outputs);
-        }
-        let mut options = self.options.clone();
-        // The limit applies to the time that the user is shown.
-        let limit = options.pricing.max_makespan.take_if(|it| self.is_timed() && *it >= 0.0);
-        let compiled = planning::plan(graph, &self.cluster, request, &options)?;
-        let planned = Planned::new(request.clone(), compiled, None)?;
-        if let Some(limit) = limit {
+        let basis = Basis::here(&self.cluster);
+        let mut planned = Planned::new(request.clone(), self.plan(request, basis)?, None)?;
+        planned.basis = Some(basis);
+        if let Some(limit) = self.shown_limit() {
             self.predicted(&planned)?.check_time(limit)?;
         }
         Ok(self.adopt(planned))
     }
 
+    /// The limit on its time, if that applies to the time that the user is shown and not to the planner's.
+    fn shown_limit(&self) -> Option<f64> {
+        self.options.pricing.max_makespan.filter(|&it| self.is_timed() && it >= 0.0)
+    }
+
+    fn plan(&self, request: &Request, basis: Basis) -> Result<CompiledScript> {
+        let Some(mut graph) = self.graph.clone() else { return Err(self.cannot_plan(request)) };
+        if request.outputs.len() < graph.outputs.len() {
+            self.remove_echoes(&mut Arc::make_mut(&mut graph).outputs);
+        }
+        let mut options = self.options.clone();
+        options.pricing.max_makespan.take_if(|_| self.shown_limit().is_some());
+        planning::plan(graph, (&self.cluster, basis), request, &options)
+    }
+
+    /// All of one of its scripts. With rank 0's basis, the planner makes what it made there.
+    fn whole<'a>(&self, planned: &'a Planned) -> Result<&'a CompiledScript> {
+        let basis = || planned.basis.expect("a part comes with its basis");
+        get_or_try(&planned.whole, || self.plan(&planned.request, basis()))
+    }
+
     /// One of its scripts, with the times to show. The first call may time kernels for a moment.
     pub fn predicted<'a>(&self, planned: &'a Planned) -> Result<&'a CompiledScript> {
+        let whole = self.whole(planned)?;
         match self.is_timed() {
-            true => {
-                get_or_try(&planned.timed, || prediction::timed(&planned.compiled, &self.cluster))
-            }
-            false => Ok(&planned.compiled),
+            true => get_or_try(&planned.timed, || prediction::timed(whole, &self.cluster)),
+            false => Ok(whole),
         }
     }
 

@@ -12,6 +12,7 @@ use partita_error::{Error, ErrorKind, Result};
 use partita_ir::Graph;
 use partita_plan::Topology;
 use partita_runtime::RunError;
+use serde::{Deserialize, Serialize};
 
 use crate::options::Options;
 use crate::planned::digest;
@@ -106,9 +107,23 @@ fn own_cache_bytes() -> Option<usize> {
     })
 }
 
+/// What a script owes to the machine that plans it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Basis {
+    budget: Option<usize>,
+    cache_bytes: Option<usize>,
+}
+
+impl Basis {
+    pub(crate) fn here(cluster: &Cluster) -> Basis {
+        let cache_bytes = own_cache_bytes().filter(|_| cluster.is_found());
+        Basis { budget: default_budget(cluster), cache_bytes }
+    }
+}
+
 pub(crate) fn plan(
     graph: Arc<Graph>,
-    cluster: &Cluster,
+    (cluster, Basis { budget, cache_bytes }): (&Cluster, Basis),
     request: &Request,
     options: &Options,
 ) -> Result<CompiledScript> {
@@ -119,10 +134,7 @@ pub(crate) fn plan(
         graph,
         topology,
         request: request.clone(),
-        options: partita_compile::Options {
-            cache_bytes: own_cache_bytes().filter(|_| cluster.is_found()),
-            ..options.for_compiler(default_budget(cluster))
-        },
+        options: partita_compile::Options { cache_bytes, ..options.for_compiler(budget) },
     };
     // The caller's functions must not outlive the call, and they notice an interrupt themselves.
     if order.options.calls_back() {

@@ -89,7 +89,7 @@ impl Plan {
     }
 
     fn with_script<T>(&self, user: impl FnOnce(&CompiledScript) -> T) -> T {
-        user(&self.function.planned().expect("it was planned when it was made").compiled)
+        user(self.function.planned().expect("it was planned when it was made").compiled())
     }
 
     fn with_prediction<T>(&self, user: impl FnOnce(&CompiledScript) -> T) -> T {

@@ -99,7 +99,8 @@ fn plan(
 ) -> Result<Plan, String> {
     let frozen::TaskGraph { arrays, kernels, tasks, sources, inputs, outputs } = graph;
     let tasks = tasks.into_iter().map(task).collect();
-    let graph = TaskGraph { arrays, kernels, tasks, sources, inputs, outputs };
+    let graph =
+        TaskGraph { arrays, kernels, tasks, exchanges: Vec::new(), sources, inputs, outputs };
     let boundary = self::boundary(boundary, &graph, programs.len());
     Ok(Plan {
         boundary: boundary.ok_or("a plan does not suit its arrays")?,
@@ -173,6 +174,7 @@ fn task(old: frozen::Task) -> Task {
     } = old;
     let (owner, on_device) = (Owner::default(), None);
     Task {
+        exchange: None,
         accesses,
         body,
         scratch_bytes,

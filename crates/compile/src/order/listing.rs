@@ -187,6 +187,11 @@ fn describe(
             let described = plain(Kind::Start, graph.arrays[array.index()].source, text);
             Instruction { feeds: Some(gather.tag), ..described }
         }
+        Action::StartExchange(end) => {
+            let task = &graph.tasks[end.task.index()];
+            let described = plain(Kind::Start, task.source, format!("start exchange {task}"));
+            Instruction { feeds: task.exchange.map(partita_plan::Exchange::tag), ..described }
+        }
         Action::StartSend(message) => start(Direction::Send, message),
         Action::StartReceive(message) => start(Direction::Receive, message),
         Action::Wait(start) => {

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use method::Method;
 use scope::Scope;
+use shares::Owning;
 use workload::Workload;
 
 use crate::compiled::Compiled;
@@ -106,7 +107,7 @@ struct Leader {
 /// Plans the tasks that `tile` gives, asking it once for each size of cluster that is worth a try.
 /// `is_large` is what [`is_wide`] says.
 pub(crate) fn plan(
-    tile: &dyn Fn(&Tiling) -> Result<TaskGraph, CompileError>,
+    tile: &dyn Fn(&Tiling, &Owning) -> Result<TaskGraph, CompileError>,
     topology: &Topology,
     boundary: &Boundary,
     options: &Options,
@@ -140,7 +141,8 @@ pub(crate) fn plan(
         // Merged with other work, a task that `comptime` keeps off the cores would escape it.
         let is_judged = options.pricing.comptime.is_some() && !scope.has_devices();
         let devices = devices::tiling(topology, if is_judged { whole } else { scope }, machines);
-        let graph = tile(&Tiling { machines, ranks, tile: side, block, devices, is_wide })?;
+        let tiling = Tiling { machines, ranks, tile: side, block, devices, is_wide };
+        let graph = tile(&tiling, &Owning::new(topology, boundary, scope.ranks))?;
         if let Err(error) =
             size::admit(&graph, boundary, (topology.ranks.len(), scope.ranks), is_wide)
         {

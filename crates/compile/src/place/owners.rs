@@ -2,10 +2,10 @@
 //!
 //! A list scheduler would try each task on each rank. This takes time only for each dependency.
 
-use partita_plan::{Dependency, Machine, Placement, Slot, TaskId};
+use partita_plan::{Dependency, Machine, Placement, Slot, TaskGraph, TaskId};
 
 use super::Scope;
-use super::shares;
+use super::shares::Owning;
 use super::workload::Workload;
 
 /// No task moves past more than this part of them all, since what it reads or makes must be kept.
@@ -19,18 +19,9 @@ pub(super) struct Owners<'a> {
 
 impl<'a> Owners<'a> {
     pub(super) fn new(work: &'a Workload<'a>, scope: Scope) -> Owners<'a> {
-        // The pieces of spread arrays already follow the ranks' speeds.
-        let shares = shares::of_ranks(work.topology).into_iter().take(scope.ranks);
-        let shares = shares.map(|it| if work.boundary.is_spread() { 1 } else { it as usize });
-        let ends: Vec<usize> = shares
-            .scan(0, |end, share| {
-                *end += share;
-                Some(*end)
-            })
-            .collect();
+        let owning = Owning::new(work.topology, work.boundary, scope.ranks);
         let rank = |task: &partita_plan::Task| {
-            let share = task.owner.among(ends[scope.ranks - 1]);
-            let owner = ends.partition_point(|&end| end <= share);
+            let owner = owning.rank(task.owner);
             let allowed = task.ranks.iter().flatten().filter(|&&it| it < work.topology.ranks.len());
             allowed.min_by_key(|it| it.abs_diff(owner)).copied().unwrap_or(owner)
         };
@@ -47,7 +38,13 @@ impl<'a> Owners<'a> {
 
     /// The task that `to` waits for, and how long after its end that is over.
     fn wait(&self, dependency: &Dependency, to: TaskId) -> Option<(usize, f64)> {
-        let earlier = dependency.task()?.index();
+        let (Workload { graph, topology, .. }, earlier) = (self.work, dependency.task()?);
+        let is_over =
+            |_: &_| graph.tasks[to.index()].exchange != graph.tasks[earlier.index()].exchange;
+        if let Some(exchange) = graph.exchange_of(earlier).filter(is_over) {
+            return Some((earlier.index(), exchange.seconds(graph, topology)));
+        }
+        let earlier = earlier.index();
         let (from, to) = (self.ranks[earlier], self.ranks[to.index()]);
         let sent = dependency.data().filter(|_| from != to).map_or(0.0, |(array, region)| {
             let link = self.work.topology.link(from, to);
@@ -107,6 +104,17 @@ impl<'a> Owners<'a> {
             cores.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
         order.sort_by(|a, b| slots[a.index()].start.total_cmp(&slots[b.index()].start));
-        Placement { slots, order }
+        Placement { slots, order: with_members_together(graph, order) }
     }
+}
+
+/// Moves the members of each exchange up to the first, which waits for all that they do.
+fn with_members_together(graph: &TaskGraph, mut order: Vec<TaskId>) -> Vec<TaskId> {
+    let (mut firsts, mut keys) = (vec![None; graph.exchanges.len()], vec![0; order.len()]);
+    for (position, task) in order.iter().enumerate() {
+        let first = |number: u32| *firsts[number as usize].get_or_insert(position);
+        keys[task.index()] = graph.tasks[task.index()].exchange.map_or(position, first);
+    }
+    order.sort_by_key(|task| keys[task.index()]);
+    order
 }

@@ -1,6 +1,6 @@
 //! How finely to cut work so that unequal machines can take unequal shares of it.
 
-use partita_plan::{Rank, Speed, Topology, Work};
+use partita_plan::{Boundary, Owner, Rank, Speed, Topology, Work};
 
 use super::scope::{Devices, Scope};
 
@@ -40,6 +40,32 @@ pub(crate) fn of_ranks(topology: &Topology) -> Vec<u32> {
     let are_alike = speeds.iter().all(|speed| *speed >= fastest * (1.0 - TOLERANCE));
     let share = |speed: &f64| ((speed / fastest * RANK_SHARES).round() as u32).max(1);
     speeds.iter().map(|speed| if are_alike { 1 } else { share(speed) }).collect()
+}
+
+/// Which rank of a large cluster runs each part of an operation.
+pub(crate) struct Owning {
+    /// For each rank that takes part, its share and those of all before it.
+    ends: Vec<usize>,
+    /// Those that idle too.
+    pub all_ranks: usize,
+}
+
+impl Owning {
+    pub(crate) fn new(topology: &Topology, boundary: &Boundary, used: usize) -> Owning {
+        // The pieces of spread arrays already follow the ranks' speeds.
+        let (mut total, is_spread) = (0, boundary.is_spread());
+        let end = |share: u32| {
+            total += if is_spread { 1 } else { share as usize };
+            total
+        };
+        let ends = of_ranks(topology).into_iter().take(used).map(end).collect();
+        Owning { ends, all_ranks: topology.ranks.len() }
+    }
+
+    pub(crate) fn rank(&self, owner: Owner) -> usize {
+        let share = owner.among(self.ends[self.ends.len() - 1]);
+        self.ends.partition_point(|&end| end <= share)
+    }
 }
 
 /// The fewest shares that can be dealt out nearly in proportion to `speeds`, or else the best.

@@ -32,6 +32,7 @@ fn task(accesses: Vec<Access>, work: Work, owner: Owner) -> Task {
         ranks: None,
         width: 1,
         message: None,
+        exchange: None,
         on_device: None,
     }
 }
@@ -54,6 +55,7 @@ fn sweeps(len: usize, tiles: usize, steps: usize, halo: usize, work: Work) -> Ta
     TaskGraph {
         arrays: (0..=steps).map(array).collect(),
         kernels: Vec::new(),
+        exchanges: Vec::new(),
         tasks: (0..steps * tiles).map(|i| tile(i / tiles, i % tiles)).collect(),
         sources: vec![Source { file: "model.py".into(), line: 7 }],
         inputs: vec![ArrayId(0)],

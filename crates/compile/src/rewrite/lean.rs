@@ -1,8 +1,9 @@
 //! Slower ways to the same bits that hold less memory, for a graph that does not fit its budget.
 
-use partita_base::{AxisMap, BinaryFn, DType, Func, IndexMap, ReduceOp, Scalar, Shape, UnaryFn};
+use partita_base::{Func, IndexMap};
 use partita_ir::{Graph, Op, ValueId, along_rows};
 
+use super::long_search::first_extreme;
 use super::{Args, Rewriter};
 use crate::options::Rewrites;
 
@@ -78,27 +79,4 @@ fn whole_view(r: &mut Rewriter, mut value: ValueId) -> ValueId {
     }
     let view = r.intern(Op::View(IndexMap::identity(r.graph.shape(value))), &[value]);
     r.graph.node(view).result()
-}
-
-/// `argmax` or `argmin` as two reductions: the extreme, and the least index that holds it or NaN.
-fn first_extreme(r: &mut Rewriter, rows: ValueId, max: bool) -> ValueId {
-    let shape = Shape::from(r.graph.shape(rows));
-    let last = shape.len() - 1;
-    let reduce = |op| Op::Reduce { op, axes: [last].into_iter().collect() };
-    let spread = |axes: std::ops::Range<usize>| IndexMap {
-        shape: shape.clone(),
-        axes: axes.map(|axis| AxisMap::along(axis, 0, 1)).collect(),
-    };
-    let extreme = r.emit(reduce(if max { ReduceOp::Max } else { ReduceOp::Min }), &[rows]);
-    let extreme = r.view(extreme, spread(0..last));
-    let mut is_found = r.emit(Op::Map(Func::Binary(BinaryFn::Eq)), &[rows, extreme]);
-    if r.graph.dtype(rows).is_inexact() {
-        let is_nan = r.emit(Op::Map(Func::Unary(UnaryFn::IsNan)), &[rows]);
-        is_found = r.emit(Op::Map(Func::Binary(BinaryFn::Or)), &[is_found, is_nan]);
-    }
-    let indices = r.emit(Op::Iota(shape[last]), &[]);
-    let indices = r.view(indices, spread(last..last + 1));
-    let beyond = r.fill(Scalar::from_int(DType::I64, shape[last] as i128), &shape);
-    let found = r.emit(Op::Map(Func::Select), &[is_found, indices, beyond]);
-    r.emit(reduce(ReduceOp::Min), &[found])
 }

@@ -6,6 +6,7 @@ mod elementwise;
 mod integers;
 mod inverse;
 pub(crate) mod lean;
+mod long_search;
 mod long_transform;
 mod periodic;
 mod range;
@@ -50,6 +51,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Rounds, elementwise::multiply_out_power),
     (Class::Exact, elementwise::multiply_by_reciprocal),
     (Class::Exact, integers::divide_by_bits),
+    (Class::Exact, long_search::search_by_reductions),
     (Class::Rounds, short_axes::unroll_reduced_axis),
     (Class::Rounds, short_axes::unroll_kept_axis),
     (Class::Rounds, algebra::solve_with_triangular_factor),

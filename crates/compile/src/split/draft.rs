@@ -2,14 +2,14 @@
 
 use partita_base::Region;
 use partita_plan::{
-    Action, ArrayId, Buffer, BufferId, BusCopy, Gather, Home, InstructionId, Message, RegionMap,
-    Task, Way,
+    Action, ArrayId, Buffer, BufferId, BusCopy, Exchange, ExchangeEnd, Gather, Home, InstructionId,
+    Message, RegionMap, Task, Way,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Job;
 use super::bus::{self, Crossing, Stay, Thrift, Traffic};
-use super::gathers::{self, Collective, Sharing};
+use super::gathers::{Collective, Sharing};
 use super::route::{Routes, Transfer};
 use super::sequence::{CAUTION, Event, Timetable};
 use crate::waits::WaitSet;
@@ -116,7 +116,7 @@ pub(super) fn draft(
                 in_flight.insert(index, drafter.draft.touches.len() - 1);
             }
             Event::Gather { sharing, phase, collective } => {
-                let (tag, sharing) = (gathers::tag(sharing, phase), &sharings[sharing]);
+                let (tag, sharing) = (job.tag(sharing, phase), &sharings[sharing]);
                 drafter.gather(sharing, &sharing.phases[phase][collective], tag);
             }
             Event::WaitSend(index) | Event::WaitReceive(index) => {
@@ -253,6 +253,10 @@ impl Drafter<'_> {
             buffers.push(buffer);
         }
         let task = self.job.placement.order[position];
+        if let Some(exchange) = self.job.graph.exchange_of(task) {
+            let end = ExchangeEnd { task, buffers: [buffers[0], buffers[1]], staging: None };
+            return self.exchange(exchange, end, first_touch);
+        }
         if let Some(envelope) = &task_at(self.job, position).message {
             let (buffer, region) = (buffers[0], self.draft.touches[first_touch].region.clone());
             let (peer, tag) = (envelope.peer, envelope.tag);
@@ -268,6 +272,24 @@ impl Drafter<'_> {
         }
         let action = Action::Compute { task, buffers };
         self.draft.steps.push(Step { action, lane: Lane::Core(slot.machine.core) });
+    }
+
+    /// The touches from the `first` on are those of its task.
+    fn exchange(&mut self, exchange: &Exchange, mut end: ExchangeEnd, first: usize) {
+        let place = exchange.team.place_of(self.rank).expect("a member's task is on its rank");
+        let regions = end.buffers.map(|it| &self.draft.buffers[it.index()].region);
+        let staged = Region::whole(&[exchange.staged(place, regions).iter().sum()]);
+        let start = self.draft.touches[first].start;
+        if !staged.is_empty() {
+            let staging = self.name(exchange.staging, staged.clone(), Home::Arena { offset: 0 });
+            self.touch(staging, &staged, true, (start, start));
+            end.staging = Some(staging);
+        }
+        let [own, wait] = [0, 1].map(|n| InstructionId::new(self.draft.steps.len() + n));
+        let over = start + exchange.seconds(self.job.graph, self.job.topology);
+        self.draft.touches[first..].iter_mut().for_each(|it| (it.last, it.end) = (wait, over));
+        let actions = [Action::StartExchange(end.into()), Action::Wait(own)];
+        self.draft.steps.extend(actions.map(|action| Step { action, lane: Lane::Network }));
     }
 
     fn launch(&mut self, position: usize, stays: &[usize]) {

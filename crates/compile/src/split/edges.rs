@@ -35,6 +35,7 @@ pub(super) fn edges(draft: &Draft, previous_tenants: &[Vec<BufferId>]) -> Vec<Ve
             | Action::Copy { .. }
             | Action::Launch { .. }
             | Action::StartGather(_)
+            | Action::StartExchange(_)
             | Action::StartUpload(_)
             | Action::StartDownload(_) => {}
             Action::StartSend(message) | Action::StartReceive(message) => {

@@ -35,15 +35,6 @@ pub(super) struct Collective {
     pub givers: usize,
 }
 
-/// How many tags are left for other messages.
-pub(super) fn free_tags(sharings: usize) -> usize {
-    MAX_TAG as usize + 1 - TAGS_EACH * sharings
-}
-
-pub(super) fn tag(sharing: usize, phase: usize) -> u32 {
-    free_tags(sharing + 1) as u32 + Gather::TAGS * phase as u32
-}
-
 impl Sharing {
     /// Gives with it the band that each rank must have beforehand. `hosts` has one for each rank.
     pub(super) fn new(
@@ -85,6 +76,15 @@ impl Sharing {
 }
 
 impl Job<'_> {
+    /// How many tags the exchanges and so many sharings leave for other messages.
+    pub(super) fn free_tags(&self, sharings: usize) -> usize {
+        MAX_TAG as usize + 1 - self.graph.exchanges.len() - TAGS_EACH * sharings
+    }
+
+    pub(super) fn tag(&self, sharing: usize, phase: usize) -> u32 {
+        self.free_tags(sharing + 1) as u32 + Gather::TAGS * phase as u32
+    }
+
     /// Whether a collective could carry the box, after so many others.
     pub(super) fn may_share(&self, array: ArrayId, region: &Region, earlier: usize) -> bool {
         let info = &self.graph.arrays[array.index()];

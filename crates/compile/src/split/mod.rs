@@ -139,6 +139,14 @@ impl Job<'_> {
         self.placement.slots[self.placement.order[position].index()]
     }
 
+    /// Where the task at `position` takes place. The members of an exchange follow each other in the
+    /// order, and all take place where the first does.
+    fn beginning(&self, position: usize) -> usize {
+        let exchange = self.graph.exchange_of(self.placement.order[position]);
+        let rank = self.slot(position).machine.rank;
+        position - exchange.and_then(|it| it.team.place_of(rank)).unwrap_or(0)
+    }
+
     /// The box that `rank` has of `array` outside its arena.
     fn kept(&self, rank: usize, array: ArrayId) -> Option<Region> {
         let whole = || Region::whole(&self.graph.arrays[array.index()].ty.shape);

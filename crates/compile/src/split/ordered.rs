@@ -54,6 +54,7 @@ pub(super) fn finish(
                 Action::StartSend(_)
                 | Action::StartReceive(_)
                 | Action::StartGather(_)
+                | Action::StartExchange(_)
                 | Action::StartUpload(_)
                 | Action::StartDownload(_) => {
                     let adds_no_wait =

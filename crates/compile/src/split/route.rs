@@ -95,9 +95,9 @@ pub(super) fn route(job: Job<'_>) -> Routes {
         let (rank, accesses) = (job.slot(position).machine.rank, &task_at(job, position).accesses);
         for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.mode.reads()) {
             if let Some(readers) = common_reads.get(&(position, at)) {
-                router.share(access.array, &access.region, readers, position);
+                router.share(access.array, &access.region, readers, job.beginning(position));
             }
-            router.fetch(access.array, &access.region, rank, Some(position));
+            router.fetch(access.array, &access.region, rank, Some(job.beginning(position)));
         }
         for access in accesses.iter().filter(|access| access.mode.writes()) {
             router.trails[access.array.index()].writers.assign(access.region.clone(), position);

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::Job;
 use super::draft::task_at;
-use super::gathers::{Sharing, free_tags};
+use super::gathers::Sharing;
 use super::route::{Routes, Transfer};
 
 /// Transfers are given this many times their predicted duration before memory depends on them.
@@ -69,7 +69,7 @@ enum Phase {
 type Place = (usize, Phase, usize, usize);
 
 pub(super) fn sequence(job: Job<'_>, Routes { transfers, sharings }: &Routes) -> Timetable {
-    let free_tags = free_tags(sharings.len());
+    let free_tags = job.free_tags(sharings.len());
     let tasks = job.placement.order.len();
     let times = plan_times(job, transfers);
     let mut latest = f64::NEG_INFINITY;
@@ -114,7 +114,7 @@ pub(super) fn sequence(job: Job<'_>, Routes { transfers, sharings }: &Routes) ->
 
     let mut placed: Vec<Vec<(Place, Event)>> = vec![Vec::new(); job.topology.ranks.len()];
     for position in 0..tasks {
-        let place = (position, Phase::Compute, 0, 0);
+        let place = (job.beginning(position), Phase::Compute, 0, 0);
         placed[job.slot(position).machine.rank].push((place, Event::Compute { position }));
     }
     for (turn, &index) in by_send.iter().enumerate() {

@@ -261,6 +261,7 @@ impl<'a> Builder<'a> {
             owner,
             ranks: None,
             message: None,
+            exchange: None,
             on_device: None,
         }
     }

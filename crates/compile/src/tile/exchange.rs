@@ -1,188 +1,140 @@
-//! Adds the copies that let a large cluster exchange an array between two ways of cutting it.
-//!
-//! - Where every rank would send to every other, each box passes through a third rank. Each rank then
-//!   talks to about twice the square root of their number.
-//! - Where many ranks read one box that lies in many parts, one of them puts it together for the others.
-//! - Boxes of one array that overlap share a buffer, so a rank that has written rows and reads columns
-//!   would hold all of it. It gathers the columns into another array first.
+//! Finds the teams of ranks that hold an array in bands and read it in bands across those, and gives each
+//! team one collective in place of a message for each pair.
 
 use std::collections::BTreeMap;
 
-use partita_base::Region;
-use partita_plan::{ArrayId, Boundary, Cut, Location, Mode, Owner, RegionMap, Role, Task};
-use rustc_hash::FxHashMap;
+use partita_base::{ArrayType, Region, Span};
+use partita_plan::{Access, ArrayId, Bands, Cut, Exchange, Mode, Role, Task, Team};
 
-use super::builder::{Body, Builder, Label};
-use crate::split::cover;
+use super::builder::Body;
+use super::regroup::{Regrouper, label_of};
 
-/// Up to so many messages for one array go straight to their readers.
-const MOST_DIRECT: usize = 100_000;
-/// Fewer readers, or fewer parts, do not repay putting a box together.
-const FEWEST_SHARERS: usize = 3;
-/// A buffer should not be this many times as large as the boxes that it joins.
-const MOST_WASTE: usize = 2;
+/// Between fewer ranks, single messages cost the planner little, and each overlaps with other tasks.
+const FEWEST_MEMBERS: usize = 16;
+/// Readers may overlap, or leave gaps, by this factor.
+const MOST_UNEVEN: usize = 2;
 
-struct Exchange<'b, 'a> {
-    builder: &'b mut Builder<'a>,
-    boundary: &'b Boundary,
-    ranks: usize,
-    /// The boxes that tasks have written, by array.
-    written: FxHashMap<ArrayId, RegionMap<()>>,
-    /// The buffers of each array on each rank.
-    held: FxHashMap<(ArrayId, usize), RegionMap<()>>,
+/// What one rank takes, and the task and the access of each of its readers.
+struct Taker {
+    span: Span,
+    readers: Vec<(usize, usize)>,
 }
 
-pub(super) fn insert_copies(builder: &mut Builder, boundary: &Boundary, ranks: usize) {
-    let (mut tasks, ends) =
-        (std::mem::take(&mut builder.tasks.tasks).into_iter(), builder.batches.clone());
-    let (written, held) = Default::default();
-    let mut exchange = Exchange { builder, boundary, ranks, written, held };
-    for (start, end) in [0].iter().chain(&ends).zip(&ends) {
-        let mut batch: Vec<Task> = tasks.by_ref().take(end - start).collect();
-        let middle = batch.get(batch.len() / 2).map_or(Vec::new(), |task| task.accesses.clone());
-        for access in middle.iter().filter(|access| access.mode == Mode::Read) {
-            let parts = exchange.parts(access.array, &access.region);
-            if parts.len() < FEWEST_SHARERS || parts.len() * batch.len() <= MOST_DIRECT {
-                continue;
-            }
-            if parts.len() > 4 * ranks.isqrt() {
-                exchange.relay(&mut batch, access.array, (&access.region, &parts));
-            } else {
-                exchange.assemble(&mut batch, access.array);
+/// By rank.
+type Takers = BTreeMap<usize, Taker>;
+
+impl Regrouper<'_, '_> {
+    /// Serves the batch's reads that are like `sample`, and says whether there was a team for that.
+    /// If it `must`, ranks may first fetch the bands that they are to give.
+    pub(super) fn exchange(&mut self, batch: &mut [Task], sample: &Access, must: bool) -> bool {
+        let (array, read) = (sample.array, &sample.region);
+        let mut accesses = batch.iter().flat_map(|task| &task.accesses);
+        if accesses.any(|it| it.array == array && it.mode.writes()) {
+            return false;
+        }
+        let holders = self.holders(array, read);
+        let Some((held, _)) = holders.get(holders.len() / 2) else { return false };
+        let crossed = (0..read.len()).max_by_key(|&it| read[it].len() / held[it].len());
+        let others = (0..read.len()).filter(|&axis| Some(axis) != crossed);
+        let cut = others.max_by_key(|&it| held[it].len() / read[it].len());
+        let Some((crossed, cut)) = crossed.zip(cut) else { return false };
+        let is_alike = |it: &Access| {
+            it.array == array
+                && MOST_UNEVEN * it.region[crossed].len() > read[crossed].len()
+                && it.region[cut].len() <= MOST_UNEVEN * read[cut].len()
+        };
+        let mut teams = BTreeMap::<Region, Takers>::new();
+        for (task, Task { accesses, owner, .. }) in batch.iter().enumerate() {
+            for (at, Access { region, .. }) in
+                accesses.iter().enumerate().filter(|it| is_alike(it.1))
+            {
+                let middle = |span: &Span| span.start.midpoint(span.end);
+                let centre = region.iter().map(|it| Span::new(middle(it), middle(it) + 1));
+                let Some((held, _)) = self.holders(array, &centre.collect()).pop() else {
+                    continue;
+                };
+                let (team, span) = (teams.entry(region.with(cut, held[cut])), region[cut]);
+                let taker = team.or_default().entry(self.owning.rank(*owner));
+                let taker = taker.or_insert(Taker { span, readers: Vec::new() });
+                taker.span = hull(taker.span, span);
+                taker.readers.push((task, at));
             }
         }
-        batch.into_iter().for_each(|task| exchange.push(task));
-    }
-}
-
-fn label_of(task: &Task) -> Label {
-    Label { operations: task.operations.clone(), source: task.source }
-}
-
-impl Exchange<'_, '_> {
-    fn location(&self, array: ArrayId) -> Option<&Location> {
-        self.boundary.location(&self.builder.tasks.arrays[array.index()].role)
+        let before = self.builder.tasks.exchanges.len();
+        for (region, takers) in teams {
+            if let Some((region, given)) = self.givers(array, region, [crossed, cut], &takers, must)
+            {
+                let taken = Bands { axis: cut, spans: takers.values().map(|it| it.span).collect() };
+                self.push_exchange(batch, (array, region), [given, taken], &takers);
+            }
+        }
+        self.builder.tasks.exchanges.len() > before
     }
 
-    fn twin(&mut self, array: ArrayId) -> ArrayId {
+    /// The box of a team's exchange and the band that each member gives, if it should have one.
+    fn givers(
+        &self,
+        array: ArrayId,
+        mut region: Region,
+        [axis, cut]: [usize; 2],
+        takers: &Takers,
+        must: bool,
+    ) -> Option<(Region, Bands)> {
+        let spans = || takers.values().map(|it| it.span);
+        region[cut] = spans().reduce(hull)?;
+        let (all, taken) = (region[cut].len(), spans().map(Span::len).sum::<usize>());
+        let suits = (FEWEST_MEMBERS..=region[axis].len()).contains(&takers.len())
+            && all.max(taken) <= MOST_UNEVEN * all.min(taken)
+            && self.builder.tasks.exchanges.len() < Exchange::MOST;
+        suits.then_some(())?;
+        let mut held = BTreeMap::<usize, Span>::new();
+        for (part, rank) in self.holders(array, &region) {
+            let span = part[axis].intersect(region[axis]);
+            held.entry(rank).and_modify(|it| *it = hull(*it, span)).or_insert(span);
+        }
+        let reached =
+            held.values().try_fold(region[axis].start, |at, it| (it.start == at).then_some(it.end));
+        let spans = if held.keys().eq(takers.keys()) && reached == Some(region[axis].end) {
+            held.into_values().collect()
+        } else {
+            let even = must.then(|| Cut::even(axis, takers.len()))?;
+            (0..takers.len()).map(|place| even.block(region[axis], place)).collect()
+        };
+        Some((region, Bands { axis, spans }))
+    }
+
+    fn push_exchange(
+        &mut self,
+        batch: &mut [Task],
+        (array, region): (ArrayId, Region),
+        [given, taken]: [Bands; 2],
+        takers: &Takers,
+    ) {
+        let (team, number) = (Team::of(takers.keys().copied()), self.builder.tasks.exchanges.len());
+        let mut exchange = Exchange { team, region, given, taken, staging: array };
+        let longest = |bands: &Bands| bands.spans.iter().map(|it| it.len()).max().unwrap_or(0);
+        let most = longest(&exchange.given) * exchange.taken.length()
+            + longest(&exchange.taken) * exchange.given.length();
         let info = &self.builder.tasks.arrays[array.index()];
-        self.builder.new_array(info.ty.clone(), Role::Temporary, info.source)
-    }
-
-    /// The parts of `region` that lie in different places.
-    fn parts(&self, array: ArrayId, region: &Region) -> Vec<Region> {
-        let whole = Region::whole(&self.builder.ty(array).shape);
-        match (self.written.get(&array), self.location(array).and_then(Location::distribution)) {
-            (Some(written), _) => written.inside(region).into_iter().map(|it| it.0).collect(),
-            (None, Some(grid)) => grid.keepers(&whole, region).into_iter().map(|it| it.1).collect(),
-            (None, None) => Vec::new(),
-        }
-    }
-
-    fn assemble(&mut self, batch: &mut [Task], array: ArrayId) {
-        let mut readers = BTreeMap::<Region, Vec<(usize, usize)>>::new();
-        for (task, Task { accesses, .. }) in batch.iter().enumerate() {
-            for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.array == array) {
-                if access.mode.writes() {
-                    return;
-                }
-                readers.entry(access.region.clone()).or_default().push((task, at));
-            }
-        }
-        // The work goes round, and so does the memory for it.
-        let mut made = vec![0; self.ranks];
-        for (region, readers) in readers.iter().filter(|(_, it)| it.len() >= FEWEST_SHARERS) {
-            let (twin, ranks) = (self.twin(array), self.ranks);
-            let tasks = readers.iter().map(|&(task, _)| &batch[task]);
-            let maker = tasks.min_by_key(|it| made[it.owner.among(ranks)]).expect("it has readers");
-            made[maker.owner.among(ranks)] += 1;
-            self.push_copy([array, twin], region, (&label_of(maker), maker.owner));
+        let (ty, source) = (ArrayType::new(info.ty.dtype, &[most * exchange.unit()]), info.source);
+        exchange.staging = self.builder.new_array(ty, Role::Temporary, source);
+        for (place, (&rank, Taker { readers, .. })) in takers.iter().enumerate() {
+            // Each has an array of its own, since what they take may overlap.
+            let (twin, [gives, takes]) = (self.twin(array), exchange.boxes(place));
+            let reader = &batch[readers[0].0];
+            let mut task = self.builder.task(Body::default(), &label_of(reader), reader.owner);
+            task.accesses = vec![
+                Access { array, region: gives, mode: Mode::Read },
+                Access { array: twin, region: takes, mode: Mode::Write },
+            ];
+            (task.ranks, task.exchange) = (Some(vec![rank]), Some(number as u32));
+            self.record(task);
             readers.iter().for_each(|&(task, at)| batch[task].accesses[at].array = twin);
         }
+        self.builder.tasks.exchanges.push(exchange);
     }
+}
 
-    /// `sample` is what one task of the batch reads, which lies in `parts`.
-    fn relay(&mut self, batch: &mut [Task], array: ArrayId, (sample, parts): (&Region, &[Region])) {
-        let run = self.ranks.isqrt();
-        let crossed = |&axis: &usize| sample[axis].len() / parts[parts.len() / 2][axis].len();
-        let Some(axis) = (0..sample.len()).max_by_key(crossed) else { return };
-        let length = batch.len().div_ceil(run);
-        for readers in batch.chunks_mut(length) {
-            let own = || readers.iter().flat_map(|it| &it.accesses).filter(|it| it.array == array);
-            let Some(hull) = own().map(|it| it.region.clone()).reduce(|a, b| a.hull(&b)) else {
-                continue;
-            };
-            let read = own().map(|it| it.region.elements()).fold(0, usize::saturating_add);
-            if own().any(|it| it.mode.writes()) || hull.elements() > MOST_WASTE * read {
-                continue;
-            }
-            let (twin, cut) = (self.twin(array), Cut::even(0, readers.len()));
-            for (at, reader) in readers.iter_mut().enumerate() {
-                let part = hull.with(axis, cut.block(hull[axis], at));
-                if !part.is_empty() {
-                    self.push_copy([array, twin], &part, (&label_of(reader), reader.owner));
-                }
-                let own = reader.accesses.iter_mut().filter(|it| it.array == array);
-                own.for_each(|access| access.array = twin);
-            }
-        }
-    }
-
-    /// If one buffer for `region` and all that it meets would be wasteful, boxes that make it up.
-    fn apart(&self, array: ArrayId, region: &Region, rank: usize) -> Option<Vec<Region>> {
-        let held = self.held.get(&(array, rank))?;
-        let met = || held.overlapping(region).map(|(other, ())| other);
-        let joined = met().fold(region.clone(), |hull, other| hull.hull(other));
-        let apart = met().map(Region::elements).sum::<usize>() + region.elements();
-        let inside = || held.inside(region).into_iter().map(|it| it.0);
-        (joined.elements() >= MOST_WASTE * apart)
-            .then(|| inside().chain(held.gaps(region)).collect())
-    }
-
-    fn push_copy(
-        &mut self,
-        arrays: [ArrayId; 2],
-        region: &Region,
-        (label, owner): (&Label, Owner),
-    ) {
-        let parts = self.apart(arrays[0], region, owner.among(self.ranks));
-        // One task would join the boxes again.
-        for part in parts.unwrap_or_else(|| vec![region.clone()]) {
-            let mut body = Body::default().defining(arrays[1], part.clone());
-            self.builder.append_copy((&mut body, label), arrays, &part);
-            self.builder.push(body, label, owner);
-            let copy = self.builder.tasks.tasks.pop().expect("it was just pushed");
-            self.record(copy);
-        }
-        cover(self.held.entry((arrays[1], owner.among(self.ranks))).or_default(), region);
-    }
-
-    fn push(&mut self, mut task: Task) {
-        let rank = task.owner.among(self.ranks);
-        for at in 0..task.accesses.len() {
-            let (array, region) = (task.accesses[at].array, task.accesses[at].region.clone());
-            let is_written = task.accesses.iter().any(|it| it.array == array && it.mode.writes());
-            if !is_written && self.apart(array, &region, rank).is_some() {
-                task.accesses[at].array = self.twin(array);
-                let arrays = [array, task.accesses[at].array];
-                self.push_copy(arrays, &region, (&label_of(&task), task.owner));
-            }
-        }
-        self.record(task);
-    }
-
-    fn record(&mut self, task: Task) {
-        let rank = task.owner.among(self.ranks);
-        for access in &task.accesses {
-            let role = &self.builder.tasks.arrays[access.array.index()].role;
-            if matches!(role, Role::Temporary | Role::Output(_)) {
-                cover(self.held.entry((access.array, rank)).or_default(), &access.region);
-            }
-            // Work in place leaves the boxes where they were.
-            if access.mode == Mode::Write {
-                self.written.entry(access.array).or_default().assign(access.region.clone(), ());
-            }
-        }
-        self.builder.tasks.tasks.push(task);
-    }
+fn hull(a: Span, b: Span) -> Span {
+    Span::new(a.start.min(b.start), a.end.max(b.end))
 }

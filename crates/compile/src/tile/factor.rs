@@ -1,19 +1,20 @@
-//! LU and Cholesky factorisations of one large matrix, in place, as tasks on its tiles.
+//! Chooses the tiles for the LU or Cholesky factorisation of one large matrix, and makes a task of each for LU.
 //!
 //! The tasks are listed in textbook order. Look-ahead comes from the schedule.
 
-use partita_base::{IndexMap, Kernel, MapProgram, Region, Scalar, Span, Triangle};
+use partita_base::{Kernel, Region, Span, Triangle};
 use partita_ir::{Linalg, Node, Op};
 use partita_plan::{ArrayId, Operand, Owner};
 
-use super::builder::{Body, Builder, Label, array_box, array_view};
-use super::{Analysed, TileError, Tiling, grid, panels};
+use super::builder::{Body, Builder, Label, array_box};
+use super::{Analysed, TileError, Tiling, cholesky, grid, panels};
 
 pub(super) const SUBTRACT_PRODUCT: Kernel =
     Kernel::MatMul { negate: true, accumulate: true, lower_only: false };
 
 /// Along one side of a Cholesky factor, unless it is huge. Planning takes time as the cube of this.
 const MOST_TILES: f64 = 80.0;
+const MOST_WIDE_TILES: f64 = 48.0;
 
 /// One core gains nothing from tiles, but a run can stop only between them.
 const LARGEST_UNTILED: usize = 4096;
@@ -36,6 +37,9 @@ pub(super) fn emit<'a>(
     let side = tiling.tile.unwrap_or_else(|| {
         let side = if kind == Linalg::Lu {
             (order as f64 / (4.0 * machines)).clamp(128.0, 512.0)
+        } else if tiling.is_wide {
+            let tiles = (4.0 * (tiling.ranks as f64).sqrt()).clamp(16.0, MOST_WIDE_TILES);
+            (order as f64 / tiles).max(192.0)
         } else {
             (order as f64 / (5.0 * machines.sqrt()).min(MOST_TILES)).clamp(192.0, 2048.0)
         };
@@ -53,6 +57,12 @@ pub(super) fn emit<'a>(
     let tasks =
         count.saturating_pow(2).saturating_mul(if kind == Linalg::Lu { 3 } else { count }) / 6;
     super::check_task_count(builder, tasks)?;
+    let Some(pivots) = node.results().nth(1) else {
+        let clears_upper = !program.demand.is_lower_only(node.result());
+        cholesky::emit(builder, node, (order, side), tiling, clears_upper);
+        return Ok(true);
+    };
+    let pivots = builder.array(pivots);
     let mut tiles = Tiles {
         matrix: builder.array(node.result()),
         label: builder.label(vec![node.op.name()], node.source),
@@ -60,13 +70,7 @@ pub(super) fn emit<'a>(
         ranks: tiling.ranks,
         builder,
     };
-    match node.results().nth(1) {
-        Some(pivots) => {
-            let pivots = tiles.builder.array(pivots);
-            tiles.lu(pivots, order);
-        }
-        None => tiles.cholesky(!program.demand.is_lower_only(node.result())),
-    }
+    tiles.lu(pivots, order);
     Ok(true)
 }
 
@@ -81,11 +85,6 @@ struct Tiles<'t, 'a> {
 impl Tiles<'_, '_> {
     fn tile(&self, rows: Span, columns: Span) -> Operand {
         array_box(self.matrix, &Region::from_iter([rows, columns]))
-    }
-
-    fn transposed(&self, rows: Span, columns: Span) -> Operand {
-        let window = IndexMap::window(&Region::from_iter([rows, columns]));
-        array_view(self.matrix, window.compose(&IndexMap::matrix_transpose(&window.shape)))
     }
 
     fn push(
@@ -138,44 +137,6 @@ impl Tiles<'_, '_> {
                 None,
                 j % self.ranks,
             );
-        }
-    }
-
-    /// By square tiles, dealt to a grid of ranks in turn along both axes.
-    fn cholesky(&mut self, clears_upper: bool) {
-        let spans = self.spans.clone();
-        let ranks = self.ranks;
-        let rows = (1..=ranks.isqrt()).rev().find(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
-        let owner = |i: usize, j: usize| (i % rows) * (ranks / rows) + j % (ranks / rows);
-        for (k, &pivot) in spans.iter().enumerate() {
-            self.push(vec![(Kernel::Cholesky, vec![self.tile(pivot, pivot)])], None, owner(k, k));
-            for (i, &row) in spans.iter().enumerate().skip(k + 1) {
-                let solve =
-                    Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: false };
-                let operands = vec![self.tile(pivot, pivot), self.transposed(row, pivot)];
-                self.push(vec![(solve, operands)], None, owner(i, k));
-                if clears_upper {
-                    let zero = Scalar::from_int(self.builder.ty(self.matrix).dtype, 0);
-                    let clear = (Kernel::Map(MapProgram::fill(zero)), vec![self.tile(pivot, row)]);
-                    self.push(
-                        vec![clear],
-                        Some((self.matrix, Region::from_iter([pivot, row]))),
-                        owner(k, i),
-                    );
-                }
-            }
-            for (j, &column) in spans.iter().enumerate().skip(k + 1) {
-                for (i, &row) in spans.iter().enumerate().skip(j) {
-                    let update =
-                        Kernel::MatMul { negate: true, accumulate: true, lower_only: i == j };
-                    let operands = vec![
-                        self.tile(row, pivot),
-                        self.transposed(column, pivot),
-                        self.tile(row, column),
-                    ];
-                    self.push(vec![(update, operands)], None, owner(i, j));
-                }
-            }
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Folds a row of blocks into loops, so that a task's size does not grow with its tile.
 
-use partita_base::Strides;
+use partita_base::{IndexMap, Strides};
 use partita_plan::{Loop, Operand, Step};
 
 use super::block::Block;
-use super::builder::Body;
+use super::builder::{Body, operands_mut};
 
 /// Appends loops that do what blocks `0..count` do.
 ///
@@ -33,6 +33,26 @@ pub(super) fn append_row(
             body.loops.push(Loop { count: rounds, steps: first.steps });
         }
         start += rounds;
+    }
+}
+
+/// A loop that makes only these rounds of `run`.
+pub(super) fn rounds_of(run: &Loop, rounds: std::ops::Range<usize>) -> Loop {
+    let mut part = [Loop { count: rounds.len(), steps: run.steps.clone() }];
+    for operand in operands_mut(&mut part) {
+        match operand {
+            Operand::Array { view, advance, .. } => move_view(view, advance, rounds.start),
+            Operand::Counter { start, advance } => *start += *advance * rounds.start as i64,
+            Operand::Scratch { .. } => {}
+        }
+    }
+    let [part] = part;
+    part
+}
+
+fn move_view(view: &mut IndexMap, advance: &[isize], rounds: usize) {
+    for (axis, step) in view.axes.iter_mut().zip(advance) {
+        axis.start = axis.start.wrapping_add_signed(step * rounds as isize);
     }
 }
 
@@ -92,9 +112,7 @@ fn is_round(first: &Block, round: usize, block: &Block) -> bool {
             Operand::Array { access: other, view: actual, .. },
         ) => {
             let mut moved = view.clone();
-            for (axis, step) in moved.axes.iter_mut().zip(advance) {
-                axis.start = axis.start.wrapping_add_signed(step * round as isize);
-            }
+            move_view(&mut moved, advance, round);
             access == other && moved == *actual
         }
         (Operand::Counter { start, advance }, Operand::Counter { start: actual, .. }) => {

@@ -51,6 +51,7 @@ pub(super) fn merge_tiny(
                 operations,
                 ranks: None,
                 message: None,
+                exchange: None,
                 on_device: None,
                 ..task
             });

@@ -24,6 +24,7 @@ macro_rules! never_a_stage {
 mod bands;
 mod block;
 mod builder;
+mod cholesky;
 pub(crate) mod cost;
 mod demand;
 mod depth_first;
@@ -35,6 +36,7 @@ mod files;
 mod follow;
 mod fusion;
 mod grid;
+mod grid_lu;
 mod group;
 mod long_rows;
 mod loops;
@@ -45,6 +47,7 @@ mod panels;
 mod partials;
 mod pieces;
 mod recycle;
+mod regroup;
 mod rounds;
 mod scan;
 mod scratch;
@@ -53,6 +56,7 @@ mod sort;
 mod stages;
 mod staging;
 mod stream;
+mod sweeps;
 mod tally;
 mod tournament;
 mod whole;
@@ -70,6 +74,7 @@ use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
 use crate::error::{MAX_TASKS, TileError};
 use crate::options::{Options, Rewrites};
+use crate::place::shares::Owning;
 
 pub(crate) use self::device::DeviceTiling;
 pub(crate) use self::donation::{Offer, overwritten_value};
@@ -199,9 +204,9 @@ impl Grouped {
         &self,
         tiling: &Tiling,
         room: Room,
-        ranks: usize,
+        owning: &Owning,
     ) -> Result<TaskGraph, TileError> {
-        let (graph, boundary) = (&self.program.graph, &self.boundary);
+        let (graph, boundary, ranks) = (&self.program.graph, &self.boundary, owning.all_ranks);
         let spread = Spread::of(graph, boundary).filter(|_| ranks == tiling.ranks);
         let spread = spread.as_ref();
         let mut builder = Builder::new(graph, room);
@@ -234,7 +239,7 @@ impl Grouped {
         }
         builder.finish(returned);
         if tiling.is_wide {
-            exchange::insert_copies(&mut builder, boundary, tiling.ranks);
+            regroup::insert_moves(&mut builder, boundary, owning);
             // Such a plan has no hand-placed messages.
             waits.resize(builder.tasks.tasks.len(), Default::default());
         }

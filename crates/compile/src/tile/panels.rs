@@ -1,30 +1,28 @@
-//! LU and triangular solves of one large matrix over ranks, by panels of columns that are dealt in turn.
+//! LU of one large matrix over ranks, by panels of columns that are dealt in turn.
 //!
-//! A row swap stays inside a panel, so only factored panels travel. A solve passes its right-hand
-//! sides from panel to panel, and no rank fetches another's.
+//! A row swap stays inside a panel, so only factored panels travel. Many ranks eliminate on a
+//! [grid](super::grid_lu), and then deal the factors out in the same way.
 
-use partita_base::{IndexMap, Kernel, Region, Span, Triangle};
-use partita_ir::{Linalg, Node, Op};
+use partita_base::{Kernel, Region, Span, Triangle};
+use partita_ir::Node;
 use partita_plan::{ArrayId, Operand, Owner, Role};
 
-use super::builder::{Body, Builder, Label, array_box, array_view};
+use super::builder::{Body, Builder, Label, array_box};
 use super::factor::SUBTRACT_PRODUCT;
+use super::grid_lu::{self, Grid};
 use super::rounds::{Calls, tile};
-use super::stages::resolve;
 use super::tournament::Tournament;
-use super::{Analysed, TileError, Tiling, grid};
+use super::{TileError, Tiling, grid};
 
 /// So many columns of a panel are factored at a time, and the rest of it is updated by products.
-const STRIP: usize = 16;
+pub(super) const STRIP: usize = 16;
 /// Planning takes time as the square of this.
 const MOST_PANELS: usize = 256;
 /// On one rank, fewer cores do not wait long for a panel that one of them factors.
 const FEWEST_CORES: usize = 32;
 const NARROWEST_PANEL: usize = 64;
 /// Fewer rows do not repay another core.
-const FEWEST_ROWS: usize = 64;
-/// A smaller factor costs less to fetch than to pass the right-hand sides around.
-const SMALLEST_SOLVED: usize = 1024;
+pub(super) const FEWEST_ROWS: usize = 64;
 
 /// Whether [`lu`] beats a task for each core's panel.
 pub(super) fn suits(order: usize, tiling: &Tiling) -> bool {
@@ -33,24 +31,22 @@ pub(super) fn suits(order: usize, tiling: &Tiling) -> bool {
         && order > panel_width(order, tiling)
 }
 
-fn panel_width(order: usize, tiling: &Tiling) -> usize {
+pub(super) fn panel_width(order: usize, tiling: &Tiling) -> usize {
     let most = if tiling.ranks == 1 { MOST_PANELS / 4 } else { MOST_PANELS };
     let width = (order / (16 * tiling.ranks)).clamp(NARROWEST_PANEL, 256);
     width.max(order / most).next_multiple_of(STRIP)
 }
 
-struct Panels<'t, 'a> {
-    builder: &'t mut Builder<'a>,
-    label: Label,
-    order: usize,
-    spans: Vec<Span>,
+pub(super) struct Panels<'t, 'a> {
+    pub builder: &'t mut Builder<'a>,
+    pub label: Label,
+    pub order: usize,
+    pub spans: Vec<Span>,
     ranks: usize,
-    /// For the panel that is being factored.
-    tournament: Option<Tournament>,
 }
 
 impl<'t, 'a> Panels<'t, 'a> {
-    fn new(
+    pub(super) fn new(
         builder: &'t mut Builder<'a>,
         node: &'a Node,
         (order, width): (usize, usize),
@@ -63,20 +59,28 @@ impl<'t, 'a> Panels<'t, 'a> {
             order,
             spans: grid::parts(Span::new(0, order), width),
             ranks: tiling.ranks,
-            tournament: None,
         }
     }
 
-    fn push(&mut self, body: Body, panel: usize) {
-        self.builder.push(body, &self.label, Owner { part: panel % self.ranks, parts: self.ranks });
+    pub(super) fn owner(&self, panel: usize) -> Owner {
+        Owner { part: panel % self.ranks, parts: self.ranks }
     }
 
-    fn once(&mut self, body: &mut Body, calls: Calls) {
+    fn push(&mut self, body: Body, panel: usize) {
+        self.builder.push(body, &self.label, self.owner(panel));
+    }
+
+    /// The rows of `matrix` from the `first` on.
+    fn rows_from(&self, matrix: ArrayId, first: usize) -> Span {
+        Span::new(first, self.builder.ty(matrix).shape[0])
+    }
+
+    pub(super) fn once(&mut self, body: &mut Body, calls: Calls) {
         self.builder.append_rounds((body, &self.label), (Span::new(0, 1), 1), &|_| calls.clone());
     }
 
     /// In a part for each core, of at least `least` indices.
-    fn shared(
+    pub(super) fn shared(
         &mut self,
         body: &mut Body,
         (span, least): (Span, usize),
@@ -86,35 +90,46 @@ impl<'t, 'a> Panels<'t, 'a> {
         self.builder.append_rounds((body, &self.label), (span, length), calls);
     }
 
-    fn swap(
+    pub(super) fn swap(
         &self,
         [matrix, pivots]: [ArrayId; 2],
         steps: Span,
         columns: Span,
     ) -> (Kernel, Vec<Operand>) {
-        let rows = tile(matrix, Span::new(steps.start, self.order), columns);
+        let rows = tile(matrix, self.rows_from(matrix, steps.start), columns);
         (
             Kernel::SwapRows { first_row: steps.start },
             vec![array_box(pivots, &Region::from_iter([steps])), rows],
         )
     }
 
-    /// A copy in an array of its own. A rank's rows of the given one would share a buffer with its panels.
-    fn dealt(&mut self, given: ArrayId) -> ArrayId {
+    /// A copy in an array of its own. A rank's rows of the given one would share a buffer with its `tiles`.
+    pub(super) fn copy_of(
+        &mut self,
+        given: ArrayId,
+        tiles: impl IntoIterator<Item = (Region, Owner)>,
+    ) -> ArrayId {
         let ty = self.builder.ty(given).clone();
         let matrix = self.builder.new_array(ty, Role::Temporary, self.label.source);
-        for (j, columns) in self.spans.clone().into_iter().enumerate() {
-            let region = Region::from_iter([Span::new(0, self.order), columns]);
+        for (region, owner) in tiles {
             let mut body = Body::default().defining(matrix, region.clone());
             self.builder.append_copy((&mut body, &self.label), [given, matrix], &region);
-            self.push(body, j);
+            self.builder.push(body, &self.label, owner);
         }
         self.builder.end_batch();
         matrix
     }
 
+    fn dealt(&mut self, given: ArrayId) -> ArrayId {
+        let panel = |(at, &columns)| {
+            (Region::from_iter([Span::new(0, self.order), columns]), self.owner(at))
+        };
+        let panels: Vec<_> = self.spans.iter().enumerate().map(panel).collect();
+        self.copy_of(given, panels)
+    }
+
     /// Applies the factored columns `steps` to later ones.
-    fn update(
+    pub(super) fn update(
         &mut self,
         body: &mut Body,
         arrays @ [matrix, _]: [ArrayId; 2],
@@ -123,14 +138,14 @@ impl<'t, 'a> Panels<'t, 'a> {
     ) {
         let solve = Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: true };
         let (kernel, operands) = self.swap(arrays, steps, columns);
-        let swapped = Span::new(steps.start, self.order);
+        let swapped = self.rows_from(matrix, steps.start);
         self.shared(body, (columns, STRIP / 2), &|columns| {
             vec![
                 (kernel.clone(), vec![operands[0].clone(), tile(matrix, swapped, columns)]),
                 (solve.clone(), vec![tile(matrix, steps, steps), tile(matrix, steps, columns)]),
             ]
         });
-        self.shared(body, (Span::new(steps.end, self.order), FEWEST_ROWS), &|rows| {
+        self.shared(body, (self.rows_from(matrix, steps.end), FEWEST_ROWS), &|rows| {
             let operands = [(rows, steps), (steps, columns), (rows, columns)];
             vec![(
                 SUBTRACT_PRODUCT,
@@ -139,22 +154,52 @@ impl<'t, 'a> Panels<'t, 'a> {
         });
     }
 
-    /// By halves, down to strips.
-    fn factor(&mut self, body: &mut Body, arrays @ [matrix, pivots]: [ArrayId; 2], columns: Span) {
-        if let Some(tournament) = self.tournament.as_ref().filter(|_| columns.len() <= STRIP) {
+    /// Factors `columns`, from their diagonal down.
+    pub(super) fn factor(&mut self, body: &mut Body, arrays: [ArrayId; 2], columns: Span) {
+        let (dtype, below) =
+            (self.builder.ty(arrays[0]).dtype, self.rows_from(arrays[0], columns.end));
+        let tournament =
+            Tournament::new(self.builder, (body, &self.label), dtype, [below.len(), STRIP]);
+        self.factor_halves((body, tournament.as_ref()), arrays, columns);
+    }
+
+    fn factor_halves(
+        &mut self,
+        (body, tournament): (&mut Body, Option<&Tournament>),
+        arrays @ [matrix, pivots]: [ArrayId; 2],
+        columns: Span,
+    ) {
+        if let Some(tournament) = tournament.filter(|_| columns.len() <= STRIP) {
             return tournament.factor(self.builder, (body, &self.label), arrays, columns);
         }
         if columns.len() <= STRIP {
-            let strip = tile(matrix, Span::new(columns.start, self.order), columns);
+            let strip = tile(matrix, self.rows_from(matrix, columns.start), columns);
             let operands = vec![strip, array_box(pivots, &Region::from_iter([columns]))];
             return self.once(body, vec![(Kernel::Lu { first_row: columns.start }, operands)]);
         }
         let middle = columns.start + (columns.len() / 2).next_multiple_of(STRIP);
         let (left, right) = (Span::new(columns.start, middle), Span::new(middle, columns.end));
-        self.factor(body, arrays, left);
+        self.factor_halves((body, tournament), arrays, left);
         self.update(body, arrays, left, right);
-        self.factor(body, arrays, right);
+        self.factor_halves((body, tournament), arrays, right);
         self.once(body, vec![self.swap(arrays, right, left)]);
+    }
+
+    /// Leaves each panel without the later ones' swaps.
+    fn eliminate(&mut self, arrays @ [_, pivots]: [ArrayId; 2]) -> Result<(), TileError> {
+        let spans = self.spans.clone();
+        super::check_task_count(self.builder, spans.len().pow(2) / 2)?;
+        for (k, &panel) in spans.iter().enumerate() {
+            let mut body = Body::default().defining(pivots, Region::from_iter([panel]));
+            self.factor(&mut body, arrays, panel);
+            self.push(body, k);
+            for (j, &columns) in spans.iter().enumerate().skip(k + 1) {
+                let mut body = Body::default();
+                self.update(&mut body, arrays, panel, columns);
+                self.push(body, j);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -167,28 +212,24 @@ pub(super) fn lu<'a>(
 ) -> Result<(), TileError> {
     let (given, width) = (builder.array(node.result()), panel_width(order, tiling));
     let pivots = builder.array(node.results().nth(1).expect("it has pivots"));
+    let grid = Grid::new(order, tiling.ranks, width).filter(|_| builder.may_round);
     let mut this = Panels::new(builder, node, (order, width), tiling);
-    let spans = this.spans.clone();
-    super::check_task_count(this.builder, spans.len().pow(2) / 2)?;
-    let matrix = if tiling.ranks > 1 { this.dealt(given) } else { given };
+    let usual = std::mem::replace(&mut this.builder.cores, tiling.cores());
+    let factored = grid.as_ref().map(|it| grid_lu::eliminate(&mut this, it, [given, pivots]));
+    let matrix = factored.transpose()?.unwrap_or(given);
+    let matrix = if tiling.ranks > 1 { this.dealt(matrix) } else { matrix };
     this.builder.assign(node.result(), matrix);
-    let (arrays, usual) =
-        ([matrix, pivots], std::mem::replace(&mut this.builder.cores, tiling.cores()));
-    for (k, &panel) in spans.iter().enumerate() {
-        let mut body = Body::default().defining(pivots, Region::from_iter([panel]));
-        let (dtype, strip) = (this.builder.ty(matrix).dtype, [order - panel.end, STRIP]);
-        this.tournament = Tournament::new(this.builder, (&mut body, &this.label), dtype, strip);
-        this.factor(&mut body, arrays, panel);
-        this.push(body, k);
-        for (j, &columns) in spans.iter().enumerate().skip(k + 1) {
-            let mut body = Body::default();
-            this.update(&mut body, arrays, panel, columns);
-            this.push(body, j);
-        }
+    if grid.is_none() {
+        this.eliminate([matrix, pivots])?;
     }
-    for (j, &columns) in spans.iter().enumerate().filter(|(_, columns)| columns.end < order) {
-        let (mut body, later) = (Body::default(), Span::new(columns.end, order));
-        let (kernel, operands) = this.swap(arrays, later, columns);
+    let swapped = grid.map_or(width, |grid| grid.panels[0].len());
+    for (j, columns) in this.spans.clone().into_iter().enumerate() {
+        let later = Span::new(columns.end.next_multiple_of(swapped), order);
+        if later.is_empty() {
+            break;
+        }
+        let (mut body, (kernel, operands)) =
+            (Body::default(), this.swap([matrix, pivots], later, columns));
         this.shared(&mut body, (columns, STRIP / 2), &|columns| {
             vec![(kernel.clone(), vec![operands[0].clone(), tile(matrix, later, columns)])]
         });
@@ -196,63 +237,4 @@ pub(super) fn lu<'a>(
     }
     this.builder.cores = usual;
     Ok(())
-}
-
-/// Appends the tasks of `node` and gives true, if it is a solve with few right-hand sides and a factor
-/// that lies on several ranks.
-pub(super) fn solve<'a>(
-    program: &'a Analysed,
-    builder: &mut Builder<'a>,
-    node: &'a Node,
-    tiling: &Tiling,
-) -> bool {
-    let sweeps = match node.op {
-        Op::Linalg(Linalg::LuSolve) => vec![(Triangle::Lower, true), (Triangle::Upper, false)],
-        Op::Linalg(Linalg::TriangularSolve { triangle, unit_diagonal }) => {
-            vec![(triangle, unit_diagonal)]
-        }
-        _ => return false,
-    };
-    let graph = &program.graph;
-    let &[order, sides @ (1..)] = graph.shape(node.result()) else { return false };
-    if !tiling.is_wide || order < SMALLEST_SOLVED || sides * tiling.ranks.min(8) > order {
-        return false;
-    }
-    let (factor, view) = resolve(graph, node.args[0], IndexMap::identity(&[order, order]));
-    let (factor, x, sides) =
-        (builder.array(factor), builder.array(node.result()), Span::new(0, sides));
-    let part = |rows: Span, columns: Span| {
-        array_view(factor, view.compose(&IndexMap::window(&Region::from_iter([rows, columns]))))
-    };
-    let mut this = Panels::new(builder, node, (order, panel_width(order, tiling)), tiling);
-    if let [_, pivots, _] = node.args[..] {
-        let (mut body, pivots) = (Body::default(), this.builder.array(pivots));
-        this.once(&mut body, vec![this.swap([x, pivots], Span::new(0, order), sides)]);
-        this.push(body, 0);
-    }
-    for (triangle, unit_diagonal) in sweeps {
-        let mut panels: Vec<_> = this.spans.iter().copied().enumerate().collect();
-        if triangle == Triangle::Upper {
-            panels.reverse();
-        }
-        for (k, panel) in panels {
-            let (mut body, solve) =
-                (Body::default(), Kernel::TriangularSolve { triangle, unit_diagonal });
-            this.shared(&mut body, (sides, STRIP), &|sides| {
-                vec![(solve.clone(), vec![part(panel, panel), tile(x, panel, sides)])]
-            });
-            let rest = match triangle {
-                Triangle::Lower => Span::new(panel.end, order),
-                Triangle::Upper => Span::new(0, panel.start),
-            };
-            this.shared(&mut body, (rest, FEWEST_ROWS), &|rows| {
-                vec![(
-                    SUBTRACT_PRODUCT,
-                    vec![part(rows, panel), tile(x, panel, sides), tile(x, rows, sides)],
-                )]
-            });
-            this.push(body, k);
-        }
-    }
-    true
 }

@@ -1,14 +1,20 @@
-//! Combines the partial results of a reduction that is cut across tiles, in a fixed tree.
+//! Combines the partial results of a reduction that is cut across tiles, in a fixed tree, or else in bands.
 
 use std::collections::BTreeMap;
 
-use partita_base::{Func, Kernel, MapOutput, MapProgram, ReduceOp, Reg, Region, ScalarOp};
-use partita_plan::{ArrayId, Owner, Role};
+use partita_base::{
+    ArrayType, AxisMap, DType, Func, IndexMap, Kernel, MapOutput, MapProgram, ReduceOp, Reg,
+    Region, ScalarOp, Shape, Span,
+};
+use partita_plan::{ArrayId, ArrayInfo, Cut, Operand, Owner, Role};
 
-use super::builder::{Body, Builder, array_box};
+use super::builder::{Body, Builder, array_box, array_view};
+use super::rounds::single;
 
 /// How many partial results one task combines.
 pub(super) const FAN_IN: usize = 8;
+/// A smaller band takes longer to send than to come down a tree with the others.
+const SMALLEST_BAND_BYTES: usize = 4096;
 
 /// A box of the array that receives the finished result.
 pub(super) type Total = (ArrayId, Region);
@@ -20,10 +26,17 @@ struct Partial {
 }
 
 /// Partial results are combined as soon as a level of the tree fills, so few are alive at once.
-#[derive(Default)]
-pub(super) struct Partials(BTreeMap<Total, (ReduceOp, Vec<Partial>)>);
+pub(super) struct Partials {
+    totals: BTreeMap<Total, (ReduceOp, Vec<Partial>)>,
+    /// Whether each is on a rank of its own. Then they all wait until the last is known.
+    are_apart: bool,
+}
 
 impl Partials {
+    pub(super) fn new(are_apart: bool) -> Partials {
+        Partials { totals: BTreeMap::new(), are_apart }
+    }
+
     /// An array like `total`, for one partial result.
     pub(super) fn new_array(builder: &mut Builder, total: ArrayId) -> ArrayId {
         let info = &builder.tasks.arrays[total.index()];
@@ -38,10 +51,9 @@ impl Partials {
         array: ArrayId,
         owner: Owner,
     ) {
-        let (_, pending) = self.0.entry(total.clone()).or_insert((op, Vec::new()));
-        while let Some(full) =
-            pending.last_chunk::<FAN_IN>().filter(|c| c[0].level == c[FAN_IN - 1].level)
-        {
+        let (_, pending) = self.totals.entry(total.clone()).or_insert((op, Vec::new()));
+        let is_full = |c: &&[Partial; FAN_IN]| !self.are_apart && c[0].level == c[FAN_IN - 1].level;
+        while let Some(full) = pending.last_chunk().filter(is_full) {
             let array = Partials::new_array(builder, total.0);
             let combined = Partial { array, level: full[0].level + 1, owner: full[0].owner };
             combine(builder, op, full, array, &total.1);
@@ -52,18 +64,32 @@ impl Partials {
     }
 
     pub(super) fn finish(self, builder: &mut Builder) {
-        for ((array, region), (op, pending)) in self.0 {
-            combine(builder, op, &pending, array, &region);
+        let mut trees = Partials::new(false);
+        for (total, (op, parts)) in self.totals {
+            let (array, region) = &total;
+            let is_large = builder.tasks.bytes(*array, region) >= parts.len() * SMALLEST_BAND_BYTES;
+            let axis = (0..region.len()).find(|&axis| region[axis].len() >= parts.len());
+            if !self.are_apart {
+                combine(builder, op, &parts, *array, region);
+            } else if let Some(axis) = axis.filter(|_| is_large && parts.len() > FAN_IN) {
+                builder.end_batch();
+                combine_in_bands(builder, op, &parts, (&total, axis));
+            } else {
+                parts
+                    .iter()
+                    .for_each(|it| trees.add(builder, total.clone(), op, it.array, it.owner));
+            }
+        }
+        if self.are_apart {
+            trees.finish(builder);
         }
     }
 }
 
-fn combine(builder: &mut Builder, op: ReduceOp, parts: &[Partial], into: ArrayId, region: &Region) {
-    let info = &builder.tasks.arrays[into.index()];
-    let source = info.source;
-    let mut program =
-        MapProgram { inputs: vec![info.ty.dtype; parts.len()], ..MapProgram::default() };
-    for input in 0..parts.len() {
+/// A map that combines so many inputs, in order.
+pub(super) fn fold_of(op: ReduceOp, dtype: DType, inputs: usize) -> Kernel {
+    let mut program = MapProgram { inputs: vec![dtype; inputs], ..MapProgram::default() };
+    for input in 0..inputs {
         let loaded = Reg::new(program.ops.len());
         program.ops.push(ScalarOp::Load(input as u32));
         if input > 0 {
@@ -72,9 +98,69 @@ fn combine(builder: &mut Builder, op: ReduceOp, parts: &[Partial], into: ArrayId
         }
     }
     program.outputs.push(MapOutput { value: Reg::new(program.ops.len() - 1), fold: None });
+    Kernel::Map(program)
+}
+
+fn combine(builder: &mut Builder, op: ReduceOp, parts: &[Partial], into: ArrayId, region: &Region) {
+    let info = &builder.tasks.arrays[into.index()];
+    let (source, kernel) = (info.source, fold_of(op, info.ty.dtype, parts.len()));
     let arrays = parts.iter().map(|part| part.array).chain([into]);
-    let step =
-        builder.step(Kernel::Map(program), arrays.map(|a| array_box(a, region)).collect(), source);
+    let step = builder.step(kernel, arrays.map(|a| array_box(a, region)).collect(), source);
     let label = builder.label(vec![op.name()], source);
     builder.push(Body::once(vec![step]).defining(into, region.clone()), &label, parts[0].owner);
+}
+
+/// Each rank combines one band of all the parts. They reach it by an exchange, so no link carries more
+/// than one part's bytes.
+fn combine_in_bands(
+    builder: &mut Builder,
+    op: ReduceOp,
+    parts: &[Partial],
+    ((into, region), axis): (&Total, usize),
+) {
+    let ArrayInfo { ty, source, .. } = builder.tasks.arrays[into.index()].clone();
+    let shape: Shape = [parts.len()].into_iter().chain(ty.shape).collect();
+    let stack = builder.new_array(ArrayType::new(ty.dtype, &shape), Role::Temporary, source);
+    let label = builder.label(vec![op.name()], source);
+    let copy = |fold| Kernel::Map(MapProgram::copy(ty.dtype, fold));
+    for (place, part) in parts.iter().enumerate() {
+        let rounds = (region[axis], region[axis].len().div_ceil(builder.cores));
+        let defines = |span| vec![(stack, stacked(single(place), &region.with(axis, span)))];
+        builder.push_rounds((&label, part.owner), rounds, &defines, &|span| {
+            let own = region.with(axis, span);
+            let mut layer = IndexMap::window(&own);
+            layer.axes.insert(0, AxisMap::fixed(place));
+            vec![(copy(None), vec![array_box(part.array, &own), array_view(stack, layer)])]
+        });
+    }
+    builder.end_batch();
+    let (cut, all) = (Cut::even(axis, parts.len()), Span::new(0, parts.len()));
+    for (place, part) in parts.iter().enumerate() {
+        let band = region.with(axis, cut.block(region[axis], place));
+        let inner = band.axis_for(builder.cores).expect("it has axes");
+        let rounds = (band[inner], band[inner].len().div_ceil(builder.cores));
+        let defines = |span| vec![(*into, band.with(inner, span))];
+        let start = Kernel::Map(MapProgram::fill(op.identity(ty.dtype)));
+        builder.push_rounds((&label, part.owner), rounds, &defines, &|span| {
+            let own = band.with(inner, span);
+            let terms = array_box(stack, &stacked(all, &own));
+            vec![
+                (start.clone(), vec![array_box(*into, &own)]),
+                (copy(Some(op)), vec![terms, for_each_layer(*into, &own, parts.len())]),
+            ]
+        });
+    }
+    builder.end_batch();
+}
+
+pub(super) fn stacked(layers: Span, region: &Region) -> Region {
+    [layers].into_iter().chain(region.iter().copied()).collect()
+}
+
+/// A box of a total, as the operand into which so many layers of such boxes fold.
+pub(super) fn for_each_layer(total: ArrayId, region: &Region, layers: usize) -> Operand {
+    let axes =
+        region.iter().enumerate().map(|(axis, span)| AxisMap::along(axis + 1, span.start, 1));
+    let shape = stacked(Span::new(0, layers), region).shape();
+    array_view(total, IndexMap { shape, axes: axes.collect() })
 }

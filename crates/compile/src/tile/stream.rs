@@ -73,7 +73,7 @@ pub(super) fn emit<'a>(
             |(region, owner)| Tile { region, block: block.clone(), owner, is_chained: false };
         (bands.tiles().map(tile).collect(), device_block)
     };
-    let mut partials = Partials::default();
+    let mut partials = Partials::new(tiling.is_wide && tiles.len() <= tiling.ranks);
     for Tile { region: tile, block, owner, is_chained } in tiles {
         let mut shares = streamer.shares(builder, &tile);
         let mut unfinished = Vec::new();

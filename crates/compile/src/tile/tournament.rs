@@ -29,13 +29,13 @@ pub(super) struct Tournament {
     blocks: usize,
 }
 
-fn transposed(array: ArrayId, rows: Span, columns: Span) -> Operand {
+pub(super) fn transposed(array: ArrayId, rows: Span, columns: Span) -> Operand {
     let axes = smallvec![AxisMap::along(1, rows.start, 1), AxisMap::along(0, columns.start, 1)];
     array_view(array, IndexMap { shape: smallvec![columns.len(), rows.len()], axes })
 }
 
 /// A zero pivot is passed over, so nothing is divided by it.
-fn zero_to_one(dtype: DType) -> Kernel {
+pub(super) fn zero_to_one(dtype: DType) -> Kernel {
     let [zero, one] = [0, 1].map(|it| ScalarOp::Constant(Scalar::from_int(dtype, it)));
     let is_zero = ScalarOp::Apply(Func::Binary(BinaryFn::Eq), smallvec![Reg(0), Reg(1)]);
     let chosen = ScalarOp::Apply(Func::Select, smallvec![Reg(3), Reg(2), Reg(0)]);

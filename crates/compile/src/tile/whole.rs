@@ -13,7 +13,7 @@ use super::scratch::empty_operand;
 use super::stages::resolve;
 use super::{
     Analysed, MOST_STEP_SECONDS, TileError, Tiling, cost, device, factor, grid, long_rows, loops,
-    message, panels, pieces,
+    message, pieces, sweeps,
 };
 
 /// What a host function is taken to cost when the user gives no estimate.
@@ -44,7 +44,7 @@ pub(super) fn emit<'a>(
     }
     let is_uncut = device::takes_whole(graph, node, tiling);
     if (!is_uncut && factor::emit(program, builder, node, tiling)?)
-        || panels::solve(program, builder, node, tiling)
+        || sweeps::solve(program, builder, node, tiling)
         || pieces::emit(graph, builder, node, (tiling, spread))
         || long_rows::emit(graph, builder, node, (tiling, spread.map(|it| &it.rows)))
     {

@@ -1,17 +1,16 @@
 //! A group's tiles on a large cluster: one or a few for each rank, in blocks that its cores share.
 
-use partita_base::{
-    ArrayType, AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Shape, Span,
-};
+use partita_base::{ArrayType, AxisMap, Kernel, MapProgram, ReduceOp, Region, Shape, Span};
 use partita_ir::SourceId;
 use partita_plan::{ArrayId, Loop, Operand, Owner, Role, Task};
 use rustc_hash::FxHashMap;
 
 use super::bands::Spread;
-use super::builder::{Body, Builder, array_box, array_view};
+use super::builder::{Body, Builder, array_box};
+use super::partials::{for_each_layer, stacked};
 use super::sizes::{Chooser, PARTIAL_WEIGHT};
 use super::stream::{Streamer, Tile};
-use super::{MIN_TASK_SECONDS, TileError, Tiling, cost, grid};
+use super::{MIN_TASK_SECONDS, TileError, Tiling, cost, grid, loops};
 
 /// A rank's terms come in several steps if they are more than this many times its share.
 const MOST_SHARES: usize = 2;
@@ -19,6 +18,8 @@ const MOST_SHARES: usize = 2;
 const THINNEST: usize = 8;
 /// The most bytes for the totals of a task's blocks.
 const MOST_TOTALS: usize = 8 << 20;
+/// Each turn through those totals is a loop of its own.
+const MOST_TURNS: usize = 256;
 
 pub(super) fn tiles<'a>(
     streamer: &mut Streamer<'a>,
@@ -126,8 +127,9 @@ impl Chooser<'_, '_> {
     }
 }
 
-/// Gives each round of `body` a total of its own for a box that they all fold into, and adds a last step
-/// that combines those. The rounds then no longer wait for each other.
+/// Gives the rounds of `body` totals of their own for a box that they all fold into, and adds a last step
+/// that combines those. The rounds then no longer wait for each other. If there is no room for one each,
+/// they take the totals in turn.
 pub(super) fn separate_totals(
     builder: &mut Builder,
     body: &mut Body,
@@ -140,40 +142,50 @@ pub(super) fn separate_totals(
         step.operands[..inputs].iter().any(is_total)
     };
     let adds = |run: &Loop| run.steps.iter().flat_map(|step| &step.operands).any(is_total);
-    // The first of them fills the box with the identity.
-    let runs: Vec<_> = (0..body.loops.len()).filter(|&at| adds(&body.loops[at])).skip(1).collect();
-    let rounds: usize = runs.iter().map(|&at| body.loops[at].count).sum();
-    if rounds < 2
-        || rounds.saturating_mul(builder.tasks.bytes(array, region)) > MOST_TOTALS
+    let rounds: usize = body.loops.iter().filter(|run| adds(run)).skip(1).map(|it| it.count).sum();
+    let count = rounds.min(MOST_TOTALS / builder.tasks.bytes(array, region));
+    if count < 2
+        || rounds > count * MOST_TURNS
         || body.loops.iter().flat_map(|run| &run.steps).any(is_read)
     {
         return;
     }
     let ArrayType { dtype, shape } = builder.ty(array).clone();
-    let shape: Shape = [rounds].into_iter().chain(shape).collect();
+    let shape: Shape = [count].into_iter().chain(shape).collect();
     let totals = builder.new_array(ArrayType::new(dtype, &shape), Role::Temporary, source);
-    let (fill, mut round) = (Kernel::Map(MapProgram::fill(fold.identity(dtype))), 0);
-    for at in runs {
-        let run = &mut body.loops[at];
-        run.steps.insert(0, builder.step(fill.clone(), vec![array_box(array, region)], source));
-        for operand in
-            run.steps.iter_mut().flat_map(|step| &mut step.operands).filter(|it| is_total(it))
-        {
-            if let Operand::Array { access, view, advance } = operand {
-                advance.resize(view.axes.len(), 0);
-                advance.insert(0, 1);
-                view.axes.insert(0, AxisMap::fixed(round));
-                *access = totals.0;
-            }
+    let fill = Kernel::Map(MapProgram::fill(fold.identity(dtype)));
+    // The first loop that touches the box fills it with the identity.
+    let first = body.loops.iter().position(adds).expect("it has rounds");
+    let mut round = 0;
+    for run in body.loops.split_off(first + 1) {
+        if !adds(&run) {
+            body.loops.push(run);
+            continue;
         }
-        round += run.count;
+        let mut made = 0;
+        while made < run.count {
+            let mut part =
+                loops::rounds_of(&run, made..run.count.min(made + count - round % count));
+            if round < count {
+                let clear = builder.step(fill.clone(), vec![array_box(array, region)], source);
+                part.steps.insert(0, clear);
+            }
+            let operands = part.steps.iter_mut().flat_map(|step| &mut step.operands);
+            for operand in operands.filter(|it| is_total(it)) {
+                if let Operand::Array { access, view, advance } = operand {
+                    advance.resize(view.axes.len(), 0);
+                    advance.insert(0, 1);
+                    view.axes.insert(0, AxisMap::fixed(round % count));
+                    *access = totals.0;
+                }
+            }
+            (made, round) = (made + part.count, round + part.count);
+            body.loops.push(part);
+        }
     }
-    let all: Region = [Span::new(0, rounds)].into_iter().chain(region.iter().copied()).collect();
-    let axes =
-        region.iter().enumerate().map(|(axis, span)| AxisMap::along(axis + 1, span.start, 1));
-    let total = array_view(array, IndexMap { shape: all.shape(), axes: axes.collect() });
-    let combine = Kernel::Map(MapProgram::copy(dtype, Some(fold)));
-    let last = builder.step(combine, vec![array_box(totals, &all), total], source);
+    let all = stacked(Span::new(0, count), region);
+    let operands = vec![array_box(totals, &all), for_each_layer(array, region, count)];
+    let last = builder.step(Kernel::Map(MapProgram::copy(dtype, Some(fold))), operands, source);
     body.loops.push(Loop { count: 1, steps: vec![last] });
     body.defines.push((totals, all));
 }

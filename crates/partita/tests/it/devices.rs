@@ -42,7 +42,7 @@ fn tasks_that_were_lowered_for_devices_are_right() {
         let (graph, inputs) = Generator::generate(seed, if seed % 8 == 0 { 220 } else { 30 });
         let function = Function::new(Arc::new(graph.clone()), &options, Roles::default()).unwrap();
         let planned = function.planned().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        let plan = planned.compiled.stages()[0].plan();
+        let plan = planned.compiled().stages()[0].plan();
         launches += plan.launches().count();
 
         let (core, boundary): (_, &Boundary) = (Topology::uniform(1, 1), &plan.boundary);

@@ -42,7 +42,7 @@ fn call(
     let ranks = function.cluster().size();
     let outputs = graph.outputs.iter().map(|&output| Some(location(rng, graph.ty(output), ranks)));
     let forced = partita_compile::Request { outputs: outputs.collect(), ..request.clone() };
-    let compiled = function.planned_for(&forced).unwrap().compiled.clone();
+    let compiled = function.planned_for(&forced).unwrap().compiled().clone();
     function.adopt(Planned::new(request, compiled, None).unwrap());
     let resident =
         |output| if let Some(Output::Resident(array)) = output { array } else { panic!() };

@@ -43,6 +43,7 @@ fn check_action(
         Action::Compute { buffers, .. } => on_host(buffers),
         Action::Copy { from, to, .. } => on_host(&[*from, *to]),
         Action::StartSend(message) | Action::StartReceive(message) => on_host(&[message.buffer]),
+        Action::StartExchange(end) => on_host(&end.buffers),
         Action::StartGather(gather) => on_host(&[gather.buffer]),
         Action::StartUpload(copy) | Action::StartDownload(copy) => {
             let crosses = device_of(&copy.host).is_none() && device_of(&copy.device).is_some();

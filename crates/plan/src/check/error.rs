@@ -98,6 +98,7 @@ impl Site {
                 None => of_buffer(message.buffer),
             },
             Action::StartUpload(copy) | Action::StartDownload(copy) => of_buffer(copy.host),
+            Action::StartExchange(end) => of_buffer(end.buffers[0]),
             Action::StartGather(gather) => of_buffer(gather.buffer),
             Action::Wait(_) => None,
         };

@@ -7,7 +7,8 @@ use super::graph::require;
 use crate::{Action, ArrayId, BufferId, Home, Mode, Operand, Plan, RegionMap, Role};
 use crate::{Step, Task, TaskGraph, TaskId};
 
-pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
+/// Unless it `is_whole`, the plan lacks the tasks of other ranks.
+pub(super) fn check(plan: &Plan, is_whole: bool) -> Result<(), CheckError> {
     let graph = &plan.graph;
     if !graph.arrays.iter().any(|info| info.role.is_file()) {
         return Ok(());
@@ -24,7 +25,10 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
         let Role::Saved(save) = info.role else { continue };
         let elements: usize = written.iter().map(|(region, ())| region.elements()).sum();
         require(saves.next() == Some(save), "is saved out of turn")
-            .and(require(elements == info.ty.elements(), "is saved, but not written whole"))
+            .and(require(
+                elements == info.ty.elements() || !is_whole,
+                "is saved, but not written whole",
+            ))
             .map_err(|problem| CheckError::BadArray { array: ArrayId::new(index), problem })?;
     }
     for program in &plan.programs {
@@ -35,6 +39,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
         let is_moved = program.instructions.iter().any(|instruction| match &instruction.action {
             Action::Copy { from, .. } => is_file(*from),
             Action::StartSend(message) | Action::StartReceive(message) => is_file(message.buffer),
+            Action::StartExchange(end) => end.buffers.into_iter().any(is_file),
             Action::StartGather(gather) => is_file(gather.buffer),
             Action::StartUpload(copy) | Action::StartDownload(copy) => is_file(copy.host),
             Action::Compute { .. } | Action::Launch { .. } | Action::Wait(_) => false,

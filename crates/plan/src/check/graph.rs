@@ -2,7 +2,7 @@
 
 use partita_base::{DType, Kernel, Region};
 
-use super::{CheckError, MAX_BYTES, operands};
+use super::{CheckError, MAX_BYTES, exchanges, operands};
 use crate::{
     ArrayId, ArrayInfo, Boundary, Donation, KernelId, Location, Plan, Role, TaskGraph, TaskId,
 };
@@ -19,6 +19,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), CheckError> {
             .map_err(|problem| CheckError::BadArray { array, problem })?;
     }
     check_boundary(plan).map_err(CheckError::BadPlan)?;
+    exchanges::check_table(plan).map_err(CheckError::BadPlan)?;
     for (index, kernel) in graph.kernels.iter().enumerate() {
         if matches!(kernel, Kernel::Map(program) if program.types().is_none()) {
             return Err(CheckError::BadKernel(KernelId::new(index)));

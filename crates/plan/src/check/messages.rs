@@ -64,6 +64,7 @@ fn ends<'a>(plan: &'a Plan, budget: &Budget) -> Result<[Vec<End<'a>>; 2], CheckE
                 Action::Compute { .. }
                 | Action::Copy { .. }
                 | Action::StartGather(_)
+                | Action::StartExchange(_)
                 | Action::Wait(_)
                 | Action::Launch { .. }
                 | Action::StartUpload(_)

@@ -4,7 +4,7 @@ use partita_base::Region;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{is_part_of, require};
-use super::{At, Budget, CheckError, Site};
+use super::{At, Budget, CheckError, Site, exchanges};
 use crate::{
     ARENA_ALIGNMENT, Action, ArrayId, Buffer, BufferId, BusCopy, DEVICE_ALIGNMENT, Gather, Home,
     Instruction, InstructionId, MAX_TAG, Message, Plan, Program, RegionMap, Role, Task, TaskId,
@@ -94,9 +94,11 @@ fn check_instructions(
         };
         instruction.action.placed_message().map_or(Ok(()), &mut run)?;
         match &instruction.action {
+            Action::StartExchange(end) => run(end.task)?,
             Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
                 run(*task)?;
                 let task = &plan.graph.tasks[task.index()];
+                require(task.exchange.is_none(), "computes an exchange").map_err(bad)?;
                 if task.ranks.as_ref().is_some_and(|allowed| !allowed.contains(&rank)) {
                     return Err(CheckError::ForbiddenRank(site(id)));
                 }
@@ -126,10 +128,9 @@ fn check_instructions(
 }
 
 fn is_start(instruction: &Instruction) -> bool {
-    matches!(
-        instruction.action,
-        Action::StartSend(_) | Action::StartReceive(_) | Action::StartGather(_)
-    ) || instruction.action.bus_copy().is_some()
+    matches!(instruction.action, Action::StartSend(_) | Action::StartReceive(_))
+        || instruction.action.starts_collective()
+        || instruction.action.bus_copy().is_some()
 }
 
 fn check_instruction(
@@ -140,14 +141,21 @@ fn check_instruction(
     let program = &plan.programs[rank];
     let looks_back = instruction.after.iter().all(|&other| other < id);
     require(looks_back, "waits for an instruction that is not listed before it")?;
+    let check_task = |task: TaskId, buffers: &[BufferId]| {
+        let task = plan.graph.tasks.get(task.index()).ok_or("runs an unknown task")?;
+        require(buffers.len() == task.accesses.len(), "needs one buffer for each access")?;
+        task.accesses.iter().zip(buffers).try_for_each(|(access, &buffer)| {
+            let array = holder(program, buffer, &access.region)?.array;
+            require(array == access.array, "gives an access a buffer of another array")
+        })
+    };
     match &instruction.action {
         Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
-            let task = plan.graph.tasks.get(task.index()).ok_or("runs an unknown task")?;
-            require(buffers.len() == task.accesses.len(), "needs one buffer for each access")?;
-            task.accesses.iter().zip(buffers).try_for_each(|(access, &buffer)| {
-                let array = holder(program, buffer, &access.region)?.array;
-                require(array == access.array, "gives an access a buffer of another array")
-            })
+            check_task(*task, buffers)
+        }
+        Action::StartExchange(end) => {
+            check_task(end.task, &end.buffers)?;
+            exchanges::check_end(plan, rank, end)
         }
         Action::Copy { from, to, region }
         | Action::StartUpload(BusCopy { host: from, device: to, region })

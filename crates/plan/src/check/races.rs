@@ -56,6 +56,16 @@ pub(super) fn check(
             Action::StartGather(gather) => {
                 memory.access(id, waits[&id], gather.buffer, &gather.region, true)?;
             }
+            Action::StartExchange(end) => {
+                let accesses = &plan.graph.tasks[end.task.index()].accesses;
+                for (access, buffer) in accesses.iter().zip(end.buffers) {
+                    memory.access(id, waits[&id], buffer, &access.region, access.mode.writes())?;
+                }
+                if let Some(staging) = end.staging {
+                    let region = &program.buffers[staging.index()].region;
+                    memory.access(id, waits[&id], staging, region, true)?;
+                }
+            }
             Action::Wait(_) => {}
         }
     }

@@ -97,13 +97,17 @@ pub(super) fn check(
     let (mut ended, mut is_seen) = (Vec::new(), FxHashSet::default());
     for &at @ (rank, _) in interleaving {
         let memory = &mut memories[rank];
-        // A hand-placed message acts as its task when it starts: nothing can tell before its wait.
+        // A hand-placed message or an exchange acts as its task when it starts: nothing can tell before its wait.
         let task = match action(plan, at) {
             Action::Compute { task, buffers } | Action::Launch { task, buffers, .. } => {
                 Some((task, &buffers[..]))
             }
             Action::StartSend(message) | Action::StartReceive(message) => {
                 message.task.as_ref().map(|task| (task, std::slice::from_ref(&message.buffer)))
+            }
+            Action::StartExchange(end) => {
+                end.staging.into_iter().for_each(|it| memory[it.index()] = Contents::default());
+                Some((&end.task, &end.buffers[..]))
             }
             Action::Copy { .. }
             | Action::StartGather(_)
@@ -151,7 +155,10 @@ pub(super) fn check(
                     )?;
                 }
             }
-            Action::Compute { .. } | Action::Launch { .. } | Action::StartReceive(_) => {}
+            Action::Compute { .. }
+            | Action::Launch { .. }
+            | Action::StartReceive(_)
+            | Action::StartExchange(_) => {}
             Action::Wait(start) => match action(plan, (rank, *start)) {
                 Action::StartReceive(receive) if receive.task.is_none() => {
                     let parts = in_flight.remove(&(rank, *start)).unwrap_or_default();

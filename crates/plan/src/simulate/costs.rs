@@ -122,6 +122,7 @@ impl Costs for ModelCosts<'_> {
         };
         match task.message {
             Some(_) => CoreTime::default(),
+            None if task.exchange.is_some() => CoreTime::default(),
             None if task.starts_threads(self.graph) => {
                 speed.time(&work).shared_by((width as f64).powf(THREADED_GAIN))
             }

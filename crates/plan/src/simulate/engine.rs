@@ -8,11 +8,12 @@ use smallvec::SmallVec;
 
 use super::cores::Cores;
 use super::devices::DeviceState;
+use super::exchanges;
 use super::links::Links;
 use super::{Breakdown, CoreTime, Costs, ModelCosts, Simulation, Stalled, Timing};
 use crate::{
-    Action, Boundary, BusCopy, Instruction, InstructionId, Machine, Message, Mirrors, Program,
-    Slot, TaskId, Way,
+    Action, Boundary, BusCopy, ExchangeEnd, Instruction, InstructionId, Machine, Message, Mirrors,
+    Program, Slot, TaskId, Way,
 };
 
 /// An instruction. Those of all ranks are numbered together, rank by rank.
@@ -83,6 +84,8 @@ pub(super) struct Engine<'a> {
     /// When the link to other plans' ranks is free, inwards and outwards.
     outside: [f64; 2],
     channels: FxHashMap<(usize, usize, u32), Channel>,
+    /// For each exchange, the starts that have come, and the longest that one of them packs for.
+    exchanges: Vec<(Vec<usize>, f64)>,
     /// By the bits of their times, which order as the times do.
     events: BinaryHeap<Reverse<(u64, Event)>>,
     now: f64,
@@ -141,6 +144,7 @@ impl<'a> Engine<'a> {
             links: Links::new(model.topology),
             outside: [0.0; 2],
             channels: FxHashMap::default(),
+            exchanges: vec![Default::default(); model.graph.exchanges.len()],
             events: BinaryHeap::new(),
             now: 0.0,
             ended: Vec::new(),
@@ -253,6 +257,7 @@ impl<'a> Engine<'a> {
                 self.stirred.push(rank);
                 return self.ranks[rank].ready.push(Reverse(node));
             }
+            Action::StartExchange(end) => self.join(node, end),
             Action::StartGather(_) | Action::Wait(_) => {}
         }
         self.ended.push(node);
@@ -279,6 +284,33 @@ impl<'a> Engine<'a> {
             let copying = if is_copied { time.occupancy } else { 0.0 };
             self.nodes[wait].copying = copying;
             self.post((arrival - copying).max(self.now), Event::Arrival { wait, cause: node });
+        }
+    }
+
+    /// Starts one end of an exchange, and the exchange itself if that was the last.
+    fn join(&mut self, node: usize, end: &ExchangeEnd) {
+        let (graph, rank) = (self.model.graph, self.nodes[node].rank);
+        let Some(number) = graph.tasks[end.task.index()].exchange else { return };
+        let (exchange, (starts, packing)) =
+            (&graph.exchanges[number as usize], &mut self.exchanges[number as usize]);
+        let machine = Machine::core(rank, 0);
+        self.result.slots[end.task.index()] = Slot { machine, start: self.now, end: self.now };
+        if let Some(staging) = end.staging.map(|it| &self.programs[rank].buffers[it.index()]) {
+            let cores = self.model.topology.ranks[rank].streams();
+            let seconds = self.costs.copy(staging.array, &staging.region, rank).total();
+            *packing = packing.max(seconds / cores.min(self.programs[rank].cores as f64));
+        }
+        starts.push(node);
+        if starts.len() < exchange.team.size() {
+            return;
+        }
+        let (starts, packing) = (std::mem::take(starts), *packing);
+        let (arrival, elements) = exchanges::carry(exchange, self.costs, &mut self.links, self.now);
+        self.result.messages += starts.len() * (starts.len() - 1);
+        self.result.bytes_sent += elements * graph.arrays[exchange.staging.index()].ty.dtype.size();
+        for start in starts {
+            let Some(wait) = self.nodes[start].wait else { continue };
+            self.post(arrival + packing, Event::Arrival { wait, cause: node });
         }
     }
 
@@ -360,6 +392,7 @@ impl<'a> Engine<'a> {
                 Action::StartSend(_)
                 | Action::StartReceive(_)
                 | Action::StartGather(_)
+                | Action::StartExchange(_)
                 | Action::Launch { .. }
                 | Action::StartUpload(_)
                 | Action::StartDownload(_) => {
@@ -416,6 +449,7 @@ impl<'a> Engine<'a> {
                 Action::StartSend(_)
                 | Action::StartReceive(_)
                 | Action::StartGather(_)
+                | Action::StartExchange(_)
                 | Action::Launch { .. }
                 | Action::StartUpload(_)
                 | Action::StartDownload(_) => spent.overhead += rest,

@@ -50,6 +50,16 @@ impl Links {
         }
     }
 
+    /// The ports that `rank` shares with its host.
+    pub(super) fn host(&self, rank: usize) -> usize {
+        self.hosts[rank]
+    }
+
+    /// Occupies a port outwards and inwards for so many seconds, and gives when both are free.
+    pub(super) fn load(&mut self, port: usize, [outward, inward]: [f64; 2], now: f64) -> f64 {
+        self.outward[port].carry(now, outward).max(self.inward[port].carry(now, inward))
+    }
+
     /// When a message arrives that both ranks are ready for at `now`.
     pub(super) fn carry(&mut self, from: usize, to: usize, time: TransferTime, now: f64) -> f64 {
         let hosts = (self.hosts[from], self.hosts[to]);

@@ -10,6 +10,7 @@ mod cores;
 mod costs;
 mod devices;
 mod engine;
+mod exchanges;
 mod links;
 
 use serde::{Deserialize, Serialize};
@@ -72,7 +73,7 @@ pub fn simulate(
     costs: &dyn Costs,
 ) -> Result<Simulation, Stalled> {
     let spelled: Vec<_> =
-        programs.iter().enumerate().map(|(rank, it)| it.spelled_out(rank)).collect();
+        programs.iter().enumerate().map(|(rank, it)| it.with_gathers_spelled_out(rank)).collect();
     let spelled: Vec<&Program> = spelled.iter().map(AsRef::as_ref).collect();
     let mut run =
         engine::Engine::new(ModelCosts { graph, topology }, boundary, &spelled, costs).run()?;

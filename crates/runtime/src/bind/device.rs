@@ -39,6 +39,7 @@ impl Binder<'_> {
             let steps = body.steps.iter().map(|step| self.device_step(step, device, buffers));
             loops.push((body.count, steps.collect::<Result<_, _>>()?));
         }
+        let task = self.checked.number(task);
         Ok(Bound::Device(Job { device, work: DeviceWork::Launch { task, loops } }))
     }
 

@@ -64,7 +64,7 @@ impl Executable {
                 timings[portions.clone()].iter().map(|it| it.start).fold(f64::MAX, f64::min);
             timings[*instruction] = Timing { start, ..timings[portions.end] };
         }
-        for (ends, messages) in &self.gathers {
+        for (ends, messages) in &self.collectives {
             let start = messages.iter().map(|&it| timings[it].start).fold(f64::MAX, f64::min);
             let end = messages.iter().map(|&it| timings[it].end).fold(start, f64::max);
             timings[ends[0]] = Timing { core: None, start, end: start };

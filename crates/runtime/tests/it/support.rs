@@ -52,6 +52,7 @@ pub fn push_task(graph: &mut TaskGraph, accesses: Vec<Access>, body: Loop) {
         ranks: None,
         width: 1,
         message: None,
+        exchange: None,
         on_device: None,
     });
 }

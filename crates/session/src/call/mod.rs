@@ -8,6 +8,7 @@
 //! | `peers` | Each rank, for a script of its own with hand-placed messages |
 
 mod alone;
+mod handout;
 mod lockstep;
 mod opening;
 mod outcome;
@@ -161,7 +162,7 @@ impl<'a> Call<'a> {
         setting: Setting,
         escort: &mut E,
     ) -> Result<Driven, E::Error> {
-        let variables = planned.compiled.script().input_variables();
+        let variables = planned.checked.script().input_variables();
         let held = self.inputs.iter().zip(variables).map(|(input, variable)| match *input {
             _ if !variable.location.includes(setting.rank) => None,
             Input::Absent => None,

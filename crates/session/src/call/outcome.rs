@@ -54,11 +54,11 @@ fn measured(
         }
         run
     };
-    let (timings, stages) = if planned.compiled.script().statements.len() == 1 {
+    let (timings, stages) = if planned.checked.script().statements.len() == 1 {
         (stage_run(0).timings, Vec::new())
     } else {
-        let stages: Vec<_> = (0..planned.compiled.stages().len()).map(stage_run).collect();
-        (stages[planned.compiled.main_stage()].timings.clone(), stages)
+        let stages: Vec<_> = (0..planned.checked.plans().len()).map(stage_run).collect();
+        (stages[planned.main_stage].timings.clone(), stages)
     };
     Run {
         seconds: began.elapsed().as_secs_f64(),
@@ -73,7 +73,7 @@ fn measured(
 
 /// Each result that stays in memory, and whether it stays resident.
 fn returned(planned: &Planned) -> impl Iterator<Item = (&Variable, bool)> {
-    let results = planned.compiled.script().result_variables().zip(&planned.request.outputs);
+    let results = planned.checked.script().result_variables().zip(&planned.request.outputs);
     results
         .map(|(variable, wanted)| (variable, wanted.is_none()))
         .filter(|it| !it.0.location.is_file())

@@ -86,7 +86,7 @@ impl Escort for Partners<'_> {
 
 impl Partners<'_> {
     fn disagreement(&self, line: usize, peer: usize, holds: bool) -> Error {
-        let what = match &self.planned.compiled.script().statements[line] {
+        let what = match &self.planned.checked.script().statements[line] {
             Statement::While { source, .. } if holds => {
                 format!("goes on with the loop at {source}")
             }
@@ -145,7 +145,7 @@ impl Call<'_> {
             (lockstep, &lockstep.group.communicator);
         let (outline, id) = planned.outline(communicator.rank()).map_err(Stop::Own)?;
         let mut opener = Opener { call: self, group, outline: *id, began: None };
-        if planned.compiled.script().statements.len() == 1 {
+        if planned.checked.script().statements.len() == 1 {
             match (
                 self.drive(planned, executor, self.on(0, Some(communicator)), &mut opener),
                 opener.began,

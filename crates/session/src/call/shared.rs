@@ -3,17 +3,16 @@
 //! It opens with one agreement, in which each rank says what it was asked, what it holds and which
 //! script it is ready to run. A rank that has a script reserves the first stage's memory before
 //! that, so a repeated call needs no other agreement until it ends. Only if some rank is not ready
-//! does rank 0 make the script and send it.
+//! does rank 0 make the script and [hand it out](super::handout).
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use partita_cluster::{Group, split, watch};
+use partita_cluster::{Group, watch};
 use partita_comm::Communicator;
 use partita_compile::Request;
-use partita_error::{Error, Result};
-use partita_runtime::{Driven, Escort, Executor, RunError};
-use xxhash_rust::xxh3::xxh3_128;
+use partita_error::Result;
+use partita_runtime::{Driven, Escort, Executor};
 
 use super::Call;
 use super::lockstep::{Lockstep, Stop};
@@ -123,39 +122,5 @@ impl Call<'_> {
         opened.began = Instant::now();
         let driven = self.drive(&planned, executor, setting, opener)?;
         Ok((planned, driven))
-    }
-
-    /// Gives every rank the script of rank 0.
-    fn share_script(
-        &self,
-        Lockstep { group, watch, .. }: Lockstep,
-        request: &Request,
-    ) -> Result<Arc<Planned>, Stop> {
-        let (function, rank) = (self.function, group.communicator.rank());
-        let own = if rank == 0 {
-            function.planned_for(request).map(Some)
-        } else {
-            Ok(function.held(request))
-        };
-        let own = own.and_then(|own| Ok((own.as_deref().map(Planned::id).transpose()?, own)));
-        let (own, id) = split(own, |(id, _)| *id);
-        let ids = group.compare(id, watch).map_err(Stop::Agreed)?;
-        let own = own.and_then(|(id, own)| own.filter(|_| id == *ids.first()));
-        if ids.dissenter(|id| id).is_none() {
-            return Ok(own.expect("rank 0 has a script"));
-        }
-        // Its id came from the same bytes, so this cannot fail on rank 0 alone.
-        let bytes = own
-            .iter()
-            .filter(|_| rank == 0)
-            .find_map(|own| postcard::to_stdvec(&own.compiled).ok());
-        let bytes = group.communicator.broadcast(0, bytes.unwrap_or_default(), watch);
-        let bytes = bytes.map_err(|error| Stop::Agreed(error.into()))?;
-        // Reading a script checks it.
-        let read = || -> Result<_, Error> {
-            let compiled = RunError::catch(|| postcard::from_bytes(&bytes))??;
-            Ok(function.adopt(Planned::new(request.clone(), compiled, Some(xxh3_128(&bytes)))?))
-        };
-        own.map_or_else(read, Ok).map_err(Stop::Own)
     }
 }

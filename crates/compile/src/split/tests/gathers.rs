@@ -33,7 +33,7 @@ fn between_hosts(plan: &Plan) -> usize {
             Action::StartSend(it) if host(it.peer) != host(rank) => it.region.elements(),
             _ => 0,
         };
-        program.spelled_out(rank).instructions.iter().map(|it| sent(&it.action)).sum()
+        program.spelled_out(&plan.graph, rank).instructions.iter().map(|it| sent(&it.action)).sum()
     };
     plan.programs.iter().enumerate().map(sent_by).sum()
 }

@@ -64,8 +64,11 @@ fn run_in_order(plan: &Plan) -> (Vec<Vec<(usize, Element)>>, Writers) {
 
 /// Panics unless the plan finishes, with sends that never buffer, and every value is right.
 pub(super) fn run(plan: &Plan, rng: &mut Rng) {
-    let spelled =
-        plan.programs.iter().enumerate().map(|(rank, it)| it.spelled_out(rank).into_owned());
+    let spelled = plan
+        .programs
+        .iter()
+        .enumerate()
+        .map(|(rank, it)| it.spelled_out(&plan.graph, rank).into_owned());
     let plan = &Plan { programs: spelled.collect(), ..plan.clone() };
     let (expected, writers) = run_in_order(plan);
     let mut memory: HashMap<Address, Option<Element>> = HashMap::new();
@@ -147,7 +150,7 @@ pub(super) fn run(plan: &Plan, rng: &mut Rng) {
             Action::StartReceive(message) => receives.push((at, message)),
             Action::StartUpload(bus) => crossings.push((at, [bus.host, bus.device], &bus.region)),
             Action::StartDownload(bus) => crossings.push((at, [bus.device, bus.host], &bus.region)),
-            Action::StartGather(_) | Action::Wait(_) => {}
+            Action::StartGather(_) | Action::StartExchange(_) | Action::Wait(_) => {}
         }
     }
 

@@ -96,6 +96,7 @@ impl Builder {
             ranks: None,
             width: 1,
             message: None,
+            exchange: None,
             on_device: None,
         });
     }
