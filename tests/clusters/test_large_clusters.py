@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scalable import programs
 
 PROGRAMS = programs(1088, 104)
-UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20}
+UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 RANKS = [4, 16, 64]
 
 
@@ -80,6 +80,9 @@ OTHERS = {
     "running maximum": lambda a: np.maximum.accumulate(a.ravel()),
     "cholesky": lambda a: np.linalg.solve(np.linalg.cholesky(a @ a.T + np.eye(len(a))), a[0]),
     "many sides": lambda a: np.linalg.solve(a, a[:, ::2]),
+    "many sides of a transposed factor": lambda a: np.linalg.solve(
+        np.linalg.cholesky(a @ a.T + np.eye(len(a))).T, a
+    ),
     "stack": lambda a: np.linalg.inv(a.reshape(-1, 8, 8) + 9 * np.eye(8)),
     "tall": lambda a: np.linalg.qr(a.reshape(-1, 17)),
     "long transform": lambda a: np.fft.ifft(np.fft.fft(a.ravel()) ** 2),
@@ -214,12 +217,135 @@ def test_a_stable_sort_over_ranks_keeps_the_order_of_zeros():
     assert np.asarray(found).tobytes() == np.sort(x, kind="stable").tobytes()
 
 
-def test_an_exchange_between_many_ranks_passes_through_others():
-    a, cluster = np.random.default_rng(3).normal(size=(800, 800)), partita.Cluster.simulated(400)
+def exchanges_in(plan):
+    return len(re.findall(r": exchange ", str(plan.programs[1])))
+
+
+@pytest.mark.parametrize("shape", [(640, 640), (701, 523), (4003, 97), (67, 70, 71)])
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_ranks_exchange_bands_of_any_length(shape, dtype):
+    a = np.random.default_rng(3).integers(-99, 99, shape).astype(dtype)
+    found, plan = run(lambda a: (np.sort(a, axis=0), a.T + 1), [a], 32)
+    assert_array_equal(np.asarray(found[0]), np.sort(a, axis=0), strict=True)
+    assert_array_equal(np.asarray(found[1]), a.T + 1, strict=True)
+    assert exchanges_in(plan)
+
+
+def test_ranks_first_fetch_bands_that_lie_elsewhere_if_they_are_very_many():
+    a, cluster = np.random.default_rng(3).normal(size=(700, 700)), partita.Cluster.simulated(330)
     handle = partita.put(a, cluster=cluster)
-    plan = partita.compile(PROGRAMS["fft2"][0], handle, cluster=cluster, outputs="resident")
-    assert_allclose(np.asarray(plan(handle)), np.fft.fft2(a), atol=1e-9)
-    assert int(plan.explain().split(" messages")[0].split()[-1]) < 400**2 / 2
+    plan = partita.compile(lambda a: a[:3:-1].T + 1, handle, cluster=cluster, outputs="resident")
+    assert_array_equal(np.asarray(plan(handle)), a[:3:-1].T + 1)
+    assert exchanges_in(plan) == 1
+
+
+@pytest.mark.parametrize("name", ["fft2", "sort"])
+def test_the_program_of_a_rank_does_not_grow_with_those_that_it_exchanges_with(name):
+    function, shapes = programs(2**16, 1)[name]
+    plan = planned_for(1024, function, *shapes, cores=128)
+    assert exchanges_in(plan) == 2
+    assert len(str(plan.programs[1]).splitlines()) < 1024 / 4
+
+
+@pytest.mark.parametrize("fold", [np.sum, np.max])
+def test_ranks_each_combine_one_band_of_a_large_total(fold):
+    a = np.random.default_rng(9).integers(-99, 99, (512, 3, 4099)).astype(float)
+    found, plan = run(lambda a: fold(a, axis=0), [a], 16)
+    assert_array_equal(np.asarray(found), fold(a, axis=0))
+    assert exchanges_in(plan) == 1
+
+
+def nearest_means(x, means):
+    nearest = ((x[:, None] - means) ** 2).sum(axis=-1).argmin(axis=1)
+    return (nearest[:, None] == np.arange(len(means))).astype(float).T @ x
+
+
+FOLDS = {
+    "means": (nearest_means, [(2**28, 16), (64, 16)]),
+    "histogram": (lambda x: np.histogram(x, 1000, (0, 1))[0], [(2**32,)]),
+    "argmax": (lambda x: x.argmax(), [(2**32,)]),
+    "cholesky": (lambda a: np.linalg.cholesky(a), [(2**15, 2**15)]),
+    "inverse": (lambda a: np.linalg.inv(a), [(2**15, 2**15)]),
+}
+
+
+@pytest.mark.parametrize("name", FOLDS)
+def test_the_cores_of_each_rank_share_its_part(name):
+    function, shapes = FOLDS[name]
+    many, one = (planned_for(n, function, *shapes, cores=c).makespan for n, c in [(16, 64), (1, 1)])
+    assert one / many > 8 * 16
+
+
+def test_blocks_take_turns_at_totals_that_are_too_large_for_one_each():
+    at = np.random.default_rng(10).integers(0, 2**17, 2**23)
+    found, _ = run(lambda at: np.bincount(at * 3 % 2**17, minlength=2**17), [at], 4)
+    assert_array_equal(np.asarray(found), np.bincount(at * 3 % 2**17, minlength=2**17))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "?"])
+def test_a_search_of_a_long_row_finds_the_first(dtype):
+    x = np.random.default_rng(11).integers(-2, 3, 300_007).astype(dtype)
+    search = partita.jit(lambda x: (x.argmax(), x.argmin()), cluster=cluster_of(4))
+    x[:200_000] = 0
+    assert search(x) == (x.argmax(), x.argmin())
+    if x.dtype.kind == "f":
+        x[[250_001, 299_000]] = np.nan
+        assert search(x) == (250_001, 250_001)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize(("kind", "dtype"), [("random", "c16"), ("permuted", "f8"), ("zero", "f8")])
+def test_a_grid_of_ranks_factors_as_well_as_lapack(kind, dtype):
+    rng, order = np.random.default_rng(12), 1075
+    a = rng.normal(size=(order, order, 2)).view("c16")[..., 0]
+    a = a.real.copy() if dtype == "f8" else a
+    if kind == "permuted":
+        a = rng.permutation(np.diag(np.diag(a)))
+    elif kind == "zero":
+        a[:, 321] = 0
+        found, _ = run(lambda a: tuple(np.linalg.slogdet(a)), [a], 128)
+        assert [np.asarray(it) for it in found] == [0, -np.inf]
+        return
+    b = a @ np.ones(order)
+    (x, sign), _ = run(lambda a, b: (np.linalg.solve(a, b), np.linalg.slogdet(a)[0]), [a, b], 128)
+    assert np.abs(np.asarray(x) - 1).max() <= 1e-15 + 30 * np.abs(np.linalg.solve(a, b) - 1).max()
+    assert_allclose(np.asarray(sign), np.linalg.slogdet(a)[0], rtol=1e-9)
+
+
+def test_a_grid_of_ranks_sends_and_holds_little():
+    plan = planned_for(128, PROGRAMS["solve"][0], (2**14,) * 2, (2**14,), cores=2)
+    amount, unit = re.search(r"Traffic +([\d.]+) (\w+)", plan.explain()).groups()
+    # Each panel goes along a row of a square grid, and each block row twice along a column.
+    assert float(amount) * UNITS[unit] <= 1.5 * 2**31 * (1 + 1.5 * math.sqrt(128))
+    assert max(plan.peak_memory) <= 5 * 2**31 / 128
+
+
+def test_no_rank_holds_the_whole_factor_for_many_right_hand_sides():
+    assert max(planned_for(32, FOLDS["inverse"][0], (2**14,) * 2, cores=8).peak_memory) < 2**31 / 3
+
+
+def smoothed(a, at):
+    for _ in range(90):
+        a = a + np.roll(a, 1, axis=0)[:, ::-1]
+        a = a / a.max()
+    return a[at]
+
+
+def test_ranks_that_are_sent_only_their_part_run_fail_and_report_as_rank_0_does():
+    a, cluster = np.random.default_rng(13).random((600, 600)), partita.Cluster.simulated(5)
+
+    def on_each_rank():
+        function = partita.jit(smoothed, scheduler="round-robin", tile=300)
+        found = function(a, np.array([5, 599]))
+        with pytest.raises(IndexError, match="600"):
+            function(a, np.array([5, 600]))
+        return found, function.plan(a, np.array([5, 599]))
+
+    results = cluster.run(on_each_rank)
+    for found, plan in results:
+        assert_allclose(found, smoothed(a, [5, 599]))
+        assert list(map(str, plan.programs)) == list(map(str, results[0][1].programs))
+    assert sum(len(re.findall(r"(?m)^i\d", str(it))) for it in plan.programs) > 2000
 
 
 def test_a_plan_that_would_be_too_large_is_refused():

@@ -17,7 +17,7 @@ use crate::shelf::{RankShelf, Shelf};
 use crate::sync::get_or_try;
 
 /// More threads than this are surely a slip.
-pub(crate) const MOST_MACHINES: usize = 1 << 16;
+pub(crate) const MOST_MACHINES: usize = 1 << 18;
 
 /// Ranks and their cores. Clones share one arena and one set of threads.
 #[derive(Clone)]

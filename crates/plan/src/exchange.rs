@@ -29,6 +29,8 @@ pub struct Exchange {
 pub struct Bands {
     pub axis: usize,
     pub spans: Vec<Span>,
+    /// Of all the spans together.
+    pub length: usize,
 }
 
 /// One member's end of an [`Exchange`].
@@ -41,8 +43,9 @@ pub struct ExchangeEnd {
 }
 
 impl Bands {
-    pub fn length(&self) -> usize {
-        self.spans.iter().map(|span| span.len()).fold(0, usize::saturating_add)
+    pub fn new(axis: usize, spans: Vec<Span>) -> Bands {
+        let length = spans.iter().map(|span| span.len()).fold(0, usize::saturating_add);
+        Bands { axis, spans, length }
     }
 
     /// Whether each of them cuts one gapless run out of `part`, as that lies in `buffer`.
@@ -78,7 +81,7 @@ impl Exchange {
             let (own, others) = (&boxes[side], crossing[side]);
             let across = own.elements() / own[others.axis].len();
             let is_packed = !others.are_runs(own, buffers[side]);
-            if is_packed { across.saturating_mul(others.length()) } else { 0 }
+            if is_packed { across.saturating_mul(others.length) } else { 0 }
         })
     }
 

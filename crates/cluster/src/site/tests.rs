@@ -51,7 +51,7 @@ fn a_mistake_names_its_line() {
         ("cores = 5", "cores = 2.5", 4, "whole number"),
         ("cores = 5", "cores = ", 4, ""),
         ("cores = 8", "", 9, "need `cores`"),
-        ("cores = 8", "cores = 60000", 9, "at most 65536 cores"),
+        ("cores = 8", "cores = 260000", 9, "at most 262144 cores"),
         ("\"64 GiB\"", "64", 6, "needs a unit"),
         ("[08-09]", "[09-08]", 3, "not a list of hosts"),
         ("[08-09]", "[0-99999999999]", 3, "more than"),

@@ -64,7 +64,7 @@ impl Regrouper<'_, '_> {
         for (region, takers) in teams {
             if let Some((region, given)) = self.givers(array, region, [crossed, cut], &takers, must)
             {
-                let taken = Bands { axis: cut, spans: takers.values().map(|it| it.span).collect() };
+                let taken = Bands::new(cut, takers.values().map(|it| it.span).collect());
                 self.push_exchange(batch, (array, region), [given, taken], &takers);
             }
         }
@@ -100,7 +100,7 @@ impl Regrouper<'_, '_> {
             let even = must.then(|| Cut::even(axis, takers.len()))?;
             (0..takers.len()).map(|place| even.block(region[axis], place)).collect()
         };
-        Some((region, Bands { axis, spans }))
+        Some((region, Bands::new(axis, spans)))
     }
 
     fn push_exchange(
@@ -113,8 +113,8 @@ impl Regrouper<'_, '_> {
         let (team, number) = (Team::of(takers.keys().copied()), self.builder.tasks.exchanges.len());
         let mut exchange = Exchange { team, region, given, taken, staging: array };
         let longest = |bands: &Bands| bands.spans.iter().map(|it| it.len()).max().unwrap_or(0);
-        let most = longest(&exchange.given) * exchange.taken.length()
-            + longest(&exchange.taken) * exchange.given.length();
+        let most = longest(&exchange.given) * exchange.taken.length
+            + longest(&exchange.taken) * exchange.given.length;
         let info = &self.builder.tasks.arrays[array.index()];
         let (ty, source) = (ArrayType::new(info.ty.dtype, &[most * exchange.unit()]), info.source);
         exchange.staging = self.builder.new_array(ty, Role::Temporary, source);

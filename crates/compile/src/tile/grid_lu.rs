@@ -19,19 +19,15 @@ use super::rounds::{row, tile};
 use super::tournament::{transposed, zero_to_one};
 use super::{TileError, grid};
 
-fn tuned(name: &str, usual: usize) -> usize {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
-
 /// On fewer ranks, the second round of the tournament costs what the smaller messages save.
-const FEWEST_RANKS: usize = 32;
+const FEWEST_RANKS: usize = 128;
 /// Planning takes time as the rows, times the square of the panels.
 const MOST_ROWS: usize = 8;
 const MOST_PANELS: usize = 64;
 
 pub(super) struct Grid {
     /// Each begins where a panel does, and is at least as high as one is wide.
-    bands: Vec<Span>,
+    pub bands: Vec<Span>,
     columns: usize,
     pub panels: Vec<Span>,
 }
@@ -39,10 +35,10 @@ pub(super) struct Grid {
 impl Grid {
     /// Its panels are a whole number of `narrow` ones.
     pub(super) fn new(order: usize, ranks: usize, narrow: usize) -> Option<Grid> {
-        let width = order.div_ceil(tuned("PANELS", MOST_PANELS)).next_multiple_of(narrow);
+        let width = order.div_ceil(MOST_PANELS).next_multiple_of(narrow);
         let whole = order / width;
-        let rows = (ranks / 4).isqrt().min(tuned("ROWS", MOST_ROWS)).min(whole / 2);
-        (ranks >= tuned("FEWEST", FEWEST_RANKS) && rows >= 2).then_some(())?;
+        let rows = (ranks / 4).isqrt().min(MOST_ROWS).min(whole / 2);
+        (ranks >= FEWEST_RANKS && rows >= 2).then_some(())?;
         let border = |at: usize| if at < rows { at * whole / rows * width } else { order };
         let panels = grid::parts(Span::new(0, order), width);
         let bands = (0..rows).map(|at| Span::new(border(at), border(at + 1))).collect();
@@ -316,20 +312,24 @@ impl Elimination<'_, '_, '_> {
         }
         let mut body = offer(self, 0);
         let moved = self.take_departing(&mut body, step, columns);
+        // A rank that was sent boxes of the matrix would keep them, in one buffer with the panel that it is dealt.
+        let upper = self.made_by(&mut body, dtype, &[top.end, across.end]);
         let sum = fold_of(ReduceOp::Sum, dtype, offers.len());
         let solve = Kernel::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: true };
-        self.panels.shared(&mut body, (columns, STRIP), &|span| {
-            let from = Span::new(span.start - columns.start, span.end - columns.start);
-            let terms = offers.iter().map(|&offer| tile(offer, top, from));
+        let copy = Kernel::Map(MapProgram::copy(dtype, None));
+        self.panels.shared(&mut body, (across, STRIP), &|span| {
+            let terms = offers.iter().chain([&upper]).map(|&array| tile(array, top, span));
+            let to = Span::new(columns.start + span.start, columns.start + span.end);
             vec![
-                (sum.clone(), terms.chain([tile(matrix, panel, span)]).collect()),
-                (solve.clone(), vec![tile(matrix, panel, panel), tile(matrix, panel, span)]),
+                (sum.clone(), terms.collect()),
+                (solve.clone(), vec![tile(matrix, panel, panel), tile(upper, top, span)]),
+                (copy.clone(), vec![tile(upper, top, span), tile(matrix, panel, to)]),
             ]
         });
         self.push(body, step.bands[0].0, at);
         self.finish_bands(step, (at, moved), &|rows| {
-            let operands = [(rows, panel), (panel, columns), (rows, columns)];
-            (SUBTRACT_PRODUCT, operands.map(|(rows, columns)| tile(matrix, rows, columns)).into())
+            let factors = [tile(matrix, rows, panel), tile(upper, top, across)];
+            (SUBTRACT_PRODUCT, factors.into_iter().chain([tile(matrix, rows, columns)]).collect())
         });
     }
 }

@@ -120,12 +120,14 @@ impl<'t, 'a> Panels<'t, 'a> {
         matrix
     }
 
-    fn dealt(&mut self, given: ArrayId) -> ArrayId {
-        let panel = |(at, &columns)| {
-            (Region::from_iter([Span::new(0, self.order), columns]), self.owner(at))
-        };
-        let panels: Vec<_> = self.spans.iter().enumerate().map(panel).collect();
-        self.copy_of(given, panels)
+    /// Each panel is copied in these `bands` of rows.
+    fn dealt(&mut self, given: ArrayId, bands: &[Span]) -> ArrayId {
+        let mut tiles = Vec::new();
+        for (at, &columns) in self.spans.iter().enumerate() {
+            tiles
+                .extend(bands.iter().map(|&it| (Region::from_iter([it, columns]), self.owner(at))));
+        }
+        self.copy_of(given, tiles)
     }
 
     /// Applies the factored columns `steps` to later ones.
@@ -217,7 +219,8 @@ pub(super) fn lu<'a>(
     let usual = std::mem::replace(&mut this.builder.cores, tiling.cores());
     let factored = grid.as_ref().map(|it| grid_lu::eliminate(&mut this, it, [given, pivots]));
     let matrix = factored.transpose()?.unwrap_or(given);
-    let matrix = if tiling.ranks > 1 { this.dealt(matrix) } else { matrix };
+    let bands = grid.as_ref().map_or(vec![Span::new(0, order)], |grid| grid.bands.clone());
+    let matrix = if tiling.ranks > 1 { this.dealt(matrix, &bands) } else { matrix };
     this.builder.assign(node.result(), matrix);
     if grid.is_none() {
         this.eliminate([matrix, pivots])?;

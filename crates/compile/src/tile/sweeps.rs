@@ -42,9 +42,8 @@ pub(super) fn solve<'a>(
     let (factor, view) = resolve(graph, node.args[0], IndexMap::identity(&[order, order]));
     let (factor, mut x, all) =
         (builder.array(factor), builder.array(node.result()), Span::new(0, order));
-    let part = |rows: Span, columns: Span| {
-        array_view(factor, view.compose(&IndexMap::window(&Region::from_iter([rows, columns]))))
-    };
+    let window =
+        |rows, columns| view.compose(&IndexMap::window(&Region::from_iter([rows, columns])));
     let (are_many, mut width) = (sides * tiling.ranks.min(8) > order, panel_width(order, tiling));
     let mut shares = vec![Span::new(0, sides)];
     if are_many {
@@ -80,17 +79,29 @@ pub(super) fn solve<'a>(
             panels.reverse();
         }
         let solve = Kernel::TriangularSolve { triangle, unit_diagonal };
-        for (k, panel) in panels {
-            let rest = match triangle {
-                Triangle::Lower => Span::new(panel.end, order),
-                Triangle::Upper => Span::new(0, panel.start),
+        let rest = |panel: Span| match triangle {
+            Triangle::Lower => Span::new(panel.end, order),
+            Triangle::Upper => Span::new(0, panel.start),
+        };
+        // The sweeps meet on the diagonal, so a rank would keep each panel of the first for the second.
+        let mut factor = factor;
+        if are_many && this.builder.ty(factor).shape.len() == 2 {
+            let needed = |&(k, panel): &(usize, Span)| {
+                let [own, rest] = [panel, rest(panel)];
+                let rows = Span::new(own.start.min(rest.start), own.end.max(rest.end));
+                Some((window(rows, panel).footprint()?, this.owner(k)))
             };
+            let needed: Vec<_> = panels.iter().filter_map(needed).collect();
+            factor = this.copy_of(factor, needed);
+        }
+        let part = |rows, columns| array_view(factor, window(rows, columns));
+        for (k, panel) in panels {
             for (share, &sides) in shares.iter().enumerate() {
                 let mut body = Body::default();
                 this.shared(&mut body, (sides, STRIP), &|sides| {
                     vec![(solve.clone(), vec![part(panel, panel), tile(x, panel, sides)])]
                 });
-                this.shared(&mut body, (rest, FEWEST_ROWS), &|rows| {
+                this.shared(&mut body, (rest(panel), FEWEST_ROWS), &|rows| {
                     let [known, unknown] = [panel, rows].map(|it| tile(x, it, sides));
                     vec![(SUBTRACT_PRODUCT, vec![part(rows, panel), known, unknown])]
                 });

@@ -5,7 +5,7 @@ use partita_base::Region;
 use super::gathers::Gathers;
 use super::graph::{is_addressable, require};
 use super::{CheckError, Site};
-use crate::{Action, Exchange, ExchangeEnd, Home, InstructionId, MAX_TAG, Mode, Plan};
+use crate::{Action, Bands, Exchange, ExchangeEnd, Home, InstructionId, MAX_TAG, Mode, Plan};
 
 pub(super) fn check_table(plan: &Plan) -> Result<(), &'static str> {
     require(plan.graph.exchanges.len() <= Exchange::MOST, "it has too many exchanges")?;
@@ -22,6 +22,7 @@ pub(super) fn check_table(plan: &Plan) -> Result<(), &'static str> {
             bands.spans.len() == team.size()
                 && (bands.spans.iter())
                     .all(|it| all.start <= it.start && it.start < it.end && it.end <= all.end)
+                && **bands == Bands::new(bands.axis, bands.spans.clone())
         });
         require(are_inside && given.axis != taken.axis, "an exchange has bands that do not cross")?;
         let all = region[given.axis];

@@ -25,7 +25,7 @@ pub(super) fn carry(
         let (ends, sums) = hosts.entry(links.host(rank)).or_insert(([rank; 2], [0; 2]));
         (ends[1], *sums) = (rank, [0, 1].map(|side| sums[side] + lengths(place)[side]));
     }
-    let [all_given, all_taken] = [exchange.given.length(), exchange.taken.length()];
+    let [all_given, all_taken] = [exchange.given.length, exchange.taken.length];
     let unit = Region::whole(&[exchange.unit()]);
     let (mut arrival, mut units) = (now, 0);
     for (place, &rank) in ranks.iter().enumerate() {

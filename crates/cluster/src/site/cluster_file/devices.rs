@@ -193,7 +193,7 @@ factors = true
     fn a_mistake_in_a_device_names_its_line() {
         for (right, wrong, line, words) in [
             ("devices = 3", "devices = 3000", 5, "at most 256"),
-            ("devices = 3", "devices = 200\ncount = 400", 2, "at most 65536 devices"),
+            ("devices = 3", "devices = 200\ncount = 1400", 2, "at most 262144 devices"),
             ("index = 1", "index = 255", 12, "at most 256"),
             ("big", &"x".repeat(200), 13, "at most 200 characters"),
             ("devices = 3", "devices = -1", 5, "a count or tables"),

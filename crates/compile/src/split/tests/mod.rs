@@ -4,8 +4,10 @@ mod corruptions;
 mod devices;
 mod edge_corruptions;
 mod examples;
+mod exchanges;
 mod gathers;
 mod machine;
+mod parts;
 mod random;
 
 use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Region, Scalar, Span};
