@@ -5,6 +5,8 @@ mod encode;
 mod lane;
 mod loops;
 pub(crate) mod opcodes;
+#[cfg(test)]
+mod tests;
 
 use partita_dense::Simd;
 
