@@ -63,6 +63,24 @@ def test_a_shell_of_one_task_runs_any_number_of_scripts(slurm):
     assert places(shown) == [ALONE] * 3
 
 
+def test_a_shell_s_variables_do_not_follow_a_batch_job_that_it_submits(slurm, tmp_path):
+    steps = f"{sys.executable} place.py && {LAUNCH} place.py"
+    slurm.type_at_shell("-n2", f"sbatch -n2 --output=log --wrap='{steps}'")
+    outcome, log = slurm.last_outcome(), (tmp_path / "log").read_text()
+    assert (outcome, places(log)) == ("COMPLETED", [ALONE, *TWO]), log
+
+
+def test_a_step_speaks_its_own_protocol_and_not_that_of_its_shell(slurm):
+    step = f"srun --overlap --overcommit -n2 --mpi=pmix {sys.executable} place.py"
+    assert places(slurm.type_at_shell("-n1 --mpi=pmi2", step)) == TWO
+
+
+@pytest.mark.parametrize("name", ["openmpi", "mpich"])
+def test_at_a_shell_launch_lets_an_mpiexec_reach_the_other_nodes(slurm, installed, name):
+    line = f"{LAUNCH} --launcher {installed(name).mpiexec} -n 2 place.py </dev/null"
+    assert places(slurm.type_at_shell("-N2 -n2", line)) == TWO
+
+
 def test_a_lone_task_needs_no_mpi_and_keeps_to_its_cpus(run):
     without = {"PARTITA_MPI_LIBRARY": "/nowhere/libmpi.so"}
     assert succeeded(run("srun -n1 PYTHON place.py", **without)) == [ALONE]

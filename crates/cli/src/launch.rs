@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use partita_cluster::launch::{Job, Starter, THREAD_VARIABLES, find_launcher, shell_words};
+use partita_cluster::launch::{
+    Job, Starter, THREAD_VARIABLES, as_one_program, find_launcher, shell_words,
+};
 use partita_cluster::{pulse, site};
 
 use super::{Failure, print, supervisor};
@@ -59,11 +61,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     job.forwarded =
         THREAD_VARIABLES.map(String::from).into_iter().chain(names.filter(ours)).collect();
 
-    let mut words = starter.options(&job);
-    if arguments.command[0].ends_with(".py") {
-        words.push(python());
-    }
-    words.extend_from_slice(&arguments.command);
+    let interpreter = arguments.command[0].ends_with(".py").then(python);
+    let rank = interpreter.into_iter().chain(arguments.command.iter().cloned()).collect();
+    let words = [starter.options(&job), as_one_program(rank)].concat();
     if arguments.dry_run {
         let program = launcher.display().to_string();
         return print(&shell_words(&[as_words(&settings), vec![program], words].concat()));

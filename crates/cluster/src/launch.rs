@@ -208,6 +208,10 @@ impl Starter {
                 changes.push(("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", Some("off".into())));
             }
         }
+        // An `mpiexec` reaches the other nodes with an `srun` of its own.
+        if job.is_inside_step && self != Starter::Srun {
+            changes.push(("SLURM_OVERLAP", Some("1".into())));
+        }
         if self == Starter::Srun {
             // What the job asked for each of its tasks, which need not be these ranks.
             let of_tasks = ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_NODE"];
@@ -241,6 +245,14 @@ fn locate(name: &Path) -> Option<PathBuf> {
     let prefixes = partita_comm::with_mpi_hints(|hints| hints.prefixes.clone());
     let folders = env::split_paths(&path).chain(prefixes.iter().map(|it| it.join("bin")));
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+/// The command as a launcher must be given it. To all of them a lone `:` begins another program.
+pub fn as_one_program(command: Vec<String>) -> Vec<String> {
+    if !command.iter().any(|word| word == ":") {
+        return command;
+    }
+    vec!["/bin/sh".into(), "-c".into(), format!("exec {}", shell_words(&command))]
 }
 
 /// A command as a shell would need it typed.

@@ -127,15 +127,35 @@ fn is_typed_in_task() -> bool {
     })
 }
 
+/// Whether a batch script runs this with no `srun` between. `sbatch` passes on the variables of the
+/// task from which it was called, such as a shell.
+fn is_in_batch_script() -> bool {
+    static IS_BATCH: OnceLock<bool> = OnceLock::new();
+    *IS_BATCH.get_or_init(|| match daemon() {
+        Some(daemon) => {
+            daemon.title().starts_with("slurmstepd") && daemon.title().contains(".batch")
+        }
+        // Many sites hide root's processes from users.
+        None => Process::this().is_in_control_group("step_batch"),
+    })
+}
+
 impl Launcher {
     pub(crate) fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Launcher> {
         let number = |name| variable(name).and_then(|value| value.parse::<usize>().ok());
         let (pmi_size, pals_rank) = (number("PMI_SIZE"), number("PALS_RANKID"));
         let pmi_rank =
             number("PMI_RANK").or_else(|| number("PMI_ID")).or_else(|| number("PMIX_RANK"));
+        // A step that speaks PMIx keeps the PMI variables of the step from which it was started.
+        let step = number("SLURM_JOB_ID").zip(number("SLURM_STEP_ID"));
+        let pmi_step = variable("PMI_JOBID").and_then(|name| {
+            let (job, step) = name.split_once('.')?;
+            job.parse().ok().zip(step.parse().ok())
+        });
+        let step_pmi_size = pmi_size.filter(|_| pmi_step.is_none() || pmi_step == step);
         // The step may only have started the daemons of another launcher, or a shell.
         let step_size = number("SLURM_STEP_NUM_TASKS").filter(|&size| {
-            pmi_size.is_none_or(|other| other == size)
+            step_pmi_size.is_none_or(|other| other == size)
                 && variable("PMIX_NAMESPACE").is_none_or(|name| name.starts_with("slurm"))
         });
         let (kind, rank, size, size_here) = if let Some(size) = number("OMPI_COMM_WORLD_SIZE") {
@@ -160,6 +180,7 @@ impl Launcher {
             Kind::Mpich | Kind::Intel => Some(Family::Mpich),
             Kind::Flux | Kind::Srun | Kind::Pals | Kind::Unknown => None,
         };
+        let pmi_size = if kind == Kind::Srun { step_pmi_size } else { pmi_size };
         let usual = pmi_size.or(pals_rank).map_or(Family::OpenMpi, |_| Family::Mpich);
         Some(Launcher { family, rank, size, kind, size_here, likely: family.unwrap_or(usual) })
     }
@@ -174,7 +195,8 @@ impl Launcher {
                 process.parse() != Ok(std::process::id()) && job == self.job()
             })
         };
-        !(is_lone_task || is_taken() || self.kind == Kind::Srun && is_typed_in_task())
+        let is_no_task = || is_typed_in_task() || is_in_batch_script();
+        !(is_lone_task || is_taken() || self.kind == Kind::Srun && is_no_task())
     }
 
     /// A value of [`CLAIM_VARIABLE`] which says that, of the processes that see it, only the one
@@ -299,6 +321,19 @@ pub(crate) mod tests {
             let found =
                 detect(&format!("SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=3 {protocol}")).unwrap();
             assert_eq!((found.kind, found.size, found.family), (Kind::Srun, Some(8), None));
+        }
+    }
+
+    #[test]
+    fn only_the_step_s_own_pmi_variables_count() {
+        const STEP: &str = "SLURM_JOB_ID=6 SLURM_STEP_ID=1 SLURM_STEP_NUM_TASKS=2 PMI_RANK=0";
+        for (pmi, likely) in [
+            ("PMI_JOBID=6.1 PMI_SIZE=2", Family::Mpich),
+            ("PMI_JOBID=6.0 PMI_SIZE=1", Family::OpenMpi),
+            ("PMI_JOBID=5.1 PMI_SIZE=2", Family::OpenMpi),
+        ] {
+            let found = detect(&format!("{STEP} {pmi}")).unwrap();
+            assert_eq!((found.kind, found.size, found.likely), (Kind::Srun, Some(2), likely));
         }
     }
 

@@ -48,6 +48,16 @@ impl Process {
         file.or_else(|| Some(self.read("comm")?.trim_end().to_owned())).unwrap_or_default()
     }
 
+    /// The first word of its command line, where a daemon may say what it serves.
+    pub(crate) fn title(self) -> String {
+        self.read("cmdline").unwrap_or_default().split('\0').next().unwrap_or_default().to_owned()
+    }
+
+    /// Whether one of its control groups, or one around it, has this name.
+    pub(crate) fn is_in_control_group(self, name: &str) -> bool {
+        self.read("cgroup").is_some_and(|paths| paths.split(['/', '\n']).any(|part| part == name))
+    }
+
     /// The word after `flag` on its command line.
     pub(crate) fn option(self, flag: &str) -> Option<String> {
         self.read("cmdline")?.split('\0').skip_while(|&word| word != flag).nth(1).map(String::from)
@@ -103,6 +113,7 @@ mod tests {
         assert!(this.children().any(|found| found == process));
         assert!(process.name().ends_with("sh") && !process.is_prompt());
         assert_eq!(process.option("--port").as_deref(), Some("a:1"));
+        assert!(process.title() == "sh" && !process.is_in_control_group("no such group"));
         assert!(process.started().is_some());
         child.wait().unwrap();
         assert!(this.children().all(|found| found != process));
