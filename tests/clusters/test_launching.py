@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -65,6 +66,28 @@ def test_a_launcher_that_is_watched_keeps_its_messages_signals_and_status(tmp_pa
         assert (job.stderr.read(), job.wait()) == (b"ended\n", 7)
 
 
+def test_a_launcher_that_is_watched_learns_that_nobody_reads_its_output(tmp_path):
+    endless = launcher_that_says(PRRTE, tmp_path, "exec timeout 60 yes")
+    words = [*PARTITA, "launch", "--launcher", endless, "-n", "1", "true"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"y\n"
+        job.stdout.close()
+        assert job.wait() in (1, 128 + signal.SIGPIPE)
+
+
+def test_a_launcher_that_is_watched_loses_no_output_to_a_full_pipe(tmp_path):
+    talkative = launcher_that_says(PRRTE, tmp_path, "seq 30000; printf end")
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    words = [*PARTITA, "launch", "--launcher", talkative, "-n", "1", "true"]
+    with subprocess.Popen(words, stdout=theirs) as job, open(ours, "rb", buffering=0) as pipe:
+        os.close(theirs)
+        first = pipe.read(1)
+        time.sleep(0.2)
+        assert (first + pipe.readall()).decode().split() == [*map(str, range(1, 30001)), "end"]
+        assert job.wait() == 0
+
+
 def launch_on(hosts, mpi, slots, folder):
     """The words by which `partita launch` starts so many ranks on each of the two hosts."""
     (folder / "hosts").write_text("".join(map("{}:{}\n".format, ADDRESSES, slots)))
@@ -125,6 +148,14 @@ def test_launch_runs_a_plan_for_the_file_s_ranks(launch, tmp_path):
     assert (done.returncode, done.stdout.count("done")) == (0, 2), done.stderr
 
 
+@pytest.mark.parametrize("more", [[], [":", "true"]], ids=["plain", "colon"])
+def test_a_script_gets_its_arguments_as_they_were_typed(launch, more, tmp_path):
+    script, typed = tmp_path / "my job.py", ["a b", "", "it's", '"$HOME;*"', "-np", "3", *more]
+    script.write_text("import sys; print(sys.argv[1:])")
+    done = command("launch", "--launcher", launch.mpi.mpiexec, "-n", "1", script, *typed)
+    assert (done.returncode, done.stdout) == (0, f"{typed}\n"), done.stderr
+
+
 def test_doctor_says_what_to_mend():
     done = command("doctor", PATH="")
     assert done.returncode == 0 and "SIMD" in done.stdout and "put mpiexec" in done.stdout
@@ -176,7 +207,7 @@ def holds_within(seconds, condition):
 
 
 @pytest.mark.parametrize("launch", dict.fromkeys([*CHOSEN, "openmpi5"]), indirect=True)
-@pytest.mark.parametrize("fault", ["kill", "cut"])
+@pytest.mark.parametrize("fault", ["kill", "crash", "cut"])
 def test_a_fault_on_one_host_ends_the_whole_job(fault, launch, two_hosts, tmp_path):
     (tmp_path / "job.py").write_text(ENDLESS)
     words = [*PARTITA, *launch_on(two_hosts, launch.mpi, (1, 1), tmp_path)]
@@ -189,6 +220,8 @@ def test_a_fault_on_one_host_ends_the_whole_job(fault, launch, two_hosts, tmp_pa
         assert holds_within(60, lambda: all(path.exists() and path.read_text() for path in markers))
         if fault == "kill":
             os.kill(int(markers[1].read_text()), 9)
+        elif fault == "crash":
+            two_hosts.crash()
         else:
             assert not holds_within(3, lambda: job.poll() is not None)
             two_hosts.cut()

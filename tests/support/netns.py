@@ -6,9 +6,10 @@ It needs root and iproute2. Benchmarks use it too, so it imports nothing of pyte
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mpis import MPIS
@@ -69,6 +70,12 @@ class TwoHosts:
     def cut(self):
         """Makes the second host unreachable, as if its cable had been pulled."""
         _run("ip", f"-n {self.hub} link set port1 nomaster")
+
+    def crash(self):
+        """Ends every process of the second host, and leaves its link up."""
+        for process in _run("ip", f"netns pids {self.spaces[1]}").split():
+            with suppress(ProcessLookupError):
+                os.kill(int(process), signal.SIGKILL)
 
     def processes(self):
         """The ids of the processes on the hosts and on the launcher's."""
