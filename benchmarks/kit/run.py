@@ -12,7 +12,6 @@ passed. Everything that is printed also goes to kit.log.
 
 import argparse
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -35,10 +34,6 @@ SELECTIONS = ("cuda", "gpu", "all")
 def library_path() -> str:
     """For a program that has no Python to tell it where NVIDIA's wheels are."""
     folders = [it for path in sys.path for it in sorted(Path(path).glob("nvidia/*/lib"))]
-    with contextlib.suppress(OSError):
-        ctypes.CDLL("libcublas.so")
-        # A toolkit is taken first, and must not be mixed with the wheels.
-        folders = []
     return os.pathsep.join(map(str, filter(None, [os.getenv("LD_LIBRARY_PATH"), *folders])))
 
 

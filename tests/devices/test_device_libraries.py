@@ -75,9 +75,24 @@ def test_a_factorisation_fails_as_in_numpy(cluster):
     for _ in range(3):
         with pytest.raises(np.linalg.LinAlgError, match=r"not positive definite.*libraries\.py"):
             plan(a - np.diag(9.0 * (np.arange(40) == 30)))
-    a[25, 3] = np.nan
+    a[25, 3] = a[33, 11] = np.nan
     for _ in range(3):
         np.testing.assert_allclose(plan(a), np.linalg.cholesky(a), rtol=0, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("options", [{}, {"tile": 16}], ids=["whole", "tiles"])
+def test_a_nan_reaches_the_determinant_and_all_of_a_solution(cluster, options):
+    def both(a, b):
+        return np.linalg.det(a), np.linalg.solve(a, b)
+
+    b = noise(40, 2)
+    plan = partita.compile(both, definite(40), b, cluster=cluster, **FORCED, **options)
+    for place in [(1, 0), (39, 38), (30, 17), (3, 20), (39, 39)]:
+        a = definite(40)
+        a[place] = np.nan
+        for found, expected in zip(plan(a, b), both(a, b), strict=True):
+            np.testing.assert_array_equal(found, expected)
 
 
 def tasks_of(plan, operation):

@@ -79,6 +79,9 @@ int cuInit(unsigned flags) {
     return 0;
 }
 
+// The real NVRTC asks for this, to use the driver's cache.
+int cuGetExportTable(const void **table, const void *) { return *table = nullptr, 801; }
+
 int cuDriverGetVersion(int *version) { return *version = setting("RELEASE", 13000), 0; }
 
 int cuGetErrorName(int status, const char **text) {

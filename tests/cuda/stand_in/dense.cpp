@@ -124,6 +124,10 @@ template <class T> int getrf(Handle *handle, int m, int n, T *first, int lda, T 
     enqueue(stream_of(solvers, handle, call), [=] {
         spoil(workspace), a.use(true), pivots.use(true), status.use(true);
         *info = 0;
+        // cuSOLVER has been seen to take a NaN below the diagonal for zero.
+        for (int j = 0; j < n; j++)
+            for (int i = j + 1; i < m; i++)
+                if (std::isnan(a(i, j))) a(i, j) = 0;
         for (int step = 0; step < steps; step++) {
             int best = step;
             for (int i = step; i < m; i++)
@@ -152,7 +156,11 @@ template <class T> int potrf(Handle *handle, int is_upper, int n, T *first, int 
         spoil(workspace), a.use(true), status.use(true);
         *info = has_fault("potrf");
         for (int step = 0; step < n; step++) {
-            if (!(a(step, step) > 0) && stops) return void(*info = step + 1);
+            if (!(a(step, step) > 0) && stops) {
+                // Nothing is promised of the later rows, which a method by blocks has not reached.
+                for (int j = 0; j < step; j++) std::fill(&a(step + 1, j), &a(n, j), T(7));
+                return void(*info = step + 1);
+            }
             const T pivot = a(step, step) = std::sqrt(a(step, step));
             for (int i = step + 1; i < n; i++) a(i, step) /= pivot;
             for (int j = step + 1; j < n; j++)

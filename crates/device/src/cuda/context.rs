@@ -85,7 +85,7 @@ impl Context {
 
 /// The driver's name and words for a status.
 pub(super) fn explain(status: CUresult) -> String {
-    let ask = |function: unsafe fn(CUresult, *mut *const c_char) -> CUresult| {
+    let ask = |function: unsafe extern "C" fn(CUresult, *mut *const c_char) -> CUresult| {
         let mut text = std::ptr::null();
         // SAFETY: the driver gives a static string, or leaves null.
         unsafe {
@@ -93,7 +93,7 @@ pub(super) fn explain(status: CUresult) -> String {
             (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
         }
     };
-    match (ask(driver::cuGetErrorName), ask(driver::cuGetErrorString)) {
+    match (ask(*driver::cuGetErrorName), ask(*driver::cuGetErrorString)) {
         (Some(name), Some(words)) => format!("{name}: {words}"),
         _ => format!("error {}", status as u32),
     }

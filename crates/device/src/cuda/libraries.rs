@@ -1,7 +1,7 @@
 //! Finds and loads NVIDIA's libraries: a toolkit's on the loader's path, or else those from PyPI.
 //!
-//! cudarc asks the loader for a library by name. The loader answers with one of that name which is
-//! loaded already, so loading a wheel's library by its path is enough to make cudarc take it.
+//! Each is asked for by a name with its major version. A toolkit's stubs have none, and a release
+//! that the driver cannot run is never loaded.
 
 use std::ffi::c_int;
 use std::fmt;
@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
 
-use super::api::{cublas, cufft, cusolver, nvrtc};
+use super::api::{Api, cublas, cufft, cusolver, nvrtc};
 
 static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -47,7 +47,7 @@ pub(super) struct Wanted {
     package: &'static str,
     /// By how much its own major version is behind CUDA's.
     lag: c_int,
-    functions: &'static [&'static str],
+    api: &'static Api,
     version: unsafe fn() -> Vec<c_int>,
 }
 
@@ -66,13 +66,13 @@ macro_rules! version_by {
     };
 }
 
-pub(super) const NVRTC: Wanted = Wanted {
+pub(super) static NVRTC: Wanted = Wanted {
     name: "NVRTC",
     purpose: "building kernels",
     stem: "nvrtc",
     package: "cuda_nvrtc",
     lag: 0,
-    functions: nvrtc::FUNCTIONS,
+    api: &nvrtc::API,
     version: || {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the function was found, and only writes the numbers.
@@ -81,110 +81,119 @@ pub(super) const NVRTC: Wanted = Wanted {
     },
 };
 
-pub(super) const CUBLAS: Wanted = Wanted {
+pub(super) static CUBLAS: Wanted = Wanted {
     name: "cuBLAS",
     purpose: "matrix products",
     stem: "cublas",
     package: "cublas",
     lag: 0,
-    functions: cublas::FUNCTIONS,
+    api: &cublas::API,
     version: version_by!(cublas::cublasGetProperty),
 };
 
-pub(super) const CUSOLVER: Wanted = Wanted {
+pub(super) static CUSOLVER: Wanted = Wanted {
     name: "cuSOLVER",
     purpose: "factorisations",
     stem: "cusolver",
     package: "cusolver",
     lag: 1,
-    functions: cusolver::FUNCTIONS,
+    api: &cusolver::API,
     version: version_by!(cusolver::cusolverGetProperty),
 };
 
-pub(super) const CUFFT: Wanted = Wanted {
+pub(super) static CUFFT: Wanted = Wanted {
     name: "cuFFT",
     purpose: "Fourier transforms",
     stem: "cufft",
     package: "cufft",
     lag: 1,
-    functions: cufft::FUNCTIONS,
+    api: &cufft::API,
     version: version_by!(cufft::cufftGetProperty),
 };
 
 /// The releases of CUDA whose wheels are known, the newest first, and the extra that installs each.
 const RELEASES: [(c_int, &str); 2] = [(13, "cuda"), (12, "cuda12")];
+const OLDEST_RELEASE: c_int = RELEASES[RELEASES.len() - 1].0;
 
 impl Wanted {
     /// `newest` is the last major version of CUDA that suits the driver and its cards.
     pub(super) fn load(&self, newest: c_int) -> CudaLibrary {
-        let release = RELEASES.iter().find(|release| release.0 <= newest);
-        let advice = release.map_or("Update NVIDIA's driver".into(), |(_, extra)| {
-            format!("Run `pip install 'partita[{extra}]'`, or load a module of CUDA {newest}")
+        let found = self.file(newest).map(|file| {
+            // SAFETY: the library has all of its functions.
+            let version = unsafe { (self.version)() };
+            (version.iter().map(c_int::to_string).collect::<Vec<_>>().join("."), file)
         });
-        let found = self.version_and_file(newest).map_err(|cause| format!("{cause}. {advice}"));
         CudaLibrary { name: self.name, purpose: self.purpose, found }
     }
 
-    fn version_and_file(&self, newest: c_int) -> Result<(String, String), String> {
-        // cudarc would take a toolkit's library in any case, and the two must not be mixed.
-        let has_toolkit = keep(Path::new(&format!("lib{}.so", self.stem))).is_ok();
-        let from_wheel = self.in_wheels(newest).filter(|_| !has_toolkit);
-        from_wheel.as_deref().map(preload).transpose()?;
-        let name = open(self.stem, self.functions)?;
-        let is_taken = |path: &PathBuf| path.ends_with(&name);
-        let file = from_wheel.filter(is_taken).map_or(name.clone(), |it| it.display().to_string());
-        // SAFETY: the library has all of its functions.
-        let version = unsafe { (self.version)() };
-        let release = version[0] + self.lag;
-        if release > newest {
-            return Err(format!("{file} is of CUDA {release}, too new for this driver or card"));
+    /// Chooses the first that works. The loader answers a name with what the process has already.
+    fn file(&self, newest: c_int) -> Result<String, String> {
+        let Some((release, extra)) = RELEASES.iter().find(|release| release.0 <= newest) else {
+            return Err(format!("NVIDIA's driver is older than CUDA {OLDEST_RELEASE}. Update it"));
+        };
+        let releases = || (OLDEST_RELEASE..=newest).rev();
+        let by_name = releases().map(|it| choose(Path::new(&self.file_name(it)), self.api));
+        let wheels = releases().flat_map(|it| self.in_wheels(it));
+        let by_path =
+            wheels.map(|path| load_builtins(&path).and_then(|()| choose(&path, self.api)));
+        let mut causes = Vec::new();
+        for outcome in by_name.chain(by_path) {
+            match outcome {
+                Ok(file) => return Ok(file),
+                Err(cause) => causes.push(cause),
+            }
         }
-        Ok((version.iter().map(c_int::to_string).collect::<Vec<_>>().join("."), file))
+        Err(format!(
+            "{}. Run `pip install 'partita[{extra}]'`, or load a module of CUDA {release}",
+            causes.join("; ")
+        ))
     }
 
-    fn in_wheels(&self, newest: c_int) -> Option<PathBuf> {
-        let folders = PACKAGE_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let releases = RELEASES.iter().map(|release| release.0).filter(|&it| it <= newest);
-        let places = releases.map(|release| {
-            let folder = if release == 12 { self.package.into() } else { format!("cu{release}") };
-            format!("nvidia/{folder}/lib/lib{}.so.{}", self.stem, release - self.lag)
-        });
-        let mut paths = places.flat_map(|place| folders.iter().map(move |it| it.join(&place)));
-        paths.find(|path| path.is_file())
+    fn file_name(&self, release: c_int) -> String {
+        format!("lib{}.so.{}", self.stem, release - self.lag)
+    }
+
+    fn in_wheels(&self, release: c_int) -> Option<PathBuf> {
+        let folder = if release == 12 { self.package.into() } else { format!("cu{release}") };
+        let place = format!("nvidia/{folder}/lib/{}", self.file_name(release));
+        let folders = PACKAGE_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner);
+        folders.iter().map(|it| it.join(&place)).find(|path| path.is_file())
     }
 }
 
-/// Loads a wheel's library. NVRTC asks for its builtins by name, and not beside itself.
-fn preload(path: &Path) -> Result<(), String> {
-    let beside = path.parent().and_then(|folder| folder.read_dir().ok());
+/// NVRTC asks for its builtins by name, and not beside the wheel's `library`.
+fn load_builtins(library: &Path) -> Result<(), String> {
+    let beside = library.parent().and_then(|folder| folder.read_dir().ok());
     for entry in beside.into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.") {
             keep(&entry.path())?;
         }
     }
-    keep(path).map(drop)
+    Ok(())
 }
 
-/// Loads the library that cudarc will take for `stem`, and gives its name if it has all `functions`.
-pub(super) fn open(stem: &str, functions: &[&str]) -> Result<String, String> {
-    let names = cudarc::get_lib_name_candidates(stem).into_iter();
-    let found = names.filter_map(|name| Some((keep(Path::new(&name)).ok()?, name))).next();
-    let (library, name) = found.ok_or_else(|| format!("lib{stem}.so could not be loaded"))?;
+/// Makes `file` serve the `api`, and gives its name, if it has all of the functions.
+pub(super) fn choose(file: &Path, api: &Api) -> Result<String, String> {
+    let (library, name) = (keep(file)?, file.display().to_string());
     // SAFETY: the symbol is not used.
     let is_missing = |function: &&&str| unsafe { library.get::<*const ()>(**function) }.is_err();
-    match functions.iter().find(is_missing) {
-        Some(function) => Err(format!("{name} is too old: it lacks {function}")),
-        None => Ok(name),
+    if let Some(function) = api.functions.iter().find(is_missing) {
+        return Err(format!("{name} is too old: it lacks {function}"));
     }
+    api.chosen.get_or_init(|| library);
+    Ok(name)
 }
 
 /// NVIDIA's libraries are never unloaded, since their threads and handlers outlive any use.
 fn keep(path: &Path) -> Result<&'static Library, String> {
     // SAFETY: these libraries do nothing unsound as they load.
     let library = unsafe { Library::new(path) }.map_err(|error| {
-        let cause =
-            std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string());
-        format!("{} could not be loaded ({cause})", path.display())
+        let (name, cause) = (path.display().to_string(), std::error::Error::source(&error));
+        let cause = cause.map_or(error.to_string(), |it| it.to_string());
+        match cause.starts_with(&format!("{name}: cannot open")) {
+            true => format!("{name} was not found"),
+            false => format!("{name} could not be loaded ({cause})"),
+        }
     })?;
     Ok(Box::leak(Box::new(library)))
 }

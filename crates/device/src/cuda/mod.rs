@@ -73,7 +73,7 @@ fn found() -> Result<&'static Found, DeviceError> {
 }
 
 fn search() -> Result<Found, String> {
-    let name = libraries::open("cuda", driver::FUNCTIONS).map_err(|cause| {
+    let name = libraries::choose("libcuda.so.1".as_ref(), &driver::API).map_err(|cause| {
         format!("no CUDA driver: {cause}. It comes with NVIDIA's driver, on hosts that have a card")
     })?;
     let (release, mut cards) = list().map_err(|DriverError(status)| match status {
@@ -86,7 +86,7 @@ fn search() -> Result<Found, String> {
     })?;
     let has_old_card = cards.iter().any(|card| card.architecture < OLDEST_IN_CUDA_13);
     let newest = (release / 1000).min(if has_old_card { 12 } else { c_int::MAX });
-    let libraries = [NVRTC, CUBLAS, CUSOLVER, CUFFT].map(|wanted| wanted.load(newest));
+    let libraries = [&NVRTC, &CUBLAS, &CUSOLVER, &CUFFT].map(|wanted| wanted.load(newest));
 
     let mut parts = vec![format!("CUDA {}.{}", release / 1000, release % 1000 / 10)];
     let module = std::fs::read_to_string("/sys/module/nvidia/version");

@@ -10,8 +10,8 @@ use super::api::nvrtc;
 const OPTIONS: [&str; 5] =
     ["--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
 
-type Size = unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult;
-type Read = unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult;
+type Size = unsafe extern "C" fn(nvrtcProgram, *mut usize) -> nvrtcResult;
+type Read = unsafe extern "C" fn(nvrtcProgram, *mut c_char) -> nvrtcResult;
 
 pub(super) struct Nvrtc {
     pub options: Vec<String>,
@@ -78,14 +78,14 @@ impl Nvrtc {
         let status =
             unsafe { nvrtc::nvrtcCompileProgram(raw, options.len() as c_int, options.as_ptr()) };
         if let Err(status) = check(status) {
-            let log = unit.take(nvrtc::nvrtcGetProgramLogSize, nvrtc::nvrtcGetProgramLog)?;
+            let log = unit.take(*nvrtc::nvrtcGetProgramLogSize, *nvrtc::nvrtcGetProgramLog)?;
             let log = String::from_utf8_lossy(&log);
             return Err(format!("{status}\n{}", log.trim_matches(['\0', '\n'])));
         }
         match self.gives_ptx {
             // It comes with the closing zero that the driver wants.
-            true => unit.take(nvrtc::nvrtcGetPTXSize, nvrtc::nvrtcGetPTX),
-            false => unit.take(nvrtc::nvrtcGetCUBINSize, nvrtc::nvrtcGetCUBIN),
+            true => unit.take(*nvrtc::nvrtcGetPTXSize, *nvrtc::nvrtcGetPTX),
+            false => unit.take(*nvrtc::nvrtcGetCUBINSize, *nvrtc::nvrtcGetCUBIN),
         }
     }
 }

@@ -39,7 +39,7 @@ impl Event {
         let began = Instant::now();
         let status = loop {
             let is_brief = began.elapsed() < SPIN;
-            let wait = if is_brief { driver::cuEventQuery } else { driver::cuEventSynchronize };
+            let wait = if is_brief { &driver::cuEventQuery } else { &driver::cuEventSynchronize };
             // SAFETY: the event is alive.
             match unsafe { wait(self.1) } {
                 CUresult::CUDA_ERROR_NOT_READY if is_brief => std::thread::yield_now(),
