@@ -1,12 +1,15 @@
 """How cards and NVIDIA's libraries are found, and when they are refused."""
 
 import ctypes.util
+import shlex
 import subprocess
+import sys
 
 import nvidia_compilers
 import pytest
+from conftest import _run
 from cuda_support import stand_in, with_only
-from launch_support import command
+from launch_support import PARTITA, command
 
 USE = """
 import numpy as np, partita, pytest
@@ -44,14 +47,23 @@ def test_a_missing_driver_is_named(on_stand_in, tmp_path):
 
 
 def test_a_driver_that_lacks_a_function_is_too_old(on_stand_in, tmp_path):
-    build = ["gcc", "-shared", "-x", "c", "-", "-o", tmp_path / "libcuda.so"]
+    build = ["gcc", "-shared", "-x", "c", "-", "-o", tmp_path / "libcuda.so.1"]
     subprocess.run(build, input=b"int cuInit(unsigned flags) { return 0; }", check=True)
-    words = "libcuda.so is too old: it lacks cuDriverGetVersion"
+    words = "libcuda.so.1 is too old: it lacks cuDriverGetVersion"
     on_stand_in(refusal(words), LD_LIBRARY_PATH=str(tmp_path))
 
 
+def test_a_toolkits_stubs_are_passed_over(on_stand_in, tmp_path):
+    (stubs := tmp_path / "stubs").mkdir()
+    build = ["gcc", "-shared", "-x", "c", "-", "-Wl,-soname,libcuda.so.1", "-o"]
+    subprocess.run([*build, stubs / "libcuda.so"], input=b"int cuInit() { return 34; }", check=True)
+    (stubs / "libnvrtc.so").symlink_to("libcuda.so")
+    path = f"{stubs}:{stand_in()['LD_LIBRARY_PATH']}"
+    assert "context 0" in on_stand_in("use()", LD_LIBRARY_PATH=path)
+
+
 def test_a_compiler_that_is_newer_than_the_driver_is_refused(on_stand_in):
-    words = r"NVRTC.*of CUDA 13, too new.*partita\[cuda12\]"
+    words = r"NVRTC.*libnvrtc.so.12 was not found.*partita\[cuda12\]"
     on_stand_in(refusal(words), CUDA_STAND_IN_RELEASE="12040")
     on_stand_in(refusal(words), CUDA_STAND_IN_ARCH="70")
 
@@ -64,14 +76,14 @@ def test_a_card_that_is_newer_than_the_compiler_gets_ptx(on_stand_in):
 def test_the_real_nvrtc_is_found_in_its_wheel_and_builds_for_the_card(
     on_stand_in, tmp_path, architecture
 ):
-    variables = with_only(tmp_path, "libcuda.so") | {"CUDA_STAND_IN_ARCH": str(architecture)}
+    variables = with_only(tmp_path, "libcuda.so.1") | {"CUDA_STAND_IN_ARCH": str(architecture)}
     # The stand-in cannot run machine code for a card.
     log = on_stand_in(refusal("load a kernel: CUDA_ERROR_NO_BINARY_FOR_GPU"), **variables)
     assert log == ["context 0", f"cubin {architecture}"]
 
 
 def test_the_wheels_of_the_drivers_release_are_taken(tmp_path):
-    variables = with_only(tmp_path, "libcuda.so") | {"PYTHONPATH": str(tmp_path)}
+    variables = with_only(tmp_path, "libcuda.so.1") | {"PYTHONPATH": str(tmp_path)}
     for place, major in [("cublas/lib/libcublas.so.12", 12), ("cu13/lib/libcublas.so.13", 13)]:
         (path := tmp_path / "nvidia" / place).parent.mkdir(parents=True)
         names = [
@@ -92,10 +104,15 @@ def test_the_wheels_of_the_drivers_release_are_taken(tmp_path):
     for release, folder in [("12080", "cublas"), ("13000", "cu13")]:
         done = command("doctor", **variables, CUDA_STAND_IN_RELEASE=release)
         assert f"cuBLAS {release[:2]}.7.7, from {tmp_path}/nvidia/{folder}/" in done.stdout
+    # The stand-in is a toolkit of CUDA 13, which comes first only if the driver can run it.
+    variables = stand_in() | {"PYTHONPATH": str(tmp_path)}
+    for release, found in [("12080", "12.7.7, from /"), ("13000", "13.0.0, from libcublas.so.13")]:
+        done = command("doctor", **variables, CUDA_STAND_IN_RELEASE=release)
+        assert f"cuBLAS {found}" in done.stdout
 
 
 def test_a_card_without_libraries_does_the_rest(on_stand_in, tmp_path):
-    variables = with_only(tmp_path, "libcuda.so", "libnvrtc.so")
+    variables = with_only(tmp_path, "libcuda.so.1", "libnvrtc.so.13")
     source = """
 f = lambda a: np.fft.fft(np.linalg.solve(a @ a + 1, a)).real
 a, cluster = np.eye(40), partita.Cluster.local(devices="gpu")
@@ -234,3 +251,24 @@ def test_a_warning_of_the_real_compiler_is_noticed(tmp_path):
     (tmp_path / "a.cu").write_text('//\nextern "C" __global__ void run() { int unused; }\n')
     with pytest.raises(SystemExit, match="never referenced"):
         nvidia_compilers.main(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("start", "cards"),
+    [
+        ("srun -N1 -n2 --gpus-per-task=1", [1, 1]),
+        ("srun -N1 -n2 --gpus-per-node=4 --gpu-bind=map_gpu:3,3", [1, 0]),
+        ("salloc -Q -N1 -n2 --gpus-per-task=1 LAUNCH -n 1", [2]),
+        ("salloc -Q -N1 -n1 -c4 --gpus-per-task=2 LAUNCH -n 2", [1, 1]),
+    ],
+)
+def test_ranks_share_out_the_cards_that_slurm_gives(slurm, tmp_path, start, cards):
+    (script := tmp_path / "cards.py").write_text(
+        "import partita\n"
+        "cluster = partita.Cluster.mpi(devices='cuda')\n"
+        "partita.world().rank or print([len(names) for names in cluster.devices])"
+    )
+    words = shlex.split(start.replace("LAUNCH", shlex.join([*PARTITA, "launch"])))
+    variables = slurm.environment | stand_in() | {"CUDA_STAND_IN_CARDS": "4"}
+    done = _run([*words, sys.executable, str(script)], variables)
+    assert (done.returncode, done.stdout) == (0, f"{cards}\n"), done.stderr

@@ -1,6 +1,7 @@
 """A real Slurm of two nodes, on this machine's loopback. It needs root.
 
-Each node claims 16 cores of two threads. No plug-in binds tasks or moves them to a control group.
+Each node claims 16 cores of two threads, and four GPUs, which are links to /dev/null. No plug-in
+binds tasks to CPUs or moves them to a control group.
 """
 
 import os
@@ -42,7 +43,8 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 MessageTimeout=60
 MpiDefault=pmix
-NodeName=DEFAULT Sockets=1 CoresPerSocket=16 ThreadsPerCore=2 RealMemory=8000
+GresTypes=gpu
+NodeName=DEFAULT Sockets=1 CoresPerSocket=16 ThreadsPerCore=2 RealMemory=8000 Gres=gpu:4
 NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]}
 NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]}
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -136,6 +138,9 @@ def running() -> Iterator[Slurm]:
             (folder / name).mkdir()
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
+        for card in range(4):
+            (folder / f"gpu{card}").symlink_to(os.devnull)
+        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-3] Flags=nvidia_gpu_env\n")
         settings = {"host": socket.gethostname().split(".")[0], "ports": _free_ports(3)}
         (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, **settings))
 

@@ -61,6 +61,24 @@ impl Job {
         Job { ranks: topology.ranks.len(), hosts, per_node, cores, ..Job::default() }
     }
 
+    /// All the GPUs of a Slurm job that asked for some for each task, if its nodes get another number
+    /// of ranks. Slurm would otherwise refuse more ranks, and leave cards idle with fewer.
+    fn pooled_cards(&self) -> Option<String> {
+        let number = |name| env::var(name).ok()?.parse::<usize>().ok();
+        let (tasks, nodes) = (number("SLURM_NTASKS")?, number("SLURM_JOB_NUM_NODES")?);
+        let used = self.nodes.or(self.per_node.map(|each| self.ranks / each));
+        if self.ranks == tasks || used.unwrap_or(self.hosts.len()) != nodes {
+            return None;
+        }
+        // Each entry is a count, which a type and a colon may precede.
+        let in_all = |entry: &str| {
+            let (kind, each) = entry.split_at(entry.rfind(':').map_or(0, |at| at + 1));
+            Some(format!("{kind}{}", each.parse::<usize>().ok()?.checked_mul(tasks)?))
+        };
+        let entries = env::var("SLURM_GPUS_PER_TASK").ok()?;
+        Some(entries.split(',').map(in_all).collect::<Option<Vec<_>>>()?.join(","))
+    }
+
     /// The hosts, each once if they have equally many ranks, and else once for each of its ranks.
     fn host_list(&self) -> String {
         let times = |ranks| if self.per_node.is_some() { 1 } else { ranks };
@@ -213,10 +231,19 @@ impl Starter {
             let of_tasks = ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_NODE"];
             let inherited = of_tasks.into_iter().filter(|name| env::var_os(name).is_some());
             changes.extend(inherited.map(|name| (name, None)));
+            let cards = job.pooled_cards();
             const RESOURCES: &str = "SLURM_TRES_PER_TASK";
             if let Ok(list) = env::var(RESOURCES) {
-                let others: Vec<_> = list.split(',').filter(|it| !it.starts_with("cpu")).collect();
+                let stays =
+                    |it: &&str| !(it.starts_with("cpu") || cards.is_some() && it.contains("gpu"));
+                let others: Vec<_> = list.split(',').filter(stays).collect();
                 changes.push((RESOURCES, (!others.is_empty()).then(|| others.join(","))));
+            }
+            if cards.is_some() {
+                let bindings = ["SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_TRES_BIND"];
+                let inherited = bindings.into_iter().filter(|name| env::var_os(name).is_some());
+                changes.extend(inherited.map(|name| (name, None)));
+                changes.push(("SLURM_GPUS", cards));
             }
         }
         changes
