@@ -14,14 +14,10 @@ def advance():
         u[1:-1] = np.minimum(np.abs(u[:-2] + u[2:] - 2 * u[1:-1] - 1), 5.0)
 """
 
-#: Prints the counts of `--explain` without its sampler. That holds frames at random moments, and
-#: with them arrays, which then stay on the host for a flush or more.
-WITHOUT_SAMPLER = """\
-import atexit, runpy, sys
-from partita._scripts import summary
-def arrange(request, user, explanation):
-    atexit.register(lambda: print(*explanation.details(), sep="\\n", file=sys.stderr))
-summary.arrange = arrange
+#: Many cores would beat a card on so small an array.
+ON_ONE_CORE = """\
+import os, runpy
+os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 runpy.run_module("partita", run_name="__main__")
 """
 
@@ -30,9 +26,8 @@ runpy.run_module("partita", run_name="__main__")
 def explained(device, run_script):
     """`explained(source)` checks a script's output against Python's, and gives its explanation."""
 
-    def explained(source, samples=True):
-        program = ["-m", "partita"] if samples else ["-c", WITHOUT_SAMPLER]
-        command = [*program, "run", "--devices", "all", "--explain"]
+    def explained(source):
+        command = ["-c", ON_ONE_CORE, "run", "--devices", "all", "--explain"]
         done = run_script(START + source, through=command, check=False)
         assert (done.returncode, done.stdout) == (0, run_script(START + source).stdout), done.stderr
         return done.stderr
@@ -42,7 +37,7 @@ def explained(device, run_script):
 
 def test_a_time_loop_brings_back_only_its_sums_and_probes(device, explained):
     loop = "for step in range(12):\n    advance()\n    print(u.sum(), u[7, step])\n"
-    text = explained(loop, samples=False)
+    text = explained(loop)
     ran = re.search(r"(\d+) tasks, for which (\S+) MiB went up and (\S+) MiB down", text)
     # A driver for CPUs is too slow to be given anything.
     assert ran or device == "opencl", text
@@ -72,3 +67,18 @@ if not (child := os.fork()):
 print(os.waitpid(child, 0)[1])
 """)
     assert "Run on devices" in text or device == "opencl"
+
+
+def test_arrays_that_are_used_step_by_step_do_not_need_a_plan_for_each_step(device, explained):
+    text = explained("""
+history = u[:40] + np.zeros((24, 1, 1))
+forcing = history % 2
+print(np.abs(history - forcing).sum())
+for step in range(24):
+    advance()
+    u[:40] += forcing[step]
+    history[step] = u[40:80]
+    print(u.sum())
+print(history.sum(axis=(1, 2)))
+""")
+    assert int(re.search(r"Making (\d+) plans", text)[1]) <= 8, text

@@ -10,12 +10,16 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from partita._clusters.cluster import Cluster
-from partita._native import Segment
+from partita._native import Segment, filled
 from partita._recording.driver import Driver, Known
+from partita._recording.economy import planning_cost
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Delivery, Plan
+from partita._recording.signals import signals_deferred
+from partita._recording.sites import Site
 from partita._scripts.driver import LeadingDriver, SpreadPlan
 from partita._scripts.spread import Mover, Traffic
 from partita._scripts.summons import Leader
@@ -47,8 +51,40 @@ class _DevicePlan:
 
 
 class DeviceDriver(LeadingDriver):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        #: For each site, the nanoseconds that moving parts would have saved over planning again.
+        self._regrets: dict[Site | None, float] = {}
+
     def team(self) -> None:
         """There are no other ranks."""
+
+    def flush(
+        self, segment: Segment, cause: str, subject: Any, site: Site | None, horizon: float
+    ) -> tuple[bool, bool]:
+        with signals_deferred():
+            plans = self.explanation.plans
+            outcome = super().flush(segment, cause, subject, site, horizon)
+            if self.explanation.plans > plans and (parts := segment.used_in_part()):
+                self._weigh_planning(segment, site, parts)
+            return outcome
+
+    def _weigh_planning(
+        self, segment: Segment, site: Site | None, parts: list[tuple[Any, int]]
+    ) -> None:
+        """On a device `history[step]` needs a plan for each step, and on the host one serves all.
+
+        So such arrays come home once the plans have cost more than that does.
+        """
+        if site not in self._regrets:
+            self._regrets[site] = 0.0
+            return
+        moving = sum(size for _, size in parts) * _NANOSECONDS
+        self._regrets[site] += max(planning_cost(*segment.effort[:2]) - moving, 0)
+        if self._regrets[site] > sum(array.nbytes for array, _ in parts) * _NANOSECONDS:
+            del self._regrets[site]
+            for array, _ in parts:
+                filled(array)
 
     def _plan(self, segment: Segment, known: Known) -> Plan:
         plan = super()._plan(segment, known)

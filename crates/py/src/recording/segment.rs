@@ -269,6 +269,19 @@ impl Segment {
             .collect()
     }
 
+    /// Each spread array of which the steps read or write only a small part, and that part's bytes.
+    fn used_in_part(&self, py: Python<'_>) -> Vec<(Py<PyAny>, usize)> {
+        let tape = self.0.tape.borrow();
+        let mut used = vec![0; tape.roots.len()];
+        for access in tape.steps.iter().flat_map(Step::accesses) {
+            used[access.root] = access.layout.bytes().max(used[access.root]);
+        }
+        let roots = tape.roots.iter().zip(used);
+        let small =
+            roots.filter(|(it, used)| it.is_spread() && used * SMALL_PART < it.frame.bytes());
+        small.filter_map(|(it, used)| Some((it.array.as_ref()?.clone_ref(py), used))).collect()
+    }
+
     /// Makes the spread arrays that the steps use real.
     fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
         let tape = self.0.tape.borrow();
