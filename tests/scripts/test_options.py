@@ -142,6 +142,22 @@ def test_explain_and_report_name_the_lines(folder):
     assert html.escape("</td><script>alert(1)</script>") in page and "<iframe" in page
 
 
+def test_explain_keeps_no_variable_alive(folder):
+    source = """
+        import time, weakref
+        def work():
+            made = set()
+            time.sleep(0)
+            return weakref.ref(made)
+        end, survivors = time.monotonic() + 0.5, 0
+        while time.monotonic() < end:
+            survivors += work()() is not None
+        print(survivors)
+    """
+    folder.write("script.py", source)
+    assert folder.partita("--explain", "script.py")[:2] == (0, "0\n")
+
+
 def test_explain_notices_that_a_library_calls_the_work(folder):
     called_back = """
         import time, timeit

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import fractions
 import functools
+import gc
 import itertools
 import logging
 import operator
@@ -292,6 +293,28 @@ def test_what_super_finds_is_guarded():
     assert_same(jitted(X, derived), X * 3)
     Base.gain = lambda self: 4
     assert_same(jitted(X, derived), X * 5)
+
+
+def test_the_collectors_callbacks_are_no_part_of_a_trace():
+    phases = []
+
+    class Counter:
+        def __call__(self, phase, info):
+            phases.append(phase)
+
+    def function(x):
+        return x + len([[[]] for _ in range(3000)])
+
+    for callback in (Counter(), Counter().__call__, functools.partial(lambda *_: phases.append(0))):
+        thresholds = gc.get_threshold()
+        gc.callbacks.append(callback)
+        gc.set_threshold(100)
+        try:
+            assert_same(partita.compile(function, X)(X), X + 3000)
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(callback)
+    assert phases
 
 
 def test_captured_arrays_are_compared_between_ranks(launch):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import _thread
 import itertools
+import operator
 import os
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from enum import IntEnum
-from types import FrameType
-from typing import NamedTuple
+from types import CodeType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,17 +50,20 @@ class Samples(NamedTuple):
     in_flushes: float
 
 
-def _stack(frame: FrameType | None) -> list[FrameType]:
-    """From the innermost outwards."""
-    stack = []
-    while frame is not None:
-        stack.append(frame)
-        frame = frame.f_back
-    return stack
+def _stack(thread: int) -> list[tuple[CodeType, int | None]]:
+    """Each frame's code and line, from the innermost outwards.
+
+    A frame that is held keeps its variables alive after its function has returned. So no bytecode
+    runs between taking the frames and dropping them, and the thread cannot go on meanwhile.
+    """
+    innermost = map(dict.get, map(operator.call, [sys._current_frames]), [thread])
+    steps: Iterator[Any] = itertools.chain(innermost, itertools.repeat("f_back"))
+    frames = itertools.takewhile(bool, itertools.accumulate(steps, getattr))
+    return list(map(operator.attrgetter("f_code", "f_lineno"), frames))
 
 
-def _owner(frame: FrameType) -> Where:
-    file = frame.f_code.co_filename
+def _owner(code: CodeType) -> Where:
+    file = code.co_filename
     if file.startswith(_NUMPY):
         return Where.NUMPY
     return Where.PARTITA if is_ours(file) else Where.LIBRARIES
@@ -73,7 +78,7 @@ class Sampler:
         self._by_line: defaultdict[tuple[Line, Where], float] = defaultdict(float)
         self._callbacks: dict[Line, str] = {}
         #: The `partita` command is a script too, and lies outside the installed packages.
-        self._command = _stack(sys._getframe())[-1].f_code
+        self._command = _stack(self._thread)[-1][0]
         self._going_on, self._sampling = _thread.allocate_lock(), _thread.allocate_lock()
         self._going_on.acquire()
         self._sampling.acquire()
@@ -92,31 +97,30 @@ class Sampler:
             while not self._going_on.acquire(timeout=_INTERVAL):
                 # Compiled code may have kept this thread waiting, so samples differ in weight.
                 now = clock()
-                self._note(sys._current_frames().get(self._thread), now - last)
+                self._note(_stack(self._thread), now - last)
                 last = now
         finally:
             self._sampling.release()
 
-    def _is_own(self, frame: FrameType) -> bool:
-        code = frame.f_code
+    def _is_own(self, code: CodeType) -> bool:
         is_generated = code.co_filename in ("<string>", "<timeit-src>")
         return self._user.wrote(code) and code is not self._command and not is_generated
 
-    def _note(self, frame: FrameType | None, seconds: float) -> None:
+    def _note(self, stack: list[tuple[CodeType, int | None]], seconds: float) -> None:
         """Counts them for the user's innermost line, unless a flush is being timed."""
-        stack = _stack(frame)
-        if any(it.f_code in _TIMED for it in stack):
+        codes = [code for code, _ in stack]
+        if any(code in _TIMED for code in codes):
             self._in_flushes += seconds
             return
-        at = next((at for at, it in enumerate(stack) if self._is_own(it)), None)
+        at = next((at for at, it in enumerate(codes) if self._is_own(it)), None)
         if at is None:
             return
-        own = stack[at]
-        line = own.f_code.co_filename, own.f_lineno or own.f_code.co_firstlineno
-        self._by_line[line, _owner(stack[at - 1]) if at else Where.NUMPY] += seconds
-        for called, caller in itertools.pairwise(stack[at:]):
+        own, number = stack[at]
+        line = own.co_filename, number or own.co_firstlineno
+        self._by_line[line, _owner(codes[at - 1]) if at else Where.NUMPY] += seconds
+        for called, caller in itertools.pairwise(codes[at:]):
             if not self._is_own(caller):
-                name = called.f_code.co_name
+                name = called.co_name
                 if _owner(caller) != Where.PARTITA and name.isidentifier():
                     self._callbacks[line] = name
                 break

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import gc
+import inspect
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from partita._tracing import trust
@@ -97,7 +99,7 @@ class Watchdog:
             return None
         is_limits = caller.f_code is type(self._session)._tell.__code__
         is_aside = is_limits or code.co_name in ("_find_and_load", "__del__")
-        if is_aside or (is_users and _handles_signal(frame)):
+        if is_aside or _hears_collector(code) or (is_users and _handles_signal(frame)):
             self._asides += 1
             frame.f_trace_lines = False
             return self._on_aside
@@ -134,6 +136,13 @@ class Watchdog:
     def _raise(self, error: BaseException, frame: FrameType, local: Any) -> NoReturn:
         frame.f_trace = _Rearm(self, frame, local)  # type: ignore[assignment]
         raise error
+
+
+def _hears_collector(code: CodeType) -> bool:
+    """Older callbacks run before ours can say that a collection starts."""
+    callbacks = [it.func if type(it) is functools.partial else it for it in gc.callbacks]
+    functions = (it if inspect.isroutine(it) else type(it).__call__ for it in callbacks)
+    return any(getattr(it, "__code__", None) is code for it in functions)
 
 
 def _handles_signal(frame: FrameType) -> bool:
