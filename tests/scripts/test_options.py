@@ -4,6 +4,8 @@ import html
 import re
 import shlex
 import sys
+import threading
+import weakref
 
 import numpy as np
 import partita
@@ -11,7 +13,7 @@ import pytest
 from partita._recording.explanation import Explanation
 from partita._scripts import command_line
 from partita._scripts.profile import Profile
-from partita._scripts.sampler import Samples, Where
+from partita._scripts.sampler import Sampler, Samples, Where
 from script_support import LOOP, Folder
 
 
@@ -142,20 +144,25 @@ def test_explain_and_report_name_the_lines(folder):
     assert html.escape("</td><script>alert(1)</script>") in page and "<iframe" in page
 
 
-def test_explain_keeps_no_variable_alive(folder):
-    source = """
-        import time, weakref
-        def work():
-            made = set()
-            time.sleep(0)
-            return weakref.ref(made)
-        end, survivors = time.monotonic() + 0.5, 0
-        while time.monotonic() < end:
-            survivors += work()() is not None
-        print(survivors)
-    """
-    folder.write("script.py", source)
-    assert folder.partita("--explain", "script.py")[:2] == (0, "0\n")
+def test_a_sample_keeps_no_variable_alive(monkeypatch):
+    began, may_end = threading.Event(), threading.Event()
+
+    class SlowUserCode:
+        def wrote(self, code):
+            began.set()
+            return may_end.wait()
+
+    def work():
+        made, sampler = set(), Sampler(SlowUserCode())
+        began.wait()
+        return weakref.ref(made), sampler
+
+    monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
+    reference, sampler = work()
+    survivor = reference()
+    may_end.set()
+    sampler.stop()
+    assert survivor is None
 
 
 def test_explain_notices_that_a_library_calls_the_work(folder):
