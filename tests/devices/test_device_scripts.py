@@ -15,9 +15,9 @@ def advance():
 """
 
 #: Many cores would beat a card on so small an array.
-ON_ONE_CORE = """\
+ON_TWO_CORES = """\
 import os, runpy
-os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 runpy.run_module("partita", run_name="__main__")
 """
 
@@ -27,7 +27,7 @@ def explained(device, run_script):
     """`explained(source)` checks a script's output against Python's, and gives its explanation."""
 
     def explained(source):
-        command = ["-c", ON_ONE_CORE, "run", "--devices", "all", "--explain"]
+        command = ["-c", ON_TWO_CORES, "run", "--devices", "all", "--explain"]
         done = run_script(START + source, through=command, check=False)
         assert (done.returncode, done.stdout) == (0, run_script(START + source).stdout), done.stderr
         return done.stderr
