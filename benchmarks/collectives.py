@@ -1,7 +1,7 @@
-"""Times calls that mostly move data beside NumPy with MPI's own collectives, on the ranks that it is given.
+"""Times calls that mostly move data, beside NumPy with MPI's own collectives.
 
-With no launcher it runs on 2 ranks of each MPI family. The last column has single messages in place of
-each collective, as plans do, so it shows what MPI's own would gain.
+With no launcher it runs on 2 ranks of each MPI family. The last column has single messages in
+place of each collective, as plans do, so it shows what MPI's own would gain.
 """
 
 from __future__ import annotations

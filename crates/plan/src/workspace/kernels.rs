@@ -26,6 +26,13 @@ impl KernelMemory {
 /// There faer and rustfft use other algorithms, which allocate more.
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 
+fn lacks_avx() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return !(is_x86_feature_detected!("avx") && is_x86_feature_detected!("fma"));
+    #[cfg(not(target_arch = "x86_64"))]
+    true
+}
+
 /// The last two axes of an operand.
 #[derive(Clone, Copy)]
 struct Matrix {
@@ -243,10 +250,10 @@ fn fft(len: usize, size: f64) -> (f64, f64) {
         }
     }
     let inner = if rough > 1 { (2.0 * rough as f64).log2().ceil().exp2() } else { 0.0 };
-    // NEON's tables for the power of two in the length, times any 3, start far too large.
+    // NEON's and SSE's tables for the power of two in the length, times any 3, start far too large.
     let even = 2_f64.powi(len.max(1).trailing_zeros() as i32)
         * if len.is_multiple_of(3) { 3.0 } else { 1.0 };
-    let planning = if IS_ARM { 32.0 * even } else { 0.0 };
+    let planning = if lacks_avx() { 32.0 * even } else { 0.0 };
     let (len, rough) = (len as f64, rough as f64);
     // Short rows are transformed several at a time.
     let staged = if len < 4096.0 { len + 4096.0 } else { len };
