@@ -210,6 +210,8 @@ impl Emitter<'_> {
             Some(0.5) if axes > 0 => {
                 return self.map(Func::Unary(UnaryFn::Sqrt), std::slice::from_ref(base));
             }
+            // A complex reciprocal differs from a quotient at zero, and in the signs of zeros.
+            Some(-1.0) if axes > 0 && dtype.is_complex() => return None,
             Some(-1.0) if axes > 0 && dtype.is_inexact() => {
                 let one = self.literal(Scalar::from_int(dtype, 1)).into();
                 return self.map(Func::Binary(BinaryFn::Div), &[one, base.clone()]);

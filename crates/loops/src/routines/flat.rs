@@ -1,10 +1,10 @@
 //! The commonest ways of indexing, as plain loops: by a mask of a gapless array's own shape, and of a
-//! vector by a vector.
+//! vector by a vector or a gapless array.
 
 use partita_base::DType;
 
 use super::overlap::may_overlap;
-use super::{Access, Entry, Indexed, Job, Operand, Stop, vectors};
+use super::{Access, Entry, Indexed, Job, Operand, Stop, dense_strides, vectors};
 use crate::ArrayWords;
 use crate::unit::Context;
 
@@ -66,24 +66,38 @@ unsafe extern "C" fn take<T: Copy, Index: Copy + Into<i64>>(
     unsafe {
         let [array, index] =
             [0, 5].map(|at| ArrayWords::read(std::slice::from_raw_parts(words.add(at), 5), 1));
-        let (len, stride, step) = (array.shape[0], array.strides[0], index.strides[0]);
         let result = vectors::allocate(context, routine, words, index.shape[0]).cast::<T>();
-        if result.is_null() {
+        let line = (index.data, index.strides[0], index.shape[0]);
+        if result.is_null() || look_up::<T, Index>(&array, line, result).is_err() {
             return Stop::Doubt as u64;
-        }
-        for at in 0..index.shape[0] {
-            let given =
-                index.data.offset(at as isize * step).cast::<Index>().read().into() as isize;
-            let position = if given < 0 { given + len as isize } else { given };
-            if position as usize >= len {
-                return Stop::Doubt as u64;
-            }
-            let element = array.data.offset(position * stride).cast::<T>().read_unaligned();
-            result.add(at).write_unaligned(element);
         }
         context.charge(index.shape[0]);
     }
     0
+}
+
+/// # Safety
+/// `vector` and the `count` indices, `step` bytes apart, are valid. `result` has room for as many.
+#[inline(always)]
+unsafe fn look_up<T: Copy, Index: Copy + Into<i64>>(
+    vector: &ArrayWords,
+    (indices, step, count): (*mut u8, isize, usize),
+    result: *mut T,
+) -> Result<(), Stop> {
+    let (data, len, stride) = (vector.data, vector.shape[0], vector.strides[0]);
+    for at in 0..count {
+        // SAFETY: the caller's promise, and the position is checked.
+        unsafe {
+            let given = indices.offset(at as isize * step).cast::<Index>().read().into() as isize;
+            let position = if given < 0 { given + len as isize } else { given };
+            if position as usize >= len {
+                return Err(Stop::Doubt);
+            }
+            let element = data.offset(position * stride).cast::<T>().read_unaligned();
+            result.add(at).write_unaligned(element);
+        }
+    }
+    Ok(())
 }
 
 impl Job<'_, '_> {
@@ -94,10 +108,25 @@ impl Job<'_, '_> {
     pub(super) unsafe fn flat<T: Copy>(&mut self, how: &Indexed) -> Option<Result<(), Stop>> {
         let (array, index) = (&self.views[0], &self.views[1]);
         let is_mask = self.routine.operands[1].dtype == DType::Bool;
-        (how.indices == 1 && is_mask && index.elements() > 0).then_some(())?;
+        (how.indices == 1 && index.elements() > 0).then_some(())?;
+        if !is_mask {
+            let is_plain = how.access == Access::Take
+                && self.routine.operands[1].dtype == DType::I64
+                && (array.shape.len() == 1 && !index.shape.is_empty() && is_gapless(index, 8));
+            // SAFETY: the caller's contract is passed on.
+            return is_plain.then(|| unsafe { self.looked_up::<T>() });
+        }
         let are_gapless = is_gapless(index, 1) && is_gapless(array, size_of::<T>());
         // SAFETY: the caller's contract is passed on.
         (index.shape == array.shape && are_gapless).then(|| unsafe { self.masked::<T>(how.access) })
+    }
+
+    unsafe fn looked_up<T: Copy>(&mut self) -> Result<(), Stop> {
+        let (vector, index) = (self.views[0], self.views[1]);
+        let result = self.allocate(index.shape, &dense_strides(index.shape, size_of::<T>()))?;
+        self.context.charge(index.elements());
+        // SAFETY: the indices have no gaps, and the result has their shape.
+        unsafe { look_up::<T, i64>(&vector, (index.data, 8, index.elements()), result.cast()) }
     }
 
     unsafe fn masked<T: Copy>(&mut self, access: Access) -> Result<(), Stop> {

@@ -22,22 +22,21 @@ pub(crate) struct Indexed {
     pub indices: usize,
 }
 
-/// Visits, in C order, the offset of each element of `shape` under each list of strides.
-#[inline]
+/// Visits, in C order, each line along the last axis of `shape`: its first offset and its step under
+/// each list of strides, and its length. A visit of single elements would keep all its state in memory.
 fn walk<const N: usize>(
     shape: &[usize],
     strides: [&[isize]; N],
     start: [isize; N],
-    visit: &mut impl FnMut([isize; N]),
+    visit: &mut impl FnMut([isize; N], [isize; N], usize),
 ) {
-    let Some((&len, rest)) = shape.split_first() else { return visit(start) };
+    let Some((&len, rest)) = shape.split_first() else { return visit(start, [0; N], 1) };
     let steps = strides.map(|strides| strides[0]);
-    let at = |index: usize| std::array::from_fn(|of| start[of] + index as isize * steps[of]);
     if rest.is_empty() {
-        (0..len).for_each(|index| visit(at(index)));
-    } else {
-        (0..len).for_each(|index| walk(rest, strides.map(|it| &it[1..]), at(index), visit));
+        return visit(start, steps, len);
     }
+    let at = |index: usize| std::array::from_fn(|of| start[of] + index as isize * steps[of]);
+    (0..len).for_each(|index| walk(rest, strides.map(|it| &it[1..]), at(index), visit));
 }
 
 /// Fills `offsets` with the bytes from the array's start to what each position selects. Gives the
@@ -62,10 +61,14 @@ unsafe fn select(
         }
         make_room(mask.elements())?;
         let mut count = 0;
-        walk(mask.shape, [mask.strides, array.strides], [0; 2], &mut |[flag, offset]| {
-            offsets[count] = offset;
-            // SAFETY: it is an element of the mask.
-            count += usize::from(unsafe { mask.data.offset(flag).read() } != 0);
+        walk(mask.shape, [mask.strides, array.strides], [0; 2], &mut |first, steps, len| {
+            let (flags, line, mut found) = (mask.data, &mut offsets[count..], 0);
+            for at in 0..len as isize {
+                line[found] = first[1] + at * steps[1];
+                // SAFETY: it is an element of the mask.
+                found += usize::from(unsafe { flags.offset(first[0] + at * steps[0]).read() } != 0);
+            }
+            count += found;
         });
         offsets.truncate(count);
         return Ok((Axes::from_slice(&[count]), axes));
@@ -77,15 +80,17 @@ unsafe fn select(
     make_room(count.filter(|&count| count > 0 || indices.len() == 1).ok_or(Stop::Doubt)?)?;
     let mut is_inside = true;
     for ((index, &len), &stride) in indices.iter().zip(array.shape).zip(array.strides) {
-        let mut next = offsets.iter_mut();
-        walk(&shape, [&broadcast_strides(index, axes)], [0], &mut |[at]| {
-            // SAFETY: it is an element of the index.
-            let given = unsafe { index.data.offset(at).cast::<i64>().read() } as isize;
-            let position = if given < 0 { given + len as isize } else { given };
-            is_inside &= (position as usize) < len;
-            if let Some(offset) = next.next() {
+        let mut done = 0;
+        walk(&shape, [&broadcast_strides(index, axes)], [0], &mut |[first], [step], count| {
+            let (data, len, stride, mut are_inside) = (index.data, len, stride, true);
+            for (offset, at) in offsets[done..done + count].iter_mut().zip(0..) {
+                // SAFETY: it is an element of the index.
+                let given = unsafe { data.offset(first + at * step).cast::<i64>().read() } as isize;
+                let position = if given < 0 { given + len as isize } else { given };
+                are_inside &= (position as usize) < len;
                 *offset = offset.wrapping_add(position.wrapping_mul(stride));
             }
+            (done, is_inside) = (done + count, is_inside && are_inside);
         });
     }
     if is_inside { Ok((shape, indices.len())) } else { Err(Stop::Doubt) }
@@ -103,22 +108,29 @@ unsafe fn transfer<T: Copy>(
 ) {
     let (rest, rest_strides) = (&array.shape[used..], &array.strides[used..]);
     let leading = other.shape.len() - rest.len();
-    let mut copy = |[own, theirs]: [isize; 2]| {
+    let (mine, theirs) = (array.data, other.data);
+    let copy = move |own: isize, at: isize| {
         // SAFETY: both are elements. A complex number is aligned only as its parts are.
         unsafe {
-            let (own, theirs) =
-                (array.data.offset(own).cast::<T>(), other.data.offset(theirs).cast());
+            let (own, theirs) = (mine.offset(own).cast::<T>(), theirs.offset(at).cast());
             let (from, to) = if access == Access::Take { (own, theirs) } else { (theirs, own) };
             to.write_unaligned(from.read_unaligned());
         }
     };
-    let mut next = offsets.iter();
-    walk(&other.shape[..leading], [other.strides], [0], &mut |[theirs]| match next.next() {
-        Some(&own) if rest.is_empty() => copy([own, theirs]),
-        Some(&own) => {
-            walk(rest, [rest_strides, &other.strides[leading..]], [own, theirs], &mut copy)
+    let mut copy_line = move |[own, at]: [isize; 2], steps: [isize; 2], len: usize| {
+        (0..len as isize).for_each(move |it| copy(own + it * steps[0], at + it * steps[1]));
+    };
+    let mut done = 0;
+    walk(&other.shape[..leading], [other.strides], [0], &mut |[first], [step], len| {
+        let (copy, line) = (copy, offsets[done..done + len].iter().zip(0..));
+        let line = line.map(|(&own, at)| [own, first + at * step]);
+        done += len;
+        match rest {
+            [] => line.for_each(|[own, at]| copy(own, at)),
+            _ => line.for_each(|start| {
+                walk(rest, [rest_strides, &other.strides[leading..]], start, &mut copy_line)
+            }),
         }
-        None => {}
     });
 }
 
