@@ -9,6 +9,7 @@ import pytest
 import scipy.integrate
 import scipy.linalg
 import scipy.special
+import scipy_cases
 from parity_support import PLACES, check
 from partita._array import table
 
@@ -92,7 +93,7 @@ def test_other_dtypes_and_layouts(case, dtype):
 
 
 def test_every_function_and_method_has_a_case():
-    called = set(re.findall(r"[\w.]+(?=[(\[])", "\n".join(CASES)))
+    called = set(re.findall(r"[\w.]+(?=[(\[])", "\n".join([*CASES, *scipy_cases.ALL])))
     functions = {name.replace("np.", "numpy.") for name in called}
     methods = {name.rpartition(".")[2] for name in called if not name.startswith(("np", "scipy"))}
     assert sorted(set(table.FUNCTIONS) - functions) == []

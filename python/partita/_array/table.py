@@ -20,6 +20,8 @@ class Entry(NamedTuple):
     implementation: Callable[..., Any]
     #: Whether it applies with no traced argument too, because it makes arrays.
     creates: bool
+    #: Whether its result may be large though its arguments are small.
+    is_pairwise: bool
 
 
 #: By qualified name, such as "numpy.linalg.solve". No module is imported for the sake of an entry.
@@ -33,7 +35,7 @@ _unresolved: dict[str, list[str]] = {}
 _DYNAMIC_SHAPES = frozenset(["argwhere", "unique", "compress", "extract", "trim_zeros"])
 
 
-def implements(*names: str, method: bool | str = False, creates: bool = False) -> Callable[[F], F]:
+def implements(*names: str, method: bool | str = False, creates: bool = False, is_pairwise: bool = False) -> Callable[[F], F]:
     """Enters a function under qualified names, and as the array method of its name or another.
 
     The function lists only the parameters that it supports; a call with any other is refused.
@@ -42,7 +44,7 @@ def implements(*names: str, method: bool | str = False, creates: bool = False) -
     def enter(function: F) -> F:
         entered = with_checks(names[0], function) if names else function
         for name in names:
-            FUNCTIONS[name] = Entry(entered, creates)
+            FUNCTIONS[name] = Entry(entered, creates, is_pairwise)
             _unresolved.setdefault(name.rpartition(".")[0], []).append(name)
         if method:
             METHODS[names[0].rpartition(".")[2] if method is True else method] = entered

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from partita import errors
-from partita._array import installed, table
+from partita._array import installed, table, windows
 from partita._array.casts import checked, kind_of, note_cast
 from partita._native import UFUNCS, Value, record
 from partita._tracing import python_numbers
@@ -71,8 +71,20 @@ def _recorded_as(name: str, operands: Sequence[Any]) -> str:
     return name
 
 
+def _complex_reciprocal(z: Any) -> Any:
+    """NumPy's differs from `1 / z` at zero, and in the signs of zero parts."""
+    is_flat = abs(z.imag) <= abs(z.real)
+    large, small = record.select(is_flat, z.real, z.imag), record.select(is_flat, z.imag, z.real)
+    ratio = small / large
+    divisor = large + small * ratio
+    parts = record.select(is_flat, 1, ratio), record.select(is_flat, -ratio, -1)
+    return record.ufunc("complex", [part / divisor for part in parts], None)
+
+
 def _elementwise(name: str, inputs: Sequence[Any], dtype: Any) -> Any:
     result = record.ufunc(_recorded_as(name, inputs), inputs, dtype)
+    if name == "reciprocal" and result.dtype.kind == "c":
+        return _complex_reciprocal(current().as_array(inputs[0]).astype(result.dtype))
     if name in ("logaddexp", "logaddexp2") and installed.LOGADDEXP_IS_QUIET_ON_NAN:
         # The graph's own reports an invalid value, as older NumPys do.
         a, b = (record.astype(operand, result.dtype) for operand in inputs)
@@ -88,6 +100,9 @@ def operate(name: str, operands: Sequence[Any]) -> Any:
         return record.matmul(*operands)
     if name in PAIRS:
         return tuple(operate(part, operands) for part in PAIRS[name])
+    is_inversion = name == "power" and type(operands[1]) is int and operands[1] == -1
+    if is_inversion and operands[0]._form == "array" and operands[0].dtype.kind == "c":
+        return _complex_reciprocal(operands[0])
     result = record.operator(_recorded_as(name, operands), python_numbers.promoted(name, operands))
     if result._form == "weak":
         if (flow := current().flow) is not None:
@@ -226,6 +241,8 @@ def reduce(
     if initial is not None and ufunc is np.multiply and is_rounded and array.size and array.ndim:
         array, initial = _starting_from(initial, array.astype(dtype or array.dtype), axis), None
     result = record.reduce(op, array, (axis, keepdims), dtype)
+    if (long := windows.long_windows(array, axis)) is not None:
+        result = long.reduced(op, result)
     return store_exact(out, result if initial is None else record.combine(op, result, initial))
 
 

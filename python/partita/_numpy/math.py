@@ -1,4 +1,4 @@
-"""Mathematical functions that are not ufuncs: rounding, differences, convolutions and the like."""
+"""Mathematical functions that are not ufuncs: rounding, differences and the like."""
 
 import functools
 import operator
@@ -16,9 +16,6 @@ from partita._numpy.joining import concatenate
 from partita._numpy.reductions import without_nan
 from partita._numpy.sorting import searchsorted
 from partita._tracing.refusals import current
-
-#: Up to this many taps, a convolution is a sum of shifted slices, which fuse.
-_MOST_UNROLLED_TAPS = 64
 
 
 @implements("numpy.clip", method=True)
@@ -148,58 +145,6 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     elif x is not None:
         dx = np.diff(x, axis=axis)
     return (dx * (along(y, axis, slice(1, None)) + along(y, axis, slice(-1))) / 2.0).sum(axis)
-
-
-def _sliding_sums(a: Any, taps: Any) -> Any:
-    """The sum of `a[i + k] * taps[k]` over `k`, for each `i` at which all the taps fit."""
-    count = len(a) - len(taps) + 1
-    if len(taps) <= _MOST_UNROLLED_TAPS:
-        return functools.reduce(np.add, (a[k : k + count] * taps[k] for k in range(len(taps))))
-    if count <= _MOST_UNROLLED_TAPS:
-        return record.stack([a[i : i + len(taps)] @ taps for i in range(count)], 0)
-    halves = (slice(len(taps) // 2), slice(len(taps) // 2, len(taps)))
-    first, second = (_sliding_sums(a[h.start : h.stop + count - 1], taps[h]) for h in halves)
-    return first + second
-
-
-def _edge_sums(a: Any, taps: Any, count: int) -> Any:
-    """The first `count` sums in which the taps overhang the start of `a`, shortest first."""
-    if count == 0:
-        return a[:0]
-    return record.stack([a[:n] @ taps[-n:] for n in range(len(taps) - count, len(taps))], 0)
-
-
-def _correlation(a: Any, taps: Any, mode: str) -> Any:
-    """For taps no longer than `a`. Padding with zeros would turn infinite taps into NaN."""
-    overhangs = {"valid": (0, 0), "same": (len(taps) // 2, (len(taps) - 1) // 2)}
-    overhangs["full"] = len(taps) - 1, len(taps) - 1
-    if mode not in overhangs:
-        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
-    before, after = overhangs[mode]
-    end = _edge_sums(a[::-1], taps[::-1], after)[::-1]
-    return concatenate([_edge_sums(a, taps, before), _sliding_sums(a, taps), end])
-
-
-def _signals(a: Any, v: Any) -> tuple[Any, Any]:
-    a, v = with_leading_axes(a, 1), with_leading_axes(v, 1)
-    if a.ndim > 1 or v.ndim > 1 or a.size == 0 or v.size == 0:
-        raise ValueError("both arguments must be one-dimensional, and not empty")
-    dtype = np.result_type(a, v)
-    return a.astype(dtype), v.astype(dtype)
-
-
-@implements("numpy.convolve")
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    longer, shorter = sorted(_signals(a, v), key=len, reverse=True)
-    return _correlation(longer, shorter[::-1], mode)
-
-
-@implements("numpy.correlate")
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    a, v = _signals(a, v)
-    if len(a) >= len(v):
-        return _correlation(a, v.conj(), mode)
-    return _correlation(v.conj(), a, mode)[::-1].copy()
 
 
 @implements("numpy.polyval")

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from partita._array import installed
+from partita._array import installed, windows
 from partita._array.casts import note_cast
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._array.ufuncs import reduce, store_exact
 from partita._native import record
-from partita._tracing.refusals import current, leave_to_numpy
+from partita._tracing.refusals import current, leave_to_numpy, leave_to_numpy_where
 
 
 def _fail_where_numpy_warns(condition: Any, what: str) -> None:
-    """NumPy repeats a flush that fails. A whole plan may be called where nothing repeats it."""
-    if current().limit is not None:
-        leave_to_numpy(f"warning of {what}")
-    record.check(condition, f"NumPy warns of {what}")
+    leave_to_numpy_where(condition, f"NumPy's warning of {what}")
 
 
 def _enter_folds(total: str, running: str, ufunc: np.ufunc) -> None:
@@ -129,10 +126,11 @@ def mean(
     *,
     where: Any = True,
 ) -> Any:
-    a = _averaged(a, dtype)
+    long, a = windows.long_windows(a, axis), _averaged(a, dtype)
     _require_freedom(a, where, axis, 0)
     if where is True:
         result = record.mean(a, (axis, keepdims))
+        result = result if long is None else long.mean(result)
     else:
         result = a.sum(axis, keepdims=keepdims, where=where) / _count(a, where, axis, keepdims)
     return store_exact(out, record.astype(result, a.dtype))
@@ -150,10 +148,13 @@ def var(
     where: Any = True,
     correction: Any = None,
 ) -> Any:
+    long = windows.long_windows(a, axis)
     a, ddof = _averaged(a, dtype), ddof if correction is None else correction
     _require_freedom(a, where, axis, ddof)
     if where is True:
-        return store_exact(out, record.var(a, (axis, keepdims), ddof))
+        result = record.var(a, (axis, keepdims), ddof)
+        is_quick = long is not None and a.dtype.kind == "f" and ddof < long.size
+        return store_exact(out, long.variance(result, ddof) if long and is_quick else result)
     squares = abs(a - mean(a, axis, keepdims=True, where=where)) ** 2
     freedom = np.maximum(_count(a, where, axis, keepdims) - ddof, 0)
     total = squares.sum(axis, keepdims=keepdims, where=where)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from partita._array import windows
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._native import record
@@ -24,6 +25,9 @@ def sliding_window_view(
     )
     if len(lengths) != len(axes):
         raise ValueError(f"window_shape has {len(lengths)} lengths, for {len(axes)} axes")
+    view = x
     for length, along in zip(lengths, axes, strict=True):
-        x = record.sliding_windows(x, length, along)
-    return record.read_only(x)
+        view = record.sliding_windows(view, length, along)
+    view = record.read_only(view)
+    windows.note(view, x, axes)
+    return view

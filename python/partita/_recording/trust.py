@@ -120,8 +120,8 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
         return Trust.OPERATION if is_supported else Trust.FOREIGN, function, True
     if kind is np.ufunc and ufuncs.is_supported(function):
         return Trust.ELEMENTWISE, function, True
-    if table.lookup(function) is not None:
-        return Trust.OPERATION, function, True
+    if (entry := table.lookup(function)) is not None:
+        return Trust.OUTER if entry.is_pairwise else Trust.OPERATION, function, True
     inner = function.__func__ if kind is MethodType else function
     if _is_own(inner, user) or _is_own(declared_in(kind, "__call__"), user):
         return Trust.OWN, function, True
@@ -138,7 +138,9 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
         ) is not np.ufunc
     if kind is functools.partial and (twin := twin_in(function.func, user)) is not None:
         return Trust.FREE, functools.partial(twin, *function.args, **function.keywords), False
-    return Trust.FOREIGN, function, kind is not functools.partial
+    # SciPy wraps functions of the table and others in closures of the same code.
+    is_wrapper = kind is FunctionType and "__wrapped__" in vars(function)
+    return Trust.FOREIGN, function, kind is not functools.partial and not is_wrapper
 
 
 def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import threading
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from partita import errors
+from partita._native import record
 from partita._tracing.origins import is_ours
 
 if TYPE_CHECKING:
@@ -106,6 +107,16 @@ def leave_to_numpy(what: str) -> None:
     """Refuses what a plan may do in its own way, if the trace must be NumPy's to the letter."""
     if current().must_equal_numpy:
         raise inexact_refusal(what)
+
+
+def leave_to_numpy_where(condition: Any, what: str) -> None:
+    """Fails the run for data that only the library handles, which then repeats the flush.
+
+    A whole plan may be called where nothing repeats it, so `jit` makes none.
+    """
+    if current().limit is not None:
+        leave_to_numpy(what)
+    record.check(condition, f"a plan cannot give {what}")
 
 
 def text_refusal() -> errors.TraceError:

@@ -34,6 +34,7 @@ from partita._tracing.tape import Tape
 from partita._tracing.trust import home
 
 if TYPE_CHECKING:
+    from partita._array.windows import Windows
     from partita._control.flow import Flow
     from partita._tracing.capture import Capture
 
@@ -97,6 +98,8 @@ class Session:
         self.read_only_in_trace: set[int] = set()
         self._constants: dict[tuple[Any, ...], TracedArray] = {}
         self._viewed: list[tuple[Any, TracedArray, TracedArray]] = []
+        #: What `sliding_window_view` has given, by identity.
+        self.windows: dict[int, Windows] = {}
         #: Whether an op may read or write data that the function does too.
         self.has_sharing_ops = False
         self._evaluations = Evaluations(self)

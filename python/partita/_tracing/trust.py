@@ -90,7 +90,8 @@ _OF_DISTRIBUTIONS = _names("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf me
 
 def is_function(value: object) -> bool:
     kind = type(value)
-    return kind in _FUNCTIONS or "cython_function" in kind.__name__
+    is_of_scipy_fft = (kind.__module__, kind.__name__) == ("uarray", "_Function")
+    return kind in _FUNCTIONS or "cython_function" in kind.__name__ or is_of_scipy_fft
 
 
 def home(value: object) -> str:

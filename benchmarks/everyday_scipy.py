@@ -1,0 +1,94 @@
+"""SciPy's functions, sliding windows and long convolutions under `jit`, beside the original call.
+
+Words on the command line pick the cases whose names hold one of them.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+import partita
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, linalg, ndimage, signal
+from scipy.spatial.distance import cdist
+from timing import best_seconds, check_equal, print_heading, print_row, seconds_of, shown
+
+#: The calls after which `jit` has made any plan that it will make.
+WARMING_CALLS = 9
+
+RANDOM = np.random.default_rng(0)
+LINE, IMAGE = RANDOM.normal(size=1_000_000), RANDOM.normal(size=(1000, 1000))
+SINGLE, WAVE = IMAGE.astype(np.float32), IMAGE + 1j * IMAGE.T
+SMALL, CUBE = RANDOM.normal(size=(256, 256)), RANDOM.normal(size=(96, 96, 96))
+CELLS, ONES = RANDOM.integers(0, 2, (1000, 1000)), np.ones((3, 3), int)
+BAND = np.triu(np.tril(IMAGE, 1), -1) + 9 * np.eye(1000)
+POINTS, FEATURES = RANDOM.normal(size=(2000, 3)), RANDOM.normal(size=(600, 100))
+
+CASES: dict[str, tuple[Any, ...]] = {
+    "window max, 5,000 of 50,000": (lambda x: sliding_window_view(x, 5000).max(1), LINE[:50_000]),
+    "window mean, 5,000 of 50,000": (lambda x: sliding_window_view(x, 5000).mean(1), LINE[:50_000]),
+    "np.correlate, full, 30,000": (lambda x: np.correlate(x, x, "full"), LINE[:30_000]),
+    "np.convolve, 10⁶ by 1,000": (lambda x, k: np.convolve(x, k, "same"), LINE, LINE[:1000]),
+    "fft, complex, 10⁶": (lambda x: fft.fft(x), WAVE.ravel()),
+    "fft, real, 10⁶": (lambda x: fft.fft(x), LINE),
+    "rfft, 10⁶": (lambda x: fft.rfft(x), LINE),
+    "irfft, 10⁶": (lambda x: fft.irfft(x), fft.rfft(LINE)),
+    "fft2, complex, 1000²": (lambda x: fft.fft2(x), WAVE),
+    "fft2, real, 1000²": (lambda x: fft.fft2(x), IMAGE),
+    "fft2, real, 256²": (lambda x: fft.fft2(x), SMALL),
+    "rfft2, 1000²": (lambda x: fft.rfft2(x), IMAGE),
+    "rfft2, float32, 1000²": (lambda x: fft.rfft2(x), SINGLE),
+    "rfftn and back, 96³": (lambda x: fft.irfftn(fft.rfftn(x) * 0.5), CUBE),
+    "dct, 10⁶": (lambda x: fft.dct(x), LINE),
+    "dctn, 1000²": (lambda x: fft.dctn(x, norm="ortho"), IMAGE),
+    "idctn, 1000²": (lambda x: fft.idctn(x), IMAGE),
+    "dstn, type 1, 999²": (lambda x: fft.dstn(x, 1), IMAGE[1:, 1:].copy()),
+    "solve, 1000²": (lambda a, b: linalg.solve(a, b), IMAGE + 9 * np.eye(1000), LINE[:1000]),
+    "solve, tridiagonal, 1000²": (lambda a, b: linalg.solve(a, b), BAND, LINE[:1000]),
+    "lu_factor, 1000²": (lambda a: linalg.lu_factor(a), IMAGE),
+    "gaussian_filter, 2, 1000²": (lambda x: ndimage.gaussian_filter(x, 2), IMAGE),
+    "gaussian_filter, 20, 1000²": (lambda x: ndimage.gaussian_filter(x, 20), IMAGE),
+    "gaussian_filter, 2, 96³": (lambda x: ndimage.gaussian_filter(x, 2), CUBE),
+    "gaussian_filter, 2, 256²": (lambda x: ndimage.gaussian_filter(x, 2), SMALL),
+    "laplace, 1000²": (lambda x: ndimage.laplace(x, mode="wrap"), IMAGE),
+    "sobel, float32, 1000²": (lambda x: ndimage.sobel(x), SINGLE),
+    "ndimage.convolve, 5², 1000²": (lambda x, k: ndimage.convolve(x, k), IMAGE, SMALL[:5, :5]),
+    "ndimage.convolve, 15², 1000²": (lambda x, k: ndimage.convolve(x, k), IMAGE, SMALL[:15, :15]),
+    "ndimage.convolve, integers": (lambda x, k: ndimage.convolve(x, k, mode="wrap"), CELLS, ONES),
+    "uniform_filter, 9, 1000²": (lambda x: ndimage.uniform_filter(x, 9), IMAGE),
+    "uniform_filter1d, 500, 10⁶": (lambda x: ndimage.uniform_filter1d(x, 500), LINE),
+    "maximum_filter, 9, 1000²": (lambda x: ndimage.maximum_filter(x, 9), IMAGE),
+    "median_filter, 3, 1000²": (lambda x: ndimage.median_filter(x, 3), IMAGE),
+    "median_filter, 7, 256²": (lambda x: ndimage.median_filter(x, 7), SMALL),
+    "signal.convolve, 5², 1000²": (lambda x, k: signal.convolve(x, k), IMAGE, SMALL[:5, :5]),
+    "signal.convolve, 50, 10⁶": (lambda x, k: signal.convolve(x, k), LINE, LINE[:50]),
+    "fftconvolve, 31², 1000²": (lambda x, k: signal.fftconvolve(x, k), IMAGE, SMALL[:31, :31]),
+    "fftconvolve, 5,000, 10⁶": (lambda x, k: signal.fftconvolve(x, k), LINE, LINE[:5000]),
+    "cdist, 2,000 in 3-D": (lambda x: cdist(x, x), POINTS),
+    "cdist, 600 in 100-D": (lambda x: cdist(x, x), FEATURES),
+    "cdist, cityblock, 100-D": (lambda x: cdist(x, x, "cityblock"), FEATURES),
+    "cdist, chebyshev, 100-D": (lambda x: cdist(x, x, "chebyshev"), FEATURES),
+    "cdist, cosine, 100-D": (lambda x: cdist(x, x, "cosine"), FEATURES),
+}
+
+
+def main(words: list[str]) -> None:
+    print_heading(["case", "original", "Partita", "ratio", "slowest call", "ran in"])
+    for name, (function, *args) in CASES.items():
+        if words and not any(word in name for word in words):
+            continue
+        jitted = partita.jit(function)
+        calls = {"original": partial(function, *args), "Partita": partial(jitted, *args)}
+        slowest = max(seconds_of(calls["Partita"]) for _ in range(WARMING_CALLS))
+        check_equal(name, jitted(*args), function(*args))
+        original, ours = best_seconds(calls, 2).values()
+        is_planned = any(it in jitted.explain() for it in ("by a plan", "ran as one plan"))
+        times = shown(original), shown(ours), f"{original / ours:.2f}", shown(slowest)
+        print_row([name, *times, "a plan" if is_planned else "the library"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,117 @@
+"""Unscaled Fourier, cosine and sine transforms of real rows, from the graph's complex one."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from partita._native import record
+
+#: From this length on, a real row is transformed as a complex one of half its length.
+_LEAST_HALVED = 1 << 14
+_MOST_TABULATED = 1 << 12
+
+
+def _phases(count: int, step: float, like: Any) -> Any:
+    """`exp(1j * step * k)` for each `k` below `count`. Many are the products of two tables."""
+    dtype = np.result_type(like.dtype, np.complex64)
+    if count <= _MOST_TABULATED:
+        return record.constant(np.exp(1j * step * np.arange(count)).astype(dtype))
+    side = math.isqrt(count) + 1
+    coarse, fine = (np.exp(1j * by * np.arange(side)).astype(dtype) for by in (side * step, step))
+    return record.outer(coarse, fine).reshape(-1)[:count]
+
+
+def _complex(real: Any, imag: Any) -> Any:
+    return record.ufunc("complex", [real, imag], None)
+
+
+def _joined(*parts: Any) -> Any:
+    return record.concatenate(parts, -1)
+
+
+def _interleaved(even: Any, odd: Any) -> Any:
+    both = record.full(even.dtype, (*even.shape[:-1], even.shape[-1] + odd.shape[-1]), 0)
+    both[..., ::2], both[..., 1::2] = even, odd
+    return both
+
+
+def _is_halved(length: int) -> bool:
+    return length >= _LEAST_HALVED and length % 2 == 0
+
+
+def half_spectrum(x: Any) -> Any:
+    """`rfft`."""
+    length = x.shape[-1]
+    if not _is_halved(length):
+        return record.rfft(x, None, -1, None)
+    z = record.fft(_complex(x[..., ::2], x[..., 1::2]), None, -1, None)
+    inner, mirrored = z[..., 1:], z[..., :0:-1].conj()
+    weights = 0.5 - 0.5j * _phases(length // 2, -2 * math.pi / length, z)[1:]
+    even, odd = z[..., :1].real, z[..., :1].imag
+    return _joined(even + odd, mirrored + (inner - mirrored) * weights, even - odd)
+
+
+def real_signal(half: Any, length: int) -> Any:
+    """`irfft`, of just the frequencies that `length` needs."""
+    if not _is_halved(length):
+        return record.irfft(half, length, -1, "forward")
+    inner, mirrored = half[..., 1:-1], half[..., -2:0:-1].conj()
+    weights = 1 + 1j * _phases(length // 2, 2 * math.pi / length, half)[1:]
+    first, last = half[..., :1].real, half[..., -1:].real
+    z = _joined(_complex(first + last, first - last), 2 * mirrored + (inner - mirrored) * weights)
+    z = record.ifft(z, None, -1, "forward")
+    return record.stack([z.real, z.imag], -1).reshape(*z.shape[:-1], length)
+
+
+def _cosine_1(x: Any) -> Any:
+    return half_spectrum(_joined(x, x[..., -2:0:-1])).real
+
+
+def _cosine_2(x: Any) -> Any:
+    """Makhoul's algorithm."""
+    length = x.shape[-1]
+    half = half_spectrum(_joined(x[..., ::2], x[..., 1::2][..., ::-1]))
+    half = half * (2 * _phases(half.shape[-1], -math.pi / (2 * length), x))
+    return _joined(half.real, -half.imag[..., (length - 1) // 2 : 0 : -1])
+
+
+def _cosine_3(x: Any) -> Any:
+    length = x.shape[-1]
+    count = length // 2 + 1
+    half = _joined(x[..., :1], _complex(x[..., 1:count], -x[..., :0:-1][..., : count - 1]))
+    signal = real_signal(half * _phases(count, math.pi / (2 * length), x), length)
+    return _interleaved(signal[..., : (length + 1) // 2], signal[..., ::-1][..., : length // 2])
+
+
+def _cosine_4(x: Any) -> Any:
+    length = x.shape[-1]
+    phases = _phases(length, -math.pi / (2 * length), x)
+    spectrum = record.fft(x * phases, 2 * length, -1, None)[..., :length]
+    return (spectrum * (phases * complex(2 * np.exp(-0.25j * math.pi / length)))).real
+
+
+def _alternating(x: Any) -> Any:
+    return np.where(record.arange(x.shape[-1]) & 1, -x, x)
+
+
+def _ends_scaled(x: Any, factor: float, both: bool) -> Any:
+    at = record.arange(x.shape[-1])
+    is_end = (at == 0) | (at == x.shape[-1] - 1) if both else at == 0
+    return x * np.where(is_end, factor, 1.0).astype(x.dtype)
+
+
+def cosine(x: Any, kind: int, orthogonalize: bool) -> Any:
+    if orthogonalize and kind in (1, 3):
+        x = _ends_scaled(x, math.sqrt(2), kind == 1)
+    y = (_cosine_1, _cosine_2, _cosine_3, _cosine_4)[kind - 1](x)
+    return _ends_scaled(y, math.sqrt(0.5), kind == 1) if orthogonalize and kind <= 2 else y
+
+
+def sine(x: Any, kind: int, orthogonalize: bool) -> Any:
+    if kind == 1:
+        zero = record.full(x.dtype, (*x.shape[:-1], 1), 0)
+        return half_spectrum(_joined(zero, -x, zero, x[..., ::-1])).imag[..., 1:-1]
+    if kind == 2:
+        return cosine(_alternating(x), kind, orthogonalize)[..., ::-1]
+    return _alternating(cosine(x[..., ::-1], kind, orthogonalize))
