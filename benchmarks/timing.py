@@ -49,7 +49,7 @@ def check_equal(name: str, found: Any, expected: Any) -> None:
     """Raises unless `found` has NumPy's shapes and dtypes, and its values up to rounding."""
     for result, reference in zip(as_tuple(found), as_tuple(expected), strict=True):
         result, reference = np.asarray(result), np.asarray(reference)
-        tolerance = 1e-4 if reference.dtype == np.float32 else 1e-9
+        tolerance = 1e-4 if reference.dtype.char in "fF" else 1e-9
         atol = tolerance * float(np.abs(reference).max())
         np.testing.assert_allclose(result, reference, rtol=0, atol=atol, err_msg=name, strict=True)
 

@@ -98,3 +98,9 @@ def test_scipy_is_not_imported(run_script):
         assert "scipy" not in sys.modules
         """
     )
+
+
+@pytest.mark.parametrize("offset", [10**21, -(10**21)])
+def test_a_diagonal_may_lie_any_distance_outside(offset):
+    found = partita.compile(lambda: np.eye(3, 4, offset))()
+    np.testing.assert_array_equal(found, np.eye(3, 4, offset), strict=True)

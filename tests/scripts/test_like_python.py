@@ -236,3 +236,19 @@ def test_disabled_it_runs_the_script_as_written(folder):
     status, out, err = folder.partita("--verify", "script.py", PARTITA_DISABLE="1")
     assert (status, out) == folder.run(PYTHON, "script.py")[:2]
     assert err == "partita: PARTITA_DISABLE is set, so --verify does nothing\n"
+
+
+def test_scipy_is_planned_however_it_is_imported(folder):
+    source = """\
+        import numpy as np
+        import scipy
+        import scipy.ndimage as ndi
+        from scipy.ndimage import maximum_filter
+        from scipy.spatial import distance
+        u = np.arange(400.0 * 400).reshape(400, 400) % 7
+        for step in range(12):
+            u = maximum_filter(ndi.laplace(u), 3) % 7 + ndi.binary_dilation(u > 5)
+            u = scipy.ndimage.convolve(u, np.ones((2, 2)))
+        print(u.sum(), distance.cdist(u[:, :3], u[:, 3:6], "cityblock").sum())
+        """
+    folder.same_with_plans(folder.write("main.py", source))

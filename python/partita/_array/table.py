@@ -35,7 +35,9 @@ _unresolved: dict[str, list[str]] = {}
 _DYNAMIC_SHAPES = frozenset(["argwhere", "unique", "compress", "extract", "trim_zeros"])
 
 
-def implements(*names: str, method: bool | str = False, creates: bool = False, is_pairwise: bool = False) -> Callable[[F], F]:
+def implements(
+    *names: str, method: bool | str = False, creates: bool = False, is_pairwise: bool = False
+) -> Callable[[F], F]:
     """Enters a function under qualified names, and as the array method of its name or another.
 
     The function lists only the parameters that it supports; a call with any other is refused.

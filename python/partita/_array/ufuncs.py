@@ -75,9 +75,9 @@ def _complex_reciprocal(z: Any) -> Any:
     """NumPy's differs from `1 / z` at zero, and in the signs of zero parts."""
     is_flat = abs(z.imag) <= abs(z.real)
     large, small = record.select(is_flat, z.real, z.imag), record.select(is_flat, z.imag, z.real)
-    ratio = small / large
+    ratio: Any = np.divide(small, large)
     divisor = large + small * ratio
-    parts = record.select(is_flat, 1, ratio), record.select(is_flat, -ratio, -1)
+    parts: Any = record.select(is_flat, 1, ratio), record.select(is_flat, -ratio, -1)
     return record.ufunc("complex", [part / divisor for part in parts], None)
 
 

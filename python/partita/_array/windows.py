@@ -1,4 +1,4 @@
-"""Reductions over sliding windows, in a number of passes that grows as the logarithm of their length."""
+"""Reductions over sliding windows, in passes that each double the length covered."""
 
 from __future__ import annotations
 

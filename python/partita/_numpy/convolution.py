@@ -1,7 +1,7 @@
 """`np.convolve` and `np.correlate`.
 
-Long taps are cut into the rows of a matrix, so that the work is a matrix product and the graph grows
-as the square root of their number. No zeros are padded in, since they would turn infinities into NaN.
+Long taps are cut into the rows of a matrix, so that the work is a matrix product and the graph
+stays small. No zeros are padded in, since they would turn infinities into NaN.
 """
 
 import functools

@@ -1,5 +1,6 @@
 """Functions that make arrays. What they make can take traced values, and is never allocated."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,7 @@ def ones_like(
 
 @implements("numpy.eye", creates=True)
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: str = "C") -> Any:
+    k = min(max(operator.index(k), -(2**62)), 2**62)
     return _ordered(record.eye(dtype, N, N if M is None else M, k), order)
 
 

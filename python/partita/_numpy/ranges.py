@@ -41,8 +41,11 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
     first, second = (np.asarray(x).astype(dtype) for x in (start, start + step))
     index = index.astype(dtype, copy=False)
     delta = np.subtract(second, first)
-    index = index if delta == 1 else _multiples(index, delta)
-    return index if first == 0 else index + first
+    offsets = index if delta == 1 else _multiples(index, delta)
+    if first != 0:
+        return offsets + first
+    is_other_zero = dtype.kind == "f" and np.signbit(first) != np.signbit(delta)
+    return np.where(index == 0, first, offsets) if is_other_zero else offsets
 
 
 @implements("numpy.linspace", creates=True)

@@ -69,6 +69,9 @@ class Known:
     #: By where the arrays are.
     plans: dict[Hashable, Plan] = field(default_factory=dict)
     is_unsupported: bool = False
+    #: How many runs in a row have stopped at their data, and the repeat of the next try.
+    failures: int = 0
+    next_try: int = 0
 
 
 class Flushes:
@@ -274,6 +277,8 @@ class Driver:
         known = self._flushes.count(segment.key)
         if known.is_unsupported:
             return "unsupported", False
+        if known.repeats < known.next_try and not is_wanted and self._fits_here(segment):
+            return "failed", False
         if not known.plans and (selections := segment.selections()):
             if any(is_poor for _, is_poor in selections):
                 self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
@@ -297,12 +302,14 @@ class Driver:
         except Exception as error:
             if is_of_data(error) and self._fits_here(segment):
                 # The plan has changed nothing. NumPy now raises at the very operation.
+                known.failures += 1
+                known.next_try = known.repeats + 4 ** min(known.failures - 1, 4)
                 return "failed", False
             self.has_given_up = self.settings.memory is not None and isinstance(
                 error, errors.InfeasibleError
             )
             raise
-        found = plan.lowered.float_errors
+        known.failures, found = 0, plan.lowered.float_errors
         if flags := found.watched(plan.engine.float_flags()):
             if (
                 self.settings.memory is None

@@ -26,6 +26,7 @@ from partita._native import Trust
 from partita._recording.attributes import declared_in
 from partita._recording.twins import twin_of
 from partita._tracing.origins import UserCode, is_jitted
+from partita._tracing.trust import home, is_function
 
 _READING_BUILTINS = (
     "all any bin bool chr complex dict divmod float format frozenset hash hex int list max min ord "
@@ -138,9 +139,9 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
         ) is not np.ufunc
     if kind is functools.partial and (twin := twin_in(function.func, user)) is not None:
         return Trust.FREE, functools.partial(twin, *function.args, **function.keywords), False
-    # SciPy wraps functions of the table and others in closures of the same code.
-    is_wrapper = kind is FunctionType and "__wrapped__" in vars(function)
-    return Trust.FOREIGN, function, kind is not functools.partial and not is_wrapper
+    # SciPy wraps the functions of the table and the others in closures of the same code.
+    is_of_scipy = is_function(function) and home(function).startswith("scipy.")
+    return Trust.FOREIGN, function, kind is not functools.partial and not is_of_scipy
 
 
 def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:

@@ -19,12 +19,12 @@ from partita._tracing.refusals import leave_to_numpy, unsupported
 #: The length of the transform along each axis, in the caller's order.
 Lengths = dict[int, int]
 
-#: On fewer bytes SciPy's cosine and sine transforms are quicker, since they make fewer passes.
-_LEAST_TRIGONOMETRIC_BYTES = 4 << 20
+#: The graph's only transform is complex, and the passes that make it serve for real values lose
+#: more than a second core gains.
+_REAL = "a transform of real values"
 
 
-def _operand(value: Any, workers: Any, plan: Any, may_be_reused: bool) -> Any:
-    """With `may_be_reused`, SciPy's result may take the layout of the operand."""
+def _operand(value: Any, workers: Any, plan: Any, overwrite: bool) -> Any:
     if plan is not None:
         raise unsupported("a transform with plan=")
     if workers is not None and (workers == 0 or workers < -(os.cpu_count() or 1)):
@@ -34,8 +34,8 @@ def _operand(value: Any, workers: Any, plan: Any, may_be_reused: bool) -> Any:
     x = as_array(value)
     if x.size == 0:
         raise unsupported("a transform of an empty array")
-    if may_be_reused and not x.flags.c_contiguous:
-        leave_to_numpy("the layout of this transform")
+    if overwrite and not x.flags.c_contiguous:
+        leave_to_numpy("a transform in place, which keeps its layout,")
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
@@ -151,6 +151,8 @@ def _enter_fourier(name: str) -> None:
 
     def transform(x: Any, lengths: Lengths, norm: Any) -> Any:
         _check_lengths(lengths, is_halved)
+        if is_halved or x.dtype.kind != "c":
+            leave_to_numpy(_REAL)
         return _scaled(_FOURIER[name](x, lengths), math.prod(lengths.values()), norm, "i" in name)
 
     @implements(f"scipy.fft.{name}")
@@ -199,8 +201,7 @@ def _trigonometric(
         raise ValueError(f"invalid {name[-3:].upper()} type")
     if kind == 1 and not is_sine and min(lengths.values()) == 1:
         raise unsupported("a cosine transform of type 1 of one point")
-    if kind == 4 or x.nbytes < _LEAST_TRIGONOMETRIC_BYTES:
-        leave_to_numpy("a cosine or sine transform that SciPy makes faster")
+    leave_to_numpy(_REAL)
     kind = {2: 3, 3: 2}.get(kind, kind) if is_inverse else kind
     options = kind, norm == "ortho" if orthogonalize is None else bool(orthogonalize)
     x = _resized(x, lengths)
@@ -222,7 +223,7 @@ def _enter_trigonometric(name: str) -> None:
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
-        x = _operand(x, workers, None, overwrite_x or as_array(x).dtype.kind != "f")
+        x = _operand(x, workers, None, overwrite_x)
         return _trigonometric(name, x, type, _length(x, n, axis, False), norm, orthogonalize)
 
     @implements(f"scipy.fft.{name}n")
@@ -237,7 +238,7 @@ def _enter_trigonometric(name: str) -> None:
         *,
         orthogonalize: Any = None,
     ) -> Any:
-        x = _operand(x, workers, None, overwrite_x or as_array(x).dtype.kind != "f")
+        x = _operand(x, workers, None, overwrite_x)
         return _trigonometric(name, x, type, _lengths(x, s, axes, False), norm, orthogonalize)
 
 

@@ -92,7 +92,7 @@ def _cosine_4(x: Any) -> Any:
 
 
 def _alternating(x: Any) -> Any:
-    return np.where(record.arange(x.shape[-1]) & 1, -x, x)
+    return np.where(record.arange(x.shape[-1]) % 2, -x, x)
 
 
 def _ends_scaled(x: Any, factor: float, both: bool) -> Any:

@@ -86,7 +86,7 @@ def _solve_as_scipy(a: Any, b: Any, looks_for_structure: bool) -> Any:
         leave_to_numpy_where(~is_full, "SciPy's speed on a triangular or tridiagonal matrix")
     columns = b.reshape(side, -1)
     both = record.solve(a, record.concatenate([columns, _probes(side)], 1))
-    inverse_norm = math.sqrt(side) * record.norm(both[:, columns.shape[1] :], None, (None, False))
+    inverse_norm = math.sqrt(side) * np.linalg.norm(both[:, columns.shape[1] :])
     condition = sizes.sum(0).max() * inverse_norm * _PROBE_MARGIN
     is_safe = condition < 1 / np.finfo(float).eps
     leave_to_numpy_where(~is_safe, "SciPy's warning of an ill-conditioned matrix")
@@ -112,7 +112,9 @@ def solve(
 ) -> Any:
     a, b = as_array(a), as_array(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or a.size <= 1 or b.size == 0:
-        raise unsupported("scipy.linalg.solve of stacks, scalars or empty arrays", "np.linalg.solve")
+        raise unsupported(
+            "scipy.linalg.solve of stacks, scalars or empty arrays", "np.linalg.solve"
+        )
     if any(x.dtype.kind not in "fc" and x.itemsize < 4 for x in (a, b)):
         raise unsupported("scipy.linalg.solve of bools or short integers")
     a, b = _lapack_operands(check_finite, a, b)

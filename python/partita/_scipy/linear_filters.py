@@ -42,7 +42,7 @@ def _floats_only(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _stored(total: Any, dtype: np.dtype[Any], *factors: Any) -> Any:
-    """`total` in `dtype`. For integers, its `factors`, the input first, must leave nothing to round."""
+    """`total` in `dtype`. For integers, `factors` (the input first) must leave nothing to round."""
     if dtype.kind != "f":
         if factors[0].dtype.kind == "f":
             _floats_only(dtype)
@@ -207,7 +207,10 @@ def gaussian_filter1d(
         raise ValueError("Radius must be a nonnegative integer.")
     if operator.index(order) < 0:
         raise ValueError("order must be non-negative")
-    dtype, weights = _floats_only(result_type(x, output)), _gaussian_weights(sigma, order, radius)
+    dtype, weights = (
+        _floats_only(result_type(x, output)),
+        _gaussian_weights(sigma, order, int(radius)),
+    )
     return _mirrored_pass(x, weights, axis, Border(mode, number(cval)), dtype)
 
 
@@ -229,7 +232,9 @@ def gaussian_filter(
     options = (per_axis(it, len(axes)) for it in (sigma, order, mode, radius))
     for axis, width, degree, beyond, reach in zip(axes, *options, strict=True):
         if number(width) > 1e-15:
-            x = gaussian_filter1d(x, width, axis, degree, dtype, beyond, cval, truncate, radius=reach)
+            x = gaussian_filter1d(
+                x, width, axis, degree, dtype, beyond, cval, truncate, radius=reach
+            )
     return record.copy(x.astype(dtype), "C")
 
 

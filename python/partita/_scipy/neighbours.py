@@ -17,8 +17,8 @@ _PADDINGS = {
     "nearest": "edge",
     "mirror": "reflect",
 }
-#: Each neighbour takes a few nodes of the graph.
-MOST_NEIGHBOURS = 256
+#: With more elements, in one pass of a separable filter and in any other, SciPy is quicker.
+_MOST_IN_LINE, _MOST_IN_BOX = 256, 128
 
 
 class Border(NamedTuple):
@@ -57,7 +57,8 @@ def result_type(x: Any, output: Any) -> np.dtype[Any]:
     is_type = isinstance(output, type | np.dtype | str)
     if output is not None and not (is_type and np.dtype(output).char in "bhilBHILfd"):
         raise unsupported("a filter whose output= is no real dtype")
-    return np.dtype(x.dtype if output is None else output)
+    dtype: np.dtype[Any] = x.dtype if output is None else np.dtype(output)
+    return dtype
 
 
 def number(value: Any) -> float:
@@ -93,8 +94,8 @@ def filtered_axes(x: Any, axes: Any) -> list[int]:
 
 def shifted(extended: Any, shape: Sequence[int]) -> list[Any]:
     """For each position in a filter of this shape, in C order, what lies under it."""
-    if np.prod(shape) > MOST_NEIGHBOURS:
-        raise unsupported(f"a filter of over {MOST_NEIGHBOURS} elements")
+    if np.prod(shape) > _MOST_IN_LINE:
+        raise unsupported(f"a filter of over {_MOST_IN_LINE} elements")
     counts = [whole - length + 1 for whole, length in zip(extended.shape, shape, strict=True)]
     return [
         extended[tuple(slice(start, start + n) for start, n in zip(at, counts, strict=True))]
@@ -112,6 +113,8 @@ def neighbours(
         raise unsupported("this filter with negative or unsorted axes, or several modes")
     if mode in ("grid-wrap", "grid-constant"):
         raise unsupported(f"this filter with mode={mode!r}")
+    if np.prod(shape) > _MOST_IN_BOX:
+        raise unsupported(f"this filter with over {_MOST_IN_BOX} elements")
     whole = [1] * x.ndim
     for axis, length, origin in zip(axes, shape, origins, strict=True):
         x, whole[axis] = Border(mode, cval, origin).extend(x, length, axis), length

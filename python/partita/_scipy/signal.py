@@ -10,6 +10,7 @@ import numpy as np
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._native import record
+from partita._numpy import convolution
 from partita._scipy import fft
 from partita._scipy.neighbours import shifted
 from partita._tracing.refusals import current, leave_to_numpy_where, unsupported
@@ -53,7 +54,7 @@ def _by_shifts(x: Any, kernel: Any, mode: str) -> Any:
 
 def _smooth_length(least: int) -> int:
     """The first even length from `least` on that has no prime factor above 5."""
-    odd_parts = (3**threes * 5**fives for threes in range(5) for fives in range(4))
+    odd_parts: list[int] = [3**threes * 5**fives for threes in range(5) for fives in range(4)]
     return min(odd << max((-(-least // odd) - 1).bit_length(), 1) for odd in odd_parts)
 
 
@@ -116,7 +117,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
             raise unsupported("a convolution of integers by transforms", 'method="direct"')
         return fftconvolve(a, b, mode).astype(dtype)
     if a.ndim == 1 and (mode != "same" or len(a) >= len(b)):
-        return np.convolve(a, b, mode)
+        return convolution.convolve(a, b, mode)
     if not _is_within(b, a):
         raise unsupported("a direct convolution with a kernel that is larger than the input")
     return _by_shifts(a.astype(dtype), b.astype(dtype), mode)

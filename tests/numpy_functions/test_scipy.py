@@ -1,0 +1,178 @@
+"""SciPy's functions give SciPy's values, dtypes, layouts, errors and warnings."""
+
+import ast
+import functools
+import warnings
+
+import numpy as np
+import partita
+import pytest
+import scipy.fft
+import scipy.linalg
+import scipy.ndimage
+import scipy.signal
+import scipy.spatial.distance
+import scipy_cases as cases
+from parity_support import PLACES
+from partita._recording.lowering import WholePlan
+from partita._tracing.containers import leaves
+from recording_support import defined, is_planned, recorded
+from trace_support import assert_same
+
+ONE_CORE = partita.Cluster.local(1)
+PLANNED = cases.ANY_VALUES + cases.FINITE_VALUES + cases.TRANSFORMS + cases.SOLVES
+
+
+def arguments(dtype=float, spoilers=()):
+    rng = np.random.default_rng(5)
+    shapes = {"a": (8, 9), "t": (4, 5, 6), "k": (3, 4), "w": (5,), "g": (8, 8)}
+    made = {name: rng.normal(size=shape).astype(dtype) for name, shape in shapes.items()}
+    made["g"] += 9 * np.eye(8, dtype=dtype)
+    made["z"], made["i"] = made["a"] + 1j * made["a"][::-1], rng.integers(-9, 10, (8, 9))
+    for name in "atz":
+        made[name].flat[[20, 31, 60][: len(spoilers)]] = spoilers
+    return made
+
+
+@functools.cache
+def function_of(case):
+    used = {node.id for node in ast.walk(ast.parse(case)) if isinstance(node, ast.Name)}
+    names = sorted(used & set(arguments()))
+    heading = f"import numpy as np, scipy\nMODES = {cases.MODES}\n"
+    source = f"{heading}def call({', '.join(names)}):\n    return {case}\n"
+    return defined(source, f"case_{abs(hash(case))}")["call"], names
+
+
+def outcome(call, names, **options):
+    """The result or the error, and the kinds of warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = call(*map(arguments(**options).get, names))
+        except Exception as error:
+            result = error
+    return result, {it.category for it in caught}
+
+
+def check_jit(case, **options):
+    """Gives whether a plan ran."""
+    function, names = function_of(case)
+    jitted = recorded(function, cluster=ONE_CORE)
+    (found, warned), (expected, should_warn) = (
+        outcome(it, names, **options) for it in (jitted, function)
+    )
+    assert warned == should_warn
+    if isinstance(expected, Exception):
+        assert repr(found) == repr(expected)
+    else:
+        assert_same(found, expected)
+        assert [it.strides for it in leaves(found)] == [it.strides for it in leaves(expected)]
+    return is_planned(jitted)
+
+
+def check_compile(case, place="three ranks", **options):
+    function, names = function_of(case)
+    args = [*map(arguments(**options).get, names)]
+    with np.errstate(all="ignore"):
+        assert_same(partita.compile(function, *args, **PLACES[place])(*args), function(*args))
+
+
+@pytest.mark.parametrize("case", PLANNED + cases.INTEGERS)
+def test_plans_of_jit(case):
+    assert check_jit(case)
+
+
+@pytest.mark.parametrize("case", cases.ALL + cases.INTEGERS)
+def test_whole_plans_in_single_precision(case):
+    check_compile(case, "one rank", dtype=np.float32)
+
+
+@pytest.mark.parametrize("case", cases.ONLY_COMPILED + cases.FINITE_VALUES + cases.SOLVES)
+def test_whole_plans_on_ranks(case):
+    check_compile(case)
+
+
+@pytest.mark.parametrize("case", cases.ANY_VALUES)
+def test_nan_and_infinities_spread_as_in_scipy(case):
+    check_compile(case, spoilers=[np.inf, np.nan, -np.inf])
+
+
+@pytest.mark.parametrize("case", cases.FINITE_VALUES + cases.SOLVES)
+def test_jit_leaves_nan_to_scipy_where_a_plan_would_differ(case):
+    check_jit(case, spoilers=[np.nan, np.inf])
+
+
+def test_a_whole_plan_says_that_it_cannot_rank_nan():
+    with pytest.raises(ValueError, match="rank filters make of NaN"):
+        check_compile("scipy.ndimage.median_filter(a, 3)", spoilers=[np.nan])
+
+
+@pytest.mark.parametrize("case", cases.NOT_COVERED)
+def test_what_is_not_covered_runs_in_scipy(case):
+    check_jit(case)
+    with pytest.raises(partita.errors.UnsupportedOperationError):
+        check_compile(case)
+
+
+@pytest.mark.parametrize("case", cases.MISTAKES)
+def test_mistakes(case):
+    check_jit(case)
+    function, names = function_of(case)
+    with pytest.raises(type(outcome(function, names)[0])) as raised:
+        partita.compile(function, *(args := [*map(arguments().get, names)]))(*args)
+    assert not isinstance(raised.value, partita.errors.TraceError)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "scipy.linalg.solve(g * np.logspace(0, -18, 8), a)",
+        "scipy.linalg.solve(np.triu(g), a)",
+        "scipy.linalg.lu_factor(g * 0)",
+        "scipy.ndimage.convolve(i * 2**50 + 1, i[:3, :3])",
+        "scipy.ndimage.convolve(i.astype(np.int8), 9 * i[:3, :3])",
+        "scipy.ndimage.maximum_filter(i + 2**60, 3)",
+    ],
+)
+def test_values_that_only_scipy_handles(case):
+    check_jit(case)
+
+
+def test_a_flush_that_keeps_failing_is_tried_ever_less_often(monkeypatch):
+    runs, run = [], WholePlan.run
+    monkeypatch.setattr(WholePlan, "run", lambda *args: runs.append(1) or run(*args))
+    function, x = function_of("scipy.ndimage.maximum_filter(a, 9)")[0], np.ones((400, 400))
+    x[7, 7], jitted = np.nan, recorded(function, "deferred")
+    for _ in range(20):
+        assert_same(jitted(x), function(x))
+    assert 1 <= len(runs) <= 3
+
+
+@pytest.mark.parametrize("length", [1 << 14, 20_002])
+def test_long_real_rows(length):
+    def transforms(x):
+        half = scipy.fft.rfft(x)
+        return half, scipy.fft.irfft(half * 1j), scipy.fft.dct(x), scipy.fft.idst(x)
+
+    x = np.random.default_rng(1).normal(size=length)
+    assert_same(partita.compile(transforms, x)(x), transforms(x))
+
+
+def test_jit_makes_one_plan_of_filters_and_what_surrounds_them():
+    def step(u, width):
+        smooth = scipy.ndimage.gaussian_filter(u, width) + 0.1 * scipy.ndimage.laplace(u**2)
+        return scipy.fft.fft2(smooth + 0j)
+
+    jitted, u = partita.jit(step), np.random.default_rng(1).normal(size=(300, 300))
+    for width in (0.5, 0.5, 0.5):
+        assert_same(jitted(u, width), step(u, width))
+    assert "ran as one plan" in jitted.explain()
+    assert_same(jitted(u, 0.7), step(u, 0.7))
+
+
+def test_distances_of_few_points_are_large_enough_to_record():
+    jitted = partita.jit(lambda x: print(end="") or scipy.spatial.distance.cdist(x, x))
+    x = np.random.default_rng(1).normal(size=(1000, 3))
+    for _ in range(3):
+        assert_same(jitted(x), scipy.spatial.distance.cdist(x, x))
+    assert is_planned(jitted)
