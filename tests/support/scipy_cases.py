@@ -34,6 +34,7 @@ scipy.ndimage.rank_filter(a, -3, 3), scipy.ndimage.percentile_filter(a[0], 30, 7
 scipy.ndimage.minimum_filter(a, (3, 6), origin=(1, -2)), scipy.ndimage.maximum_filter1d(a, 5, 0)
 scipy.ndimage.maximum_filter(a, footprint=[[1, 0, 1], [0, 1, 0]], mode="constant", cval=9)
 scipy.ndimage.minimum_filter1d(t, 4, mode="wrap")
+scipy.ndimage.minimum_filter(a, footprint=[[True, True]], origin=-1)
 [scipy.signal.fftconvolve(a, k, it) for it in ("full", "same", "valid")]
 [scipy.signal.fftconvolve(k, a, it) for it in ("full", "same")]
 scipy.signal.fftconvolve(a, a, axes=1)

@@ -163,6 +163,8 @@ def _enter_extreme(name: str, rank: int) -> None:
         *,
         axes: Any = None,
     ) -> Any:
+        if footprint is not None and (known := _footprint(size, footprint, 0)).all() and known.size:
+            size, footprint = known.shape, None
         if size is None or footprint is not None:
             ranked = _filter_by(lambda _: rank)
             return ranked(input, size, footprint, output, mode, cval, origin, axes=axes)
