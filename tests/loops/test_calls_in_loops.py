@@ -33,6 +33,8 @@ m.reshape(-1, 2), np.reshape(m, (2, 2, 6)), m.reshape(24), np.flip(m), np.flip(m
 np.roll(v, i), np.roll(m, -7, axis=1), np.concatenate((v, k)), np.hstack([m, m]), np.round(m * 9)
 np.where(b, v, 0), np.where(v > w, k, s), np.clip(v, 0.2, 0.6), np.clip(x, 0, 0.5), k.clip(1, 3)
 v[b], m[m > 0.5], m[k % 4], m[k % 4, k], m[i, k], m[k % 4, 1:], m[:, None, i], m[..., i], m[i][::-2]
+v[(m * 6).astype(int)], z[::-1][(m * 6).astype(int) - 6], b[k.reshape(2, 3)], m[k.reshape(2, 3) % 4]
+v[(m * 6).astype(int)[:, ::2]], m[k % 4, k[:, None]], f[f > 1.5], m[:, ::2][m[:, 1::2] > 0.5]
 v ** 2, v ** 0.5, v ** -1, v ** 3, k ** 2, k ** i, 2.0 ** v, z ** 2, abs(z), z.conj(), z / x, -k, ~b
 np.exp(v), np.sin(x), np.arctan2(v, x), np.maximum(k, 2), np.floor(k), np.radians(x), np.sign(x)
 np.add(v, w, w), np.multiply(m, 2, out=m), np.logical_not(b, b), s.fill(i), np.logical_and(v, k)
@@ -45,6 +47,7 @@ sum(it * it for it in v), any(it > 0.9 for it in v), all(it < 9 for it in k if i
 LEFT_TO_PYTHON = """
 np.linalg.solve(m @ m.T, m[:, i]), np.sort(v), m.std(), m[:, k], f.ravel(), np.fft.fft(v), v.prod()
 [it * 2 for it in v], f"{x:.3f} {i!r}", i in (1, 2), str(i), round(x, 2), np.eye(2, 3), v.tolist()
+np.signbit(((z.real + 0j) ** -1).imag)
 np.sqrt(b), b ** 2, k.astype(np.uint64) < k, 2 ** (70 + i), np.where(x > 0, 1, 2), m[..., i, 0][()]
 """
 
