@@ -217,6 +217,28 @@ def test_a_stable_sort_over_ranks_keeps_the_order_of_zeros():
     assert np.asarray(found).tobytes() == np.sort(x, kind="stable").tobytes()
 
 
+SHIFTED = {
+    "products of neighbours": lambda a: np.einsum("ij,ij->j", a[1:], a[:-1]),
+    "turned": lambda a: (a[:-1].T.sum(axis=1), np.diff(a.T, axis=1).max(axis=1)),
+    "reversed": lambda a: a[:0:-1, 2:].min(axis=0),
+    "running product": lambda a: (
+        (1 + (a[1:] - a[:-1]) / 99).prod(axis=0),
+        (1 + a[2:] / 999).prod(),
+    ),
+}
+
+
+@pytest.mark.parametrize(("ranks", "cores"), [(4, 64), (13, 32), (7, 3)])
+@pytest.mark.parametrize("name", SHIFTED)
+def test_totals_of_shifted_views_lose_no_terms(name, ranks, cores):
+    a = np.random.default_rng(14).normal(size=(601, 610))
+    cluster = partita.Cluster.simulated(ranks, cores=cores)
+    handle = partita.put(a, cluster=cluster)
+    found = partita.compile(SHIFTED[name], handle, cluster=cluster)(handle)
+    expected = SHIFTED[name](a)
+    assert_allclose(np.hstack(found), np.hstack(expected), rtol=1e-10, atol=1e-10)
+
+
 def exchanges_in(plan):
     return len(re.findall(r": exchange ", str(plan.programs[1])))
 

@@ -6,7 +6,7 @@ use partita_base::{
     ArrayType, AxisMap, DType, Func, IndexMap, Kernel, MapOutput, MapProgram, ReduceOp, Reg,
     Region, ScalarOp, Shape, Span,
 };
-use partita_plan::{ArrayId, ArrayInfo, Cut, Operand, Owner, Role};
+use partita_plan::{ArrayId, ArrayInfo, Cut, Operand, Owner, RegionMap, Role};
 
 use super::builder::{Body, Builder, array_box, array_view};
 use super::rounds::single;
@@ -63,7 +63,30 @@ impl Partials {
         pending.push(Partial { array, level: 0, owner });
     }
 
-    pub(super) fn finish(self, builder: &mut Builder) {
+    /// Ranks may cut the axes that are kept in different places. A total that meets an earlier one
+    /// of its array is then made apart, and folded into that.
+    pub(super) fn finish(mut self, builder: &mut Builder) {
+        let (mut covered, mut late) = (BTreeMap::<ArrayId, RegionMap<()>>::new(), Vec::new());
+        for ((mut array, region), (op, parts)) in std::mem::take(&mut self.totals) {
+            let covered = covered.entry(array).or_default();
+            let (met, fresh) = (covered.inside(&region), covered.gaps(&region));
+            fresh.iter().for_each(|part| covered.push(part.clone(), ()));
+            if !met.is_empty() {
+                let (into, owner) = (array, parts[0].owner);
+                array = Partials::new_array(builder, into);
+                late.extend(fresh.into_iter().map(|it| (op, vec![array], (into, it), owner)));
+                late.extend(met.into_iter().map(|it| (op, vec![into, array], (into, it.0), owner)));
+            }
+            self.totals.insert((array, region), (op, parts));
+        }
+        self.combine_all(builder);
+        for (op, arrays, (into, region), owner) in late {
+            let parts = arrays.into_iter().map(|array| Partial { array, level: 0, owner });
+            combine(builder, op, &parts.collect::<Vec<_>>(), into, &region);
+        }
+    }
+
+    fn combine_all(self, builder: &mut Builder) {
         let mut trees = Partials::new(false);
         for (total, (op, parts)) in self.totals {
             let (array, region) = &total;
@@ -81,7 +104,7 @@ impl Partials {
             }
         }
         if self.are_apart {
-            trees.finish(builder);
+            trees.combine_all(builder);
         }
     }
 }

@@ -241,6 +241,20 @@ impl<'a> Streamer<'a> {
         })
     }
 
+    /// Whether a band may be cut into its inside and then its borders. A fold that goes on from tile to
+    /// tile needs those in order, and one that keeps an axis is combined fastest if all ranks cut that alike.
+    pub(super) fn may_have_borders(&self, builder: &mut Builder) -> bool {
+        self.cuts.iter().all(|cut| {
+            let total = builder.array(cut.node.result());
+            let (axes, dtype) = (cut.space.len(), builder.ty(total).dtype);
+            let is_kept =
+                |axis: usize| cut.moves[axis].is_some() && !is_reduced(cut.node, axis, axes);
+            let is_reduction = (0..axes).any(|axis| is_reduced(cut.node, axis, axes));
+            !is_reduction
+                || cut.fold.is_none_or(|it| !it.is_ordered(dtype)) && !(0..axes).any(is_kept)
+        })
+    }
+
     fn shares(&self, builder: &mut Builder, tile: &Region) -> Vec<Option<Share>> {
         let share = |cut: &Cut| {
             let mut space = cut.owned(&cut.space, &self.domain, tile)?;

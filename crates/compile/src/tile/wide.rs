@@ -29,6 +29,7 @@ pub(super) fn tiles<'a>(
 ) -> Result<Vec<Tile>, TileError> {
     let domain = streamer.domain.clone();
     let grid = spread.and_then(|spread| spread.grid(streamer, builder, true));
+    let bordered = spread.filter(|_| streamer.may_have_borders(builder));
     let mut chooser = Chooser { streamer, builder };
     let bands: Vec<Region> = match grid {
         Some(grid) => (0..grid.ranks()).map(|rank| grid.part(&domain, rank)).collect(),
@@ -50,7 +51,8 @@ pub(super) fn tiles<'a>(
             chooser.builder,
             bands.len().saturating_mul(grid::count(band, &step)),
         )?;
-        let regions = match spread.filter(|_| step == band.shape() && bands.len() == tiling.ranks) {
+        let regions = match bordered.filter(|_| step == band.shape() && bands.len() == tiling.ranks)
+        {
             Some(spread) => chooser.with_borders(band, spread, part),
             None => grid::boxes(band, &step).collect(),
         };
