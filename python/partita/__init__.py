@@ -11,7 +11,7 @@ from partita._calls.resident import Resident
 from partita._clusters.cluster import Cluster
 from partita._clusters.launch import join_launch
 from partita._clusters.world import World, world
-from partita._files.npy import load, save
+from partita._files.functions import load, save
 from partita._mpi.array_dict import ArrayDict
 from partita._mpi.messages import Request, irecv, isend, recv, send
 from partita._mpi.pool import Pool

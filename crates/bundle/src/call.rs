@@ -1,6 +1,6 @@
 //! Puts a call's arrays among the bundle's own and its files, and hands them to its function.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use partita_base::ArrayType;
@@ -100,7 +100,7 @@ impl Bundle {
         for (input, values) in &shared {
             inputs[*input] = Input::Bytes(values.bytes());
         }
-        let saves: Vec<PathBuf> = saves.iter().map(|path| path.as_ref().into()).collect();
+        let saves: Vec<_> = saves.iter().map(|path| path.as_ref().into()).collect();
         let arguments =
             Arguments { inputs: &inputs, saves: &saves, host_functions: &[], interrupted };
         let mut outputs = self.function.call(&arguments)?;

@@ -42,6 +42,7 @@ pub(crate) fn plan(
 ) -> Result<Compiled, CompileError> {
     let budget = options.memory.unwrap_or(usize::MAX);
     let cores = topology.ranks.iter().map(|rank| rank.cores).max().unwrap_or(1);
+    let cores = options.most_cores.map_or(cores, |most| most.clamp(1, cores));
     let usual = Grouped::new(graph, ends, options, None);
     let results =
         graph.nodes().iter().filter(|it| !matches!(it.op, Op::View(_))).flat_map(|it| it.results());

@@ -35,7 +35,7 @@ use partita_plan::Topology;
 
 pub use compiled::{Compiled, Prediction};
 pub use error::{CompileError, Need, Refusal, Shortage, TileError};
-pub use options::{Options, Rewrites, Scheduler};
+pub use options::{Chunking, Options, Rewrites, Scheduler};
 pub use place::{Method, Trial};
 pub use rewrite::may_reorder;
 pub use script::{CompiledScript, Forecast, Request};

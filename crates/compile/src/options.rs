@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use partita_base::Shape;
 use serde::{Deserialize, Serialize};
 
 use crate::error::CompileError;
@@ -26,7 +27,17 @@ pub struct Options {
     pub order: Vec<Rule>,
     /// The most bytes that a rank may allocate.
     pub memory: Option<usize>,
+    pub chunks: Vec<Chunking>,
+    /// The most cores of each rank that may work.
+    pub most_cores: Option<usize>,
     pub pricing: Pricing,
+}
+
+/// Says that a loaded array of some shape is stored in chunks. It only guides the choice of tiles.
+#[derive(Clone, Debug, Hash)]
+pub struct Chunking {
+    pub shape: Shape,
+    pub chunk: Shape,
 }
 
 impl Options {

@@ -232,8 +232,9 @@ impl From<DeviceError> for Error {
 
 impl From<FileError> for Error {
     fn from(error: FileError) -> Error {
-        let kind = match &error.problem {
-            FileProblem::Io(cause) => ErrorKind::File(cause.raw_os_error()),
+        let kind = match error.problem {
+            FileProblem::Host(cause) => return Error::from_host(cause),
+            FileProblem::Io(ref cause) => ErrorKind::File(cause.raw_os_error()),
             FileProblem::Changed => ErrorKind::File(None),
             FileProblem::Format(_) => ErrorKind::Format,
         };

@@ -105,11 +105,14 @@ pub use {partita_dict as dict, partita_pool as pool, partita_report as report};
 pub use {
     partita_cli as cli,
     partita_cluster::{Interrupt, site},
-    partita_compile::{Compiled, CompiledScript},
+    partita_compile::{Chunking, Compiled, CompiledScript},
     partita_error::HostException,
     partita_ir::Graph,
     partita_runtime::device::look_for_cuda_in,
-    partita_runtime::{Draft, HostError, HostFunction, NewFile, StoredArray},
+    partita_runtime::{
+        Decoder, Destination, Draft, FileProblem, HiddenFolder, HostError, HostFunction, NewFile,
+        Staging, StoredArray, exchange_folders,
+    },
     partita_session::{
         Arguments, Function, Input, Output, Planned, Roles, interrupt_planning_when, meet, offer,
     },

@@ -118,6 +118,24 @@ impl Cluster {
         detached(py, |_| broadcast(&self.0, bytes))
     }
 
+    /// Gives every rank the `bytes` of each, or else raises on all the `failure` of one.
+    fn agree(
+        &self,
+        py: Python<'_>,
+        bytes: Vec<u8>,
+        failure: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Vec<Vec<u8>>> {
+        let failure =
+            failure.map(|it| partita::Error::from_host(portable(py, PyErr::from_value(it))));
+        let own = failure.map_or(Ok(bytes), Err);
+        detached(py, |interrupted| match self.0.group() {
+            Some(group) => group
+                .turn()
+                .and_then(|_turn| group.agree(own, &partita_cluster::watch(interrupted))),
+            None => own.map(|bytes| vec![bytes]),
+        })
+    }
+
     /// The bytes that each rank may use, if that is known.
     #[getter]
     fn memory(&self) -> Option<usize> {

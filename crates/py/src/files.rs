@@ -2,19 +2,28 @@
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use numpy::PyArrayDescr;
-use partita::{ArrayType, DType};
+use partita::{ArrayType, DType, Destination};
+use partita_base::Span;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::arrays::into_array;
 use crate::boundary::detached;
+use crate::decoder::PythonDecoder;
 use crate::trace::descriptor;
 
 /// An open file, which a call takes in place of an input's elements.
 #[pyclass(frozen, module = "partita._native")]
-pub struct StoredArray(pub partita::StoredArray);
+pub struct StoredArray(pub partita::StoredArray, Option<Arc<PythonDecoder>>);
+
+fn array_type(dtype: &str, shape: &[usize]) -> PyResult<ArrayType> {
+    let unknown = || PyTypeError::new_err(format!("no graph holds {dtype}"));
+    Ok(ArrayType::new(DType::from_name(dtype).ok_or_else(unknown)?, shape))
+}
 
 #[pymethods]
 impl StoredArray {
@@ -22,7 +31,7 @@ impl StoredArray {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, transposed: bool) -> PyResult<StoredArray> {
         let file = detached(py, |_| Ok(partita::StoredArray::open(path)?))?;
-        Ok(StoredArray(if transposed { file.transposed() } else { file }))
+        Ok(StoredArray(if transposed { file.transposed() } else { file }, None))
     }
 
     /// The elements from an offset on, with strides, in the file numbered `inode`.
@@ -36,11 +45,42 @@ impl StoredArray {
         offset: u64,
         strides: Vec<isize>,
     ) -> PyResult<StoredArray> {
-        let unknown = || PyTypeError::new_err(format!("no graph holds {dtype}"));
-        let ty = ArrayType::new(DType::from_name(dtype).ok_or_else(unknown)?, &shape);
+        let ty = array_type(dtype, &shape)?;
         let ((path, inode), place) = (file, (offset, strides.into()));
         detached(py, |_| Ok(partita::StoredArray::open_strided(&path, inode, ty, place, swapped)?))
-            .map(StoredArray)
+            .map(|file| StoredArray(file, None))
+    }
+
+    /// The array that `decoder` reads.
+    #[staticmethod]
+    fn encoded(
+        path: PathBuf,
+        dtype: &str,
+        shape: Vec<usize>,
+        decoder: Py<PyAny>,
+    ) -> PyResult<StoredArray> {
+        let (ty, decoder) = (array_type(dtype, &shape)?, Arc::new(PythonDecoder(decoder)));
+        Ok(StoredArray(partita::StoredArray::encoded(path, ty, decoder.clone()), Some(decoder)))
+    }
+
+    /// The same array, which ranks take for theirs only if they have the same `version`.
+    fn with_version(&self, version: String) -> StoredArray {
+        StoredArray(self.0.clone().with_version(version), self.1.clone())
+    }
+
+    #[getter]
+    fn decoder(&self) -> Option<&Py<PyAny>> {
+        self.1.as_ref().map(|decoder| &decoder.0)
+    }
+
+    /// The box with these starts and ends.
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        spans: Vec<(usize, usize)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let region = spans.iter().map(|&(start, end)| Span::new(start, end.max(start))).collect();
+        into_array(py, detached(py, |_| Ok(self.0.read_box(&region)?))?)
     }
 
     #[getter]
@@ -81,6 +121,64 @@ impl Draft {
     fn discard(&self) {
         self.0.discard();
     }
+}
+
+/// Takes the place of a path to save to. It gets the array as a draft in the folder of `beside`.
+#[pyclass(frozen, module = "partita._native")]
+pub struct Staging(PathBuf, partita::Staging);
+
+#[pymethods]
+impl Staging {
+    #[new]
+    fn new(beside: PathBuf) -> Staging {
+        Staging(beside, partita::Staging::default())
+    }
+
+    /// `None` unless a call has saved to it.
+    fn array(&self, py: Python<'_>) -> PyResult<Option<StoredArray>> {
+        Ok(detached(py, |_| Ok(self.1.array()?))?.map(|array| StoredArray(array, None)))
+    }
+
+    fn clear(&self, py: Python<'_>) {
+        py.detach(|| self.1.clear());
+    }
+}
+
+/// `object` is a path or a [`Staging`].
+pub(crate) fn destination(object: &Bound<'_, PyAny>) -> PyResult<Destination> {
+    match object.cast_exact::<Staging>().map(Bound::get) {
+        Ok(Staging(path, staging)) => {
+            Ok(Destination { path: path.clone(), staging: Some(staging.clone()) })
+        }
+        Err(_) => object.extract::<PathBuf>().map(Destination::from),
+    }
+}
+
+/// A folder that goes with this object, or after a kill with a later save beside it.
+#[pyclass(frozen, module = "partita._native")]
+pub struct HiddenFolder(partita::HiddenFolder);
+
+#[pymethods]
+impl HiddenFolder {
+    #[new]
+    fn new(py: Python<'_>, beside: PathBuf) -> PyResult<HiddenFolder> {
+        detached(py, |_| Ok(HiddenFolder(partita::HiddenFolder::beside(&beside)?)))
+    }
+
+    #[getter]
+    fn path(&self) -> std::ffi::OsString {
+        self.0.path().into()
+    }
+
+    fn remove(&self, py: Python<'_>) {
+        py.detach(|| self.0.remove());
+    }
+}
+
+/// Gives each of two folders the other's name in one step, and says whether that could be done.
+#[pyfunction]
+pub(crate) fn exchange_folders(one: PathBuf, other: PathBuf) -> bool {
+    partita::exchange_folders(&one, &other).is_ok()
 }
 
 /// The bytes in an amount such as "256 MiB".

@@ -8,7 +8,6 @@ mod pricing;
 pub(crate) mod report;
 pub(crate) mod spmd;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use partita::{Arguments, CompiledScript, Input, Planned, Roles};
@@ -20,7 +19,7 @@ pub(crate) use self::options::Options;
 use crate::arrays::bytes_of;
 use crate::boundary::{detached, exception};
 use crate::cluster::{Cluster, broadcast};
-use crate::files::StoredArray;
+use crate::files::{StoredArray, destination};
 use crate::resident::{Resident, into_object};
 use crate::trace::Graph;
 
@@ -102,16 +101,17 @@ impl Function {
         py: Python<'py>,
         inputs: Vec<Option<Bound<'py, PyAny>>>,
         host_functions: Vec<Py<PyAny>>,
-        saves: Vec<PathBuf>,
+        saves: Vec<Bound<'py, PyAny>>,
         summons: Option<Vec<u8>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let inputs = inputs.iter().map(|input| input.as_ref().map_or(Ok(Input::Absent), as_input));
         let inputs = &inputs.collect::<PyResult<Vec<_>>>()?;
+        let saves = &saves.iter().map(destination).collect::<PyResult<Vec<_>>>()?;
         let host_functions: &Vec<_> = &host_functions.into_iter().map(host_function).collect();
         let outputs = detached(py, |interrupted| {
             let interrupted = interrupted.filter(|_| summons.is_none());
             summons.map(|bytes| broadcast(self.0.cluster(), bytes)).transpose()?;
-            self.0.call(&Arguments { inputs, saves: &saves, host_functions, interrupted })
+            self.0.call(&Arguments { inputs, saves, host_functions, interrupted })
         })?;
         let arrays = PyList::empty(py);
         for output in outputs {

@@ -5,6 +5,7 @@
 mod arrays;
 mod boundary;
 mod cluster;
+mod decoder;
 mod dict;
 mod files;
 mod function;
@@ -31,6 +32,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<pool::Job>()?;
     module.add_class::<files::StoredArray>()?;
     module.add_class::<files::Draft>()?;
+    module.add_class::<files::Staging>()?;
+    module.add_class::<files::HiddenFolder>()?;
+    module.add_function(wrap_pyfunction!(files::exchange_folders, module)?)?;
     module.add_function(wrap_pyfunction!(files::parse_bytes, module)?)?;
     module.add_class::<function::Options>()?;
     module.add_class::<function::Function>()?;

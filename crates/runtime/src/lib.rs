@@ -27,7 +27,10 @@ pub use buffer::{Element, Rehearsal, Values, as_bytes, release_spare_memory};
 pub use error::{HostError, RunError};
 pub use executable::Executable;
 pub use executor::{Call, DeviceUse, Executor, Finished, HostFunction, Progress, Reserved};
-pub use file::{CallFiles, Draft, DraftAddress, FileError, FileProblem, NewFile, StoredArray};
+pub use file::{
+    CallFiles, Decoder, Destination, Draft, DraftAddress, FileError, FileProblem, HiddenFolder,
+    NewFile, Staging, StoredArray, exchange_folders,
+};
 pub use mirrors::Identity;
 pub use partita_plan::Timing;
 pub use script::{Driven, Escort, Held, Runnable, Setting, StageTimes, Usage};

@@ -1,11 +1,9 @@
 //! What a call accepts.
 
-use std::path::PathBuf;
-
 use ndarray::{ArrayBase, CowArray, Data, Dimension, IxDyn};
 use partita_base::ArrayType;
 use partita_cluster::Interrupt;
-use partita_runtime::{Element, HostFunction, StoredArray, as_bytes};
+use partita_runtime::{Destination, Element, HostFunction, StoredArray, as_bytes};
 
 use crate::resident::Resident;
 
@@ -25,7 +23,7 @@ pub enum Input<'a> {
 pub struct Arguments<'a> {
     pub inputs: &'a [Input<'a>],
     /// One for each output that goes to a file.
-    pub saves: &'a [PathBuf],
+    pub saves: &'a [Destination],
     pub host_functions: &'a [HostFunction],
     pub interrupted: Interrupt<'a>,
 }

@@ -7,7 +7,7 @@ use partita_cluster::Cluster;
 use partita_comm::Communicator;
 use partita_compile::order::Rule;
 use partita_compile::pricing::Pricing;
-use partita_compile::{Rewrites, Scheduler};
+use partita_compile::{Chunking, Rewrites, Scheduler};
 use partita_error::{Error, ErrorKind};
 
 /// How to plan and run a function. Start from the default, and set fields or chain methods.
@@ -33,6 +33,15 @@ pub struct Options {
     pub block: Option<usize>,
     /// The most bytes that each rank may allocate. `None` is its share of the machine's memory.
     pub memory: Option<usize>,
+    /// The bytes of that which the host program keeps for the libraries that read and write files.
+    #[doc(hidden)]
+    pub reserved: usize,
+    /// How the files that it loads are cut into chunks.
+    #[doc(hidden)]
+    pub chunks: Vec<Chunking>,
+    /// How many cores of a rank have room to decode those at once.
+    #[doc(hidden)]
+    pub most_cores: Option<usize>,
     /// Whether the program may be changed in ways that round differently.
     pub rewrites: Rewrites,
     /// Whose values of the arguments count.
@@ -135,7 +144,7 @@ impl Options {
     /// `budget` is the memory of a rank, unless the options say.
     pub(crate) fn for_compiler(&self, budget: Option<usize>) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, keeps_order, .. } = *self;
-        let memory = self.memory.or(budget);
+        let memory = self.memory.or(budget).map(|all| all.saturating_sub(self.reserved));
         partita_compile::Options {
             scheduler,
             tile,
@@ -145,6 +154,8 @@ impl Options {
             keeps_order,
             order: self.order.clone(),
             memory,
+            chunks: self.chunks.clone(),
+            most_cores: self.most_cores,
             pricing: self.pricing.clone(),
         }
     }

@@ -56,6 +56,8 @@ class Saver(Runner):
         binding = self._new_binding(self._cluster, args, kwargs, None)
         traced, first = binding.traced, planned.traced
         _check_changes(traced)
+        if traced.has_datasets:
+            raise refusal("it loads or saves a dataset, and a bundle has only .npy files")
         parts = {id(leaf): name for name, leaf in reversed([*leaves(dict(parameters))])}
         files = _Files(traced, args, kwargs, parts)
 

@@ -18,29 +18,31 @@ from partita._calls.tracebacks import shorten
 from partita._calls.verifying import verified
 from partita._clusters.cluster import Cluster, default_cluster, working_alone
 from partita._factories import make
+from partita._files.datasets.allowance import Allowance, Program
+from partita._files.datasets.dataset import Target
 from partita._recording.economy import Budget
 from partita._tracing import Traced, inline, is_tracing, static_keys, trace
 from partita._tracing.traced import definition
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-#: The inputs of a call, and the paths that it saves to.
-Prepared = tuple[list[Any], Sequence[str]]
+#: The inputs of a call, and the paths and datasets that it saves to.
+Prepared = tuple[list[Any], Sequence[str | Target]]
 
 
 class Binding:
     """A trace, joined to the engine's function that computes its graph."""
 
-    __slots__ = ("engine", "float_errors", "ops", "traced")
+    __slots__ = ("engine", "float_errors", "ops", "program", "traced")
 
-    def __init__(self, traced: Traced, engine: _native.Function, function: Any) -> None:
+    def __init__(self, traced: Traced, program: Program, function: Any) -> None:
         variables = getattr(definition(function), "__globals__", {})
         self.float_errors = FloatErrors(traced.graph, variables, traced.ignored_float_errors)
-        self.traced, self.engine = traced, engine
+        self.traced, self.program, self.engine = traced, program, program.engine
         self.ops = [_as_task(function) for function in traced.host_functions]
 
-    def run(self, inputs: list[Any], saves: Sequence[str]) -> list[Any]:
-        return self.engine.run(inputs, self.ops, saves)
+    def run(self, inputs: list[Any], saves: Sequence[str | Target]) -> list[Any]:
+        return self.program.run(inputs, self.ops, saves)
 
 
 def _as_task(function: Callable[..., Any]) -> Callable[..., list[NDArray[Any]]]:
@@ -181,9 +183,11 @@ class Runner:
         if budget is not None:
             budget.is_traced = True
         captured = set(traced.replicated_inputs)
+        options = self._settings.native.with_places(*self._settings.places.of(traced))
+        allowance = Allowance.of(traced.needs, options, cluster._native)
         engine = _native.Function(
             traced.graph,
-            self._settings.native.with_places(*self._settings.places.of(traced)),
+            options if allowance is None else allowance.options,
             cluster._native,
             names=[f"`{name}`" for name in traced.input_names],
             captured=[index in captured for index in range(len(traced.input_names))],
@@ -192,4 +196,4 @@ class Runner:
             resident=traced.resident_inputs,
             files=(traced.loaded_inputs, traced.saved),
         )
-        return Binding(traced, engine, self.__wrapped__)
+        return Binding(traced, Program(engine, allowance), self.__wrapped__)

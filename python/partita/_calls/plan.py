@@ -61,6 +61,8 @@ class Plan(Runner, metaclass=Made):
     _made_by = "partita.compile(function, *args) or partita.load_plan(folder)"
 
     _cluster: Cluster
+    #: The bytes that each rank leaves to the libraries of its datasets.
+    _reserved = 0
 
     def __init__(
         self,
@@ -75,6 +77,8 @@ class Plan(Runner, metaclass=Made):
         self._signature = signature(args, kwargs, self._static)
         self._first = self._new_binding(cluster, args, kwargs, budget)
         self._native = self._first.engine
+        if (allowance := self._first.program.allowance) is not None:
+            self._reserved = allowance.bytes
         self._bindings: dict[Hashable, Binding] = {self._signature: self._first}
         self._outlines = outlines(args, kwargs)
 
@@ -103,9 +107,15 @@ class Plan(Runner, metaclass=Made):
                 f"the arguments do not suit this plan: {cause}. Compile again, or use partita.jit, "
                 "which does so when needed"
             )
+        program = self._first.program
+        if not program.has_room_for(traced.needs):
+            raise ArgumentError(
+                "the files do not suit this plan, which leaves no room for chunks such as theirs. "
+                "Compile again, or use partita.jit, which does so when needed"
+            )
         if len(self._bindings) >= _SIGNATURES:
             self._bindings = {self._signature: self._first}
-        binding = self._bindings[key] = Binding(traced, self._native, self.__wrapped__)
+        binding = self._bindings[key] = Binding(traced, program, self.__wrapped__)
         return binding
 
     @property
@@ -121,7 +131,7 @@ class Plan(Runner, metaclass=Made):
     @property
     def peak_memory(self) -> tuple[int, ...]:
         """The most bytes that each rank allocates."""
-        return tuple(self._native.peak_memory())
+        return tuple(peak + self._reserved for peak in self._native.peak_memory())
 
     @property
     def ranks(self) -> int:

@@ -7,17 +7,20 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from partita._files.datasets.address import CONTAINER_SUFFIXES, ZARR_SUFFIX
+
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
 
 #: Methods that only make one name from another, and so can be repeated on each call.
 _OF_TEXT = frozenset({"replace", "removeprefix"})
 _OF_PATHS = frozenset({"joinpath", "with_name", "with_stem", "with_suffix"})
+_SUFFIXES = (".npy", ZARR_SUFFIX, *CONTAINER_SUFFIXES)
 
 
 def is_path(value: object) -> bool:
     kind = type(value)
-    return str.endswith(value, ".npy") if kind is str else issubclass(kind, PurePath)  # type: ignore[arg-type]
+    return str.endswith(value, _SUFFIXES) if kind is str else issubclass(kind, PurePath)  # type: ignore[arg-type]
 
 
 def _looking(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,6 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from partita._array.array import TracedArray
+from partita._files.datasets import saving
+from partita._files.datasets.address import ZARR_SUFFIX, Address, address_of
+from partita._files.datasets.allowance import Chunked, Needs
+from partita._files.datasets.boxes import PIECE_BYTES
+from partita._files.datasets.dataset import Layout, Target
+from partita._files.datasets.reader import Reader, Source
 from partita._files.paths import TracedPath
 from partita._native import StoredArray, record
 from partita._tracing.refusals import refusal
@@ -22,8 +28,8 @@ from partita.errors import UnsupportedOperationError
 if TYPE_CHECKING:
     from partita._tracing.session import Session
 
-#: A file's dtype and shape, and whether it is in Fortran order.
-Header = tuple[np.dtype[Any], tuple[int, ...], bool]
+#: A file's dtype and shape, whether it is in Fortran order, and its chunks if a library reads it.
+Header = tuple[np.dtype[Any], tuple[int, ...], bool, Chunked | None]
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,26 @@ class Expected:
 
     dtype: np.dtype[Any] | None
     shape: tuple[int | None, ...] | None
+    dataset: str | None = None
+    fill: float | None = None
+
+    def reader(self, path: str, is_lasting: bool = False) -> Reader | None:
+        """`None` for a `.npy` file."""
+        if (address := address_of(path, self.dataset)) is None:
+            if self.fill is not None:
+                raise ValueError(f"{path}: fill_value is only for NetCDF")
+            return None
+        reader = Reader(Source(address, self.fill, is_lasting))
+        try:
+            self.check(str(address), reader.dtype, reader.shape)
+        except BaseException:
+            reader.rest()
+            raise
+        return reader
 
     def open(self, path: str, transposed: bool = False) -> StoredArray:
+        if (reader := self.reader(path)) is not None:
+            return reader.stored()
         file = StoredArray(path, transposed)
         self.check(path, file.dtype, file.shape[::-1] if transposed else file.shape)
         return file
@@ -54,13 +78,21 @@ class Expected:
         except (OSError, TypeError, ValueError):
             if self.dtype is None or self.shape is None or None in self.shape:
                 return None
-            return self.dtype, tuple(length or 0 for length in self.shape), False
-        return file.dtype, file.shape, file.is_fortran_order
+            shape = tuple(length or 0 for length in self.shape)
+            is_dataset = self.dataset is not None or ZARR_SUFFIX in path
+            chunked = Chunked(shape, self.dtype.itemsize, None) if is_dataset else None
+            return self.dtype, shape, False, chunked
+        chunked = None if file.decoder is None else Chunked.of(file.decoder)
+        return file.dtype, file.shape, file.is_fortran_order, chunked
+
+    def place(self, path: str) -> Address | str:
+        """What a save to the same array would name."""
+        return address_of(path, self.dataset) or os.path.realpath(path)
 
 
 @dataclass(frozen=True)
 class FileInput:
-    """A `.npy` file whose path is in one slot of the tape."""
+    """A file whose path is in one slot of the tape."""
 
     name: str
     slot: int
@@ -90,8 +122,25 @@ def save_target(path: str) -> str:
     return os.path.realpath(path)
 
 
-def _last_match(path: str, *others: str) -> int | None:
-    return max((index for index, other in enumerate(others) if other == path), default=None)
+def save_address(path: str, dataset: str | None, layout: Layout) -> Address | None:
+    """`None` for a `.npy` file."""
+    address = address_of(path, dataset)
+    if address is None and layout != Layout():
+        given = " and ".join(name for name, it in layout._asdict().items() if it is not None)
+        raise ValueError(
+            f"{path}: a .npy file has no {given}. Name a dataset, or end the path in .zarr"
+        )
+    return address
+
+
+def _chunk_bytes(target: Target) -> int:
+    """No plan depends on the size of a smaller chunk."""
+    return max(saving.check(target), PIECE_BYTES)
+
+
+def _last_match(place: Address | str, *saves: Target | str) -> int | None:
+    places = (it if isinstance(it, str) else it.address for it in saves)
+    return max((index for index, other in enumerate(places) if other == place), default=None)
 
 
 def _unsure_file(name: str) -> Exception:
@@ -107,12 +156,16 @@ class Files:
 
     def __init__(self, session: Session) -> None:
         self._session, self._tape = session, session.tape
-        #: For each save, the slot of the path with its links followed, and what goes there.
+        #: For each save, the slot of its `Target` or its real path, and what goes there.
         self.saves: list[tuple[int, TracedArray]] = []
         #: The saves of loops and branches that have ended, which a call may never make.
         self._unsure: set[int] = set()
-        #: For each load, the slot of its path, its name, and the save that it stands for, if any.
-        self._loads: list[tuple[int, str, int | None]] = []
+        #: For each load: the slot of its path, its name, what it asks for, and the save that it
+        #: stands for, if any.
+        self._loads: list[tuple[int, str, Expected, int | None]] = []
+        self.needs = Needs()
+        #: Whether any of them is of a dataset.
+        self.has_datasets = False
 
     def uses(self) -> int:
         return len(self.saves) + len(self._loads)
@@ -123,16 +176,17 @@ class Files:
         saves, loads = len(self.saves), len(self._loads)
         yield
         self._unsure.update(range(saves, len(self.saves)))
-        for slot, name, earlier in self._loads[loads:] if is_loop else ():
+        for slot, name, expected, earlier in self._loads[loads:] if is_loop else ():
             # The next round would load what this one saves.
-            if (earlier is None or earlier < saves) and self._saved(slot, name, saves) is not None:
+            is_of_outside = earlier is None or earlier < saves
+            if is_of_outside and self._saved(slot, name, expected, saves) is not None:
                 raise _unsure_file(name)
 
-    def _saved(self, slot: int, name: str, first: int = 0) -> int | None:
+    def _saved(self, slot: int, name: str, expected: Expected, first: int = 0) -> int | None:
         """The last of the saves from `first` on that goes to the path in `slot`."""
         if not (targets := [target for target, _ in self.saves[first:]]):
             return None
-        real = self._tape.call(os.path.realpath, slot)
+        real = self._tape.call(expected.place, slot)
         found: int | None = self._tape.pin(self._tape.call(_last_match, real, *targets), name)
         return None if found is None else first + found
 
@@ -145,12 +199,14 @@ class Files:
     def load(self, path: Any, expected: Expected) -> TracedArray:
         self._session.needs_plan()
         tape, (slot, name) = self._tape, self._slot_and_name(path)
-        earlier = self._saved(slot, name)
-        self._loads.append((slot, name, earlier))
+        earlier = self._saved(slot, name, expected)
+        self._loads.append((slot, name, expected, earlier))
         if earlier in self._unsure:
             raise _unsure_file(name)
         if earlier is not None:
             saved = self.saves[earlier][1]
+            if expected.fill is not None:
+                saved = saved.astype(np.result_type(saved.dtype, expected.fill))
             expected.check(tape.values[slot], saved.dtype, saved.shape)
             return record.copy(saved, "C")
         self._session.inputs.refuse_load_after_write(slot)
@@ -159,13 +215,26 @@ class Files:
         if tape.values[found] is None:
             expected.open(tape.values[slot])
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")
-        dtype, shape, transposed = tape.values[found]
+        dtype, shape, transposed, chunked = tape.values[found]
+        self.has_datasets |= expected.dataset is not None or chunked is not None
+        if chunked is not None:
+            self.needs = self.needs._replace(loads=(*self.needs.loads, chunked))
         array: TracedArray = record.input(dtype, shape[::-1] if transposed else shape)
         self._session.inputs.sources.append(FileInput(name, slot, expected, transposed))
         return record.transpose(array, None) if transposed else array
 
-    def save(self, path: Any, array: Any) -> None:
-        slot, _ = self._slot_and_name(path)
+    def save(self, path: Any, array: Any, dataset: str | None, layout: Layout) -> None:
+        tape, (slot, name) = self._tape, self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
         contents = record.copy_here(self._session.as_array(array))
-        self.saves.append((self._tape.call(save_target, slot), contents))
+        address = tape.call(save_address, slot, tape.constant(dataset), tape.constant(layout))
+        kind = Phrase(f"the format of the file `{name}`")
+        if tape.pin(tape.call(operator.is_, address, tape.constant(None)), kind):
+            self.saves.append((tape.call(save_target, slot), contents))
+            return
+        details = map(tape.constant, (layout, contents.dtype, contents.shape))
+        target = tape.call(saving.target_of, address, *details)
+        chunk_bytes = tape.pin(tape.call(_chunk_bytes, target), Phrase(f"the chunks of `{name}`"))
+        self.needs = self.needs._replace(saves=(*self.needs.saves, chunk_bytes))
+        self.has_datasets = True
+        self.saves.append((target, contents))

@@ -22,7 +22,7 @@ from partita._calls.options import Settings
 from partita._calls.switches import switches
 from partita._calls.verifying import verify_flush
 from partita._clusters.cluster import Cluster
-from partita._files import npy
+from partita._files import functions
 from partita._loops.team import Team, nanoseconds_per_byte
 from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
 from partita._recording import attributes, economy, files, inference, masks, trust, twins
@@ -50,8 +50,8 @@ def _seterr(*args: Any, **kwargs: Any) -> Any:
 
 
 _OURS: dict[Any, tuple[Trust, Any, bool]] = {
-    id(npy.load): (Trust.FREE, files.load, False),
-    id(npy.save): (Trust.FREE, files.save, False),
+    id(functions.load): (Trust.FREE, files.load, False),
+    id(functions.save): (Trust.FREE, files.save, False),
     id(np.seterr): (Trust.FREE, _seterr, False),
     id(files.read): (Trust.CREATES, files.read, True),
     id(files.read_now): (Trust.CREATES, files.read_now, True),

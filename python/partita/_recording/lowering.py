@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._array.array import TracedArray
 from partita._calls.float_errors import FloatErrors
+from partita._files.datasets import saving
+from partita._files.datasets.allowance import Allowance, Needs, Program
+from partita._files.datasets.dataset import Target
 from partita._native import Segment, record
 from partita._recording import files
 from partita._recording.sites import globals_of, named, relay_at
@@ -34,19 +37,21 @@ class Interface(NamedTuple):
     loads: int
     results: int
     saves: int
+    needs: Needs = Needs()
 
-    def function(
+    def program(
         self,
         graph: _native.Graph,
         options: _native.Options,
         cluster: _native.Cluster,
         is_written: bool,
-    ) -> _native.Function:
+    ) -> Program:
         """If the results are `written`, every rank gets them."""
         inputs = self.arrays + self.loads
-        return _native.Function(
+        allowance = Allowance.of(self.needs, options, cluster)
+        engine = _native.Function(
             graph,
-            options,
+            options if allowance is None else allowance.options,
             cluster,
             names=[self.name] * inputs,
             captured=[False] * inputs,
@@ -55,6 +60,7 @@ class Interface(NamedTuple):
             resident=[],
             files=(range(self.arrays, inputs), self.saves),
         )
+        return Program(engine, allowance)
 
 
 @dataclass(slots=True)
@@ -81,6 +87,7 @@ class _Graph:
         self._numbers: dict[tuple[int, int], TracedArray] = {}
         self.loads: list[int] = []
         self.saves: list[tuple[int, TracedArray]] = []
+        self.needs = Needs()
 
     def _traced(self, leaf: Any) -> Any:
         if type(leaf) is Operand:
@@ -104,10 +111,14 @@ class _Graph:
         args, kwargs = map_leaves(self._traced, (args, kwargs))
         if function is files.write:
             self.saves.append((args[0].position, record.copy(args[1], "C")))
+            if not isinstance(target := args[0].example.of(args[1].dtype, args[1].shape), str):
+                self.needs = self.needs._replace(saves=(*self.needs.saves, saving.check(target)))
             return
         if function is files.read or function is files.read_now:
             file = args[1].example
             self.loads.append(args[1].position)
+            if file.chunked is not None:
+                self.needs = self.needs._replace(loads=(*self.needs.loads, file.chunked))
             value: Any = record.input(file.dtype, file.stored.shape)
             value = value.T if file.is_fortran_order else value
         else:
@@ -155,15 +166,17 @@ class Lowered:
             self.graph = record.finish([*outputs, *(array for _, array in graph.saves)])
         self.float_errors = FloatErrors(self.graph, globals_of.get(steps[0][-1][0], {}))
         self._held, self._loads = len(held), graph.loads
-        self._saves = [position for position, _ in graph.saves]
+        self._saves = [(position, it.dtype, it.shape) for position, it in graph.saves]
         arrays = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])
         name = f"an operand from {named(steps[0][-1])} on"
-        self.interface = Interface(name, arrays, len(self._loads), len(outputs), len(self._saves))
+        self.interface = Interface(
+            name, arrays, len(self._loads), len(outputs), len(self._saves), graph.needs
+        )
 
     def arguments(
         self, segment: Segment, windows: list[Any]
-    ) -> tuple[list[Any], list[files.OpenFile], list[str]]:
-        """The arrays, the files to read and the paths to save to."""
+    ) -> tuple[list[Any], list[files.Loaded], list[str | Target]]:
+        """The arrays, the files to read, and the paths and datasets to save to."""
         *numbers, parameters = segment.numbers()
         arrays = [np.asarray(it, order="C") if type(it) is np.ndarray else it for it in windows]
         arrays += [
@@ -172,7 +185,7 @@ class Lowered:
             if values
         ]
         loads = [parameters[at] for at in self._loads]
-        return arrays, loads, [parameters[at].path for at in self._saves]
+        return arrays, loads, [parameters[at].of(*kind) for at, *kind in self._saves]
 
     def delivery(self, windows: list[Any], outputs: list[Any]) -> Delivery:
         changes = zip(self._boxes, outputs[self._held :], strict=True)
@@ -196,10 +209,11 @@ class WholePlan:
         self, lowered: Lowered, options: _native.Options, cluster: _native.Cluster
     ) -> None:
         self.lowered = lowered
-        self.engine = lowered.interface.function(lowered.graph, options, cluster, is_written=True)
+        self._program = lowered.interface.program(lowered.graph, options, cluster, is_written=True)
+        self.engine = self._program.engine
 
     def run(self, segment: Segment) -> Delivery:
         windows = segment.windows()
         arrays, loads, saves = self.lowered.arguments(segment, windows)
-        outputs = self.engine.run([*arrays, *(file.stored for file in loads)], [], saves)
+        outputs = self._program.run([*arrays, *(file.stored for file in loads)], [], saves)
         return self.lowered.delivery(windows, outputs)

@@ -8,12 +8,15 @@ import os
 import pickle
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from partita import _native
 from partita._calls.options import Settings
 from partita._clusters.cluster import Cluster
-from partita._recording.files import OpenFile
+from partita._files.datasets.allowance import Program
+from partita._files.datasets.dataset import Target
+from partita._recording.files import Loaded, Opener
 from partita._recording.lowering import Interface
 from partita._tracing import is_tracing
 
@@ -27,12 +30,12 @@ class Definition(NamedTuple):
     staying: list[int]
     memory: int | None
 
-    def function(self, graph: _native.Graph, cluster: Cluster) -> _native.Function:
+    def program(self, graph: _native.Graph, cluster: Cluster) -> Program:
         options = Settings({"memory": self.memory, "inputs": "replicated", "outputs": "resident"})
         starts = dict.fromkeys(range(self.interface.arrays), 0) if cluster.ranks > 1 else {}
         ends = dict.fromkeys({*range(self.interface.results)}.difference(self.staying), 0)
         native = options.native.with_places(starts, ends)
-        return self.interface.function(graph, native, cluster._native, is_written=False)
+        return self.interface.program(graph, native, cluster._native, is_written=False)
 
 
 class Summons(NamedTuple):
@@ -44,9 +47,8 @@ class Summons(NamedTuple):
     definition: Definition | None
     #: `None` is an array that only rank 0 has.
     arrays: list[int | None]
-    #: The path, whether it is in Fortran's order, and its size and time of change.
-    loads: list[tuple[str, bool, tuple[int, int]]]
-    saves: list[str]
+    loads: list[Opener]
+    saves: list[str | Target]
     #: The numbers of the results that stay, by position.
     results: dict[int, int]
 
@@ -71,12 +73,16 @@ class SharedFunction(Shared):
     ) -> None:
         super().__init__(leader)
         definition = Definition(graph.to_bytes(), interface, staying, leader.memory)
-        self.engine, self.staying = definition.function(graph, leader.cluster), staying
+        self._program, self.staying = definition.program(graph, leader.cluster), staying
+        self.engine = self._program.engine
         self._unsent: Definition | None = definition
 
-    def call(self, arrays: list[Any], loads: list[OpenFile], saves: list[str]) -> list[Any]:
+    def call(
+        self, arrays: list[Any], loads: list[Loaded], saves: Sequence[str | Target]
+    ) -> list[Any]:
         """Takes and gives a `SharedArray` for each array that is spread."""
-        leader, saves = self.leader, list(map(os.path.abspath, saves))
+        leader = self.leader
+        saves = [os.path.abspath(it) if isinstance(it, str) else it for it in saves]
         staying = {at: SharedArray(leader) for at in self.staying}
         inputs = [it.resident if type(it) is SharedArray else it for it in arrays]
         with leader.calling:
@@ -85,12 +91,12 @@ class SharedFunction(Shared):
                 self.number,
                 self._unsent,
                 [it.number if type(it) is SharedArray else None for it in arrays],
-                [(os.path.abspath(it.path), it.is_fortran_order, it.version) for it in loads],
+                [file.opener() for file in loads],
                 saves,
                 {at: array.number for at, array in staying.items()},
             )
             inputs += [file.stored for file in loads]
-            outputs = self.engine.run(inputs, [], saves, pickle.dumps(summons))
+            outputs = self._program.run(inputs, [], saves, pickle.dumps(summons))
         self._unsent = None
         for at, array in staying.items():
             array.resident, outputs[at] = outputs[at], array
@@ -123,23 +129,14 @@ class Leader:
             self.cluster._native.broadcast(b"")
 
 
-def _opened(path: str, is_transposed: bool, version: tuple[int, int]) -> _native.StoredArray | None:
-    """The file, if this rank sees the one that rank 0 does. Otherwise rank 0 reads it for all."""
-    with contextlib.suppress(OSError, ValueError):
-        status = os.stat(path)
-        if (status.st_size, status.st_mtime_ns) == version:
-            return _native.StoredArray(path, is_transposed)
-    return None
-
-
 def _answer(summons: Summons, kept: dict[int, Any], cluster: Cluster) -> None:
     for number in summons.released:
         kept.pop(number, None)
     if summons.definition is not None and summons.function not in kept:
         graph = _native.Graph.from_bytes(summons.definition.graph)
-        kept[summons.function] = summons.definition.function(graph, cluster)
+        kept[summons.function] = summons.definition.program(graph, cluster)
     inputs = [None if number is None else kept[number] for number in summons.arrays]
-    inputs += [_opened(*file) for file in summons.loads]
+    inputs += [open_file() for open_file in summons.loads]
     # A call fails on all ranks alike, and rank 0 tells the script.
     with contextlib.suppress(Exception, KeyboardInterrupt):
         outputs = kept[summons.function].run(inputs, [], summons.saves)

@@ -14,6 +14,7 @@ from partita import errors
 from partita._control import rewriting
 from partita._control.flow import Flow
 from partita._control.lessons import Lessons, Policy, Restart
+from partita._files.datasets.dataset import Target
 from partita._native import Graph, StoredArray, layouts, record
 from partita._tracing import float_errors
 from partita._tracing.aliases import Aliases
@@ -85,6 +86,7 @@ class Traced:
         self.graph: Graph = record.finish(outputs)
         #: The inputs that lie in files, and how many of the last outputs do.
         self.loaded_inputs, self.saved = session.inputs.loaded(), len(saves)
+        self.needs, self.has_datasets = session.files.needs, session.files.has_datasets
         self._save_slots = [slot for slot, _ in saves]
         self._for_saves = tape.replay(self._save_slots)
         self.input_names = [source.name for source in self._sources]
@@ -136,7 +138,7 @@ class Traced:
         """Whether the graph is right for this call, which has the trace's signature."""
         return self.stale_because(args, kwargs) is None
 
-    def save_paths(self, args: Args, kwargs: Kwargs) -> list[str]:
+    def save_paths(self, args: Args, kwargs: Kwargs) -> list[str | Target]:
         values = self._for_saves(args, kwargs)
         return [values[slot] for slot in self._save_slots]
 

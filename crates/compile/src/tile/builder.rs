@@ -14,12 +14,14 @@ use smallvec::SmallVec;
 use super::staging::FileArrays;
 use super::write_back::Slots;
 use super::{Room, cost};
+use crate::options::Chunking;
 
 pub(super) struct Builder<'a> {
     graph: &'a Graph,
     pub tasks: TaskGraph,
     pub room: Room,
     pub files: FileArrays,
+    pub chunks: Vec<Chunking>,
     pub band_slots: Slots,
     /// How many cores may share one task.
     pub cores: usize,
@@ -97,6 +99,7 @@ impl<'a> Builder<'a> {
             tasks,
             room,
             files,
+            chunks: Vec::new(),
             band_slots,
             cores: 1,
             is_wide: false,

@@ -24,6 +24,7 @@ macro_rules! never_a_stage {
 mod bands;
 mod block;
 mod builder;
+mod chunks;
 pub(crate) mod cost;
 mod demand;
 mod depth_first;
@@ -69,7 +70,7 @@ use self::demand::Demand;
 use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
 use crate::error::{MAX_TASKS, TileError};
-use crate::options::{Options, Rewrites};
+use crate::options::{Chunking, Options, Rewrites};
 
 pub(crate) use self::device::DeviceTiling;
 pub(crate) use self::donation::{Offer, overwritten_value};
@@ -164,6 +165,7 @@ pub(crate) struct Grouped {
     handovers: Vec<recycle::Handovers>,
     merges_tasks: bool,
     may_round: bool,
+    chunks: Vec<Chunking>,
     /// With the donations that it takes.
     pub boundary: Boundary,
 }
@@ -191,6 +193,7 @@ impl Grouped {
             handovers,
             merges_tasks: fuses && tile.is_none(),
             may_round: rewrites == Rewrites::Fast,
+            chunks: options.chunks.clone(),
             boundary,
         }
     }
@@ -208,6 +211,7 @@ impl Grouped {
         builder.cores = if tiling.is_wide { tiling.cores() } else { 1 };
         builder.is_wide = tiling.is_wide;
         builder.may_round = self.may_round;
+        builder.chunks.clone_from(&self.chunks);
         files::declare(graph, &mut builder, boundary);
         donation::declare(graph, &mut builder, boundary);
         let (returned, saved) = graph.outputs.split_at(boundary.returned());

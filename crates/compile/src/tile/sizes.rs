@@ -17,6 +17,9 @@ const SINGLE_BLOCK_ELEMENTS: usize = 2048;
 /// How often the bytes of a partial result count, since it must be combined with the others.
 pub(super) const PARTIAL_WEIGHT: f64 = 4.0;
 
+/// How often the bytes of a tile count if it shares its chunks, which may be decoded again for each.
+const SPLIT_CHUNK_WEIGHT: f64 = 16.0;
+
 /// The shapes of the group's tiles and of the blocks in them. With a `band`, tiles have that length
 /// along the first axis, and are whole along the others.
 pub(super) fn choose<'a>(
@@ -42,7 +45,11 @@ pub(super) fn choose<'a>(
         Some(side) => tile.iter().map(|&len| len.min(side)).collect(),
         None => chooser.block(&tile),
     };
-    (tile, block)
+    let is_free = tiling.tile.is_none() && tiling.block.is_none() && band.is_none();
+    match chooser.tile_of_one_chunk(&tile, &block).filter(|_| is_free) {
+        Some(tile) => (tile.clone(), chooser.block(&tile)),
+        None => (tile, block),
+    }
 }
 
 pub(super) struct Chooser<'c, 'a> {
@@ -80,12 +87,17 @@ impl Chooser<'_, '_> {
     /// The shape that cuts a box of this one into so many, where that moves the fewest bytes.
     pub(super) fn cut(&mut self, whole: &Shape, wanted: usize, partial_weight: f64) -> Shape {
         let mut parts: Shape = smallvec::smallvec![1; whole.len()];
+        let unit = self.streamer.grain.unit(whole, wanted);
+        let length = |axis: usize, parts: usize| match unit[axis] {
+            1 => grid::part_length(whole[axis], parts),
+            unit => whole[axis].min(whole[axis].div_ceil(parts).next_multiple_of(unit)),
+        };
         let shape_of = |parts: &[usize]| -> Shape {
-            whole.iter().zip(parts).map(|(&len, &parts)| grid::part_length(len, parts)).collect()
+            parts.iter().enumerate().map(|(axis, &parts)| length(axis, parts)).collect()
         };
         for factor in prime_factors(wanted) {
             let mut best: Option<(f64, usize)> = None;
-            for axis in (0..whole.len()).filter(|&axis| parts[axis] < whole[axis]) {
+            for axis in (0..whole.len()).filter(|&axis| parts[axis] * unit[axis] < whole[axis]) {
                 let mut finer = parts.clone();
                 finer[axis] *= factor;
                 let shape = shape_of(&finer);
@@ -115,22 +127,24 @@ impl Chooser<'_, '_> {
         if self.bytes_over(&task, limit) == 0 {
             return tile;
         }
-        let nested =
-            |(&len, &all): (&usize, &usize)| if len < all { 1 << len.ilog2() } else { len };
-        let mut shape: Shape = tile.iter().zip(&whole).map(nested).collect();
+        let grain = self.streamer.grain.clone();
+        let nested = |(axis, &len)| if len < whole[axis] { grain.nested(axis, len) } else { len };
+        let mut shape: Shape = tile.iter().enumerate().map(nested).collect();
         loop {
             let task = self.trial(&shape);
             let excess = self.bytes_over(&task, limit);
             let mut best: Option<(f64, Shape)> = None;
             for axis in (0..shape.len()).filter(|&axis| excess > 0 && shape[axis] > 1) {
                 let mut finer = shape.clone();
-                finer[axis] = 1 << (shape[axis] - 1).ilog2();
+                finer[axis] = grain.nested(axis, shape[axis] - 1);
                 let task = self.trial(&finer);
                 let weight = if self.streamer.reduces_along(axis) { PARTIAL_WEIGHT } else { 1.0 };
                 let kept = finer[axis] as f64 / shape[axis] as f64;
                 let helps =
                     self.bytes_over(&task, limit) as f64 <= excess as f64 * (4.0 + kept) / 5.0;
+                let splits_chunks = grain.along(axis).is_some_and(|chunk| finer[axis] < chunk);
                 let bytes = self.touched_bytes(&task, weight) / kept;
+                let bytes = if splits_chunks { SPLIT_CHUNK_WEIGHT * bytes } else { bytes };
                 if helps && best.as_ref().is_none_or(|(least, _)| bytes < 0.9 * least) {
                     best = Some((bytes, finer));
                 }
@@ -156,6 +170,7 @@ impl Chooser<'_, '_> {
             true => tile.clone(),
             false => self.cached_block(tile, &task),
         };
+        let shape = self.block_of_chunks(tile, &shape).unwrap_or(shape);
         if cost::seconds(&task.work) > MOST_STEP_SECONDS { self.brief(tile, shape) } else { shape }
     }
 

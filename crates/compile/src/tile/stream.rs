@@ -7,6 +7,7 @@ use partita_plan::{Loop, Owner, Task};
 use super::bands::{Bands, Spread};
 use super::block::{Block, Lowerer, Share};
 use super::builder::{Body, Builder, Label, array_box};
+use super::chunks::Grain;
 use super::follow::{is_reduced, result_of};
 use super::group::{Group, Kind};
 use super::ownership::overwritten_arg;
@@ -32,6 +33,7 @@ pub(super) struct Streamer<'a> {
     cuts: Vec<Cut<'a>>,
     /// The box that tiles and blocks are cut from.
     pub domain: Region,
+    pub grain: Grain,
     label: Label,
     kind: Kind,
     is_linear: bool,
@@ -57,6 +59,7 @@ pub(super) fn emit<'a>(
     offers: &[Replacement],
 ) -> Result<Vec<ValueId>, TileError> {
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
+    streamer.grain = Grain::of(&mut streamer, builder);
     let first_task = builder.tasks.tasks.len();
     // Writing back redirects only the body for cores, and its thin bands do not suit a device.
     let offers =
@@ -212,6 +215,7 @@ impl<'a> Streamer<'a> {
             label: builder.label(names, cuts[0].node.source),
             cuts,
             domain: group.axes.iter().map(|axis| axis.span).collect(),
+            grain: Grain::default(),
             kind: group.kind,
             is_linear,
         })

@@ -62,7 +62,7 @@ fn equals_interpreter(
         .map(|(i, input)| folder.store(&format!("in{i}"), input))
         .collect();
     let loads: Vec<_> = stored.iter().map(Input::File).collect();
-    let saves: Vec<_> = (0..saved).map(|i| folder.0.join(i.to_string())).collect();
+    let saves: Vec<_> = (0..saved).map(|i| folder.0.join(i.to_string()).into()).collect();
     let results =
         match function.call(&Arguments { inputs: &loads, saves: &saves, ..Arguments::default() }) {
             Err(error) if *error.kind() == ErrorKind::Infeasible => return None,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use partita::Chunking;
 use partita::pricing::Pricing;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -39,6 +40,32 @@ impl Options {
 
     fn with_places(&self, starts: BTreeMap<usize, usize>, ends: BTreeMap<usize, usize>) -> Options {
         Options(self.0.clone().with_starts(starts).with_ends(ends))
+    }
+
+    #[getter]
+    fn memory(&self) -> Option<usize> {
+        self.0.memory
+    }
+
+    #[getter]
+    fn has_peers(&self) -> bool {
+        self.0.peers.is_some()
+    }
+
+    /// `chunks` has the shape of each chunked file and of its chunks. Plans leave `reserved` bytes.
+    fn with_chunks(
+        &self,
+        chunks: Vec<(Vec<usize>, Vec<usize>)>,
+        reserved: usize,
+        most_cores: Option<usize>,
+    ) -> Options {
+        let chunks = chunks.into_iter().filter(|(shape, chunk)| shape.len() == chunk.len());
+        let mut options = self.0.clone();
+        options.chunks = chunks
+            .map(|(shape, chunk)| Chunking { shape: shape.into(), chunk: chunk.into() })
+            .collect();
+        (options.reserved, options.most_cores) = (reserved, most_cores);
+        Options(options)
     }
 
     fn with_pricing(

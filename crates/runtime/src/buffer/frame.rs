@@ -191,7 +191,8 @@ impl<'a> Frame<'a> {
                 // SAFETY: the operand is gapless scratch of this core, of the view's shape and type.
                 let target = unsafe { std::slice::from_raw_parts_mut(memory, bytes) };
                 let reader = self.reader.as_ref().expect("the reads were surveyed");
-                reader.read(step, (file, &view), target)
+                let mut read = || reader.read(step, (file, &view), target);
+                if file.is_encoded() { self.apart_from_flags(read) } else { read() }
             }
             FileId::Saved(save) => {
                 self.files.saves[save].write(&view, (step.dtype, &step.strides), |offset, bytes| {

@@ -118,6 +118,25 @@ impl Draft {
         &self.file
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens it again, for reading. Only then does NFS show what other hosts have written.
+    pub(super) fn reopen(&self) -> io::Result<File> {
+        match File::open(hidden::name(&self.target, self.number)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
+            }
+            named => named,
+        }
+    }
+
+    /// Whether it has a name, by which processes on other hosts may have joined it.
+    pub(super) fn is_named(&self) -> bool {
+        hidden::name(&self.target, self.number).exists()
+    }
+
     /// Gives the file its name, if this process created it.
     pub fn publish(&self) -> Result<(), FileError> {
         at_path(&self.path, || {

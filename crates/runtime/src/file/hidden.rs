@@ -36,6 +36,19 @@ pub(super) fn name(target: &Path, number: u64) -> PathBuf {
     target.with_file_name(format!(".partita-{number:016x}.tmp"))
 }
 
+/// The folder that may belong to a hidden file.
+pub(super) fn folder_of(file: &Path) -> PathBuf {
+    file.with_extension("dir")
+}
+
+/// Removes a hidden file, and before it its folder.
+pub(super) fn remove(file: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder_of(file)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => fs::remove_file(file),
+    }
+}
+
 fn number_of(entry: &DirEntry) -> Option<u64> {
     let name = entry.file_name();
     let digits = name.to_str()?.strip_prefix(".partita-")?.strip_suffix(".tmp")?;
@@ -95,5 +108,5 @@ fn remove_if_abandoned(entry: &DirEntry) -> Option<()> {
     let file = File::options().write(true).custom_flags(flags).open(entry.path()).ok()?;
     file.try_lock().ok()?;
     (file.metadata().ok()?.ino() == listed.ino()).then_some(())?;
-    fs::remove_file(entry.path()).ok()
+    remove(&entry.path()).ok()
 }

@@ -1,7 +1,9 @@
 //! Arrays in files, read and written a box at a time. Nothing is mapped, so no page of a file
 //! counts towards the process's memory.
 
+mod destination;
 mod draft;
+mod folder;
 mod header;
 mod hidden;
 mod new_file;
@@ -9,6 +11,7 @@ mod read_ahead;
 mod runs;
 mod step;
 mod stored;
+mod strided;
 #[allow(unsafe_code)]
 mod system;
 #[cfg(test)]
@@ -18,12 +21,14 @@ mod whole;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use destination::{Destination, Staging};
 pub use draft::{Draft, DraftAddress};
+pub use folder::{HiddenFolder, exchange_folders};
 pub use new_file::NewFile;
 pub(crate) use read_ahead::{Reader, Reads};
 pub use step::CallFiles;
 pub(crate) use step::{FileId, FileStep};
-pub use stored::StoredArray;
+pub use stored::{Decoder, StoredArray};
 
 /// Why a file could not be loaded or saved.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +47,9 @@ pub enum FileProblem {
     Format(String),
     #[error("the file changed while it was being read")]
     Changed,
+    /// What a [`Decoder`] raised.
+    #[error("{0}")]
+    Host(crate::HostError),
 }
 
 /// Runs `action`, and names `path` in its error.

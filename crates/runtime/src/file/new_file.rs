@@ -3,33 +3,34 @@
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use partita_base::{ArrayType, DType, IndexMap, Strides, dense_strides};
 
-use super::{Draft, FileError, FileProblem, at_path, header, runs};
+use super::{Destination, Draft, FileError, FileProblem, Staging, at_path, header, runs};
 
 /// Where one call saves one array. One process creates and publishes it, and others may join in
 /// between. Dropping it unpublished leaves nothing behind.
 #[derive(Debug)]
 pub struct NewFile {
     path: PathBuf,
+    staging: Option<Staging>,
     open: OnceLock<Open>,
 }
 
 #[derive(Debug)]
 struct Open {
-    draft: Draft,
+    draft: Arc<Draft>,
     offset: u64,
     strides: Strides,
 }
 
 impl NewFile {
     /// Touches nothing yet.
-    pub fn new(path: impl Into<PathBuf>) -> NewFile {
-        let path = path.into();
+    pub fn new(destination: impl Into<Destination>) -> NewFile {
+        let Destination { path, staging } = destination.into();
         let path = std::path::absolute(&path).unwrap_or(path);
-        NewFile { path, open: OnceLock::new() }
+        NewFile { path, staging, open: OnceLock::new() }
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +72,7 @@ impl NewFile {
     fn hold(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileProblem> {
         let (offset, element_bytes) = (header::write(ty).len() as u64, ty.dtype.size());
         let strides = dense_strides(&ty.shape).iter().map(|s| s * element_bytes as isize).collect();
-        let held = self.open.set(Open { draft, offset, strides });
+        let held = self.open.set(Open { draft: Arc::new(draft), offset, strides });
         held.map_err(|_| FileProblem::Format("each call needs a `NewFile` of its own".into()))
     }
 
@@ -101,17 +102,25 @@ impl NewFile {
 
     /// Waits until this process's writes are stored. Some file systems report a full disk only now.
     pub fn flush(&self) -> Result<(), FileError> {
-        at_path(&self.path, || Ok(self.opened()?.draft.file().sync_data()?))
+        at_path(&self.path, || {
+            let draft = &self.opened()?.draft;
+            // What is staged need only reach the other hosts.
+            let may_stay_cached = self.staging.is_some() && !draft.is_named();
+            Ok(if may_stay_cached { Ok(()) } else { draft.file().sync_data() }?)
+        })
     }
 
-    /// Gives the file its name, in one step, if this process created it.
+    /// Gives the file its name, in one step, if this process created it. Or else stages it.
     pub fn publish(&self) -> Result<(), FileError> {
-        self.open.get().map_or(Ok(()), |open| open.draft.publish())
+        let Some(Open { draft, .. }) = self.open.get() else { return Ok(()) };
+        let Some(staging) = &self.staging else { return draft.publish() };
+        staging.receive(draft.clone());
+        Ok(())
     }
 
-    /// Gives the draft up, if this process created it and has not published it.
+    /// Gives the draft up, if this process created it and has not published or staged it.
     pub fn discard(&self) {
-        if let Some(open) = self.open.get() {
+        if let Some(open) = self.open.get().filter(|open| Arc::strong_count(&open.draft) == 1) {
             open.draft.discard();
         }
     }

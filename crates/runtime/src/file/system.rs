@@ -60,6 +60,17 @@ mod linux {
         }
     }
 
+    pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+        let text = |path: &Path| CString::new(path.as_os_str().as_bytes());
+        let (one, other, here) = (text(one)?, text(other)?, libc::AT_FDCWD);
+        let (call, flags) = (libc::SYS_renameat2, libc::RENAME_EXCHANGE);
+        // SAFETY: both strings end in a zero, and outlive the call.
+        match unsafe { libc::syscall(call, here, one.as_ptr(), here, other.as_ptr(), flags) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
     fn handle(file: &File) -> String {
         format!("/proc/self/fd/{}", file.as_raw_fd())
     }
@@ -84,6 +95,10 @@ mod other {
 
     pub(crate) fn unnamed_file(_: &Path) -> Option<File> {
         None
+    }
+
+    pub(crate) fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub(crate) fn name_file(_: &File, _: &Path) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! Arrays that go to or from memory in one piece.
 
-use partita_base::{ArrayType, DType, IndexMap, dense_strides};
+use partita_base::{ArrayType, DType, IndexMap, Region, dense_strides};
 
 use super::{NewFile, StoredArray};
 use crate::{RunError, Values};
@@ -19,11 +19,21 @@ impl Values {
 }
 
 impl StoredArray {
-    pub fn read_all(&self) -> Result<Values, RunError> {
-        let mut values = Values::new(self.ty())?;
-        if self.ty().bytes() > 0 {
-            self.read(&IndexMap::identity(&self.ty().shape), values.bytes_mut(), None)?;
+    /// Reads one box of the array.
+    pub fn read_box(&self, region: &Region) -> Result<Values, RunError> {
+        let shape = &self.ty().shape;
+        if region.len() != shape.len() || !Region::whole(shape).contains(region) {
+            return Err(RunError::BadCall(format!("{} has no box {region:?}", self.ty())));
         }
+        let mut values = Values::new(&ArrayType::new(self.ty().dtype, &region.shape()))?;
+        if !region.is_empty() {
+            self.read(&IndexMap::window(region), values.bytes_mut(), None)?;
+        }
+        Ok(values)
+    }
+
+    pub fn read_all(&self) -> Result<Values, RunError> {
+        let values = self.read_box(&Region::whole(&self.ty().shape))?;
         self.check_unchanged()?;
         Ok(values)
     }

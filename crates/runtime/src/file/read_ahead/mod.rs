@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 
 use partita_base::IndexMap;
 
-use super::stored::NEAR_BYTES;
+use super::strided::NEAR_BYTES;
 use super::{CallFiles, FileError, FileId, FileStep, StoredArray};
 use crate::Executable;
 use crate::executable::{Bound, Routine};

@@ -1,0 +1,207 @@
+"""Datasets of HDF5 files, through h5py."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partita._files.datasets.address import Address, datasets_in, listing
+from partita._files.datasets.boxes import PIECE_BYTES, Box, cell_box, shape_of, usual_chunk, whole
+from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
+from partita._files.datasets.deflate import Deflate
+from partita._files.datasets.libraries import Unsuitable, library
+from partita._native import StoredArray
+
+#: Attributes by which a dataset and its dimension scales refer to each other.
+_SCALE_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")
+
+
+def open_file(path: str, mode: str) -> Any:
+    return library("h5py", "hdf5").File(path, mode, rdcc_nbytes=PIECE_BYTES)
+
+
+def is_as_in_memory(dataset: Any) -> bool:
+    """Whether a stored element has the bits of its dtype, so that HDF5 would convert nothing."""
+    own = library("h5py", "hdf5").h5t.py_create(dataset.dtype, logical=True)
+    return bool(dataset.id.get_type() == own)
+
+
+def offset_of(dataset: Any) -> int | None:
+    """Where the elements begin, if they lie in the file as they would in memory."""
+    is_plain = dataset.chunks is None and not dataset.is_virtual and not dataset.external
+    is_stored = dataset.id.get_storage_size() == dataset.nbytes > 0
+    return dataset.id.get_offset() if is_plain and is_stored and is_as_in_memory(dataset) else None
+
+
+def deflate_of(dataset: Any) -> Deflate | None:
+    return Deflate.of(dataset) if is_as_in_memory(dataset) else None
+
+
+def missing(file: Any, name: str) -> Unsuitable:
+    what = "this is not an array" if name in file else "there is no such dataset"
+    return Unsuitable(f"{what}. The file has {listing(datasets_in(file))}")
+
+
+def file_version(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+class Hdf5Dataset(Dataset):
+    """Takes over an open h5py file."""
+
+    def __init__(self, file: Any, name: str) -> None:
+        self._file, self._dataset = file, file.get(name)
+        if not hasattr(self._dataset, "shape"):
+            if self._dataset is None and name in file:
+                file[name]  # Raises, with the reason.
+            raise missing(file, name)
+        if self._dataset.shape is None:
+            raise Unsuitable("it has no shape, and so no elements")
+        self.dtype, self.shape = plain_dtype(self._dataset.dtype), self._dataset.shape
+        self.chunk, self._deflate = self._dataset.chunks, deflate_of(self._dataset)
+        # This process may have the file open for writing too.
+        file.flush()
+
+    @classmethod
+    def open(cls, address: Address) -> Hdf5Dataset:
+        with contextlib.ExitStack() as on_failure:
+            dataset = cls(on_failure.enter_context(open_file(address.path, "r")), address.name)
+            on_failure.pop_all()
+        return dataset
+
+    def _status(self) -> os.stat_result:
+        return os.fstat(self._file.id.get_vfd_handle())
+
+    def version(self) -> str:
+        return file_version(self._status())
+
+    def close(self) -> None:
+        self._file.close()
+
+    def strided(self) -> StoredArray | None:
+        if (offset := offset_of(self._dataset)) is None:
+            return None
+        size, shape = self.dtype.itemsize, self.shape
+        strides = [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        file, is_swapped = (self._file.filename, self._status().st_ino), not self._is_native()
+        return StoredArray.strided(file, self.dtype.name, is_swapped, shape, offset, strides)
+
+    def _is_native(self) -> bool:
+        return bool(self._dataset.dtype.isnative)
+
+    def read(self, box: Box) -> NDArray[Any]:
+        if (values := self._inflated(box)) is not None:
+            return values
+        return np.asarray(self._dataset[box])
+
+    def _inflated(self, box: Box) -> NDArray[Any] | None:
+        """If `box` is one deflated chunk. All that is unusual or wrong is left to HDF5."""
+        if self._deflate is None:
+            return None
+        chunk = self._deflate.chunk
+        index = tuple(span.start // side for span, side in zip(box, chunk, strict=True))
+        if box != cell_box(index, chunk, self.shape):
+            return None
+        with contextlib.suppress(RuntimeError, OSError, ValueError, zlib.error):
+            skipped, stored = self._dataset.id.read_direct_chunk([span.start for span in box])
+            if not skipped:
+                return self._deflate.decode(stored)[whole(shape_of(box))]
+        return None
+
+
+def _older(file: Any, target: Target) -> Any:
+    """The dataset that `target` replaces, if any. Refuses to replace anything else."""
+    parts = target.address.name.split("/")
+    for depth in range(1, len(parts)):
+        if hasattr(file.get(group := "/".join(parts[:depth])), "dtype"):
+            raise Unsuitable(f"{group!r} is not a group")
+    if (older := file.get(target.address.name)) is None:
+        return None
+    if not hasattr(older, "shape"):
+        raise Unsuitable("this is not an array, so a save does not replace it")
+    if not _can_take(older, target) and any(name in older.attrs for name in _SCALE_LINKS):
+        raise Unsuitable(
+            f"it has or is a dimension scale, so it must stay {older.dtype} {older.shape}, "
+            "with the same chunks and compression"
+        )
+    return older
+
+
+def _can_take(older: Any, target: Target) -> bool:
+    """Whether the new values can go into the older dataset, to which links then still lead."""
+    is_alike = (older.shape, older.dtype.name) == (target.shape, target.dtype.name)
+    is_exact = is_as_in_memory(older) and older.scaleoffset is None
+    is_own = not older.is_virtual and not older.external
+    return is_alike and is_exact and is_own and is_stored_as_asked(older, target)
+
+
+def is_stored_as_asked(older: Any, target: Target) -> bool:
+    compression = target.layout.compression
+    return (
+        target.is_empty
+        or not target.shape
+        or (
+            target.given_chunk in (None, older.chunks)
+            and compression in (None, older.compression or False)
+        )
+    )
+
+
+def new_chunk(target: Target) -> tuple[int, ...] | None:
+    if target.is_empty or not target.shape:
+        return None
+    if target.layout.compression:
+        return target.given_chunk or usual_chunk(target.shape, target.dtype.itemsize)
+    return target.given_chunk
+
+
+def check(path: str, target: Target) -> tuple[int, ...] | None:
+    """Refuses what cannot be saved to the file at `path`. Gives the chunks that it will have."""
+    with open_file(path, "r") as file:
+        older = _older(file, target)
+        return older.chunks if older is not None and _can_take(older, target) else new_chunk(target)
+
+
+def define(path: str, target: Target) -> str:
+    """Makes room for the values in the file at `path`, and gives their dataset's name."""
+    name = target.address.name
+    with open_file(path, "a") as file:
+        older = _older(file, target)
+        if older is None or not _can_take(older, target):
+            attributes: Any = {} if older is None else older.attrs
+            kept = [(key, attributes[key], attributes.get_id(key).dtype) for key in attributes]
+            if older is not None:
+                # Once nothing holds it, the new one can have its space.
+                del older, attributes, file[name]
+            dataset = _create(file, target)
+            for key, value, dtype in kept:
+                dataset.attrs.create(key, value, dtype=dtype)
+        dataset = file[name]
+        if dataset.chunks is None and not target.is_empty:
+            # HDF5 finds a place for the elements when the first is written.
+            dataset[(0,) * len(target.shape)] = np.zeros((), target.dtype)
+        for axis, label in enumerate(target.layout.dimensions or ()):
+            dataset.dims[axis].label = label
+    return name
+
+
+def _create(file: Any, target: Target) -> Any:
+    chunk = new_chunk(target)
+    is_compressed = chunk is not None and bool(target.layout.compression)
+    filters = {"compression": "gzip", "shuffle": True} if is_compressed else {}
+    return file.create_dataset(
+        target.address.name, target.shape, target.dtype, chunks=chunk, **filters
+    )
+
+
+@contextlib.contextmanager
+def writer(path: str, target: Target) -> Iterator[Write]:
+    with open_file(path, "r+") as file:
+        yield file[target.address.name].__setitem__
