@@ -186,6 +186,7 @@ def test_all_else_in_a_zarr_store_is_kept(tmp_path, monkeypatch, version, can_ex
 
 def test_options_that_do_not_suit_are_refused(tmp_path):
     (tmp_path / "text.h5").write_text("years of work")
+    before = contents(tmp_path)
     for name, options, match in [
         ("a.npy", {"chunks": (5, 5)}, "a .npy file has no chunks"),
         ("a.h5", {}, "name an array"),
@@ -203,7 +204,7 @@ def test_options_that_do_not_suit_are_refused(tmp_path):
         for save in each_way(lambda x, at=tmp_path / name: partita.save(at, x, dataset="x")):
             with pytest.raises(FileNotFoundError, match=name):
                 save(X)
-    assert contents(tmp_path) == {"text.h5": b"years of work"}
+    assert contents(tmp_path) == before
 
 
 @each_format

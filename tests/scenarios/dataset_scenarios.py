@@ -46,9 +46,9 @@ def each_rank_moves_its_own_part(kind):
     written = []
     with counted_reads() as counts, watched_writes(written.append):
         program(path)
-    assert 0 < counts.total() <= 2 * 30 // world.ranks
+    assert 0 < counts.total() <= 2 * 30 // world.size
     saved = sum(X[box].size for box in written)
-    assert 0.4 < saved / (2 * X.size / world.ranks) < 1.6
+    assert 0.4 < saved / (2 * X.size / world.size) < 1.6
     assert_same(read(kind, path, "plain"), np.sin(X))
     assert_same(read(kind, path, "cut"), np.sin(X))
 

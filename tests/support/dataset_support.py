@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import warnings
+import zlib
 from pathlib import Path
 
 import h5py
@@ -60,9 +61,11 @@ def read(kind, path, name):
 
 
 def contents(folder):
-    """The bytes of every file below `folder`, and its folders, hidden ones too."""
+    """A checksum of every file below `folder`, and its folders, hidden ones too."""
     found = Path(folder).rglob("*")
-    return {os.path.relpath(it, folder): it.is_file() and it.read_bytes() for it in found}
+    return {
+        os.path.relpath(it, folder): it.is_file() and zlib.crc32(it.read_bytes()) for it in found
+    }
 
 
 @contextlib.contextmanager

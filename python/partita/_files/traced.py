@@ -6,7 +6,8 @@ import contextlib
 import errno
 import operator
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -182,11 +183,20 @@ class Files:
             if is_of_outside and self._saved(slot, name, expected, saves) is not None:
                 raise _unsure_file(name)
 
+    def _call(self, function: Callable[..., Any], *slots: int) -> int:
+        """As `Tape.call`. Each call repeats it, so the trace need not watch what libraries do."""
+        watcher = sys.gettrace()
+        try:
+            sys.settrace(None)
+            return self._tape.call(function, *slots)
+        finally:
+            sys.settrace(watcher)
+
     def _saved(self, slot: int, name: str, expected: Expected, first: int = 0) -> int | None:
         """The last of the saves from `first` on that goes to the path in `slot`."""
         if not (targets := [target for target, _ in self.saves[first:]]):
             return None
-        real = self._tape.call(expected.place, slot)
+        real = self._call(expected.place, slot)
         found: int | None = self._tape.pin(self._tape.call(_last_match, real, *targets), name)
         return None if found is None else first + found
 
@@ -210,10 +220,10 @@ class Files:
             expected.check(tape.values[slot], saved.dtype, saved.shape)
             return record.copy(saved, "C")
         self._session.inputs.refuse_load_after_write(slot)
-        found = tape.call(expected.header, slot)
+        found = self._call(expected.header, slot)
         tape.guard(found, operator.eq, tape.values[found], header_of(name))
         if tape.values[found] is None:
-            expected.open(tape.values[slot])
+            self._call(expected.open, slot)
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")
         dtype, shape, transposed, chunked = tape.values[found]
         self.has_datasets |= expected.dataset is not None or chunked is not None
@@ -227,14 +237,14 @@ class Files:
         tape, (slot, name) = self._tape, self._slot_and_name(path)
         self._session.note_fallible("save", "OS")
         contents = record.copy_here(self._session.as_array(array))
-        address = tape.call(save_address, slot, tape.constant(dataset), tape.constant(layout))
+        address = self._call(save_address, slot, tape.constant(dataset), tape.constant(layout))
         kind = Phrase(f"the format of the file `{name}`")
         if tape.pin(tape.call(operator.is_, address, tape.constant(None)), kind):
             self.saves.append((tape.call(save_target, slot), contents))
             return
         details = map(tape.constant, (layout, contents.dtype, contents.shape))
         target = tape.call(saving.target_of, address, *details)
-        chunk_bytes = tape.pin(tape.call(_chunk_bytes, target), Phrase(f"the chunks of `{name}`"))
+        chunk_bytes = tape.pin(self._call(_chunk_bytes, target), Phrase(f"the chunks of `{name}`"))
         self.needs = self.needs._replace(saves=(*self.needs.saves, chunk_bytes))
         self.has_datasets = True
         self.saves.append((target, contents))

@@ -51,7 +51,8 @@ pub(super) fn remove(file: &Path) -> io::Result<()> {
 
 fn number_of(entry: &DirEntry) -> Option<u64> {
     let name = entry.file_name();
-    let digits = name.to_str()?.strip_prefix(".partita-")?.strip_suffix(".tmp")?;
+    let rest = name.to_str()?.strip_prefix(".partita-")?;
+    let digits = rest.strip_suffix(".tmp").or(rest.strip_suffix(".dir"))?;
     u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 16)
 }
 
@@ -101,9 +102,15 @@ pub(super) fn sweep(folder: &Path) {
 
 fn remove_if_abandoned(entry: &DirEntry) -> Option<()> {
     let is_local = number_of(entry)? >> 32 == u64::from(*HOST);
-    let listed = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+    let listed = entry.metadata().ok()?;
     let idle = listed.modified().ok()?.elapsed().unwrap_or_default();
     (is_local || idle > ABANDONED_AFTER).then_some(())?;
+    if listed.is_dir() {
+        // A rank that had not yet heard of a failure may have made it again.
+        let is_orphan = !entry.path().with_extension("tmp").try_exists().ok()?;
+        return is_orphan.then(|| fs::remove_dir_all(entry.path()))?.ok();
+    }
+    listed.is_file().then_some(())?;
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
     let file = File::options().write(true).custom_flags(flags).open(entry.path()).ok()?;
     file.try_lock().ok()?;

@@ -58,7 +58,7 @@ class Needs(NamedTuple):
     @property
     def core_bytes(self) -> int:
         """With the chunks that a core is going through."""
-        return self.work_bytes + sum(it.chunk_bytes for it in self.loads)
+        return self.work_bytes + sum(max(it.chunk_bytes, PIECE_BYTES) for it in self.loads)
 
 
 class Allowance:

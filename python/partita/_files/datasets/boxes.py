@@ -90,14 +90,17 @@ def usable_cores() -> int:
 
 def in_threads(work: Callable[[_T], None], items: Iterable[_T], threads: int) -> None:
     """The caller only waits, so Ctrl-C cuts no library short. No work goes on after a failure."""
-    remaining, turn = iter(items), threading.Lock()
+    remaining, change = iter(items), threading.Condition()
     failures: list[BaseException] = []
-    ended = [threading.Event() for _ in range(threads)]
+    begun = ended = 0
 
-    def serve(end: threading.Event) -> None:
+    def serve() -> None:
+        nonlocal begun, ended
+        with change:
+            begun += 1
         try:
             while not failures:
-                with turn:
+                with change:
                     batch = list(itertools.islice(remaining, 1))
                 if not batch:
                     return
@@ -105,19 +108,19 @@ def in_threads(work: Callable[[_T], None], items: Iterable[_T], threads: int) ->
         except BaseException as error:
             failures.append(error)
         finally:
-            end.set()
+            with change:
+                ended += 1
+                change.notify()
 
-    started = []
     try:
-        for end in ended:
-            threading.Thread(target=serve, args=(end,), name="partita-files").start()
-            started.append(end)
-        for end in started:
-            end.wait()
-    except BaseException as error:
-        failures.append(error)
-        for end in started:
-            end.wait()
+        for _ in range(threads):
+            threading.Thread(target=serve, name="partita-files").start()
+        with change:
+            change.wait_for(lambda: ended == threads)
+    except BaseException:
+        failures.append(KeyboardInterrupt())
+        with change:
+            change.wait_for(lambda: ended == begun)
         raise
     if failures:
         raise failures.pop(0)

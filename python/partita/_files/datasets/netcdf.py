@@ -102,8 +102,8 @@ class NetcdfVariable(Dataset):
                 raise Unsuitable("its elements are strings or lists, and not numbers")
             dtype, self.shape = plain_dtype(variable.dtype), variable.shape
             attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
-            self._packing = Packing(dtype, attributes, _usual_fill(variable, dtype), fill)
             name = _hdf5_name(plain, address.name)
+            self._packing = Packing(dtype, attributes, _usual_fill(dtype), fill)
             self._stored: Dataset
             if _is_plain_hdf5(plain[name], self.shape, dtype):
                 self._stored = hdf5.Hdf5Dataset(plain, name)
@@ -126,11 +126,10 @@ class NetcdfVariable(Dataset):
         return self._stored.strided() if self._packing.changes_nothing else None
 
 
-def _usual_fill(variable: Any, dtype: np.dtype[Any]) -> Any:
-    if dtype.itemsize == 1 and variable.get_fill_value() is None:
-        return None
+def _usual_fill(dtype: np.dtype[Any]) -> Any:
+    """A byte has too few values to spare one."""
     usual = library("netCDF4", "netcdf").default_fillvals.get(dtype.str[1:])
-    return None if usual is None else dtype.type(usual)
+    return None if usual is None or dtype.itemsize == 1 else dtype.type(usual)
 
 
 def _stored_dtype(target: Target) -> np.dtype[Any]:
