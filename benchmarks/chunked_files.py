@@ -1,8 +1,9 @@
 """Datasets of ten times the memory budget: time and real peak memory, beside a loop over chunks.
 
-The loop is what a careful user would write with the format's own library. Each case runs in
-processes of its own, with its file in the system's cache. The benchmark fails if Partita's process
-grows by more than the budget. For two ranks, add `--launcher "mpiexec -n 2"`.
+The loop is what a careful user would write with the format's own library, and like Partita it
+flushes what it saves to the disk. Each case runs in processes of its own, with its file in the
+system's cache. The benchmark fails if Partita's process grows by more than the budget. For two
+ranks, add `--launcher "mpiexec -n 2"`.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -34,12 +36,15 @@ class Case(NamedTuple):
     suffix: str
     #: `None` along an axis is all of it.
     chunks: tuple[int | None, int] | None
+    is_compressed: bool = True
 
 
 CASES = {
-    "hdf5": Case(".h5", None),
+    "hdf5": Case(".h5", None, False),
+    "hdf5-chunks": Case(".h5", (256, 500), False),
     "hdf5-gzip": Case(".h5", (256, 500)),
     "hdf5-columns": Case(".h5", (None, 8)),
+    "netcdf": Case(".nc", None, False),
     "netcdf-gzip": Case(".nc", (256, 500)),
     "zarr": Case(".zarr", (256, 500)),
     "zarr-columns": Case(".zarr", (None, 8)),
@@ -67,13 +72,18 @@ def opened(case: Case, path: Path, rows: int | None = None) -> Iterator[Any]:
         )
     elif case.suffix == ".h5":
         with h5py.File(path, "w" if rows else "r") as file:
-            filters = {"chunks": chunks, "compression": "gzip", "shuffle": True} if chunks else {}
-            yield file.create_dataset("x", shape, "f8", **filters) if rows else file["x"]
+            filters = {"compression": "gzip", "shuffle": True} if case.is_compressed else {}
+            yield (
+                file.create_dataset("x", shape, "f8", chunks=chunks, **filters)
+                if rows
+                else file["x"]
+            )
     else:
         with netCDF4.Dataset(path, "w" if rows else "r") as file:
             if rows:
                 axes = [file.createDimension(*axis) for axis in zip("rc", shape, strict=True)]
-                file.createVariable("x", "f8", axes, compression="zlib", chunksizes=chunks)
+                filters = {"compression": "zlib"} if case.is_compressed else {"fill_value": False}
+                file.createVariable("x", "f8", axes, chunksizes=chunks, **filters)
             yield file["x"]
 
 
@@ -97,6 +107,9 @@ def transform_by_hand(case: Case, source: Path, target: Path) -> Any:
     with opened(case, source) as old, opened(case, target, old.shape[0]) as new:
         for box in boxes(case, old.shape[0]):
             new[box] = 2 * np.asarray(old[box]) + 1
+    for path in filter(Path.is_file, [target, *target.rglob("*")]):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
 
 
 def reduce(case: Case, source: Path, target: Path) -> Any:
@@ -106,7 +119,7 @@ def reduce(case: Case, source: Path, target: Path) -> Any:
 def transform(case: Case, source: Path, target: Path) -> Any:
     x = partita.load(source, dataset="x")
     chunks = chunks_of(case, len(x))
-    compression = "gzip" if chunks and case.suffix != ".zarr" else None
+    compression = "gzip" if case.is_compressed and case.suffix != ".zarr" else None
     partita.save(target, 2 * x + 1, dataset="x", chunks=chunks, compression=compression)
 
 

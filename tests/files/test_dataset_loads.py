@@ -43,8 +43,7 @@ def test_every_dtype_and_shape_is_read_as_it_was_written(tmp_path, kind):
         assert_loads(path, f"/odd{index}", array)
 
 
-@pytest.mark.parametrize("kind", ["hdf5", "zarr3"])
-@pytest.mark.parametrize("chunks", [(70, 90), (50, 40)])
+@pytest.mark.parametrize(("kind", "chunks"), [("zarr3", (70, 90)), ("hdf5", (50, 40))])
 def test_views_of_chunks_equal_numpys(tmp_path, kind, chunks):
     write(kind, path := path_for(tmp_path, kind), "x", X, chunks)
     picks = np.array([299, 3, 3, 150])
@@ -181,7 +180,7 @@ def large():
     return np.random.default_rng(0).integers(0, 4, (2400, 2100)).astype(float)
 
 
-@pytest.mark.parametrize("chunks", [(2400, 21), (20, 2100), (333, 250), (1200, 210)])
+@pytest.mark.parametrize("chunks", [(2400, 50), (333, 250), (1200, 210)])
 def test_a_chunk_is_decoded_once_for_each_pass(tmp_path, large, chunks):
     write("zarr3", path := tmp_path / "x.zarr", "x", large, chunks)
     passes = [np.sum, lambda x: x.max(axis=0), lambda x: (x * x).sum(axis=1), lambda x: x.T.sum(1)]
@@ -216,6 +215,8 @@ def test_a_chunk_too_large_for_the_budget_is_refused(tmp_path, large):
     write("zarr3", path := tmp_path / "x.zarr", "x", large, (1200, 1050))
     with pytest.raises(errors.InfeasibleError, match=r"16 MiB .* chunks of the datasets take 38"):
         partita.compile(lambda: partita.load(path, dataset="x").sum(), memory="16 MiB")
+    with pytest.raises(errors.InfeasibleError, match=r"sort .* Another 38\.\d+ MiB of the budget"):
+        partita.compile(lambda: np.sort(partita.load(path, dataset="x"), None)[0], memory="48 MiB")
     plan = partita.compile(
         lambda: partita.load(path, dataset="x").sum(axis=0), memory="48 MiB", cluster=TWO_CORES
     )

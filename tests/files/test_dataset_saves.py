@@ -74,6 +74,24 @@ def test_a_file_may_be_loaded_and_saved_in_one_function(tmp_path, kind):
     assert not list(tmp_path.rglob(".partita*"))
 
 
+@pytest.mark.parametrize("chunks", [(700, 9), (333, 250), (9, 9), None])
+def test_tiles_need_not_match_the_chunks(tmp_path, chunks):
+    large, path = np.arange(700.0 * 610).reshape(700, 610), tmp_path / "a.h5"
+
+    def results(x):
+        patched = x.copy()
+        patched[::-3, 5::7] = -1
+        return x + 1, x.T[::-1], patched, np.concatenate([x[:9], x[::-2]]), x @ x[:610] > 0
+
+    def program(x):
+        for index, result in enumerate(results(x)):
+            partita.save(path, result, dataset=f"r{index}", chunks=chunks)
+
+    partita.compile(program, large, cluster=partita.Cluster.simulated(2), tile=270)(large)
+    for index, expected in enumerate(results(large)):
+        assert_array_equal(read("hdf5", path, f"r{index}"), expected, strict=True)
+
+
 def test_a_save_in_a_branch_that_is_not_taken_makes_nothing(tmp_path):
     def program(x, path):
         if x.sum() > 0:
@@ -195,6 +213,7 @@ def test_options_that_do_not_suit_are_refused(tmp_path):
         ("a.zarr", {"chunks": (0, 5)}, "at least 1"),
         ("a.zarr", {"compression": "zip"}, "compression must be"),
         ("a.zarr", {"dataset": "../x"}, "not the name of a dataset"),
+        ("a.zarr", {"dataset": ".zattrs"}, "keeps the name"),
         ("text.h5", {"dataset": "x"}, "damaged"),
     ]:
         for save in each_way(lambda x, at=tmp_path / name, it=options: partita.save(at, x, **it)):

@@ -130,8 +130,8 @@ pub struct Staging(PathBuf, partita::Staging);
 #[pymethods]
 impl Staging {
     #[new]
-    fn new(beside: PathBuf) -> Staging {
-        Staging(beside, partita::Staging::default())
+    fn new(beside: PathBuf, cell: Vec<usize>) -> Staging {
+        Staging(beside, partita::Staging::new(&cell))
     }
 
     /// `None` unless a call has saved to it.

@@ -179,7 +179,8 @@ impl Function {
         let mut options = self.options.clone();
         // The limit applies to the time that the user is shown.
         let limit = options.pricing.max_makespan.take_if(|it| self.is_timed() && *it >= 0.0);
-        let compiled = planning::plan(graph, &self.cluster, request, &options)?;
+        let compiled = planning::plan(graph, &self.cluster, request, &options);
+        let compiled = compiled.map_err(|error| options.with_word_of_reserve(error))?;
         let planned = Planned::new(request.clone(), compiled, None)?;
         if let Some(limit) = limit {
             self.predicted(&planned)?.check_time(limit)?;

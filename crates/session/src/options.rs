@@ -141,6 +141,16 @@ impl Options {
         Options { peers: peers.into(), ..self }
     }
 
+    /// A refusal names the budget that the compiler had, which is less than the user gave.
+    pub(crate) fn with_word_of_reserve(&self, error: Error) -> Error {
+        if self.reserved == 0 || *error.kind() != ErrorKind::Infeasible {
+            return error;
+        }
+        let mebibytes = self.reserved as f64 / f64::from(1 << 20);
+        let note = "of the budget go to the libraries that decode and encode chunks";
+        Error::new(ErrorKind::Infeasible, format!("{error}. Another {mebibytes:.2} MiB {note}"))
+    }
+
     /// `budget` is the memory of a rank, unless the options say.
     pub(crate) fn for_compiler(&self, budget: Option<usize>) -> partita_compile::Options {
         let Options { scheduler, tile, block, rewrites, keeps_order, .. } = *self;

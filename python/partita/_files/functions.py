@@ -129,7 +129,6 @@ def save_dataset(address: Address, layout: Layout, array: ArrayLike) -> None:
         raise TypeError("the mask would be lost: save array.filled(np.nan), or another filling")
     values = np.asarray(array)
     target = saving.target_of(address, layout, values.dtype, values.shape)
-    saving.check(target)
     saving.save_all([(target, functools.partial(view, values))], saving.Team(usable_cores()))
 
 

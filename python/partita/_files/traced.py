@@ -17,7 +17,6 @@ from partita._array.array import TracedArray
 from partita._files.datasets import saving
 from partita._files.datasets.address import ZARR_SUFFIX, Address, address_of
 from partita._files.datasets.allowance import Chunked, Needs
-from partita._files.datasets.boxes import PIECE_BYTES
 from partita._files.datasets.dataset import Layout, Target
 from partita._files.datasets.reader import Reader, Source
 from partita._files.paths import TracedPath
@@ -134,11 +133,6 @@ def save_address(path: str, dataset: str | None, layout: Layout) -> Address | No
     return address
 
 
-def _chunk_bytes(target: Target) -> int:
-    """No plan depends on the size of a smaller chunk."""
-    return max(saving.check(target), PIECE_BYTES)
-
-
 def _last_match(place: Address | str, *saves: Target | str) -> int | None:
     places = (it if isinstance(it, str) else it.address for it in saves)
     return max((index for index, other in enumerate(places) if other == place), default=None)
@@ -243,8 +237,9 @@ class Files:
             self.saves.append((tape.call(save_target, slot), contents))
             return
         details = map(tape.constant, (layout, contents.dtype, contents.shape))
-        target = tape.call(saving.target_of, address, *details)
-        chunk_bytes = tape.pin(self._call(_chunk_bytes, target), Phrase(f"the chunks of `{name}`"))
+        target = self._call(saving.target_of, address, *details)
+        size = tape.call(operator.attrgetter("chunk_bytes"), target)
+        chunk_bytes = tape.pin(size, Phrase(f"the chunks of `{name}`"))
         self.needs = self.needs._replace(saves=(*self.needs.saves, chunk_bytes))
         self.has_datasets = True
         self.saves.append((target, contents))

@@ -125,9 +125,7 @@ class Destination(Parameter):
         """What a call takes, to save such an array here."""
         if isinstance(self.place, str):
             return self.place
-        target = saving.target_of(self.place, self.layout, dtype, shape)
-        saving.check(target)
-        return target
+        return saving.target_of(self.place, self.layout, dtype, shape)
 
 
 _saving: ContextVar[Destination | None] = ContextVar("saving", default=None)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._array.array import TracedArray
 from partita._calls.float_errors import FloatErrors
-from partita._files.datasets import saving
 from partita._files.datasets.allowance import Allowance, Needs, Program
 from partita._files.datasets.dataset import Target
 from partita._native import Segment, record
@@ -112,7 +111,7 @@ class _Graph:
         if function is files.write:
             self.saves.append((args[0].position, record.copy(args[1], "C")))
             if not isinstance(target := args[0].example.of(args[1].dtype, args[1].shape), str):
-                self.needs = self.needs._replace(saves=(*self.needs.saves, saving.check(target)))
+                self.needs = self.needs._replace(saves=(*self.needs.saves, target.chunk_bytes))
             return
         if function is files.read or function is files.read_now:
             file = args[1].example

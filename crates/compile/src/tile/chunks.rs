@@ -1,7 +1,7 @@
 //! Cuts a group along the chunks of its files, each of which can only be decoded whole.
 
 use partita_base::{Region, Shape, Span};
-use partita_plan::{Role, Task};
+use partita_plan::{ArrayId, Role, Task};
 
 use super::builder::Builder;
 use super::grid;
@@ -12,6 +12,9 @@ use super::stream::Streamer;
 const MOST_SHARERS: usize = 4;
 /// Tiles are not made single chunks beyond this number.
 const MOST_CHUNK_TILES: usize = 1 << 14;
+
+/// A block of twice the size must take less than this share of the time.
+const WORTH_WIDENING: f64 = 0.75;
 
 /// For each axis of a group, how far it goes within one chunk.
 #[derive(Clone, Default)]
@@ -83,7 +86,7 @@ impl Grain {
 }
 
 /// The box that holds all that `task` touches of `array`.
-fn reach(task: &Task, array: partita_plan::ArrayId) -> Option<Region> {
+fn reach(task: &Task, array: ArrayId) -> Option<Region> {
     let boxes = task.accesses.iter().filter(|it| it.array == array).map(|it| it.region.clone());
     boxes.reduce(|all, more| all.hull(&more))
 }
@@ -108,8 +111,27 @@ impl Chooser<'_, '_> {
                 Some(axis) if !fits || shape.iter().product::<usize>() > most => {
                     counts[axis] = counts[axis].div_ceil(2);
                 }
-                _ => return fits.then_some(shape),
+                _ => return fits.then(|| self.widened(tile, shape)),
             }
+        }
+    }
+
+    /// Doubles a block while that pays, as it does where narrow chunks meet the rows of a file.
+    fn widened(&mut self, tile: &Shape, mut shape: Shape) -> Shape {
+        loop {
+            let task = self.trial(&shape);
+            let mut best = (WORTH_WIDENING * self.judge(&task, &shape, tile).0, None);
+            for axis in (0..tile.len()).filter(|&axis| shape[axis] < tile[axis]) {
+                let mut wider = shape.clone();
+                wider[axis] = tile[axis].min(2 * shape[axis]);
+                let task = self.trial(&wider);
+                let (time, _) = self.judge(&task, &wider, tile);
+                if time < best.0 && task.scratch_bytes <= self.builder.room.scratch_bytes {
+                    best = (time, Some(wider));
+                }
+            }
+            let Some(wider) = best.1 else { return shape };
+            shape = wider;
         }
     }
 

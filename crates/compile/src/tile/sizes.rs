@@ -235,7 +235,7 @@ impl Chooser<'_, '_> {
     }
 
     /// The time of a tile made of such blocks, and the bytes that one block keeps at hand.
-    fn judge(&self, block: &Task, shape: &[usize], tile: &[usize]) -> (f64, f64) {
+    pub(super) fn judge(&self, block: &Task, shape: &[usize], tile: &[usize]) -> (f64, f64) {
         let touched = self.touched_bytes(block, 1.0);
         let resident = touched + block.scratch_bytes as f64;
         let operands = block.steps().flat_map(|step| &step.operands);

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use partita_base::Shape;
+
 use super::strided::StridedArray;
 use super::{Draft, FileError, StoredArray};
 
@@ -27,12 +29,21 @@ impl From<&Destination> for Destination {
 
 /// Receives a whole draft in place of its publication, so that the host program can put the array
 /// in a format of its own. The draft goes when the last clone does, or is cleared.
-#[derive(Clone, Debug, Default)]
-pub struct Staging(Arc<Mutex<Option<Arc<Draft>>>>);
+#[derive(Clone, Debug)]
+pub struct Staging {
+    draft: Arc<Mutex<Option<Arc<Draft>>>>,
+    pub(super) cell: Shape,
+}
 
 impl Staging {
+    /// The draft holds the array in boxes of the shape `cell`, each gapless and of full size. So its
+    /// axes are those of the grid of cells, and then those of a cell.
+    pub fn new(cell: &[usize]) -> Staging {
+        Staging { draft: Arc::default(), cell: cell.iter().map(|&len| len.max(1)).collect() }
+    }
+
     fn replace(&self, draft: Option<Arc<Draft>>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = draft;
+        *self.draft.lock().unwrap_or_else(PoisonError::into_inner) = draft;
     }
 
     pub(super) fn receive(&self, draft: Arc<Draft>) {
@@ -41,7 +52,7 @@ impl Staging {
 
     /// What all ranks have written, unless the call has failed or did not come to the save.
     pub fn array(&self) -> Result<Option<StoredArray>, FileError> {
-        let draft = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let draft = self.draft.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(draft.as_deref().map(StridedArray::of_draft).transpose()?.map(StoredArray::from))
     }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use partita_base::{ArrayType, DType, IndexMap, Strides, dense_strides};
+use partita_base::{ArrayType, DType, IndexMap, Region, Shape, Span, Strides, dense_strides};
 
 use super::{Destination, Draft, FileError, FileProblem, Staging, at_path, header, runs};
 
@@ -22,7 +22,10 @@ pub struct NewFile {
 struct Open {
     draft: Arc<Draft>,
     offset: u64,
+    /// Of the array, or of one cell if it is staged. In bytes.
     strides: Strides,
+    /// From one cell to the next, along each axis. In bytes.
+    cell_strides: Strides,
 }
 
 impl NewFile {
@@ -62,18 +65,31 @@ impl NewFile {
     /// Takes a draft that this process has made, and writes its header.
     pub fn begin(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileError> {
         at_path(&self.path, || {
-            let header = header::write(ty);
+            let stored = self.stored_type(ty)?;
+            let header = header::write(&stored);
             draft.file().write_all(&header)?;
-            draft.file().set_len((header.len() + ty.bytes()) as u64)?;
+            draft.file().set_len((header.len() + stored.bytes()) as u64)?;
             self.hold(draft, ty)
         })
     }
 
     fn hold(&self, draft: Draft, ty: &ArrayType) -> Result<(), FileProblem> {
-        let (offset, element_bytes) = (header::write(ty).len() as u64, ty.dtype.size());
-        let strides = dense_strides(&ty.shape).iter().map(|s| s * element_bytes as isize).collect();
-        let held = self.open.set(Open { draft: Arc::new(draft), offset, strides });
+        let stored = self.stored_type(ty)?;
+        let (offset, size) = (header::write(&stored).len() as u64, ty.dtype.size() as isize);
+        let all: Strides = dense_strides(&stored.shape).iter().map(|step| step * size).collect();
+        let (cell_strides, strides) = all.split_at(all.len() - ty.shape.len());
+        let (cell_strides, strides) = (cell_strides.into(), strides.into());
+        let held = self.open.set(Open { draft: Arc::new(draft), offset, strides, cell_strides });
         held.map_err(|_| FileProblem::Format("each call needs a `NewFile` of its own".into()))
+    }
+
+    fn stored_type(&self, ty: &ArrayType) -> Result<ArrayType, FileProblem> {
+        let Some(Staging { cell, .. }) = &self.staging else { return Ok(ty.clone()) };
+        if cell.len() != ty.shape.len() {
+            return Err(FileProblem::Format(format!("{ty} has no cells of the shape {cell:?}")));
+        }
+        let counts = ty.shape.iter().zip(cell).map(|(len, &side)| len.div_ceil(side));
+        Ok(ArrayType::new(ty.dtype, &counts.chain(cell.iter().copied()).collect::<Shape>()))
     }
 
     fn opened(&self) -> Result<&Open, FileProblem> {
@@ -90,11 +106,29 @@ impl NewFile {
     ) -> Result<(), FileError> {
         at_path(&self.path, || {
             let open = self.opened()?;
-            let runs = runs::of_view(view, (open.offset, &open.strides), strides, dtype.size());
-            for start in runs.rows() {
-                for (to, from) in (0..runs.row.len).map(|index| runs.row.step(start, index)) {
-                    open.draft.file().write_all_at(memory(from, runs.bytes), to as u64)?;
+            let write = |view: &IndexMap, offset: u64, first: isize| {
+                let runs = runs::of_view(view, (offset, &open.strides), strides, dtype.size());
+                for start in runs.rows() {
+                    for (to, from) in (0..runs.row.len).map(|index| runs.row.step(start, index)) {
+                        let bytes = memory(first + from, runs.bytes);
+                        open.draft.file().write_all_at(bytes, to as u64)?;
+                    }
                 }
+                Ok(())
+            };
+            let Some(Staging { cell, .. }) = &self.staging else {
+                return write(view, open.offset, 0);
+            };
+            for region in cells_under(view, cell) {
+                let Some(part) = view.preimage(&region) else { continue };
+                let (mut inner, mut offset) = (view.compose(&IndexMap::window(&part)), open.offset);
+                for (axis, span) in region.iter().enumerate() {
+                    inner.axes[axis].start -= span.start;
+                    offset += (span.start / cell[axis]) as u64 * open.cell_strides[axis] as u64;
+                }
+                let corner =
+                    part.iter().zip(strides).map(|(span, step)| span.start as isize * step);
+                write(&inner, offset, corner.sum::<isize>() * dtype.size() as isize)?;
             }
             Ok(())
         })
@@ -124,4 +158,21 @@ impl NewFile {
             open.draft.discard();
         }
     }
+}
+
+/// The boxes of a grid that the footprint of a non-empty `view` meets.
+fn cells_under<'a>(view: &IndexMap, cell: &'a [usize]) -> impl Iterator<Item = Region> + use<'a> {
+    let footprint = view.footprint().expect("the view is not empty");
+    let among =
+        |(span, &side): (&Span, &usize)| Span::new(span.start / side, span.end.div_ceil(side));
+    let grid: Region = footprint.iter().zip(cell).map(among).collect();
+    (0..grid.elements()).map(move |mut number| {
+        let mut region = grid.clone();
+        for (span, &side) in region.iter_mut().zip(cell).rev() {
+            let index = span.start + number % span.len();
+            number /= span.len();
+            *span = Span::new(index * side, (index + 1) * side);
+        }
+        region
+    })
 }

@@ -1,6 +1,6 @@
 use partita_base::{ArrayType, AxisMap, DType, IndexMap, Region, Span, dense_strides};
 
-use super::{Draft, NewFile, StoredArray, header, hidden};
+use super::{Draft, HiddenFolder, NewFile, StoredArray, header, hidden};
 use crate::as_bytes;
 
 fn with_text(text: &str) -> Vec<u8> {
@@ -126,8 +126,12 @@ fn a_sweep_removes_only_the_drafts_that_nobody_will_publish() {
         (folder.join(".partita-notes.tmp"), hidden::name(&target, live.number() ^ 2));
     std::fs::write(&users, "mine").unwrap();
     std::os::unix::fs::symlink(&users, &link).unwrap();
+    let (used, orphan) = (HiddenFolder::beside(&target).unwrap(), live.number() ^ 3);
+    let left = [&dead, &hidden::name(&target, orphan)].map(|file| hidden::folder_of(file));
+    left.iter().for_each(|folder| std::fs::create_dir_all(folder.join("array")).unwrap());
 
     hidden::sweep(&folder);
+    assert!(used.path().exists() && !left.iter().any(|folder| folder.exists()));
     assert!(!dead.exists() && !old_and_foreign.exists());
     assert!(foreign.exists() && users.exists() && link.exists());
     live.publish().unwrap();

@@ -14,6 +14,8 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
 CONTAINER_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", *NETCDF_SUFFIXES)
 ZARR_SUFFIX = ".zarr"
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_ZARR_RESERVED = {*_ZARR_METADATA, ".zattrs", ".zmetadata"}
+_NPY = b"\x93NUM"
 _MOST_LINKS = 40
 _MOST_LISTED = 12
 
@@ -42,7 +44,7 @@ def address_of(path: str, dataset: str | None) -> Address | None:
     if _is_zarr(path, dataset):
         return _in_store(path, _normal(dataset or ""))
     if dataset is None and (
-        not path.lower().endswith(CONTAINER_SUFFIXES) or _first_bytes(path) == b"\x93NUM"
+        not path.lower().endswith(CONTAINER_SUFFIXES) or _first_bytes(path) == _NPY
     ):
         return None
     return _in_container(os.path.realpath(path), _normal(dataset or ""), _MOST_LINKS)
@@ -73,10 +75,12 @@ def _normal(name: str) -> str:
 def _is_zarr(path: str, dataset: str | None) -> bool:
     if os.path.isdir(path):
         return dataset is not None or is_zarr_node(path) or _has_zarr_suffix(path)
-    if os.path.lexists(path) and os.path.exists(path):
+    if os.path.exists(path):
+        if path.lower().endswith(ZARR_SUFFIX) and _first_bytes(path) != _NPY:
+            raise ValueError(f"{path}: this is a file, and Partita takes Zarr only as a folder")
         return False
-    parent = os.path.dirname(os.path.abspath(path))
-    return _has_zarr_suffix(path) or is_zarr_node(parent)
+    is_in_store = _has_zarr_suffix(path) or is_zarr_node(os.path.dirname(os.path.abspath(path)))
+    return is_in_store and not path.lower().endswith(CONTAINER_SUFFIXES)
 
 
 def _has_zarr_suffix(path: str) -> bool:
@@ -91,6 +95,8 @@ def _in_store(path: str, name: str) -> Address:
         is_zarr_node(parent) or (_has_zarr_suffix(parent) and not os.path.exists(parent))
     ):
         root = parent
+    if reserved := {*os.path.relpath(folder, root).split(os.sep)} & _ZARR_RESERVED:
+        raise ValueError(f"{folder}: Zarr keeps the name {reserved.pop()!r} for itself")
     return Address("zarr", root, "" if root == folder else os.path.relpath(folder, root))
 
 
@@ -115,7 +121,7 @@ def _in_container(path: str, name: str, links_left: int) -> Address:
         raise ValueError(
             f"{path}: this is a classic NetCDF file: convert it with `nccopy -k nc4 OLD NEW`"
         )
-    if start == b"\x93NUM":
+    if start == _NPY:
         raise ValueError(f"{path}: this is a .npy file, which has no datasets")
     h5py = library("h5py", "netcdf" if is_netcdf else "hdf5")
     with reading(path), h5py.File(path, "r") as file:

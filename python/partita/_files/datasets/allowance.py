@@ -7,10 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from partita import _native
-from partita._files.datasets import saving
+from partita._files.datasets import boxes, saving
 from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.dataset import Target
 from partita._files.datasets.reader import Reader
@@ -103,9 +104,7 @@ class Allowance:
         cache_bytes = (self.bytes - self._cores * self._needs.work_bytes) * ranks_here
         for reader in readers:
             reader.allow(cache_bytes * reader.chunk_bytes // sum(it.chunk_bytes for it in readers))
-        places = [
-            it if isinstance(it, str) else Staging(saving.workplace(it.address)) for it in saves
-        ]
+        places = [it if isinstance(it, str) else _staging(it) for it in saves]
         pairs = zip(saves, places, strict=True)
         staged = [
             (it, at) for it, at in pairs if isinstance(it, Target) and isinstance(at, Staging)
@@ -136,7 +135,7 @@ class Allowance:
             arrays.update((at, array) for at, array in found if array is not None)
 
         def read(at: int, box: Box) -> NDArray[Any]:
-            return arrays[at].read([(span.start, span.stop) for span in box])
+            return _read_staged(arrays[at], box)
 
         try:
             team.step(str(staged[0][0].address), find_arrays)
@@ -144,6 +143,25 @@ class Allowance:
         finally:
             # A traceback would keep the drafts open, and so their space taken.
             arrays.clear()
+
+
+def _staging(target: Target) -> Staging:
+    """Its cells are the pieces that the save will take, so each is one run of the draft."""
+    return Staging(saving.workplace(target.address), saving.piece_of(target, target.chunk))
+
+
+def _read_staged(array: StoredArray, box: Box) -> NDArray[Any]:
+    """`box` is one cell, unless another program has meanwhile given the dataset other chunks."""
+    cell, shape = array.shape[len(box) :], boxes.shape_of(box)
+    values = np.empty(shape, array.dtype)
+    for index, part, place in boxes.parts(box, cell):
+        spans = zip(index, cell, part, strict=True)
+        inner = [(it.start - at * side, it.stop - at * side) for at, side, it in spans]
+        found = array.read([*((at, at + 1) for at in index), *inner])
+        if found.size == values.size:
+            return found.reshape(shape)
+        values[place] = found.reshape(boxes.shape_of(part))
+    return values
 
 
 class Program(NamedTuple):

@@ -146,7 +146,7 @@ class ContainerSave:
     def _job(self, dataset: Any, target: Target) -> Job | None:
         if (offset := hdf5.offset_of(dataset)) is not None:
             return _Contiguous(self._copy, offset, dataset.dtype, target.shape)
-        if (deflate := hdf5.deflate_of(dataset)) is not None:
+        if (deflate := hdf5.deflate_of(dataset)) and hdf5.deflates_edges(dataset, deflate):
             return _Compressed(f"{self._copy}-{len(self._jobs)}-", dataset.name, deflate)
         return None
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita._files.datasets.address import Address
-from partita._files.datasets.boxes import Box, Shape
+from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.libraries import Unsuitable
 from partita._native import StoredArray
 
@@ -95,6 +95,13 @@ class Target(NamedTuple):
     layout: Layout
     dtype: np.dtype[Any]
     shape: Shape
+    #: What will be written at once, given the layout and any older dataset.
+    chunk: Shape | None = None
+
+    @property
+    def chunk_bytes(self) -> int:
+        """No plan depends on the size of a smaller chunk."""
+        return max(math.prod(self.chunk or ()) * self.dtype.itemsize, PIECE_BYTES)
 
     @property
     def given_chunk(self) -> Shape | None:

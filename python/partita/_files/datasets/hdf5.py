@@ -44,6 +44,19 @@ def deflate_of(dataset: Any) -> Deflate | None:
     return Deflate.of(dataset) if is_as_in_memory(dataset) else None
 
 
+def deflates_edges(dataset: Any, deflate: Deflate) -> bool:
+    """A dataset may keep its partial chunks raw, and only the last one, once written, tells."""
+    corner = [
+        (length - 1) // side * side
+        for length, side in zip(dataset.shape, deflate.chunk, strict=True)
+    ]
+    try:
+        deflate.decode(dataset.id.read_direct_chunk(corner)[1])
+    except (ValueError, zlib.error):
+        return False
+    return True
+
+
 def missing(file: Any, name: str) -> Unsuitable:
     what = "this is not an array" if name in file else "there is no such dataset"
     return Unsuitable(f"{what}. The file has {listing(datasets_in(file))}")
@@ -68,6 +81,7 @@ class Hdf5Dataset(Dataset):
         self.chunk, self._deflate = self._dataset.chunks, deflate_of(self._dataset)
         # This process may have the file open for writing too.
         file.flush()
+        self._strided = self._find_strided()
 
     @classmethod
     def open(cls, address: Address) -> Hdf5Dataset:
@@ -86,17 +100,22 @@ class Hdf5Dataset(Dataset):
         self._file.close()
 
     def strided(self) -> StoredArray | None:
+        return self._strided
+
+    def _find_strided(self) -> StoredArray | None:
         if (offset := offset_of(self._dataset)) is None:
             return None
         size, shape = self.dtype.itemsize, self.shape
         strides = [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        file, is_swapped = (self._file.filename, self._status().st_ino), not self._is_native()
+        file, is_swapped = (
+            (self._file.filename, self._status().st_ino),
+            not self._dataset.dtype.isnative,
+        )
         return StoredArray.strided(file, self.dtype.name, is_swapped, shape, offset, strides)
 
-    def _is_native(self) -> bool:
-        return bool(self._dataset.dtype.isnative)
-
     def read(self, box: Box) -> NDArray[Any]:
+        if self._strided is not None and all(span.step in (None, 1) for span in box):
+            return self._strided.read([(span.start, span.stop) for span in box])
         if (values := self._inflated(box)) is not None:
             return values
         return np.asarray(self._dataset[box])
@@ -184,9 +203,9 @@ def define(path: str, target: Target) -> str:
             for key, value, dtype in kept:
                 dataset.attrs.create(key, value, dtype=dtype)
         dataset = file[name]
-        if dataset.chunks is None and not target.is_empty:
+        if not target.is_empty:
             # HDF5 finds a place for the elements when the first is written.
-            dataset[(0,) * len(target.shape)] = np.zeros((), target.dtype)
+            dataset[tuple(length - 1 for length in target.shape)] = np.zeros((), target.dtype)
         for axis, label in enumerate(target.layout.dimensions or ()):
             dataset.dims[axis].label = label
     return name

@@ -17,7 +17,7 @@ from partita._files.datasets.address import Address, has_contents
 from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
 from partita._files.datasets.libraries import NETCDF_LOCK, Unsuitable, library
-from partita._files.datasets.packing import SCALES, Packing
+from partita._files.datasets.packing import ATTRIBUTES, SCALES, Packing
 from partita._native import StoredArray
 
 
@@ -101,7 +101,8 @@ class NetcdfVariable(Dataset):
             if type(variable.datatype).__name__ == "VLType":
                 raise Unsuitable("its elements are strings or lists, and not numbers")
             dtype, self.shape = plain_dtype(variable.dtype), variable.shape
-            attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
+            known = ATTRIBUTES.intersection(variable.ncattrs())
+            attributes = {name: variable.getncattr(name) for name in known}
             name = _hdf5_name(plain, address.name)
             self._packing = Packing(dtype, attributes, _usual_fill(dtype), fill)
             self._stored: Dataset

@@ -11,6 +11,7 @@ from partita._files.datasets.libraries import Unsuitable
 
 _OF_MISSING = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
 SCALES = ("scale_factor", "add_offset")
+ATTRIBUTES = frozenset({*_OF_MISSING, *SCALES, "_Unsigned", "dtype"})
 
 
 class Packing:
@@ -21,7 +22,7 @@ class Packing:
     ) -> None:
         """`usual_fill` is what netCDF puts where nothing was written, if that marks a value."""
         self._stored = self._viewed = stored
-        if stored.kind == "i" and attributes.get("_Unsigned") in ("true", "True"):
+        if stored.kind == "i" and str(attributes.get("_Unsigned")) in ("true", "True"):
             self._viewed = np.dtype(f"u{stored.itemsize}")
         self._scale, self._offset = (_number(attributes, name) for name in SCALES)
         both = self._scale is not None and self._offset is not None
@@ -31,7 +32,7 @@ class Packing:
         else:
             scales = [it for it in (self._scale, self._offset) if it is not None]
             self.dtype = np.result_type(self._viewed, *scales)
-        if stored == np.int8 and attributes.get("dtype") == "bool":
+        if stored == np.int8 and str(attributes.get("dtype")) == "bool":
             self.dtype = np.dtype(bool)
 
         found = {name: self._as_stored(attributes.get(name)) for name in _OF_MISSING}

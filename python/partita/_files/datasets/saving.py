@@ -24,18 +24,21 @@ _T = TypeVar("_T")
 
 
 def target_of(address: Address, layout: Layout, dtype: np.dtype[Any], shape: Shape) -> Target:
+    """Refuses what cannot be saved, before anything is computed."""
     for option, given in (("chunks", layout.chunks), ("dimensions", layout.dimensions)):
         if given is not None and len(given) != len(shape):
             raise ValueError(f"{address}: {option}={given} does not suit the shape {shape}")
     with reading(str(address)):
-        return Target(address, layout, plain_dtype(dtype), shape)
+        target = Target(address, layout, plain_dtype(dtype), shape)
+        check = zarr_store.check if address.format == "zarr" else container.check
+        return target._replace(chunk=check(target))
 
 
-def check(target: Target) -> int:
-    """Refuses, before anything is computed, what cannot be saved. Gives the bytes of a chunk."""
-    with reading(str(target.address)):
-        chunk = (zarr_store.check if target.address.format == "zarr" else container.check)(target)
-    return math.prod(chunk or ()) * target.dtype.itemsize
+def piece_of(target: Target, chunk: Shape | None) -> Shape:
+    """What a thread takes at a time: whole chunks, or else a box that is gapless in C order."""
+    shape = tuple(max(length, 1) for length in target.shape)
+    piece = boxes.grown(chunk or (1,) * len(shape), shape, PIECE_BYTES // target.dtype.itemsize)
+    return tuple(map(min, piece, shape))
 
 
 def workplace(address: Address) -> str:
@@ -121,11 +124,10 @@ def _save_together(saves: list[tuple[Target, Values]], team: Team) -> None:
 def _write_share(
     target: Target, values: Values, chunk: Shape | None, write: Write, team: Team
 ) -> None:
-    """Each rank takes one run of pieces. A piece is whole chunks, or else gapless in C order."""
+    """Each rank takes one run of the pieces."""
     if target.is_empty:
         return
-    shape, elements = target.shape, PIECE_BYTES // target.dtype.itemsize
-    piece = boxes.grown(chunk or (1,) * len(shape), shape, elements)
+    shape, piece = target.shape, piece_of(target, chunk)
     counts = [-(-length // side) for length, side in zip(shape, piece, strict=True)]
     first, end = (math.prod(counts) * rank // team.ranks for rank in (team.rank, team.rank + 1))
 

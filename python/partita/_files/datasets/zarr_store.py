@@ -127,6 +127,10 @@ def _dimensions_of(array: Any) -> tuple[str, ...] | None:
     return None if names is None else tuple(names)
 
 
+def _file_shape(array: Any) -> Shape:
+    return tuple(max(side, 1) for side in array.shards or array.chunks)
+
+
 def _new_chunk(target: Target) -> Shape:
     return target.given_chunk or usual_chunk(target.shape, target.dtype.itemsize)
 
@@ -136,7 +140,7 @@ def check(target: Target) -> Shape:
     _zarr()
     older, zarr_format = _survey(target)
     is_like = _is_like(older, target, zarr_format)
-    return (older.shards or older.chunks) if is_like else _new_chunk(target)
+    return _file_shape(older) if is_like else _new_chunk(target)
 
 
 def workplace(address: Address) -> str:
@@ -183,7 +187,7 @@ class ZarrSave:
                 with contextlib.suppress(FileNotFoundError):
                     source = os.path.join(target.address.folder, name)
                     shutil.copyfile(source, os.path.join(self._new, name))
-            return [_Chunks(self._new, older.shards or older.chunks)]
+            return [_Chunks(self._new, _file_shape(older))]
         self._create(older)
         return [_Chunks(self._new, _new_chunk(target))]
 
