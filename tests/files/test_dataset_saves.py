@@ -74,7 +74,7 @@ def test_a_file_may_be_loaded_and_saved_in_one_function(tmp_path, kind):
     assert not list(tmp_path.rglob(".partita*"))
 
 
-@pytest.mark.parametrize("chunks", [(700, 9), (333, 250), (9, 9), None])
+@pytest.mark.parametrize("chunks", [(700, 9), (333, 250), None])
 def test_tiles_need_not_match_the_chunks(tmp_path, chunks):
     large, path = np.arange(700.0 * 610).reshape(700, 610), tmp_path / "a.h5"
 

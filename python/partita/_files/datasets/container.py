@@ -107,7 +107,7 @@ class _Compressed(NamedTuple):
             yield write
 
     def collect(self, path: str, ranks: int) -> None:
-        with hdf5.open_file(path, "r+") as file:
+        with hdf5.changing(path) as file:
             dataset = file[self.name]
             for rank in range(ranks):
                 with open(f"{self.prefix}{rank}", "rb") as part:
@@ -131,12 +131,13 @@ class ContainerSave:
         folder = HiddenFolder(self._path)
         self._held.callback(folder.remove)
         self._copy, self._version = os.path.join(folder.path, "copy"), self._current_version()
+        self._held.callback(_free_space, self._copy)
         if has_contents(self._path):
             original = self._held.enter_context(open(self._path, "rb"))  # noqa: SIM115
             _keep_writers_out(original)
             _copy(original, self._copy)
         names = [_format_of(target).define(self._copy, target) for target in self._targets]
-        with hdf5.open_file(self._copy, "r") as file:
+        with hdf5.open_file(self._copy) as file:
             for name, target in zip(names, self._targets, strict=True):
                 job = None if name is None or target.is_empty else self._job(file[name], target)
                 self._jobs.append(job)
@@ -173,6 +174,12 @@ class ContainerSave:
 
     def close(self) -> None:
         self._held.close()
+
+
+def _free_space(path: str) -> None:
+    """After an error netCDF4 may keep its file open, which removing it would then not free."""
+    with contextlib.suppress(OSError):
+        os.truncate(path, 0)
 
 
 def _keep_writers_out(file: BinaryIO) -> None:

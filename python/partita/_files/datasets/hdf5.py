@@ -23,8 +23,22 @@ from partita._native import StoredArray
 _SCALE_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")
 
 
-def open_file(path: str, mode: str) -> Any:
-    return library("h5py", "hdf5").File(path, mode, rdcc_nbytes=PIECE_BYTES)
+def open_file(path: str) -> Any:
+    return library("h5py", "hdf5").File(path, "r", rdcc_nbytes=PIECE_BYTES)
+
+
+@contextlib.contextmanager
+def changing(path: str) -> Iterator[Any]:
+    """HDF5 holds no values back, since h5py drops an error that comes as a dataset is freed."""
+    h5py = library("h5py", "hdf5")
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 1.0)
+    start = h5py.h5f.open if os.path.exists(path) else h5py.h5f.create
+    with h5py.File(start(os.fsencode(path), fapl=access)) as file:
+        yield file
+        file.flush()
 
 
 def is_as_in_memory(dataset: Any) -> bool:
@@ -86,7 +100,7 @@ class Hdf5Dataset(Dataset):
     @classmethod
     def open(cls, address: Address) -> Hdf5Dataset:
         with contextlib.ExitStack() as on_failure:
-            dataset = cls(on_failure.enter_context(open_file(address.path, "r")), address.name)
+            dataset = cls(on_failure.enter_context(open_file(address.path)), address.name)
             on_failure.pop_all()
         return dataset
 
@@ -183,7 +197,7 @@ def new_chunk(target: Target) -> tuple[int, ...] | None:
 
 def check(path: str, target: Target) -> tuple[int, ...] | None:
     """Refuses what cannot be saved to the file at `path`. Gives the chunks that it will have."""
-    with open_file(path, "r") as file:
+    with open_file(path) as file:
         older = _older(file, target)
         return older.chunks if older is not None and _can_take(older, target) else new_chunk(target)
 
@@ -191,7 +205,7 @@ def check(path: str, target: Target) -> tuple[int, ...] | None:
 def define(path: str, target: Target) -> str:
     """Makes room for the values in the file at `path`, and gives their dataset's name."""
     name = target.address.name
-    with open_file(path, "a") as file:
+    with changing(path) as file:
         older = _older(file, target)
         if older is None or not _can_take(older, target):
             attributes: Any = {} if older is None else older.attrs
@@ -222,5 +236,5 @@ def _create(file: Any, target: Target) -> Any:
 
 @contextlib.contextmanager
 def writer(path: str, target: Target) -> Iterator[Write]:
-    with open_file(path, "r+") as file:
+    with changing(path) as file:
         yield file[target.address.name].__setitem__

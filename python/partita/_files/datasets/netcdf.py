@@ -93,7 +93,7 @@ class NetcdfVariable(Dataset):
     def __init__(self, address: Address, fill: Any) -> None:
         with NETCDF_LOCK, contextlib.ExitStack() as unused:
             raw = unused.enter_context(contextlib.ExitStack())
-            plain = raw.enter_context(hdf5.open_file(address.path, "r"))
+            plain = raw.enter_context(hdf5.open_file(address.path))
             described = unused.enter_context(contextlib.ExitStack())
             file = described.enter_context(_open(address.path, "r"))
             if (variable := _find(file, address.name)[1]) is None:
@@ -209,7 +209,7 @@ def define(path: str, target: Target) -> str | None:
             last = tuple(length - 1 for length in target.shape)
             variable.set_auto_maskandscale(False)
             variable[last or ...] = np.zeros((), _stored_dtype(target))
-    with hdf5.open_file(path, "r") as file:
+    with hdf5.open_file(path) as file:
         name = _hdf5_name(file, target.address.name)
         return name if _is_plain_hdf5(file[name], target.shape, _stored_dtype(target)) else None
 
