@@ -66,6 +66,7 @@ def test_hdf5_datasets_that_only_the_library_understands(tmp_path):
     with h5py.File(path, "w", userblock_size=1024) as file:
         file["plain"] = small
         file.create_dataset("lzf", data=X, chunks=(99, 99), compression="lzf", fletcher32=True)
+        file.create_dataset("raw", X.shape, ">f8", chunks=(99, 99), fillvalue=4)[:200] = X[:200]
         file.create_dataset("rounded", data=small / 3, scaleoffset=2)
         file.create_dataset("unwritten", (4, 5), "f4", fillvalue=7)
         holes = file.create_dataset(
@@ -137,7 +138,9 @@ def test_netcdf_variables_are_unpacked_and_masked_as_netcdf4_does(tmp_path, filt
         expected = {name: variable[:] for name, variable in file.variables.items()}
     for name, masked in expected.items():
         assert masked.mask.any() or name == "v5"
-        assert_loads(path, name, masked.filled(np.nan))
+        assert_loads(path, name, filled := masked.filled(np.nan))
+        lazy = recorded(lambda name=name: partita.load(path, dataset=name)[::-1] * 1)
+        assert_array_equal(lazy(), filled[::-1])
     assert_loads(path, "v0", expected["v0"].filled(-1), fill_value=-1)
 
 
@@ -230,7 +233,8 @@ def test_one_plan_serves_all_files_that_are_alike(tmp_path, kind):
     paths = [str(path_for(tmp_path, kind, stem)) for stem in "ab"]
     plan = partita.compile(lambda it: partita.load(it, float, X.shape, dataset="x").sum(), paths[0])
     for scale, path in enumerate(paths, 1):
-        write(kind, path_for(tmp_path, kind, "ab"[scale - 1]), "x", scale * X, (70, 90))
+        chunks = (70, 90) if scale == 1 else None
+        write(kind, path_for(tmp_path, kind, "ab"[scale - 1]), "x", scale * X, chunks)
         assert plan(path) == scale * X.sum()
     with pytest.raises(TypeError, match="holds float64, not int32"):
         partita.load(paths[0], "i4", dataset="x")

@@ -18,6 +18,7 @@ from partita._files.datasets import saving
 from partita._files.datasets.address import ZARR_SUFFIX, Address, address_of
 from partita._files.datasets.allowance import Chunked, Needs
 from partita._files.datasets.dataset import Layout, Target
+from partita._files.datasets.packing import Gaps
 from partita._files.datasets.reader import Reader, Source
 from partita._files.paths import TracedPath
 from partita._native import StoredArray, record
@@ -28,8 +29,9 @@ from partita.errors import UnsupportedOperationError
 if TYPE_CHECKING:
     from partita._tracing.session import Session
 
-#: A file's dtype and shape, whether it is in Fortran order, and its chunks if a library reads it.
-Header = tuple[np.dtype[Any], tuple[int, ...], bool, Chunked | None]
+#: A file's dtype and shape, whether it is in Fortran order, its chunks if a library reads it,
+#: and the values that the graph must turn into NaN.
+Header = tuple[np.dtype[Any], tuple[int, ...], bool, Chunked | None, Gaps | None]
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,18 @@ class Expected:
     dataset: str | None = None
     fill: float | None = None
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether a plan can be made before the file exists."""
+        return self.dtype is not None and self.shape is not None and None not in self.shape
+
     def reader(self, path: str, is_lasting: bool = False) -> Reader | None:
         """`None` for a `.npy` file."""
         if (address := address_of(path, self.dataset)) is None:
             if self.fill is not None:
                 raise ValueError(f"{path}: fill_value is only for NetCDF")
             return None
-        reader = Reader(Source(address, self.fill, is_lasting))
+        reader = Reader(Source(address, self.fill, is_lasting, not self.is_complete))
         try:
             self.check(str(address), reader.dtype, reader.shape)
         except BaseException:
@@ -74,16 +81,18 @@ class Expected:
     def header(self, path: str) -> Header | None:
         """What a trace assumes of the file, or `None` if it can assume nothing."""
         try:
+            if (reader := self.reader(path)) is not None:
+                reader.rest()
+                return reader.dtype, reader.shape, False, Chunked.of(reader), reader.gaps
             file = self.open(path)
         except (OSError, TypeError, ValueError):
-            if self.dtype is None or self.shape is None or None in self.shape:
+            if self.dtype is None or self.shape is None or not self.is_complete:
                 return None
             shape = tuple(length or 0 for length in self.shape)
             is_dataset = self.dataset is not None or ZARR_SUFFIX in path
             chunked = Chunked(shape, self.dtype.itemsize, None) if is_dataset else None
-            return self.dtype, shape, False, chunked
-        chunked = None if file.decoder is None else Chunked.of(file.decoder)
-        return file.dtype, file.shape, file.is_fortran_order, chunked
+            return self.dtype, shape, False, chunked, None
+        return file.dtype, file.shape, file.is_fortran_order, None, None
 
     def place(self, path: str) -> Address | str:
         """What a save to the same array would name."""
@@ -219,12 +228,13 @@ class Files:
         if tape.values[found] is None:
             self._call(expected.open, slot)
             raise OSError(f"{tape.values[slot]}: the file changed while it was being read")
-        dtype, shape, transposed, chunked = tape.values[found]
+        dtype, shape, transposed, chunked, gaps = tape.values[found]
         self.has_datasets |= expected.dataset is not None or chunked is not None
         if chunked is not None:
             self.needs = self.needs._replace(loads=(*self.needs.loads, chunked))
         array: TracedArray = record.input(dtype, shape[::-1] if transposed else shape)
         self._session.inputs.sources.append(FileInput(name, slot, expected, transposed))
+        array = array if gaps is None else gaps.fill(array)
         return record.transpose(array, None) if transposed else array
 
     def save(self, path: Any, array: Any, dataset: str | None, layout: Layout) -> None:

@@ -40,7 +40,7 @@ def _dense_strides(stored: StoredArray) -> list[int]:
 class OpenFile(Parameter):
     """A `.npy` file as it was when it was loaded, even if another has taken its name since."""
 
-    chunked = None
+    chunked = gaps = None
 
     def __new__(cls, path: str, stored: StoredArray) -> Self:
         return super().__new__(cls, f"{stored.dtype} {stored.shape} {stored.is_fortran_order}")
@@ -88,11 +88,13 @@ class OpenDataset(Parameter):
     is_fortran_order = False
 
     def __new__(cls, reader: Reader) -> Self:
-        return super().__new__(cls, f"{reader.dtype} {reader.shape} {Chunked.of(reader)}")
+        return super().__new__(
+            cls, repr((reader.dtype, reader.shape, Chunked.of(reader), reader.gaps))
+        )
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self.dtype, self.shape = reader, reader.dtype, reader.shape
-        self.stored, self.chunked = reader.stored(), Chunked.of(reader)
+        self.stored, self.chunked, self.gaps = reader.stored(), Chunked.of(reader), reader.gaps
         self.bytes = math.prod(self.shape) * self.dtype.itemsize
         self.strides = _dense_strides(self.stored)
         reader.rest()

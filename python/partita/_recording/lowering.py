@@ -119,6 +119,7 @@ class _Graph:
             if file.chunked is not None:
                 self.needs = self.needs._replace(loads=(*self.needs.loads, file.chunked))
             value: Any = record.input(file.dtype, file.stored.shape)
+            value = value if file.gaps is None else file.gaps.fill(value)
             value = value.T if file.is_fortran_order else value
         else:
             value = traced_call(function, args, kwargs)

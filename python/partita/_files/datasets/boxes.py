@@ -27,7 +27,8 @@ def whole(shape: Shape) -> Box:
 def view(array: NDArray[Any], slices: Iterable[slice]) -> NDArray[Any]:
     """An array even where there are no axes."""
     key: tuple[Any, ...] = (*slices, ...)
-    return array[key]
+    part: NDArray[Any] = array[key]
+    return part
 
 
 def shape_of(box: Box) -> Shape:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from partita._files.datasets.address import Address
 from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.libraries import Unsuitable
+from partita._files.datasets.packing import Gaps
 from partita._native import StoredArray
 
 
@@ -40,6 +41,8 @@ class Dataset(abc.ABC):
     shape: Shape
     #: What can only be decoded whole.
     chunk: Shape | None
+    #: What is left to the graph, after it has read `strided`.
+    gaps: Gaps | None = None
 
     @abc.abstractmethod
     def read(self, box: Box) -> NDArray[Any]:

@@ -93,6 +93,8 @@ class Hdf5Dataset(Dataset):
             raise Unsuitable("it has no shape, and so no elements")
         self.dtype, self.shape = plain_dtype(self._dataset.dtype), self._dataset.shape
         self.chunk, self._deflate = self._dataset.chunks, deflate_of(self._dataset)
+        is_filtered = self._dataset.id.get_create_plist().get_nfilters() > 0
+        self._is_raw = not is_filtered and is_as_in_memory(self._dataset)
         # This process may have the file open for writing too.
         file.flush()
         self._strided = self._find_strided()
@@ -130,20 +132,23 @@ class Hdf5Dataset(Dataset):
     def read(self, box: Box) -> NDArray[Any]:
         if self._strided is not None and all(span.step in (None, 1) for span in box):
             return self._strided.read([(span.start, span.stop) for span in box])
-        if (values := self._inflated(box)) is not None:
+        if (values := self._direct(box)) is not None:
             return values
         return np.asarray(self._dataset[box])
 
-    def _inflated(self, box: Box) -> NDArray[Any] | None:
-        """If `box` is one deflated chunk. All that is unusual or wrong is left to HDF5."""
-        if self._deflate is None:
+    def _direct(self, box: Box) -> NDArray[Any] | None:
+        """If `box` is one raw or deflated chunk. All that is unusual or wrong is left to HDF5."""
+        if (chunk := self.chunk) is None or not (self._is_raw or self._deflate):
             return None
-        chunk = self._deflate.chunk
         index = tuple(span.start // side for span, side in zip(box, chunk, strict=True))
         if box != cell_box(index, chunk, self.shape):
             return None
         with contextlib.suppress(RuntimeError, OSError, ValueError, zlib.error):
             skipped, stored = self._dataset.id.read_direct_chunk([span.start for span in box])
+            if self._deflate is None:
+                return np.frombuffer(stored, self._dataset.dtype).reshape(chunk)[
+                    whole(shape_of(box))
+                ]
             if not skipped:
                 return self._deflate.decode(stored)[whole(shape_of(box))]
         return None

@@ -90,7 +90,7 @@ class _Stored(Dataset):
 
 
 class NetcdfVariable(Dataset):
-    def __init__(self, address: Address, fill: Any) -> None:
+    def __init__(self, address: Address, fill: Any, may_leave_gaps: bool) -> None:
         with NETCDF_LOCK, contextlib.ExitStack() as unused:
             raw = unused.enter_context(contextlib.ExitStack())
             plain = raw.enter_context(hdf5.open_file(address.path))
@@ -113,6 +113,8 @@ class NetcdfVariable(Dataset):
                 self._stored = _Stored(file, variable)
                 described.pop_all()
         self.dtype, self.chunk = self._packing.dtype, self._stored.chunk
+        if may_leave_gaps and self._stored.strided() is not None:
+            self.gaps = self._packing.only_gaps
 
     def read(self, box: Box) -> NDArray[Any]:
         return self._packing.unpack(self._stored.read(box))
@@ -124,7 +126,7 @@ class NetcdfVariable(Dataset):
         self._stored.close()
 
     def strided(self) -> StoredArray | None:
-        return self._stored.strided() if self._packing.changes_nothing else None
+        return self._stored.strided() if self.gaps or self._packing.changes_nothing else None
 
 
 def _usual_fill(dtype: np.dtype[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,24 @@ from partita._files.datasets.libraries import Unsuitable
 _OF_MISSING = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
 SCALES = ("scale_factor", "add_offset")
 ATTRIBUTES = frozenset({*_OF_MISSING, *SCALES, "_Unsigned", "dtype"})
+
+
+class Gaps(NamedTuple):
+    """The stored values that are missing: those equal to a mark, or beyond a limit."""
+
+    marks: tuple[float, ...]
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+    def tests(self, values: Any) -> list[Any]:
+        tests = [values == mark if mark == mark else values != values for mark in self.marks]
+        return [*tests, *(values < it for it in self.least), *(values > it for it in self.most)]
+
+    def fill(self, values: Any) -> Any:
+        """For a traced array, so that it fuses with what reads it."""
+        for is_missing in self.tests(values):
+            values = np.where(is_missing, np.nan, values)
+        return values
 
 
 class Packing:
@@ -40,10 +58,10 @@ class Packing:
         has_gaps = self.dtype.kind == "f" or any(name in attributes for name in _OF_MISSING)
         if has_gaps and not found["_FillValue"] and self._viewed == stored:
             found["_FillValue"] = self._as_stored(usual_fill)
-        self._marks = [*found["_FillValue"], *found["missing_value"]]
-        self._least, self._most = found["valid_min"][:1], found["valid_max"][:1]
+        marks = [*found["_FillValue"], *found["missing_value"]]
+        least, most = found["valid_min"][:1], found["valid_max"][:1]
         if len(found["valid_range"]) == 2:
-            self._least, self._most = found["valid_range"][:1], found["valid_range"][1:]
+            least, most = found["valid_range"][:1], found["valid_range"][1:]
 
         self._fill = np.nan if fill is None and self.dtype.kind in "fc" else fill
         if fill is not None:
@@ -53,16 +71,22 @@ class Packing:
             except OverflowError:
                 raise Unsuitable(f"fill_value={fill} does not fit in its {self.dtype}") from None
         if self._fill != self._fill:
-            self._marks = [mark for mark in self._marks if mark == mark]
+            marks = [mark for mark in marks if mark == mark]
+        self._gaps = Gaps(tuple(marks), tuple(least), tuple(most))
+
+    @property
+    def _keeps_values(self) -> bool:
+        return self.dtype == self._stored and self._scale is None and self._offset is None
 
     @property
     def changes_nothing(self) -> bool:
-        steps = (self._marks, self._least, self._most, self.is_scaled)
-        return self.dtype == self._stored and not any(steps)
+        return self._keeps_values and not any(self._gaps)
 
     @property
-    def is_scaled(self) -> bool:
-        return self._scale is not None or self._offset is not None
+    def only_gaps(self) -> Gaps | None:
+        """If all that it does is to put NaN in them."""
+        is_all = self._keeps_values and self._fill != self._fill and any(self._gaps)
+        return self._gaps if is_all else None
 
     def _as_stored(self, attribute: Any) -> list[Any]:
         """Its numbers, unless the variable's type cannot hold them all."""
@@ -82,9 +106,7 @@ class Packing:
             if self._offset is not None:
                 values = values + self._offset
             values = np.asarray(values, self.dtype)
-        tests = [plain == mark if mark == mark else plain != plain for mark in self._marks]
-        tests += [*(plain < it for it in self._least), *(plain > it for it in self._most)]
-        for is_missing in tests:
+        for is_missing in self._gaps.tests(plain):
             if not is_missing.any():
                 continue
             if self._fill is None:

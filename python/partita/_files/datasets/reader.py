@@ -44,6 +44,8 @@ class Source(NamedTuple):
     fill: Any = None
     #: Whether the program goes on between the load and the reads, and so may change the file.
     is_lasting: bool = False
+    #: Whether the graph may depend on how the file marks its missing values.
+    may_leave_gaps: bool = False
 
     def open(self) -> Dataset:
         address = self.address
@@ -54,7 +56,7 @@ class Source(NamedTuple):
                 return ZarrArray(address.folder, self.is_lasting)
             os.stat(address.path)
             if address.format == "netcdf":
-                return NetcdfVariable(address, self.fill)
+                return NetcdfVariable(address, self.fill, self.may_leave_gaps)
             return Hdf5Dataset.open(address)
 
 
@@ -79,7 +81,7 @@ class Reader:
         self._keeper: object = None
         self._dataset: Dataset | None = source.open()
         self.dtype, self.shape = self._dataset.dtype, self._dataset.shape
-        self.chunk = self._dataset.chunk
+        self.chunk, self.gaps = self._dataset.chunk, self._dataset.gaps
         with reading(self._label):
             self.version, self._strided = self._dataset.version(), self._dataset.strided()
         if source.is_lasting:
@@ -143,7 +145,7 @@ class Reader:
     def read_all(self) -> NDArray[Any]:
         try:
             dataset = self._opened()
-            if self._strided is None:
+            if self._strided is None or self.gaps:
                 values = self._decode_all(dataset)
             else:
                 values = self._strided.read([(0, length) for length in self.shape])
