@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use partita_base::{ArrayType, DType, IndexMap, Region, Shape, Span, Strides, dense_strides};
 
+use super::strided::BATCH_BYTES;
 use super::{Destination, Draft, FileError, FileProblem, Staging, at_path, header, runs};
 
 /// Where one call saves one array. One process creates and publishes it, and others may join in
@@ -108,10 +109,21 @@ impl NewFile {
             let open = self.opened()?;
             let write = |view: &IndexMap, offset: u64, first: isize| {
                 let runs = runs::of_view(view, (offset, &open.strides), strides, dtype.size());
+                let (row, mut batch) = (runs.row, Vec::new());
+                let is_gapless = row.in_file == runs.bytes as i64;
+                let together = if is_gapless { (BATCH_BYTES / runs.bytes).max(1) } else { 1 };
                 for start in runs.rows() {
-                    for (to, from) in (0..runs.row.len).map(|index| runs.row.step(start, index)) {
-                        let bytes = memory(first + from, runs.bytes);
-                        open.draft.file().write_all_at(bytes, to as u64)?;
+                    for index in (0..row.len).step_by(together) {
+                        let run = |index| memory(first + row.step(start, index).1, runs.bytes);
+                        let bytes = if together == 1 {
+                            run(index)
+                        } else {
+                            batch.clear();
+                            let indices = index..row.len.min(index + together);
+                            indices.for_each(|index| batch.extend_from_slice(run(index)));
+                            &batch
+                        };
+                        open.draft.file().write_all_at(bytes, row.step(start, index).0 as u64)?;
                     }
                 }
                 Ok(())

@@ -15,8 +15,8 @@ use super::{Draft, FileError, FileProblem, at_path, header, require_regular, run
 /// Runs that start at most this far apart are read together, gaps and all: copying a gap then
 /// costs less than another system call.
 pub(super) const NEAR_BYTES: usize = 4096;
-/// The most bytes of such runs that one call reads.
-const BATCH_BYTES: usize = 64 << 10;
+/// The most bytes of such runs that one call moves.
+pub(super) const BATCH_BYTES: usize = 64 << 10;
 /// The most bytes that are fetched at once. Linux cuts advice down to a device's read-ahead, which
 /// is this much by default.
 pub(super) const STRETCH_BYTES: usize = 128 << 10;

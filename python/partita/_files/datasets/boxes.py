@@ -18,6 +18,8 @@ _T = TypeVar("_T")
 
 #: Large enough that a library's cost for each call is lost in it.
 PIECE_BYTES = 1 << 20
+#: Smaller chunks are moved a piece at a time, and not one by one.
+SMALL_CHUNK_BYTES = 32 << 10
 
 
 def whole(shape: Shape) -> Box:

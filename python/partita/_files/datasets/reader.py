@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from partita._files.datasets import boxes
 from partita._files.datasets.address import Address
-from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
+from partita._files.datasets.boxes import PIECE_BYTES, SMALL_CHUNK_BYTES, Box, Shape
 from partita._files.datasets.dataset import Dataset
 from partita._files.datasets.hdf5 import Hdf5Dataset
 from partita._files.datasets.libraries import reading
@@ -25,8 +25,6 @@ from partita._files.datasets.netcdf import NetcdfVariable
 from partita._files.datasets.zarr_store import ZarrArray
 from partita._native import StoredArray
 
-#: Smaller chunks are left to the library, many at a time.
-_SMALL_CHUNK_BYTES = 32 << 10
 #: A diagonal is read in squares of this side.
 _DIAGONAL_SIDE = 256
 
@@ -201,7 +199,7 @@ class Reader:
         out[...] = _restrided(values, out.shape, steps)
 
     def _fill(self, dataset: Dataset, box: Box, out: NDArray[Any]) -> None:
-        if self.chunk is None or self.chunk_bytes < _SMALL_CHUNK_BYTES:
+        if self.chunk is None or self.chunk_bytes < SMALL_CHUNK_BYTES:
             if out.nbytes <= PIECE_BYTES:
                 out[...] = dataset.read(box)
                 return

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from partita import _native
 from partita._files.datasets import boxes, container, reader, zarr_store
 from partita._files.datasets.address import Address
-from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
+from partita._files.datasets.boxes import PIECE_BYTES, SMALL_CHUNK_BYTES, Box, Shape
 from partita._files.datasets.dataset import Job, Layout, Target, Transaction, Write, plain_dtype
 from partita._files.datasets.libraries import reading, writing
 from partita.errors import DisagreementError
@@ -37,7 +37,9 @@ def target_of(address: Address, layout: Layout, dtype: np.dtype[Any], shape: Sha
 def piece_of(target: Target, chunk: Shape | None) -> Shape:
     """What a thread takes at a time: whole chunks, or else a box that is gapless in C order."""
     shape = tuple(max(length, 1) for length in target.shape)
-    piece = boxes.grown(chunk or (1,) * len(shape), shape, PIECE_BYTES // target.dtype.itemsize)
+    piece, size = chunk or (1,) * len(shape), target.dtype.itemsize
+    if math.prod(piece) * size < SMALL_CHUNK_BYTES:
+        piece = boxes.grown(piece, shape, PIECE_BYTES // size)
     return tuple(map(min, piece, shape))
 
 
