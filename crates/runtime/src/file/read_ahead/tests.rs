@@ -8,7 +8,7 @@ const ROW_BYTES: usize = 32 << 10;
 const BLOCK_ROWS: usize = 8;
 const LEAD: usize = 1 << 20;
 /// The most that one stretch may take the scout past a limit.
-const SLACK: usize = super::super::stored::STRETCH_BYTES;
+const SLACK: usize = super::super::strided::STRETCH_BYTES;
 
 /// A file of bytes, with no blocks behind it.
 fn sparse_file(name: &str) -> StoredArray {
