@@ -196,6 +196,7 @@ impl Function {
         let mut options = self.options.clone();
         options.pricing.max_makespan.take_if(|_| self.shown_limit().is_some());
         planning::plan(graph, (&self.cluster, basis), request, &options)
+            .map_err(|error| options.with_word_of_reserve(error))
     }
 
     /// All of one of its scripts. With rank 0's basis, the planner makes what it made there.

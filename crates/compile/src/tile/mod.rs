@@ -25,6 +25,7 @@ mod bands;
 mod block;
 mod builder;
 mod cholesky;
+mod chunks;
 pub(crate) mod cost;
 mod demand;
 mod depth_first;
@@ -73,7 +74,7 @@ use self::demand::Demand;
 use self::group::{Group, Kind};
 use self::ownership::overwritten_arg;
 use crate::error::{MAX_TASKS, TileError};
-use crate::options::{Options, Rewrites};
+use crate::options::{Chunking, Options, Rewrites};
 use crate::place::shares::Owning;
 
 pub(crate) use self::device::DeviceTiling;
@@ -169,6 +170,7 @@ pub(crate) struct Grouped {
     handovers: Vec<recycle::Handovers>,
     merges_tasks: bool,
     may_round: bool,
+    chunks: Vec<Chunking>,
     /// With the donations that it takes.
     pub boundary: Boundary,
 }
@@ -196,6 +198,7 @@ impl Grouped {
             handovers,
             merges_tasks: fuses && tile.is_none(),
             may_round: rewrites == Rewrites::Fast,
+            chunks: options.chunks.clone(),
             boundary,
         }
     }
@@ -213,6 +216,7 @@ impl Grouped {
         builder.cores = if tiling.is_wide { tiling.cores() } else { 1 };
         builder.is_wide = tiling.is_wide;
         builder.may_round = self.may_round;
+        builder.chunks.clone_from(&self.chunks);
         files::declare(graph, &mut builder, boundary);
         donation::declare(graph, &mut builder, boundary);
         let (returned, saved) = graph.outputs.split_at(boundary.returned());
