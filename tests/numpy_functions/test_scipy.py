@@ -14,6 +14,7 @@ import scipy.signal
 import scipy.spatial.distance
 import scipy_cases as cases
 from parity_support import PLACES
+from partita._recording import inference
 from partita._recording.lowering import WholePlan
 from partita._tracing.containers import leaves
 from recording_support import defined, is_planned, recorded
@@ -176,3 +177,71 @@ def test_distances_of_few_points_are_large_enough_to_record():
     for _ in range(3):
         assert_same(jitted(x), scipy.spatial.distance.cdist(x, x))
     assert is_planned(jitted)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "(scipy.linalg.solve(g, w := a[:, 0].copy(), overwrite_b=True), w)",
+        "(scipy.linalg.solve(g.T, a, overwrite_a=True), g)",
+        "(scipy.fft.fft2(z, overwrite_x=True) * 1, z)",
+    ],
+)
+def test_jit_overwrites_what_scipy_does(case):
+    check_jit(case)
+
+
+def test_a_width_in_single_precision_is_squared_as_such():
+    def smooth(x):
+        return scipy.ndimage.gaussian_filter(x, np.float32(1.3))
+
+    x = arguments()["a"]
+    np.testing.assert_allclose(partita.compile(smooth, x)(x), smooth(x), rtol=0, atol=1e-14)
+
+
+def test_a_whole_plan_does_not_transform_what_scipy_sums_directly():
+    def convolve(x, kernel):
+        return scipy.signal.convolve(x, kernel)
+
+    x, kernel = np.ones((40, 40), int), np.ones((12, 12))
+    compiled = partita.compile(convolve, x, kernel)
+    assert_same(compiled(x, kernel), convolve(x, kernel))
+    x[0, 0] = 2**62
+    with pytest.raises(ValueError, match="choice of method"):
+        compiled(x, kernel)
+
+
+def test_nan_spoils_both_parts_of_a_complex_convolution():
+    def imaginary(z, k):
+        return scipy.signal.fftconvolve(z, k).imag
+
+    z, k = map(arguments(spoilers=[np.nan]).get, "zk")
+    assert_same(partita.compile(imaginary, z, k)(z, k), imaginary(z, k))
+
+
+class Ones:
+    __ua_domain__ = "numpy.scipy.fft"
+
+    @staticmethod
+    def __ua_function__(method, args, kwargs):
+        return np.ones(args[0].shape, complex)
+
+
+@pytest.mark.parametrize("wrap", [partita.jit, recorded])
+def test_another_backend_does_the_transforms(wrap):
+    jitted, z = wrap(lambda z: scipy.fft.fft2(2 * z)), np.ones((300, 300), complex)
+    for _ in range(2):
+        assert_same(jitted(z), scipy.fft.fft2(2 * z))
+        assert is_planned(jitted)
+        with scipy.fft.set_backend(Ones):
+            assert_same(jitted(z), z)
+
+
+def test_a_filter_whose_width_keeps_changing_is_seldom_traced(monkeypatch):
+    traces, infer = [], inference.infer
+    monkeypatch.setattr(inference, "infer", lambda *args: traces.append(1) or infer(*args))
+    jitted = partita.jit(lambda x, width: scipy.ndimage.gaussian_filter(x, width))
+    x = np.random.default_rng(1).normal(size=(70, 70))
+    for width in np.linspace(2, 3, 100).tolist():
+        assert_same(jitted(x, width), scipy.ndimage.gaussian_filter(x, width))
+    assert 1 <= len(traces) <= 15

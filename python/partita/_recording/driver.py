@@ -84,6 +84,8 @@ class Flushes:
         self.slight_steps = SlightSteps()
         #: Where `x[mask]` is better left to NumPy.
         self.poor_selections: set[Site] = set()
+        #: By the identity of a function of SciPy's, whose trace can take longer than its call.
+        self.debts: defaultdict[int, economy.TracingDebt] = defaultdict(economy.TracingDebt)
 
     def count(self, key: int) -> Known:
         with self._changing:
@@ -142,7 +144,15 @@ class Driver:
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
         if self.cluster._native.is_collective:
             function = _ZEROED.get(id(function), function)
-        return _OURS.get(id(function)) or trust.trust_in(function, self.user)
+        key = id(function)
+        found = _OURS.get(key) or trust.of_scipy.get(key) or trust.trust_in(function, self.user)
+        if key not in trust.of_scipy or found[0] == Trust.FOREIGN:
+            return found
+        debt = self._flushes.debts.get(key)
+        is_in_debt = debt is not None and not debt.note_call() and not spread_arrays()
+        return (
+            (Trust.FOREIGN, function, False) if is_in_debt or trust.has_backend(function) else found
+        )
 
     def twin(self, function: Any) -> Callable[..., Any] | None:
         if (twin := trust.twin_in(function, self.user)) is None:
@@ -153,7 +163,12 @@ class Driver:
         return trust.getter_of(owner, name, self.user)
 
     def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
-        return inference.infer(function, args, kwargs, self.user)
+        found = inference.infer(function, args, kwargs, self.user)
+        # Otherwise arrays may be too large for SciPy, and ranks must decide alike.
+        is_optional = self.cluster.ranks == 1 and self._limits.planned_work == math.inf
+        if found is not None and is_optional and id(function) in trust.of_scipy:
+            self._flushes.debts[id(function)].note_trace(found.nodes, found.work)
+        return found
 
     def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Runs an op once, on one of its ranks, and gives all ranks its results."""

@@ -23,6 +23,7 @@ _COMPILED_BELOW = 220.0
 _LEAST_WORK_OF_NODE = 8e3
 _TRACED_NODE = 12e3
 _TRACED_LINE = 2e3
+_SHARE_FOR_TRACING = 0.05
 #: The nodes that a trace may have, for each call that has gone without one.
 _NODES_PER_CALL = 2_000
 _MOST_NODES = 200_000
@@ -78,6 +79,22 @@ def on_cores(limits: Limits, cores: int, is_collective: bool) -> Limits:
         # Ranks must decide alike, whatever each has run before.
         remembers_loops=limits.remembers_loops and not is_collective,
     )
+
+
+class TracingDebt:
+    """What tracing a function for ever new arguments has cost, less a share of its calls' work."""
+
+    def __init__(self) -> None:
+        self._owed = self._instalment = 0.0
+
+    def note_trace(self, nodes: int, work: float) -> None:
+        self._owed += nodes * _TRACED_NODE
+        self._instalment = _SHARE_FOR_TRACING * max(work, CALL)
+
+    def note_call(self) -> bool:
+        """Says whether the call may be recorded."""
+        self._owed = max(self._owed - self._instalment, 0.0)
+        return self._owed <= ALLOWANCE
 
 
 class TooCostly(BaseException):

@@ -25,6 +25,7 @@ from partita._array import table, ufuncs
 from partita._native import Trust
 from partita._recording.attributes import declared_in
 from partita._recording.twins import twin_of
+from partita._scipy.backends import has_other_backend
 from partita._tracing.origins import UserCode, is_jitted
 from partita._tracing.trust import home, is_function
 
@@ -45,6 +46,8 @@ _CONTAINER_METHODS: dict[type, dict[str, Trust]] = {
 _TEXT_AND_NUMBERS = frozenset({str, bytes, int, float, complex, range})
 #: Where `print` goes without running code that could look at an array.
 _STREAM_PACKAGES = ("ipykernel", "_pytest")
+#: SciPy's functions of which the hooks ask at every call, by identity.
+of_scipy: dict[int, tuple[Trust, Any, bool]] = {}
 
 
 def _of(module: ModuleType, names: str, trust: Trust) -> dict[int, Trust]:
@@ -105,6 +108,26 @@ def _is_own(function: Any, user: UserCode) -> bool:
     return type(function) is FunctionType and user.wrote(function.__code__)
 
 
+def _alone_if_scipys(trust: Trust, function: Any) -> tuple[Trust, Any, bool]:
+    """SciPy wraps the functions of the table and others alike, so they are of one family.
+
+    Whether one of the table's is recorded may also change from call to call.
+    """
+    if not (is_function(function) and (module := home(function)).startswith("scipy.")):
+        return trust, function, True
+    is_wrapped = type(function) is not FunctionType or function.__closure__ is not None
+    is_public = getattr(sys.modules.get(module), function.__name__, None) is function
+    if trust == Trust.FOREIGN and not (is_wrapped and is_public):
+        return trust, function, True
+    of_scipy[id(function)] = trust, function, False
+    return trust, function, False
+
+
+def has_backend(function: Any) -> bool:
+    """Whether another library would do the work of one of `of_scipy`."""
+    return type(function).__module__ == "uarray" and has_other_backend()
+
+
 def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
     """What is known of a function, and what to call for it.
 
@@ -122,7 +145,7 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
     if kind is np.ufunc and ufuncs.is_supported(function):
         return Trust.ELEMENTWISE, function, True
     if (entry := table.lookup(function)) is not None:
-        return Trust.OUTER if entry.is_pairwise else Trust.OPERATION, function, True
+        return _alone_if_scipys(Trust.OUTER if entry.is_pairwise else Trust.OPERATION, function)
     inner = function.__func__ if kind is MethodType else function
     if _is_own(inner, user) or _is_own(declared_in(kind, "__call__"), user):
         return Trust.OWN, function, True
@@ -139,9 +162,9 @@ def trust_in(function: Any, user: UserCode) -> tuple[Trust, Any, bool]:
         ) is not np.ufunc
     if kind is functools.partial and (twin := twin_in(function.func, user)) is not None:
         return Trust.FREE, functools.partial(twin, *function.args, **function.keywords), False
-    # SciPy wraps the functions of the table and the others in closures of the same code.
-    is_of_scipy = is_function(function) and home(function).startswith("scipy.")
-    return Trust.FOREIGN, function, kind is not functools.partial and not is_of_scipy
+    if kind is functools.partial:
+        return Trust.FOREIGN, function, False
+    return _alone_if_scipys(Trust.FOREIGN, function)
 
 
 def twin_in(function: Any, user: UserCode) -> Callable[..., Any] | None:

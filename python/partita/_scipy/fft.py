@@ -14,7 +14,9 @@ from partita._array.table import FUNCTIONS, implements
 from partita._native import record
 from partita._numpy import fft as _numpy_fft  # noqa: F401  It enters the shifts.
 from partita._scipy import fourier
-from partita._tracing.refusals import leave_to_numpy, unsupported
+from partita._scipy.backends import has_other_backend
+from partita._tracing.refusals import current, leave_to_numpy, unsupported
+from partita._tracing.tape import Phrase
 
 #: The length of the transform along each axis, in the caller's order.
 Lengths = dict[int, int]
@@ -25,6 +27,9 @@ _REAL = "a transform of real values"
 
 
 def _operand(value: Any, workers: Any, plan: Any, overwrite: bool) -> Any:
+    tape = current().tape
+    if tape.pin(tape.call(has_other_backend), Phrase("the backend of scipy.fft")):
+        raise unsupported("a transform by another backend than SciPy's")
     if plan is not None:
         raise unsupported("a transform with plan=")
     if workers is not None and (workers == 0 or workers < -(os.cpu_count() or 1)):
@@ -34,8 +39,8 @@ def _operand(value: Any, workers: Any, plan: Any, overwrite: bool) -> Any:
     x = as_array(value)
     if x.size == 0:
         raise unsupported("a transform of an empty array")
-    if overwrite and not x.flags.c_contiguous:
-        leave_to_numpy("a transform in place, which keeps its layout,")
+    if overwrite:
+        leave_to_numpy("a transform in place")
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 

@@ -111,6 +111,8 @@ def solve(
     transposed: bool = False,
 ) -> Any:
     a, b = as_array(a), as_array(b)
+    if (overwrite_a and a.flags.f_contiguous) or (overwrite_b and b.flags.f_contiguous):
+        leave_to_numpy("a solve in place")
     if a.ndim != 2 or b.ndim not in (1, 2) or a.size <= 1 or b.size == 0:
         raise unsupported(
             "scipy.linalg.solve of stacks, scalars or empty arrays", "np.linalg.solve"

@@ -178,7 +178,13 @@ def laplace(
     return _total(_for_each_axis(x, axes, mode, curvature))
 
 
-def _gaussian_weights(sigma: float, order: int, radius: int) -> Any:
+def _as_given(value: Any) -> Any:
+    """SciPy computes with a number in single precision as it is."""
+    is_single = getattr(value, "dtype", None) == np.float32
+    return np.float32(number(value)) if is_single else number(value)
+
+
+def _gaussian_weights(sigma: Any, order: int, radius: int) -> Any:
     """The bell's derivatives are the bell times Hermite polynomials, which have a recurrence."""
     at = np.arange(radius, -radius - 1, -1.0)
     bell = np.exp(-0.5 / (sigma * sigma) * at**2)
@@ -201,8 +207,8 @@ def gaussian_filter1d(
     *,
     radius: Any = None,
 ) -> Any:
-    x, sigma = operand(input), number(sigma)
-    radius = int(number(truncate) * sigma + 0.5) if radius is None else radius
+    x, sigma = operand(input), _as_given(sigma)
+    radius = int(_as_given(truncate) * float(sigma) + 0.5) if radius is None else radius
     if not isinstance(radius, int | np.integer) or radius < 0:
         raise ValueError("Radius must be a nonnegative integer.")
     if operator.index(order) < 0:

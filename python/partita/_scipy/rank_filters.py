@@ -20,10 +20,12 @@ from partita._scipy.neighbours import (
     per_axis,
     result_type,
 )
-from partita._tracing.refusals import current, leave_to_numpy_where, unsupported
+from partita._tracing.refusals import current, leave_to_numpy, leave_to_numpy_where, unsupported
 
 #: The network for more elements takes too long to plan.
 _MOST_RANKED = 49
+#: For a lone row SciPy keeps heaps, which are quicker than the network for more elements.
+_MOST_RANKED_IN_ROW = 16
 
 
 def _ordered(value: Any, output: Any, cval: Any) -> tuple[Any, Any]:
@@ -103,6 +105,8 @@ def _filter_by(rank_among: Callable[[int], int]) -> Callable[..., Any]:
         footprint, origins = _footprint(size, footprint, len(axes)), per_axis(origin, len(axes))
         if x.ndim == 1 and not footprint.all():
             raise unsupported("a footprint with gaps on one axis")
+        if x.ndim == 1 and footprint.size > _MOST_RANKED_IN_ROW:
+            leave_to_numpy("a long rank filter of one row")
         under = neighbours(x, footprint.shape, axes, mode, cval, origins)
         values = [it for it, is_inside in zip(under, footprint.flat, strict=True) if is_inside]
         if not values:

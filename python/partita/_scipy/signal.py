@@ -93,16 +93,22 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any
     if b.size > _MOST_SHIFTED_TAPS or not _is_within(b, a) or any(m > 1 for _, m in others):
         return _by_transforms(a, b, mode, axes)
     result = _by_shifts(a, b, mode)
-    return result if current().must_equal_numpy else np.where(is_finite, result, np.nan).copy()
+    if current().must_equal_numpy:
+        return result
+    spoilt = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
+    return np.where(is_finite, result, spoilt).copy()
 
 
 def _chosen_method(a: Any, b: Any, mode: str) -> str:
     """SciPy's choice shows in how NaN spreads. It depends on values only beside integers."""
-    if current().must_equal_numpy and (a.dtype.kind in "iu") != (b.dtype.kind in "iu"):
-        bound = abs(a).max().astype(float) * abs(b).max() * min(a.size, b.size)
-        leave_to_numpy_where(~(bound < 2.0**51), "SciPy's choice of method for these values")
     likes = [np.broadcast_to(0.0, x.shape) for x in (a, b)]
-    return str(sys.modules["scipy.signal"].choose_conv_method(*likes, mode))
+    method = str(sys.modules["scipy.signal"].choose_conv_method(*likes, mode))
+    if (a.dtype.kind in "iu") != (b.dtype.kind in "iu"):
+        # SciPy sums large values directly, and raises for those that are not finite.
+        bound = abs(a).max().astype(float) * abs(b).max() * min(a.size, b.size)
+        is_beyond = ~(bound < (2.0**51 if method == "fft" else np.inf))
+        leave_to_numpy_where(is_beyond, "SciPy's choice of method for these values")
+    return method
 
 
 @implements("scipy.signal.convolve")
