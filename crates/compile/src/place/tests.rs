@@ -213,7 +213,7 @@ fn every_scheduler_keeps_a_task_to_its_ranks() {
 #[test]
 fn scopes_that_cannot_win_are_not_tiled() {
     let asked = RefCell::new(Vec::new());
-    let tile = |tiling: &crate::tile::Tiling| {
+    let tile = |tiling: &crate::tile::Tiling, _: &super::Owning| {
         asked.borrow_mut().push(tiling.machines);
         Ok(sweeps(64, 64, 1, 0, lasting(1.0)))
     };
