@@ -4,10 +4,15 @@ export VIRTUAL_ENV := $(VENV)
 export PATH := $(VENV)/bin:$(PATH)
 export PYO3_PYTHON := $(VENV)/bin/python
 
-.PHONY: demo test lint test-rust test-python test-cuda test-install test-matrix dist bench bench-gpu release-build system-packages
+.PHONY: demo docs test lint test-rust test-python test-cuda test-install test-matrix dist bench bench-gpu release-build system-packages
 
-demo: release-build
-	python examples/kalman.py
+demo: release-build $(VENV)/.examples
+	python scripts/demo
+
+docs: $(VENV)/.docs
+	python scripts/write-reference
+	python scripts/build-site target/manual
+	@echo "To read it with its search: python3 -m http.server -b 127.0.0.1 -d target/manual/site"
 
 test: lint test-rust test-python test-cuda test-install
 

@@ -1,4 +1,4 @@
-"""Compiles plain NumPy functions into checked schedules for cores and clusters."""
+"""Runs plain NumPy code faster, on every core or on a cluster."""
 
 from partita import compat, errors, order
 from partita._bundles.loading import load_plan
@@ -95,7 +95,7 @@ __all__ = [
 
 
 def load_ipython_extension(shell: object) -> None:
-    """`%load_ext partita` records the large array operations of the cells that follow."""
+    """`%load_ext partita` speeds up the cells of a notebook that follow it."""
     from partita._scripts import notebook
 
     notebook.load(shell)

@@ -276,6 +276,8 @@ def prepare_to_finalize() -> None: ...
 
 @final
 class Instruction:
+    """One step of a rank's program, as `plan.instructions` lists them."""
+
     @property
     def position(self) -> int: ...
     @property

@@ -22,9 +22,13 @@ class Slot(NamedTuple):
     """Where and when one task runs."""
 
     id: str
+    """The task's, as in the problem."""
     machine: str
+    """The name of the machine that runs it."""
     start: float
+    """When it starts, in the problem's unit of time."""
     end: float
+    """When it ends."""
 
 
 class Schedule(metaclass=Made):
@@ -33,7 +37,9 @@ class Schedule(metaclass=Made):
     _made_by = "partita.schedule(problem)"
 
     makespan: float
+    """When the last task ends."""
     lower_bound: float
+    """A time that no schedule can beat."""
     gap: float
     """The most that a better schedule could save, as a share of the makespan."""
     optimal: bool

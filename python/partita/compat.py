@@ -45,7 +45,7 @@ class RMA_DictElement:
 
 
 class RMA_Dict:
-    """`mpi.world` is an mpi4py communicator, unless `mpi.disabled` is true."""
+    """An `ArrayDict`. `mpi.world` is an mpi4py communicator, unless `mpi.disabled` is true."""
 
     def __init__(self, mpi: Any) -> None:
         self.mpi = mpi
@@ -159,7 +159,7 @@ class RMA_Dict:
 
 
 class MPIWhirlPool(Pool):
-    """Load is always balanced, whatever `loadbalance` says."""
+    """A `Pool`. Load is always balanced, whatever `loadbalance` says."""
 
     def __init__(self, comm: Any = None, debug: bool = False, loadbalance: bool = False) -> None:
         super().__init__(comm)

@@ -28,7 +28,7 @@ __all__ = [
 
 
 class TraceError(Exception):
-    """The function cannot be traced. The message names the line and a way forward."""
+    """The function cannot be one whole plan. The message names the line and a way forward."""
 
 
 class TracedValueError(TraceError, TypeError):
@@ -44,7 +44,7 @@ class DataDependentShapeError(TraceError, ValueError):
 
 
 class UnsupportedOperationError(TraceError, NotImplementedError):
-    """A function, keyword or dtype has no counterpart in the graph."""
+    """A function, keyword or dtype is not supported in a whole plan."""
 
 
 class RandomWhileTracingError(TraceError, RuntimeError):
@@ -60,7 +60,7 @@ class EscapedTracerError(TraceError, RuntimeError):
 
 
 class TraceTooLongError(TraceError, RuntimeError):
-    """The function's loops unroll into more operations than a graph may hold."""
+    """The function's loops unroll into more operations than a plan may hold."""
 
 
 class ExceptionHandlerError(TraceError, RuntimeError):
@@ -72,7 +72,7 @@ class ArgumentError(TypeError):
 
 
 class InfeasibleError(ValueError):
-    """No plan meets the limits that were set."""
+    """No plan meets `memory`, `max_makespan` or the cost functions."""
 
 
 class DisagreementError(ValueError):
@@ -88,7 +88,7 @@ class CommunicationError(RuntimeError):
 
 
 class DeviceError(RuntimeError):
-    """A device or its driver is missing, or has failed."""
+    """A device or its driver is missing, has failed, or miscalculates."""
 
 
 class RemoteError(RuntimeError):

@@ -30,8 +30,11 @@ __all__ = [
 ]
 
 Key = Callable[[Instruction], Any]
+"""The type of `key(instruction)`."""
 Comparator = Callable[[Instruction, Instruction], float]
+"""The type of `compare(a, b)`."""
 Rule = Key | Comparator
+"""Either of them."""
 
 _Prepared = list[int] | Callable[[int, int], float]
 
@@ -51,8 +54,8 @@ def planned(instruction: Instruction) -> int:
     return instruction.position
 
 
-#: What breaks the ties that the user's rules leave.
 BUILT_IN: tuple[Key, ...] = (start_early_wait_late, lower_tag_first, planned)
+"""What breaks the ties that your rules leave."""
 
 
 def key_to_comparator(key: Key) -> Comparator:

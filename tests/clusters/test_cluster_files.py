@@ -8,7 +8,7 @@ import numpy as np
 import partita
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs" / "clusters.md"
+DOCS = Path(__file__).parents[2] / "docs" / "reference" / "cluster-file.md"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The list in docs/numpy.md is the tracer's table. Run this file to rewrite the list."""
+"""The manual's list of functions is the tracer's table. Run this file to rewrite the list."""
 
 import textwrap
 from collections import defaultdict
@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 from partita._array import table, ufuncs
 
-PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "functions.md"
 MARK = "<!-- What follows is written by `python tests/numpy_functions/test_numpy_page.py`. -->\n"
 
 

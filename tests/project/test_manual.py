@@ -3,12 +3,14 @@
 CONTRIBUTING.md says how a page marks its blocks.
 """
 
+import contextlib
 import doctest
+import io
 import json
 import os
 import re
-import shlex
 import shutil
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -20,8 +22,8 @@ import pytest
 from conftest import _run, unavailable
 from manual import PAGES, ROOT
 
-REFERENCE = ROOT / "docs/reference.md"
-EXAMPLES = [page for page in PAGES if page.parent.name == "docs" or page == ROOT / "README.md"]
+REFERENCE = ROOT / "docs/reference/commands.md"
+EXAMPLES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MOST_EXCUSES = 6
 
 
@@ -33,26 +35,22 @@ def to_run(page):
     return [b for b in manual.blocks(page) if not b.excuse and b.language != "rust"]
 
 
+def matches(shown, printed):
+    return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+
+
 class Reader:
     """Follows one page from the top, in an empty folder, with one Python session."""
 
     def __init__(self, page, tools, monkeypatch, request):
         self.page, self.session = page, types.ModuleType("manual_page")
-        self.request = request
+        self.request, self.tools, self.printed = request, tools, ""
         vars(self.session).update(np=np, partita=partita)
         monkeypatch.setitem(sys.modules, self.session.__name__, self.session)
         monkeypatch.syspath_prepend(Path.cwd())
-        commands = {
-            "python": [sys.executable],
-            "partita": [sys.executable, "-m", "partita"],
-            "mpiexec": ["mpiexec.openmpi", "--oversubscribe"],
-        }
-        for command, words in commands.items():
-            (tools / command).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
-            (tools / command).chmod(0o755)
         # A real job's variables would send the examples to its nodes.
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("SLURM_")} | {
-            "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
+            "PATH": manual.commands_in(tools),
             "OPENBLAS_NUM_THREADS": "1",
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -67,15 +65,20 @@ class Reader:
                 used = rf"{re.escape(block.file)}|from {Path(block.file).stem} import"
                 assert any(re.search(used, text) for text in later), f"nothing runs {block.file}"
             case "python":
-                source = "\n" * (block.line - 1) + block.text
-                exec(compile(source, str(self.page), "exec"), vars(self.session))
+                # Partita reads a function's source, so that must be in a file.
+                source = self.tools / f"line_{block.line}.py"
+                source.write_text(block.text)
+                with contextlib.redirect_stdout(io.StringIO()) as printed:
+                    exec(compile(block.text, str(source), "exec"), vars(self.session))
+                self.printed = printed.getvalue()
+            case "text":
+                assert matches(block.text, self.printed), self.printed
             case "sh":
                 self.shell(block.text)
             case "console":
                 for step in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
                     command, _, shown = step.partition("\n")
-                    printed, checker = self.shell(command), doctest.OutputChecker()
-                    assert checker.check_output(shown, printed, doctest.ELLIPSIS), printed
+                    assert matches(shown, self.shell(command))
             case "toml":
                 Path("example.toml").write_text(block.text)
                 partita.Cluster.from_file("example.toml")
@@ -85,9 +88,12 @@ class Reader:
                 pytest.fail(f"there is no way to run a block of {other!r}")
 
     def shell(self, script):
-        if re.search("mpiexec|launch|sbatch", script) and not shutil.which("mpiexec.openmpi"):
+        if re.search("mpiexec|launch|sbatch|srun|run -n", script) and not shutil.which(
+            "mpiexec.openmpi"
+        ):
             unavailable("mpiexec.openmpi is missing: install Debian's openmpi-bin package")
-        slurm = self.request.getfixturevalue("slurm") if "sbatch" in script else None
+        is_job = re.match("sbatch|srun", script)
+        slurm = self.request.getfixturevalue("slurm") if is_job else None
         environment = self.environment | (slurm.variables if slurm else {})
         done = _run(["bash", "-e", "-o", "pipefail", "-c", script], environment)
         print(script, done.stdout, done.stderr, sep="\n")
@@ -99,7 +105,7 @@ class Reader:
 
 @pytest.mark.parametrize("page", [page for page in EXAMPLES if to_run(page)], ids=name)
 def test_the_examples_run(page, tmp_path_factory, tmp_path, monkeypatch, request):
-    if page.name == "devices.md":
+    if page.name == "gpus.md":
         request.getfixturevalue("opencl")
         monkeypatch.setenv("PARTITA_CACHE_DIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
@@ -141,16 +147,25 @@ def section(title):
     return found[1]
 
 
-def test_the_reference_has_every_public_name():
-    words = set(re.findall(r"\w+", " ".join(re.findall("`([^`]*)`", manual.prose(REFERENCE)))))
+def test_the_python_reference_is_that_of_the_docstrings():
+    subprocess.run([sys.executable, ROOT / "scripts/write-reference", "--check"], check=True)
+
+
+def test_the_python_reference_has_every_member_and_option():
+    rows = set(re.findall(r"^\| `(\w+)", (REFERENCE.parent / "python.md").read_text(), re.M))
     members = {*vars(partita.Plan), *vars(partita.Cluster), *partita.Run._fields}
-    wanted = {*partita.__all__, *(member for member in members if member[0] != "_")}
-    assert wanted - words == set()
+    members |= {*partita.SpmdOptions.__annotations__, *partita.errors.__all__}
+    assert {member for member in members if member[0] != "_"} - rows == set()
 
 
-def test_the_reference_has_every_option():
-    rows = re.findall(r"^\| `(\w+)` \|", section("Options"), re.MULTILINE)
-    assert sorted(rows) == sorted(partita.SpmdOptions.__annotations__)
+def test_the_site_builds_with_every_page_and_no_warning(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/build-site", tmp_path], check=True)
+    index = json.loads((tmp_path / "site/search.json").read_text())
+    searched = {entry["location"].partition("#")[0] for entry in index["items"]}
+    built = {name(page).replace("README", "index").replace(".md", ".html") for page in PAGES}
+    assert built - searched == set()
+    in_menu = re.findall(r"\S+\.md$", (ROOT / "docs/site.yml").read_text(), re.MULTILINE)
+    assert sorted(in_menu) == sorted(map(name, PAGES))
 
 
 def test_the_reference_has_every_flag(capfd):

@@ -1,11 +1,15 @@
-"""Reads the manual's pages: their code blocks, headings and links."""
+"""Reads the manual's pages: their code blocks, headings, links and commands."""
 
+import os
 import re
+import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "fuzz/README.md"])
+_PAGES = ("*.md", "docs/**/*.md", "examples/README.md", "fuzz/README.md")
+PAGES = sorted(page for pattern in _PAGES for page in ROOT.glob(pattern))
 
 _BLOCK = re.compile(
     r"^(?:<!-- (?P<mark>file|not run): (?P<detail>[^\n]+) -->\n)?"
@@ -51,3 +55,16 @@ def links(page):
         if "://" not in target:
             path, _, anchor = target.partition("#")
             yield (page.parent / path).resolve() if path else page, anchor
+
+
+def commands_in(folder):
+    """A `PATH` on which the commands that a reader types are those of this environment."""
+    commands = {
+        "python": [sys.executable],
+        "partita": [sys.executable, "-m", "partita"],
+        "mpiexec": ["mpiexec.openmpi", "--oversubscribe"],
+    }
+    for command, words in commands.items():
+        (folder / command).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        (folder / command).chmod(0o755)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"

@@ -116,5 +116,5 @@ pub use {
 };
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;

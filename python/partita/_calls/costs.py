@@ -7,36 +7,46 @@ import numpy as np
 
 
 class TaskInfo(NamedTuple):
-    """Some operations over one tile."""
+    """What `comptime` is given: some operations over one tile."""
 
     operations: tuple[str, ...]
+    """Their names."""
     shapes: tuple[tuple[int, ...], ...]
     """Of the tiles that it reads and writes."""
     dtypes: tuple[np.dtype[Any], ...]
+    """Of the same tiles."""
     flops: float
+    """How much arithmetic it does."""
     bytes: int
     """Of those tiles together."""
     line: str
+    """Your line, as `file:line`."""
     fits_device: bool
     """Whether some device of the cluster has the kernels and the memory for it."""
 
 
 class ValueInfo(NamedTuple):
-    """A tile that would be sent."""
+    """What `commtime` is given: a tile that would be sent."""
 
     shape: tuple[int, ...]
+    """Of the tile, and not of its array."""
     dtype: np.dtype[Any]
+    """Of its elements."""
     bytes: int
+    """The size of the message."""
 
 
 class MachineInfo(NamedTuple):
     """Where a task would run. A rank's cores are alike, so one stands for them all."""
 
     name: str
+    """What plans and reports call it."""
     kind: str
     """Either "cpu" or "device"."""
     host: str
+    """The node that it is in."""
     rank: int
+    """The rank that owns it."""
 
 
 CompTime = Callable[[TaskInfo, MachineInfo], float]

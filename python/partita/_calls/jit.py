@@ -342,13 +342,13 @@ def jit(
     """Makes a NumPy function run on every core, or on every rank under `mpiexec`.
 
     It gives the same values, side effects and exceptions as the function itself. Large array
-    operations are fused and planned, and all else runs as ever. Use it as `@jit`,
+    operations are fused, loops are compiled, and all else runs as ever. Use it as `@jit`,
     `@jit(option=...)` or `jit(function, option=...)`. `Options` has them all; the most used are:
 
-        cluster   where it runs, such as `Cluster.local(cores=4)`
-        memory    the budget of each rank, such as "8 GiB"
-        rewrites  "exact" forbids the rewrites that may round differently
-        outputs   "resident" leaves results on their ranks, and "root" gives them to rank 0
+    - `cluster`: where it runs, such as `Cluster.local(cores=4)`
+    - `memory`: the most that each rank may allocate, such as "8 GiB"
+    - `rewrites`: "exact" forbids the rewrites that may round differently
+    - `outputs`: "resident" leaves results on their ranks, and "root" gives them to rank 0
     """
     if function is None:
         return lambda function: make(Jitted, function, options)

@@ -21,36 +21,41 @@ if TYPE_CHECKING:
 
 
 class Options(TypedDict, total=False):
-    """The keywords of `jit` and `compile`."""
+    """The keywords of `jit`, `compile`, `spmd`, `put`, `repeat` and `while_loop`."""
 
     cluster: Cluster | None
-    """By default `Cluster.mpi()` under a launcher, and otherwise `Cluster.local()`."""
-    scheduler: str
-    """`"auto"`, `"heft"`, `"peft"`, `"cpop"`, `"exact"`, `"in-order"` or `"round-robin"`."""
-    tile: int | None
-    """The longest side of a tile, in elements. By default it is chosen by cost."""
+    """Where it runs. By default `Cluster.mpi()` under a launcher. Without one, and inside a pool's
+    task or an `op`, `Cluster.local()`."""
     memory: int | str | None
     """The most that each rank may allocate, in bytes or as `"8 GiB"`. By default, all there is."""
     rewrites: str
-    """`"fast"` may round differently, `"exact"` changes no bit, `"none"` fuses nothing."""
+    """`"fast"`, the default, may round differently. `"exact"` changes no bit of an operation's
+    result, and `"none"` also fuses nothing."""
     inputs: str
-    """`"auto"` compares the ranks' values, `"replicated"` trusts them, `"root"` takes rank 0's."""
+    """Whose arguments count. `"auto"`, the default, compares the ranks' values, `"replicated"`
+    trusts them to be equal, and `"root"` takes rank 0's."""
     outputs: str
-    """`"all"` gives every rank arrays, `"root"` the others `None`, and `"resident"` handles."""
+    """Who gets the results. `"all"`, the default, is every rank. With `"root"` the ranks other than
+    0 get `None`, and `"resident"` leaves each result spread over the ranks."""
     starts: Mapping[str, int] | None
     """For arguments by name, the rank whose values count. The other ranks may pass a spec."""
     ends: int | Sequence[int | None] | None
     """The rank that alone gets the results, or a rank or `None` for each returned array."""
+    static: int | str | Iterable[int | str] | None
+    """The names or positions of arguments whose values a whole plan takes as constants."""
+    max_makespan: float | None
+    """Raises `InfeasibleError` for a plan that is predicted to take more seconds."""
+    tile: int | None
+    """The longest side of a tile, in elements. By default it is chosen by cost."""
+    scheduler: str
+    """`"auto"`, the default, or `"heft"`, `"peft"`, `"cpop"`, `"exact"`, `"in-order"` or
+    `"round-robin"`."""
     order: Iterable[order.Rule] | None
     """Keys or comparators that order each rank's instructions; see `partita.order`."""
     comptime: CompTime | None
-    """The seconds that a task takes on a machine, or infinity if it cannot run there."""
+    """`comptime(task, machine)` gives the seconds, or `math.inf` if the task cannot run there."""
     commtime: CommTime | None
-    """The seconds that a value takes from one machine to another, or infinity if it cannot go."""
-    max_makespan: float | None
-    """Refuses a plan that is predicted to take more seconds."""
-    static: int | str | Iterable[int | str] | None
-    """The names or positions of arguments whose values are fixed while tracing."""
+    """`commtime(value, source, target)` gives the seconds, or `math.inf` if the value cannot go."""
 
 
 class Settings:

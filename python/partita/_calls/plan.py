@@ -28,12 +28,19 @@ class ScheduledTask(NamedTuple):
     """Where and when one task is planned to run. Times are seconds from the start of a call."""
 
     task: int
+    """Its number."""
     operations: tuple[str, ...]
+    """The names of what it computes."""
     line: str
+    """Your line, as `file:line`."""
     rank: int
+    """The rank that runs it."""
     core: int
+    """The core of that rank."""
     start: float
+    """When it starts."""
     end: float
+    """When it ends."""
     device: int | None = None
     """Which of the rank's devices runs it, if no core does."""
 
@@ -46,7 +53,7 @@ class Run(NamedTuple):
     bytes_sent: int
     """By all ranks together."""
     peak_memory: tuple[int, ...]
-    """For each rank, the bytes of arena, scratch and results that it held."""
+    """For each rank, the bytes of temporaries and results that it held."""
     device_tasks: int
     """How many tasks ran on devices, on all ranks together."""
     bytes_uploaded: int
@@ -56,7 +63,7 @@ class Run(NamedTuple):
 
 
 class Plan(Runner, metaclass=Made):
-    """A checked schedule of a function, with what it is predicted to cost. Call it to run it."""
+    """A schedule of a whole function, with its predicted time and memory. Call it to run it."""
 
     _made_by = "partita.compile(function, *args) or partita.load_plan(folder)"
 
@@ -198,7 +205,8 @@ class Plan(Runner, metaclass=Made):
 def compile(function: Callable[..., Any], /, *args: Any, **options: Unpack[Options]) -> Plan:
     """Plans `function` for example arguments, any of which may be a `spec`.
 
-    Other ranks take no part until the plan is called.
+    Other ranks take no part until the plan is called. The function's own arguments go by position;
+    `jit(function).plan(...)` takes its keywords too.
     """
     settings = Settings(options)
     try:

@@ -32,6 +32,7 @@ class Resident(Spec):
     __slots__ = ("__weakref__", "_native", "cluster")
     _native: NativeResident
     cluster: Cluster
+    """The cluster whose ranks hold it."""
 
     def __init__(self, native: NativeResident, cluster: Cluster) -> None:
         super().__init__(native.shape, native.dtype, resident=True)

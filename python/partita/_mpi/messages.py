@@ -21,7 +21,10 @@ Shape = SupportsIndex | Iterable[SupportsIndex]
 
 
 class Request(metaclass=Made):
-    """A message that has been started. One that is never awaited is awaited as the call ends."""
+    """A message that has been started. One that is never awaited is awaited as the call ends.
+
+    It has the message's `direction`, `peer`, `tag`, `shape` and `dtype`.
+    """
 
     _made_by = "partita.isend or partita.irecv"
 

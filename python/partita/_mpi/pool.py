@@ -38,6 +38,7 @@ class Pool(OnEveryRank):
     """
 
     rank: int
+    """This process's number in the pool. The master's is 0."""
     size: int
     """The number of workers, which leaves the master out."""
 

@@ -24,7 +24,7 @@ class SpmdOptions(Options, total=False):
     """The keywords of `spmd`: those of `jit`, and these."""
 
     peers: str
-    """`"checked"`, or `"external"` for plain MPI messages to programs that need not use Partita."""
+    """By default `"checked"`. `"external"` sends plain MPI messages, to any program."""
     comm: Any
     """The mpi4py communicator of external peers. By default the cluster's, or the whole job's."""
 
@@ -87,7 +87,7 @@ class _OwnFunction(_OwnRunner, Planned):
 
 
 class Spmd(Jitted):
-    """A function that this rank plans for its own cores, once for each signature."""
+    """A function that this rank plans for its own cores, once for each kind of arguments."""
 
     _made_by = "partita.spmd(function)"
     _is_recorded = False
@@ -170,7 +170,7 @@ def spmd(**options: Unpack[SpmdOptions]) -> Callable[[Callable[..., Any]], Spmd]
 def spmd(
     function: Callable[..., Any] | None = None, /, **options: Unpack[SpmdOptions]
 ) -> Spmd | Callable[[Callable[..., Any]], Spmd]:
-    """As `jit`, but each rank traces and runs its own graph, which may `send` and `recv`.
+    """As `jit`, but each rank runs its own function, which may `send` and `recv`.
 
     Every rank of the cluster makes each call, with a function and arguments of its own. Before
     they first run together, their messages are checked. `SpmdOptions` lists the options.

@@ -35,7 +35,7 @@ class _Operand:
 
 
 class Op(metaclass=Made):
-    """A function that a trace records as one task. Outside a trace it is the function itself."""
+    """A function that a plan runs as one task. Outside a plan it is the function itself."""
 
     _made_by = "partita.op(function, result)"
     _has_instances = False
@@ -176,7 +176,7 @@ def op(
     cost: float | Callable[..., float] | None = None,
     ranks: int | Iterable[int] | None = None,
 ) -> Op | Callable[[Callable[..., Any]], Op]:
-    """Makes any Python function one task of the graph, which runs on every call with real arrays.
+    """Makes any Python function one task of a plan, which runs on every call with real arrays.
 
     Use it as `op(function, result)` or `@op(result=...)`. Its array arguments are read-only.
 

@@ -19,8 +19,11 @@ class Spec(metaclass=Made):
     _made_by = "partita.spec(shape, dtype)"
 
     shape: tuple[int, ...]
+    """Of the whole array."""
     dtype: np.dtype[Any]
+    """Of its elements."""
     resident: bool = field(default=False, kw_only=True)
+    """Whether it is spread over the ranks already."""
 
     @property
     def ndim(self) -> int:
@@ -50,7 +53,7 @@ def spec(
 ) -> Spec:
     """Describes an array, to plan without data or to leave the data to another rank.
 
-    With `resident`, a plan expects it to be spread over the ranks already, as a handle is.
+    With `resident`, a plan expects it to be spread over the ranks already, as a `Resident` is.
     """
     try:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
