@@ -155,6 +155,20 @@ def test_explain_notices_that_a_library_calls_the_work(folder):
     assert "most: `@partita.jit` on `work`." in folder.partita("--explain", "script.py")[2]
 
 
+def test_explain_does_not_blame_a_print_for_the_compiled_loop_around_it(folder):
+    printing = """\
+        import numpy as np
+        a = np.zeros(3000)
+        for step in range(200):
+            for k in range(200):
+                for i in range(1, 3000):
+                    a[i] = 0.5 * a[i - 1] + 1
+            print(a[-1])
+    """
+    folder.write("script.py", printing)
+    assert "spent in compiled loops already" in folder.partita("--explain", "script.py")[2]
+
+
 LINE, SITE = ("model.py", 7), ("model.py", 7, 0, False)
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from partita._loops.refusal import quoted
 from partita._native import Function, LoopEnding
 from partita._recording import sources
@@ -102,6 +104,8 @@ class Explanation:
         self.calls: dict[tuple[Site | None, str], Tally] = {}
         #: The calls among those that are not NumPy's, in seconds.
         self.library_calls: dict[Site, float] = {}
+        #: Where each function that `np.vectorize` has wrapped was called, by its name.
+        self.vectorised: dict[str, Site] = {}
         #: Their `operations` are bytes.
         self.moves: dict[Site | None, Tally] = {}
         self.moved_between = "rank 0 and the others"
@@ -139,6 +143,8 @@ class Explanation:
         tally = self.calls.setdefault((site, name_of(function)), Tally())
         tally.times += 1
         tally.seconds += seconds
+        if type(function) is np.vectorize:
+            self.vectorised[name_of(function)] = site
         if _is_a_librarys(function):
             self.library_calls[site] = seconds + self.library_calls.get(site, 0.0)
 

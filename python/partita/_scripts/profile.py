@@ -9,7 +9,7 @@ from typing import NamedTuple
 from partita._calls.switches import switches
 from partita._recording import sources
 from partita._recording.explanation import Explanation, duration
-from partita._recording.sites import Site
+from partita._recording.sites import Site, named
 from partita._scripts.sampler import Line, Samples, Where
 
 _SHOWN = 15
@@ -110,6 +110,9 @@ class Profile:
         half, it = row.seconds[Where.NUMPY] / 2, self.explanation
         if row.line in self._samples.callbacks:
             name = self._samples.callbacks[row.line]
+            # It gets one element at a time, which `jit` would only slow down.
+            if (caller := it.vectorised.get(f"`{name}`")) is not None:
+                return f"doing without `{name}` at {named(caller)}, which runs outside any plan."
             return f"`@partita.jit` on `{name}`. A library calls it, so it is not recorded."
         for (site, name), tally in it.calls.items():
             if _line(site) == row.line and tally.seconds > half:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import itertools
+import opcode
 import os
 import sys
 import time
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partita._loops.nest import Nest
 from partita._loops.planned import PlannedLoop
 from partita._recording.driver import Driver
 from partita._tracing.origins import UserCode, is_ours
@@ -55,6 +57,14 @@ def _stack(frame: FrameType | None) -> list[FrameType]:
         stack.append(frame)
         frame = frame.f_back
     return stack
+
+
+def _working(frame: FrameType | None) -> FrameType | None:
+    """A compiled loop keeps the GIL until it enters Python, where nothing has happened yet."""
+    if frame is None or frame.f_back is None or frame.f_back.f_code is not Nest.run.__code__:
+        return frame
+    is_new = frame.f_code.co_code[frame.f_lasti] == opcode.opmap["RESUME"]
+    return frame.f_back if is_new else frame
 
 
 def _owner(frame: FrameType) -> Where:
@@ -104,7 +114,7 @@ class Sampler:
 
     def _note(self, frame: FrameType | None, seconds: float) -> None:
         """Counts them for the user's innermost line, unless a flush is being timed."""
-        stack = _stack(frame)
+        stack = _stack(_working(frame))
         if any(it.f_code in _TIMED for it in stack):
             self._in_flushes += seconds
             return
