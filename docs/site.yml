@@ -2,6 +2,7 @@
 site_name: Partita
 docs_dir: pages
 use_directory_urls: false
+extra_css: [docs/site.css]
 
 theme:
   font: false  # so that the site needs no network
