@@ -52,7 +52,10 @@ class _NotWhole(Exception):
 
 
 class Jitted(Planned):
-    """A function that runs as Python would, with its large array operations planned."""
+    """A function that runs as Python would, with its large array operations planned.
+
+    `plan(*args, **kwargs)` gives all of it as one `Plan`, which later calls then use.
+    """
 
     _is_recorded = True
 
