@@ -7,6 +7,7 @@ use partita_plan::{Loop, Owner, Task};
 use super::bands::{Bands, Spread};
 use super::block::{Block, Lowerer, Share};
 use super::builder::{Body, Builder, Label, array_box};
+use super::chunks::Grain;
 use super::follow::{is_reduced, result_of};
 use super::group::{Group, Kind};
 use super::ownership::overwritten_arg;
@@ -32,6 +33,7 @@ pub(super) struct Streamer<'a> {
     cuts: Vec<Cut<'a>>,
     /// The box that tiles and blocks are cut from.
     pub domain: Region,
+    pub grain: Grain,
     label: Label,
     kind: Kind,
     is_linear: bool,
@@ -57,6 +59,7 @@ pub(super) fn emit<'a>(
     offers: &[Replacement],
 ) -> Result<Vec<ValueId>, TileError> {
     let Some(mut streamer) = Streamer::new(program, builder, group) else { return Ok(Vec::new()) };
+    streamer.grain = Grain::of(&mut streamer, builder);
     let first_task = builder.tasks.tasks.len();
     // Writing back redirects only the body for cores, and its thin bands do not suit a device.
     let offers =
@@ -212,6 +215,7 @@ impl<'a> Streamer<'a> {
             label: builder.label(names, cuts[0].node.source),
             cuts,
             domain: group.axes.iter().map(|axis| axis.span).collect(),
+            grain: Grain::default(),
             kind: group.kind,
             is_linear,
         })
@@ -238,6 +242,20 @@ impl<'a> Streamer<'a> {
         self.cuts.iter().any(|cut| {
             let along = cut.moves.iter().position(|moves| moves.is_some_and(|(a, _)| a == axis));
             along.is_some_and(|along| is_reduced(cut.node, along, cut.space.len()))
+        })
+    }
+
+    /// Whether a band may be cut into its inside and then its borders. A fold that goes on from tile to
+    /// tile needs those in order, and one that keeps an axis is combined fastest if all ranks cut that alike.
+    pub(super) fn may_have_borders(&self, builder: &mut Builder) -> bool {
+        self.cuts.iter().all(|cut| {
+            let total = builder.array(cut.node.result());
+            let (axes, dtype) = (cut.space.len(), builder.ty(total).dtype);
+            let is_kept =
+                |axis: usize| cut.moves[axis].is_some() && !is_reduced(cut.node, axis, axes);
+            let is_reduction = (0..axes).any(|axis| is_reduced(cut.node, axis, axes));
+            !is_reduction
+                || cut.fold.is_none_or(|it| !it.is_ordered(dtype)) && !(0..axes).any(is_kept)
         })
     }
 
