@@ -34,6 +34,7 @@ nav:
           - docs/guides/slow.md
           - docs/guides/loops.md
           - docs/guides/files.md
+          - docs/guides/datasets.md
           - docs/guides/memory.md
           - docs/guides/gpus.md
       - On a cluster:
