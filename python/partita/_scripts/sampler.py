@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import itertools
+import opcode
 import operator
 import os
 import sys
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from partita._loops.nest import Nest
 from partita._loops.planned import PlannedLoop
 from partita._recording.driver import Driver
 from partita._tracing.origins import UserCode, is_ours
@@ -59,7 +61,13 @@ def _stack(thread: int) -> list[tuple[CodeType, int | None]]:
     innermost = map(dict.get, map(operator.call, [sys._current_frames]), [thread])
     steps: Iterator[Any] = itertools.chain(innermost, itertools.repeat("f_back"))
     frames = itertools.takewhile(bool, itertools.accumulate(steps, getattr))
-    return list(map(operator.attrgetter("f_code", "f_lineno"), frames))
+    stack = list(map(operator.attrgetter("f_code", "f_lineno", "f_lasti"), frames))
+    if len(stack) > 1 and stack[1][0] is Nest.run.__code__:
+        # A compiled loop keeps the GIL until it enters Python, where nothing has happened yet.
+        code, _, offset = stack[0]
+        if code.co_code[offset] == opcode.opmap["RESUME"]:
+            del stack[0]
+    return [(code, line) for code, line, _ in stack]
 
 
 def _owner(code: CodeType) -> Where:
