@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from partita._array.array import TracedArray
-from partita._files.datasets import saving
-from partita._files.datasets.address import ZARR_SUFFIX, Address, address_of
+from partita._files.datasets import hdf5, netcdf, saving
+from partita._files.datasets.address import ZARR_SUFFIX, Address, address_of, locate
 from partita._files.datasets.allowance import Chunked, Needs
 from partita._files.datasets.dataset import Layout, Target
+from partita._files.datasets.libraries import reading
 from partita._files.datasets.packing import Gaps
 from partita._files.datasets.reader import Reader, Source
 from partita._files.paths import TracedPath
@@ -50,11 +51,12 @@ class Expected:
 
     def reader(self, path: str, is_lasting: bool = False) -> Reader | None:
         """`None` for a `.npy` file."""
-        if (address := address_of(path, self.dataset)) is None:
+        address, via = locate(path, self.dataset)
+        if address is None:
             if self.fill is not None:
                 raise ValueError(f"{path}: fill_value is only for NetCDF")
             return None
-        reader = Reader(Source(address, self.fill, is_lasting, not self.is_complete))
+        reader = Reader(Source(address, self.fill, is_lasting, not self.is_complete, via))
         try:
             self.check(str(address), reader.dtype, reader.shape)
         except BaseException:
@@ -147,6 +149,24 @@ def _last_match(place: Address | str, *saves: Target | str) -> int | None:
     return max((index for index, other in enumerate(places) if other == place), default=None)
 
 
+def _is_changed_indirectly(place: Address | str, *saves: Target | str) -> bool:
+    if isinstance(place, str):
+        return False
+    with reading(str(place)):
+        return hdf5.may_change_with(place, [it.address for it in saves if isinstance(it, Target)])
+
+
+def _gaps_after(save: Target | str, fill: float | None) -> tuple[Gaps, Any]:
+    """What a load takes for missing in the array of `save`, and what it puts there."""
+    if isinstance(save, Target) and save.address.format == "netcdf":
+        with reading(str(save.address)):
+            return netcdf.packing_of(save, fill).after_save
+    if fill is not None:
+        place = save if isinstance(save, str) else save.address
+        raise ValueError(f"{place}: fill_value is only for NetCDF")
+    return Gaps((), (), ()), None
+
+
 def _unsure_file(name: str) -> Exception:
     return refusal(
         UnsupportedOperationError,
@@ -200,6 +220,14 @@ class Files:
         if not (targets := [target for target, _ in self.saves[first:]]):
             return None
         real = self._call(expected.place, slot)
+        if self.needs.saves and self._tape.pin(
+            self._call(_is_changed_indirectly, real, *targets), name
+        ):
+            raise refusal(
+                UnsupportedOperationError,
+                f"a dataset of `{name}` is loaded after a save that may change it, since it is "
+                "virtual or has a second name; load it first, or use the array that was saved",
+            )
         found: int | None = self._tape.pin(self._tape.call(_last_match, real, *targets), name)
         return None if found is None else first + found
 
@@ -209,6 +237,24 @@ class Files:
         text = os.fsdecode(path)
         return self._tape.constant(text), text
 
+    def _as_loaded(self, save: int, name: str, fill: float | None) -> TracedArray:
+        """What a load would give after that save."""
+        tape, (target, saved) = self._tape, self.saves[save]
+        if fill is None and isinstance(tape.values[target], str):
+            return saved
+        found = self._call(_gaps_after, target, tape.constant(fill))
+        # As text, since NaN equals nothing.
+        tape.pin(self._call(repr, found), Phrase(f"how `{name}` marks its missing values"))
+        gaps, filling = tape.values[found]
+        if filling is None and any(gaps):
+            raise refusal(
+                UnsupportedOperationError,
+                f"integers that may be missing are loaded from `{name}` after they were saved; "
+                "give a fill_value",
+            )
+        filled: TracedArray = gaps.fill(saved, filling)
+        return filled if fill is None else filled.astype(np.result_type(saved.dtype, fill))
+
     def load(self, path: Any, expected: Expected) -> TracedArray:
         self._session.needs_plan()
         tape, (slot, name) = self._tape, self._slot_and_name(path)
@@ -217,9 +263,7 @@ class Files:
         if earlier in self._unsure:
             raise _unsure_file(name)
         if earlier is not None:
-            saved = self.saves[earlier][1]
-            if expected.fill is not None:
-                saved = saved.astype(np.result_type(saved.dtype, expected.fill))
+            saved = self._as_loaded(earlier, name, expected.fill)
             expected.check(tape.values[slot], saved.dtype, saved.shape)
             return record.copy(saved, "C")
         self._session.inputs.refuse_load_after_write(slot)

@@ -39,15 +39,20 @@ class Address(NamedTuple):
 
 def address_of(path: str, dataset: str | None) -> Address | None:
     """`None` stands for a `.npy` file."""
+    return locate(path, dataset)[0]
+
+
+def locate(path: str, dataset: str | None) -> tuple[Address | None, str]:
+    """With the name by which the file was reached. HDF5 looks beside that for other files."""
     if dataset is None and path.endswith(".npy"):
-        return None
+        return None, path
     if _is_zarr(path, dataset):
-        return _in_store(path, _normal(dataset or ""))
+        return _in_store(path, _normal(dataset or "")), path
     if dataset is None and (
         not path.lower().endswith(CONTAINER_SUFFIXES) or _first_bytes(path) == _NPY
     ):
-        return None
-    return _in_container(os.path.realpath(path), _normal(dataset or ""), _MOST_LINKS)
+        return None, path
+    return _in_container(path, _normal(dataset or ""), _MOST_LINKS)
 
 
 def listing(names: list[str]) -> str:
@@ -84,7 +89,7 @@ def _is_zarr(path: str, dataset: str | None) -> bool:
 
 
 def _has_zarr_suffix(path: str) -> bool:
-    return any(part.lower().endswith(ZARR_SUFFIX) for part in path.split(os.sep))
+    return any(part.lower().endswith(ZARR_SUFFIX) for part in os.path.normpath(path).split(os.sep))
 
 
 def _in_store(path: str, name: str) -> Address:
@@ -97,7 +102,10 @@ def _in_store(path: str, name: str) -> Address:
         root = parent
     if reserved := {*os.path.relpath(folder, root).split(os.sep)} & _ZARR_RESERVED:
         raise ValueError(f"{folder}: Zarr keeps the name {reserved.pop()!r} for itself")
-    return Address("zarr", root, "" if root == folder else os.path.relpath(folder, root))
+    name = "" if root == folder else os.path.relpath(folder, root)
+    if "\\" in name:
+        raise ValueError(f"{folder}: Zarr would take the backslash for a slash")
+    return Address("zarr", root, name)
 
 
 def _first_bytes(path: str) -> bytes:
@@ -107,14 +115,16 @@ def _first_bytes(path: str) -> bytes:
         return file.read(4)
 
 
-def _in_container(path: str, name: str, links_left: int) -> Address:
+def _in_container(given: str, name: str, links_left: int) -> tuple[Address, str]:
+    path = os.path.realpath(given)
+    via = name_for(path, os.path.abspath(given))
     is_netcdf = path.lower().endswith(NETCDF_SUFFIXES)
     if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
         raise ValueError(f"{path}: this is not a regular file")
     if not has_contents(path):
         if not name:
             raise ValueError(f'{path}: name an array in the file, with dataset="name"')
-        return Address("netcdf" if is_netcdf else "hdf5", path, name)
+        return Address("netcdf" if is_netcdf else "hdf5", path, name), via
     if links_left == 0:
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), f"{path}, dataset {name!r}")
     if (start := _first_bytes(path)).startswith(b"CDF"):
@@ -124,7 +134,7 @@ def _in_container(path: str, name: str, links_left: int) -> Address:
     if start == _NPY:
         raise ValueError(f"{path}: this is a .npy file, which has no datasets")
     h5py = library("h5py", "netcdf" if is_netcdf else "hdf5")
-    with reading(path), h5py.File(path, "r") as file:
+    with reading(path), h5py.File(via, "r") as file:
         if not name:
             found = listing(datasets_in(file))
             raise Unsuitable(f'name an array in the file, with dataset="name". It has {found}')
@@ -132,7 +142,12 @@ def _in_container(path: str, name: str, links_left: int) -> Address:
         link = _first_link(h5py, file, name)
     if link is not None:
         return _in_container(*link, links_left - 1)
-    return Address("netcdf" if is_netcdf else "hdf5", path, name)
+    return Address("netcdf" if is_netcdf else "hdf5", path, name), via
+
+
+def name_for(path: str, via: str | None) -> str:
+    """`via`, as long as that leads to the real `path`."""
+    return via if via is not None and os.path.realpath(via) == path else path
 
 
 def _first_link(h5py: Any, file: Any, name: str) -> tuple[str, str] | None:
@@ -148,7 +163,7 @@ def _first_link(h5py: Any, file: Any, name: str) -> tuple[str, str] | None:
         if isinstance(link, h5py.ExternalLink):
             if (reached := group.get(part)) is None:
                 raise Unsuitable(f"{name!r} is a link into {link.filename}, which leads nowhere")
-            return os.path.realpath(reached.file.filename), _normal("/".join([link.path, *rest]))
+            return reached.file.filename, _normal("/".join([link.path, *rest]))
         group = group[part]
     return None
 

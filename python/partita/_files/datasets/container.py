@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import math
 import os
 import shutil
@@ -26,8 +25,8 @@ from partita._files.datasets.address import has_contents
 from partita._files.datasets.boxes import Box, Shape
 from partita._files.datasets.dataset import Job, Target, Write
 from partita._files.datasets.deflate import Deflate
-from partita._files.datasets.libraries import Unsuitable, library, open_for_writing
-from partita._files.datasets.locks import turn_to_change
+from partita._files.datasets.libraries import Unsuitable, library
+from partita._files.datasets.locks import keep_writers_out, turn_to_change
 from partita._native import HiddenFolder
 
 #: So much is copied between two looks for Ctrl-C.
@@ -134,7 +133,7 @@ class ContainerSave:
         self._held.callback(_free_space, self._copy)
         if has_contents(self._path):
             original = self._held.enter_context(open(self._path, "rb"))  # noqa: SIM115
-            _keep_writers_out(original)
+            keep_writers_out(original)
             _copy(original, self._copy)
         names = [_format_of(target).define(self._copy, target) for target in self._targets]
         with hdf5.open_file(self._copy) as file:
@@ -169,7 +168,7 @@ class ContainerSave:
         if self._current_version() != self._version:
             raise OSError(errno.EIO, "another program changed the file during the save")
         if self._version is not None:
-            shutil.copymode(self._path, self._copy)
+            _copy_access(self._path, self._copy)
         os.replace(self._copy, self._path)
 
     def close(self) -> None:
@@ -182,23 +181,28 @@ def _free_space(path: str) -> None:
         os.truncate(path, 0)
 
 
-def _keep_writers_out(file: BinaryIO) -> None:
-    """By the lock of an HDF5 reader. What a writer has not yet written would be lost."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise open_for_writing(file.name) from None
-    except OSError:
-        pass  # The file system has no locks.
-
-
 def _copy(original: BinaryIO, path: str) -> None:
     """File systems that can share blocks between files copy none."""
-    with open(path, "wb") as copy:
-        try:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy:
+        with contextlib.suppress(AttributeError, OSError):
             while os.copy_file_range(original.fileno(), copy.fileno(), _COPY_BYTES):
                 pass
-        except (AttributeError, OSError):
+        # Some file systems stop early with no error.
+        if os.fstat(copy.fileno()).st_size != os.fstat(original.fileno()).st_size:
             original.seek(0)
             copy.seek(0)
             shutil.copyfileobj(original, copy)
+
+
+def _copy_access(original: str, copy: str) -> None:
+    """Its mode, and as far as this user may, its group, its owner and its extended attributes,
+    among which is its access list."""
+    status = os.stat(original)
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.chown(copy, owner, group)
+    with contextlib.suppress(AttributeError, OSError):
+        for name in os.listxattr(original):
+            with contextlib.suppress(OSError):
+                os.setxattr(copy, name, os.getxattr(original, name))
+    shutil.copymode(original, copy)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from partita._files.datasets.address import Address
 from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.libraries import Unsuitable
-from partita._files.datasets.packing import Gaps
+from partita._files.datasets.packing import SCALES, Gaps
 from partita._native import StoredArray
 
 
@@ -100,6 +100,16 @@ class Target(NamedTuple):
     shape: Shape
     #: What will be written at once, given the layout and any older dataset.
     chunk: Shape | None = None
+    #: What is stored for NaN, if an older NetCDF variable marks its missing values so.
+    mark: float | None = None
+
+    def check_scales(self, older: np.dtype[Any], attributes: Container[str]) -> None:
+        """Readers would apply the older dataset's scales to values that are already unpacked."""
+        if older.name != self.dtype.name and any(name in attributes for name in SCALES):
+            raise Unsuitable(
+                f"it is packed into {older.name} by a scale_factor or add_offset, which would "
+                f"change {self.dtype} values. Save under another name"
+            )
 
     @property
     def chunk_bytes(self) -> int:

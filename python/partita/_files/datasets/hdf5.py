@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from partita._files.datasets.address import Address, datasets_in, listing
+from partita._files.datasets.address import Address, datasets_in, has_contents, listing, name_for
 from partita._files.datasets.boxes import PIECE_BYTES, Box, cell_box, shape_of, usual_chunk, whole
 from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
 from partita._files.datasets.deflate import Deflate
@@ -21,6 +21,8 @@ from partita._native import StoredArray
 
 #: Attributes by which a dataset and its dimension scales refer to each other.
 _SCALE_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")
+#: HDF5 takes it to have one name for each axis, and overruns its memory otherwise.
+_LABELS = "DIMENSION_LABELS"
 
 
 def open_file(path: str) -> Any:
@@ -80,6 +82,29 @@ def file_version(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
+def _other_files(dataset: Any) -> list[str]:
+    """Where the elements of a virtual or external dataset may lie."""
+    if not dataset.is_virtual:
+        return [os.path.abspath(name) for name, _, _ in dataset.external or ()]
+    own, properties = dataset.file.filename, dataset.id.get_create_plist()
+    names = {properties.get_virtual_filename(at) for at in range(properties.get_virtual_count())}
+    folders = {os.path.dirname(own), os.path.dirname(os.path.realpath(own))}
+    names = (names | set(map(os.path.basename, names))) - {"."}
+    return sorted({os.path.join(folder, name) for folder in folders for name in names})
+
+
+def may_change_with(address: Address, others: list[Address]) -> bool:
+    """Whether a save to one of `others` may change it, since it is virtual or a second name."""
+    others = [it for it in others if it.format != "zarr" and it != address]
+    if address.format == "zarr" or not others or not has_contents(address.path):
+        return False
+    with open_file(address.path) as file:
+        if not hasattr(dataset := file.get(address.name), "shape"):
+            return False
+        names = (it.name for it in others if it.path == address.path)
+        return dataset.is_virtual or any(dataset == file.get(name) for name in names)
+
+
 class Hdf5Dataset(Dataset):
     """Takes over an open h5py file."""
 
@@ -97,12 +122,13 @@ class Hdf5Dataset(Dataset):
         self._is_raw = not is_filtered and is_as_in_memory(self._dataset)
         # This process may have the file open for writing too.
         file.flush()
-        self._strided = self._find_strided()
+        self._strided, self._other_files = self._find_strided(), _other_files(self._dataset)
 
     @classmethod
-    def open(cls, address: Address) -> Hdf5Dataset:
+    def open(cls, address: Address, via: str | None) -> Hdf5Dataset:
         with contextlib.ExitStack() as on_failure:
-            dataset = cls(on_failure.enter_context(open_file(address.path)), address.name)
+            file = on_failure.enter_context(open_file(name_for(address.path, via)))
+            dataset = cls(file, address.name)
             on_failure.pop_all()
         return dataset
 
@@ -110,7 +136,8 @@ class Hdf5Dataset(Dataset):
         return os.fstat(self._file.id.get_vfd_handle())
 
     def version(self) -> str:
-        return file_version(self._status())
+        others = map(os.stat, filter(os.path.isfile, self._other_files))
+        return " ".join(map(file_version, [self._status(), *others]))
 
     def close(self) -> None:
         self._file.close()
@@ -164,6 +191,7 @@ def _older(file: Any, target: Target) -> Any:
         return None
     if not hasattr(older, "shape"):
         raise Unsuitable("this is not an array, so a save does not replace it")
+    target.check_scales(older.dtype, older.attrs)
     if not _can_take(older, target) and any(name in older.attrs for name in _SCALE_LINKS):
         raise Unsuitable(
             f"it has or is a dimension scale, so it must stay {older.dtype} {older.shape}, "
@@ -213,11 +241,10 @@ def define(path: str, target: Target) -> str:
     with changing(path) as file:
         older = _older(file, target)
         if older is None or not _can_take(older, target):
-            attributes: Any = {} if older is None else older.attrs
-            kept = [(key, attributes[key], attributes.get_id(key).dtype) for key in attributes]
+            kept = [] if older is None else list(_attributes_for(target, older))
             if older is not None:
                 # Once nothing holds it, the new one can have its space.
-                del older, attributes, file[name]
+                del older, file[name]
             dataset = _create(file, target)
             for key, value, dtype in kept:
                 dataset.attrs.create(key, value, dtype=dtype)
@@ -228,6 +255,21 @@ def define(path: str, target: Target) -> str:
         for axis, label in enumerate(target.layout.dimensions or ()):
             dataset.dims[axis].label = label
     return name
+
+
+def _attributes_for(target: Target, older: Any) -> Iterator[tuple[str, Any, np.dtype[Any]]]:
+    """The name, value and dtype of each that passes to the new dataset."""
+    for key, value in older.attrs.items():
+        if key != _LABELS or older.ndim == len(target.shape):
+            yield key, _as_stored(value), older.attrs.get_id(key).dtype
+
+
+def _as_stored(value: Any) -> Any:
+    """h5py decodes any text that it reads, but writes only what suits the type's character set."""
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape")
+    is_text = isinstance(value, np.ndarray) and all(isinstance(it, str) for it in value.flat)
+    return np.frompyfunc(_as_stored, 1, 1)(value) if is_text and value.size else value
 
 
 def _create(file: Any, target: Target) -> Any:

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita._files.datasets import hdf5
-from partita._files.datasets.address import Address, has_contents
+from partita._files.datasets.address import Address, has_contents, name_for
 from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
 from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
 from partita._files.datasets.libraries import NETCDF_LOCK, Unsuitable, library
+from partita._files.datasets.locks import refuse_unlocked_writer
 from partita._files.datasets.packing import ATTRIBUTES, SCALES, Packing
 from partita._native import StoredArray
 
@@ -90,10 +91,11 @@ class _Stored(Dataset):
 
 
 class NetcdfVariable(Dataset):
-    def __init__(self, address: Address, fill: Any, may_leave_gaps: bool) -> None:
+    def __init__(self, address: Address, via: str | None, fill: Any, may_leave_gaps: bool) -> None:
+        refuse_unlocked_writer(address.path)
         with NETCDF_LOCK, contextlib.ExitStack() as unused:
             raw = unused.enter_context(contextlib.ExitStack())
-            plain = raw.enter_context(hdf5.open_file(address.path))
+            plain = raw.enter_context(hdf5.open_file(name_for(address.path, via)))
             described = unused.enter_context(contextlib.ExitStack())
             file = described.enter_context(_open(address.path, "r"))
             if (variable := _find(file, address.name)[1]) is None:
@@ -101,10 +103,8 @@ class NetcdfVariable(Dataset):
             if type(variable.datatype).__name__ == "VLType":
                 raise Unsuitable("its elements are strings or lists, and not numbers")
             dtype, self.shape = plain_dtype(variable.dtype), variable.shape
-            known = ATTRIBUTES.intersection(variable.ncattrs())
-            attributes = {name: variable.getncattr(name) for name in known}
             name = _hdf5_name(plain, address.name)
-            self._packing = Packing(dtype, attributes, _usual_fill(dtype), fill)
+            self._packing = Packing(dtype, _attributes(variable), _usual_fill(dtype), fill)
             self._stored: Dataset
             if _is_plain_hdf5(plain[name], self.shape, dtype):
                 self._stored = hdf5.Hdf5Dataset(plain, name)
@@ -127,6 +127,20 @@ class NetcdfVariable(Dataset):
 
     def strided(self) -> StoredArray | None:
         return self._stored.strided() if self.gaps or self._packing.changes_nothing else None
+
+
+def _attributes(variable: Any) -> dict[str, Any]:
+    return {name: variable.getncattr(name) for name in ATTRIBUTES.intersection(variable.ncattrs())}
+
+
+def packing_of(target: Target, fill: Any = None) -> Packing:
+    """That of the variable, once it has been saved."""
+    address, attributes = target.address, {}
+    if has_contents(address.path):
+        with NETCDF_LOCK, _open(address.path, "r") as file:
+            if (older := _find(file, address.name)[1]) is not None:
+                attributes = _attributes(older)
+    return Packing(target.dtype, attributes, _usual_fill(target.dtype), fill)
 
 
 def _usual_fill(dtype: np.dtype[Any]) -> Any:
@@ -221,6 +235,11 @@ def _create(file: Any, target: Target) -> Any:
     group, names = file.createGroup(folder) if folder else file, _dimension_names(target)
     for name, length in zip(names, target.shape, strict=True):
         if _dimension(group, name) is None:
+            if name in group.variables:
+                raise Unsuitable(
+                    f"the variable {name!r} was saved without dimensions={name!r}, "
+                    "so no dimension can have its name"
+                )
             group.createDimension(name, length)
     dimensions = [_dimension(group, name) for name in names]
     _check_lengths(dimensions, target)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from partita._files.datasets.libraries import Unsuitable
 
-_OF_MISSING = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
+_OF_MARKS = ("_FillValue", "missing_value")
+_OF_MISSING = (*_OF_MARKS, "valid_range", "valid_min", "valid_max")
 SCALES = ("scale_factor", "add_offset")
 ATTRIBUTES = frozenset({*_OF_MISSING, *SCALES, "_Unsigned", "dtype"})
 
@@ -25,10 +26,10 @@ class Gaps(NamedTuple):
         tests = [values == mark if mark == mark else values != values for mark in self.marks]
         return [*tests, *(values < it for it in self.least), *(values > it for it in self.most)]
 
-    def fill(self, values: Any) -> Any:
+    def fill(self, values: Any, filling: Any = np.nan) -> Any:
         """For a traced array, so that it fuses with what reads it."""
         for is_missing in self.tests(values):
-            values = np.where(is_missing, np.nan, values)
+            values = np.where(is_missing, filling, values)
         return values
 
 
@@ -59,6 +60,10 @@ class Packing:
         if has_gaps and not found["_FillValue"] and self._viewed == stored:
             found["_FillValue"] = self._as_stored(usual_fill)
         marks = [*found["_FillValue"], *found["missing_value"]]
+        declared = [it for name in _OF_MARKS if name in attributes for it in found[name]]
+        has_mark = stored.kind == "f" and declared and not np.isnan(declared).any()
+        #: The number that the variable has for a missing value, in place of NaN.
+        self.mark = float(declared[0]) if has_mark else None
         least, most = found["valid_min"][:1], found["valid_max"][:1]
         if len(found["valid_range"]) == 2:
             least, most = found["valid_range"][:1], found["valid_range"][1:]
@@ -87,6 +92,12 @@ class Packing:
         """If all that it does is to put NaN in them."""
         is_all = self._keeps_values and self._fill != self._fill and any(self._gaps)
         return self._gaps if is_all else None
+
+    @property
+    def after_save(self) -> tuple[Gaps, Any]:
+        """Which values of a saved array a load takes for missing, and what it gives for them."""
+        marks = self._gaps.marks if self.mark is None else (*self._gaps.marks, np.nan)
+        return self._gaps._replace(marks=marks), self._fill
 
     def _as_stored(self, attribute: Any) -> list[Any]:
         """Its numbers, unless the variable's type cannot hold them all."""

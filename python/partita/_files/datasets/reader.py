@@ -44,6 +44,8 @@ class Source(NamedTuple):
     is_lasting: bool = False
     #: Whether the graph may depend on how the file marks its missing values.
     may_leave_gaps: bool = False
+    #: The name by which its file was reached, perhaps a link.
+    via: str | None = None
 
     def open(self) -> Dataset:
         address = self.address
@@ -54,8 +56,8 @@ class Source(NamedTuple):
                 return ZarrArray(address.folder, self.is_lasting)
             os.stat(address.path)
             if address.format == "netcdf":
-                return NetcdfVariable(address, self.fill, self.may_leave_gaps)
-            return Hdf5Dataset.open(address)
+                return NetcdfVariable(address, self.via, self.fill, self.may_leave_gaps)
+            return Hdf5Dataset.open(address, self.via)
 
 
 class _Slot:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita import _native
-from partita._files.datasets import boxes, container, reader, zarr_store
+from partita._files.datasets import boxes, container, netcdf, reader, zarr_store
 from partita._files.datasets.address import Address
 from partita._files.datasets.boxes import PIECE_BYTES, SMALL_CHUNK_BYTES, Box, Shape
 from partita._files.datasets.dataset import Job, Layout, Target, Transaction, Write, plain_dtype
@@ -31,7 +31,9 @@ def target_of(address: Address, layout: Layout, dtype: np.dtype[Any], shape: Sha
     with reading(str(address)):
         target = Target(address, layout, plain_dtype(dtype), shape)
         check = zarr_store.check if address.format == "zarr" else container.check
-        return target._replace(chunk=check(target))
+        target = target._replace(chunk=check(target))
+        is_netcdf = address.format == "netcdf"
+        return target._replace(mark=netcdf.packing_of(target).mark) if is_netcdf else target
 
 
 def piece_of(target: Target, chunk: Shape | None) -> Shape:
@@ -78,7 +80,10 @@ class Team(NamedTuple):
 
 def save_all(saves: Sequence[tuple[Target, Values]], team: Team) -> None:
     """Each file appears in one step, with all its new datasets. Of two saves the later counts."""
-    last = {target.address: (target, values) for target, values in saves}
+    last: dict[Address, tuple[Target, Values]] = {}
+    for target, values in saves:
+        earlier, _ = last.get(target.address, (target, values))
+        last[target.address] = _in_place_of(earlier, target), values
     by_file: dict[Address, list[tuple[Target, Values]]] = {}
     for address, save in last.items():
         file = address if address.format == "zarr" else address._replace(name="")
@@ -90,6 +95,14 @@ def save_all(saves: Sequence[tuple[Target, Values]], team: Team) -> None:
         )
     for group in by_file.values():
         _save_together(group, team)
+
+
+def _in_place_of(earlier: Target, later: Target) -> Target:
+    """`later` with the options that it would have found, had `earlier` been written."""
+    if (earlier.dtype, earlier.shape) != (later.dtype, later.shape):
+        return later
+    given = {name: it for name, it in later.layout._asdict().items() if it is not None}
+    return later._replace(layout=earlier.layout._replace(**given))
 
 
 def _save_together(saves: list[tuple[Target, Values]], team: Team) -> None:
@@ -136,6 +149,8 @@ def _write_share(
     def write_piece(number: int) -> None:
         box = boxes.cell_box(tuple(map(int, np.unravel_index(number, counts))), piece, shape)
         part = values(box)
+        if target.mark is not None:
+            part = np.where(np.isnan(part), target.mark, part)
         for _, inner, place in boxes.parts(box, chunk or piece):
             write(tuple(slice(it.start, it.stop) for it in inner), boxes.view(part, place))
 

@@ -105,6 +105,8 @@ def _survey(target: Target) -> tuple[Any, int]:
         raise Unsuitable("this is not a Zarr array, so a save does not replace it")
     if older is not None and not os.access(folder, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    if older is not None:
+        target.check_scales(older.dtype, older.attrs)
     if formats and wanted not in (None, formats[-1]):
         raise Unsuitable(f"its group has the format {formats[-1]}, not {wanted}")
     usual = 3 if older is None else older.metadata.zarr_format
@@ -204,6 +206,11 @@ class ZarrSave:
             # xarray would take a fill value of 0 for a mark of missing data.
             options["fill_value"] = None
             attributes |= {} if names is None else {_DIMENSIONS: list(names)}
+        if older is not None and older.dtype.name == target.dtype.name:
+            options["fill_value"] = older.fill_value
+        elif older is not None and older.dtype.kind != target.dtype.kind:
+            # xarray encodes it by the kind of dtype, and could no longer open the group.
+            attributes.pop("_FillValue", None)
         _zarr().create_array(
             _store(self._new),
             shape=target.shape,
