@@ -183,3 +183,25 @@ def test_a_file_that_the_script_writes_is_refused_without_hdf5s_locks(tmp_path, 
             with h5py.File(path):
                 partita.save(path, [2.0], dataset="new")
     """)
+
+
+def test_a_variable_may_be_shorter_than_two_unlimited_dimensions(tmp_path):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        axes = [file.createDimension(name, None) for name in "ts"]
+        file.createVariable("long", "f8", axes, chunksizes=(70, 90))[:300, :200] = X
+        for name, chunks in {"small": (9, 9), "large": (70, 90)}.items():
+            file.createVariable(name, "f8", axes, chunksizes=chunks)[:80, :30] = X[:80, :30]
+    expected = np.full(X.shape, np.nan)
+    expected[:80, :30] = X[:80, :30]
+    for name in ("small", "large"):
+        assert_array_equal(partita.load(path, dataset=name), expected)
+        plan = partita.compile(lambda it=name: partita.load(path, dataset=it)[::-7, 3::4])
+        assert_array_equal(plan(), expected[::-7, 3::4])
+
+
+@pytest.mark.parametrize("option", ["significant_digits", "least_significant_digit"])
+def test_a_variable_that_rounds_is_not_replaced(tmp_path, option):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        file.createVariable("v", "f8", file.createDimension("x", 200), **{option: 2})
+    with pytest.raises(ValueError, match="keeps only some digits"):
+        partita.save(path, X[0] / 7, dataset="v")

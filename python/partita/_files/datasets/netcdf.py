@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from partita._files.datasets import hdf5
 from partita._files.datasets.address import Address, has_contents, name_for
-from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
+from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape, shape_of, whole
 from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
 from partita._files.datasets.libraries import NETCDF_LOCK, Unsuitable, library
 from partita._files.datasets.locks import refuse_unlocked_writer
@@ -66,8 +66,10 @@ def _chunk_of(variable: Any) -> Shape | None:
 class _Stored(Dataset):
     """The stored values of a variable, as netCDF4 reads them. It takes over the open file."""
 
-    def __init__(self, file: Any, variable: Any) -> None:
+    def __init__(self, file: Any, variable: Any, written: Shape) -> None:
+        """Along an unlimited dimension, less may be `written` than the variable's shape."""
         self.dtype, self.shape = plain_dtype(variable.dtype), variable.shape
+        self._written = written
         self._variable, self.chunk = variable, _chunk_of(variable)
         variable.set_auto_maskandscale(False)
         if self.chunk is not None:
@@ -79,8 +81,17 @@ class _Stored(Dataset):
         )
 
     def read(self, box: Box) -> NDArray[Any]:
+        """netCDF4 misplaces values in a box that is written only in part along a later axis."""
+        spans = zip(box, self._written, strict=True)
+        inner = tuple(slice(it.start, min(it.stop, end), it.step) for it, end in spans)
         with NETCDF_LOCK:
-            return np.asarray(self._variable[box or ...])
+            if inner == box:
+                return np.asarray(self._variable[box or ...])
+            unwritten = self._variable[tuple(span.stop - 1 for span in box)]
+            values = np.full(shape_of(box), unwritten, self.dtype)
+            if all(shape_of(inner)):
+                values[whole(shape_of(inner))] = self._variable[inner]
+            return values
 
     def version(self) -> str:
         return hdf5.file_version(os.fstat(self._held.fileno()))
@@ -110,7 +121,7 @@ class NetcdfVariable(Dataset):
                 self._stored = hdf5.Hdf5Dataset(plain, name)
                 raw.pop_all()
             else:
-                self._stored = _Stored(file, variable)
+                self._stored = _Stored(file, variable, plain[name].shape[: variable.ndim])
                 described.pop_all()
         self.dtype, self.chunk = self._packing.dtype, self._stored.chunk
         if may_leave_gaps and self._stored.strided() is not None:
@@ -187,6 +198,8 @@ def _older(file: Any, target: Target) -> Any:
     advice = "NetCDF cannot remove a variable, so save under another name or to another file"
     if any(name in older.ncattrs() for name in (*SCALES, "_Unsigned")):
         raise Unsuitable(f"it is packed, which would change the values. {advice}")
+    if older.quantization() is not None or "least_significant_digit" in older.ncattrs():
+        raise Unsuitable(f"it keeps only some digits, which would change the values. {advice}")
     is_bool = "dtype" in older.ncattrs() and older.getncattr("dtype") == "bool"
     dtype = np.dtype(bool if is_bool else older.dtype)
     if (dtype.name, older.ndim) != (target.dtype.name, len(target.shape)):
