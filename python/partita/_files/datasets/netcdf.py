@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita._files.datasets import hdf5
-from partita._files.datasets.address import Address, has_contents
-from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape
+from partita._files.datasets.address import Address, has_contents, name_for
+from partita._files.datasets.boxes import PIECE_BYTES, Box, Shape, shape_of, whole
 from partita._files.datasets.dataset import Dataset, Target, Write, plain_dtype
 from partita._files.datasets.libraries import NETCDF_LOCK, Unsuitable, library
+from partita._files.datasets.locks import refuse_unlocked_writer
 from partita._files.datasets.packing import ATTRIBUTES, SCALES, Packing
 from partita._native import StoredArray
 
@@ -65,8 +66,10 @@ def _chunk_of(variable: Any) -> Shape | None:
 class _Stored(Dataset):
     """The stored values of a variable, as netCDF4 reads them. It takes over the open file."""
 
-    def __init__(self, file: Any, variable: Any) -> None:
+    def __init__(self, file: Any, variable: Any, written: Shape) -> None:
+        """Along an unlimited dimension, less may be `written` than the variable's shape."""
         self.dtype, self.shape = plain_dtype(variable.dtype), variable.shape
+        self._written = written
         self._variable, self.chunk = variable, _chunk_of(variable)
         variable.set_auto_maskandscale(False)
         if self.chunk is not None:
@@ -78,8 +81,17 @@ class _Stored(Dataset):
         )
 
     def read(self, box: Box) -> NDArray[Any]:
+        """netCDF4 misplaces values in a box that is written only in part along a later axis."""
+        spans = zip(box, self._written, strict=True)
+        inner = tuple(slice(it.start, min(it.stop, end), it.step) for it, end in spans)
         with NETCDF_LOCK:
-            return np.asarray(self._variable[box or ...])
+            if inner == box:
+                return np.asarray(self._variable[box or ...])
+            unwritten = self._variable[tuple(span.stop - 1 for span in box)]
+            values = np.full(shape_of(box), unwritten, self.dtype)
+            if all(shape_of(inner)):
+                values[whole(shape_of(inner))] = self._variable[inner]
+            return values
 
     def version(self) -> str:
         return hdf5.file_version(os.fstat(self._held.fileno()))
@@ -90,10 +102,11 @@ class _Stored(Dataset):
 
 
 class NetcdfVariable(Dataset):
-    def __init__(self, address: Address, fill: Any, may_leave_gaps: bool) -> None:
+    def __init__(self, address: Address, via: str | None, fill: Any, may_leave_gaps: bool) -> None:
+        refuse_unlocked_writer(address.path)
         with NETCDF_LOCK, contextlib.ExitStack() as unused:
             raw = unused.enter_context(contextlib.ExitStack())
-            plain = raw.enter_context(hdf5.open_file(address.path))
+            plain = raw.enter_context(hdf5.open_file(name_for(address.path, via)))
             described = unused.enter_context(contextlib.ExitStack())
             file = described.enter_context(_open(address.path, "r"))
             if (variable := _find(file, address.name)[1]) is None:
@@ -101,16 +114,14 @@ class NetcdfVariable(Dataset):
             if type(variable.datatype).__name__ == "VLType":
                 raise Unsuitable("its elements are strings or lists, and not numbers")
             dtype, self.shape = plain_dtype(variable.dtype), variable.shape
-            known = ATTRIBUTES.intersection(variable.ncattrs())
-            attributes = {name: variable.getncattr(name) for name in known}
             name = _hdf5_name(plain, address.name)
-            self._packing = Packing(dtype, attributes, _usual_fill(dtype), fill)
+            self._packing = Packing(dtype, _attributes(variable), _usual_fill(dtype), fill)
             self._stored: Dataset
             if _is_plain_hdf5(plain[name], self.shape, dtype):
                 self._stored = hdf5.Hdf5Dataset(plain, name)
                 raw.pop_all()
             else:
-                self._stored = _Stored(file, variable)
+                self._stored = _Stored(file, variable, plain[name].shape[: variable.ndim])
                 described.pop_all()
         self.dtype, self.chunk = self._packing.dtype, self._stored.chunk
         if may_leave_gaps and self._stored.strided() is not None:
@@ -127,6 +138,20 @@ class NetcdfVariable(Dataset):
 
     def strided(self) -> StoredArray | None:
         return self._stored.strided() if self.gaps or self._packing.changes_nothing else None
+
+
+def _attributes(variable: Any) -> dict[str, Any]:
+    return {name: variable.getncattr(name) for name in ATTRIBUTES.intersection(variable.ncattrs())}
+
+
+def packing_of(target: Target, fill: Any = None) -> Packing:
+    """That of the variable, once it has been saved."""
+    address, attributes = target.address, {}
+    if has_contents(address.path):
+        with NETCDF_LOCK, _open(address.path, "r") as file:
+            if (older := _find(file, address.name)[1]) is not None:
+                attributes = _attributes(older)
+    return Packing(target.dtype, attributes, _usual_fill(target.dtype), fill)
 
 
 def _usual_fill(dtype: np.dtype[Any]) -> Any:
@@ -173,6 +198,8 @@ def _older(file: Any, target: Target) -> Any:
     advice = "NetCDF cannot remove a variable, so save under another name or to another file"
     if any(name in older.ncattrs() for name in (*SCALES, "_Unsigned")):
         raise Unsuitable(f"it is packed, which would change the values. {advice}")
+    if older.quantization() is not None or "least_significant_digit" in older.ncattrs():
+        raise Unsuitable(f"it keeps only some digits, which would change the values. {advice}")
     is_bool = "dtype" in older.ncattrs() and older.getncattr("dtype") == "bool"
     dtype = np.dtype(bool if is_bool else older.dtype)
     if (dtype.name, older.ndim) != (target.dtype.name, len(target.shape)):
@@ -221,6 +248,11 @@ def _create(file: Any, target: Target) -> Any:
     group, names = file.createGroup(folder) if folder else file, _dimension_names(target)
     for name, length in zip(names, target.shape, strict=True):
         if _dimension(group, name) is None:
+            if name in group.variables:
+                raise Unsuitable(
+                    f"the variable {name!r} was saved without dimensions={name!r}, "
+                    "so no dimension can have its name"
+                )
             group.createDimension(name, length)
     dimensions = [_dimension(group, name) for name in names]
     _check_lengths(dimensions, target)
