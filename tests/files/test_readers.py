@@ -48,7 +48,7 @@ def test_editors_make_no_difference(saved, write):
         (f"[[nodes]]\ncores = 1\nname = '{'x' * 201}'", "line 3: .*at most 200"),
         ("[[nodes]]\ncores =\u00a02", "line 2: .*plain space or quote in place of .*a0"),
         ("format = 2\n[[racks]]", "line 1: .*reads only format 1; upgrade"),
-        ("a:65536\nb", "line 2: .*at most 65536 cores"),
+        ("a:262144\nb", "line 2: .*at most 262144 cores"),
     ],
     ids=lambda value: str(value)[:20],
 )
