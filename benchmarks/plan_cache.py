@@ -23,10 +23,6 @@ def heat(u: Array) -> Array:
     return u
 
 
-def spectrum(u: Array) -> Array:
-    return np.abs(np.fft.fft2(u))
-
-
 def cholesky(a: Array) -> Array:
     return np.linalg.cholesky(a)
 
@@ -34,7 +30,6 @@ def cholesky(a: Array) -> Array:
 #: A function of one matrix, its order, and the ranks and the cores of each.
 CASES: dict[str, tuple[Callable[[Array], Any], int, int, int]] = {
     "20 heat steps": (heat, 20_000, 8, 16),
-    "fft2": (spectrum, 8192, 2, 32),
     "Cholesky": (cholesky, 30_000, 8, 16),
 }
 
