@@ -35,3 +35,5 @@ RANK_TAKES_EMPTY_AXES = _accepts(lambda: np.linalg.matrix_rank(_EMPTY))
 COUNT_IS_PYTHON_INT = not hasattr(np.count_nonzero(_PAIR), "dtype")
 ROUND_COPIES_INTEGERS = np.round(_PAIR) is not _PAIR
 LOGADDEXP_IS_QUIET_ON_NAN = _is_quiet(lambda: np.logaddexp(_PAIR, np.nan))
+with np.errstate(all="ignore"):
+    RECIPROCAL_OF_ZERO_IS_INFINITE = bool(np.isinf(np.reciprocal(np.zeros(1, complex)))[0])

@@ -72,13 +72,16 @@ def _recorded_as(name: str, operands: Sequence[Any]) -> str:
 
 
 def _complex_reciprocal(z: Any) -> Any:
-    """NumPy's differs from `1 / z` at zero, and in the signs of zero parts."""
+    """NumPy's differs from `1 / z` in the signs of zero parts, and in older releases at zero."""
     is_flat = abs(z.imag) <= abs(z.real)
     large, small = record.select(is_flat, z.real, z.imag), record.select(is_flat, z.imag, z.real)
     ratio: Any = np.divide(small, large)
     divisor = large + small * ratio
     parts: Any = record.select(is_flat, 1, ratio), record.select(is_flat, -ratio, -1)
-    return record.ufunc("complex", [part / divisor for part in parts], None)
+    of_real = divisor
+    if installed.RECIPROCAL_OF_ZERO_IS_INFINITE:
+        of_real = record.select(large == 0, 0, divisor)
+    return record.ufunc("complex", [parts[0] / of_real, parts[1] / divisor], None)
 
 
 def _elementwise(name: str, inputs: Sequence[Any], dtype: Any) -> Any:
