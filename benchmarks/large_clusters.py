@@ -27,6 +27,7 @@ PROGRAMS = programs(SIDE, 2048) | {
     "cholesky": (lambda a: np.linalg.cholesky(a), [(SIDE, SIDE)]),
     "argsort": (lambda x: np.argsort(x, kind="stable"), [(SIDE**2,)]),
     "gather": (lambda x, at: x[at.astype(int)], [(SIDE**2,)] * 2),
+    "bincount": (lambda x: np.bincount(x.astype(int), minlength=SIDE**2), [(SIDE**2,)]),
 }
 CLUSTER = """[[nodes]]
 count = {}

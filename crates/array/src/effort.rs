@@ -25,7 +25,7 @@ fn per_element(func: Func) -> f64 {
     match func {
         Func::Unary(
             Neg | Abs | Sign | Not | BitCount | Conj | Real | Imag | Floor | Ceil | Trunc | Rint
-            | IsNan | IsInf | IsFinite | SignBit,
+            | IsNan | IsInf | IsFinite | SignBit | Bits,
         )
         | Func::Binary(
             Add | Sub | Mul | Min | Max | Fmin | Fmax | CopySign | And | Or | Xor | Shl | Shr | Eq

@@ -32,6 +32,7 @@ impl Func {
 fn unary(func: UnaryFn, arg: Scalar) -> Option<Scalar> {
     let result = func.result(arg.dtype())?;
     Some(match arg.dtype().kind() {
+        _ if func == UnaryFn::Bits => Scalar::from_bytes(result, arg.as_bytes()),
         Kind::Bool => Scalar::from_bool(!arg.is_true()),
         Kind::Signed | Kind::Unsigned => Scalar::from_int(result, int_unary(func, arg.to_int())?),
         Kind::Float => Scalar::from_f64(result, float_unary(func, arg.to_f64())?),
@@ -70,7 +71,7 @@ fn int_unary(func: UnaryFn, x: i128) -> Option<i128> {
         Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p
         | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh
         | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
-        | LogGamma | Mantissa | Exponent => return None,
+        | LogGamma | Mantissa | Exponent | Bits => return None,
     })
 }
 
@@ -170,7 +171,7 @@ fn float_unary(func: UnaryFn, x: f64) -> Option<f64> {
         LogGamma => libm::lgamma(x),
         Mantissa => libm::frexp(x).0,
         Exponent => libm::frexp(x).1.into(),
-        Not | BitCount | Conj | Real | Imag => return None,
+        Not | BitCount | Conj | Real | Imag | Bits => return None,
     })
 }
 

@@ -23,6 +23,8 @@ macro_rules! named_enum {
 
 named_enum! {
     /// A function of one element.
+    ///
+    /// `Bits` gives a float's bits as the unsigned integer of its size, or that integer's as the float.
     UnaryFn {
         Neg "negative" Abs "absolute" Sign "sign" Not "invert" BitCount "bitwise_count"
         Conj "conjugate" Real "real" Imag "imag"
@@ -34,6 +36,7 @@ named_enum! {
         IsNan "isnan" IsInf "isinf" IsFinite "isfinite" SignBit "signbit"
         Erf "erf" Erfc "erfc" LogGamma "gammaln"
         Mantissa "frexp_mantissa" Exponent "frexp_exponent"
+        Bits "same_bits"
     }
 }
 
@@ -90,6 +93,10 @@ impl UnaryFn {
             Exponent => (arg.is_float(), DType::I32),
             IsNan | IsInf | IsFinite => (arg.is_inexact(), DType::Bool),
             SignBit => (arg.is_float(), DType::Bool),
+            Bits => {
+                let types = [DType::F32, DType::U32, DType::F64, DType::U64];
+                (true, types[types.iter().position(|&it| it == arg)? ^ 1])
+            }
         };
         allowed.then_some(result)
     }

@@ -17,8 +17,10 @@ pub(crate) fn plan(
     options: &Options,
 ) -> Result<Compiled, CompileError> {
     let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
+    let graph = rewrite::rewrite(graph, options, cores);
+    let graph = rewrite::keep_tables_spread(graph, topology, ends.0, options);
     // `budget` repeats the rest until it fits: group, tile, place, split, simulate and check.
-    budget::plan(&rewrite::rewrite(graph, options, cores), topology, ends, options)
+    budget::plan(&graph, topology, ends, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.

@@ -38,7 +38,7 @@ fn loops(ufunc: Ufunc) -> Loops {
         Unary(Sqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Rint)
         | Unary(Sin | Cos | Tan | Asin | Acos | Atan)
         | Unary(Sinh | Cosh | Tanh | Asinh | Acosh | Atanh) => Inexact(ANY),
-        Unary(Cbrt | Mantissa | Exponent)
+        Unary(Cbrt | Mantissa | Exponent | Bits)
         | Binary(Atan2 | Hypot | CopySign | NextAfter | Ldexp | LogAddExp | LogAddExp2 | Complex)
         | Fabs
         | Radians

@@ -83,7 +83,7 @@ fn unary(func: UnaryFn, x: &Array) -> Result<Array> {
         Neg | Abs | Sign | Not | BitCount | Conj | Real | Sqrt | Cbrt | Exp | Exp2 | Expm1
         | Log | Log2 | Log10 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh
         | Tanh | Asinh | Acosh | Atanh | Floor | Ceil | Trunc | Rint | Erf | Erfc | LogGamma
-        | Mantissa | Exponent => unchanged(x),
+        | Mantissa | Exponent | Bits => unchanged(x),
     }
 }
 

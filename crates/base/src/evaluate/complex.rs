@@ -103,7 +103,7 @@ pub(super) fn unary(func: UnaryFn, dtype: DType, z: Complex64) -> Option<Complex
         IsInf => truth(has_infinity(z)),
         IsFinite => truth(z.is_finite()),
         Not | BitCount | Cbrt | Floor | Ceil | Trunc | SignBit | Erf | Erfc | LogGamma
-        | Mantissa | Exponent => return None,
+        | Mantissa | Exponent | Bits => return None,
     })
 }
 

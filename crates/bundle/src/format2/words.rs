@@ -41,7 +41,7 @@ words! { UnaryFn:
     Floor "floor" Ceil "ceil" Trunc "trunc" Rint "rint"
     IsNan "isnan" IsInf "isinf" IsFinite "isfinite" SignBit "signbit"
     Erf "erf" Erfc "erfc" LogGamma "gammaln"
-    Mantissa "frexp_mantissa" Exponent "frexp_exponent"
+    Mantissa "frexp_mantissa" Exponent "frexp_exponent" Bits "same_bits"
 }
 
 words! { BinaryFn:

@@ -1,6 +1,7 @@
 //! Rewrites a graph into one that gives the same results with less work.
 
 mod algebra;
+mod by_sorting;
 mod chain;
 mod elementwise;
 mod integers;
@@ -11,6 +12,7 @@ mod long_transform;
 mod periodic;
 mod range;
 mod short_axes;
+mod spread_tables;
 mod structure;
 mod tall;
 
@@ -20,6 +22,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::options::{Options, Rewrites};
+
+pub(crate) use self::spread_tables::keep_tables_spread;
 
 type Args = SmallVec<[ValueId; 4]>;
 

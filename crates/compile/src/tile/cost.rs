@@ -36,6 +36,7 @@ pub(super) fn func_cost(func: Func, arg: DType) -> f64 {
             | U::IsNan
             | U::IsInf
             | U::IsFinite
+            | U::Bits
             | U::SignBit => 1.0,
             U::Sqrt | U::BitCount => 6.0,
             U::Exp | U::Exp2 | U::Expm1 => 24.0,

@@ -79,7 +79,9 @@ use crate::place::shares::Owning;
 
 pub(crate) use self::device::DeviceTiling;
 pub(crate) use self::donation::{Offer, overwritten_value};
+pub(crate) use self::sort::most_dealers;
 pub(crate) use self::staging::SLOWDOWN as FILE_SLOWDOWN;
+pub(crate) use self::tally::is_tally;
 
 /// A shorter task does not repay handing it to another core.
 const MIN_TASK_SECONDS: f64 = 50e-6;

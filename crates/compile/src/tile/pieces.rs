@@ -1,17 +1,18 @@
 //! Gathers from a spread table and scatters into one, while each rank keeps its piece of it.
 //!
 //! The indices travel instead, in batches. Every rank looks at all of them, so this saves memory and
-//! traffic, but no time where they are as many as the table's elements.
+//! traffic, but no time where they are as many as the table's elements. Many ranks sort those instead.
 
-use partita_base::{IndexMap, Kernel, MapProgram, Piece, Region, Scalar, Span};
+use partita_base::{ArrayType, DType, IndexMap, Kernel, MapProgram, Piece, Region, Scalar, Span};
 use partita_ir::{Graph, Node, Op, ValueId};
-use partita_plan::{ArrayId, Boundary, Location, Operand, Owner};
+use partita_plan::{ArrayId, Boundary, Location, Operand, Owner, Role};
 
 use super::Tiling;
 use super::bands::Spread;
 use super::builder::{Body, Builder, Label, array_view};
 use super::grid;
 use super::ownership::viewed;
+use super::rounds::Calls;
 use super::stages::resolve;
 
 /// Fetching a smaller piece of each rank takes less than passing a batch around.
@@ -128,7 +129,7 @@ pub(super) fn emit<'a>(
         Op::Scatter { fold } => {
             this.scatter(builder, &batches, &|piece| Kernel::ScatterPiece { piece, fold })
         }
-        _ => this.gather(builder, &batches, tiling.cores()),
+        _ => this.gather(builder, &batches, (tiling.cores(), spread)),
     }
     true
 }
@@ -190,11 +191,49 @@ impl Indexing {
         }
     }
 
+    /// Gives each spread array of indices a copy to stand in its place, and returns those arrays.
+    fn copy_spread_indices(
+        &mut self,
+        builder: &mut Builder,
+        spread: Option<&Spread>,
+    ) -> Vec<(usize, Stored)> {
+        let (shape, mut originals) = (self.at().shape(), Vec::new());
+        for (place, index) in self.indices.iter_mut().enumerate() {
+            let info = &builder.tasks.arrays[index.array.index()];
+            if spread.is_some_and(|it| it.pieces(info).is_some()) {
+                let ty = ArrayType::new(DType::I64, &shape);
+                let array = builder.new_array(ty, Role::Temporary, self.label.source);
+                let copy = Stored { array, view: IndexMap::identity(&shape) };
+                originals.push((place, std::mem::replace(index, copy)));
+            }
+        }
+        originals
+    }
+
     /// Each batch of the result passes all ranks in turn, and ends with the one that it belongs to.
-    fn gather(&self, builder: &mut Builder, batches: &[Span], cores: usize) {
+    ///
+    /// Its indices go with it, since each rank writes them again. Otherwise ranks would fetch all of
+    /// them ahead of their turns.
+    fn gather(
+        mut self,
+        builder: &mut Builder,
+        batches: &[Span],
+        (cores, spread): (usize, Option<&Spread>),
+    ) {
         let (ranks, whole) = (self.pieces.len(), Region::whole(&self.table.view.shape));
         let zero = Scalar::from_int(builder.ty(self.picked.array).dtype, 0);
         let fill = Kernel::Map(MapProgram::fill(zero));
+        let originals = self.copy_spread_indices(builder, spread);
+        let copies = |span, is_first: bool| {
+            let [at, _] = self.boxes(span, &whole);
+            let copy = |(place, original): &(usize, Stored)| {
+                let to = &self.indices[*place];
+                let from = if is_first { original } else { to };
+                let kernel = Kernel::Map(MapProgram::copy(DType::I64, None));
+                (kernel, vec![from.operand(&at), to.operand(&at)])
+            };
+            originals.iter().map(copy).collect::<Calls>()
+        };
         for turn in 0..ranks {
             for (number, &batch) in batches.iter().enumerate() {
                 let rank = (number * ranks / batches.len() + 1 + turn) % ranks;
@@ -203,15 +242,22 @@ impl Indexing {
                 let (task, rounds) =
                     ((&self.label, self.owner(rank)), (batch, batch.len().div_ceil(parts)));
                 if turn == 0 {
-                    let defines = |span| vec![(self.picked.array, picked(span))];
+                    let defines = |span| {
+                        let [at, picked] = self.boxes(span, &whole);
+                        let copies =
+                            originals.iter().map(|it| (self.indices[it.0].array, at.clone()));
+                        copies.chain([(self.picked.array, picked)]).collect()
+                    };
                     builder.push_rounds(task, rounds, &defines, &|span| {
-                        vec![(fill.clone(), vec![self.picked.operand(&picked(span))])]
+                        let fill = (fill.clone(), vec![self.picked.operand(&picked(span))]);
+                        [copies(span, true), vec![fill]].concat()
                     });
                 }
                 let Some(piece) = &self.pieces[rank] else { continue };
                 let kernel = Kernel::GatherPiece(self.position(piece));
                 builder.push_rounds(task, rounds, &|_| Vec::new(), &|span| {
-                    vec![(kernel.clone(), self.operands(span, piece))]
+                    [copies(span, false), vec![(kernel.clone(), self.operands(span, piece))]]
+                        .concat()
                 });
             }
         }

@@ -18,9 +18,13 @@ use super::rounds::{row, single};
 /// Fewer ranks do better to fetch all runs.
 const FEWEST_DEALERS: usize = 4;
 
+/// With more, the rows that overlap in the last merge would outnumber a rank's own.
+pub(crate) fn most_dealers(ranks: usize, len: usize) -> usize {
+    (1..=ranks).take_while(|it| 4 * it.pow(3) <= len).count()
+}
+
 pub(super) fn emit(builder: &mut Builder, long: &LongRow, indices: bool, tiling: &Tiling) {
-    // With more, the rows that overlap in the last merge would outnumber a rank's own.
-    let dealers = (1..=long.pieces.len()).take_while(|it| 4 * it.pow(3) <= long.len).count();
+    let dealers = most_dealers(long.pieces.len(), long.len);
     if tiling.is_wide && dealers >= FEWEST_DEALERS {
         Deal::new(builder, long, dealers, indices).emit(builder);
     } else {

@@ -10,7 +10,7 @@ use super::ownership::viewed;
 /// Each tile folds at least this many values for each element of its table.
 const VALUES_PER_ELEMENT: usize = 4;
 
-pub(super) fn is_tally(graph: &Graph, node: &Node) -> bool {
+pub(crate) fn is_tally(graph: &Graph, node: &Node) -> bool {
     let Op::Scatter { fold: Some(fold) } = node.op else { return false };
     let (table, values) = (graph.ty(node.args[0]), graph.ty(node.args[1]));
     graph.producer(viewed(graph, node.args[0])).op == Op::Scalar(fold.identity(table.dtype))

@@ -30,7 +30,7 @@ pub(super) fn unary(func: UnaryFn) -> &'static str {
         IsFinite => "y = isfinite(a.re) && isfinite(a.im);",
         Sign | Not | BitCount | Sqrt | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin
         | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor
-        | Ceil | Trunc | Rint | SignBit | Erf | Erfc | LogGamma | Mantissa | Exponent => {
+        | Ceil | Trunc | Rint | SignBit | Erf | Erfc | LogGamma | Mantissa | Exponent | Bits => {
             unreachable!("the device's capabilities were checked")
         }
     }

@@ -123,6 +123,8 @@ fn integer_unary(func: UnaryFn, dtype: DType) -> String {
         Sign => "y = a != 0;",
         Not if dtype == DType::Bool => "y = !a;",
         Not => "y = ~a;",
+        Bits if dtype.size() == 4 => "y = as_float(a);",
+        Bits => "y = as_double((long)a);",
         BitCount => &format!("y = popcount({});", magnitude("a", dtype)),
         Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p
         | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh
@@ -195,6 +197,7 @@ fn float_unary(func: UnaryFn) -> String {
         IsNan | IsInf | IsFinite | SignBit => &format!("y = {}(a) != 0;", func.name()),
         LogGamma => "y = isinf(a) ? a : lgamma(a);",
         Mantissa => "int exponent; y = isfinite(a) && a != 0 ? frexp(a, &exponent) : a;",
+        Bits => "union { T number; W bits; } both; both.number = a; y = both.bits;",
         Exponent => "y = 0; if (isfinite(a)) frexp(a, &y);",
         Not | BitCount | Conj | Real | Imag => unreachable!("the program was checked"),
     };

@@ -97,7 +97,7 @@ pub(super) fn with_recipe<C: Follower>(func: Func, follower: C) -> Option<C::Out
                 Acos => recipe!(t::acos),
                 Atan => recipe!(t::atan),
                 Neg | Abs | Sign | Not | BitCount | Conj | Real | Imag | Sqrt | IsNan | IsInf
-                | IsFinite | SignBit | LogGamma | Mantissa | Exponent => None,
+                | IsFinite | SignBit | LogGamma | Mantissa | Exponent | Bits => None,
             }
         }
         Func::Binary(func) => {

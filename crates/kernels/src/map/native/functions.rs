@@ -89,7 +89,8 @@ fn float_unary(func: UnaryFn, a: Lane<'_>) -> Option<Typed<'_>> {
         SignBit => Bool(a.has_sign_bit()),
         Not | BitCount | Conj | Real | Imag | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10
         | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh
-        | Atanh | Floor | Ceil | Trunc | Rint | Erf | Erfc | LogGamma | Mantissa | Exponent => {
+        | Atanh | Floor | Ceil | Trunc | Rint | Erf | Erfc | LogGamma | Mantissa | Exponent
+        | Bits => {
             return None;
         }
     })
@@ -126,7 +127,7 @@ fn integer_unary(func: UnaryFn, a: Lane<'_>) -> Option<Lane<'_>> {
         Sign | BitCount | Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2
         | Log10 | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh
         | Acosh | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit
-        | Erf | Erfc | LogGamma | Mantissa | Exponent => return None,
+        | Erf | Erfc | LogGamma | Mantissa | Exponent | Bits => return None,
     })
 }
 

@@ -21,7 +21,8 @@ pub(super) fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
         SignBit => unary(simd, |a: T| u8::from(a.has_sign_bit())),
         Not | BitCount | Conj | Real | Imag | Cbrt | Exp2 | Expm1 | Log2 | Log10 | Log1p | Sin
         | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
-        | LogGamma | Mantissa | Exponent | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
+        | LogGamma | Mantissa | Exponent | Bits | Floor | Ceil | Trunc | Rint | Exp | Log
+        | Tanh => {
             return None;
         }
     })

@@ -29,7 +29,7 @@ pub(super) fn integer_unary<T: Integer>(func: UnaryFn, simd: Simd) -> Option<Loo
         BitCount | Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10
         | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh
         | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
-        | LogGamma | Mantissa | Exponent => return None,
+        | LogGamma | Mantissa | Exponent | Bits => return None,
     })
 }
 

@@ -41,6 +41,8 @@ macro_rules! by_type {
 
 pub(crate) fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
     let found = match func {
+        Func::Unary(UnaryFn::Bits) if dtype.size() == 4 => Some(unary(simd, |a: i32| a)),
+        Func::Unary(UnaryFn::Bits) => Some(unary(simd, |a: i64| a)),
         Func::Unary(_) if dtype == DType::Bool => Some(unary(simd, |a: u8| u8::from(a == 0))),
         Func::Unary(func) => by_type!(
             dtype,
