@@ -377,3 +377,9 @@ def test_a_plan_that_would_be_too_large_is_refused():
     )
     with pytest.raises(partita.InfeasibleError, match="the plan would have more than"):
         partita.compile(lambda a: a @ a, a, cluster=cluster, outputs="resident", scheduler="heft")
+
+
+def test_such_plans_run_over_mpi(launch, tmp_path):
+    (file := tmp_path / "cluster.toml").write_text("[[nodes]]\ncount = 16\ncores = 16\n")
+    done = launch(f"from large_cluster_scenarios import run; run({str(file)!r})", 16)
+    assert sorted(map(int, re.findall(r"<(\d+)>", done.stdout))) == list(range(16))
