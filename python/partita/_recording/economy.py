@@ -19,6 +19,7 @@ CALL = 15e3
 #: What it costs a flush to run one.
 FLUSH = 50e3
 _COMPILED_BELOW = 220.0
+_PLANNED_ABOVE = 2.5
 #: With less work in each node than this, a plan is no faster than a compiled loop.
 _LEAST_WORK_OF_NODE = 8e3
 _TRACED_NODE = 12e3
@@ -48,6 +49,8 @@ class Limits:
     #: A loop is compiled if its recorded work is less than so many times what Python wastes on it.
     #: With infinity, every loop is compiled from its first round.
     compiled_below: float = 0.0
+    #: It stays recorded while plans save more than so many times that waste.
+    planned_above: float = math.inf
     remembers_loops: bool = False
     #: A loop whose rounds ask for values becomes one plan once it has taken so long.
     planned_after: float = 1.5e8
@@ -59,12 +62,15 @@ def limits_for(settings: Settings) -> Limits:
     if any(settings.given.get(name) is not None for name in _SCHEDULING):
         return Limits(large=1, patience=math.inf, planned_work=0)
     if (budget := settings.memory) is None:
-        return Limits(compiled_below=_COMPILED_BELOW, remembers_loops=True)
+        return Limits(
+            compiled_below=_COMPILED_BELOW, planned_above=_PLANNED_ABOVE, remembers_loops=True
+        )
     # NumPy would take at least a byte for each eighth of a nanosecond, and keep to no budget.
     return Limits(
         recipe_bytes=min(budget // 16, 16 << 20),
         vast_bytes=budget // 4,
         compiled_below=_COMPILED_BELOW,
+        planned_above=_PLANNED_ABOVE,
         planned_work=budget / 128,
     )
 
@@ -76,6 +82,7 @@ def on_cores(limits: Limits, cores: int, is_collective: bool) -> Limits:
         limits,
         # An operation of a compiled loop uses one core, and that of a plan uses all.
         compiled_below=limits.compiled_below / min(cores, 8),
+        planned_above=limits.planned_above / min(cores, 2),
         # Ranks must decide alike, whatever each has run before.
         remembers_loops=limits.remembers_loops and not is_collective,
     )

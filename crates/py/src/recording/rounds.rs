@@ -28,6 +28,8 @@ const MOST_PLANNED_STEPS: u64 = 200;
 const FEWEST_PLANNED_ROUNDS: u64 = 16;
 /// The share of NumPy's time that recording may add without counting as a loss.
 const TOLERATED: f64 = 0.05;
+/// What recording may lose, beyond one round's saving, while a loop waits for its flushes to recur.
+const WAIT_FOR_PLANS: f64 = 2e6;
 
 /// What recording has cost and gained in one call. It counts, and never reads the clock.
 #[derive(Default)]
@@ -91,6 +93,7 @@ impl Account {
             loss: self.loss.get() + HOOK * self.hooks.get() as f64,
             waste: self.waste.get() + OPERATION * self.hooks.get() as f64,
             work: self.effort.get().1,
+            saving: self.effort.get().2,
             steps: self.steps.get(),
             flushes: self.flushes.get(),
             demands: self.demands.get(),
@@ -103,6 +106,7 @@ struct Reading {
     loss: f64,
     waste: f64,
     work: f64,
+    saving: f64,
     steps: u64,
     flushes: u64,
     demands: u64,
@@ -136,6 +140,8 @@ pub(super) struct Loop {
     tested: (f64, f64),
     /// Whether it has run as a plan, once that has been tried.
     is_planned: Option<bool>,
+    /// What recording had lost when plans first promised more for a round than compiling.
+    loss_before_plans: Option<f64>,
 }
 
 /// How a loop goes on.
@@ -163,6 +169,14 @@ impl Loop {
         let is_long = self.rounds >= FEWEST_PLANNED_ROUNDS
             && (self.length == 0 || self.length >= 3 * self.rounds);
         is_long && self.is_planned.is_none() && self.tested.0 >= patience
+    }
+
+    /// Whether its operations are large enough to gain more from plans, which fuse whole rounds and use all
+    /// cores, and recording has not shown that it will get none.
+    fn prefers_plans(&mut self, round: Reading, now: Reading, planned_above: f64) -> bool {
+        let loss = now.loss + TOLERATED * now.work;
+        round.saving > planned_above * round.waste
+            && loss - *self.loss_before_plans.get_or_insert(loss) < WAIT_FOR_PLANS + round.saving
     }
 
     fn is_a_loss(&self, patience: f64) -> bool {
@@ -240,7 +254,9 @@ impl Session {
                 !this.has_failed && visit.is_some_and(|it| self.limits.is_eager() || is_known(it));
             return Ok(if is_due { Next::HandOver } else { Next::Recorded });
         };
-        let round = Reading { waste: now.waste - start.waste, work: now.work - start.work, ..now };
+        let (waste, work, saving) =
+            (now.waste - start.waste, now.work - start.work, now.saving - start.saving);
+        let round = Reading { waste, work, saving, ..now };
         let note_waste = |this: &mut Loop, waste: f64| {
             this.waste = (this.waste.0 + waste, this.waste.1 + waste);
             visit.inspect(|visit| visit.note_waste(waste));
@@ -252,7 +268,8 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        if visit.is_some_and(|visit| self.is_hot(this, visit, round)) {
+        let prefers_plans = this.prefers_plans(round, now, self.limits.planned_above);
+        if visit.is_some_and(|visit| !prefers_plans && self.is_hot(this, visit, round)) {
             return Ok(Next::HandOver);
         }
         let counts = Reading {

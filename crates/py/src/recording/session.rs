@@ -42,6 +42,8 @@ pub(super) struct Limits {
     pub patience: f64,
     /// A loop is compiled if its recorded work is less than so many times what Python wastes on it.
     pub compiled_below: f64,
+    /// It stays recorded while plans save more than so many times that waste.
+    pub planned_above: f64,
     /// Whether what earlier calls have learnt of a loop counts.
     pub remembers_loops: bool,
     /// A loop whose rounds ask for values becomes a plan once it has taken so many nanoseconds.
