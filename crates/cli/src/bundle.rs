@@ -1,4 +1,4 @@
-//! `partita run` and `partita check`.
+//! `partita run`, for a bundle.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use partita_bundle::{Bundle, FileInfo, InputInfo, TIMINGS, Venue};
 use partita_comm::{Communicator, Launcher};
 use partita_error::{Error, ErrorKind, Result};
-use partita_plan::{Distribution, Location};
+use partita_plan::Location;
 use partita_runtime::{NewFile, StoredArray, Values};
 use partita_session::{Input, Output, Resident, settle_saves};
 
@@ -34,53 +34,9 @@ pub(super) struct Run {
     simulate: bool,
 }
 
-/// Verify a saved plan, and say what it takes, gives and costs.
-#[derive(clap::Args)]
-pub(super) struct Check {
-    /// The bundle that `plan.save` wrote
-    folder: PathBuf,
-}
-
 fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, path) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
     Ok((name.into(), path.into()))
-}
-
-pub(super) fn check(Check { folder }: &Check) -> Result<(), Failure> {
-    let bundle = Bundle::open(folder, Venue::Alone)?;
-    bundle.check_kernels().map_err(Failure::bad_input)?;
-    let mut lines = vec![format!("{} is intact, and its plan is sound.", folder.display())];
-    if bundle.is_planned_again() {
-        lines.push("Another build of Partita saved it, so this one has planned it again.".into());
-    }
-    lines.push(match bundle.own_rank() {
-        Some(rank) => format!("{:<12}{rank} alone, as its spmd function", "Rank"),
-        None => format!("{:<12}{}", "Ranks", bundle.cluster().size()),
-    });
-    lines.extend(bundle.inputs().map(|InputInfo { name, ty, rank, grid, .. }| {
-        format!("{:<12}{name}: {ty}{}", "Input", place(rank, grid))
-    }));
-    let file = |label, FileInfo { name, ty, path, .. }| {
-        format!("{label:<12}{name}: {ty}, traced as {path:?}")
-    };
-    lines.extend(bundle.loads().map(|it| file("Loads", it)));
-    lines.extend(bundle.saves().map(|it| file("Saves", it)));
-    lines.extend(bundle.outputs().zip(bundle.output_locations()).map(|((name, ty), location)| {
-        format!(
-            "{:<12}{name}.npy: {ty}{}",
-            "Output",
-            place(location.only_rank(), location.distribution())
-        )
-    }));
-    print(&format!("{}\n{}", lines.join("\n"), bundle.explain()))
-}
-
-fn place(rank: Option<usize>, grid: Option<&Distribution>) -> String {
-    match (rank, grid) {
-        (Some(rank), _) => format!(", on rank {rank}"),
-        (None, Some(grid)) => format!(", in {grid}"),
-        (None, None) => String::new(),
-    }
 }
 
 impl Run {

@@ -4,6 +4,7 @@
 #![warn(unreachable_pub)]
 
 mod bundle;
+mod check;
 mod doctor;
 mod fitting;
 mod launch;
@@ -35,7 +36,7 @@ enum Command {
     Measure(measure::Arguments),
     #[command(about = script::ABOUT, override_usage = script::USAGE, after_help = script::OPTIONS)]
     Run(bundle::Run),
-    Check(bundle::Check),
+    Check(check::Check),
     Report(report::Arguments),
     Doctor(doctor::Arguments),
 }
@@ -79,7 +80,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             Command::Launch(arguments) => launch::run(arguments),
             Command::Measure(arguments) => measure::run(arguments),
             Command::Run(arguments) => bundle::run(arguments),
-            Command::Check(arguments) => bundle::check(arguments),
+            Command::Check(arguments) => check::check(arguments),
             Command::Report(arguments) => report::run(arguments),
             Command::Doctor(arguments) => doctor::run(arguments),
         },

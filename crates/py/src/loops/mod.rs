@@ -5,6 +5,7 @@
 mod boxing;
 mod calls;
 mod classes;
+mod economy;
 mod host;
 mod objects;
 mod originals;

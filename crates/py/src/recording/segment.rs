@@ -63,6 +63,10 @@ pub(super) fn operand<'py>(
 }
 
 impl Segment {
+    pub(super) fn is_done(&self) -> bool {
+        self.0.done.get() == self.__len__()
+    }
+
     pub(super) fn new(py: Python<'_>, tape: Tape) -> Segment {
         let (windows, mut key) = (Windows::of(&tape), Key::default());
         let (mut numbers, mut slots): ([Vec<_>; LISTS], _) = (Default::default(), Vec::new());
@@ -223,11 +227,6 @@ impl Segment {
     pub(super) fn effort(&self) -> (f64, f64, f64) {
         let nodes = self.total(|step| step.outcome.nodes as f64);
         (nodes, self.total(|step| step.outcome.work), self.total(|step| step.outcome.saving))
-    }
-
-    #[getter]
-    pub(super) fn is_done(&self) -> bool {
-        self.0.done.get() == self.__len__()
     }
 
     /// The site of each step that makes a selection, and whether a plan cannot or should not: since
