@@ -26,6 +26,16 @@ SMALL, CUBE = RANDOM.normal(size=(256, 256)), RANDOM.normal(size=(96, 96, 96))
 CELLS, ONES = RANDOM.integers(0, 2, (1000, 1000)), np.ones((3, 3), int)
 BAND = np.triu(np.tril(IMAGE, 1), -1) + 9 * np.eye(1000)
 POINTS, FEATURES = RANDOM.normal(size=(2000, 3)), RANDOM.normal(size=(600, 100))
+FACTORS = linalg.lu_factor(IMAGE)
+
+
+def bands(count: int, length: int) -> Any:
+    return RANDOM.normal(size=(count, length)) + 9 * (np.arange(count) == count // 2)[:, None]
+
+
+def solve_banded(ab: Any, b: Any) -> Any:
+    return linalg.solve_banded((len(ab) // 2, len(ab) // 2), ab, b)
+
 
 CASES: dict[str, tuple[Any, ...]] = {
     "window max, 5,000 of 50,000": (lambda x: sliding_window_view(x, 5000).max(1), LINE[:50_000]),
@@ -38,9 +48,31 @@ CASES: dict[str, tuple[Any, ...]] = {
     "fft2, real, 1000²": (lambda x: fft.fft2(x), IMAGE),
     "rfftn and back, 96³": (lambda x: fft.irfftn(fft.rfftn(x) * 0.5), CUBE),
     "dctn, 1000²": (lambda x: fft.dctn(x, norm="ortho"), IMAGE),
+    "dct, rows of 1000²": (lambda x: fft.dct(x), IMAGE),
+    "dct, 10⁶": (lambda x: fft.dct(x), LINE),
+    "idctn, 1000²": (lambda x: fft.idctn(x), IMAGE),
+    "dctn and back, 96³": (lambda x: fft.idctn(fft.dctn(x) * 0.5), CUBE),
+    "dctn, 256²": (lambda x: fft.dctn(x), SMALL),
+    "dctn, float32, 1000²": (lambda x: fft.dctn(x), SINGLE),
+    "dctn, type 4, 1000²": (lambda x: fft.dctn(x, 4), IMAGE),
+    "dstn, 1000²": (lambda x: fft.dstn(x), IMAGE),
+    "dstn, type 1, 999²": (lambda x: fft.dstn(x, 1), IMAGE[1:, 1:].copy()),
     "solve, 1000²": (lambda a, b: linalg.solve(a, b), IMAGE + 9 * np.eye(1000), LINE[:1000]),
     "solve, tridiagonal, 1000²": (lambda a, b: linalg.solve(a, b), BAND, LINE[:1000]),
     "lu_factor, 1000²": (lambda a: linalg.lu_factor(a), IMAGE),
+    "lu_factor, 256²": (lambda a: linalg.lu_factor(a), SMALL),
+    "lu_factor, float32, 1000²": (lambda a: linalg.lu_factor(a), SINGLE),
+    "lu_solve, 1000², one side": (
+        lambda a, p, b: linalg.lu_solve((a, p), b),
+        *FACTORS,
+        LINE[:1000],
+    ),
+    "lu_solve, 1000², 1000 sides": (lambda a, p, b: linalg.lu_solve((a, p), b), *FACTORS, IMAGE),
+    "solve_banded, 3 by 10⁶": (solve_banded, bands(3, 10**6), LINE),
+    "solve_banded, 3 by 10⁴": (solve_banded, bands(3, 10**4), LINE[:10_000]),
+    "solve_banded, 5 by 10⁶": (solve_banded, bands(5, 10**6), LINE),
+    "solve_banded, 15 by 10⁵": (solve_banded, bands(15, 10**5), LINE[:100_000]),
+    "solve_banded, 3 by 1000, 1000 sides": (solve_banded, bands(3, 1000), IMAGE),
     "gaussian_filter, 2, 1000²": (lambda x: ndimage.gaussian_filter(x, 2), IMAGE),
     "gaussian_filter, 20, 1000²": (lambda x: ndimage.gaussian_filter(x, 20), IMAGE),
     "gaussian_filter, 2, 96³": (lambda x: ndimage.gaussian_filter(x, 2), CUBE),

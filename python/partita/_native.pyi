@@ -495,6 +495,8 @@ class record:
     @staticmethod
     def arange(len: SupportsIndex) -> TracedArray: ...
     @staticmethod
+    def pcg64(state: _Operand, dtype: DTypeLike, shape: _Integers) -> TracedArray: ...
+    @staticmethod
     def eye(
         dtype: DTypeLike, rows: SupportsIndex, columns: SupportsIndex, offset: SupportsIndex
     ) -> TracedArray: ...
@@ -609,6 +611,14 @@ class record:
     @staticmethod
     def cho_solve(factor: _Operand, b: _Operand, triangle: str) -> TracedArray: ...
     @staticmethod
+    def lu_factor(a: _Operand) -> tuple[TracedArray, TracedArray]: ...
+    @staticmethod
+    def lu_solve(factors: _Operand, pivots: _Operand, b: _Operand) -> TracedArray: ...
+    @staticmethod
+    def substitute(a: _Operand, b: _Operand, triangle: str, unit: bool) -> TracedArray: ...
+    @staticmethod
+    def solve_banded(bands: _Operand, b: _Operand, below: int) -> TracedArray: ...
+    @staticmethod
     def norm(x: _Operand, norm: float | str | None, over: _Over) -> TracedArray: ...
     @staticmethod
     def fft(
@@ -672,6 +682,7 @@ class Trust:
     KEYED: ClassVar[Trust]
     READS: ClassVar[Trust]
     WRITES: ClassVar[Trust]
+    DRAWS: ClassVar[Trust]
     PAIRS: ClassVar[Trust]
     OWN: ClassVar[Trust]
     OPERATION: ClassVar[Trust]

@@ -130,6 +130,9 @@ def test_mistakes(case):
         "scipy.linalg.solve(g * np.logspace(0, -18, 8), a)",
         "scipy.linalg.solve(np.triu(g), a)",
         "scipy.linalg.lu_factor(g * 0)",
+        "scipy.linalg.lu_solve((np.triu(g, 1), np.arange(8)), a)",
+        "scipy.linalg.lu_solve((g, np.arange(8) // 2), a)",
+        "scipy.linalg.solve_banded((1, 1), g[:3] * 0, a)",
         "scipy.ndimage.convolve(i * 2**50 + 1, i[:3, :3])",
         "scipy.ndimage.convolve(i.astype(np.int8), 9 * i[:3, :3])",
         "scipy.ndimage.maximum_filter(i + 2**60, 3)",
@@ -184,6 +187,8 @@ def test_distances_of_few_points_are_large_enough_to_record():
     [
         "(scipy.linalg.solve(g, w := a[:, 0].copy(), overwrite_b=True), w)",
         "(scipy.linalg.solve(g.T, a, overwrite_a=True), g)",
+        "(scipy.linalg.lu_factor(g.T, overwrite_a=True), g)",
+        "(scipy.linalg.solve_banded((1, 1), g[:3], g[5], True, True), g)",
         "(scipy.fft.fft2(z, overwrite_x=True) * 1, z)",
     ],
 )

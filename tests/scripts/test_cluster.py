@@ -284,3 +284,20 @@ def test_a_stencil_sends_little_more_than_its_halos(launch_apart, two_hosts):
         return sum(two_hosts.bytes_sent()) - before
 
     assert (sent(330) - sent(30)) / 300 < 1.5 * 2 * 1500 * 8
+
+
+def test_draws_that_rank_0_could_not_hold(launch, run_script):
+    source = """
+        import numpy as np
+        rng, shape = np.random.default_rng(1), (2000, 2001)
+        np.random.seed(2)
+        def show(x):
+            print(x.dtype, x.max(), x.argmin(), x[1234, 567], x[-1, -3:], rng.random(), np.random.randn())
+        show(rng.uniform(-1, 1, shape))
+        show(rng.normal(size=shape))
+        show(rng.integers(0, 10**9, shape))
+        show(np.random.randn(*shape))
+    """
+    done = launch(source, 3, through=(*RUN, "--explain", "--memory", "28 MiB"), check=False)
+    assert (done.returncode, done.stdout) == (0, run_script(source).stdout), done.stderr
+    assert moved_mib(done.stderr) < 1

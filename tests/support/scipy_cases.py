@@ -58,12 +58,18 @@ scipy.fft.hfft(z, 6), scipy.fft.hfft2(z, norm="forward"), scipy.fft.hfftn(z, axe
 scipy.fft.dctn(z), scipy.fft.idctn(a, 1, orthogonalize=True), scipy.fft.dstn(a, 1, (4, 5))
 scipy.fft.idstn(t, axes=(0, 2), norm="ortho")
 scipy.linalg.lu_factor(a), scipy.linalg.lu_solve(scipy.linalg.lu_factor(g), a, 1)
-scipy.linalg.solve_banded((1, 2), g[:4], a)
+scipy.linalg.lu_factor(a.T), scipy.linalg.lu_factor(a[:, :2])
+scipy.linalg.lu_solve(scipy.linalg.lu_factor(z[:, :8]), a[:, 0], 2)
+scipy.linalg.solve_banded((8, 9), np.vstack([a[:, :8], g[:1], g[::-1], g[:1]]), a)
 [scipy.linalg.solve(g, a, True, assume_a=it) for it in ("sym", "her", "pos")]
 """)
 
 SOLVES = _lines("""
 scipy.linalg.solve(g, a), scipy.linalg.solve(g, a[:, 0], transposed=True, assume_a="gen")
+scipy.linalg.lu_factor(g[::-1]), scipy.linalg.lu_factor(z[:, :8], check_finite=False)
+[scipy.linalg.lu_solve(scipy.linalg.lu_factor(g[::-1]), it) for it in (a, z[:, 0], a[:, :2])]
+[scipy.linalg.solve_banded(it, g[: sum(it) + 1], a) for it in ((1, 2), (1, 1), (0, 0), (3, 0))]
+[scipy.linalg.solve_banded((it, it), g[: 2 * it + 1], z[:, 0], check_finite=False) for it in (1, 2)]
 """)
 
 INTEGERS = _lines("""
@@ -107,6 +113,11 @@ scipy.fft.fft(z, norm="none")
 scipy.linalg.solve(g, w)
 scipy.linalg.solve(g * 0, a)
 scipy.linalg.solve(g * np.nan, a)
+scipy.linalg.lu_factor(g * np.nan)
+scipy.linalg.lu_solve(scipy.linalg.lu_factor(g), w)
+scipy.linalg.solve_banded((1, 1), g[:4], a)
+scipy.linalg.solve_banded((1, 1), g[:3], w)
+scipy.linalg.solve_banded((1, 2), g[:4] * 0, a)
 """)
 
 ALL = ANY_VALUES + FINITE_VALUES + TRANSFORMS + ONLY_COMPILED + SOLVES

@@ -53,6 +53,17 @@ impl Tracer {
         self.emit(Op::Iota(len), &[])
     }
 
+    /// What NumPy's `Generator.random` draws from a PCG64 in this [state](partita_base::pcg64).
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn pcg64(&self, state: &Array, dtype: DType, shape: &[usize]) -> Result<Array> {
+        self.note_caller();
+        if shape.contains(&0) {
+            return self.zeros(dtype, shape);
+        }
+        self.emit(Op::Pcg64(ArrayType::new(dtype, shape)), &[state])
+    }
+
     /// A matrix with ones on the diagonal that lies `offset` columns right of the main one.
     #[track_caller]
     pub fn eye(&self, dtype: DType, rows: usize, columns: usize, offset: i64) -> Result<Array> {

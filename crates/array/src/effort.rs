@@ -68,6 +68,7 @@ fn of_node(graph: &Graph, node: &Node) -> (f64, f64) {
         Op::Host(call) => (call.nanoseconds.unwrap_or(0) as f64, 0.5),
         Op::Map(func) => (result.max(operand(0)) * per_element(*func), 0.6),
         Op::Iota(_) | Op::Concat { .. } => (result, 0.5),
+        Op::Pcg64(_) => (result * 2.0, 0.6),
         Op::Update(_) => (operand(1), 0.5),
         Op::Reduce { .. } | Op::ArgReduce { .. } => (operand(0) * 0.7, 0.5),
         Op::Scan(_) => (result * 3.0, 0.1),
@@ -79,12 +80,10 @@ fn of_node(graph: &Graph, node: &Node) -> (f64, f64) {
         Op::Linalg(Linalg::Eigh { .. } | Linalg::Svd { .. } | Linalg::Qr { .. }) => {
             (operand(0) * row() * 0.5, 0.02)
         }
+        Op::Linalg(Linalg::BandedSolve { .. }) => (5000.0 + (operand(0) + result) * 5.0, 0.3),
+        Op::Linalg(Linalg::LuSolve) => (5000.0 + operand(0) * 0.3 + result * row() / 20.0, 0.2),
         Op::Linalg(
-            Linalg::Solve
-            | Linalg::Lu
-            | Linalg::LuSolve
-            | Linalg::TriangularSolve { .. }
-            | Linalg::Cholesky,
+            Linalg::Solve | Linalg::Lu | Linalg::TriangularSolve { .. } | Linalg::Cholesky,
         ) => (5000.0 + (operand(0) + result) * (5.0 + row() / 20.0), 0.2),
     }
 }

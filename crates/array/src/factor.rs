@@ -187,6 +187,38 @@ impl Array {
         Ok(x)
     }
 
+    /// The packed factors of a square matrix, and the row that was swapped at each step.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn lu_factor(&self) -> Result<[Array; 2]> {
+        self.square_side()?;
+        self.factored(Linalg::Lu)
+    }
+
+    /// Solves for the columns of `b` with what [`Array::lu_factor`] gave.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn lu_solve(&self, pivots: &Array, b: &Array) -> Result<Array> {
+        self.tracer().note_caller();
+        self.tracer().emit(Op::Linalg(Linalg::LuSolve), &[self, &pivots.cast(DType::I64)?, b])
+    }
+
+    /// As [`Array::solve_triangular`], but a zero on the diagonal only gives infinities.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn substitute(&self, b: &Array, triangle: Triangle, unit: bool) -> Result<Array> {
+        self.solve_by(Linalg::TriangularSolve { triangle, unit_diagonal: unit }, b)
+    }
+
+    /// Solves for the columns of `b` with the matrix whose diagonals are the rows of this one, the
+    /// last `below` of them under the main one. The run fails if it is singular.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn solve_banded(&self, b: &Array, below: usize) -> Result<Array> {
+        self.tracer().note_caller();
+        self.tracer().emit(Op::Linalg(Linalg::BandedSolve { below }), &[self, b])
+    }
+
     /// Solves with the matrix whose Cholesky factor lies in one triangle of this one.
     #[track_caller]
     pub fn cho_solve(&self, b: &Array, triangle: Triangle) -> Result<Array> {

@@ -90,6 +90,12 @@ pub enum Kernel {
     /// `finalists[k], rows[n] -> pivots[k]`: the swaps, as [`Kernel::Lu`] gives them, that bring row
     /// `finalists[i] / k * block + rows[finalists[i]]` to place `i`.
     Seats { first_row: usize, block: usize },
+    /// `state[6], first[] -> out[at]`: the floats at positions `first + at · steps` of one
+    /// [draw](crate::pcg64).
+    Pcg64 { steps: Shape },
+    /// `bands[..., w, n] -> b[..., n, k]`: `b = inverse(a) @ b` with partial pivoting, where
+    /// `a[i, j]` is `bands[w - 1 - below + i - j, j]`. Raises if a pivot is zero.
+    BandedSolve { below: usize },
 }
 
 impl Kernel {
@@ -121,6 +127,7 @@ impl Kernel {
             | Kernel::Winners
             | Kernel::Seats { .. }
             | Kernel::Iota
+            | Kernel::Pcg64 { .. }
             | Kernel::Gather => true,
             Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)
@@ -129,6 +136,7 @@ impl Kernel {
             | Kernel::SwapRows { .. }
             | Kernel::Cholesky
             | Kernel::TriangularSolve { .. }
+            | Kernel::BandedSolve { .. }
             | Kernel::Qr
             | Kernel::Eigh
             | Kernel::Svd
@@ -149,6 +157,7 @@ impl Kernel {
             | Kernel::Fft { .. }
             | Kernel::SwapRows { .. }
             | Kernel::TriangularSolve { .. }
+            | Kernel::BandedSolve { .. }
             | Kernel::Qr
             | Kernel::Eigh
             | Kernel::Svd
@@ -156,6 +165,7 @@ impl Kernel {
             | Kernel::Winners
             | Kernel::Check(_) => 1,
             Kernel::MatMul { .. } | Kernel::Seats { .. } => 2,
+            Kernel::Pcg64 { .. } => 2,
             Kernel::Pair => 3,
             Kernel::Gather
             | Kernel::Scatter { .. }

@@ -14,6 +14,7 @@ mod kernel;
 mod layout;
 mod loop_nest;
 mod map_program;
+pub mod pcg64;
 mod region;
 mod scalar;
 

@@ -59,6 +59,8 @@ impl Capabilities {
             | Kernel::Pair
             | Kernel::Winners
             | Kernel::Seats { .. }
+            | Kernel::Pcg64 { .. }
+            | Kernel::BandedSolve { .. }
             | Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)

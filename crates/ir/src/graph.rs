@@ -267,6 +267,7 @@ impl fmt::Display for Graph {
                 | along_rows!()
                 | Op::MatMul
                 | Op::Gather
+                | Op::Pcg64(_)
                 | Op::Scatter { .. }
                 | Op::Linalg(_)
                 | Op::Check(_)

@@ -78,6 +78,9 @@ pub enum Op {
     Wait(Arc<Envelope>),
     /// A mark of a loop or a branch. Each stretch of a graph between marks gets a plan of its own.
     Control(Control),
+    /// `state[6]` gives floats from 0 up to 1, as NumPy's `Generator.random` draws them in C order.
+    /// See [`partita_base::pcg64`].
+    Pcg64(ArrayType),
 }
 
 /// Matches the operations that turn each row of their one operand, along the last axis, into a row
@@ -108,6 +111,9 @@ pub enum Linalg {
     Eigh { vectors: bool },
     /// Gives `s` and, if asked, `u` and `vh`.
     Svd { vectors: bool, full: bool },
+    /// `bands[..., w, n], b[..., n, k]`. The matrix has `below` diagonals under its main one, and
+    /// row `d` of `bands` holds diagonal `d` from the top, by columns. Raises if it is singular.
+    BandedSolve { below: usize },
 }
 
 /// A function that the compiler cannot see into.
@@ -131,6 +137,7 @@ impl Op {
             Op::Constant { .. }
             | Op::Scalar(_)
             | Op::Iota(_)
+            | Op::Pcg64(_)
             | Op::Map(_)
             | Op::View(_)
             | Op::Reshape(_)
@@ -154,6 +161,7 @@ impl Op {
             Op::Start(_) | Op::Wait(_) => true,
             Op::Linalg(kind) => match kind {
                 Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. } => true,
+                Linalg::BandedSolve { .. } => true,
                 Linalg::Lu
                 | Linalg::LuSolve
                 | Linalg::TriangularSolve { .. }
@@ -163,6 +171,7 @@ impl Op {
             | Op::Constant { .. }
             | Op::Scalar(_)
             | Op::Iota(_)
+            | Op::Pcg64(_)
             | Op::Map(_)
             | Op::View(_)
             | Op::Reshape(_)
@@ -182,6 +191,7 @@ impl Op {
             Op::Input { .. } => "input",
             Op::Constant { .. } | Op::Scalar(_) => "constant",
             Op::Iota(_) => "arange",
+            Op::Pcg64(_) => "random",
             Op::Map(func) => func.name(),
             Op::View(_) => "view",
             Op::Reshape(_) => "reshape",
@@ -199,6 +209,7 @@ impl Op {
             Op::Scatter { .. } => "scatter",
             Op::Linalg(Linalg::Solve | Linalg::LuSolve) => "solve",
             Op::Linalg(Linalg::Lu) => "lu",
+            Op::Linalg(Linalg::BandedSolve { .. }) => "solve_banded",
             Op::Linalg(Linalg::TriangularSolve { .. }) => "solve_triangular",
             Op::Linalg(Linalg::Cholesky) => "cholesky",
             Op::Linalg(Linalg::Qr { .. }) => "qr",

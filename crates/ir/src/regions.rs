@@ -20,6 +20,7 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
     let last = shape.len().saturating_sub(1);
     Some(match &node.op {
         Op::Input { .. } | Op::Constant { .. } | Op::Scalar(_) | Op::Iota(_) => return None,
+        Op::Pcg64(_) => Region::whole(shape),
         Op::Map(_) => region.clone(),
         Op::View(map) => map.image(region),
         Op::Reshape(result) => reshaped(shape, result, region),

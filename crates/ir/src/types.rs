@@ -67,6 +67,10 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
         }
         Op::Scalar(value) => leaf(ArrayType::new(value.dtype(), &[]))?,
         Op::Iota(len) => leaf(ArrayType::new(DType::I64, &[*len]))?,
+        Op::Pcg64(ty) => {
+            let state = ArrayType::new(DType::U64, &[partita_base::pcg64::STATE_WORDS]);
+            (*only(args)? == state && ty.dtype.is_float()).then(|| ty.clone())?
+        }
         Op::Map(func) => {
             let dtypes: SmallVec<[DType; 3]> = args.iter().map(|arg| arg.dtype).collect();
             let dtype = func.result(&dtypes)?;
@@ -167,6 +171,12 @@ fn infer_linalg(kind: Linalg, args: &[&ArrayType]) -> Option<Results> {
             let &[_, pivots, b] = args else { return None };
             require(*pivots == stack(DType::I64, &[n]))?;
             solution(b)
+        }
+        Linalg::BandedSolve { below } => {
+            let b = only(&args[1..])?;
+            let (b_batch, rows, _) = matrix(b)?;
+            (below < m && b.dtype == a.dtype && b_batch == batch && rows == n)
+                .then(|| smallvec![b.clone()])
         }
         Linalg::Lu => {
             require(args.len() == 1 && m == n)?;

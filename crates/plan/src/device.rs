@@ -86,6 +86,8 @@ impl Abilities {
                 | Kernel::Pair
                 | Kernel::Winners
                 | Kernel::Seats { .. }
+                | Kernel::Pcg64 { .. }
+                | Kernel::BandedSolve { .. }
                 | Kernel::Gather
                 | Kernel::Scatter { .. }
                 | Kernel::GatherPiece(_)

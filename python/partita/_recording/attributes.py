@@ -31,6 +31,8 @@ def access_to(kind: type, name: str) -> tuple[bool, bool, bool]:
     declared = declared_in(kind, name)
     is_stored = not any(hasattr(type(declared), hook) for hook in ("__get__", "__set__"))
     is_plain = is_stored or type(declared) in _PLAIN_DESCRIPTORS or is_jitted(declared)
+    # Such as a generator's methods. Each release of Cython has its own class for them.
+    is_plain |= type(declared).__name__ == "cython_function_or_method"
     reads = _is_usual(kind, "__getattribute__")
     writes = _is_usual(kind, "__setattr__")
     return reads and is_plain, writes and is_plain, reads and type(declared) is property

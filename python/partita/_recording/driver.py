@@ -25,6 +25,7 @@ from partita._clusters.cluster import Cluster
 from partita._files import functions
 from partita._loops.team import Team, nanoseconds_per_byte
 from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
+from partita._random import pcg64, samplers, streams
 from partita._recording import attributes, economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
@@ -40,6 +41,8 @@ Fetched = tuple[Args, Kwargs | None, Callable[[], None] | None]
 _REMEMBERED = 512
 #: A flush that needs more repeats than this to repay its plan is not worth recording.
 _MOST_REPEATS = 200
+#: A draw waits only if it is this many times as large as other operations must be.
+_LARGE_DRAW = 16
 
 
 def _seterr(*args: Any, **kwargs: Any) -> Any:
@@ -56,6 +59,9 @@ _OURS: dict[Any, tuple[Trust, Any, bool]] = {
     id(files.read): (Trust.CREATES, files.read, True),
     id(files.read_now): (Trust.CREATES, files.read_now, True),
     id(files.write): (Trust.OPERATION, files.write, True),
+    id(pcg64.random): (Trust.CREATES, pcg64.random, True),
+    id(pcg64.uniform): (Trust.CREATES, pcg64.uniform, True),
+    id(pcg64.random_into): (Trust.OPERATION, pcg64.random_into, True),
 }
 #: Ranks compare their arrays, elements that were never set among them.
 _ZEROED = {id(np.empty): np.zeros, id(np.empty_like): np.zeros_like}
@@ -169,6 +175,21 @@ class Driver:
         if found is not None and is_optional and id(function) in trust.of_scipy:
             self._flushes.debts[id(function)].note_trace(found.nodes, found.work)
         return found
+
+    def draw(self, function: Any, args: Args, kwargs: Kwargs | None, site: Site) -> Any:
+        """What a generator's method gives, as an array that waits. `None` leaves it to NumPy."""
+        limits, draw = self._limits, samplers.Draw.of(function, args, kwargs or {}, site)
+        if draw is None or draw.count < limits.large * _LARGE_DRAW or not self.may_defer():
+            return None
+        if (value := pcg64.deferred(draw, site)) is not None:
+            return value
+        is_bounded = 0 < limits.planned_work < math.inf
+        stream = streams.drawn_in_pieces(draw, limits.vast_bytes) if is_bounded else None
+        return (
+            None
+            if stream is None
+            else hooks.callee(files.read, site)(draw.shape, files.OpenDataset(stream))
+        )
 
     def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Runs an op once, on one of its ranks, and gives all ranks its results."""

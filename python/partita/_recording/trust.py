@@ -23,6 +23,7 @@ import numpy as np
 
 from partita._array import table, ufuncs
 from partita._native import Trust
+from partita._random.samplers import SIZE_POSITIONS
 from partita._recording.attributes import declared_in
 from partita._recording.twins import twin_of
 from partita._scipy.backends import has_other_backend
@@ -101,6 +102,8 @@ def _of_method(function: Any, owner: Any) -> tuple[Trust, Any]:
         "Generator",
         "RandomState",
     )
+    if draws and name in SIZE_POSITIONS:
+        return Trust.DRAWS, function
     return Trust.WRITES if draws else Trust.FOREIGN, function
 
 

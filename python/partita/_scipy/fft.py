@@ -208,7 +208,6 @@ def _trigonometric(
         raise ValueError(f"invalid {name[-3:].upper()} type")
     if kind == 1 and not is_sine and min(lengths.values()) == 1:
         raise unsupported("a cosine transform of type 1 of one point")
-    leave_to_numpy(_REAL)
     kind = {2: 3, 3: 2}.get(kind, kind) if is_inverse else kind
     options = kind, norm == "ortho" if orthogonalize is None else bool(orthogonalize)
     x = _resized(x, lengths)

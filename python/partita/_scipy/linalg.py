@@ -1,6 +1,7 @@
 """`scipy.linalg`."""
 
 import math
+import operator
 import sys
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from partita._array.operands import as_array
 from partita._array.table import implements
 from partita._native import record
-from partita._tracing.containers import map_leaves
 from partita._tracing.op import op
 from partita._tracing.refusals import current, leave_to_numpy, leave_to_numpy_where, unsupported
 from partita._tracing.spec import spec
@@ -18,6 +18,10 @@ from partita._tracing.spec import spec
 _PROBES = (12.9898, 78.233, 37.719, 93.989)
 #: By how much the probes would all have to fall short, for a warning of SciPy's to be missed.
 _PROBE_MARGIN = 1e3
+#: A tall matrix is factorised as a square one, unless that is over this many times as large.
+_MOST_PADDING = 2
+#: LAPACK is quicker on more, which it takes in blocks.
+_MOST_BANDS = 16
 
 
 def _lapack_operands(check_finite: bool, *values: Any) -> list[Any]:
@@ -25,8 +29,8 @@ def _lapack_operands(check_finite: bool, *values: Any) -> list[Any]:
     arrays = [as_array(value) for value in values]
     if arrays[0].ndim < 2 or arrays[0].shape[-1] != arrays[0].shape[-2]:
         raise ValueError(f"expected a square matrix, not shape {arrays[0].shape}")
-    for a in arrays if check_finite else ():
-        record.check(~np.isfinite(a), "array must not contain infs or NaNs")
+    if check_finite:
+        _check_finite(*arrays)
     dtype = np.result_type(*arrays, np.float32)
     return [a.astype(dtype, copy=False) for a in arrays]
 
@@ -140,24 +144,73 @@ def solve(
     return record.copy(record.solve(a, b), "C")
 
 
-def _by_scipy(name: str, result: Any, *args: Any, **options: Any) -> Any:
-    """One task of a whole plan calls SciPy, whose routine the graph cannot improve on."""
-    leave_to_numpy(f"scipy.linalg.{name}")
-    found = op(getattr(sys.modules["scipy.linalg"], name), result)(*args, **options)
-    return map_leaves(lambda it: it.copy("F"), found)
-
-
 def _lapack_type(name: str, matrix: Any, *others: Any) -> np.dtype[Any]:
-    if matrix.ndim != 2 or any(x.ndim > 2 or x.size == 0 for x in (matrix, *others)):
-        raise unsupported(f"scipy.linalg.{name} of stacks or empty arrays")
-    return np.result_type(matrix, *others, np.float32)
+    arrays = matrix, *others
+    if matrix.ndim != 2 or any(x.ndim not in (1, 2) or x.size <= 1 for x in arrays):
+        raise unsupported(f"scipy.linalg.{name} of stacks, scalars or empty arrays")
+    if any(x.dtype.kind not in "fc" and x.itemsize < 4 for x in arrays):
+        leave_to_numpy(f"scipy.linalg.{name} of bools or short integers")
+    return np.result_type(*arrays, np.float32)
+
+
+def _check_finite(*arrays: Any) -> None:
+    for a in arrays:
+        record.check(~np.isfinite(a), "array must not contain infs or NaNs")
+
+
+def _as_solution(columns: Any, b: Any) -> Any:
+    """In the layout that LAPACK gives."""
+    return record.copy(columns[:, 0] if b.ndim == 1 else columns, "F")
+
+
+def _as_columns(b: Any, side: int, dtype: np.dtype[Any]) -> Any:
+    if len(b) != side:
+        raise ValueError(f"a matrix of {side} columns and b of shape {b.shape} are incompatible")
+    return (b[:, None] if b.ndim == 1 else b).astype(dtype, copy=False)
+
+
+def _oblong_lu(a: Any) -> tuple[Any, Any]:
+    rows, columns = a.shape
+    if rows > columns:
+        # Columns of zeros on the right change no choice of a pivot.
+        factors, pivots = record.lu_factor(record.pad(a, 1, (0, rows - columns), (0, 0)))
+        return factors[:, :columns], pivots[:columns]
+    factors, pivots = record.lu_factor(a[:, :rows])
+    lower = np.tril(factors, -1) + np.eye(rows, dtype=a.dtype)
+    return record.concatenate([factors, record.lu_solve(lower, pivots, a[:, rows:])], 1), pivots
 
 
 @implements("scipy.linalg.lu_factor")
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = as_array(a)
-    result = spec(a.shape, _lapack_type("lu_factor", a)), spec((min(a.shape),), np.int32)
-    return _by_scipy("lu_factor", result, a, check_finite=check_finite)
+    a = a.astype(_lapack_type("lu_factor", a), copy=False)
+    rows, columns = a.shape
+    if rows != columns or (overwrite_a and a.flags.f_contiguous):
+        leave_to_numpy("this factorisation")
+    if check_finite:
+        _check_finite(a)
+    if rows > _MOST_PADDING * columns:
+        # One task calls SciPy.
+        result = spec(a.shape, a.dtype), spec((columns,), np.int32)
+        by_scipy = op(sys.modules["scipy.linalg"].lu_factor, result)
+        factors, pivots = by_scipy(a, check_finite=False)
+    else:
+        factors, pivots = record.lu_factor(a) if rows == columns else _oblong_lu(a)
+    if current().must_equal_numpy:
+        sizes = abs(factors.diagonal())
+        is_regular = (sizes > 0) & np.isfinite(sizes)
+        leave_to_numpy_where(~is_regular, "SciPy's factors of a singular matrix")
+    return record.copy(factors, "F"), pivots.astype(np.int32)
+
+
+def _transposed_lu_solve(factors: Any, pivots: Any, columns: Any) -> Any:
+    side = len(factors)
+    swapped = record.substitute(
+        factors.T, record.substitute(factors.T, columns, "L", False), "U", True
+    )
+    # Solving with the identity only swaps rows.
+    order = record.lu_solve(np.eye(side), pivots, record.arange(side).astype(float)[:, None])
+    return swapped[np.argsort(order[:, 0])]
 
 
 @implements("scipy.linalg.lu_solve")
@@ -165,8 +218,29 @@ def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     factors, pivots, b = map(as_array, (*lu_and_piv, b))
-    result = spec(b.shape, _lapack_type("lu_solve", factors, b))
-    return _by_scipy("lu_solve", result, (factors, pivots), b, trans, check_finite=check_finite)
+    dtype, side = _lapack_type("lu_solve", factors, b), len(factors)
+    is_usual = factors.shape == (side, side) and pivots.shape == (side,) and trans in (0, 1, 2)
+    if not is_usual or pivots.dtype.kind not in "iu":
+        raise unsupported("scipy.linalg.lu_solve with these factors, pivots or trans")
+    columns, factors = _as_columns(b, side, dtype), factors.astype(dtype, copy=False)
+    if trans or (overwrite_b and b.flags.f_contiguous):
+        leave_to_numpy("this solve")
+    if check_finite:
+        _check_finite(b)
+    is_valid = (record.arange(side) <= pivots) & (pivots < side)
+    leave_to_numpy_where(~is_valid, "a solve with pivots that lu_factor did not give")
+    if trans:
+        found = _transposed_lu_solve(factors.conj() if trans == 2 else factors, pivots, columns)
+    else:
+        found = record.lu_solve(factors, pivots, columns)
+    _leave_unless_finite(found)
+    return _as_solution(found, b)
+
+
+def _leave_unless_finite(solution: Any) -> None:
+    """Which elements a NaN spoils depends on the products by zero that LAPACK skips."""
+    if current().must_equal_numpy:
+        leave_to_numpy_where(~np.isfinite(solution), "LAPACK's infinities and NaN")
 
 
 @implements("scipy.linalg.solve_banded")
@@ -179,5 +253,16 @@ def solve_banded(
     check_finite: bool = True,
 ) -> Any:
     ab, b = as_array(ab), as_array(b)
-    result = spec(b.shape, _lapack_type("solve_banded", ab, b))
-    return _by_scipy("solve_banded", result, l_and_u, ab, b, check_finite=check_finite)
+    dtype, (below, above) = _lapack_type("solve_banded", ab, b), map(operator.index, l_and_u)
+    if min(below, above) < 0 or ab.shape[1] == 1:
+        raise unsupported("scipy.linalg.solve_banded of one unknown, or of fewer than no bands")
+    columns = _as_columns(b, ab.shape[1], dtype)
+    if below + above + 1 != len(ab):
+        raise ValueError(f"l+u+1 ({below + above + 1}) does not equal ab.shape[0] ({len(ab)})")
+    if overwrite_ab or overwrite_b or len(ab) > _MOST_BANDS:
+        leave_to_numpy("this banded solve")
+    if check_finite:
+        _check_finite(ab, b)
+    found = record.solve_banded(ab.astype(dtype, copy=False), columns, below)
+    _leave_unless_finite(found)
+    return _as_solution(found, b)

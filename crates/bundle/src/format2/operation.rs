@@ -63,6 +63,9 @@ pub(super) enum Operation {
         vectors: bool,
         full: bool,
     },
+    SolveBanded {
+        below: usize,
+    },
     Check(Fault),
     Start(Message),
     Wait(Message),
@@ -141,6 +144,8 @@ impl Operation {
             Op::Gather => Operation::Gather,
             Op::Scatter { fold } => Operation::Scatter { by: fold.map(Into::into) },
             Op::Linalg(Linalg::Solve) => Operation::Solve,
+            Op::Pcg64(_) => return Err("draw of random numbers"),
+            Op::Linalg(Linalg::BandedSolve { below }) => Operation::SolveBanded { below },
             Op::Linalg(Linalg::Lu) => Operation::Lu,
             Op::Linalg(Linalg::LuSolve) => Operation::LuSolve,
             Op::Linalg(Linalg::TriangularSolve { triangle, unit_diagonal }) => {
@@ -197,6 +202,7 @@ impl Operation {
             Operation::Gather => Op::Gather,
             Operation::Scatter { by } => Op::Scatter { fold: by.map(Into::into) },
             Operation::Solve => Op::Linalg(Linalg::Solve),
+            Operation::SolveBanded { below } => Op::Linalg(Linalg::BandedSolve { below }),
             Operation::Lu => Op::Linalg(Linalg::Lu),
             Operation::LuSolve => Op::Linalg(Linalg::LuSolve),
             Operation::SolveTriangular { triangle, unit_diagonal } => {

@@ -25,6 +25,7 @@ pub(crate) fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
             Op::Map(_) | Op::Reshape(_) | Op::Update(_) | Op::Concat { .. } | along_rows!() => {
                 (false, from_hand)
             }
+            Op::Pcg64(_) => (false, from_hand),
             Op::Reduce { .. }
             | Op::ArgReduce { .. }
             | Op::MatMul

@@ -173,6 +173,7 @@ impl<'a> Loop<'a> {
                 }
                 Op::Map(_) | Op::Update(_) | Op::Concat { .. } | Op::Reshape(_) => (false, true),
                 Op::Reduce { .. } | Op::ArgReduce { .. } => (reads_large, true),
+                Op::Pcg64(_) => (false, true),
                 // A try must not fail.
                 Op::Gather | Op::Scatter { .. } if self.is_counted() => (false, true),
                 Op::Linalg(_) if self.is_counted() && !reads_large => (false, true),

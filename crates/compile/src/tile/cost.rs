@@ -129,6 +129,11 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
             (1.25 * count(0) * n * (1.0 - n / (3.0 * m.max(1.0))), 30.0 * count(0))
         }
         Kernel::Winners | Kernel::Seats { .. } => (0.0, SCALAR_COST * count(0) * count(0)),
+        Kernel::Pcg64 { .. } => (0.0, 8.0 * count(2)),
+        Kernel::BandedSolve { below } => {
+            let elimination = count(0) * (SCALAR_COST * *below as f64 + 60.0);
+            (0.0, elimination + 3.0 * count(1) * (from_end(0, 1) + *below as f64))
+        }
         Kernel::SwapRows { .. } => (0.0, 4.0 * count(0) * from_end(1, 0)),
         Kernel::Cholesky => (1.2 * count(0) * from_end(0, 0) / 3.0, 10.0 * count(0)),
         Kernel::TriangularSolve { .. } => {

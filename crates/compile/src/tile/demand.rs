@@ -98,6 +98,7 @@ impl Demand {
             | Op::Constant { .. }
             | Op::Scalar(_)
             | Op::Iota(_)
+            | Op::Pcg64(_)
             | Op::Linalg(_)
             | Op::Check(_)
             | Op::Host(_)
@@ -136,6 +137,7 @@ impl Demand {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Pcg64(_)
             | Op::Scatter { .. }
             | never_a_stage!() => false,
         }

@@ -97,6 +97,7 @@ pub(super) fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
         | Op::Concat { .. }
         | Op::Reduce { .. }
         | Op::Gather
+        | Op::Pcg64(_)
         | never_a_stage!() => space.elements(),
     }
 }
@@ -158,6 +159,7 @@ pub(super) fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Pcg64(_)
             | Op::Scatter { .. }
             | never_a_stage!() => continue,
         };

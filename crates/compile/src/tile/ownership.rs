@@ -17,6 +17,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         Op::Scatter { .. } if is_tally(graph, node) => None,
         Op::Scatter { .. } | Op::Linalg(Linalg::Lu | Linalg::Cholesky) => Some(0),
         Op::Linalg(Linalg::LuSolve | Linalg::TriangularSolve { .. }) => Some(node.args.len() - 1),
+        Op::Linalg(Linalg::BandedSolve { .. }) => Some(1),
         Op::Linalg(
             Linalg::Solve | Linalg::Qr { .. } | Linalg::Eigh { .. } | Linalg::Svd { .. },
         )
@@ -33,6 +34,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | along_rows!()
         | Op::MatMul
         | Op::Gather
+        | Op::Pcg64(_)
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
@@ -67,6 +69,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | Op::ArgReduce { .. }
         | Op::MatMul
         | Op::Gather
+        | Op::Pcg64(_)
         | Op::Control(_) => false,
     }
 }
@@ -88,6 +91,7 @@ pub(super) fn is_computed(op: &Op) -> bool {
         | along_rows!()
         | Op::MatMul
         | Op::Gather
+        | Op::Pcg64(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

@@ -174,6 +174,7 @@ impl<'a> Streamer<'a> {
                 | Op::ArgReduce { .. }
                 | along_rows!()
                 | Op::Gather
+                | Op::Pcg64(_)
                 | never_a_stage!() => None,
             };
             let is_lower_only = matches!(node.op, Op::Map(_) | Op::MatMul)
@@ -201,6 +202,7 @@ impl<'a> Streamer<'a> {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Pcg64(_)
             | Op::Scatter { .. }
             | never_a_stage!() => true,
         });

@@ -121,7 +121,10 @@ fn domain(graph: &Graph, node: &Node) -> (Region, bool) {
         return (Region::default(), false);
     }
     let mut domain = Region::whole(&shape[..shape.len() - 2]);
-    let has_columns = matches!(kind, Linalg::LuSolve | Linalg::TriangularSolve { .. });
+    let has_columns = matches!(
+        kind,
+        Linalg::LuSolve | Linalg::TriangularSolve { .. } | Linalg::BandedSolve { .. }
+    );
     if has_columns {
         domain.0.push(Span::new(0, shape[shape.len() - 1]));
     }
@@ -198,6 +201,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         &Op::Linalg(Linalg::TriangularSolve { triangle, unit_diagonal }) => {
             Kernel::TriangularSolve { triangle, unit_diagonal }
         }
+        &Op::Linalg(Linalg::BandedSolve { below }) => Kernel::BandedSolve { below },
         Op::Linalg(Linalg::Cholesky) => Kernel::Cholesky,
         Op::Linalg(Linalg::Qr { .. }) => Kernel::Qr,
         Op::Linalg(Linalg::Eigh { .. }) => Kernel::Eigh,
@@ -209,6 +213,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::Constant { .. }
         | Op::Scalar(_)
         | Op::Iota(_)
+        | Op::Pcg64(_)
         | Op::Map(_)
         | Op::View(_)
         | Op::Reshape(_)

@@ -81,6 +81,8 @@ impl Recipe<'_> {
             | Kernel::Pair
             | Kernel::Winners
             | Kernel::Seats { .. }
+            | Kernel::Pcg64 { .. }
+            | Kernel::BandedSolve { .. }
             | Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)

@@ -187,6 +187,8 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         | Kernel::Pair
         | Kernel::Winners
         | Kernel::Seats { .. }
+        | Kernel::Pcg64 { .. }
+        | Kernel::BandedSolve { .. }
         | Kernel::Gather
         | Kernel::Scatter { .. }
         | Kernel::GatherPiece(_)

@@ -139,6 +139,19 @@ pub(super) fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor, Failure> {
     Ok(solve_factored(&a, &pivots, b))
 }
 
+pub(super) fn banded_solve(bands: &Tensor, b: &Tensor, below: usize) -> Result<Tensor, Failure> {
+    let (batch, &[width, side]) = bands.shape().split_last_chunk().expect("a typed matrix");
+    let ty = ArrayType::new(bands.dtype(), &[batch, &[side, side]].concat());
+    let dense = Tensor::from_fn(ty, |index| {
+        let (matrix, &[row, column]) = index.split_last_chunk().expect("a typed matrix");
+        match (row + width).checked_sub(column + below + 1).filter(|&band| band < width) {
+            Some(band) => bands.at(&[matrix, &[band, column]].concat()),
+            None => Scalar::from_int(bands.dtype(), 0),
+        }
+    });
+    solve(&dense, b)
+}
+
 pub(super) fn triangular_solve(
     a: &Tensor,
     b: &Tensor,

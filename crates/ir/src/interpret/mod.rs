@@ -4,6 +4,7 @@
 
 mod indexing;
 mod linalg;
+mod random;
 mod rows;
 mod tensor;
 #[cfg(test)]
@@ -68,6 +69,7 @@ fn evaluate(
         Op::Constant { bytes, .. } => Tensor { ty: ty(), bytes: bytes.to_vec() },
         Op::Scalar(value) => Tensor::scalar(*value),
         Op::Iota(_) => Tensor::from_fn(ty(), |i| integer(i[0])),
+        Op::Pcg64(_) => random::pcg64(args[0], ty()),
         Op::Map(func) => map(*func, args, ty()),
         Op::View(map) => args[0].view(map),
         Op::Reshape(_) => Tensor { ty: ty(), bytes: args[0].bytes.clone() },
@@ -84,6 +86,9 @@ fn evaluate(
             indexing::scatter(args[0], args[1], &args[2..], *fold).map_err(failed)?
         }
         Op::Linalg(Linalg::Solve) => linalg::solve(args[0], args[1]).map_err(failed)?,
+        Op::Linalg(Linalg::BandedSolve { below }) => {
+            linalg::banded_solve(args[0], args[1], *below).map_err(failed)?
+        }
         Op::Linalg(Linalg::Lu) => return Ok(linalg::lu(args[0]).into()),
         Op::Linalg(Linalg::LuSolve) => {
             linalg::lu_solve(args[0], args[1], args[2]).map_err(failed)?

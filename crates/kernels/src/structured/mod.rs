@@ -1,5 +1,6 @@
 //! Every kernel that is not a map.
 
+mod banded;
 mod combine;
 mod indexed;
 mod integer_products;
@@ -7,6 +8,7 @@ mod linalg;
 mod merge;
 mod number;
 mod ordinals;
+mod pcg64;
 mod rows;
 mod small_products;
 mod sort;
@@ -63,6 +65,8 @@ fn reports_errors(kernel: &Kernel) -> bool {
         | Kernel::Pair
         | Kernel::Winners
         | Kernel::Seats { .. }
+        | Kernel::Pcg64 { .. }
+        | Kernel::BandedSolve { .. }
         | Kernel::Gather
         | Kernel::Scatter { fold: None }
         | Kernel::GatherPiece(_)
@@ -134,6 +138,8 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::Seats { first_row, block } => {
             tournament::seats(exactly(operands)?, first_row, block)
         }
+        Kernel::Pcg64 { ref steps } => pcg64::draw(exactly(operands)?, steps),
+        Kernel::BandedSolve { below } => banded::solve(exactly(operands)?, below),
         Kernel::Cholesky => linalg::cholesky(exactly(operands)?),
         Kernel::TriangularSolve { triangle, unit_diagonal } => {
             linalg::triangular_solve(exactly(operands)?, triangle, unit_diagonal)

@@ -354,3 +354,36 @@ fn random_operands_are_refused_or_run() {
     }
     assert!(!accepted.contains(&0), "{accepted:?}");
 }
+
+#[test]
+fn boxes_of_a_draw() {
+    each_case(&[DType::F32, DType::F64], |dtype, batch, rng| {
+        let mut shape = [batch, &[rng.usize(1..400)]].concat();
+        rng.shuffle(&mut shape);
+        let mut state = random(DType::U64, &[6], rng);
+        state.set(4, Scalar::from_int(DType::U64, rng.bool().into()));
+        let whole = value(Op::Pcg64(ArrayType::new(dtype, &shape)), &[&state]);
+        let starts: Vec<_> = shape.iter().map(|&len| rng.usize(0..=len / 3)).collect();
+        let lens: Vec<_> = shape.iter().zip(&starts).map(|(len, start)| len - start).collect();
+        let expected = Tensor::from_fn(ArrayType::new(dtype, &lens), |index| {
+            whole.at(&index.iter().zip(&starts).map(|(at, start)| at + start).collect::<Vec<_>>())
+        });
+        let steps: partita_base::Shape =
+            partita_base::dense_strides(&shape).iter().map(|&step| step as usize).collect();
+        let first: usize = starts.iter().zip(&steps).map(|(start, step)| start * step).sum();
+        let first = Tensor::from_i64(DType::I64, &[], &[first as i64]);
+        let out = random(dtype, &lens, rng);
+        assert_eq!(run(&Kernel::Pcg64 { steps }, &[&state, &first, &out], rng), Ok(vec![expected]));
+    });
+}
+
+#[test]
+fn banded_solves() {
+    each_case(&[DType::F64, DType::C128], |dtype, batch, rng| {
+        let (below, above, side) = (rng.usize(0..4), rng.usize(0..4), rng.usize(0..7));
+        let bands = random(dtype, &[batch, &[below + above + 1, side]].concat(), rng);
+        let b = random(dtype, &[batch, &[side, rng.usize(0..4)]].concat(), rng);
+        let found = run(&Kernel::BandedSolve { below }, &[&bands, &b], rng).unwrap();
+        assert_close(&found[0], &value(Op::Linalg(Linalg::BandedSolve { below }), &[&bands, &b]));
+    });
+}

@@ -209,8 +209,18 @@ impl Generator {
             (15, 2) if !is_exact => self.solve(x),
             (16, 1..) => self.stencil(x),
             (17, 1..) => self.periodic(x),
+            (18, _) if !is_exact && !shape.contains(&0) => self.noisy(x),
             _ => self.map(x),
         }
+    }
+
+    fn noisy(&mut self, x: ValueId) -> ValueId {
+        let bytes = std::iter::repeat_with(|| self.rng.u8(..)).take(48).collect();
+        let state = self.add(Op::Constant { ty: ArrayType::new(DType::U64, &[6]), bytes }, &[]);
+        let dtype = if self.rng.bool() { DType::F32 } else { DType::F64 };
+        let noise = self.add(Op::Pcg64(ArrayType::new(dtype, &self.shape_of(x))), &[state]);
+        let noise = self.cast(noise, self.dtype);
+        self.binary(BinaryFn::Sub, x, noise)
     }
 
     fn map(&mut self, x: ValueId) -> ValueId {

@@ -97,6 +97,8 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
             0.0
         }
         Kernel::Winners | Kernel::Seats { .. } => 0.0,
+        Kernel::Pcg64 { .. } => 0.0,
+        Kernel::BandedSolve { .. } => matrix(0)?.rows * matrix(0)?.columns * size + 8.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,

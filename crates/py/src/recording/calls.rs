@@ -1,7 +1,7 @@
 //! Calls. A function is trusted only as far as a list says, and any other is foreign.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 
 use super::Object;
 use super::hooks::numbers_at;
@@ -27,6 +27,8 @@ pub(super) enum Trust {
     Reads,
     /// It may write to its arguments, and touches no other array.
     Writes,
+    /// As `Writes`, but it draws random numbers, which the driver may have wait.
+    Draws,
     /// It gives an iterator over its arguments' items.
     Pairs,
     /// It is the user's, and can be rewritten.
@@ -103,12 +105,19 @@ impl Session {
             survey
         };
         let first = &args[..args.len().min(1)];
+        if trust == Trust::Draws
+            && let Some(value) = self.draw(call, survey(args))?
+        {
+            return Ok(value);
+        }
         let is_safe = match trust {
             Trust::Free => true,
             Trust::Foreign => false,
             Trust::Keyed => survey(first).is_readable(),
             Trust::Reads => survey(args).is_readable(),
-            Trust::Writes => Some(survey(args)).is_some_and(|it| it.is_readable() && !it.awaited),
+            Trust::Writes | Trust::Draws => {
+                Some(survey(args)).is_some_and(|it| it.is_readable() && !it.awaited)
+            }
             Trust::Shallow if self.is_shallow(args)? => return unmasked(first, &|| call.run()),
             Trust::Shallow => false,
             Trust::Pairs => {
@@ -139,6 +148,30 @@ impl Session {
         let is_large =
             args.iter().filter_map(Array::of).any(|it| it.elements() >= self.limits.large);
         self.call_foreign(call, is_large, trust == Trust::Reads)
+    }
+
+    /// The value of a draw, if it may be large and the driver takes it.
+    fn draw<'py>(
+        &self,
+        call: &Operation<'_, 'py>,
+        survey: Survey,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, &Operation { function, args, kwargs, site, .. }) = (call.site.py(), call);
+        if survey.opaque {
+            return Ok(None);
+        }
+        let named = kwargs.into_iter().flatten().map(|(_, value)| value);
+        let count = |arg: Object<'py>| match arg.cast_exact::<PyList>() {
+            Ok(lengths) => Reach::Shape.elements(&[lengths.to_tuple().into_any()]),
+            Err(_) => Reach::Shape.elements(&[arg]),
+        };
+        let counts = args.iter().cloned().chain(named).map(|arg| count(arg).max(1));
+        if counts.fold(1, usize::saturating_mul).max(survey.largest) < self.limits.large {
+            return Ok(None);
+        }
+        let given = (function, PyTuple::new(py, args)?, kwargs, site);
+        let value = self.driver.bind(py).call_method1(pyo3::intern!(py, "draw"), given)?;
+        Ok((!value.is_none()).then_some(value))
     }
 
     /// Whether `len`, `type` or `isinstance` runs no Python code on these arguments.

@@ -104,12 +104,14 @@ fn raised_by(op: &Op) -> &'static str {
         Op::Linalg(Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. }) => {
             "LinAlg"
         }
+        Op::Linalg(Linalg::BandedSolve { .. }) => "LinAlg",
         Op::Check(failure) => kind_name(Error::from(failure).kind),
         Op::Start(_) | Op::Wait(_) => "Value",
         Op::Input { .. }
         | Op::Constant { .. }
         | Op::Scalar(_)
         | Op::Iota(_)
+        | Op::Pcg64(_)
         | Op::Map(_)
         | Op::View(_)
         | Op::Reshape(_)

@@ -111,6 +111,14 @@ fn sorts_and_scans() {
 }
 
 #[test]
+fn draws_and_banded_solves() {
+    let draw = [rows(DType::U64, &[6]), rows(DType::I64, &[]), rows(DType::F64, &[50_001])];
+    hold(Kernel::Pcg64 { steps: [1][..].into() }, &draw, TRIFLE, 1.0);
+    let system = [rows(DType::F64, &[3, 50_001]), rows(DType::F64, &[50_001, 2])];
+    hold(Kernel::BandedSolve { below: 1 }, &system, TRIFLE, 1.0);
+}
+
+#[test]
 fn transforms() {
     let mut random = fastrand::Rng::with_seed(2);
     // For some prime factors NEON's planner needs no longer transform, where AVX's does.

@@ -1,9 +1,10 @@
 //! The calls for each operation that is more than one kernel on the boxes that it needs.
 
 use partita_base::{
-    AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Scalar, Span, dense_strides,
+    AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Scalar, Shape, Span, dense_strides,
 };
 use partita_ir::{Op, ValueId, needed_region, shared_axes};
+use partita_plan::Operand;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Emitter, Job};
@@ -116,6 +117,16 @@ impl Emitter<'_, '_> {
         self.scratch.homes[job.stage] = reshaped;
         let to = Place::View { home: self.scratch.add(home), view: IndexMap::window(&needed) };
         self.store(source, &needed, to);
+    }
+
+    /// The kernel leaps to the block's position in the whole draw, which has this shape.
+    pub(super) fn draw(&mut self, job: &Job, shape: &[usize]) {
+        let steps: Shape = dense_strides(shape).iter().map(|&step| step as usize).collect();
+        let first: usize = job.space.iter().zip(&steps).map(|(span, step)| span.start * step).sum();
+        let first = Place::Known(Operand::Counter { start: first as i64, advance: 0 });
+        let state = (job.node.args[0], IndexMap::identity(self.graph.shape(job.node.args[0])));
+        let kernel = self.builder.kernel(Kernel::Pcg64 { steps });
+        self.call(kernel, [state], [first, job.place(&job.space)]);
     }
 
     pub(super) fn tally(&mut self, job: &Job, fold: Option<ReduceOp>) {

@@ -60,6 +60,7 @@ functions! { tracer;
     full(dtype: DType, shape: Vec<usize>, value: Operand) => tracer.full(dtype, &shape, value);
     full_like(x: Array, value: Operand, dtype: DType) => x.full_like(value, dtype);
     arange(len: usize) => tracer.arange(len);
+    pcg64(state: Array, dtype: DType, shape: Vec<usize>) => tracer.pcg64(&state, dtype, &shape);
     eye(dtype: DType, rows: usize, columns: usize, offset: i64) => tracer.eye(dtype, rows, columns, offset);
 
     check(failed: Array, message: String) => tracer.check(&failed, Failure::BadValue(message));

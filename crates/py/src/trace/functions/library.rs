@@ -86,6 +86,10 @@ functions! { _tracer;
         .map(|fit| [fit.solution, fit.residuals, fit.rank, fit.singular_values]);
     solve_triangular(a: Array, b: Array, triangle: Triangle, unit: bool) => a.solve_triangular(&b, triangle, unit);
     cho_solve(factor: Array, b: Array, triangle: Triangle) => factor.cho_solve(&b, triangle);
+    lu_factor(a: Array) => a.lu_factor();
+    lu_solve(factors: Array, pivots: Array, b: Array) => factors.lu_solve(&pivots, &b);
+    substitute(a: Array, b: Array, triangle: Triangle, unit: bool) => a.substitute(&b, triangle, unit);
+    solve_banded(bands: Array, b: Array, below: usize) => bands.solve_banded(&b, below);
     norm(x: Array, norm: Norm, over: Over) => x.norm(norm, &over);
 
     fft(x: Array, len: Option<usize>, axis: isize, scaling: Scaling) => x.fft(len, axis, scaling);
