@@ -43,8 +43,7 @@ def walkers(rng: Generator, n: int) -> Any:
 
 CASES: dict[str, Callable[[Generator], Any]] = {
     "random, 10⁴": lambda rng: rng.random(10**4),
-    "random, 7·10⁴": lambda rng: rng.random(70_000),
-    "random, 2·10⁵": lambda rng: rng.random(200_000),
+    "random, 1.4·10⁵": lambda rng: rng.random(140_000),
     "random, 10⁶": lambda rng: rng.random(10**6),
     "random, 10⁷": lambda rng: rng.random(10**7),
     "random, float32, 10⁷": lambda rng: rng.random(10**7, np.float32),

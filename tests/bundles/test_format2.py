@@ -32,6 +32,10 @@ def test_every_operation_gives_numpy_s_values(source):
         assert_same(np.load("found.npy"), np.load("expected.npy"))
 
 
+def test_solves_with_factors_and_with_bands():
+    assert_same(partita.load_plan(STORED / "solves")(X), programs.solves(X))
+
+
 def test_constants_keep_every_bit(tmp_path):
     odd = np.array([0x7FF8_0000_DEAD_BEEF, 1 << 63, 1], np.uint64).view(float).tolist()
     partita.compile(lambda x: np.where(x, odd, -0.0), np.ones(3, bool)).save(tmp_path / "plan")
@@ -78,5 +82,4 @@ def test_the_fixtures_use_every_word_of_the_format():
     words = {re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in names}
     words |= set(re.findall(r'[A-Z]\w+ "(\w+)"', (format2 / "words.rs").read_text()))
     nodes = [json.loads(it.read_text())["graph"]["nodes"] for it in STORED.glob("*/program.json")]
-    # Only the compiler solves with factors.
-    assert words - set(re.findall(r'"(\w+)"', json.dumps(nodes))) == {"lu_solve"}
+    assert words - set(re.findall(r'"(\w+)"', json.dumps(nodes))) == set()

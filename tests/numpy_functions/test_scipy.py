@@ -16,12 +16,18 @@ import scipy_cases as cases
 from parity_support import PLACES
 from partita._recording import inference
 from partita._recording.lowering import WholePlan
+from partita._scipy import linalg
 from partita._tracing.containers import leaves
 from recording_support import defined, is_planned, recorded
 from trace_support import assert_same
 
 ONE_CORE = partita.Cluster.local(1)
 PLANNED = cases.ANY_VALUES + cases.FINITE_VALUES + cases.TRANSFORMS + cases.SOLVES
+
+
+@pytest.fixture(autouse=True)
+def small_systems_are_planned(monkeypatch):
+    monkeypatch.setattr(linalg, "_LEAST_WORK", dict.fromkeys(linalg._LEAST_WORK, 0))
 
 
 def arguments(dtype=float, spoilers=()):
@@ -160,6 +166,23 @@ def test_long_real_rows(length):
 
     x = np.random.default_rng(1).normal(size=length)
     assert_same(partita.compile(transforms, x)(x), transforms(x))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_banded_systems_that_need_their_pivots(seed):
+    rng = np.random.default_rng(seed)
+    below, above = [(1, 1), (2, 2), (1, 1), rng.integers(1, 6, 2).tolist()][seed % 4]
+    side, sides = int(rng.integers(2, 60)), (200,) * (seed % 4 > 1)
+    ab, b = rng.normal(size=(below + above + 1, side)), rng.normal(size=(side, *sides))
+    ab[above, ::3] = 0
+    # These lie outside the matrix.
+    ab[0, 0] = ab[-1, -1] = np.nan
+
+    def solve(ab, b):
+        return scipy.linalg.solve_banded((below, above), ab, b, check_finite=False)
+
+    found, expected = partita.compile(solve, ab, b, **PLACES["three ranks"])(ab, b), solve(ab, b)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9 * abs(expected).max())
 
 
 def test_jit_makes_one_plan_of_filters_and_what_surrounds_them():

@@ -71,6 +71,13 @@ def operations(x, k, source, target):
     return [*_elementwise(x, k), *_moves(x, k), *_algebra(x), TOTALS + 0]
 
 
+def solves(x):
+    a = x.T @ x + np.eye(3)
+    return scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), x.T), scipy.linalg.solve_banded(
+        (1, 2), x, x.T
+    )
+
+
 def messages(x):
     other = 1 - partita.world().rank
     partita.send(x * 2, other, tag=7)

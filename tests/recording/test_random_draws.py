@@ -58,7 +58,7 @@ def test_draws_among_others(mode):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_part_of_any_shape_on_any_cluster(seed):
     pick = random.Random(seed)
-    shape = [pick.choice([2, 3, 17]) for _ in range(pick.randrange(3))] + [pick.randrange(16, 3000)]
+    shape = [pick.choice([2, 3, 17]) for _ in range(pick.randrange(3))] + [pick.randrange(32, 3000)]
     pick.shuffle(shape)
     part = tuple(slice(pick.randrange(n), None, pick.choice([1, 1, 2, -1])) for n in shape)
 
@@ -117,7 +117,7 @@ def test_mistakes_are_numpys_and_draw_nothing(mistake):
     errors = []
     for call in mistake, recorded(mistake):
         rng = np.random.default_rng(1)
-        with pytest.raises(Exception) as raised:  # noqa: PT011
+        with pytest.raises(Exception) as raised:
             call(rng)
         errors.append((repr(raised.value), rng.random()))
     assert errors[0] == errors[1]
@@ -163,7 +163,7 @@ def test_a_loop_of_draws_has_one_plan_and_stores_no_sample():
 
     jitted, n = partita.jit(hits, memory="16 MiB"), 4_000_000
     assert jitted(np.random.default_rng(2), n) == hits(np.random.default_rng(2), n)
-    assert jitted._explanation.plans == 1
+    assert jitted._last.plans == 1
 
 
 def test_threads_that_share_a_generator_get_whole_draws():

@@ -292,7 +292,8 @@ def test_draws_that_rank_0_could_not_hold(launch, run_script):
         rng, shape = np.random.default_rng(1), (2000, 2001)
         np.random.seed(2)
         def show(x):
-            print(x.dtype, x.max(), x.argmin(), x[1234, 567], x[-1, -3:], rng.random(), np.random.randn())
+            print(x.dtype, x.max(), x.argmin(), x[1234, 567], x[-1, -3:])
+            print(rng.random(), np.random.randn())
         show(rng.uniform(-1, 1, shape))
         show(rng.normal(size=shape))
         show(rng.integers(0, 10**9, shape))

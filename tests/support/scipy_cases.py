@@ -45,6 +45,11 @@ scipy.signal.convolve(z, k, method="fft"), scipy.signal.correlate(z, np.tile(z, 
 TRANSFORMS = _lines("""
 scipy.fft.fft(z, 12), scipy.fft.ifft(z, 5, 0, "ortho"), scipy.fft.fft2(z, norm="forward")
 scipy.fft.ifft2(z, (4, -1)), scipy.fft.fftn(z, axes=0), scipy.fft.ifftn(z, 7, workers=1)
+[(scipy.fft.dct(a, it, axis=0), scipy.fft.idct(a, it, 6, 0, "ortho")) for it in (1, 2, 3, 4)]
+[(scipy.fft.dst(a.T, it, 10), scipy.fft.idst(a.T, it, norm="forward")) for it in (1, 2, 3, 4)]
+[(scipy.fft.dct(a, it), scipy.fft.dst(i, it)) for it in (1, 2, 3)]
+scipy.fft.idctn(a, 1, orthogonalize=True), scipy.fft.dstn(a, 1, (4, 5)), scipy.fft.dctn(t.T)
+scipy.fft.idstn(t, axes=(0, 2), norm="ortho")
 """)
 
 #: `jit` leaves these to SciPy, and `compile` plans them.
@@ -53,11 +58,9 @@ scipy.fft.fft(a), scipy.fft.ifftn(t), scipy.fft.fft2(a, (5, 6)), scipy.fft.rfft(
 scipy.fft.rfft2(a), scipy.fft.rfftn(t, axes=(2, 0)), scipy.fft.ihfft(a), scipy.fft.ihfftn(a)
 scipy.fft.irfft(z), scipy.fft.irfft2(z, (5, 7)), scipy.fft.irfftn(z), scipy.fft.ihfft2(a)
 scipy.fft.hfft(z, 6), scipy.fft.hfft2(z, norm="forward"), scipy.fft.hfftn(z, axes=(1, 0))
-[(scipy.fft.dct(a, it), scipy.fft.idct(a, it, 6, 0, "ortho")) for it in (1, 2, 3, 4)]
-[(scipy.fft.dst(a, it, 10), scipy.fft.idst(a, it, norm="forward")) for it in (1, 2, 3, 4)]
-scipy.fft.dctn(z), scipy.fft.idctn(a, 1, orthogonalize=True), scipy.fft.dstn(a, 1, (4, 5))
-scipy.fft.idstn(t, axes=(0, 2), norm="ortho")
+scipy.fft.dctn(z), scipy.fft.dct(a, 4), scipy.fft.idst(a, 4, norm="forward")
 scipy.linalg.lu_factor(a), scipy.linalg.lu_solve(scipy.linalg.lu_factor(g), a, 1)
+[scipy.linalg.solve_banded((it, it), z[: 2 * it + 1, :8], a[:, 0]) for it in (1, 2, 3)]
 scipy.linalg.lu_factor(a.T), scipy.linalg.lu_factor(a[:, :2])
 scipy.linalg.lu_solve(scipy.linalg.lu_factor(z[:, :8]), a[:, 0], 2)
 scipy.linalg.solve_banded((8, 9), np.vstack([a[:, :8], g[:1], g[::-1], g[:1]]), a)
@@ -66,10 +69,10 @@ scipy.linalg.solve_banded((8, 9), np.vstack([a[:, :8], g[:1], g[::-1], g[:1]]), 
 
 SOLVES = _lines("""
 scipy.linalg.solve(g, a), scipy.linalg.solve(g, a[:, 0], transposed=True, assume_a="gen")
-scipy.linalg.lu_factor(g[::-1]), scipy.linalg.lu_factor(z[:, :8], check_finite=False)
-[scipy.linalg.lu_solve(scipy.linalg.lu_factor(g[::-1]), it) for it in (a, z[:, 0], a[:, :2])]
+scipy.linalg.lu_factor(g[::-1]), scipy.linalg.lu_factor(i[:, :8], check_finite=False)
+[scipy.linalg.lu_solve(scipy.linalg.lu_factor(g[::-1]), it) for it in (a, a[:, 0], a[:, :2])]
 [scipy.linalg.solve_banded(it, g[: sum(it) + 1], a) for it in ((1, 2), (1, 1), (0, 0), (3, 0))]
-[scipy.linalg.solve_banded((it, it), g[: 2 * it + 1], z[:, 0], check_finite=False) for it in (1, 2)]
+[scipy.linalg.solve_banded((it, it), g[: 2 * it + 1], a[:, 0], check_finite=False) for it in (1, 2)]
 """)
 
 INTEGERS = _lines("""

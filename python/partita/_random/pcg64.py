@@ -25,7 +25,8 @@ _MOST_BOUNDS = 4096
 #: Within this factor of 1, no bound and no width raises a floating-point error.
 _TAME = 1e280
 
-State = dict[str, Any]
+#: What a bit generator has as its `state`.
+State = Any
 
 _spare = threading.local()
 
@@ -151,7 +152,7 @@ def deferred(draw: Draw, site: Site) -> Any:
     (function, args, dtype), bits = step, owner.bit_generator
     with bits.lock:
         before = bits.state
-        bits.state = after = _after(before, draw.count, dtype == np.float32)
+        bits.state = after = _after(before, draw.elements, dtype == np.float32)
     try:
         return hooks.callee(function, site)(*args, _words(before))
     except Exception:

@@ -68,7 +68,7 @@ class Draw(NamedTuple):
         return cls(owner, name, (*args[:at], *args[at + 1 :]), kwargs, shape, out)
 
     @property
-    def count(self) -> int:
+    def elements(self) -> int:
         return math.prod(self.shape)
 
     def sample(self, owner: Any, size: Any) -> Any:

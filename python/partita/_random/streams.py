@@ -114,14 +114,14 @@ def drawn_in_pieces(draw: Draw, vast_bytes: int) -> Reader | None:
     bits = draw.owner._bit_generator if is_legacy else draw.owner.bit_generator
     is_known = any(type(bits) is getattr(np.random, name) for name in _BIT_GENERATORS)
     is_plain = all(isinstance(it, _CONSTANTS) for it in (*draw.args, *draw.kwargs.values()))
-    if 8 * draw.count <= vast_bytes or not is_known or not is_plain or draw.out is not None:
+    if 8 * draw.elements <= vast_bytes or not is_known or not is_plain or draw.out is not None:
         return None
     kind = _Kind(type(bits), is_legacy)
     try:
         dtype = draw.sample(kind.generator_in(kind.state_of(draw.owner)), 1).dtype
     except Exception:
         return None
-    size = draw.count * dtype.itemsize
+    size = draw.elements * dtype.itemsize
     # Shorter integers share words, and what one call leaves of a word is lost.
     if dtype.itemsize < 4 or size <= vast_bytes:
         return None
@@ -129,6 +129,7 @@ def drawn_in_pieces(draw: Draw, vast_bytes: int) -> Reader | None:
     elements = math.ceil(max(chunk_bytes, 2 * SMALL_CHUNK_BYTES) / dtype.itemsize)
     chunks = _Chunks(draw, kind, dtype, boxes.grown((1,) * len(draw.shape), draw.shape, elements))
     _pass_over(draw.owner, bits, kind, chunks)
+    # Only messages use the address, and one of this format is shown as it is.
     source = _Drawn(Address("zarr", f"the random numbers of {draw.name}", ""))
     source.chunks = chunks
     return Reader(source)

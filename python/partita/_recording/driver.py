@@ -42,7 +42,7 @@ _REMEMBERED = 512
 #: A flush that needs more repeats than this to repay its plan is not worth recording.
 _MOST_REPEATS = 200
 #: A draw waits only if it is this many times as large as other operations must be.
-_LARGE_DRAW = 16
+_LARGE_DRAW = 32
 
 
 def _seterr(*args: Any, **kwargs: Any) -> Any:
@@ -179,7 +179,7 @@ class Driver:
     def draw(self, function: Any, args: Args, kwargs: Kwargs | None, site: Site) -> Any:
         """What a generator's method gives, as an array that waits. `None` leaves it to NumPy."""
         limits, draw = self._limits, samplers.Draw.of(function, args, kwargs or {}, site)
-        if draw is None or draw.count < limits.large * _LARGE_DRAW or not self.may_defer():
+        if draw is None or draw.elements < limits.large * _LARGE_DRAW or not self.may_defer():
             return None
         if (value := pcg64.deferred(draw, site)) is not None:
             return value

@@ -199,6 +199,7 @@ def _trigonometric(
     name: str, x: Any, kind: Any, lengths: Lengths, norm: Any, orthogonalize: Any
 ) -> Any:
     if x.dtype.kind == "c":
+        leave_to_numpy("a cosine or sine transform of complex values")
         # SciPy ignores `orthogonalize` here.
         parts = [_trigonometric(name, it, kind, lengths, norm, None) for it in (x.real, x.imag)]
         return record.ufunc("complex", parts, None)
@@ -208,6 +209,8 @@ def _trigonometric(
         raise ValueError(f"invalid {name[-3:].upper()} type")
     if kind == 1 and not is_sine and min(lengths.values()) == 1:
         raise unsupported("a cosine transform of type 1 of one point")
+    if kind == 4 and any(n % 2 for n in lengths.values()):
+        leave_to_numpy("a transform of type 4 and of odd length")
     kind = {2: 3, 3: 2}.get(kind, kind) if is_inverse else kind
     options = kind, norm == "ortho" if orthogonalize is None else bool(orthogonalize)
     x = _resized(x, lengths)

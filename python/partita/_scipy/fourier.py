@@ -86,6 +86,11 @@ def _cosine_3(x: Any) -> Any:
 
 def _cosine_4(x: Any) -> Any:
     length = x.shape[-1]
+    if length % 2 == 0:
+        phases = _phases(length // 2, -math.pi / length, x)
+        z = record.fft(_complex(x[..., ::2], x[..., ::-2]) * phases, None, -1, None)
+        z = z * (phases * complex(2 * np.exp(-0.25j * math.pi / length)))
+        return _interleaved(z.real, -z.imag[..., ::-1])
     phases = _phases(length, -math.pi / (2 * length), x)
     spectrum = record.fft(x * phases, 2 * length, -1, None)[..., :length]
     return (spectrum * (phases * complex(2 * np.exp(-0.25j * math.pi / length)))).real

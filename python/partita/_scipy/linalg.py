@@ -22,6 +22,8 @@ _PROBE_MARGIN = 1e3
 _MOST_PADDING = 2
 #: LAPACK is quicker on more, which it takes in blocks.
 _MOST_BANDS = 16
+#: With less work than these, as each function counts it, SciPy is done sooner than a flush.
+_LEAST_WORK = {"lu_factor": 350**3, "lu_solve": 6e7, "solve_banded": 2.5e5}
 
 
 def _lapack_operands(check_finite: bool, *values: Any) -> list[Any]:
@@ -153,6 +155,11 @@ def _lapack_type(name: str, matrix: Any, *others: Any) -> np.dtype[Any]:
     return np.result_type(*arrays, np.float32)
 
 
+def _leave_if_slower(name: str, work: float, dtype: np.dtype[Any]) -> None:
+    if work < _LEAST_WORK[name] or dtype.kind == "c":
+        leave_to_numpy(f"scipy.linalg.{name} of a small or complex system")
+
+
 def _check_finite(*arrays: Any) -> None:
     for a in arrays:
         record.check(~np.isfinite(a), "array must not contain infs or NaNs")
@@ -185,6 +192,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> A
     a = as_array(a)
     a = a.astype(_lapack_type("lu_factor", a), copy=False)
     rows, columns = a.shape
+    _leave_if_slower("lu_factor", rows**3, a.dtype)
     if rows != columns or (overwrite_a and a.flags.f_contiguous):
         leave_to_numpy("this factorisation")
     if check_finite:
@@ -223,6 +231,7 @@ def lu_solve(
     if not is_usual or pivots.dtype.kind not in "iu":
         raise unsupported("scipy.linalg.lu_solve with these factors, pivots or trans")
     columns, factors = _as_columns(b, side, dtype), factors.astype(dtype, copy=False)
+    _leave_if_slower("lu_solve", side**2 * (columns.shape[1] + 3), dtype)
     if trans or (overwrite_b and b.flags.f_contiguous):
         leave_to_numpy("this solve")
     if check_finite:
@@ -259,7 +268,10 @@ def solve_banded(
     columns = _as_columns(b, ab.shape[1], dtype)
     if below + above + 1 != len(ab):
         raise ValueError(f"l+u+1 ({below + above + 1}) does not equal ab.shape[0] ({len(ab)})")
-    if overwrite_ab or overwrite_b or len(ab) > _MOST_BANDS:
+    side, count = columns.shape
+    _leave_if_slower("solve_banded", side * (len(ab) + 4 * (count - 1)), dtype)
+    has_better_routine = len(ab) > _MOST_BANDS or (below == above == 1 and count in (2, 3))
+    if overwrite_ab or overwrite_b or has_better_routine:
         leave_to_numpy("this banded solve")
     if check_finite:
         _check_finite(ab, b)

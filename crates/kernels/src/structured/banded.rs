@@ -3,6 +3,8 @@
 //! Each row keeps as many elements as there are bands, from its first that has not been eliminated.
 //! The right-hand sides are eliminated along with the rows, so no lower factor is stored.
 
+use std::array::from_fn;
+
 use partita_base::{Failure, Layout};
 use partita_dense::{Element, Matrix};
 
@@ -27,32 +29,80 @@ fn bind<T: Element + Number>(layouts: [&Layout; 2], below: usize, words: usize) 
         // SAFETY: any bits make a `Number`, and none is aligned more strictly than a word.
         let (_, rows, _) = unsafe { workspace.packed.align_to_mut::<T>() };
         let (bands, b) = (bands.view::<T>(), b.view::<T>());
-        // The usual systems get code with no inner loops.
         match (bands.rows(), below, b.columns()) {
-            (3, 1, 1) => eliminate(bands, b, rows, [3, 1, 1]),
-            (5, 2, 1) => eliminate(bands, b, rows, [5, 2, 1]),
-            (width, _, columns) => eliminate(bands, b, rows, [width, below, columns]),
+            (3, 1, 1) => eliminate_in_registers::<T, 3, 2>(bands, b, rows),
+            (5, 2, 1) => eliminate_in_registers::<T, 5, 3>(bands, b, rows),
+            _ => eliminate(bands, b, rows, below),
         }
     })
 }
 
+/// Element `at` of a row that has not been touched.
 #[inline(always)]
+fn element<T: Element>(bands: Matrix<'_, T>, below: usize, row: usize, at: usize) -> T {
+    let ([width, side], column) = (bands.shape(), row.saturating_sub(below) + at);
+    let band = (row + width).checked_sub(column + below + 1).filter(|_| row.max(column) < side);
+    band.map_or(T::ZERO, |band| bands.get(band, column))
+}
+
+/// For one right-hand side, where each step waits for the last. `ROWS` take part in a step.
+fn eliminate_in_registers<T: Element, const WIDTH: usize, const ROWS: usize>(
+    bands: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    rows: &mut [T],
+) -> Result<(), Failure> {
+    let side = b.rows();
+    let rows = &mut rows.as_chunks_mut::<WIDTH>().0[..side];
+    let load = |row: usize| -> ([T; WIDTH], T) {
+        if (ROWS..side.saturating_sub(WIDTH)).contains(&row) {
+            return (from_fn(|at| bands.get(WIDTH - 1 - at, row + 1 - ROWS + at)), b.get(row, 0));
+        }
+        let target = if row < side { b.get(row, 0) } else { T::ZERO };
+        (from_fn(|at| element(bands, ROWS - 1, row, at)), target)
+    };
+    let mut active: [_; ROWS] = from_fn(load);
+    for (step, kept) in rows.iter_mut().enumerate() {
+        for other in 1..ROWS {
+            if active[other].0[0].magnitude().real() > active[0].0[0].magnitude().real() {
+                active.swap(0, other);
+            }
+        }
+        let (pivot, target) = active[0];
+        if pivot[0] == T::ZERO {
+            return Err(Failure::Singular);
+        }
+        *kept = pivot;
+        b.set(step, 0, target);
+        for other in 1..ROWS {
+            let (row, own) = active[other];
+            let factor = row[0].over(pivot[0]);
+            let next = |at| if at < WIDTH { row[at] - factor * pivot[at] } else { T::ZERO };
+            active[other - 1] = (from_fn(|at| next(at + 1)), own - factor * target);
+        }
+        active[ROWS - 1] = load(step + ROWS);
+    }
+    let mut found = [T::ZERO; WIDTH];
+    for (step, row) in rows.iter().enumerate().rev() {
+        let rest = (1..WIDTH).rev().fold(b.get(step, 0), |rest, at| rest - row[at] * found[at - 1]);
+        found = from_fn(|at| if at == 0 { rest.over(row[0]) } else { found[at - 1] });
+        b.set(step, 0, found[0]);
+    }
+    Ok(())
+}
+
 fn eliminate<T: Element>(
     bands: Matrix<'_, T>,
     b: Matrix<'_, T>,
     rows: &mut [T],
-    [width, below, columns]: [usize; 3],
+    below: usize,
 ) -> Result<(), Failure> {
-    let side = b.rows();
+    let ([width, side], columns) = (bands.shape(), b.columns());
     let load = |rows: &mut [T], row: usize| {
-        let first = row.saturating_sub(below);
-        for (column, element) in (first..).zip(&mut rows[row * width..][..width]) {
-            let band = (row + width).checked_sub(column + below + 1).filter(|_| column < side);
-            *element = band.map_or(T::ZERO, |band| bands.get(band, column));
-        }
+        let elements = rows[row * width..][..width].iter_mut().enumerate();
+        elements.for_each(|(at, it)| *it = element(bands, below, row, at));
     };
     let subtract = |row: usize, factor: T, other: usize| {
-        update(b, [row, other], columns, |own, other| own - factor * other);
+        update(b, [row, other], |own, other| own - factor * other);
     };
     (0..below.min(side)).for_each(|row| load(rows, row));
     for step in 0..side {
@@ -89,18 +139,16 @@ fn eliminate<T: Element>(
             subtract(row, elements[at], row + at);
         }
         let diagonal = elements[0];
-        update(b, [row, row], columns, |own, _| own.over(diagonal));
+        update(b, [row, row], |own, _| own.over(diagonal));
     }
     Ok(())
 }
 
 /// Replaces each element of the first row by a function of it and that of the second.
 #[inline(always)]
-fn update<T: Element>(b: Matrix<'_, T>, rows: [usize; 2], columns: usize, new: impl Fn(T, T) -> T) {
-    assert!(columns == b.columns() && rows[0].max(rows[1]) < b.rows());
-    if columns == 0 {
-        return;
-    }
+fn update<T: Element>(b: Matrix<'_, T>, rows: [usize; 2], new: impl Fn(T, T) -> T) {
+    let columns = b.columns();
+    assert!(rows[0].max(rows[1]) < b.rows());
     let [own, other] = rows.map(|row| b.address(row, 0));
     // SAFETY: both rows are the matrix's, and have so many columns.
     let change = |at: isize| unsafe { *own.offset(at) = new(*own.offset(at), *other.offset(at)) };

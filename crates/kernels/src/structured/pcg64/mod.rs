@@ -1,6 +1,9 @@
 //! Any box of one draw from NumPy's PCG64. Each line of the box leaps to its first state, and
 //! neighbours along it are made in lanes that step side by side.
 
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
 use partita_base::pcg64::{MULTIPLIER, STATE_WORDS, double, single, word};
 use partita_base::{DType, Layout};
 use partita_dense::Simd;
@@ -62,15 +65,9 @@ impl Step {
         state.wrapping_mul(self.times).wrapping_add(self.plus)
     }
 
-    /// The states of `N` lanes, a power of two, and the step that takes each to its next.
-    #[inline(always)]
-    fn lanes<const N: usize>(mut self, first: u128) -> ([u128; N], Step) {
-        let mut states = [first; N];
-        for known in (0..N.ilog2()).map(|level| 1 << level) {
-            (0..known).for_each(|lane| states[known + lane] = self.after(states[lane]));
-            self = Step { times: self.times.wrapping_mul(self.times), plus: self.after(self.plus) };
-        }
-        (states, self)
+    #[cfg(target_arch = "x86_64")]
+    fn twice(self) -> Step {
+        Step { times: self.times.wrapping_mul(self.times), plus: self.after(self.plus) }
     }
 }
 
@@ -97,117 +94,46 @@ struct Line {
 impl Line {
     /// # Safety
     /// The line's elements may be written, here and in its other methods.
-    unsafe fn fill(&self, is_wide: bool) {
-        #[cfg(target_arch = "x86_64")]
-        if is_wide && self.words >= 4 * avx512::LANES {
-            // SAFETY: the CPU has these instructions, and the rest is the caller's promise.
-            return unsafe { avx512::fill(self) };
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = is_wide;
-        let (mut states, step) = self.step.lanes::<2>(self.first);
-        let next = || {
-            let words = states.map(word);
-            states = states.map(|state| step.after(state));
-            words
-        };
-        // SAFETY: as the caller promises.
-        unsafe { self.fill_from(next) }
-    }
-
-    #[inline(always)]
-    unsafe fn fill_from<const N: usize>(&self, next: impl FnMut() -> [u64; N]) {
-        // SAFETY: as the caller promises.
+    unsafe fn fill(&self, simd: Simd) {
+        // SAFETY: the CPU has the instructions of `simd`, and the rest is the caller's promise.
         unsafe {
+            let (done, state) = match simd {
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx512 if x86::suits(self) => x86::avx512::fill_most(self),
+                #[cfg(target_arch = "x86_64")]
+                Simd::Avx2 if x86::suits(self) => x86::avx2::fill_most(self),
+                _ => (0, self.first),
+            };
             match self.gives {
-                Yield::Double => self.store(next, |word| [double(word)]),
-                Yield::Half(bit) => self.store(next, |word| [single((word >> bit) as u32)]),
-                Yield::BothHalves => {
-                    self.store(next, |word| [single(word as u32), single((word >> 32) as u32)]);
+                Yield::Double => self.fill_rest(done, state, |word| [double(word)]),
+                Yield::Half(bit) => {
+                    self.fill_rest(done, state, |word| [single((word >> bit) as u32)])
                 }
+                Yield::BothHalves => self.fill_rest(done, state, |word| {
+                    [single(word as u32), single((word >> 32) as u32)]
+                }),
             }
         }
     }
 
-    #[inline(always)]
-    unsafe fn store<T: Copy + Default, const N: usize, const EACH: usize>(
+    /// `state` is that of the first word which is not `done`.
+    #[inline(never)]
+    unsafe fn fill_rest<T, const EACH: usize>(
         &self,
-        mut next: impl FnMut() -> [u64; N],
+        done: usize,
+        mut state: u128,
         floats: impl Fn(u64) -> [T; EACH],
     ) {
-        let (out, stride, words) = (self.out.cast::<T>(), self.stride, self.words);
-        for start in (0..words).step_by(N) {
-            let mut values = [[T::default(); EACH]; N];
-            for (value, word) in values.iter_mut().zip(next()) {
-                *value = floats(word);
+        let (step, stride) = (self.step, self.stride);
+        let mut out = self.out.cast::<T>().wrapping_offset((done * EACH) as isize * stride);
+        for _ in done..self.words {
+            for value in floats(word(state)) {
+                // SAFETY: it is the next element of the line.
+                unsafe { out.write_unaligned(value) };
+                out = out.wrapping_offset(stride);
             }
-            let at =
-                |element: usize| out.wrapping_offset((start * EACH + element) as isize * stride);
-            // SAFETY: these are the elements of the line's words from `start` on.
-            unsafe {
-                if stride == 1 && start + N <= words {
-                    at(0).cast::<[[T; EACH]; N]>().write_unaligned(values);
-                } else {
-                    let values = values[..N.min(words - start)].as_flattened();
-                    values.iter().enumerate().for_each(|(i, &it)| at(i).write_unaligned(it));
-                }
-            }
+            state = step.after(state);
         }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx512 {
-    use std::arch::x86_64::*;
-    use std::mem::transmute;
-
-    use super::Line;
-
-    const VECTORS: usize = 4;
-    pub(super) const LANES: usize = 8 * VECTORS;
-
-    /// # Safety
-    /// As [`Line::fill`].
-    #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
-    pub(super) unsafe fn fill(line: &Line) {
-        let (states, step) = line.step.lanes::<LANES>(line.first);
-        // SAFETY: any bits are valid in both types.
-        let [mut lows, mut highs] = [0, 64].map(|bit| unsafe {
-            transmute::<[u64; LANES], [__m512i; VECTORS]>(states.map(|it| (it >> bit) as u64))
-        });
-        let splat = |value: u128| _mm512_set1_epi64(value as i64);
-        let (half, times, plus) = (u128::from(u32::MAX), step.times, step.plus);
-        let (times_low, times_middle, times_high) =
-            (splat(times), splat(times >> 32), splat(times >> 64));
-        let (plus_low, plus_middle, plus_high) =
-            (splat(plus & half), splat(plus >> 32 & half), splat(plus >> 64));
-        let half = splat(half);
-        let next = || {
-            let mut words = [_mm512_setzero_si512(); VECTORS];
-            for at in 0..VECTORS {
-                let (low, high) = (lows[at], highs[at]);
-                words[at] =
-                    _mm512_rorv_epi64(_mm512_xor_si512(high, low), _mm512_srli_epi64::<58>(high));
-                // The low words are multiplied by their halves. No such product overflows, even
-                // with two more halves added.
-                let (add, top) = (|a, b| _mm512_add_epi64(a, b), |a| _mm512_srli_epi64::<32>(a));
-                let first = add(_mm512_mul_epu32(low, times_low), plus_low);
-                let second =
-                    add(add(_mm512_mul_epu32(top(low), times_low), plus_middle), top(first));
-                let third =
-                    add(_mm512_mul_epu32(low, times_middle), _mm512_and_si512(second, half));
-                let fourth = add(_mm512_mul_epu32(top(low), times_middle), plus_high);
-                let crossed =
-                    add(_mm512_mullo_epi64(high, times_low), _mm512_mullo_epi64(low, times_high));
-                lows[at] =
-                    _mm512_or_si512(_mm512_slli_epi64::<32>(third), _mm512_and_si512(first, half));
-                highs[at] = add(add(fourth, crossed), add(top(second), top(third)));
-            }
-            // SAFETY: any bits are valid in both types.
-            unsafe { transmute::<[__m512i; VECTORS], [u64; LANES]>(words) }
-        };
-        // SAFETY: as the caller promises.
-        unsafe { line.fill_from(next) }
     }
 }
 
@@ -230,7 +156,7 @@ struct Drawing {
     dtype: DType,
     outer: Vec<Axis>,
     inner: Axis,
-    is_wide: bool,
+    simd: Simd,
 }
 
 /// See [`partita_base::Kernel::Pcg64`].
@@ -244,8 +170,8 @@ pub(super) fn draw([state, first, out]: &[Layout; 3], steps: &[usize]) -> Option
     let mut outer = merged_axes(out, steps)?;
     let longest = (0..outer.len()).max_by_key(|&at| outer[at].len.min(SHORTEST_LINE));
     let inner = longest.map_or(Axis { len: 1, step: 1, stride: 1 }, |at| outer.remove(at));
-    let is_wide = Simd::chosen().ok()? == Simd::Avx512;
-    let (drawing, stride) = (Drawing { dtype: out.dtype, outer, inner, is_wide }, state.strides[0]);
+    let simd = Simd::chosen().ok()?;
+    let (drawing, stride) = (Drawing { dtype: out.dtype, outer, inner, simd }, state.strides[0]);
     Some(Box::new(move |addresses, _| {
         let &[state, first, out] = addresses.0 else { unreachable!("it has three operands") };
         // SAFETY: the caller of `run` vouches for every element of the layouts.
@@ -309,9 +235,7 @@ impl Drawing {
             let (first, out) =
                 (leap(word).after(generator.state), self.moved(out, self.inner, element));
             // SAFETY: each line below ends within `len` elements.
-            unsafe {
-                Line { first, step: leap(step), words, gives, out, stride }.fill(self.is_wide)
-            }
+            unsafe { Line { first, step: leap(step), words, gives, out, stride }.fill(self.simd) }
         };
         if self.dtype == DType::F64 {
             return line(position.wrapping_add(1), 0, len, Yield::Double, stride);
