@@ -179,6 +179,14 @@ def test_threads_that_share_a_generator_get_whole_draws():
     assert sorted(found) == sorted(it.tobytes() for it in expected)
 
 
+def test_ranks_that_all_run_python_may_have_seeds_of_their_own():
+    def main():
+        check(lambda rng: (rng.random(900),), rng=np.random.default_rng(partita.world().rank))
+        return check(lambda rng: (rng.random(900) * 2,))
+
+    assert partita.Cluster.simulated(2).run(main) == [True, True]
+
+
 def test_a_leap_past_what_any_test_could_draw():
     def ends(rng):
         return (rng.random(1 << 40)[-300:] * 1,)

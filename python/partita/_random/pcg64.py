@@ -74,6 +74,9 @@ def random_into(out: Any, words: Any) -> Any:
     return out
 
 
+STEPS = random, uniform, random_into
+
+
 @functools.lru_cache(maxsize=256)
 def _leap(steps: int) -> tuple[int, int]:
     """The multiples of the state and of the increment that so many steps add up."""

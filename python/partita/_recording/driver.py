@@ -304,6 +304,9 @@ class Driver:
         is_collective = self.cluster._native.is_collective
         if is_collective and (cause == "exception" or self.parting is not None):
             return "alone", False
+        if is_collective and all(function in pcg64.STEPS for function, _ in segment.remaining()):
+            # Each rank needs all of it, and may have a seed of its own.
+            return "own", False
         nodes, work, saving = segment.effort
         further_saving, is_wanted = self._stakes(segment)
         saving += further_saving - economy.FLUSH - 200 * nodes

@@ -39,6 +39,7 @@ UNPLANNED = {
     "new": "not repeated often enough yet to repay planning",
     "unsupported": "no plan can hold one of its views or selections",
     "failed": "the plan met an error, or a floating-point warning",
+    "own": "each rank draws its own random numbers",
     "alone": "the ranks are no longer in step",
 }
 _SHOWN = 25

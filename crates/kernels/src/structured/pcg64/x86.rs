@@ -55,8 +55,10 @@ macro_rules! fill_most {
                 }
             }
             // SAFETY: any bits are valid in both types.
-            let [low, high] = [lows, highs]
-                .map(|it| unsafe { transmute::<[Vector; VECTORS], [u64; LANES]>(it)[0] });
+            let [low, high] = [lows, highs].map(|it| unsafe {
+                let [first, ..] = transmute::<[Vector; VECTORS], [u64; LANES]>(it);
+                first
+            });
             (rounds * LANES, u128::from(high) << 64 | u128::from(low))
         }
     };
