@@ -52,6 +52,7 @@ CASES: dict[str, tuple[Any, ...]] = {
     "dct, 10⁶": (lambda x: fft.dct(x), LINE),
     "idctn, 1000²": (lambda x: fft.idctn(x), IMAGE),
     "dctn and back, 96³": (lambda x: fft.idctn(fft.dctn(x) * 0.5), CUBE),
+    "dctn, blocks of 8²": (lambda x: fft.dctn(x, axes=(1, 2)), LINE.reshape(-1, 8, 8)),
     "dctn, 256²": (lambda x: fft.dctn(x), SMALL),
     "dctn, float32, 1000²": (lambda x: fft.dctn(x), SINGLE),
     "dctn, type 4, 1000²": (lambda x: fft.dctn(x, 4), IMAGE),

@@ -185,6 +185,16 @@ def test_banded_systems_that_need_their_pivots(seed):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9 * abs(expected).max())
 
 
+@pytest.mark.parametrize("length", [66, 67, 68])
+def test_cosines_and_sines_of_rows_too_long_for_a_matrix(length):
+    def transforms(x):
+        kinds = (1, 2, 3, 4)
+        return [(scipy.fft.dct(x, it), scipy.fft.idst(x, it, norm="ortho")) for it in kinds]
+
+    x = np.random.default_rng(1).normal(size=(3, length))
+    assert_same(partita.compile(transforms, x)(x), transforms(x))
+
+
 def test_jit_makes_one_plan_of_filters_and_what_surrounds_them():
     def step(u, width):
         smooth = scipy.ndimage.gaussian_filter(u, width) + 0.1 * scipy.ndimage.laplace(u**2)

@@ -10,6 +10,8 @@ from partita._native import record
 #: From this length on, a real row is transformed as a complex one of half its length.
 _LEAST_HALVED = 1 << 14
 _MOST_TABULATED = 1 << 12
+#: A product with the matrix of cosines is quicker for rows up to this length.
+_LONGEST_MULTIPLIED = 64
 
 
 def _phases(count: int, step: float, like: Any) -> Any:
@@ -96,6 +98,15 @@ def _cosine_4(x: Any) -> Any:
     return (spectrum * (phases * complex(2 * np.exp(-0.25j * math.pi / length)))).real
 
 
+def _cosine_matrix(length: int, kind: int) -> Any:
+    """A row for each point, and a column for each frequency."""
+    points = np.arange(length)[:, None] + 0.5 * (kind in (2, 4))
+    frequencies = np.arange(length) + 0.5 * (kind in (3, 4))
+    matrix = 2 * np.cos(math.pi / (length - (kind == 1)) * points * frequencies)
+    matrix[{1: [0, -1], 3: [0]}.get(kind, [])] /= 2
+    return matrix
+
+
 def _alternating(x: Any) -> Any:
     return np.where(record.arange(x.shape[-1]) % 2, -x, x)
 
@@ -109,7 +120,11 @@ def _ends_scaled(x: Any, factor: float, both: bool) -> Any:
 def cosine(x: Any, kind: int, orthogonalize: bool) -> Any:
     if orthogonalize and kind in (1, 3):
         x = _ends_scaled(x, math.sqrt(2), kind == 1)
-    y = (_cosine_1, _cosine_2, _cosine_3, _cosine_4)[kind - 1](x)
+    if (length := x.shape[-1]) <= _LONGEST_MULTIPLIED:
+        matrix = record.constant(_cosine_matrix(length, kind).astype(x.dtype))
+        y = (x.reshape(-1, length) @ matrix).reshape(x.shape)
+    else:
+        y = (_cosine_1, _cosine_2, _cosine_3, _cosine_4)[kind - 1](x)
     return _ends_scaled(y, math.sqrt(0.5), kind == 1) if orthogonalize and kind <= 2 else y
 
 
