@@ -166,6 +166,19 @@ def test_a_loop_of_draws_has_one_plan_and_stores_no_sample():
     assert jitted._last.plans == 1
 
 
+def test_a_compiled_loop_does_not_take_large_draws_back_to_numpy():
+    def walk(rng):
+        x = np.zeros(140_000)
+        for _ in range(60):
+            x += np.where(rng.random(len(x)) < 0.5, -1.0, 1.0)
+        return x
+
+    jitted = partita.jit(walk, cluster=partita.Cluster.local(1))
+    for seed in range(6):
+        assert_same_bits([jitted(np.random.default_rng(seed))], [walk(np.random.default_rng(seed))])
+    assert is_planned(jitted) and "machine code" not in jitted.explain()
+
+
 def test_threads_that_share_a_generator_get_whole_draws():
     rng, found = np.random.default_rng(3), []
     calls = [recorded(lambda: rng.random(5000), "deferred"), lambda: rng.random(5000)]

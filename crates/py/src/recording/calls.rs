@@ -171,6 +171,7 @@ impl Session {
         }
         let given = (function, PyTuple::new(py, args)?, kwargs, site);
         let value = self.driver.bind(py).call_method1(pyo3::intern!(py, "draw"), given)?;
+        self.account.note_draw(Array::of(&value).map_or(0, |it| it.elements()));
         Ok((!value.is_none()).then_some(value))
     }
 

@@ -21,6 +21,8 @@ const FLUSH: f64 = 25_000.0;
 // What Python spends on one hook's operation, and NumPy beyond that on small arrays.
 const OPERATION: f64 = 60.0;
 const SMALL_OPERATION: f64 = 600.0;
+/// What NumPy takes longer than a plan over one random number.
+const DRAWN: f64 = 1.0;
 /// A round that asks for values takes this share of NumPy's time, and this much besides.
 const TESTED_ROUND: (f64, f64) = (0.2, 100_000.0);
 /// With more steps in a round, or fewer rounds, a plan of the loop gains nothing.
@@ -54,6 +56,11 @@ impl Account {
 
     pub(super) fn note_small_operation(&self, elements: usize) {
         self.waste.update(|waste| waste + SMALL_OPERATION + elements as f64 / 2.0);
+    }
+
+    /// Compiled code would leave this draw to NumPy.
+    pub(super) fn note_draw(&self, elements: usize) {
+        self.waste.update(|waste| waste - DRAWN * elements as f64);
     }
 
     /// The loops around this one must keep their hooks, or it could not be handed over.
