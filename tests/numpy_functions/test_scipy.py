@@ -16,12 +16,18 @@ import scipy_cases as cases
 from parity_support import PLACES
 from partita._recording import inference
 from partita._recording.lowering import WholePlan
+from partita._scipy import linalg
 from partita._tracing.containers import leaves
 from recording_support import defined, is_planned, recorded
 from trace_support import assert_same
 
 ONE_CORE = partita.Cluster.local(1)
 PLANNED = cases.ANY_VALUES + cases.FINITE_VALUES + cases.TRANSFORMS + cases.SOLVES
+
+
+@pytest.fixture(autouse=True)
+def small_systems_are_planned(monkeypatch):
+    monkeypatch.setattr(linalg, "_LEAST_WORK", dict.fromkeys(linalg._LEAST_WORK, 0))
 
 
 def arguments(dtype=float, spoilers=()):
@@ -130,6 +136,9 @@ def test_mistakes(case):
         "scipy.linalg.solve(g * np.logspace(0, -18, 8), a)",
         "scipy.linalg.solve(np.triu(g), a)",
         "scipy.linalg.lu_factor(g * 0)",
+        "scipy.linalg.lu_solve((np.triu(g, 1), np.arange(8)), a)",
+        "scipy.linalg.lu_solve((g, np.arange(8) // 2), a)",
+        "scipy.linalg.solve_banded((1, 1), g[:3] * 0, a)",
         "scipy.ndimage.convolve(i * 2**50 + 1, i[:3, :3])",
         "scipy.ndimage.convolve(i.astype(np.int8), 9 * i[:3, :3])",
         "scipy.ndimage.maximum_filter(i + 2**60, 3)",
@@ -159,6 +168,33 @@ def test_long_real_rows(length):
     assert_same(partita.compile(transforms, x)(x), transforms(x))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_banded_systems_that_need_their_pivots(seed):
+    rng = np.random.default_rng(seed)
+    below, above = [(1, 1), (2, 2), (1, 1), rng.integers(1, 6, 2).tolist()][seed % 4]
+    side, sides = int(rng.integers(2, 60)), (200,) * (seed % 4 > 1)
+    ab, b = rng.normal(size=(below + above + 1, side)), rng.normal(size=(side, *sides))
+    ab[above, ::3] = 0
+    # These lie outside the matrix.
+    ab[0, 0] = ab[-1, -1] = np.nan
+
+    def solve(ab, b):
+        return scipy.linalg.solve_banded((below, above), ab, b, check_finite=False)
+
+    found, expected = partita.compile(solve, ab, b, **PLACES["three ranks"])(ab, b), solve(ab, b)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9 * abs(expected).max())
+
+
+@pytest.mark.parametrize("length", [66, 67, 68])
+def test_cosines_and_sines_of_rows_too_long_for_a_matrix(length):
+    def transforms(x):
+        kinds = (1, 2, 3, 4)
+        return [(scipy.fft.dct(x, it), scipy.fft.idst(x, it, norm="ortho")) for it in kinds]
+
+    x = np.random.default_rng(1).normal(size=(3, length))
+    assert_same(partita.compile(transforms, x)(x), transforms(x))
+
+
 def test_jit_makes_one_plan_of_filters_and_what_surrounds_them():
     def step(u, width):
         smooth = scipy.ndimage.gaussian_filter(u, width) + 0.1 * scipy.ndimage.laplace(u**2)
@@ -184,6 +220,8 @@ def test_distances_of_few_points_are_large_enough_to_record():
     [
         "(scipy.linalg.solve(g, w := a[:, 0].copy(), overwrite_b=True), w)",
         "(scipy.linalg.solve(g.T, a, overwrite_a=True), g)",
+        "(scipy.linalg.lu_factor(g.T, overwrite_a=True), g)",
+        "(scipy.linalg.solve_banded((1, 1), g[:3], g[5], True, True), g)",
         "(scipy.fft.fft2(z, overwrite_x=True) * 1, z)",
     ],
 )
