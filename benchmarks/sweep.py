@@ -19,12 +19,14 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import partita
 import scipy
 from partita._array import table
+from partita._calls.planned import Entry
 from sweep_cases import GROUPS
 from timing import geometric_mean, print_heading, print_row, seconds_of, shown
 
@@ -34,9 +36,11 @@ SIZES, LAYOUTS, SHAPES = (10**5, 10**6, 10**7), ("C", "F", "strided"), ("square"
 LARGEST_EVERY = 4
 #: `jit` has made any plan that it will make after so many calls, or so much time in the library.
 WARMING_CALLS, WARMING_SECONDS = 9, 0.15
-SAMPLE_SECONDS = 0.004
+SAMPLE_SECONDS = 0.008
+#: Enough to see whether the library takes a dtype.
+TRIAL_SIZE = 10**3
 #: Squares and cubes of these sides have about the sweep's sizes, and only small prime factors.
-SIDES = {10**5: (320, 48), 10**6: (1000, 100), 10**7: (3200, 216)}
+SIDES = {TRIAL_SIZE: (32, 10), 10**5: (320, 48), 10**6: (1000, 100), 10**7: (3200, 216)}
 
 
 class Form(NamedTuple):
@@ -63,18 +67,19 @@ class Result(NamedTuple):
 
 
 @functools.cache
-def noise(kind: str) -> np.ndarray:
-    rng, count = np.random.default_rng(0), 22 * 10**6
+def noise(kind: str, count: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
     return rng.standard_normal(count) if kind == "normal" else rng.random(count)
 
 
 def values(name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
     start, count = 1009 * ord(name), math.prod(shape)
-    x = noise("normal")[start : start + count].reshape(shape)
+    normal = noise("normal", 13 * 10**5 if count < 11 * 10**5 else 11 * 10**6)
+    x = normal[start : start + count].reshape(shape)
     x = abs(x) + 1 if name in "pw" else x
     match np.dtype(dtype).kind:
         case "c":
-            return x + 1j * noise("normal")[count : 2 * count].reshape(shape)
+            return x + 1j * normal[::-1][start : start + count].reshape(shape)
         case "b":
             return x > 0
         case "f":
@@ -84,10 +89,10 @@ def values(name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 
 def positions(count: int, below: int) -> np.ndarray:
-    return (noise("uniform")[:count] * below).astype(np.intp)
+    return (noise("uniform", count) * below).astype(np.intp)
 
 
-@functools.lru_cache(maxsize=6)
+@functools.lru_cache(maxsize=8)
 def operand(name: str, form: Form) -> np.ndarray:
     size, (side, edge) = form.size, SIDES[form.size]
     matrix = {"square": (side, side), "tall": (size // 8, 8), "wide": (8, size // 8)}[form.shape]
@@ -146,7 +151,7 @@ def forms_of(source: str, dtypes: tuple[str, ...], largest: int) -> list[Form]:
 
 
 def is_defined(source: str, dtype: str) -> bool:
-    form = Form(SIZES[0], dtype, "C", "square")
+    form = Form(TRIAL_SIZE, dtype, "C", "square")
     try:
         function_of(source)(*(operand(name, form) for name in parameters(source)))
     except (TypeError, ValueError):
@@ -184,18 +189,25 @@ def sample(forms: list[Form], others: int, rng: random.Random) -> list[Form]:
 
 def settle() -> None:
     """Waits for the threads that spin after a call, which would slow the other contestant."""
-    for _ in range(200):
-        start = time.process_time()
-        time.sleep(0.001)
-        if time.process_time() - start < 0.0005:
+    for _ in range(300):
+        if sum(is_running(thread) for thread in Path("/proc/self/task").glob("*")) <= 1:
             return
+        time.sleep(0.001)
 
 
-def best_of(call: Callable[[], Any], samples: int) -> float:
+def is_running(thread: Path) -> bool:
+    try:
+        return (thread / "stat").read_text().rpartition(")")[2].split()[0] == "R"
+    except OSError:
+        return False
+
+
+def best_of(call: Callable[[], Any]) -> float:
     settle()
-    first = seconds_of(call)
-    times = math.ceil(SAMPLE_SECONDS / first)
-    return min(first, *(seconds_of(call, times) for _ in range(samples if first < 0.05 else 1)))
+    times = [seconds_of(call), seconds_of(call)]
+    while sum(times) < SAMPLE_SECONDS:
+        times.append(seconds_of(call))
+    return min(times)
 
 
 def is_equal(found: Any, expected: Any) -> bool:
@@ -208,10 +220,17 @@ def is_equal(found: Any, expected: Any) -> bool:
         return bool(is_same.all())
     # NumPy adds the terms of some sums one by one, so in single precision it is far from exact.
     tolerance = 1e-9 if expected.dtype.char in "dD" else 1e-2
+    if np.isfinite(worst := np.abs(found - expected).max()):
+        return bool(worst <= tolerance * max(np.abs(expected).max(), 1))
     is_finite = np.isfinite(expected)
     error = tolerance * np.abs(expected).max(where=is_finite, initial=1)
     is_close = np.where(is_finite, np.abs(found - expected) <= error, ~np.isfinite(found))
     return bool(is_close.all())
+
+
+def has_planned(jitted: Any) -> bool:
+    """`explain` says so too, but first times a whole plan's kernels, which takes long."""
+    return isinstance(jitted._last, Entry) or "by a plan" in str(jitted._last)
 
 
 def measure(source: str, form: Form) -> tuple[Result, bool]:
@@ -222,12 +241,12 @@ def measure(source: str, form: Form) -> tuple[Result, bool]:
     warming, is_planned = [], False
     while not is_planned and len(warming) < WARMING_CALLS and sum(warming[1:]) < WARMING_SECONDS:
         warming.append(seconds_of(ours))
-        is_planned = any(it in jitted.explain() for it in ("by a plan", "ran as one plan"))
-    our_time, library_time = best_of(ours, 2), best_of(library, 2)
+        is_planned = has_planned(jitted)
+    our_time, library_time = best_of(ours), best_of(library)
     if library_time < our_time:
         # A moment's noise must not make a loser.
-        our_time = min(our_time, best_of(ours, 3))
-        library_time = min(library_time, best_of(library, 3))
+        our_time = min(our_time, best_of(ours))
+        library_time = min(library_time, best_of(library))
     planning = max(max(warming) - our_time, 0)
     result = Result(source, form, library_time, our_time, planning, is_planned)
     return result, is_equal(ours(), library())
@@ -235,7 +254,9 @@ def measure(source: str, form: Form) -> tuple[Result, bool]:
 
 def print_result(it: Result) -> None:
     times = shown(it.library), shown(it.ours), f"{it.lead:.2f}", shown(it.planning)
-    print_row([f"`{it.source}`", str(it.form), *times, "a plan" if it.is_planned else "the library"])
+    print_row(
+        [f"`{it.source}`", str(it.form), *times, "a plan" if it.is_planned else "the library"]
+    )
 
 
 def unswept() -> list[str]:

@@ -140,9 +140,9 @@ changed(np.put_along_axis, a, np.broadcast_to(c, a.shape), 1, 1)
 """
 
 _REDUCERS = "sum prod min max mean var any all argmax argmin count_nonzero cumsum"
-REDUCTIONS = "\n".join(
-    f"np.{name}(a{axis})" for name in _REDUCERS.split() for axis in ("", ", 0", ", 1")
-) + """
+REDUCTIONS = (
+    "\n".join(f"np.{name}(a{axis})" for name in _REDUCERS.split() for axis in ("", ", 0", ", 1"))
+    + """
 np.sum(t, (0, 2))
 np.sum(a, where=m)
 np.std(a, 1)
@@ -168,6 +168,7 @@ np.linalg.matrix_norm(a)
 np.trapezoid(a)
 np.gradient(a)
 """
+)
 
 SORTING = """
 np.sort(x)
@@ -260,12 +261,14 @@ scipy.linalg.solve_banded((1, 1), np.stack([w, w + 9, w]), x)
 """
 
 
-TRANSFORMS = "\n".join(
-    f"{module}.fft.{name}{call}"
-    for module in ("np", "scipy")
-    for name in ("fft", "ifft", "rfft", "irfft")
-    for call in ("(x)", "(a)", "2(a)", "n(t)")
-) + """
+TRANSFORMS = (
+    "\n".join(
+        f"{module}.fft.{name}{call}"
+        for module in ("np", "scipy")
+        for name in ("fft", "ifft", "rfft", "irfft")
+        for call in ("(x)", "(a)", "2(a)", "n(t)")
+    )
+    + """
 np.fft.fft(a, axis=0)
 np.fft.rfft(a, axis=0)
 np.fft.hfft(a)
@@ -279,6 +282,7 @@ scipy.fft.idctn(a)
 scipy.fft.dst(a)
 scipy.fft.idstn(a)
 """
+)
 
 FILTERS = """
 scipy.ndimage.convolve(g, k)

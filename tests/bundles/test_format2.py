@@ -41,6 +41,10 @@ def test_constants_keep_every_bit(tmp_path):
     assert np.array(odd).tobytes() in constants and np.array(-0.0).tobytes() in constants
 
 
+def test_real_transforms():
+    assert_same(partita.load_plan(STORED / "real_transforms")(X), programs.real_transforms(X))
+
+
 def test_messages_reach_their_peers():
     def main():
         rank = partita.world().rank

@@ -122,3 +122,17 @@ def test_a_large_spectrum_takes_all_cores_and_has_the_same_bits_each_time(name):
     assert four.makespan < one.makespan / 2
     np.testing.assert_allclose(first := four(a), function(a), atol=1e-10)
     np.testing.assert_array_equal(four(a), first)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_eigenvalues_of_tiny_matrices_at_any_scale(n, dtype):
+    rng = np.random.default_rng(n)
+    a = (rng.normal(size=(600, n, n, 2)) @ ([1, 1j] if dtype is complex else [1, 0])).astype(dtype)
+    a[:200] = np.round(a[:200])
+    a[200:300] = np.eye(n) + 1e-9 * a[200:300]
+    a[300:400] *= 10.0 ** rng.integers(-20, 20, (100, n, n))
+    a[400:] *= 10.0 ** rng.integers(-300, 300, (200, 1, 1))
+    expected = np.linalg.eigvalsh(a)
+    error = abs(partita.compile(lambda a: np.linalg.eigvalsh(a), a)(a) - expected)
+    assert (error <= 1e-14 * abs(expected).max(-1, keepdims=True)).all()

@@ -77,6 +77,11 @@ def messages(x):
     return x + partita.recv(x.shape, x.dtype, other, tag=7)
 
 
+def real_transforms(x):
+    half = np.fft.rfft(x)
+    return half, np.fft.irfft(half, 4, axis=0)
+
+
 def stages(u, source, target):
     def sweep(v):
         return (v + np.roll(v, 1, axis=1) + partita.load(source)) / 3

@@ -37,47 +37,48 @@ fn ensure_points(len: usize) -> Result<()> {
 }
 
 impl Array {
-    /// As complex numbers, with an axis cut to `len` or filled up with zeros.
-    fn complex_points(&self, axis: usize, len: usize) -> Result<Array> {
-        let x = self.span(axis, 0, len)?.cast(promote_types(self.mean_type(), DType::C64))?;
+    /// In a type of at least the precision of `least`, with an axis cut to `len` or filled up with zeros.
+    fn points(&self, least: DType, axis: usize, len: usize) -> Result<Array> {
+        let x = self.span(axis, 0, len)?.cast(promote_types(self.mean_type(), least))?;
         let zeros = Padding::Constant(Box::new([0.into(), 0.into()]));
         x.pad(axis as isize, [0, len - x.shape()[axis]], &zeros)
     }
 
-    fn unscaled_transform(&self, axis: isize, inverse: bool) -> Result<Array> {
+    fn along(&self, axis: isize, transform: Op) -> Result<Array> {
         let rows = self.moveaxis(&[axis], &[-1])?;
-        self.tracer().emit(Op::Fft { inverse }, &[&rows])?.moveaxis(&[-1], &[axis])
+        self.tracer().emit(transform, &[&rows])?.moveaxis(&[-1], &[axis])
     }
 
+    /// The points of a transform, which by default are all along the axis, and their number.
     #[track_caller]
-    fn transform(&self, len: Option<usize>, axis: isize, inverse: bool) -> Result<(Array, usize)> {
+    fn signal(&self, least: DType, len: Option<usize>, axis: isize) -> Result<(Array, usize)> {
         self.tracer().note_caller();
         let along = resolve_axis(axis, self.ndim())?;
         let len = len.unwrap_or(self.shape()[along]);
         ensure_points(len)?;
-        Ok((self.complex_points(along, len)?.unscaled_transform(axis, inverse)?, len))
+        Ok((self.points(least, along, len)?, len))
     }
 
     /// The transform along an axis, which is first cut or padded to `len`.
     #[track_caller]
     pub fn fft(&self, len: Option<usize>, axis: isize, scaling: Scaling) -> Result<Array> {
-        let (spectrum, len) = self.transform(len, axis, false)?;
-        scaling.apply(spectrum, self, len, false)
+        let (x, len) = self.signal(DType::C64, len, axis)?;
+        scaling.apply(x.along(axis, Op::Fft { inverse: false })?, self, len, false)
     }
 
     /// The inverse of [`Array::fft`].
     #[track_caller]
     pub fn ifft(&self, len: Option<usize>, axis: isize, scaling: Scaling) -> Result<Array> {
-        let (signal, len) = self.transform(len, axis, true)?;
-        scaling.apply(signal, self, len, true)
+        let (x, len) = self.signal(DType::C64, len, axis)?;
+        scaling.apply(x.along(axis, Op::Fft { inverse: true })?, self, len, true)
     }
 
     /// The transform of real values, without its negative frequencies.
     #[track_caller]
     pub fn rfft(&self, len: Option<usize>, axis: isize, scaling: Scaling) -> Result<Array> {
         ensure!(!self.dtype().is_complex(), Type, "rfft needs real values, not {}", self.dtype());
-        let (spectrum, len) = self.transform(len, axis, false)?;
-        let half = spectrum.span(resolve_axis(axis, self.ndim())?, 0, len / 2 + 1)?;
+        let (x, len) = self.signal(DType::F32, len, axis)?;
+        let half = x.along(axis, Op::RealFft { len, inverse: false })?;
         scaling.apply(half, self, len, false)
     }
 
@@ -88,9 +89,7 @@ impl Array {
         let along = resolve_axis(axis, self.ndim())?;
         let len = len.unwrap_or(2 * self.shape()[along].saturating_sub(1));
         ensure_points(len)?;
-        let half = self.complex_points(along, len / 2 + 1)?;
-        let negative = half.span(along, 1, len.div_ceil(2))?.flip(Some(&[axis]))?.conj()?;
-        let signal = Array::concatenate(&[half, negative], axis)?.unscaled_transform(axis, true)?;
-        scaling.apply(signal.real()?, self, len, true)
+        let half = self.points(DType::C64, along, len / 2 + 1)?;
+        scaling.apply(half.along(axis, Op::RealFft { len, inverse: true })?, self, len, true)
     }
 }

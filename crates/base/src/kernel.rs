@@ -90,6 +90,8 @@ pub enum Kernel {
     /// `finalists[k], rows[n] -> pivots[k]`: the swaps, as [`Kernel::Lu`] gives them, that bring row
     /// `finalists[i] / k * block + rows[finalists[i]]` to place `i`.
     Seats { first_row: usize, block: usize },
+    /// `x[..., n] -> half[..., n / 2 + 1]`: the unscaled transform of real values, or its inverse.
+    RealFft { inverse: bool },
 }
 
 impl Kernel {
@@ -115,6 +117,7 @@ impl Kernel {
             | Kernel::Scan(_)
             | Kernel::Sort { .. }
             | Kernel::Fft { .. }
+            | Kernel::RealFft { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair
@@ -147,6 +150,7 @@ impl Kernel {
             | Kernel::Scan(_)
             | Kernel::Sort { .. }
             | Kernel::Fft { .. }
+            | Kernel::RealFft { .. }
             | Kernel::SwapRows { .. }
             | Kernel::TriangularSolve { .. }
             | Kernel::Qr

@@ -16,9 +16,8 @@ pub(crate) fn plan(
     ends: (&Boundary, &Offer),
     options: &Options,
 ) -> Result<Compiled, CompileError> {
-    let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
     // `budget` repeats the rest until it fits: group, tile, place, split, simulate and check.
-    budget::plan(&rewrite::rewrite(graph, options, cores), topology, ends, options)
+    budget::plan(&rewrite::rewrite(graph, options, topology), topology, ends, options)
 }
 
 /// Plans tasks that have already been cut, whatever `options` say of tiles and rewrites.

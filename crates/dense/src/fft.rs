@@ -9,13 +9,13 @@ use crate::matrix::chunks;
 use crate::{Element, Matrix, Workspace};
 
 /// How many elements of short rows are transformed in one call.
-const BATCH_ELEMENTS: usize = 4096;
+pub(crate) const BATCH_ELEMENTS: usize = 4096;
 
 /// A gapless row of this length is transformed where its result belongs.
 const OWN_CALL: usize = 64;
 
 /// Copies a few rows in the order that takes each line of the cache once. They may be the same.
-fn copy<T: Copy>(from: Matrix<'_, T>, to: Matrix<'_, T>) {
+pub(crate) fn copy<T: Copy>(from: Matrix<'_, T>, to: Matrix<'_, T>) {
     if from.has_gapless_rows() && to.has_gapless_rows() {
         for row in 0..to.rows() {
             // SAFETY: both rows are gapless, and have this length.

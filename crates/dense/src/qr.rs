@@ -15,11 +15,19 @@ pub(crate) fn qr<T: Element, W: Dense>([a, q, r]: [Matrix<'_, T>; 3], workspace:
     workspace.with_matrix::<W, ()>([n + k, m], |scratch, workspace| {
         let scratch = scratch.transposed();
         let (packed, basis) = (scratch.column_range(0..n), scratch.column_range(n..n + k));
-        packed.fill_with(|i, j| W::narrow(a.get(i, j).widen()));
+        convert(a, packed);
         factor(packed, basis, workspace);
-        q.fill_with(|i, j| T::narrow(basis.get(i, j).widen()));
+        convert(basis, q);
         r.fill_with(|i, j| if i <= j { T::narrow(packed.get(i, j).widen()) } else { T::ZERO });
     });
+}
+
+/// Copies a band of rows at a time, column by column, since one of the two lies by columns.
+fn convert<A: Element, B: Element>(from: Matrix<'_, A>, to: Matrix<'_, B>) {
+    for rows in chunks(from.rows(), PANEL) {
+        let (from, to) = (from.row_range(rows.clone()), to.row_range(rows));
+        to.transposed().fill_with(|j, i| B::narrow(from.get(i, j).widen()));
+    }
 }
 
 /// Leaves `r` and the reflectors in `a`, and fills `q`.
@@ -58,14 +66,22 @@ fn make_reflector<T: Dense>(column: Matrix<'_, T>) -> T {
     if first.im == 0.0 && tail.clone().all(|i| column.get(i, 0) == T::ZERO) {
         return T::ZERO;
     }
-    let elements = (0..column.rows()).map(|i| column.get(i, 0).widen());
-    let scale = elements.clone().fold(0.0, |most, z| z.re.abs().max(z.im.abs()).max(most));
-    let squares: f64 = elements.map(|z| (z / scale).norm_sqr()).sum();
-    let (first, image) = (first / scale, -squares.sqrt().copysign(first.re));
-    let factor = T::narrow((first - image).inv());
-    for i in tail {
-        column.set(i, 0, T::narrow(column.get(i, 0).widen() / scale) * factor);
+    let element = |i: usize| column.get(i, 0).widen();
+    // Independent sums, since each addition waits for the last.
+    let mut sums = [0.0; 8];
+    for rows in chunks(column.rows(), sums.len()) {
+        rows.zip(&mut sums).for_each(|(i, sum)| *sum += element(i).norm_sqr());
     }
+    let (mut squares, mut scale) = (sums.iter().sum::<f64>(), 1.0);
+    if !(1e-200..1e200).contains(&squares) {
+        let elements = (0..column.rows()).map(element);
+        scale = elements.clone().fold(0.0, |most, z| z.re.abs().max(z.im.abs()).max(most));
+        squares = elements.map(|z| (z / scale).norm_sqr()).sum();
+        tail.clone().for_each(|i| column.set(i, 0, T::narrow(element(i) / scale)));
+    }
+    let (first, image) = (first / scale, -squares.sqrt().copysign(first.re));
+    let (factor, tail) = (T::narrow((first - image).inv()), column.row_range(tail).transposed());
+    tail.fill_with(|_, i| tail.get(0, i) * factor);
     column.set(0, 0, T::from_real(image * scale));
     T::narrow((Complex64::from(image) - first) / image)
 }
@@ -88,8 +104,13 @@ fn reflect<T: Dense>(
         };
         let ((v, v_adjoint), (gram, t)) = (pair(0..m), pair(m..m + k));
         let (projected, weighted) = pair(m + k..m + k + n);
-        v.fill_with(|j, i| if i > j { packed.get(i, j) } else { T::from_real(f64::from(i == j)) });
-        v_adjoint.fill_with(|j, i| v.get(j, i).conjugate());
+        v.fill_with(|j, i| packed.get(i, j));
+        let top = v.column_range(0..k);
+        top.fill_with(|j, i| if i > j { top.get(j, i) } else { T::from_real(f64::from(i == j)) });
+        if T::COMPLEX {
+            v_adjoint.fill_with(|j, i| v.get(j, i).conjugate());
+        }
+        let v_adjoint = if T::COMPLEX { v_adjoint } else { v };
         matmul([v_adjoint, v.transposed(), gram], Product::STORE, workspace);
         t.fill_with(|i, j| match i.cmp(&j) {
             std::cmp::Ordering::Less => {

@@ -213,6 +213,9 @@ pub(crate) fn eigh<T: Element, W: Element + ComplexField>(
 ) -> Result<(), NoConvergence> {
     let n = a.rows();
     assert!(a.columns() == n && values.len() == n && vectors.is_none_or(|v| v.shape() == [n, n]));
+    if vectors.is_none() && crate::jacobi::eigenvalues(a, values) {
+        return Ok(());
+    }
     let mut full = Mat::from_fn(n, n, |i, j| match i.cmp(&j) {
         std::cmp::Ordering::Greater => W::narrow(a.get(i, j).widen()),
         std::cmp::Ordering::Equal => <W as Element>::from_real(a.get(i, j).real()),

@@ -54,6 +54,7 @@ impl Capabilities {
             Kernel::Fft { .. } => unless(self.transforms, "Fourier transforms without cuFFT"),
             Kernel::Scan(_)
             | Kernel::Sort { .. }
+            | Kernel::RealFft { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair

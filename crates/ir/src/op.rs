@@ -57,6 +57,12 @@ pub enum Op {
     Fft {
         inverse: bool,
     },
+    /// An unscaled transform of `len` real values along the last axis into their `len / 2 + 1`
+    /// frequencies, or back.
+    RealFft {
+        len: usize,
+        inverse: bool,
+    },
     /// `a[..., m, k], b[..., k, n]`.
     MatMul,
     /// `source[d1..dk, rest], index1[at]..indexk[at]` gives `[at, rest]`. Negative indices wrap.
@@ -80,12 +86,15 @@ pub enum Op {
     Control(Control),
 }
 
-/// Matches the operations that turn each row of their one operand, along the last axis, into a row
-/// of the same length, and cannot raise. All of them are tiled and fused alike.
+/// Matches the operations that turn each row of their one operand, along the last axis, into a row,
+/// and cannot raise. All of them are tiled and fused alike.
 #[macro_export]
 macro_rules! along_rows {
     () => {
-        $crate::Op::Scan(_) | $crate::Op::Sort { .. } | $crate::Op::Fft { .. }
+        $crate::Op::Scan(_)
+            | $crate::Op::Sort { .. }
+            | $crate::Op::Fft { .. }
+            | $crate::Op::RealFft { .. }
     };
 }
 
@@ -193,7 +202,7 @@ impl Op {
             Op::Scan(_) => "scan",
             Op::Sort { indices: true } => "argsort",
             Op::Sort { indices: false } => "sort",
-            Op::Fft { .. } => "fft",
+            Op::Fft { .. } | Op::RealFft { .. } => "fft",
             Op::MatMul => "matmul",
             Op::Gather => "gather",
             Op::Scatter { .. } => "scatter",

@@ -116,6 +116,19 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
         Op::Sort { indices: true } => ArrayType::new(DType::I64, &rows()?.shape),
         Op::Sort { indices: false } => rows()?.clone(),
         Op::Fft { .. } => rows().filter(|x| x.dtype.is_complex())?.clone(),
+        Op::RealFft { len, inverse } => {
+            let (x, lens) = (rows()?, [*len, len / 2 + 1]);
+            let dtype = match (x.dtype, inverse) {
+                (DType::F32, false) => DType::C64,
+                (DType::F64, false) => DType::C128,
+                (DType::C64 | DType::C128, true) => x.dtype.real(),
+                _ => return None,
+            };
+            let mut result = ArrayType::new(dtype, &x.shape);
+            let given = std::mem::replace(result.shape.last_mut()?, lens[usize::from(!inverse)]);
+            require(*len > 0 && given == lens[usize::from(*inverse)])?;
+            result
+        }
         Op::MatMul => {
             let &[a, b] = args else { return None };
             let ((batch, m, k), (b_batch, b_rows, n)) = (matrix(a)?, matrix(b)?);

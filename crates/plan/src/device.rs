@@ -81,6 +81,7 @@ impl Abilities {
                 Kernel::Fft { .. } => self.transforms,
                 Kernel::Scan(_)
                 | Kernel::Sort { .. }
+                | Kernel::RealFft { .. }
                 | Kernel::Merge { .. }
                 | Kernel::Ordinal
                 | Kernel::Pair

@@ -370,6 +370,9 @@ impl<'a> Binder<'a> {
             routines.keys().try_for_each(|layouts| match kernel {
                 Kernel::Host { .. } => Ok(()),
                 Kernel::Fft { .. } => prepare(kernel, &with_short_rows(layouts), 0).map(drop),
+                Kernel::RealFft { inverse } => {
+                    prepare(kernel, &with_short_real_rows(layouts, *inverse), 0).map(drop)
+                }
                 _ => prepare(kernel, layouts, 0).map(drop),
             })?;
         }
@@ -438,6 +441,18 @@ fn with_short_rows(layouts: &[Layout]) -> Vec<Layout> {
     let mut layouts = layouts.to_vec();
     if layouts.windows(2).all(|pair| pair[0].shape == pair[1].shape) {
         layouts.iter_mut().filter_map(|it| it.shape.last_mut()).for_each(|len| *len = 1);
+    }
+    layouts
+}
+
+fn with_short_real_rows(layouts: &[Layout], inverse: bool) -> Vec<Layout> {
+    let mut layouts = layouts.to_vec();
+    if let [x, out] = &mut layouts[..]
+        && let [signal, half] = if inverse { [out, x] } else { [x, out] }
+        && let (Some(len @ 1..), Some(count)) = (signal.shape.last_mut(), half.shape.last_mut())
+        && *count == *len / 2 + 1
+    {
+        (*len, *count) = (1, 1);
     }
     layouts
 }

@@ -45,6 +45,7 @@ _LARGE_BYTES = 32 << 20
 _TOO_COSTLY = "planning all of it would cost more than it has saved so far."
 _UNEARNED = "calls with these arguments have not repaid one yet."
 _TOO_SMALL = "its arrays are too small for a plan to save time."
+_COPIES_TOO_MUCH = "copying its arrays that have gaps would cost more than a plan saves."
 
 
 class _NotWhole(Exception):
@@ -92,6 +93,10 @@ class Jitted(Planned):
             self._last = f"ran as plain NumPy, because {_TOO_SMALL}"
             return self.__wrapped__(*args, **kwargs)
         entry = self._current(key, args, kwargs) or self._attempt(key, args, kwargs)
+        budget = entry and entry.budget
+        if budget and budget.copies_too_much and cluster.ranks == 1 and not any(cluster.devices):
+            self._last = f"ran as plain NumPy, because {_COPIES_TOO_MUCH}"
+            return self.__wrapped__(*args, **kwargs)
         if entry is None or not self._is_worth_running(entry, cluster, args, kwargs):
             value = self._record(cluster, args, kwargs)
             is_idle = self._recorder.idle_calls >= _IDLE_CALLS and not cluster._native.is_collective

@@ -15,6 +15,7 @@ from partita._native import record
 from partita._tracing.refusals import leave_to_numpy, unsupported
 
 _NO_MAXIMUM = "zero-size array to reduction operation maximum which has no identity"
+_LARGE_SIDE, _TALL = 256, 33
 
 
 @implements("numpy.linalg.solve")
@@ -71,8 +72,16 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     return EighResult._make(record.eigh(a, UPLO))
 
 
+def _leave_large_spectrum(a: Any) -> None:
+    """LAPACK is quicker on one large matrix, unless it is so tall that a plan shares its rows."""
+    shape = as_array(a).shape
+    if len(shape) == 2 and min(shape) >= _LARGE_SIDE and shape[0] < _TALL * shape[1]:
+        leave_to_numpy("the spectrum of one large matrix")
+
+
 @implements("numpy.linalg.eigvalsh")
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    _leave_large_spectrum(a)
     return record.eigvalsh(a, UPLO)
 
 
@@ -97,6 +106,7 @@ def svd(
 
 @implements("numpy.linalg.svdvals")
 def svdvals(x: Any, /) -> Any:
+    _leave_large_spectrum(x)
     return record.svdvals(x)
 
 

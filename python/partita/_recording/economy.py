@@ -108,6 +108,8 @@ class Budget:
         self._calls, self._is_wanted, self._has_hot_loops = calls, is_wanted, has_hot_loops
         self.is_needed = self.is_traced = False
         self.nodes, self.work, self.saving = 0, 0.0, 0.0
+        #: What each call spends on copies of arrays that have gaps.
+        self.copying = 0.0
         self._spent = 0.0
 
     @property
@@ -116,6 +118,13 @@ class Budget:
 
     def needs_plan(self) -> None:
         self.is_needed = True
+
+    def copies(self, nbytes: int) -> None:
+        self.copying += nbytes / 8
+
+    @property
+    def copies_too_much(self) -> bool:
+        return self.copying > max(self.saving, CALL) and self.is_optional
 
     def line(self) -> None:
         self.spend(_TRACED_LINE)

@@ -156,10 +156,6 @@ def _enter_fourier(name: str) -> None:
 
     def transform(x: Any, lengths: Lengths, norm: Any) -> Any:
         _check_lengths(lengths, is_halved)
-        if is_halved or x.dtype.kind != "c":
-            leave_to_numpy(_REAL)
-        if x.size == max(x.shape):
-            leave_to_numpy("a transform of one row, which a second core cannot share,")
         return _scaled(_FOURIER[name](x, lengths), math.prod(lengths.values()), norm, "i" in name)
 
     @implements(f"scipy.fft.{name}")

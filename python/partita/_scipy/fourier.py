@@ -1,4 +1,4 @@
-"""Unscaled Fourier, cosine and sine transforms of real rows, from the graph's complex one."""
+"""Unscaled Fourier, cosine and sine transforms of real rows, from the graph's Fourier transforms."""
 
 import math
 from typing import Any
@@ -7,8 +7,6 @@ import numpy as np
 
 from partita._native import record
 
-#: From this length on, a real row is transformed as a complex one of half its length.
-_LEAST_HALVED = 1 << 14
 _MOST_TABULATED = 1 << 12
 
 
@@ -36,32 +34,14 @@ def _interleaved(even: Any, odd: Any) -> Any:
     return both
 
 
-def _is_halved(length: int) -> bool:
-    return length >= _LEAST_HALVED and length % 2 == 0
-
-
 def half_spectrum(x: Any) -> Any:
     """`rfft`."""
-    length = x.shape[-1]
-    if not _is_halved(length):
-        return record.rfft(x, None, -1, None)
-    z = record.fft(_complex(x[..., ::2], x[..., 1::2]), None, -1, None)
-    inner, mirrored = z[..., 1:], z[..., :0:-1].conj()
-    weights = 0.5 - 0.5j * _phases(length // 2, -2 * math.pi / length, z)[1:]
-    even, odd = z[..., :1].real, z[..., :1].imag
-    return _joined(even + odd, mirrored + (inner - mirrored) * weights, even - odd)
+    return record.rfft(x, None, -1, None)
 
 
 def real_signal(half: Any, length: int) -> Any:
-    """`irfft`, of just the frequencies that `length` needs."""
-    if not _is_halved(length):
-        return record.irfft(half, length, -1, "forward")
-    inner, mirrored = half[..., 1:-1], half[..., -2:0:-1].conj()
-    weights = 1 + 1j * _phases(length // 2, 2 * math.pi / length, half)[1:]
-    first, last = half[..., :1].real, half[..., -1:].real
-    z = _joined(_complex(first + last, first - last), 2 * mirrored + (inner - mirrored) * weights)
-    z = record.ifft(z, None, -1, "forward")
-    return record.stack([z.real, z.imag], -1).reshape(*z.shape[:-1], length)
+    """`irfft`, unscaled."""
+    return record.irfft(half, length, -1, "forward")
 
 
 def _cosine_1(x: Any) -> Any:

@@ -141,6 +141,9 @@ class Inputs:
                 distinct = tuple(slice(None if stride else 1) for stride in value.strides)
         source = ArrayInput(name, slot, dtype, captured, axes, distinct)
         memory = source.view(value)
+        is_copied = not memory.flags.c_contiguous and type(self._tape.values[slot]) is np.ndarray
+        if is_copied and (limit := current().limit) is not None:
+            limit.copies(memory.nbytes)
         if captured and dtype.kind in "iu" and value.size <= SMALL_TABLE:
             self._tables.add(len(self.sources))
         traced = self._add(source, memory.shape, memory)

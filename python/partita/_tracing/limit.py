@@ -28,6 +28,9 @@ class Limit(Protocol):
     def spend(self, nanoseconds: float) -> None:
         """About this much work is about to be done."""
 
+    def copies(self, nbytes: int) -> None:
+        """Each call of the plan will first copy an array of this size."""
+
     def needs_plan(self) -> None:
         """The function uses something that only a whole plan gives."""
 

@@ -40,6 +40,10 @@ pub(super) enum Operation {
     Fft {
         inverse: bool,
     },
+    RealFft {
+        len: usize,
+        inverse: bool,
+    },
     Matmul,
     Gather,
     Scatter {
@@ -137,6 +141,7 @@ impl Operation {
             Op::Scan(op) => Operation::Scan(op.into()),
             Op::Sort { indices } => Operation::Sort { indices },
             Op::Fft { inverse } => Operation::Fft { inverse },
+            Op::RealFft { len, inverse } => Operation::RealFft { len, inverse },
             Op::MatMul => Operation::Matmul,
             Op::Gather => Operation::Gather,
             Op::Scatter { fold } => Operation::Scatter { by: fold.map(Into::into) },
@@ -193,6 +198,7 @@ impl Operation {
             Operation::Scan(op) => Op::Scan(op.into()),
             Operation::Sort { indices } => Op::Sort { indices },
             Operation::Fft { inverse } => Op::Fft { inverse },
+            Operation::RealFft { len, inverse } => Op::RealFft { len, inverse },
             Operation::Matmul => Op::MatMul,
             Operation::Gather => Op::Gather,
             Operation::Scatter { by } => Op::Scatter { fold: by.map(Into::into) },

@@ -13,11 +13,16 @@ const SHORTEST: usize = 1 << 18;
 const FEWEST_CORES: usize = 8;
 const FEWEST_ROWS: usize = 64;
 
+/// How many rows to make of one of this length, if that pays.
+pub(super) fn rows_for(r: &Rewriter, len: usize) -> Option<usize> {
+    (len >= SHORTEST && r.cores >= FEWEST_CORES).then_some(())?;
+    (FEWEST_ROWS..=len.isqrt()).rfind(|&rows| len.is_multiple_of(rows))
+}
+
 pub(super) fn transform_as_matrix(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let &Op::Fft { inverse } = op else { return None };
     let (&[len], dtype) = (r.graph.shape(args[0]), r.graph.dtype(args[0])) else { return None };
-    (len >= SHORTEST && r.cores >= FEWEST_CORES).then_some(())?;
-    let rows = (FEWEST_ROWS..=len.isqrt()).rfind(|&rows| len.is_multiple_of(rows))?;
+    let rows = rows_for(r, len)?;
     let shape = [len / rows, rows];
     let transposed = |r: &mut Rewriter, matrix: ValueId| {
         r.view(matrix, IndexMap::matrix_transpose(r.graph.shape(matrix)))

@@ -10,12 +10,15 @@ mod long_search;
 mod long_transform;
 mod periodic;
 mod range;
+mod real_transform;
 mod short_axes;
 mod structure;
 mod tall;
+mod without_copies;
 
 use partita_base::{DType, IndexMap, Scalar};
 use partita_ir::{Graph, Linalg, Node, NodeId, Op, SourceId, ValueId};
+use partita_plan::Topology;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -52,6 +55,9 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Exact, elementwise::multiply_by_reciprocal),
     (Class::Exact, integers::divide_by_bits),
     (Class::Exact, long_search::search_by_reductions),
+    (Class::Exact, without_copies::search_rows_first),
+    (Class::Exact, without_copies::join_as_stored),
+    (Class::Required, real_transform::as_complex),
     (Class::Rounds, short_axes::unroll_reduced_axis),
     (Class::Rounds, short_axes::unroll_kept_axis),
     (Class::Rounds, algebra::solve_with_triangular_factor),
@@ -68,7 +74,7 @@ pub fn may_reorder(graph: &Graph, level: Rewrites) -> bool {
 }
 
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
-pub(crate) fn rewrite(graph: &Graph, options: &Options, cores: usize) -> Graph {
+pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> Graph {
     let (mut result, level) = (without_dead_code(graph), options.rewrites);
     let reorders = !options.keeps_order && may_reorder(&result, level);
     if reorders && inverse::has_inverses(&result) {
@@ -76,17 +82,20 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options, cores: usize) -> Graph {
     }
     if reorders && chain::has_chains(&result) {
         // Shared products must be known before chains are reordered, and whole until then.
-        result = chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, cores)));
+        result =
+            chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, topology)));
     }
-    result = without_dead_code(&apply_rules(&result, level, cores));
+    result = without_dead_code(&apply_rules(&result, level, topology));
     match periodic::unroll(&result).filter(|_| level != Rewrites::None) {
         Some(unrolled) => without_dead_code(&unrolled),
         None => result,
     }
 }
 
-fn apply_rules(graph: &Graph, level: Rewrites, cores: usize) -> Graph {
-    let mut rewriter = Rewriter { cores, ..Rewriter::new(graph, level) };
+fn apply_rules(graph: &Graph, level: Rewrites, topology: &Topology) -> Graph {
+    let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
+    let has_devices = topology.has_devices();
+    let mut rewriter = Rewriter { cores, has_devices, ..Rewriter::new(graph, level) };
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for node in graph.nodes() {
         rewriter.source = node.source;
@@ -148,6 +157,7 @@ struct Rewriter {
     level: Rewrites,
     /// Of the whole cluster.
     cores: usize,
+    has_devices: bool,
     known: FxHashMap<(Op, Args), NodeId>,
     source: SourceId,
 }
@@ -156,7 +166,14 @@ impl Rewriter {
     /// One for a graph with the source lines of `old`.
     fn new(old: &Graph, level: Rewrites) -> Rewriter {
         let graph = Graph::with_sources(old.sources().to_vec());
-        Rewriter { graph, level, cores: 1, known: FxHashMap::default(), source: SourceId(0) }
+        Rewriter {
+            graph,
+            level,
+            cores: 1,
+            has_devices: false,
+            known: FxHashMap::default(),
+            source: SourceId(0),
+        }
     }
 
     /// The results of a node's operation on other operands.

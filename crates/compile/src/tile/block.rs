@@ -154,6 +154,7 @@ impl<'a> Emitter<'_, 'a> {
                 Op::Scan(op) => Kernel::Scan(*op),
                 Op::Sort { indices } => Kernel::Sort { indices: *indices },
                 Op::Fft { inverse } => Kernel::Fft { inverse: *inverse },
+                Op::RealFft { inverse, .. } => Kernel::RealFft { inverse: *inverse },
                 Op::Gather => Kernel::Gather,
                 never_a_stage!() => unreachable!("{} is never a stage", node.op.name()),
             };
@@ -188,7 +189,7 @@ impl<'a> Emitter<'_, 'a> {
             .reduce(|a, b| a.hull(&b))?;
         if writes_whole_rows(&node.op) {
             let last = region.len() - 1;
-            region[last] = Span::new(0, self.graph.shape(node.args[0])[last]);
+            region[last] = Span::new(0, self.graph.shape(node.result())[last]);
         }
         let is_direct = owned.as_ref() == Some(&region) && !matches!(node.op, Op::Reshape(_));
         if let Some(share) = share.filter(|_| is_direct) {

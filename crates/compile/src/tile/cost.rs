@@ -118,6 +118,9 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
         Kernel::Ordinal => (0.0, 4.0 * count(0)),
         Kernel::Pair => (0.0, 3.0 * SCALAR_COST * count(0)),
         Kernel::Fft { .. } => (0.0, 4.0 * count(0) * (from_end(0, 0) + 1.0).log2()),
+        Kernel::RealFft { .. } => {
+            (0.0, 1.5 * (count(0) + count(1)) * (from_end(0, 0) + 1.0).log2())
+        }
         Kernel::Gather => (0.0, 2.0 * SCALAR_COST * count(operands.len() - 1)),
         Kernel::Scatter { .. } => (0.0, 2.0 * SCALAR_COST * count(0)),
         Kernel::GatherPiece(_) | Kernel::ScatterPiece { .. } => {

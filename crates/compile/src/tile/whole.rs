@@ -217,6 +217,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::Reduce { .. }
         | Op::ArgReduce { .. }
         | Op::Fft { .. }
+        | Op::RealFft { .. }
         | Op::MatMul
         | Op::Gather => unreachable!("{} is streamed", node.op.name()),
     };

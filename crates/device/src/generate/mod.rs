@@ -76,6 +76,7 @@ impl Recipe<'_> {
             }
             Kernel::Scan(_)
             | Kernel::Sort { .. }
+            | Kernel::RealFft { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair

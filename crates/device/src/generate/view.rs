@@ -182,6 +182,7 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         }
         Kernel::Scan(_)
         | Kernel::Sort { .. }
+        | Kernel::RealFft { .. }
         | Kernel::Merge { .. }
         | Kernel::Ordinal
         | Kernel::Pair

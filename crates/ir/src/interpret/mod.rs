@@ -78,6 +78,7 @@ fn evaluate(
         Op::Scan(op) => rows::scan(args[0], *op),
         Op::Sort { indices } => rows::sort(args[0], *indices, ty()),
         Op::Fft { inverse } => rows::fft(args[0], *inverse),
+        Op::RealFft { len, inverse } => rows::real_fft(args[0], *len, *inverse, ty()),
         Op::MatMul => linalg::matmul(args[0], args[1], ty()),
         Op::Gather => indexing::gather(args[0], &args[1..], ty()).map_err(failed)?,
         Op::Scatter { fold } => {

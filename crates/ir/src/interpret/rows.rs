@@ -72,14 +72,31 @@ pub(super) fn sort(x: &Tensor, indices: bool, ty: ArrayType) -> Tensor {
     })
 }
 
+/// The first `count` frequencies of `row`.
+fn frequencies(row: &[Complex64], count: usize, inverse: bool, dtype: DType) -> Vec<Scalar> {
+    let (n, turn) = (row.len(), if inverse { TAU } else { -TAU });
+    let frequency = |k: usize| {
+        let phase = |j: usize| Complex64::cis(turn * (j * k % n) as f64 / n as f64);
+        Scalar::from_complex(dtype, (0..n).map(|j| row[j] * phase(j)).sum())
+    };
+    (0..count).map(frequency).collect()
+}
+
+fn as_complex(row: &[Scalar]) -> Vec<Complex64> {
+    row.iter().map(|it| it.to_complex()).collect()
+}
+
 pub(super) fn fft(x: &Tensor, inverse: bool) -> Tensor {
-    let turn = if inverse { TAU } else { -TAU };
-    by_rows(x, x.ty.clone(), |row| {
-        let n = row.len();
-        let frequency = |k: usize| {
-            let phase = |j: usize| Complex64::cis(turn * (j * k % n) as f64 / n as f64);
-            Scalar::from_complex(x.dtype(), (0..n).map(|j| row[j].to_complex() * phase(j)).sum())
-        };
-        (0..n).map(frequency).collect()
+    by_rows(x, x.ty.clone(), |row| frequencies(&as_complex(row), row.len(), inverse, x.dtype()))
+}
+
+pub(super) fn real_fft(x: &Tensor, len: usize, inverse: bool, ty: ArrayType) -> Tensor {
+    let (dtype, count) = (ty.dtype, if inverse { len } else { len / 2 + 1 });
+    by_rows(x, ty, |row| {
+        let mut row = as_complex(row);
+        for k in row.len()..len {
+            row.push(row[len - k].conj());
+        }
+        frequencies(&row, count, inverse, dtype)
     })
 }

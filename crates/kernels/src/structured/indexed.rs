@@ -12,6 +12,9 @@ use super::{Addresses, Body, require};
 const CHUNK: usize = 256;
 /// The longest run of `rest` that is not worth a loop of its own.
 const SHORT_RUN: usize = 6;
+/// In a table of more bytes than this, elements are asked for so many indices before their turn.
+const CACHED_BYTES: usize = 1 << 20;
+const AHEAD: isize = 48;
 
 pub(super) fn gather(operands: &[Layout], piece: Option<&Piece>) -> Option<Body> {
     let (table, rest) = operands.split_first()?;
@@ -250,7 +253,15 @@ impl Indexed {
         };
         let line_mover = move |picked: *mut u8, indices: *const i64, table: *mut u8| {
             let (axis, at_stride) = (axis, at_stride);
+            let is_cached = axis.len.saturating_mul(size_of::<T>()) <= CACHED_BYTES;
+            let asking = if is_cached { 0 } else { at_len as isize - AHEAD };
             for position in 0..at_len as isize {
+                if position < asking {
+                    // SAFETY: the later position is on the last axis of the array of indices.
+                    let later = unsafe { *indices.offset((position + AHEAD) * axis.index_stride) };
+                    let offset = (later as isize).wrapping_mul(axis.stride);
+                    partita_dense::prefetch(table.cast::<T>().wrapping_offset(offset));
+                }
                 // SAFETY: the position is on the last axis of the array of indices.
                 let offset =
                     axis.offset(unsafe { *indices.offset(position * axis.index_stride) })?;

@@ -4,8 +4,10 @@ use num_complex::Complex64;
 use partita_base::{DType, Layout};
 use partita_dense::prefetch;
 
-use super::number::{Keyed, Number, with_integer};
+use super::lanes::{Laned, elements, read_lanes, write_lanes};
+use super::number::{Keyed, with_integer};
 use super::ordinals::unpacked;
+use super::quicksort::{self, MERGED_BYTES};
 use super::stack::{as_column, as_rows, for_each_matrix};
 use super::{Body, require};
 
@@ -35,51 +37,131 @@ pub(super) fn merge(operands: &[Layout], len: usize) -> Option<Body> {
     require(keys.is_none_or(|keys| keys.shape[..] == [len] && runs.dtype == DType::I64))?;
     let (first, out) = (as_rows(&as_column(first))?, as_rows(out)?);
     let keys = keys.and_then(as_rows);
-    let layouts = (runs, &first, keys.as_ref(), &out);
-    match keys.as_ref().unwrap_or(runs).dtype {
-        DType::F32 => bind(layouts, len, f32::key),
-        DType::F64 => bind(layouts, len, f64::key),
-        DType::C128 if keys.is_none() => bind::<Complex64, _>(layouts, len, unpacked),
-        dtype => with_integer!(dtype, T => bind(layouts, len, T::key), None),
+    let dtype = keys.as_ref().unwrap_or(runs).dtype;
+    let Some(keys) = keys else {
+        let layouts = [runs, &first, &out];
+        return match dtype {
+            DType::F32 => merge_values::<f32>(layouts, len),
+            DType::F64 => merge_values::<f64>(layouts, len),
+            DType::C128 => merge_pairs(layouts, len),
+            _ => with_integer!(dtype, T => merge_values::<T>(layouts, len), None),
+        };
+    };
+    let layouts = [runs, &first, &keys, &out];
+    match dtype {
+        DType::F32 => merge_orders::<f32>(layouts, len),
+        DType::F64 => merge_orders::<f64>(layouts, len),
+        _ => with_integer!(dtype, T => merge_orders::<T>(layouts, len), None),
     }
 }
 
-fn bind<T: Number, K: Key>(
-    (runs, first, keys, out): (&Layout, &Layout, Option<&Layout>, &Layout),
-    len: usize,
-    key: impl Fn(T) -> K + Copy + Send + Sync + 'static,
-) -> Option<Body> {
-    let (run, width) = (runs.shape[1], *out.shape.last()?);
-    let ends: Vec<_> = (0..runs.shape[0]).map(|at| len.saturating_sub(at * run).min(run)).collect();
-    let count = out.shape.iter().product::<usize>();
-    // Gives the row and the column of each element of the result in turn.
+/// How many of the `len` elements each run has.
+fn ends_of(runs: &Layout, len: usize) -> Vec<usize> {
+    let run = runs.shape[1];
+    (0..runs.shape[0]).map(|at| len.saturating_sub(at * run).min(run)).collect()
+}
+
+/// The row and the column of each element of a result in turn.
+fn places(width: usize) -> impl Iterator<Item = (usize, usize)> {
     let after = move |&(row, column): &(usize, usize)| {
         Some(if column + 1 == width { (row + 1, 0) } else { (row, column + 1) })
     };
-    let places = move || std::iter::successors(Some((0, 0)), after);
-    let Some(keys) = keys else {
-        return for_each_matrix([runs, first, out], move |[runs, first, out], _| {
-            let (runs, out, mut places) = (runs.view::<T>(), out.view::<T>(), places());
-            let wanted = (first.view::<i64>().get(0, 0) as usize, count);
-            merged(
-                &ends,
-                wanted,
-                (
-                    move |at, i| key(runs.get(at, i)),
-                    move |at, i| prefetch(runs.address(at, i + 4 * AHEAD)),
-                ),
-                |items| {
-                    for (&item, (row, column)) in items.iter().zip(&mut places) {
-                        let (at, i) = origin(item);
-                        out.set(row, column, runs.get(at, i));
-                    }
-                },
-            );
-            Ok(())
+    std::iter::successors(Some((0, 0)), after)
+}
+
+fn merge_values<T: Laned>(layouts: [&Layout; 3], len: usize) -> Option<Body> {
+    let (ends, merge) = (ends_of(layouts[0], len), <T::Lane as quicksort::Key>::sorts().merge);
+    let block = MERGED_BYTES / size_of::<T::Lane>();
+    for_each_matrix(layouts, move |[runs, first, out], workspace| {
+        let (runs, out) = (runs.view::<T>(), out.view::<T>());
+        let wanted = (first.view::<i64>().get(0, 0) as usize, out.rows() * out.columns());
+        let (mut lens, mut done) = (Vec::with_capacity(ends.len()), 0);
+        for_each_segment(&ends, wanted, &|at, i| runs.get(at, i).key(), &mut |from, until| {
+            let parts = (0..ends.len()).filter(|&at| from[at] < until[at]);
+            let parts = parts.map(|at| runs.block(at..at + 1, from[at]..until[at]));
+            let room = parts.clone().map(|it| it.columns().next_multiple_of(block)).sum();
+            let (lanes, spare) = workspace.sort.lanes.take(2 * room).split_at_mut(room);
+            let (mut start, mut is_blurred) = (0, false);
+            lens.clear();
+            for part in parts.clone() {
+                let padded = &mut lanes[start..][..part.columns().next_multiple_of(block)];
+                let (own, padding) = padded.split_at_mut(part.columns());
+                is_blurred |= read_lanes(part, own);
+                padding.fill(quicksort::Key::GREATEST);
+                lens.push(part.columns());
+                start += padded.len();
+            }
+            let mut sorted = merge_padded([lanes, spare], &mut lens, merge);
+            if is_blurred {
+                T::restore(parts.flat_map(elements), sorted);
+            }
+            while !sorted.is_empty() {
+                let (row, column) = (done / out.columns(), done % out.columns());
+                let (now, later) = sorted.split_at_mut(sorted.len().min(out.columns() - column));
+                write_lanes(now, out.block(row..row + 1, column..column + now.len()));
+                (sorted, done) = (later, done + now.len());
+            }
         });
-    };
+        Ok(())
+    })
+}
+
+/// Merges neighbours among runs of these lengths until one is left. Each is filled up to whole
+/// blocks with the greatest key.
+fn merge_padded<'a, K: quicksort::Key>(
+    [mut lanes, mut spare]: [&'a mut [K]; 2],
+    lens: &mut Vec<usize>,
+    merge: fn(&[K], &[K], &mut [K]),
+) -> &'a mut [K] {
+    let padded = |len: usize| len.next_multiple_of(MERGED_BYTES / size_of::<K>());
+    while lens.len() > 1 {
+        let (mut read, mut written) = (0, 0);
+        for at in (0..lens.len()).step_by(2) {
+            let (a, b) = (lens[at], lens.get(at + 1).copied().unwrap_or(0));
+            let both = &lanes[read..][..padded(a) + padded(b)];
+            let out = &mut spare[written..][..both.len()];
+            match both.split_at(padded(a)) {
+                (only, []) => out.copy_from_slice(only),
+                (first, second) => merge(first, second, out),
+            }
+            lens[at / 2] = a + b;
+            (read, written) = (read + both.len(), written + padded(a + b));
+        }
+        lens.truncate(lens.len().div_ceil(2));
+        (lanes, spare) = (spare, lanes);
+    }
+    &mut lanes[..lens.first().copied().unwrap_or(0)]
+}
+
+fn merge_pairs(layouts: [&Layout; 3], len: usize) -> Option<Body> {
+    let ends = ends_of(layouts[0], len);
+    for_each_matrix(layouts, move |[runs, first, out], _| {
+        let (runs, out) = (runs.view::<Complex64>(), out.view::<Complex64>());
+        let wanted = (first.view::<i64>().get(0, 0) as usize, out.rows() * out.columns());
+        let mut places = places(out.columns());
+        merged(
+            &ends,
+            wanted,
+            (
+                move |at, i| unpacked(runs.get(at, i)),
+                move |at, i| prefetch(runs.address(at, i + 4 * AHEAD)),
+            ),
+            |items| {
+                for (&item, (row, column)) in items.iter().zip(&mut places) {
+                    let (at, i) = origin(item);
+                    out.set(row, column, runs.get(at, i));
+                }
+            },
+        );
+        Ok(())
+    })
+}
+
+fn merge_orders<T: Keyed>([runs, first, keys, out]: [&Layout; 4], len: usize) -> Option<Body> {
+    let (run, width, ends) = (runs.shape[1], *out.shape.last()?, ends_of(runs, len));
+    let count = out.shape.iter().product::<usize>();
     for_each_matrix([runs, first, keys, out], move |[runs, first, keys, out], _| {
-        let (runs, keys, mut places) = (runs.view::<i64>(), keys.view::<T>(), places());
+        let (runs, keys, mut places) = (runs.view::<i64>(), keys.view::<T>(), places(width));
         let position =
             move |at: usize, i| (runs.get(at, i) as usize).saturating_add(at * run).min(len - 1);
         let wanted = (first.view::<i64>().get(0, 0) as usize, count);
@@ -87,7 +169,7 @@ fn bind<T: Number, K: Key>(
             &ends,
             wanted,
             (
-                move |at, i| key(keys.get(0, position(at, i))),
+                move |at, i| keys.get(0, position(at, i)).key(),
                 move |at, i: usize| {
                     prefetch(keys.address(0, position(at, (i + AHEAD).min(run - 1))))
                 },
@@ -107,22 +189,41 @@ fn origin<K>((_, place): Item<K>) -> (usize, usize) {
     ((place >> POSITION_BITS) as usize, (place & ((1 << POSITION_BITS) - 1)) as usize)
 }
 
-/// Delivers `count` items of the merge, from the `first` on. Of equal keys, an earlier run's come first.
-fn merged<K: Key>(
+fn segment_for(runs: usize) -> usize {
+    SEGMENT.max(SEGMENT_OF_RUN * runs)
+}
+
+/// Cuts `count` items of the merge, from the `first` on, into segments. `visit` is told where each run
+/// stands before and after each. Of equal keys, an earlier run's come first.
+fn for_each_segment<K: Key>(
     ends: &[usize],
     (first, count): (usize, usize),
+    key: &dyn Fn(usize, usize) -> K,
+    visit: &mut dyn FnMut(&[usize], &[usize]),
+) {
+    let segment = segment_for(ends.len());
+    let mut from = advanced(&vec![0; ends.len()], ends, first, key);
+    for done in (0..count).step_by(segment) {
+        let until = advanced(&from, ends, segment.min(count - done), key);
+        visit(&from, &until);
+        from = until;
+    }
+}
+
+/// Delivers the items of each segment in order.
+fn merged<K: Key>(
+    ends: &[usize],
+    wanted: (usize, usize),
     (key, ask_ahead): (impl Fn(usize, usize) -> K + Copy, impl Fn(usize, usize) + Copy),
     mut deliver: impl FnMut(&[Item<K>]),
 ) {
-    let segment = SEGMENT.max(SEGMENT_OF_RUN * ends.len());
-    let mut from = advanced(&vec![0; ends.len()], ends, first, &key);
-    let [mut items, mut spare] = [(); 2].map(|()| Vec::with_capacity(segment.min(count)));
+    let most = segment_for(ends.len()).min(wanted.1);
+    let [mut items, mut spare] = [(); 2].map(|()| Vec::with_capacity(most));
     let mut borders = Vec::with_capacity(ends.len());
-    for done in (0..count).step_by(segment) {
-        let until = advanced(&from, ends, segment.min(count - done), &key);
+    for_each_segment(ends, wanted, &key, &mut |from, until| {
         items.clear();
         borders.clear();
-        for (at, (&start, &end)) in from.iter().zip(&until).enumerate() {
+        for (at, (&start, &end)) in from.iter().zip(until).enumerate() {
             borders.extend((start < end).then_some(items.len()));
             items.extend((start..end).map(move |i| {
                 ask_ahead(at, i);
@@ -131,8 +232,7 @@ fn merged<K: Key>(
         }
         merge_all(&mut items, &mut spare, &mut borders);
         deliver(&items);
-        from = until;
-    }
+    });
 }
 
 /// Where each run stands once the next `count` items have been taken.

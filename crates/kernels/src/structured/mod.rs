@@ -2,15 +2,17 @@
 
 mod combine;
 mod indexed;
+mod integer_extremes;
 mod integer_products;
+mod lanes;
 mod linalg;
 mod merge;
 mod number;
 mod ordinals;
+mod quicksort;
 mod rows;
 mod small_products;
 mod sort;
-mod sort_words;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -54,7 +56,7 @@ fn reports_errors(kernel: &Kernel) -> bool {
         | Kernel::ScatterPiece { fold: Some(op), .. } => {
             matches!(op, ReduceOp::Sum | ReduceOp::Prod)
         }
-        Kernel::Fft { .. } | Kernel::Map(_) => true,
+        Kernel::Fft { .. } | Kernel::RealFft { .. } | Kernel::Map(_) => true,
         Kernel::Iota
         | Kernel::ArgReduce { .. }
         | Kernel::Sort { .. }
@@ -124,6 +126,7 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::Ordinal => ordinals::ordinal(exactly(operands)?),
         Kernel::Pair => ordinals::pair(exactly(operands)?),
         Kernel::Fft { inverse } => rows::fft(exactly(operands)?, inverse),
+        Kernel::RealFft { inverse } => rows::real_fft(exactly(operands)?, inverse),
         Kernel::Gather => indexed::gather(operands, None),
         Kernel::GatherPiece(ref piece) => indexed::gather(operands, Some(piece)),
         Kernel::Scatter { fold } => indexed::scatter(operands, fold, None),

@@ -16,7 +16,6 @@ pub(super) trait Number: Copy + Default + PartialEq + Send + Sync + 'static {
 /// share one key.
 pub(super) trait Keyed: Number {
     fn key(self) -> u64;
-    fn from_key(key: u64) -> Self;
 }
 
 const TOP_BIT: u64 = 1 << 63;
@@ -44,10 +43,6 @@ macro_rules! integers {
         impl Keyed for $integer {
             fn key(self) -> u64 {
                 (self as u64).wrapping_add($bias)
-            }
-
-            fn from_key(key: u64) -> Self {
-                key.wrapping_sub($bias) as Self
             }
         }
     )*};
@@ -96,19 +91,11 @@ impl Keyed for f64 {
         // Signs are random, so nothing here may branch.
         (bits ^ (copies_of_top_bit(bits) | TOP_BIT)) | u64::from(self.is_nan()).wrapping_neg()
     }
-
-    fn from_key(key: u64) -> Self {
-        f64::from_bits(key ^ (copies_of_top_bit(!key) | TOP_BIT))
-    }
 }
 
 impl Keyed for f32 {
     fn key(self) -> u64 {
         f64::from(self).key()
-    }
-
-    fn from_key(key: u64) -> Self {
-        f64::from_key(key) as f32
     }
 }
 

@@ -1,12 +1,16 @@
 //! Kernels that work along the last axis.
 
 use partita_base::{DType, Layout, ReduceOp};
-use partita_dense::{Dense, Fft};
+use partita_dense::{Dense, Fft, RealFft};
 
 use super::combine::{Combine, Combining, beats, bind_fold};
+use super::integer_extremes;
 use super::number::{Number, with_inexact, with_integer, with_type};
 use super::stack::{as_column, as_rows, for_each_matrix};
 use super::{Body, require};
+
+/// A shorter row of integers is searched faster without vectors.
+const SHORTEST_VECTORISED: usize = 32;
 
 /// Both as stacks of rows, if they have one shape and the output has this type.
 pub(super) fn row_pair([x, out]: &[Layout; 2], dtype: DType) -> Option<[Layout; 2]> {
@@ -27,8 +31,32 @@ pub(super) fn arg_reduce([x, found]: &[Layout; 2], max: bool) -> Option<Body> {
             })
         }, None);
     }
+    if !x.dtype.is_inexact() && x.strides.last() == Some(&1) && len >= SHORTEST_VECTORISED {
+        return with_integer!(x.dtype, T => {
+            let greatest = if x.dtype == DType::Bool { 1 } else { T::MAX };
+            gapless_extremes::<T>(layouts, max, if max { greatest } else { T::MIN })
+        }, None);
+    }
     let inexact = || with_inexact!(x.dtype, T => first_extremes::<T>(layouts, max), None);
     with_integer!(x.dtype, T => first_extremes::<T>(layouts, max), inexact())
+}
+
+fn gapless_extremes<T: Number + Ord>(
+    layouts: [&Layout; 2],
+    max: bool,
+    unbeaten: T,
+) -> Option<Body> {
+    let search = integer_extremes::search::<T>(max);
+    for_each_matrix(layouts, move |[x, found], _| {
+        let x = x.view::<T>();
+        assert!(x.has_gapless_rows());
+        found.view().fill_with(|row, _| {
+            // SAFETY: the row is gapless, and is an operand that nothing writes.
+            let row = unsafe { std::slice::from_raw_parts(x.address(row, 0), x.columns()) };
+            search(row, unbeaten) as i64
+        });
+        Ok(())
+    })
 }
 
 fn first_extremes<T: Number>(layouts: [&Layout; 2], max: bool) -> Option<Body> {
@@ -89,6 +117,22 @@ pub(super) fn fft(operands: &[Layout; 2], inverse: bool) -> Option<Body> {
         let plan = Fft::<R>::new(len, inverse);
         for_each_matrix(layouts.each_ref(), move |[x, out], workspace| {
             plan.run([x.view(), out.view()], &mut workspace.dense);
+            Ok(())
+        })
+    }, None)
+}
+
+pub(super) fn real_fft([x, out]: &[Layout; 2], inverse: bool) -> Option<Body> {
+    let [signal, half] = if inverse { [out, x] } else { [x, out] };
+    let ((&len, batch), (&count, own_batch)) =
+        (signal.shape.split_last()?, half.shape.split_last()?);
+    require(len > 0 && count == len / 2 + 1 && batch == own_batch)?;
+    require(half.dtype.is_complex() && half.dtype.real() == signal.dtype)?;
+    with_type!(signal.dtype, R in [F32: f32, F64: f64] => {
+        let plan = RealFft::<R>::new(len, inverse);
+        for_each_matrix([&as_rows(x)?, &as_rows(out)?], move |[x, out], workspace| {
+            let [signal, half] = if inverse { [out, x] } else { [x, out] };
+            plan.run(signal.view(), half.view(), &mut workspace.dense);
             Ok(())
         })
     }, None)

@@ -187,6 +187,13 @@ fn rows() {
             if dtype.is_complex() {
                 let x = random(dtype, x.shape(), rng);
                 agrees(Kernel::Fft { inverse: flag }, Op::Fft { inverse: flag }, &[&x], rng);
+                let count = x.shape()[x.shape().len() - 1];
+                if let Some(len @ 1..) = (2 * count + usize::from(flag)).checked_sub(2) {
+                    let back = Op::RealFft { len, inverse: true };
+                    let [signal, _] = agrees(Kernel::RealFft { inverse: true }, back, &[&x], rng);
+                    let forth = Op::RealFft { len, inverse: false };
+                    agrees(Kernel::RealFft { inverse: false }, forth, &[&signal], rng);
+                }
             }
         }
         for &op in ReduceOp::ALL.iter().filter(|op| op.combine().result(dtype).is_some()) {
@@ -320,6 +327,7 @@ fn random_operands_are_refused_or_run() {
         Kernel::Gather,
         Kernel::Scatter { fold: Some(ReduceOp::Sum) },
         Kernel::Fft { inverse: true },
+        Kernel::RealFft { inverse: true },
         Kernel::Lu { first_row: 0 },
         Kernel::SwapRows { first_row: 0 },
         Kernel::Cholesky,

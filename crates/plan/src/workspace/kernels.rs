@@ -84,11 +84,13 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
         Kernel::Map(_) | Kernel::Host { .. } | Kernel::Iota | Kernel::Check(_) => 0.0,
         Kernel::ArgReduce { .. } | Kernel::Scan(_) | Kernel::Gather | Kernel::Scatter { .. } => 0.0,
         Kernel::Sort { .. } if is_complex => 32.0 * len()?,
-        Kernel::Sort { indices } => {
-            // The keys twice, and a count for each bucket.
-            let most_buckets = if size == 1.0 && !indices { 256.0 } else { 65_536.0 };
-            16.0 * len()? + 4.0 * (2.0 * len()?).min(most_buckets)
+        Kernel::Sort { indices: true } => 8.0 * len()?,
+        // Keys of at least four bytes, or a count for each value, unless the result can hold the keys.
+        Kernel::Sort { .. } if size < 4.0 && len()? < 2_f64.powi(31) => {
+            4.0 * len()?.min(256_f64.powf(size))
         }
+        Kernel::Sort { .. } if size >= 4.0 && operands.get(1)?.strides.last() == Some(&1) => 0.0,
+        Kernel::Sort { .. } => size.max(4.0) * len()?,
         // Two lists of keys and places, and some numbers for each run.
         Kernel::Merge { .. } => {
             4.0 * wide * (64.0 * matrix(0)?.rows).max(8192.0) + 128.0 * matrix(0)?.rows
@@ -98,6 +100,10 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
         }
         Kernel::Winners | Kernel::Seats { .. } => 0.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
+        Kernel::RealFft { inverse } => {
+            let signal = operands.get(usize::from(*inverse))?;
+            return Some(real_fft(*signal.shape.last()?, 2.0 * signal.dtype.size() as f64));
+        }
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,
         Kernel::MatMul { lower_only, .. } if is_complex => {
@@ -238,6 +244,13 @@ fn svd(a: Matrix, counts: Option<[f64; 2]>, size: f64) -> f64 {
     let widest = counts.map_or(0.0, |[left, right]| left.max(right));
     let packed = if IS_ARM { padded(block + widest, long.min(1024.0), size) } else { 0.0 };
     copies + triangle + small + inner + packed
+}
+
+/// An even number of real values go through a complex transform of half as many. Both operands' rows
+/// may be copied. `size` is that of a complex number.
+fn real_fft(len: usize, size: f64) -> (f64, f64) {
+    let (workspace, tables) = fft(if len.is_multiple_of(2) { len / 2 } else { len }, size);
+    (workspace + len as f64 * size, tables + len as f64 / 4.0 * size)
 }
 
 /// The workspace and the tables for rows of `len` elements. The part of a length that has no small

@@ -120,6 +120,9 @@ fn transforms() {
         for dtype in [DType::C64, DType::C128] {
             let x = rows(dtype, &[2, len]);
             hold(Kernel::Fft { inverse: false }, &[x.clone(), x], TRIFLE, looseness);
+            let (x, half) = (rows(dtype.real(), &[2, len]), rows(dtype, &[2, len / 2 + 1]));
+            hold(Kernel::RealFft { inverse: false }, &[x.clone(), half.clone()], TRIFLE, looseness);
+            hold(Kernel::RealFft { inverse: true }, &[half, x], TRIFLE, looseness);
         }
     }
 }

@@ -161,7 +161,7 @@ impl Steps<'_> {
         let ((kernel, hash), layouts) =
             (&self.kernels[step.kernel.index()], self.layouts(task, step));
         // The time of a transform depends on the factors of its length.
-        let is_exact = matches!(kernel, Kernel::Fft { .. });
+        let is_exact = matches!(kernel, Kernel::Fft { .. } | Kernel::RealFft { .. });
         let outlines: Vec<_> = layouts.iter().map(|it| outline(it, is_exact)).collect();
         (digest((hash, outlines)), work_of(kernel, &layouts, usize::MAX))
     }

@@ -1,11 +1,13 @@
 //! The loops for complex numbers.
 
 use num_complex::Complex as Pair;
-use partita_base::{BinaryFn, DType, Func, UnaryFn};
+use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 use partita_dense::Simd;
 
 use crate::map::interpreter::element::Float;
-use crate::map::interpreter::loops::{Loop, binary, guarded, judge, unary};
+use crate::map::interpreter::loops::{
+    Loop, binary, guarded, judge, reduce, reduce_in_order, unary,
+};
 use crate::map::maths;
 
 pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
@@ -15,6 +17,9 @@ pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop>
         Conj => unary(simd, |a: Pair<T>| Pair::new(a.re, -a.im)),
         Real => unary(simd, |a: Pair<T>| a.re),
         Imag => unary(simd, |a: Pair<T>| a.im),
+        IsNan => unary(simd, |a: Pair<T>| u8::from(has_nan(a))),
+        IsInf => unary(simd, |a: Pair<T>| u8::from(a.re.is_infinite() | a.im.is_infinite())),
+        IsFinite => unary(simd, |a: Pair<T>| u8::from(a.re.is_finite() & a.im.is_finite())),
         Abs => guarded(
             simd,
             #[inline(always)]
@@ -32,8 +37,7 @@ pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop>
         ),
         Sign | Not | BitCount | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin | Cos
         | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor | Ceil
-        | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc | LogGamma | Mantissa
-        | Exponent => return None,
+        | Trunc | Rint | SignBit | Erf | Erfc | LogGamma | Mantissa | Exponent => return None,
     })
 }
 
@@ -45,17 +49,31 @@ pub(super) fn complex_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loo
         Mul => guarded(
             simd,
             #[inline(always)]
-            |a: Pair<T>, b: Pair<T>| {
-                let re = a.re.mul_add(b.re, -(a.im * b.im));
-                (Pair::new(re, a.re.mul_add(b.im, a.im * b.re)), false)
-            },
+            |a: Pair<T>, b: Pair<T>| (product(a, b), false),
         ),
         Div => binary(simd, complex_divide::<T>),
         Eq => binary(simd, |a: Pair<T>, b| u8::from(a == b)),
         Ne => binary(simd, |a: Pair<T>, b| u8::from(a != b)),
-        FloorDiv | Mod | Fmod | Pow | Min | Max | Fmin | Fmax | Atan2 | Hypot | CopySign
-        | NextAfter | Ldexp | LogAddExp | LogAddExp2 | Gcd | Lcm | And | Or | Xor | Shl | Shr
-        | Lt | Le | Complex => return None,
+        Lt => binary(simd, |a: Pair<T>, b| u8::from(precedes(a, b))),
+        Le => binary(simd, |a: Pair<T>, b| u8::from(precedes(a, b) | (a == b))),
+        Min => binary(simd, extreme::<T, false, true>),
+        Max => binary(simd, extreme::<T, true, true>),
+        Fmin => binary(simd, extreme::<T, false, false>),
+        Fmax => binary(simd, extreme::<T, true, false>),
+        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | CopySign | NextAfter | Ldexp | LogAddExp
+        | LogAddExp2 | Gcd | Lcm | And | Or | Xor | Shl | Shr | Complex => return None,
+    })
+}
+
+pub(super) fn complex_reduce<T: Float>(op: ReduceOp, simd: Simd) -> Option<Loop> {
+    Some(match op {
+        ReduceOp::Sum => reduce(simd, |a: Pair<T>, b| Pair::new(a.re + b.re, a.im + b.im)),
+        ReduceOp::Prod => reduce_in_order(product::<T>),
+        ReduceOp::Min => reduce_in_order(extreme::<T, false, true>),
+        ReduceOp::Max => reduce_in_order(extreme::<T, true, true>),
+        ReduceOp::Fmin => reduce_in_order(extreme::<T, false, false>),
+        ReduceOp::Fmax => reduce_in_order(extreme::<T, true, false>),
+        ReduceOp::And | ReduceOp::Or | ReduceOp::Xor => return None,
     })
 }
 
@@ -63,6 +81,11 @@ pub(super) fn complex_cast<T: Float>(target: DType, simd: Simd) -> Option<Loop> 
     match target {
         DType::C64 => Some(unary(simd, convert::<T, f32>)),
         DType::C128 => Some(unary(simd, convert::<T, f64>)),
+        DType::Bool => Some(unary(simd, |a: Pair<T>| {
+            u8::from((a.re != a.re.constant(0.0)) | (a.im != a.re.constant(0.0)))
+        })),
+        DType::F32 => Some(unary(simd, |a: Pair<T>| a.re.into() as f32)),
+        DType::F64 => Some(unary(simd, |a: Pair<T>| -> f64 { a.re.into() })),
         _ => None,
     }
 }
@@ -76,9 +99,32 @@ pub(super) fn judge_complex<T: Float>(func: Func, dtype: DType, simd: Simd) -> O
         _ if result == dtype => {
             judge(simd, |_: Pair<T>, _, made: Pair<T>| !made.re.is_finite() | !made.im.is_finite())
         }
-        _ if result.is_integer() || func.minds_nan(dtype) => judge(simd, |_: Pair<T>, _, ()| true),
+        _ if result.is_integer() => judge(simd, |_: Pair<T>, _, ()| true),
+        _ if func.minds_nan(dtype) => judge(simd, |a: Pair<T>, b, ()| has_nan(a) | has_nan(b)),
         Func::Unary(_) | Func::Binary(_) | Func::Select | Func::Cast(_) => return None,
     })
+}
+
+#[inline(always)]
+fn has_nan<T: Float>(a: Pair<T>) -> bool {
+    a.re.is_nan() | a.im.is_nan()
+}
+
+/// By real parts first. Nothing precedes or follows a NaN.
+#[inline(always)]
+fn precedes<T: Float>(a: Pair<T>, b: Pair<T>) -> bool {
+    !has_nan(a) & !has_nan(b) & ((a.re < b.re) | (a.re == b.re) & (a.im < b.im))
+}
+
+#[inline(always)]
+fn extreme<T: Float, const MAX: bool, const NAN_WINS: bool>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    let is_better = if MAX { precedes(b, a) } else { precedes(a, b) };
+    if is_better || has_nan(if NAN_WINS { a } else { b }) || a == b { a } else { b }
+}
+
+#[inline(always)]
+fn product<T: Float>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    Pair::new(a.re.mul_add(b.re, -(a.im * b.im)), a.re.mul_add(b.im, a.im * b.re))
 }
 
 #[inline(always)]

@@ -19,9 +19,11 @@ pub(super) fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
         IsInf => unary(simd, |a: T| u8::from(a.is_infinite())),
         IsFinite => unary(simd, |a: T| u8::from(a.is_finite())),
         SignBit => unary(simd, |a: T| u8::from(a.has_sign_bit())),
+        Mantissa => guarded(simd, |a: T, ()| (T::round_from(split(a.into()).0), !is_normal(a))),
+        Exponent => guarded(simd, |a: T, ()| (split(a.into()).1, !is_normal(a))),
         Not | BitCount | Conj | Real | Imag | Cbrt | Exp2 | Expm1 | Log2 | Log10 | Log1p | Sin
         | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
-        | LogGamma | Mantissa | Exponent | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
+        | LogGamma | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
             return None;
         }
     })
@@ -44,8 +46,16 @@ pub(super) fn float_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop>
         Ne => binary(simd, |a: T, b| u8::from(a != b)),
         Lt => binary(simd, |a: T, b| u8::from(a < b)),
         Le => binary(simd, |a: T, b| u8::from(a <= b)),
-        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | NextAfter | Ldexp | LogAddExp
-        | LogAddExp2 | Gcd | Lcm | And | Or | Xor | Shl | Shr => return None,
+        NextAfter => guarded(simd, |a: T, b: T| (next_after(a, b), !is_normal(a) | b.is_nan())),
+        Ldexp => guarded(simd, |a: T, b: T| {
+            let (a, b): (f64, f64) = (a.into(), b.into());
+            let is_small = (b.abs() <= 1000.0) & (b == b.trunc());
+            // The sum's last bits are the biased exponent.
+            let power = f64::from_bits((b + (2f64.powi(52) + 1023.0)).to_bits() << 52);
+            (T::round_from(a * power), !is_small)
+        }),
+        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | LogAddExp | LogAddExp2 | Gcd | Lcm | And
+        | Or | Xor | Shl | Shr => return None,
     })
 }
 
@@ -106,5 +116,30 @@ pub(super) fn judge_float<T: Float>(func: Func, dtype: DType, simd: Simd) -> Opt
         Func::Unary(_) | Func::Binary(_) | Func::Select | Func::Cast(_) => {
             loops::judge(simd, |a: T, b, made: T| !made.is_finite() & !a.is_nan() & !b.is_nan())
         }
+    })
+}
+
+/// Whether it is normal in double precision.
+#[inline(always)]
+fn is_normal<T: Float>(a: T) -> bool {
+    let size = f64::abs(a.into());
+    (f64::MIN_POSITIVE..=f64::MAX).contains(&size)
+}
+
+/// `frexp` of a normal number.
+#[inline(always)]
+fn split(a: f64) -> (f64, i32) {
+    let (bits, exponent) = (a.to_bits(), f64::INFINITY.to_bits());
+    (f64::from_bits(bits & !exponent | 0.5f64.to_bits()), ((bits & exponent) >> 52) as i32 - 1022)
+}
+
+/// For an `a` that is finite and not zero.
+#[inline(always)]
+fn next_after<T: Float>(a: T, b: T) -> T {
+    let (a, b): (f64, f64) = (a.into(), b.into());
+    let step = i32::from(a != b) * if (a < b) == (a > 0.0) { 1 } else { -1 };
+    T::round_from(match size_of::<T>() {
+        4 => f32::from_bits((a as f32).to_bits().wrapping_add_signed(step)).into(),
+        _ => f64::from_bits(a.to_bits().wrapping_add_signed(step.into())),
     })
 }

@@ -26,9 +26,13 @@ pub(super) fn integer_unary<T: Integer>(func: UnaryFn, simd: Simd) -> Option<Loo
         Sign => {
             unary(simd, |a: T| T::wrap(if is_negative(a) { -1 } else { (a.widen() != 0).into() }))
         }
-        BitCount | Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10
-        | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh
-        | Atanh | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
+        BitCount => unary(simd, |a: T| {
+            let size = if T::SIGNED { a.widen().unsigned_abs() } else { a.widen() as u64 };
+            size.count_ones() as u8
+        }),
+        Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p
+        | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh
+        | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
         | LogGamma | Mantissa | Exponent => return None,
     })
 }
@@ -120,6 +124,6 @@ pub(super) fn integer_cast<T: Integer>(target: DType, simd: Simd) -> Option<Loop
         DType::F32 => unary(simd, T::to_f32),
         DType::F64 => unary(simd, T::to_f64),
         DType::C128 => unary(simd, |a: T| Pair::new(a.to_f64(), 0.0)),
-        DType::C64 => return None,
+        DType::C64 => unary(simd, |a: T| Pair::new(a.to_f32(), 0.0)),
     })
 }

@@ -10,7 +10,7 @@ use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 use partita_dense::Simd;
 
-use self::complex::{complex_binary, complex_cast, complex_unary, judge_complex};
+use self::complex::{complex_binary, complex_cast, complex_reduce, complex_unary, judge_complex};
 use self::float::{float_binary, float_cast, float_reduce, float_unary, judge_float};
 use self::integer::{integer_binary, integer_cast, integer_reduce, integer_unary, on_bits};
 use super::Errors;
@@ -140,7 +140,7 @@ pub(crate) fn reduce(op: ReduceOp, dtype: DType, simd: Simd) -> Loop {
         T,
         Some(integer_reduce::<T>(op, dtype, simd)),
         float_reduce::<T>(op, simd),
-        (op == ReduceOp::Sum).then(|| loops::reduce(simd, |a: Pair<T>, b| a + b))
+        complex_reduce::<T>(op, simd)
     );
     found.unwrap_or(loops::exact_reduce)
 }

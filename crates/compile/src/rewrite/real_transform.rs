@@ -1,0 +1,30 @@
+//! A real Fourier transform as a complex one, which devices run and many cores can share.
+
+use partita_base::{AxisMap, DType, Func, IndexMap, UnaryFn};
+use partita_ir::{Op, ValueId};
+
+use super::{Rewriter, long_transform};
+use crate::options::Rewrites;
+
+pub(super) fn as_complex(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let &Op::RealFft { len, inverse } = op else { return None };
+    let (x, last) = (args[0], r.graph.shape(args[0]).len() - 1);
+    let is_shared = r.level == Rewrites::Fast && last == 0;
+    (r.has_devices || is_shared && long_transform::rows_for(r, len).is_some()).then_some(())?;
+    let part = |r: &mut Rewriter, rows: ValueId, count: usize, start: usize, step: isize| {
+        let mut map = IndexMap::identity(r.graph.shape(rows));
+        (map.shape[last], map.axes[last]) = (count, AxisMap::along(last, start, step));
+        r.view(rows, map)
+    };
+    if !inverse {
+        let dtype = if r.graph.dtype(x) == DType::F32 { DType::C64 } else { DType::C128 };
+        let complex = r.emit(Op::Map(Func::Cast(dtype)), &[x]);
+        let spectrum = r.emit(Op::Fft { inverse }, &[complex]);
+        return Some(part(r, spectrum, len / 2 + 1, 0, 1));
+    }
+    let mirrored = part(r, x, (len - 1) / 2, (len - 1) / 2, -1);
+    let negative = r.emit(Op::Map(Func::Unary(UnaryFn::Conj)), &[mirrored]);
+    let spectrum = r.emit(Op::Concat { axis: last }, &[x, negative]);
+    let signal = r.emit(Op::Fft { inverse }, &[spectrum]);
+    Some(r.emit(Op::Map(Func::Unary(UnaryFn::Real)), &[signal]))
+}
