@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from timing import best_of_two, geometric_mean, print_heading, print_row, shown
+from timing import geometric_mean, print_heading, print_row, seconds_of, shown
 
 #: An operation on `a[m, k]`, and on `b[k, n]` if it takes two.
 CASES = [
@@ -69,6 +69,16 @@ def with_openblas(operation: str, m: int, k: int, n: int) -> Callable[[], Any]:
     }.get(operation, lambda: np.matmul(a, b, out=c))
 
 
+def best_of(call: Callable[[], Any]) -> float:
+    """As the other two are timed, but with about a microsecond of Python in each call."""
+    times = [seconds_of(call), seconds_of(call)]
+    spent = sum(times)
+    while spent < 0.1:
+        times.append(seconds_of(call))
+        spent += times[-1]
+    return min(times)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="the operations to time; by default all")
@@ -83,7 +93,7 @@ def main() -> None:
         done = subprocess.run([program], input=line, stdout=subprocess.PIPE, text=True, check=True)
         ours, faers = map(float, done.stdout.split())
         call = with_openblas(operation, *sides)
-        leads.append((faers / ours, min(best_of_two(call), best_of_two(call)) / ours))
+        leads.append((faers / ours, best_of(call) / ours))
         shape = ", ".join(map(str, sides))
         print_row([operation, shape, shown(ours), *(f"{it:.2f}" for it in leads[-1])])
     means = (f"{geometric_mean(it):.2f}" for it in zip(*leads, strict=True))

@@ -9,6 +9,9 @@ use crate::axes::resolve_axis;
 use crate::error::{ensure, error, tuple};
 use crate::{Array, Index, Operand, Order, Over, Result, Ufunc, result_type};
 
+/// So many copies are joined, which cores can share. More are a broadcast that is reshaped.
+const MOST_JOINED_TILES: usize = 4;
+
 /// What fills the margins of a padded axis.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -108,7 +111,12 @@ impl Array {
         let added: Vec<_> = (0..counts.len().saturating_sub(self.ndim()) as isize).collect();
         let mut tiled = self.expand_dims(&added)?.copy()?;
         for (axis, &count) in (0..tiled.ndim()).rev().zip(counts.iter().rev()) {
-            tiled = tiled.repeated(count, axis, axis)?;
+            tiled = match count {
+                2..=MOST_JOINED_TILES if tiled.size() > 0 => {
+                    Array::concatenate(&vec![tiled; count], axis as isize)?.copy()?
+                }
+                _ => tiled.repeated(count, axis, axis)?,
+            };
         }
         Ok(tiled)
     }

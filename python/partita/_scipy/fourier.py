@@ -1,4 +1,4 @@
-"""Unscaled Fourier, cosine and sine transforms of real rows, from the graph's Fourier transforms."""
+"""Unscaled cosine and sine transforms of real rows, from Fourier transforms."""
 
 import math
 from typing import Any

@@ -65,7 +65,7 @@ pub(super) fn unroll_tiny_products(r: &mut Rewriter, op: &Op, args: &[ValueId]) 
     let pays = m.max(n).max(k) <= SHORT_AXIS
         && m * n * k <= MAX_PRODUCT_TERMS
         && batch.iter().product::<usize>() >= MIN_ELEMENTS
-        && r.graph.dtype(args[0]).is_float();
+        && (r.graph.dtype(args[0]).is_float() || r.graph.dtype(args[0]).is_integer());
     if !pays {
         return None;
     }

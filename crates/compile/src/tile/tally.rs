@@ -20,8 +20,9 @@ pub(super) fn is_tally(graph: &Graph, node: &Node) -> bool {
 }
 
 /// The most tiles for which clearing and combining the tables stays a small part of the work.
+/// Even a second table as long as the run costs less than half of the scattered updates.
 pub(super) fn most_tiles(graph: &Graph, node: &Node) -> usize {
     let Op::Scatter { .. } = node.op else { return usize::MAX };
     let [table, values] = [0, 1].map(|arg| graph.ty(node.args[arg]).elements());
-    (values / table / VALUES_PER_ELEMENT).max(1)
+    (values / table / VALUES_PER_ELEMENT).max(2)
 }

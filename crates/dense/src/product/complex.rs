@@ -34,8 +34,9 @@ fn multiply<T: Element, R: Dense>(
     if is_trivial([a, b, c], how) {
         return;
     }
-    // Doubling `b` costs the same however few rows use it.
-    let prefers_columns = c.columns() > c.rows() && c.rows() < 8
+    // Doubling `b` costs the same however few rows use it, but less than transposing it.
+    let lies_by_rows = c.rows() > 1 && b.has_gapless_rows() && c.has_gapless_rows();
+    let prefers_columns = c.columns() > c.rows() && c.rows() < 8 && !lies_by_rows
         || !c.has_gapless_rows() && c.has_gapless_columns() && c.columns() >= 8;
     if prefers_columns && !how.lower_only {
         (a, b, c) = (b.transposed(), a.transposed(), c.transposed());
@@ -108,11 +109,9 @@ fn multiply_blocks<T: Element, R: Dense>(
         let b = b.column_range(columns);
         workspace.with_matrix([2 * b.rows(), b.columns()], |doubled, workspace| {
             for row in 0..b.rows() {
-                for column in 0..b.columns() {
-                    let z = b.get(row, column);
-                    doubled.set(2 * row, column, z);
-                    doubled.set(2 * row + 1, column, times_i(z));
-                }
+                let [same, turned] = [2 * row, 2 * row + 1].map(|at| doubled.row_range(at..at + 1));
+                same.fill_with(|_, column| b.get(row, column));
+                turned.fill_with(|_, column| times_i(same.get(0, column)));
             }
             let how = Product { lower_only: false, ..how };
             (R::routines().matmul)([a, doubled, c].map(parts), how, workspace);

@@ -1,40 +1,20 @@
 //! The position of the largest or least integer of a gapless row.
 
-use partita_dense::Simd;
+use super::vectorised::vectorised;
 
 /// The bytes whose extreme is found at once, with vectors. Only the best such run is searched.
 const RUN_BYTES: usize = 4096;
 const SEARCHED: usize = 32;
 
-/// Takes a row that is not empty, and the value that nothing can beat.
-pub(super) type Search<T> = fn(&[T], T) -> usize;
-
-pub(super) fn search<T: Copy + Ord>(max: bool) -> Search<T> {
-    if max { compiled::<T, true>() } else { compiled::<T, false>() }
-}
-
-fn compiled<T: Copy + Ord, const MAX: bool>() -> Search<T> {
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    fn avx2<T: Copy + Ord, const MAX: bool>(row: &[T], unbeaten: T) -> usize {
-        first_extreme::<T, MAX>(row, unbeaten)
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
-    fn avx512<T: Copy + Ord, const MAX: bool>(row: &[T], unbeaten: T) -> usize {
-        first_extreme::<T, MAX>(row, unbeaten)
-    }
-
-    match Simd::chosen() {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: the CPU has these instructions.
-        Ok(Simd::Avx512) => |row, unbeaten| unsafe { avx512::<T, MAX>(row, unbeaten) },
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: likewise.
-        Ok(Simd::Avx2) => |row, unbeaten| unsafe { avx2::<T, MAX>(row, unbeaten) },
-        _ => first_extreme::<T, MAX>,
-    }
+/// The row is not empty, and nothing can beat `unbeaten`.
+pub(super) fn search<T: Copy + Ord>(row: &[T], max: bool, unbeaten: T) -> usize {
+    vectorised(
+        #[inline(always)]
+        move || match max {
+            true => first_extreme::<T, true>(row, unbeaten),
+            false => first_extreme::<T, false>(row, unbeaten),
+        },
+    )
 }
 
 #[inline(always)]

@@ -4,6 +4,9 @@ use partita_dense::Matrix;
 
 use super::number::Keyed;
 use super::quicksort::Key;
+use super::vectorised::vectorised;
+
+const SHORTEST_VECTORISED: usize = 32;
 
 pub(super) trait Laned: Keyed {
     type Lane: Key;
@@ -81,17 +84,23 @@ pub(super) fn elements<T: Copy>(row: Matrix<'_, T>) -> impl Iterator<Item = T> +
 /// Fills `lanes` with the keys of a row as long, and says whether any is blurred.
 pub(super) fn read_lanes<T: Laned>(row: Matrix<'_, T>, lanes: &mut [T::Lane]) -> bool {
     assert!(row.shape() == [1, lanes.len()]);
+    if !row.has_gapless_rows() || lanes.len() < SHORTEST_VECTORISED {
+        return fill(lanes, elements(row));
+    }
+    // SAFETY: the row is gapless, and is an operand that nothing writes.
+    let row = unsafe { std::slice::from_raw_parts(row.address(0, 0), row.columns()) };
+    vectorised(
+        #[inline(always)]
+        move || fill(lanes, row.iter().copied()),
+    )
+}
+
+#[inline(always)]
+fn fill<T: Laned>(lanes: &mut [T::Lane], values: impl Iterator<Item = T>) -> bool {
     let mut is_blurred = false;
-    let read = |(lane, value): (&mut T::Lane, T)| {
+    for (lane, value) in lanes.iter_mut().zip(values) {
         is_blurred |= value.is_blurred();
         *lane = value.lane();
-    };
-    if row.has_gapless_rows() && !row.is_empty() {
-        // SAFETY: the row is gapless, and is an operand that nothing writes.
-        let row = unsafe { std::slice::from_raw_parts(row.address(0, 0), row.columns()) };
-        lanes.iter_mut().zip(row.iter().copied()).for_each(read);
-    } else {
-        lanes.iter_mut().zip(elements(row)).for_each(read);
     }
     is_blurred
 }

@@ -247,7 +247,11 @@ fn advanced<K: Key>(
     let reach = |(&start, &end): (&usize, &usize)| end.min(start.saturating_add(count));
     let (mut low, mut high) = (from.to_vec(), from.iter().zip(ends).map(reach).collect::<Vec<_>>());
     // The keys from `low` to `high` are those from `least` to `most`, among which is the last one's.
-    let (mut least, mut most, mut cuts) = (0, u128::MAX >> (128 - 8 * size_of::<K>()), low.clone());
+    let (mut least, mut most, mut cuts) = (u128::MAX, 0, low.clone());
+    for at in (0..low.len()).filter(|&at| low[at] < high[at]) {
+        least = least.min(key(at, low[at]).into());
+        most = most.max(key(at, high[at] - 1).into());
+    }
     while least < most && taken(&high) > count {
         let middle = least + (most - least) / 2;
         for (at, cut) in cuts.iter_mut().enumerate() {

@@ -17,6 +17,7 @@ mod stack;
 #[cfg(test)]
 mod tests;
 mod tournament;
+mod vectorised;
 
 use partita_base::{DType, Failure, Kernel, Layout, ReduceOp};
 

@@ -46,14 +46,13 @@ fn gapless_extremes<T: Number + Ord>(
     max: bool,
     unbeaten: T,
 ) -> Option<Body> {
-    let search = integer_extremes::search::<T>(max);
     for_each_matrix(layouts, move |[x, found], _| {
         let x = x.view::<T>();
         assert!(x.has_gapless_rows());
         found.view().fill_with(|row, _| {
             // SAFETY: the row is gapless, and is an operand that nothing writes.
             let row = unsafe { std::slice::from_raw_parts(x.address(row, 0), x.columns()) };
-            search(row, unbeaten) as i64
+            integer_extremes::search(row, max, unbeaten) as i64
         });
         Ok(())
     })

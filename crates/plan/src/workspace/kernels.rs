@@ -159,7 +159,8 @@ fn any_copy(x: Matrix, size: f64) -> f64 {
 
 /// A complex product copies a result whose rows have gaps, and a band of such a left factor.
 fn complex_product([a, b, c]: [Matrix; 3], lower_only: bool, size: f64) -> f64 {
-    let is_flat = c.columns > c.rows && c.rows < 8.0;
+    let lies_by_rows = c.rows > 1.0 && b.gapless_rows && c.gapless_rows;
+    let is_flat = c.columns > c.rows && c.rows < 8.0 && !lies_by_rows;
     let turns = is_flat || !c.gapless_rows && c.gapless_columns && c.columns >= 8.0;
     let (a, c) = if turns && !lower_only { (b.transposed(), c.transposed()) } else { (a, c) };
     if c.columns == 1.0 && !a.gapless_rows && a.gapless_columns {

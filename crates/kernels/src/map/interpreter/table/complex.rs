@@ -118,6 +118,10 @@ fn precedes<T: Float>(a: Pair<T>, b: Pair<T>) -> bool {
 
 #[inline(always)]
 fn extreme<T: Float, const MAX: bool, const NAN_WINS: bool>(a: Pair<T>, b: Pair<T>) -> Pair<T> {
+    // The usual case of a reduction, which a branch predicts.
+    if (if MAX { b.re < a.re } else { a.re < b.re }) && !a.im.is_nan() && !b.im.is_nan() {
+        return a;
+    }
     let is_better = if MAX { precedes(b, a) } else { precedes(a, b) };
     if is_better || has_nan(if NAN_WINS { a } else { b }) || a == b { a } else { b }
 }
