@@ -187,10 +187,14 @@ def sample(forms: list[Form], others: int, rng: random.Random) -> list[Form]:
     return picked
 
 
+def has_busy_threads() -> bool:
+    return sum(is_running(thread) for thread in Path("/proc/self/task").glob("*")) > 1
+
+
 def settle() -> None:
     """Waits for the threads that spin after a call, which would slow the other contestant."""
     for _ in range(300):
-        if sum(is_running(thread) for thread in Path("/proc/self/task").glob("*")) <= 1:
+        if not has_busy_threads():
             return
         time.sleep(0.001)
 
@@ -205,7 +209,10 @@ def is_running(thread: Path) -> bool:
 def best_of(call: Callable[[], Any]) -> float:
     settle()
     times = [seconds_of(call), seconds_of(call)]
-    while sum(times) < SAMPLE_SECONDS:
+    # OpenBLAS's threads may wake on the caller's core, and take a while to find another.
+    time.sleep(0.0005)
+    end = time.perf_counter() + SAMPLE_SECONDS * (8 if has_busy_threads() else 1) - sum(times)
+    while time.perf_counter() < end:
         times.append(seconds_of(call))
     return min(times)
 
@@ -296,13 +303,16 @@ def main() -> int:
             wrong.append(f"WRONG: {source}, {form}")
         if options.verbose or result.lead < LEAST_LEAD or result.planning > MOST_PLANNING:
             print_result(result)
-    print_heading(["size", "cases", "geometric mean", "median", "below 0.9", "most planning"])
+    losing = ["below 0.9", "of those, by over 25 µs"]
+    print_heading(["size", "cases", "geometric mean", "median", *losing, "most planning"])
     for size in sorted({it.form.size for it in results}):
         alike = [it for it in results if it.form.size == size]
         leads = [it.lead for it in alike]
         means = f"{geometric_mean(leads):.2f}", f"{statistics.median(leads):.2f}"
-        losers, planning = sum(it < LEAST_LEAD for it in leads), max(it.planning for it in alike)
-        print_row([f"{size:,}", str(len(alike)), *means, str(losers), shown(planning)])
+        losses = [it.ours - it.library for it in alike if it.lead < LEAST_LEAD]
+        counts = str(len(losses)), str(sum(it > 25e-6 for it in losses))
+        planning = shown(max(it.planning for it in alike))
+        print_row([f"{size:,}", str(len(alike)), *means, *counts, planning])
     print("\n".join(["", *wrong]))
     return bool(wrong)
 

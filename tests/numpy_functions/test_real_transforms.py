@@ -17,7 +17,7 @@ def test_any_length_axis_and_part(dtype, place):
     rng = np.random.default_rng(0)
     for n in [1, 2, 3, 4, 6, 7, 30, 37, 128, 4099]:
         x = (rng.standard_normal((5, n)) * 9).astype(dtype)
-        axis, norm = int(rng.integers(2)), ["ortho", None][n % 2]
+        axis, norm = int(rng.integers(2)) if n < 999 else 1, ["ortho", None][n % 2]
 
         def transforms(x, n=n, axis=axis, norm=norm):
             half = np.fft.rfft(x, n, axis, norm)

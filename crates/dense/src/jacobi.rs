@@ -5,6 +5,8 @@ use num_complex::Complex64;
 use crate::{Element, Matrix};
 
 const LARGEST_SIDE: usize = 4;
+/// The places above the diagonal, column by column.
+const PAIRS: [[usize; 2]; 6] = [[0, 1], [0, 2], [1, 2], [0, 3], [1, 3], [2, 3]];
 /// The rotations converge quadratically, in about five sweeps.
 const MOST_SWEEPS: usize = 30;
 
@@ -16,11 +18,12 @@ pub(crate) fn eigenvalues<T: Element>(a: Matrix<'_, T>, values: &mut [f64]) -> b
         return false;
     }
     let (mut others, mut squares) = ([[Complex64::ZERO; LARGEST_SIDE]; LARGEST_SIDE], 0.0);
-    for (i, value) in values.iter_mut().enumerate() {
-        *value = a.get(i, i).real();
-        squares += *value * *value;
-        for j in 0..i {
-            let z = a.get(i, j).widen();
+    for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+        let z = a.get(i, j).widen();
+        if i == j {
+            values[i] = z.re;
+            squares += z.re * z.re;
+        } else {
             (others[i][j], others[j][i]) = (z, z.conj());
             squares += z.norm_sqr();
         }
@@ -31,12 +34,10 @@ pub(crate) fn eigenvalues<T: Element>(a: Matrix<'_, T>, values: &mut [f64]) -> b
     let negligible = squares * (f64::EPSILON / 16.0).powi(2);
     for _ in 0..MOST_SWEEPS {
         let mut is_diagonal = true;
-        for q in 1..n {
-            for p in 0..q {
-                if others[p][q].norm_sqr() > negligible {
-                    rotate(values, &mut others, [p, q]);
-                    is_diagonal = false;
-                }
+        for &[p, q] in &PAIRS[..n * (n - 1) / 2] {
+            if others[p][q].norm_sqr() > negligible {
+                rotate(values, &mut others, [p, q]);
+                is_diagonal = false;
             }
         }
         if is_diagonal {

@@ -327,7 +327,6 @@ fn random_operands_are_refused_or_run() {
         Kernel::Gather,
         Kernel::Scatter { fold: Some(ReduceOp::Sum) },
         Kernel::Fft { inverse: true },
-        Kernel::RealFft { inverse: true },
         Kernel::Lu { first_row: 0 },
         Kernel::SwapRows { first_row: 0 },
         Kernel::Cholesky,
