@@ -96,6 +96,8 @@ pub enum Kernel {
     /// `bands[..., w, n] -> b[..., n, k]`: `b = inverse(a) @ b` with partial pivoting, where
     /// `a[i, j]` is `bands[w - 1 - below + i - j, j]`. Raises if a pivot is zero.
     BandedSolve { below: usize },
+    /// `x[..., n] -> half[..., n / 2 + 1]`: the unscaled transform of real values, or its inverse.
+    RealFft { inverse: bool },
 }
 
 impl Kernel {
@@ -121,6 +123,7 @@ impl Kernel {
             | Kernel::Scan(_)
             | Kernel::Sort { .. }
             | Kernel::Fft { .. }
+            | Kernel::RealFft { .. }
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair
@@ -155,6 +158,7 @@ impl Kernel {
             | Kernel::Scan(_)
             | Kernel::Sort { .. }
             | Kernel::Fft { .. }
+            | Kernel::RealFft { .. }
             | Kernel::SwapRows { .. }
             | Kernel::TriangularSolve { .. }
             | Kernel::BandedSolve { .. }

@@ -16,8 +16,7 @@ pub(crate) fn plan(
     ends: (&Boundary, &Offer),
     options: &Options,
 ) -> Result<Compiled, CompileError> {
-    let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
-    let graph = rewrite::rewrite(graph, options, cores);
+    let graph = rewrite::rewrite(graph, options, topology);
     let graph = rewrite::keep_tables_spread(graph, topology, ends.0, options);
     // `budget` repeats the rest until it fits: group, tile, place, split, simulate and check.
     budget::plan(&graph, topology, ends, options)

@@ -15,6 +15,9 @@ impl Binder<'_> {
             routines.keys().try_for_each(|layouts| match kernel {
                 Kernel::Host { .. } => Ok(()),
                 Kernel::Fft { .. } => prepare(kernel, &with_short_rows(layouts), 0).map(drop),
+                Kernel::RealFft { inverse } => {
+                    prepare(kernel, &with_short_real_rows(layouts, *inverse), 0).map(drop)
+                }
                 _ => prepare(kernel, layouts, 0).map(drop),
             })?;
         }
@@ -107,4 +110,16 @@ fn host_routine(
 fn prepare(kernel: &Kernel, layouts: &[Layout], calls: usize) -> Result<Prepared, RunError> {
     partita_kernels::prepare(kernel, layouts, calls)
         .map_err(|error| RunError::Internal(format!("a step does not suit its kernel: {error}")))
+}
+
+fn with_short_real_rows(layouts: &[Layout], inverse: bool) -> Vec<Layout> {
+    let mut layouts = layouts.to_vec();
+    if let [x, out] = &mut layouts[..]
+        && let [signal, half] = if inverse { [out, x] } else { [x, out] }
+        && let (Some(len @ 1..), Some(count)) = (signal.shape.last_mut(), half.shape.last_mut())
+        && *count == *len / 2 + 1
+    {
+        (*len, *count) = (1, 1);
+    }
+    layouts
 }
