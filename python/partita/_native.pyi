@@ -633,6 +633,10 @@ class record:
     @staticmethod
     def searchsorted(sorted: _Operand, values: _Operand, side: str) -> TracedArray: ...
     @staticmethod
+    def sparse_product(
+        outline: tuple[Any, ...], arrays: Iterable[_Operand], x: _Operand
+    ) -> TracedArray: ...
+    @staticmethod
     def cov(
         x: _Operand, ddof: float, counts: _Operand | None, weights: _Operand | None
     ) -> TracedArray: ...

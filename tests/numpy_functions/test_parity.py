@@ -93,7 +93,8 @@ def test_other_dtypes_and_layouts(case, dtype):
 
 
 def test_every_function_and_method_has_a_case():
-    called = set(re.findall(r"[\w.]+(?=[(\[])", "\n".join([*CASES, *scipy_cases.ALL])))
+    lines = [*CASES, *scipy_cases.ALL, *scipy_cases.ITERATIVE]
+    called = set(re.findall(r"[\w.]+(?=[(\[])", "\n".join(lines)))
     functions = {name.replace("np.", "numpy.") for name in called}
     methods = {name.rpartition(".")[2] for name in called if not name.startswith(("np", "scipy"))}
     assert sorted(set(table.FUNCTIONS) - functions) == []

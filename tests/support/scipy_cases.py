@@ -27,6 +27,16 @@ scipy.spatial.distance.cdist(np.tile(a, 5), np.tile(a, 5)[1:] + 1, "sqeuclidean"
 scipy.fft.fftshift(a), scipy.fft.ifftshift(a, 0) * scipy.fft.fftfreq(9), scipy.fft.rfftfreq(9)
 """)
 
+#: `test_sparse.py` runs these, with sparse `a` and `m`.
+ITERATIVE = _lines("""
+scipy.sparse.linalg.cg(a, b)
+scipy.sparse.linalg.cg(a, b[:, None], b / 3, M=m, maxiter=4)
+scipy.sparse.linalg.bicgstab(a, b, rtol=0, atol=1e-3)
+scipy.sparse.linalg.bicgstab(a, b, x0=b, M=m, maxiter=3)
+scipy.sparse.linalg.gmres(a, b, restart=5, rtol=1e-4)
+scipy.sparse.linalg.gmres(a, b, b / 3, M=m, restart=3, maxiter=2)
+""")
+
 #: These run in plans, and under `jit` in SciPy if they meet a NaN.
 FINITE_VALUES = _lines("""
 [scipy.ndimage.median_filter(a, (2, 3), mode=it, cval=1) for it in MODES]

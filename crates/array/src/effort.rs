@@ -74,6 +74,10 @@ fn of_node(graph: &Graph, node: &Node) -> (f64, f64) {
         Op::Sort { .. } => (result * row().log2().max(1.0), 0.02),
         Op::Fft { .. } => (result * row().log2().max(1.0) * 0.4, 0.5),
         Op::MatMul => (result * row() / 15.0 + (operand(0) + operand(1)) * 0.3, 0.1),
+        Op::Sparse(_) => {
+            let width = graph.shape(node.result()).get(1).map_or(1.0, |&len| len as f64);
+            (result + operand(0) * (0.5 + width / 2.0), 0.4)
+        }
         Op::Gather => (result * 3.0, 0.3),
         Op::Scatter { .. } => (operand(1) * 3.0, 0.3),
         Op::Linalg(Linalg::Eigh { .. } | Linalg::Svd { .. } | Linalg::Qr { .. }) => {

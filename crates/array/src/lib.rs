@@ -60,6 +60,7 @@ mod rearrange;
 mod reduce;
 mod restride;
 mod sort;
+mod sparse;
 mod statistics;
 mod storage;
 mod subscript;

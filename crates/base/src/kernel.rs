@@ -1,8 +1,10 @@
 //! What one step of a task does to strided memory.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, MapProgram, ReduceOp, Shape};
+use crate::{Failure, MapProgram, Outline, ReduceOp, Shape};
 
 /// One half of a square matrix, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -90,6 +92,9 @@ pub enum Kernel {
     /// `finalists[k], rows[n] -> pivots[k]`: the swaps, as [`Kernel::Lu`] gives them, that bring row
     /// `finalists[i] / k * block + rows[finalists[i]]` to place `i`.
     Seats { first_row: usize, block: usize },
+    /// `matrix's arrays, x[n] or x[n, k], first[] -> out[m] or out[m, k]`: rows `first..first + m` of a
+    /// sparse matrix's product. The inputs are just the boxes that [`Outline::reach`] gives for those.
+    Sparse(Arc<Outline>),
 }
 
 impl Kernel {
@@ -121,6 +126,7 @@ impl Kernel {
             | Kernel::Winners
             | Kernel::Seats { .. }
             | Kernel::Iota
+            | Kernel::Sparse(_)
             | Kernel::Gather => true,
             Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)
@@ -160,6 +166,7 @@ impl Kernel {
             Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)
+            | Kernel::Sparse(_)
             | Kernel::ScatterPiece { .. }
             | Kernel::Merge { .. } => operands.saturating_sub(1),
             Kernel::Host { inputs, .. } => *inputs as usize,

@@ -16,6 +16,7 @@ mod loop_nest;
 mod map_program;
 mod region;
 mod scalar;
+mod sparse;
 
 pub use dtype::{DType, Kind};
 pub use failure::Failure;
@@ -28,3 +29,4 @@ pub use loop_nest::{LoopAxis, LoopNest, PerOperand};
 pub use map_program::{MapOutput, MapProgram, Reg, ScalarOp};
 pub use region::{ArrayType, Region, Shape, Span, Strides, dense_strides};
 pub use scalar::Scalar;
+pub use sparse::{Band, Outline, SparseFormat};

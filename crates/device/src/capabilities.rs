@@ -57,6 +57,7 @@ impl Capabilities {
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair
+            | Kernel::Sparse(_)
             | Kernel::Winners
             | Kernel::Seats { .. }
             | Kernel::Gather

@@ -251,7 +251,11 @@ impl fmt::Display for Graph {
             }
             let op = &node.op;
             match op {
-                Op::Input { .. } | Op::Constant { .. } | Op::Map(_) | Op::Host(_) => {
+                Op::Input { .. }
+                | Op::Constant { .. }
+                | Op::Map(_)
+                | Op::Host(_)
+                | Op::Sparse(_) => {
                     writeln!(f, "= {} {:?}", node.op.name(), node.args)?;
                 }
                 Op::Start(envelope) => writeln!(f, "= start {envelope} {:?}", node.args)?,

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use partita_base::{ArrayType, Failure, Func, IndexMap, ReduceOp, Scalar, Shape, Triangle};
+use partita_base::{
+    ArrayType, Failure, Func, IndexMap, Outline, ReduceOp, Scalar, Shape, Triangle,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Control, Envelope};
@@ -78,6 +80,9 @@ pub enum Op {
     Wait(Arc<Envelope>),
     /// A mark of a loop or a branch. Each stretch of a graph between marks gets a plan of its own.
     Control(Control),
+    /// `matrix's arrays, x[n] or x[n, k]`: the product of a sparse matrix. Raises if that is not as
+    /// outlined.
+    Sparse(Arc<Outline>),
 }
 
 /// Matches the operations that turn each row of their one operand, along the last axis, into a row
@@ -141,6 +146,7 @@ impl Op {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_) => false,
@@ -151,7 +157,7 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Gather | Op::Scatter { .. } | Op::Check(_) | Op::Host(_) => true,
-            Op::Start(_) | Op::Wait(_) => true,
+            Op::Start(_) | Op::Wait(_) | Op::Sparse(_) => true,
             Op::Linalg(kind) => match kind {
                 Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. } => true,
                 Linalg::Lu
@@ -195,6 +201,7 @@ impl Op {
             Op::Sort { indices: false } => "sort",
             Op::Fft { .. } => "fft",
             Op::MatMul => "matmul",
+            Op::Sparse(_) => "sparse matmul",
             Op::Gather => "gather",
             Op::Scatter { .. } => "scatter",
             Op::Linalg(Linalg::Solve | Linalg::LuSolve) => "solve",

@@ -45,6 +45,10 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
         Op::ArgReduce { .. } | along_rows!() => leading(last),
         Op::MatMul if arg == 0 => leading(last),
         Op::MatMul => leading(last - 1).with(last, region[last]),
+        Op::Sparse(outline) => match outline.reach(region[0])? {
+            reach if arg < outline.arrays() => outline.region(&reach, arg),
+            reach => region.with(0, reach.columns),
+        },
         Op::Gather if arg > 0 => leading(shape.len()),
         Op::Gather => {
             let indexed = node.args.len() - 1;

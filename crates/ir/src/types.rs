@@ -1,6 +1,6 @@
 //! The type rule of each operation.
 
-use partita_base::{ArrayType, DType, Region, Shape};
+use partita_base::{ArrayType, DType, Outline, Region, Shape, SparseFormat};
 use smallvec::{SmallVec, smallvec};
 
 use crate::{Linalg, Op};
@@ -55,6 +55,31 @@ fn picked(source: &ArrayType, indices: &[&ArrayType]) -> Option<ArrayType> {
     let first = *indices.first()?;
     require(first.dtype == DType::I64 && indices.iter().all(|&index| index == first))?;
     Some(joined(source.dtype, &first.shape, source.shape.get(indices.len()..)?))
+}
+
+fn sparse_product(outline: &Outline, args: &[&ArrayType]) -> Option<ArrayType> {
+    let [values, indices @ .., x] = args else { return None };
+    let (&Outline { rows, columns, .. }, entries) = (outline, values.elements());
+    let is_wide = x.dtype.is_inexact() || x.dtype.size() >= 4;
+    require(is_wide && values.dtype == x.dtype && outline.is_sound(entries))?;
+    require(x.shape.len() <= 2 && x.shape.first() == Some(&columns) && x.elements() > 0)?;
+    let has_indices = |last: usize| {
+        let of = |dtype| [entries, last].map(|len| ArrayType::new(dtype, &[len]));
+        let are = |dtype| indices.iter().copied().eq(&of(dtype));
+        values.shape.len() == 1
+            && outline.offsets.is_empty()
+            && (are(DType::I32) || are(DType::I64))
+    };
+    require(match outline.format {
+        SparseFormat::Rows => has_indices(rows + 1),
+        SparseFormat::Columns => has_indices(columns + 1),
+        SparseFormat::Coordinates => has_indices(entries),
+        SparseFormat::Diagonals => {
+            let has_none = indices.is_empty() && outline.bands.is_empty();
+            has_none && values.shape[..] == [outline.offsets.len(), columns]
+        }
+    })?;
+    Some(joined(x.dtype, &[rows], &x.shape[1..]))
 }
 
 fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
@@ -122,6 +147,7 @@ fn infer(op: &Op, args: &[&ArrayType]) -> Option<Results> {
             require(a.dtype == b.dtype && batch == b_batch && k == b_rows)?;
             joined(a.dtype, batch, &[m, n])
         }
+        Op::Sparse(outline) => sparse_product(outline, args)?,
         Op::Gather => picked(args.first()?, &args[1..])?,
         Op::Scatter { fold } => {
             let (&[base, values], indices) = args.split_first_chunk()?;

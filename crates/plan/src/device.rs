@@ -84,6 +84,7 @@ impl Abilities {
                 | Kernel::Merge { .. }
                 | Kernel::Ordinal
                 | Kernel::Pair
+                | Kernel::Sparse(_)
                 | Kernel::Winners
                 | Kernel::Seats { .. }
                 | Kernel::Gather

@@ -9,6 +9,7 @@ import traceback
 from numpy.linalg import LinAlgError
 
 from partita import errors
+from partita._sparse import outlines
 from partita.errors import RemoteError
 
 
@@ -18,6 +19,7 @@ def from_engine(name: str, message: str, is_of_data: bool) -> BaseException:
     error: BaseException = kinds[name](message)
     if is_of_data:
         vars(error)["_is_of_data"] = True
+        outlines.forget()
     return error
 
 

@@ -25,7 +25,7 @@ from partita._clusters.cluster import Cluster
 from partita._files import functions
 from partita._loops.team import Team, nanoseconds_per_byte
 from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
-from partita._recording import attributes, economy, files, inference, masks, trust, twins
+from partita._recording import attributes, economy, files, inference, masks, sparse, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
 from partita._recording.placement import Args, Kwargs, Strict
@@ -144,6 +144,8 @@ class Driver:
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
         if self.cluster._native.is_collective:
             function = _ZEROED.get(id(function), function)
+        if (of_sparse := sparse.trust_in(function, self._limits.large)) is not None:
+            return of_sparse
         key = id(function)
         found = _OURS.get(key) or trust.of_scipy.get(key) or trust.trust_in(function, self.user)
         if key not in trust.of_scipy or found[0] == Trust.FOREIGN:
@@ -153,6 +155,9 @@ class Driver:
         return (
             (Trust.FOREIGN, function, False) if is_in_debt or trust.has_backend(function) else found
         )
+
+    def sparse_product(self, function: Any, left: Any, right: Any, site: Site) -> Any:
+        return sparse.product(function, left, right, self._limits.large, site)
 
     def twin(self, function: Any) -> Callable[..., Any] | None:
         if (twin := trust.twin_in(function, self.user)) is None:

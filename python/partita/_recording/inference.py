@@ -12,7 +12,7 @@ import numpy as np
 from partita._array.array import TracedArray
 from partita._array.selection import Selection
 from partita._native import record
-from partita._recording import files, masks
+from partita._recording import files, masks, sparse
 from partita._recording.tracing import Operand, bare_trace, memory_order, traced_call
 from partita._tracing.containers import builder, leaves, map_leaves
 from partita._tracing.origins import UserCode
@@ -177,5 +177,8 @@ def infer(function: Any, args: Any, kwargs: Any, user: UserCode) -> Outcome | No
         return None
     gives_scalar = any(type(result) is New and result.is_scalar for result in results)
     may_raise = session.may_raise and function not in (masks.take_at, masks.put_at)
+    if isinstance(function, sparse.Step):
+        # It fails only at a stale outline, and then SciPy gives the value.
+        may_raise, work, saving = False, work * function.rounds, saving * function.rounds
     container = builder(value) if is_group else None
     return Outcome(results, container, written, gives_scalar or may_raise, nodes, work, saving)

@@ -21,6 +21,7 @@ import numpy as np
 from partita._native import Dropped
 from partita._recording.liveness import is_introspective
 from partita._recording.sites import globals_of
+from partita._sparse.matrices import is_sparse_class
 from partita._tracing.origins import UserCode
 
 _CONTAINERS = frozenset({dict, list, tuple, deque, SimpleNamespace})
@@ -89,4 +90,8 @@ def count_holders(user: UserCode) -> Holders:
 
 
 def _is_record(kind: type, user: UserCode) -> bool:
-    return kind in _CONTAINERS or (not issubclass(kind, type) and user.owns_class(kind))
+    return (
+        kind in _CONTAINERS
+        or is_sparse_class(kind)
+        or (not issubclass(kind, type) and user.owns_class(kind))
+    )

@@ -15,6 +15,7 @@ from partita import errors
 from partita._array.array import TracedArray
 from partita._array.number import TracedNumber
 from partita._files.paths import TracedPath, is_path
+from partita._sparse.matrices import is_sparse
 from partita._tracing import changes, name_uses, proxies, trust
 from partita._tracing.changes import Change, Copy
 from partita._tracing.containers import builder, entries, is_container, map_leaves, refill
@@ -27,6 +28,7 @@ from partita._tracing.real_classes import RealClasses
 from partita._tracing.refusals import impure_refusal, refusal
 from partita._tracing.session import Session, is_traced
 from partita._tracing.signature import RUNTIME_NUMBERS, subclass_refusal
+from partita._tracing.sparse import Sparse
 from partita._tracing.spec import Spec, is_supported
 from partita._tracing.tape import PLAIN, has_type, same
 
@@ -120,7 +122,7 @@ class Capture:
             return value
         if self._can_copy(value):
             return self._container(slot, name, self.argument)
-        if hasattr(type(value), "__array_priority__"):
+        if hasattr(type(value), "__array_priority__") and not is_sparse(value):
             raise subclass_refusal(value)
         return self.value(slot, name, floats_vary=True)
 
@@ -224,7 +226,8 @@ class Capture:
                 self.tape.guard(slot, _same_members, members, name)
                 self._sets.append((copy, frozenset(members), name))
                 return self._remember(slot, copy, once=True)
-        return self._remember(slot, Foreign(self, slot, name).proxy, once=True)
+        kind = Sparse if is_sparse(value) else Foreign
+        return self._remember(slot, kind(self, slot, name).proxy, once=True)
 
     def _is_stand_in(self, value: Any) -> bool:
         """Stand-ins come back here when the function passes them to `jit` or `op`."""

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use partita_base::{ArrayType, AxisMap, Failure, Func, IndexMap, Scalar};
+use partita_base::{
+    ArrayType, AxisMap, Band, Failure, Func, IndexMap, Outline, Scalar, Span, SparseFormat,
+};
 use partita_ir::{Control, Direction, Envelope, Linalg, Op};
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +43,7 @@ pub(super) enum Operation {
         inverse: bool,
     },
     Matmul,
+    SparseMatmul(Matrix),
     Gather,
     Scatter {
         by: Option<ReduceOp>,
@@ -86,6 +89,25 @@ pub(super) struct Map {
     shape: Vec<usize>,
     /// For each axis of the source: its start, its step, and the view's axis that moves it.
     axes: Vec<(usize, isize, Option<u8>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Matrix {
+    format: Format,
+    shape: [usize; 2],
+    /// For each band: the start and the end of its entries, of its rows and of its columns.
+    bands: Vec<[[usize; 2]; 3]>,
+    offsets: Vec<isize>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    Csr,
+    Csc,
+    Coo,
+    Dia,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,6 +160,7 @@ impl Operation {
             Op::Sort { indices } => Operation::Sort { indices },
             Op::Fft { inverse } => Operation::Fft { inverse },
             Op::MatMul => Operation::Matmul,
+            Op::Sparse(ref outline) => Operation::SparseMatmul(Matrix::of(outline)),
             Op::Gather => Operation::Gather,
             Op::Scatter { fold } => Operation::Scatter { by: fold.map(Into::into) },
             Op::Linalg(Linalg::Solve) => Operation::Solve,
@@ -194,6 +217,7 @@ impl Operation {
             Operation::Sort { indices } => Op::Sort { indices },
             Operation::Fft { inverse } => Op::Fft { inverse },
             Operation::Matmul => Op::MatMul,
+            Operation::SparseMatmul(matrix) => Op::Sparse(matrix.restore()),
             Operation::Gather => Op::Gather,
             Operation::Scatter { by } => Op::Scatter { fold: by.map(Into::into) },
             Operation::Solve => Op::Linalg(Linalg::Solve),
@@ -237,6 +261,35 @@ impl Map {
     fn restore(self) -> IndexMap {
         let axes = self.axes.into_iter().map(|(start, step, from)| AxisMap { start, step, from });
         IndexMap { shape: self.shape.into(), axes: axes.collect() }
+    }
+}
+
+impl Matrix {
+    fn of(Outline { format, rows, columns, bands, offsets }: &Outline) -> Matrix {
+        let format = match format {
+            SparseFormat::Rows => Format::Csr,
+            SparseFormat::Columns => Format::Csc,
+            SparseFormat::Coordinates => Format::Coo,
+            SparseFormat::Diagonals => Format::Dia,
+        };
+        let bounds = |it: &Band| [it.entries, it.rows, it.columns].map(|it| [it.start, it.end]);
+        let bands = bands.iter().map(bounds).collect();
+        Matrix { format, shape: [*rows, *columns], bands, offsets: offsets.clone() }
+    }
+
+    fn restore(self) -> Arc<Outline> {
+        let format = match self.format {
+            Format::Csr => SparseFormat::Rows,
+            Format::Csc => SparseFormat::Columns,
+            Format::Coo => SparseFormat::Coordinates,
+            Format::Dia => SparseFormat::Diagonals,
+        };
+        let band = |bounds: [[usize; 2]; 3]| {
+            let [entries, rows, columns] = bounds.map(|[start, end]| Span::new(start, end));
+            Band { entries, rows, columns }
+        };
+        let ([rows, columns], bands) = (self.shape, self.bands.into_iter().map(band).collect());
+        Arc::new(Outline { format, rows, columns, bands, offsets: self.offsets })
     }
 }
 

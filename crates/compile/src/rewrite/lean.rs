@@ -29,6 +29,7 @@ pub(crate) fn remakeable(graph: &Graph, budget: usize) -> Vec<bool> {
             | Op::ArgReduce { .. }
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_)

@@ -58,6 +58,7 @@ pub(super) fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Op
         | Op::ArgReduce { .. }
         | along_rows!()
         | Op::Gather
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

@@ -182,6 +182,7 @@ impl<'a> Loop<'a> {
                 Op::MatMul
                 | along_rows!()
                 | Op::Gather
+                | Op::Sparse(_)
                 | Op::Scatter { .. }
                 | Op::Linalg(_)
                 | Op::Input { .. }

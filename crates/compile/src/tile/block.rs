@@ -122,6 +122,7 @@ fn writes_whole_rows(op: &Op) -> bool {
         | Op::ArgReduce { .. }
         | Op::MatMul
         | Op::Gather
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | never_a_stage!() => false,
     }
@@ -149,6 +150,7 @@ impl<'a> Emitter<'_, 'a> {
                 Op::Concat { axis } => return self.concat(&job, *axis),
                 Op::Reshape(shape) => return self.reshape(&job, shape),
                 Op::MatMul => return self.product(&job),
+                Op::Sparse(outline) => return self.sparse_product(&job, outline),
                 Op::Scatter { fold } => return self.tally(&job, *fold),
                 Op::ArgReduce { max } => Kernel::ArgReduce { max: *max },
                 Op::Scan(op) => Kernel::Scan(*op),

@@ -147,6 +147,7 @@ impl<'a> Builder<'a> {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_)

@@ -108,6 +108,17 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
             let fetching = if is_vector { 1.5 } else { 3.0 } * (count(0) + count(1));
             (2.0 * share * count(2) * from_end(0, 0), fetching + count(2))
         }
+        Kernel::Sparse(_) => {
+            let out = operands.len() - 1;
+            let width = shape(out).get(1).map_or(1.0, |&len| len as f64);
+            // Diagonals that lie far apart need little of the box that holds them.
+            let entries = if let [diagonals, _] = shape(0) {
+                (diagonals * shape(out)[0]) as f64
+            } else {
+                count(0)
+            };
+            (0.0, entries * (4.0 + 2.0 * width) + 4.0 * count(out))
+        }
         Kernel::Iota => (0.0, count(1)),
         Kernel::ArgReduce { .. } => (0.0, 4.0 * count(0)),
         Kernel::Scan(_) => (0.0, SCALAR_COST * count(0)),
@@ -146,6 +157,16 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
 /// The operand of which a kernel touches only the rows that indices pick.
 pub(super) fn picked(kernel: &Kernel, operands: &[Operand]) -> Option<(usize, Picks)> {
     let last = operands.len().checked_sub(1)?;
+    if let Kernel::Sparse(_) = kernel {
+        let out = operands[last].shape();
+        return Some(match *operands[0].shape() {
+            [diagonals, _] => (0, Picks { rows: 0.0, elements: (diagonals * out[0]) as f64 }),
+            ref entries => {
+                let (rows, width) = (entries[0] as f64, out.get(1).map_or(1.0, |&len| len as f64));
+                (last - 2, Picks { rows, elements: rows * width })
+            }
+        });
+    }
     let (table, rows) = match kernel {
         Kernel::Gather | Kernel::GatherPiece(_) | Kernel::Merge { .. } => (0, last),
         Kernel::Scatter { .. } | Kernel::ScatterPiece { .. } => (last, 0),

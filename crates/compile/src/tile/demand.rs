@@ -94,6 +94,7 @@ impl Demand {
             | Op::ArgReduce { .. }
             | Op::MatMul => true,
             along_rows!()
+            | Op::Sparse(_)
             | Op::Input { .. }
             | Op::Constant { .. }
             | Op::Scalar(_)
@@ -136,6 +137,7 @@ impl Demand {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | never_a_stage!() => false,
         }

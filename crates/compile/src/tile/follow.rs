@@ -69,6 +69,7 @@ pub(super) fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
         | Op::ArgReduce { .. }
         | along_rows!()
         | Op::Gather
+        | Op::Sparse(_)
         | never_a_stage!() => region.clone(),
     }
 }
@@ -85,6 +86,7 @@ pub(super) fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
         | Op::ArgReduce { .. }
         | along_rows!()
         | Op::Gather
+        | Op::Sparse(_)
         | never_a_stage!() => false,
     }
 }
@@ -107,6 +109,7 @@ pub(super) fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
         | Op::ArgReduce { .. }
         | Op::MatMul
         | Op::Gather
+        | Op::Sparse(_)
         | never_a_stage!() => true,
     }
 }
@@ -173,6 +176,7 @@ pub(super) fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: us
         | Op::Constant { .. }
         | Op::Scalar(_)
         | Op::Iota(_)
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

@@ -90,6 +90,8 @@ pub(super) fn size(graph: &Graph, node: &Node, space: &Region) -> usize {
             let batch: usize = space[..shape.len() - 1].iter().map(|span| span.len()).product();
             batch * shape[shape.len() - 1]
         }
+        // A few rows may have very many entries.
+        Op::Sparse(_) => space.elements().max(graph.ty(node.args[0]).elements() / 16),
         Op::Scatter { .. } => graph.ty(node.args[1]).elements(),
         Op::Map(_)
         | Op::Reshape(_)
@@ -158,6 +160,7 @@ pub(super) fn cheap_to_repeat(graph: &Graph) -> Vec<bool> {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | never_a_stage!() => continue,
         };

@@ -54,6 +54,7 @@ mod scan;
 mod scratch;
 mod sizes;
 mod sort;
+mod sparse;
 mod stages;
 mod staging;
 mod stream;

@@ -33,6 +33,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | along_rows!()
         | Op::MatMul
         | Op::Gather
+        | Op::Sparse(_)
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
@@ -67,6 +68,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | Op::ArgReduce { .. }
         | Op::MatMul
         | Op::Gather
+        | Op::Sparse(_)
         | Op::Control(_) => false,
     }
 }
@@ -88,6 +90,7 @@ pub(super) fn is_computed(op: &Op) -> bool {
         | along_rows!()
         | Op::MatMul
         | Op::Gather
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

@@ -227,6 +227,7 @@ impl Writer<'_> {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_)

@@ -1,6 +1,6 @@
 //! Turns one group into tasks: a task for each tile, whose body walks through the tile's blocks.
 
-use partita_base::{Kernel, MapProgram, ReduceOp, Region, Shape, Span};
+use partita_base::{Kernel, MapProgram, Outline, ReduceOp, Region, Shape, Span};
 use partita_ir::{Node, Op, ValueId, along_rows};
 use partita_plan::{Loop, Owner, Task};
 
@@ -14,7 +14,7 @@ use super::ownership::overwritten_arg;
 use super::partials::Partials;
 use super::stages::Stages;
 use super::write_back::{self, Replacement};
-use super::{Analysed, TileError, Tiling, device, grid, loops, tally, wide};
+use super::{Analysed, TileError, Tiling, device, grid, loops, sparse, tally, wide};
 
 /// A root, ready to be cut.
 struct Cut<'a> {
@@ -37,6 +37,8 @@ pub(super) struct Streamer<'a> {
     label: Label,
     kind: Kind,
     is_linear: bool,
+    /// Of the first sparse matrix that it multiplies by.
+    outline: Option<&'a Outline>,
 }
 
 /// The box of one task, and the shape of its blocks.
@@ -65,7 +67,7 @@ pub(super) fn emit<'a>(
     let offers =
         if spread.is_none() && tiling.devices.is_none() && !tiling.is_wide { offers } else { &[] };
     let band = write_back::band_length(&mut streamer, builder, offers, tiling);
-    let (tiles, device_block) = if tiling.is_wide && streamer.domain.elements() > 1 {
+    let (mut tiles, device_block) = if tiling.is_wide && streamer.domain.elements() > 1 {
         (wide::tiles(&mut streamer, builder, tiling, spread)?, None)
     } else {
         let (tile, block, device_block) =
@@ -76,6 +78,11 @@ pub(super) fn emit<'a>(
             |(region, owner)| Tile { region, block: block.clone(), owner, is_chained: false };
         (bands.tiles().map(tile).collect(), device_block)
     };
+    // Other cuts must stay as even as they have been made.
+    let is_free = band.is_none() && tiling.tile.is_none() && builder.room.tile_bytes.is_none();
+    if let Some(outline) = streamer.outline.filter(|_| is_free) {
+        sparse::share_by_entries(outline, &streamer.domain, &mut tiles);
+    }
     let mut partials = Partials::new(tiling.is_wide && tiles.len() <= tiling.ranks);
     for Tile { region: tile, block, owner, is_chained } in tiles {
         let mut shares = streamer.shares(builder, &tile);
@@ -174,6 +181,7 @@ impl<'a> Streamer<'a> {
                 | Op::ArgReduce { .. }
                 | along_rows!()
                 | Op::Gather
+                | Op::Sparse(_)
                 | never_a_stage!() => None,
             };
             let is_lower_only = matches!(node.op, Op::Map(_) | Op::MatMul)
@@ -189,6 +197,7 @@ impl<'a> Streamer<'a> {
         let nodes = || group.members.iter().map(|&member| graph.node(member));
         let is_linear = nodes().all(|node| match &node.op {
             Op::Reshape(_) => false,
+            Op::Sparse(_) => false,
             Op::Update(map) if overwritten_arg(graph, node).is_some() => {
                 map.axes.iter().all(|axis| axis.step.abs() <= 1)
             }
@@ -218,6 +227,9 @@ impl<'a> Streamer<'a> {
             grain: Grain::default(),
             kind: group.kind,
             is_linear,
+            outline: nodes().find_map(|node| {
+                if let Op::Sparse(outline) = &node.op { Some(&**outline) } else { None }
+            }),
         })
     }
 
@@ -226,10 +238,15 @@ impl<'a> Streamer<'a> {
         self.cuts.iter().all(|cut| cut.is_lower_only)
     }
 
-    /// The most tiles that its tallies can afford.
+    /// The most tiles that its tallies and its sparse matrix can afford.
     pub(super) fn most_tiles(&self) -> usize {
         let most = |cut: &Cut| tally::most_tiles(&self.lowerer.program.graph, cut.node);
-        self.cuts.iter().map(most).min().unwrap_or(usize::MAX)
+        self.cuts
+            .iter()
+            .map(most)
+            .chain(self.outline.map(sparse::most_tiles))
+            .min()
+            .unwrap_or(usize::MAX)
     }
 
     /// Whether the group is a single kernel, which blocks could only slow down.

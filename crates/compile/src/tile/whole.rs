@@ -218,6 +218,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::ArgReduce { .. }
         | Op::Fft { .. }
         | Op::MatMul
+        | Op::Sparse(_)
         | Op::Gather => unreachable!("{} is streamed", node.op.name()),
     };
     vec![(kernel, operands)]

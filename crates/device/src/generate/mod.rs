@@ -79,6 +79,7 @@ impl Recipe<'_> {
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair
+            | Kernel::Sparse(_)
             | Kernel::Winners
             | Kernel::Seats { .. }
             | Kernel::Gather

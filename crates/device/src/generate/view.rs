@@ -185,6 +185,7 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         | Kernel::Merge { .. }
         | Kernel::Ordinal
         | Kernel::Pair
+        | Kernel::Sparse(_)
         | Kernel::Winners
         | Kernel::Seats { .. }
         | Kernel::Gather

@@ -5,6 +5,7 @@
 mod indexing;
 mod linalg;
 mod rows;
+mod sparse;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -79,6 +80,7 @@ fn evaluate(
         Op::Sort { indices } => rows::sort(args[0], *indices, ty()),
         Op::Fft { inverse } => rows::fft(args[0], *inverse),
         Op::MatMul => linalg::matmul(args[0], args[1], ty()),
+        Op::Sparse(outline) => sparse::product(outline, args, ty()).map_err(failed)?,
         Op::Gather => indexing::gather(args[0], &args[1..], ty()).map_err(failed)?,
         Op::Scatter { fold } => {
             indexing::scatter(args[0], args[1], &args[2..], *fold).map_err(failed)?

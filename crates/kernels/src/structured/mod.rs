@@ -11,6 +11,7 @@ mod rows;
 mod small_products;
 mod sort;
 mod sort_words;
+mod sparse;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -69,6 +70,7 @@ fn reports_errors(kernel: &Kernel) -> bool {
         | Kernel::ScatterPiece { fold: None, .. }
         | Kernel::Lu { .. }
         | Kernel::SwapRows { .. }
+        | Kernel::Sparse(_)
         | Kernel::Cholesky
         | Kernel::TriangularSolve { .. }
         | Kernel::Qr
@@ -138,6 +140,7 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::TriangularSolve { triangle, unit_diagonal } => {
             linalg::triangular_solve(exactly(operands)?, triangle, unit_diagonal)
         }
+        Kernel::Sparse(ref outline) => sparse::product(operands, outline),
         Kernel::Qr => linalg::qr(exactly(operands)?),
         Kernel::Eigh => linalg::eigh(operands),
         Kernel::Svd => linalg::svd(operands),

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use num_complex::Complex64;
-use partita_base::{ArrayType, IndexMap, ReduceOp, Scalar, Strides, Triangle};
+use partita_base::{
+    ArrayType, Band, IndexMap, Outline, ReduceOp, Scalar, Span, SparseFormat, Strides, Triangle,
+};
 use partita_ir::{Graph, InterpretError, Linalg, Op, SourceId, Tensor, interpret};
 
 use super::*;
@@ -353,4 +355,40 @@ fn random_operands_are_refused_or_run() {
         }
     }
     assert!(!accepted.contains(&0), "{accepted:?}");
+}
+
+#[test]
+fn sparse_products() {
+    use SparseFormat::{Columns, Coordinates, Diagonals, Rows};
+    let rng = &mut Rng::with_seed(31);
+    for format in [Rows, Columns, Coordinates, Diagonals].repeat(20) {
+        let (n, dtype) = (rng.usize(2..9), INEXACT[rng.usize(..4)]);
+        let index = [DType::I32, DType::I64][rng.usize(..2)];
+        let (entries, all) = (Span::new(0, 2 * n), Span::new(0, n));
+        let mut picks = || (0..2 * n).map(|_| rng.i64(0..n as i64)).collect::<Vec<_>>();
+        let starts = (0..=n as i64).map(|at| 2 * at).collect();
+        let (minor, major) = (picks(), if format == Coordinates { picks() } else { starts });
+        let indices = [minor, major].map(|it| Tensor::from_i64(index, &[it.len()], &it));
+        let (bands, offsets, mut args) = match format {
+            Diagonals => (vec![], vec![1, 0, -9, -1], vec![random(dtype, &[4, n], rng)]),
+            _ => {
+                let args = [&[random(dtype, &[2 * n], rng)], &indices[..]].concat();
+                (vec![Band { entries, rows: all, columns: all }], vec![], args)
+            }
+        };
+        let outline = std::sync::Arc::new(Outline { format, rows: n, columns: n, bands, offsets });
+        args.push(random(dtype, &[n, 3][..rng.usize(1..=2)], rng));
+        let expected = value(Op::Sparse(outline.clone()), &args.iter().collect::<Vec<_>>());
+        args.extend([
+            Tensor::from_i64(DType::I64, &[], &[0]),
+            random(dtype, expected.shape(), rng),
+        ]);
+        let kernel = Kernel::Sparse(outline);
+        assert_close(&run(&kernel, &args.iter().collect::<Vec<_>>(), rng).unwrap()[0], &expected);
+        if format != Diagonals {
+            let wrong = Scalar::from_int(index, [-1, 2 * n as i128 + 1][rng.usize(..2)]);
+            args[rng.usize(1..=2)].set(rng.usize(..n), wrong);
+            assert_eq!(run(&kernel, &args.iter().collect::<Vec<_>>(), rng), Err(Outline::breach()));
+        }
+    }
 }

@@ -302,6 +302,13 @@ impl Generator {
 
     fn indexed(&mut self, x: ValueId) -> ValueId {
         let mut shape = self.shape_of(x);
+        if shape.len() <= 2 && !shape.contains(&0) && self.rng.u8(..4) == 0 {
+            let (rows, columns, offsets) = (self.len().max(1), shape[0], vec![0, 2, -3]);
+            let (format, bands) = (partita_base::SparseFormat::Diagonals, Vec::new());
+            let outline = partita_base::Outline { format, rows, columns, bands, offsets };
+            let values = self.shaped(&[3, columns]);
+            return self.add(Op::Sparse(outline.into()), &[values, x]);
+        }
         let (limit, count) = (shape[0] as i64, self.len());
         let picks: Vec<i64> = (0..count).map(|_| self.rng.i64(-limit..limit)).collect();
         let Tensor { ty, bytes } = Tensor::from_i64(DType::I64, &[count], &picks);

@@ -96,7 +96,7 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
         Kernel::Ordinal | Kernel::Pair | Kernel::GatherPiece(_) | Kernel::ScatterPiece { .. } => {
             0.0
         }
-        Kernel::Winners | Kernel::Seats { .. } => 0.0,
+        Kernel::Winners | Kernel::Seats { .. } | Kernel::Sparse(_) => 0.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         // The list of pivots grows by doubling.
         Kernel::SwapRows { .. } => 24.0 * len()?,

@@ -40,6 +40,18 @@ fn operate<'py>(
         return operation.run();
     };
     let is_array = |object: &Object<'_>| Array::of(object).is_some();
+    // A sparse matrix is the one unknown operand that the driver can put in terms of arrays.
+    let is_unknown = |it: &Object<'_>| !is_array(it) && !is_plain_container(it);
+    if let ([left, right], false) = (args, may_write)
+        && (is_array(left) && is_unknown(right) || is_unknown(left) && is_array(right))
+    {
+        let name = pyo3::intern!(site.py(), "sparse_product");
+        let value =
+            session.driver.bind(site.py()).call_method1(name, (function, left, right, site))?;
+        if !value.is_none() {
+            return Ok(value);
+        }
+    }
     if args.iter().any(is_array) && (!may_write || is_array(&args[0]) || is_inert(&args[0])) {
         return session.apply(&Operation { numbers: numbers_at(site, numbers), ..operation });
     }

@@ -105,7 +105,7 @@ fn raised_by(op: &Op) -> &'static str {
             "LinAlg"
         }
         Op::Check(failure) => kind_name(Error::from(failure).kind),
-        Op::Start(_) | Op::Wait(_) => "Value",
+        Op::Start(_) | Op::Wait(_) | Op::Sparse(_) => "Value",
         Op::Input { .. }
         | Op::Constant { .. }
         | Op::Scalar(_)

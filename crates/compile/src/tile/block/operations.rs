@@ -1,9 +1,12 @@
 //! The calls for each operation that is more than one kernel on the boxes that it needs.
 
+use std::sync::Arc;
+
 use partita_base::{
-    AxisMap, IndexMap, Kernel, MapProgram, ReduceOp, Region, Scalar, Span, dense_strides,
+    AxisMap, IndexMap, Kernel, MapProgram, Outline, ReduceOp, Region, Scalar, Span, dense_strides,
 };
 use partita_ir::{Op, ValueId, needed_region, shared_axes};
+use partita_plan::Operand;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Emitter, Job};
@@ -128,6 +131,21 @@ impl Emitter<'_, '_> {
         if !job.accumulates {
             self.store(job.node.args[0], &table, job.place(&table));
         }
+    }
+
+    pub(super) fn sparse_product(&mut self, job: &Job, outline: &Arc<Outline>) {
+        let (graph, out) = (self.graph, job.place(&job.space));
+        let read = |(index, &arg): (usize, &ValueId)| {
+            Some((arg, IndexMap::window(&needed_region(graph, job.node, &job.space, index)?)))
+        };
+        let Some(reads) = job.node.args.iter().enumerate().map(read).collect::<Option<Vec<_>>>()
+        else {
+            let zero = Scalar::from_int(graph.dtype(job.node.result()), 0);
+            return self.push(Kernel::Map(MapProgram::fill(zero)), vec![out]);
+        };
+        let first = Operand::Counter { start: job.space[0].start as i64, advance: 0 };
+        let kernel = self.builder.kernel(Kernel::Sparse(outline.clone()));
+        self.call(kernel, reads, [Place::Known(first), out]);
     }
 
     pub(super) fn product(&mut self, job: &Job) {

@@ -30,6 +30,7 @@ macro_rules! functions {
 mod basics;
 mod library;
 mod messages;
+mod sparse;
 
 type Functions<'py> = Vec<Bound<'py, PyCFunction>>;
 
@@ -42,7 +43,9 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     let namespace = py.get_type::<Record>();
     let static_method = py.import("builtins")?.getattr("staticmethod")?;
-    for function in [basics::all(py)?, library::all(py)?, messages::all(py)?].concat() {
+    for function in
+        [basics::all(py)?, library::all(py)?, messages::all(py)?, sparse::all(py)?].concat()
+    {
         let name: String = function.getattr("__name__")?.extract()?;
         namespace.setattr(name, static_method.call1((function,))?)?;
     }

@@ -1,0 +1,1 @@
+"""Products with SciPy's sparse matrices, and its iterative solvers."""
