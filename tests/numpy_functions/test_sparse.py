@@ -114,6 +114,22 @@ def test_values_may_change_between_products():
             assert_identical([*ours(mine, x), mine.data], [*twice(theirs, x), theirs.data])
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_transpose_of_values_that_are_still_to_be_computed(format):
+    def transposing(a, x):
+        a.data = np.sin(a.data)
+        return (b := a.T) @ x, b
+
+    made = [banded(np.random.default_rng(0), (60, 70), format, kind="matrix") for _ in range(2)]
+    (found, ours), (expected, theirs) = (
+        call(a, np.ones(60))
+        for call, a in zip([recorded(transposing), transposing], made, strict=True)
+    )
+    assert_allclose(found, expected, atol=1e-12)
+    assert type(ours) is type(theirs) and not getattr(ours, "has_canonical_format", False)
+    assert_allclose(ours.tocsr().toarray(), theirs.toarray(), atol=1e-12)
+
+
 def indices_of(a):
     return a.coords[0] if a.format == "coo" else a.indices
 

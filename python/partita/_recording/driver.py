@@ -165,7 +165,7 @@ class Driver:
         return twin
 
     def getter(self, owner: object, name: str) -> Callable[..., Any] | None:
-        return trust.getter_of(owner, name, self.user)
+        return sparse.getter_of(owner, name) or trust.getter_of(owner, name, self.user)
 
     def infer(self, function: Any, args: Any, kwargs: Any) -> inference.Outcome | None:
         found = inference.infer(function, args, kwargs, self.user)

@@ -1,4 +1,4 @@
-"""Puts products with sparse matrices, and solves, in terms of arrays, so that they can be recorded."""
+"""Puts sparse products and solves in terms of arrays, so that they can be recorded."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from partita._native import Pending, Trust, filled, hooks, spread_view
 from partita._recording.files import calling_site
 from partita._recording.sites import Site
 from partita._sparse import outlines
-from partita._sparse.matrices import Matrix, indices_of, is_sparse, multiplies_by_star
+from partita._sparse.matrices import Matrix, indices_of, is_sparse, multiplies_by_star, transpose_of
 from partita._sparse.outlines import Outline
 from partita._sparse.solvers import METHODS, Problem
 
@@ -55,13 +55,14 @@ class _Solve(Step):
 
     def __call__(self, arrays: Any, b: Any, x0: Any, tolerances: Any, maxiter: Any) -> Any:
         matrix, *others = map(Matrix, self._outlines, arrays)
+        preconditioner = others[0] if others else None
         rtol, atol, maxiter = tolerances[0], tolerances[1], maxiter[0]
         if type(b) is TracedArray:
-            problem = Problem(matrix, next(iter(others), None), b, x0, rtol, atol, maxiter)
+            problem = Problem(matrix, preconditioner, b, x0, rtol, atol, maxiter)
             return problem.solved(self.__name__, *self._options)
         solver = getattr(sys.modules["scipy.sparse.linalg"], self.__name__)
-        options = dict(zip(["restart"], self._options, strict=False))
-        options |= {"M": it.in_scipy() for it in others}
+        options: dict[str, Any] = dict(zip(["restart"], self._options, strict=False))
+        options["M"] = preconditioner and preconditioner.in_scipy()
         x, info = solver(matrix.in_scipy(), b, x0, rtol=rtol, atol=atol, maxiter=maxiter, **options)
         is_trivial = np.may_share_memory(x, b)
         return x.copy() if is_trivial else x, np.int64(info), np.bool(is_trivial)
@@ -89,7 +90,7 @@ def _taken(matrix: Any, least: float, site: Site) -> Matrix | None:
 
 
 def product(function: Any, left: Any, right: Any, large: int, site: Site) -> Any:
-    """The value of an operator with one array and one unknown operand, or `None` to run it as it is."""
+    """The value of an operator on an array and an unknown operand, or `None` to run it as it is."""
     is_on_right = type(left) in _ARRAYS
     sparse, x = (right, left) if is_on_right else (left, right)
     is_product = function is operator.matmul or (
@@ -105,6 +106,14 @@ def product(function: Any, left: Any, right: Any, large: int, site: Site) -> Any
     if (matrix := _taken(sparse, _LARGER * large / width, site)) is None:
         return None
     return hooks.callee(_product(matrix.outline, is_on_right), site)(matrix.arrays, x)
+
+
+def getter_of(owner: Any, name: str) -> Callable[[Any], Any] | None:
+    """For `.T`, where SciPy's constructor would have arrays computed or fetched, to check them."""
+    if name != "T" or not is_sparse(owner) or owner.format == "dia":
+        return None
+    arrays = owner.data, *indices_of(owner, owner.format)
+    return transpose_of if any(type(it) is Pending for it in arrays) else None
 
 
 def _foreign(function: Callable[..., Any], site: Site) -> Any:
@@ -154,7 +163,7 @@ def _recorded_solve(method: str, given: dict[str, Any], large: int, site: Site) 
     return hooks.callee(step, site)(tuple(it.arrays for it in matrices), b, x0, *limits)
 
 
-def _solver(function: FunctionType, large: int, /, *args: Any, **kwargs: Any) -> Any:
+def _solver(function: Any, large: int, /, *args: Any, **kwargs: Any) -> Any:
     site = calling_site()
     try:
         bound = _signature(function).bind(*args, **kwargs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,11 +49,29 @@ def indices_of(matrix: Any, format: str) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=16)
-def _blank(format: str, shape: Shape) -> Any:
-    blank = getattr(sys.modules["scipy.sparse"], f"{format}_array")(shape)
+def _blank(format: str, family: str, shape: Shape) -> Any:
+    blank = getattr(sys.modules["scipy.sparse"], f"{format}_{family}")(shape)
     for name in ("data", *_INDICES[format]):
         setattr(blank, name, None)
     return blank
+
+
+def _assembled(format: str, family: str, shape: Shape, values: Any, indices: Sequence[Any]) -> Any:
+    """SciPy's constructors would go through the arrays, and may copy them."""
+    matrix = copy.copy(_blank(format, family, shape))
+    matrix.data = values
+    for name, it in zip(_INDICES[format], [indices] if format == "coo" else indices, strict=True):
+        setattr(matrix, name, it)
+    if format == "coo":
+        matrix.has_canonical_format = False
+    return matrix
+
+
+def transpose_of(matrix: Any) -> Any:
+    """As `matrix.T`, but not for diagonals."""
+    format, _, family = type(matrix).__name__.partition("_")
+    indices = indices_of(matrix, format)[:: -1 if format == "coo" else 1]
+    return _assembled(outlines.TRANSPOSED[format], family, matrix.shape[::-1], matrix.data, indices)
 
 
 _transposed = functools.lru_cache(maxsize=64)(Outline.transposed)
@@ -77,19 +96,13 @@ class Matrix(NamedTuple):
         return Matrix(_transposed(self.outline), (values, *indices))
 
     def in_scipy(self) -> Any:
-        """For real arrays. SciPy's constructors would go through them all, and may copy them."""
-        format, shape = self.outline[:2]
-        matrix, indices = copy.copy(_blank(format, shape)), self.arrays[1:]
+        """For real arrays."""
+        (format, shape), indices = self.outline[:2], self.arrays[1:]
         if format == "dia":
             indices = (np.array(self.outline.offsets, np.intp),)
         else:
             outlines.guessed(format, shape, indices)  # Raises if they have been spoilt.
-        matrix.data = self.arrays[0]
-        for name, it in zip(
-            _INDICES[format], [indices] if format == "coo" else indices, strict=True
-        ):
-            setattr(matrix, name, it)
-        return matrix
+        return _assembled(format, "array", shape, self.arrays[0], indices)
 
     def astype(self, dtype: np.dtype[Any]) -> Matrix:
         """For traced arrays, with indices of a type that the kernel reads."""

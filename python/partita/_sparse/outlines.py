@@ -1,6 +1,6 @@
 """Says roughly where a matrix has its entries, which is all that a plan knows of its pattern.
 
-Nothing tells us when indices change. So a remembered outline is a guess, which every product checks.
+Nothing tells us when indices change. So a remembered outline is a guess, which each product checks.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _LEAST_ENTRIES_OF_BAND = 256
 #: So many of its indices tell one matrix from another.
 _SAMPLES = 61
 _MOST_REMEMBERED = 256
-_TRANSPOSED = {"csr": "csc", "csc": "csr", "coo": "coo"}
+TRANSPOSED = {"csr": "csc", "csc": "csr", "coo": "coo"}
 
 
 class Outline(NamedTuple):
@@ -34,7 +34,7 @@ class Outline(NamedTuple):
     def transposed(self) -> Outline:
         """Not for diagonals, whose values would have to move."""
         bands = np.frombuffer(self.bands, np.intp).reshape(-1, 3, 2)[:, [0, 2, 1]]
-        return Outline(_TRANSPOSED[self.format], self.shape[::-1], bands.tobytes())
+        return Outline(TRANSPOSED[self.format], self.shape[::-1], bands.tobytes())
 
 
 #: By a sample of the indices, and by their identities for when they lie on other ranks.

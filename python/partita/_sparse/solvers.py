@@ -71,27 +71,22 @@ class System(NamedTuple):
 
 
 def _cg(system: System) -> tuple[Any, Any]:
-    def measures(r: Any) -> tuple[Any, ...]:
-        """They are taken where `r` is made, which saves a pass over it."""
-        if system.preconditioner is None:
-            return (_square(r),)
-        z = system.preconditioned(r)
-        return _square(r), z, _dot(r, z)
+    """A round ends with the next direction, so that one pass over `p` serves both that and `x`."""
 
-    def step(done: Any, x: Any, r: Any, p: Any, rho_before: Any, square: Any, *more: Any) -> Any:
-        z, rho = more or (r, square.astype(r.dtype))
-        p = p * _ratio(rho, rho_before, done == 0) + z
+    def measures(r: Any) -> tuple[Any, Any, Any]:
+        z, square = system.preconditioned(r), _square(r)
+        return z, square.astype(r.dtype) if z is r else _dot(r, z), square
+
+    def step(done: Any, x: Any, r: Any, p: Any, rho: Any, _: Any) -> Any:
         q = system.matrix.times(p)
         alpha = rho / _dot(p, q)
         r = r - alpha * q
-        return done + 1, x + alpha * p, r, p, rho, *measures(r)
+        z, rho_next, square = measures(r)
+        beta = _ratio(rho_next, rho, ~system.goes_on(done + 1, square))
+        return done + 1, x + alpha * p, r, p * beta + z, rho_next, square
 
-    def goes_on(done: Any, x: Any, r: Any, p: Any, rho_before: Any, square: Any, *more: Any) -> Any:
-        return system.goes_on(done, square)
-
-    x, r = system.x, system.r
-    first = _number(np.int64, 0), x, r, np.zeros_like(r), _number(r.dtype, 1), *measures(r)
-    done, x, *_ = _loop(goes_on, step, *first)
+    first = _number(np.int64, 0), system.x, system.r, *measures(system.r)
+    done, x, *_ = _loop(lambda *state: system.goes_on(state[0], state[-1]), step, *first)
     return x, _choice(done < system.maxiter, 0, system.maxiter)
 
 
@@ -153,7 +148,7 @@ class _Cycle(NamedTuple):
     basis: Any
     #: The last row of the basis.
     v: Any
-    #: The product of the rotations so far, and the triangle that they make of the Hessenberg matrix.
+    #: The product of the rotations so far, and what they make of the Hessenberg matrix.
     rotations: Any
     triangle: Any
     estimate: Any
@@ -288,10 +283,9 @@ class Problem(NamedTuple):
             matrix.astype(dtype),
             preconditioner and preconditioner.astype(dtype),
         )
-        b = r = record.astype(self.b.reshape(n), dtype)
+        b = record.astype(self.b.reshape(n), dtype)
         x = record.astype(guesses[0].reshape(n), dtype) if guesses else np.zeros_like(b)
-        if guesses:
-            r = np.where(x.any(), b - matrix.times(x), b)
+        r = np.where(x.any(), b - matrix.times(x), b) if guesses else b
         norm = _norm(b)
         tolerance = np.fmax(self.atol, self.rtol * norm.astype(float)).astype(norm.dtype)
         return System(matrix, preconditioner, b, x, r, tolerance, self.maxiter, norm == 0)

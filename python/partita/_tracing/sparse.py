@@ -1,4 +1,4 @@
-"""The stand-in for a sparse matrix. Its arrays are inputs, and the trace holds while its outline does."""
+"""The stand-in for a sparse matrix. Its arrays are inputs, and its outline is guarded."""
 
 from __future__ import annotations
 

@@ -1,16 +1,24 @@
 //! Some rows of a sparse matrix's product. Each element adds its terms in the order of the entries,
 //! as SciPy does, and every index is checked before it is used.
 
-use std::hint::select_unpredictable;
+use std::ops::Range;
 use std::sync::Arc;
 
 use partita_base::{Band, DType, Layout, Outline, Span, SparseFormat};
+use partita_dense::prefetch;
 
 use super::number::{Number, with_inexact, with_type};
 use super::{Body, require};
 
 /// So many elements of the result stay in the first-level cache while all diagonals are added.
-const DIAGONAL_RUN: usize = 1024;
+const DIAGONAL_RUN: usize = 512;
+/// Entries are asked for so far ahead. Short rows leave the processor no room to run ahead by itself,
+/// and this halves their time.
+const AHEAD: usize = 512;
+/// So many entries go between two such requests.
+const STRETCH: usize = 8;
+/// The terms that are set aside before they are added, where only some of a band's are wanted.
+const WAITING: usize = 128;
 
 /// See [`partita_base::Kernel::Sparse`].
 pub(super) fn product(operands: &[Layout], outline: &Arc<Outline>) -> Option<Body> {
@@ -50,11 +58,8 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
         let rows = Span::new(first_row, first_row.saturating_add(layouts[last].shape[0]));
         let reach = outline.reach(rows).filter(|_| rows.end <= outline.rows);
         let Band { entries, columns, .. } = reach.ok_or_else(Outline::breach)?;
-        let lane = |at: usize, axis: usize, start: usize| Lane {
-            first: addresses.0[at],
-            start,
-            len: layouts[at].shape[axis],
-            stride: layouts[at].strides[axis],
+        let lane = |at: usize, axis: usize, start: usize| {
+            (addresses.0[at], start, layouts[at].shape[axis], layouts[at].strides[axis])
         };
         let major_start = match outline.format {
             SparseFormat::Rows => rows.start,
@@ -62,19 +67,20 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
             SparseFormat::Coordinates | SparseFormat::Diagonals => entries.start,
         };
         let product = Product::<T, I> {
-            values: lane(0, layouts[0].shape.len() - 1, entries.start).cast(),
+            values: Lane::new(lane(0, layouts[0].shape.len() - 1, entries.start)),
             diagonal_stride: layouts[0].strides[0],
-            minor: lane(minor, 0, entries.start).cast(),
-            major: lane(major, 0, major_start).cast(),
-            x: lane(last - 2, 0, columns.start).cast(),
-            out: lane(last, 0, rows.start).cast(),
+            minor: Lane::new(lane(minor, 0, entries.start)),
+            major: Lane::new(lane(major, 0, major_start)),
+            x: Lane::new(lane(last - 2, 0, columns.start)),
+            out: Lane::new(lane(last, 0, rows.start)),
             width,
             across,
         };
         // SAFETY: the caller of `run` vouches for every element of the layouts, which the lanes
         // describe, and that `out` overlaps no other. Indices are as long as the values.
-        let done =
-            unsafe { if is_plain { product.plain().run(&outline) } else { product.run(&outline) } };
+        let done = unsafe {
+            if is_plain { product.run::<true>(&outline) } else { product.run::<false>(&outline) }
+        };
         done.ok_or_else(Outline::breach)
     })
 }
@@ -82,15 +88,17 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
 /// The elements `start..start + len` of an array, along one axis.
 #[derive(Clone, Copy)]
 struct Lane<T> {
-    first: *mut T,
+    /// Where element 0 would be.
+    origin: *mut T,
     start: usize,
     len: usize,
     stride: isize,
 }
 
 impl<T> Lane<T> {
-    fn cast<U>(self) -> Lane<U> {
-        Lane { first: self.first.cast(), start: self.start, len: self.len, stride: self.stride }
+    fn new((first, start, len, stride): (*mut u8, usize, usize, isize)) -> Lane<T> {
+        let before = (start as isize).wrapping_mul(stride).wrapping_neg();
+        Lane { origin: first.cast::<T>().wrapping_offset(before), start, len, stride }
     }
 
     #[inline(always)]
@@ -99,9 +107,13 @@ impl<T> Lane<T> {
     }
 
     #[inline(always)]
+    fn covers(&self, run: &Range<usize>) -> bool {
+        self.start <= run.start && run.start <= run.end && run.end - self.start <= self.len
+    }
+
+    #[inline(always)]
     fn address(&self, index: usize) -> *mut T {
-        self.first
-            .wrapping_offset((index.wrapping_sub(self.start) as isize).wrapping_mul(self.stride))
+        self.origin.wrapping_offset((index as isize).wrapping_mul(self.stride))
     }
 
     #[inline(always)]
@@ -109,18 +121,18 @@ impl<T> Lane<T> {
         self.holds(index).then(|| self.address(index))
     }
 
-    fn span(&self) -> Span {
-        Span::new(self.start, self.start + self.len)
+    #[inline(always)]
+    fn expect(&self, index: usize) {
+        prefetch(self.address(index.wrapping_add(AHEAD)));
     }
 
-    #[inline(always)]
-    fn covers(&self, start: usize, end: usize) -> bool {
-        self.start <= start && start <= end && end - self.start <= self.len
+    fn span(&self) -> Span {
+        Span::new(self.start, self.start + self.len)
     }
 }
 
 /// The operands of one call. Its methods give `None` for an index that the outline rules out, and
-/// need all lanes to be valid.
+/// need all lanes to be valid. With `IS_PLAIN`, those must be gapless vectors.
 #[derive(Clone, Copy)]
 struct Product<T, I> {
     values: Lane<T>,
@@ -144,30 +156,33 @@ unsafe fn index<I: Copy + Into<i64>>(address: *mut I) -> usize {
 }
 
 impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
-    /// The same, for gapless vectors, with strides that the compiler can see.
+    /// The same, with strides that the compiler can see.
     #[inline(always)]
-    fn plain(mut self) -> Self {
-        (self.values.stride, self.minor.stride, self.major.stride) = (1, 1, 1);
-        (self.x.stride, self.out.stride, self.width) = (1, 1, 1);
-        self
+    fn known<const IS_PLAIN: bool>(&self) -> Self {
+        let mut it = *self;
+        if IS_PLAIN {
+            (it.values.stride, it.minor.stride, it.major.stride) = (1, 1, 1);
+            (it.x.stride, it.out.stride, it.width) = (1, 1, 1);
+        }
+        it
     }
 
-    #[inline(always)]
-    unsafe fn run(self, outline: &Outline) -> Option<()> {
+    unsafe fn run<const IS_PLAIN: bool>(&self, outline: &Outline) -> Option<()> {
+        let rows = self.out.span();
         // SAFETY: the caller's.
         unsafe {
             match outline.format {
-                SparseFormat::Rows => self.by_rows(),
-                SparseFormat::Diagonals => self.by_diagonals(outline),
+                SparseFormat::Rows if self.width == 1 => self.sum_rows::<IS_PLAIN>(),
+                SparseFormat::Rows => self.combine_rows(),
+                SparseFormat::Diagonals => self.add_diagonals::<IS_PLAIN>(outline),
                 format => {
-                    self.clear(self.out.span());
-                    for band in outline.bands_in(self.out.span()) {
-                        match band.rows.intersect(self.out.span()) == band.rows {
-                            true => self.scatter::<true>(band, format)?,
-                            false => self.scatter::<false>(band, format)?,
+                    self.known::<IS_PLAIN>().clear(rows.start..rows.end);
+                    outline.bands_in(rows).try_for_each(|band| {
+                        match (band.rows.intersect(rows) == band.rows, IS_PLAIN) {
+                            (false, true) => self.sift(band, format),
+                            _ => self.scatter::<IS_PLAIN>(band, format),
                         }
-                    }
-                    Some(())
+                    })
                 }
             }
         }
@@ -175,8 +190,8 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
 
     /// Sets some of the rows of `out` to zero.
     #[inline(always)]
-    unsafe fn clear(self, rows: Span) {
-        for row in rows.start..rows.end {
+    unsafe fn clear(&self, rows: Range<usize>) {
+        for row in rows {
             for k in 0..self.width as isize {
                 // SAFETY: it is an element of that row.
                 unsafe { self.out.address(row).offset(k * self.across[1]).write(T::default()) };
@@ -186,7 +201,7 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
 
     /// Adds a multiple of a row of `x` to a row of `out`.
     #[inline(always)]
-    unsafe fn add(self, factor: T, from: *mut T, to: *mut T) {
+    unsafe fn add(&self, factor: T, from: *mut T, to: *mut T) {
         let add = |[from_step, to_step]: [isize; 2]| {
             for k in 0..self.width as isize {
                 // SAFETY: both rows have so many elements.
@@ -199,106 +214,168 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
         if self.width == 1 || self.across == [1, 1] { add([1, 1]) } else { add(self.across) }
     }
 
-    /// The entries of a row or a column, all of which `values` and `minor` hold.
+    /// Gives `visit` the value and the index of each entry of one of the rows or columns.
     #[inline(always)]
-    unsafe fn entries(self, at: usize) -> Option<std::ops::Range<usize>> {
-        // SAFETY: `at` gives only elements of the lane.
-        let (start, end) = unsafe { (index(self.major.at(at)?), index(self.major.at(at + 1)?)) };
-        self.values.covers(start, end).then_some(start..end)
+    unsafe fn along(&self, at: usize, mut visit: impl FnMut(T, usize) -> Option<()>) -> Option<()> {
+        // SAFETY: the caller has made sure that `major` covers both. `minor` is as long as `values`.
+        unsafe {
+            let mut left = index(self.major.address(at))..index(self.major.address(at + 1));
+            require(self.values.covers(&left))?;
+            let mut visit =
+                |at| visit(self.values.address(at).read(), index(self.minor.address(at)));
+            loop {
+                self.values.expect(left.start);
+                self.minor.expect(left.start);
+                if left.end - left.start < STRETCH {
+                    return left.try_for_each(visit);
+                }
+                (0..STRETCH).try_for_each(|next| visit(left.start + next))?;
+                left.start += STRETCH;
+            }
+        }
     }
 
-    #[inline(always)]
-    unsafe fn by_rows(self) -> Option<()> {
-        for row in self.out.start..self.out.start + self.out.len {
-            // SAFETY: the entries and the columns have been checked.
+    /// Those of `out`, if `major` has their starts and ends.
+    fn rows(&self) -> Option<Range<usize>> {
+        (self.major.len > self.out.len).then_some(self.out.start..self.out.start + self.out.len)
+    }
+
+    #[inline(never)]
+    unsafe fn sum_rows<const IS_PLAIN: bool>(&self) -> Option<()> {
+        let it = self.known::<IS_PLAIN>();
+        for row in self.rows()? {
+            let mut sum = T::default();
+            // SAFETY: the rows and the columns have been checked.
             unsafe {
-                let term = |entry| {
-                    let from = self.x.at(index(self.minor.address(entry)))?;
-                    Some((self.values.address(entry).read(), from))
-                };
-                if self.width == 1 {
-                    let mut sum = T::default();
-                    for entry in self.entries(row)? {
-                        let (factor, from) = term(entry)?;
-                        sum = sum.plus(factor.times(from.read()));
-                    }
-                    self.out.address(row).write(sum);
-                    continue;
-                }
-                self.clear(Span::new(row, row + 1));
-                for entry in self.entries(row)? {
-                    let (factor, from) = term(entry)?;
-                    self.add(factor, from, self.out.address(row));
+                it.along(row, |factor, column| {
+                    sum = sum.plus(factor.times(it.x.at(column)?.read()));
+                    Some(())
+                })?;
+                it.out.address(row).write(sum);
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    unsafe fn combine_rows(&self) -> Option<()> {
+        let it = *self;
+        for row in self.rows()? {
+            // SAFETY: the rows and the columns have been checked.
+            unsafe {
+                it.clear(row..row + 1);
+                it.along(row, |factor, column| {
+                    it.add(factor, it.x.at(column)?, it.out.address(row));
+                    Some(())
+                })?;
+            }
+        }
+        Some(())
+    }
+
+    /// Gives `visit` the value of each entry of a band, its row of `x`, and the number of its own row.
+    #[inline(always)]
+    unsafe fn through(
+        &self,
+        band: &Band,
+        format: SparseFormat,
+        mut visit: impl FnMut(T, *mut T, usize),
+    ) -> Option<()> {
+        let (first, rows) = (band.rows.start, band.rows.len());
+        // No other call would look for an entry here that lies outside the band's rows.
+        let mut visit = |factor, from, row: usize| {
+            (row.wrapping_sub(first) < rows).then(|| visit(factor, from, row))
+        };
+        // SAFETY: each entry is checked before it is read, and each index before it is followed.
+        unsafe {
+            if format == SparseFormat::Columns {
+                let mut columns = band.columns.start..band.columns.end;
+                require(self.x.covers(&columns) && self.major.len > self.x.len)?;
+                return columns.try_for_each(|column| {
+                    self.along(column, |factor, row| visit(factor, self.x.address(column), row))
+                });
+            }
+            let entries = band.entries.start..band.entries.end;
+            require(self.values.covers(&entries) && self.major.covers(&entries))?;
+            for first in entries.clone().step_by(STRETCH) {
+                self.values.expect(first);
+                self.minor.expect(first);
+                self.major.expect(first);
+                for at in first..entries.end.min(first + STRETCH) {
+                    let from = self.x.at(index(self.major.address(at)))?;
+                    visit(self.values.address(at).read(), from, index(self.minor.address(at)))?;
                 }
             }
         }
         Some(())
     }
 
-    /// Adds those entries of a band that lie in the rows of `out`, as all do if it `IS_INSIDE`.
-    #[inline(always)]
-    unsafe fn scatter<const IS_INSIDE: bool>(
-        self,
+    /// Adds those entries of a band that lie in the rows of `out`, as all do if it `IS_PLAIN`.
+    #[inline(never)]
+    unsafe fn scatter<const IS_PLAIN: bool>(
+        &self,
         band: &Band,
         format: SparseFormat,
     ) -> Option<()> {
-        let mut spare = T::default();
-        // SAFETY: each entry is checked before it is read, and each index before it is followed.
+        let it = self.known::<IS_PLAIN>();
+        // SAFETY: `through` has checked the column, and that the row is one of the band's.
         unsafe {
-            let mut add = |entry: usize, from: *mut T| {
-                let (factor, row) =
-                    (self.values.address(entry).read(), index(self.minor.address(entry)));
-                // No other call would look for it here.
-                require(row.wrapping_sub(band.rows.start) < band.rows.len())?;
-                let to = self.out.address(row);
-                if !IS_INSIDE && self.width == 1 {
-                    self.add(
-                        factor,
-                        from,
-                        select_unpredictable(self.out.holds(row), to, &raw mut spare),
-                    );
-                } else if IS_INSIDE || self.out.holds(row) {
-                    self.add(factor, from, to);
+            it.through(band, format, |factor, from, row| {
+                if IS_PLAIN || it.out.holds(row) {
+                    it.add(factor, from, it.out.address(row));
                 }
-                Some(())
+            })
+        }
+    }
+
+    /// As `scatter`, for gapless vectors, with no branch on the row: that may be anywhere.
+    #[inline(never)]
+    unsafe fn sift(&self, band: &Band, format: SparseFormat) -> Option<()> {
+        let it = self.known::<true>();
+        let (mut waiting, mut count) = ([(0, T::default()); WAITING], 0);
+        // SAFETY: `through` has checked the column, and only rows of `out` are counted.
+        unsafe {
+            let add = |terms: &[(usize, T)]| {
+                for &(row, term) in terms {
+                    it.out.address(row).write(it.out.address(row).read().plus(term));
+                }
             };
-            if format == SparseFormat::Columns {
-                for column in band.columns.start..band.columns.end {
-                    let from = self.x.at(column)?;
-                    for entry in self.entries(column)? {
-                        add(entry, from)?;
-                    }
+            it.through(band, format, |factor, from, row| {
+                waiting[count % WAITING] = (row, factor.times(from.read()));
+                count += usize::from(it.out.holds(row));
+                if count == WAITING {
+                    add(&waiting);
+                    count = 0;
                 }
-                return Some(());
-            }
-            let Span { start, end } = band.entries;
-            require(self.values.covers(start, end) && self.major.covers(start, end))?;
-            for entry in start..end {
-                add(entry, self.x.at(index(self.major.address(entry)))?)?;
-            }
+            })?;
+            add(&waiting[..count]);
         }
         Some(())
     }
 
-    #[inline(always)]
-    unsafe fn by_diagonals(self, outline: &Outline) -> Option<()> {
-        let (all, run) = (self.out.span(), DIAGONAL_RUN.div_ceil(self.width.max(1)));
+    #[inline(never)]
+    unsafe fn add_diagonals<const IS_PLAIN: bool>(&self, outline: &Outline) -> Option<()> {
+        let (it, all) = (self.known::<IS_PLAIN>(), self.out.span());
+        let run = DIAGONAL_RUN.div_ceil(it.width.max(1));
         for first in (all.start..all.end).step_by(run) {
             let rows = Span::new(first, all.end.min(first + run));
             // SAFETY: a crossing has columns only for these rows, and both lanes cover it.
             unsafe {
-                self.clear(rows);
-                for (diagonal, &offset) in outline.offsets.iter().enumerate() {
+                it.clear(rows.start..rows.end);
+                let mut values = it.values;
+                for &offset in &outline.offsets {
                     let Span { start, end } = outline.crossing(offset, rows);
                     require(
-                        start == end || self.x.covers(start, end) && self.values.covers(start, end),
+                        start == end || it.x.covers(&(start..end)) && values.covers(&(start..end)),
                     )?;
-                    let down = diagonal as isize * self.diagonal_stride;
-                    for column in start..end {
-                        let factor = self.values.address(column).offset(down).read();
-                        let to = self.out.address(column.wrapping_sub(offset as usize));
-                        self.add(factor, self.x.address(column), to);
+                    for first in (start..end).step_by(8 * STRETCH) {
+                        (0..8).for_each(|line| values.expect(first + line * STRETCH));
+                        for column in first..end.min(first + 8 * STRETCH) {
+                            let to = it.out.address(column.wrapping_sub(offset as usize));
+                            it.add(values.address(column).read(), it.x.address(column), to);
+                        }
                     }
+                    values.origin = values.origin.wrapping_offset(it.diagonal_stride);
                 }
             }
         }

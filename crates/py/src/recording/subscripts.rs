@@ -298,7 +298,7 @@ impl Session {
             }
         } else if is_inert(object) || is_builtin_class(object) {
             return object.getattr(name);
-        } else if !self.is_idle() && Array::of(object).is_none() {
+        } else if !(self.is_idle() && spread::is_empty(py)) && Array::of(object).is_none() {
             let access = self.access(object, name)?;
             if access.is_property {
                 let getter = self.driver.call_method1(py, intern!(py, "getter"), (object, name))?;
