@@ -1,8 +1,8 @@
 """Sparse products and solvers beside SciPy, and conjugate gradients on two ranks beside PETSc.
 
-`sparse.py products` and `sparse.py solvers` time `jit`. Further words pick the cases whose names hold
-one. `sparse.py ranks [COMMAND...]` times an unedited script under `partita run`. The command starts two
-ranks of a Python that has petsc4py, such as `mpiexec -n 2 python`.
+`sparse.py products` and `sparse.py solvers` time `jit`. Further words pick the cases whose names
+hold one. `sparse.py ranks [COMMAND...]` times an unedited script under `partita run`. The command
+starts two ranks of a Python that has petsc4py, such as `mpiexec -n 2 python`.
 """
 
 from __future__ import annotations
@@ -134,7 +134,7 @@ def ranks(with_petsc: list[str]) -> None:
     commands = {
         "SciPy": [sys.executable, __file__, "script"],
         "`partita run`": [*partita, "run", __file__, "script"],
-        "`partita run`, two ranks": ["mpiexec", "-n", "2", *partita, "run", __file__, "script"],
+        "`partita run`, two ranks": [*partita, "run", "-n", "2", __file__, "script"],
         **({"PETSc, two ranks": [*with_petsc, __file__, "petsc"]} if with_petsc else {}),
     }
     print_heading([f"{ROUNDS} rounds of cg", "time", "speed over SciPy's"])

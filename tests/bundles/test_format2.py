@@ -32,6 +32,10 @@ def test_every_operation_gives_numpy_s_values(source):
         assert_same(np.load("found.npy"), np.load("expected.npy"))
 
 
+def test_sparse_products_keep_their_outlines():
+    assert_same(partita.load_plan(STORED / "sparse")(X), programs.sparse_products(X))
+
+
 def test_constants_keep_every_bit(tmp_path):
     odd = np.array([0x7FF8_0000_DEAD_BEEF, 1 << 63, 1], np.uint64).view(float).tolist()
     partita.compile(lambda x: np.where(x, odd, -0.0), np.ones(3, bool)).save(tmp_path / "plan")

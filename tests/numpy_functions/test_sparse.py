@@ -291,10 +291,13 @@ import numpy as np, scipy.sparse as sp
 from scipy.sparse.linalg import cg
 line = sp.diags_array([-1.0, 2.2, -1.0], offsets=[-1, 0, 1], shape=(500, 500))
 a, u = sp.kronsum(line, line, format="csr"), np.sin(np.arange(250_000) / 99)
+b = a + a.T
+first = b.data[:3]
 for step in range(30):
-    u = u - 0.1 * (a @ u)
+    u = u - 0.1 * (a @ u) + 0.01 * (u @ b)
     if step % 10 == 9:
         a.data *= 0.9
+        first += 1
         x, info = cg(a, u, rtol=1e-9)
         print(info, f"{abs(x).sum():.3f} {abs(a.T @ x).sum():.3f}", a[3, 4])
 """

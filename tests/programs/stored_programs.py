@@ -3,6 +3,7 @@
 import numpy as np
 import partita
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 
 X = np.sin(np.arange(1.0, 13.0)).reshape(4, 3)
@@ -10,6 +11,7 @@ K = np.arange(1, 13).reshape(4, 3)
 #: Large enough to be spread over three ranks, and only along its second axis.
 WIDE = np.cos(np.arange(10_010.0)).reshape(10, 1001)
 TOTALS = np.zeros(3)
+SPARSE = [scipy.sparse.csr_array(np.tril(K.T)).asformat(it) for it in ("csr", "csc", "coo", "dia")]
 
 _OF_FLOATS = """negative absolute sign sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan
     arcsin arccos arctan sinh cosh tanh arcsinh arctanh floor ceil trunc rint isnan isinf isfinite
@@ -69,6 +71,10 @@ def operations(x, k, source, target):
     halved = partita.while_loop(lambda y: y.max() > 0.1, lambda y: y / 2, x + partita.load(source))
     partita.save(target, partita.cond(x.sum() > 0, np.sin, np.cos, halved))
     return [*_elementwise(x, k), *_moves(x, k), *_algebra(x), TOTALS + 0]
+
+
+def sparse_products(x):
+    return [matrix @ x for matrix in SPARSE]
 
 
 def messages(x):

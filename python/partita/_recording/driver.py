@@ -144,7 +144,7 @@ class Driver:
     def trust(self, function: Any) -> tuple[Trust, Any, bool]:
         if self.cluster._native.is_collective:
             function = _ZEROED.get(id(function), function)
-        if (of_sparse := sparse.trust_in(function, self._limits.large)) is not None:
+        if (of_sparse := sparse.trust_in(function, self)) is not None:
             return of_sparse
         key = id(function)
         found = _OURS.get(key) or trust.of_scipy.get(key) or trust.trust_in(function, self.user)
@@ -157,7 +157,14 @@ class Driver:
         )
 
     def sparse_product(self, function: Any, left: Any, right: Any, site: Site) -> Any:
-        return sparse.product(function, left, right, self._limits.large, site)
+        return sparse.product(function, left, right, self, site)
+
+    @property
+    def large(self) -> int:
+        return self._limits.large
+
+    def prepare_sparse(self, matrix: Any) -> None:
+        """Only one that may be spread needs anything."""
 
     def twin(self, function: Any) -> Callable[..., Any] | None:
         if (twin := trust.twin_in(function, self.user)) is None:

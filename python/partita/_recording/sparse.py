@@ -8,7 +8,7 @@ import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,17 @@ from partita._sparse.solvers import METHODS, Problem
 _ARRAYS = (np.ndarray, Pending)
 #: A matrix is left to SciPy unless it has so many times the elements of an array that is recorded.
 _LARGER = 8
+
+
+class Policy(Protocol):
+    """What this needs of a driver."""
+
+    @property
+    def large(self) -> int:
+        """The elements of the smallest array whose operations are recorded."""
+
+    def prepare_sparse(self, matrix: Any) -> None:
+        """The matrix's arrays are about to be operands."""
 
 
 class Step:
@@ -72,15 +83,16 @@ _product = functools.lru_cache(maxsize=256)(_Product)
 _solve = functools.lru_cache(maxsize=256)(_Solve)
 
 
-def _taken(matrix: Any, least: float, site: Site) -> Matrix | None:
-    """The matrix, if plans take it and it has so many entries."""
+def _taken(matrix: Any, least: float, policy: Policy, site: Site) -> Matrix | None:
+    """The matrix, if plans take it and it has the elements of so many large arrays."""
     if not is_sparse(matrix):
         return None
+    policy.prepare_sparse(matrix)
     format, shape, values = matrix.format, matrix.shape, matrix.data
     indices = indices_of(matrix, format)
     if any(type(it) not in _ARRAYS for it in (values, *indices)):
         return None
-    if hooks.attribute(values, "size", site) < least:
+    if hooks.attribute(values, "size", site) < least * policy.large:
         return None
     is_at_hand = all(type(it) is np.ndarray or spread_view(it) is not None for it in indices)
     outline = outlines.remembered(format, shape, indices) if is_at_hand else None
@@ -89,7 +101,7 @@ def _taken(matrix: Any, least: float, site: Site) -> Matrix | None:
     return Matrix.of(outline, values, indices)
 
 
-def product(function: Any, left: Any, right: Any, large: int, site: Site) -> Any:
+def product(function: Any, left: Any, right: Any, policy: Policy, site: Site) -> Any:
     """The value of an operator on an array and an unknown operand, or `None` to run it as it is."""
     is_on_right = type(left) in _ARRAYS
     sparse, x = (right, left) if is_on_right else (left, right)
@@ -103,7 +115,7 @@ def product(function: Any, left: Any, right: Any, large: int, site: Site) -> Any
     if len(shape) not in (1, 2) or shape[0] != sparse.shape[not is_on_right] or 0 in shape:
         return None
     width = shape[1] if len(shape) == 2 else 1
-    if (matrix := _taken(sparse, _LARGER * large / width, site)) is None:
+    if (matrix := _taken(sparse, _LARGER / width, policy, site)) is None:
         return None
     return hooks.callee(_product(matrix.outline, is_on_right), site)(matrix.arrays, x)
 
@@ -138,7 +150,7 @@ def _is_tolerance(value: Any) -> bool:
     return type(value) in (int, float, np.float64, np.float32) and 0 <= value < 2**63
 
 
-def _recorded_solve(method: str, given: dict[str, Any], large: int, site: Site) -> Any:
+def _recorded_solve(method: str, given: dict[str, Any], policy: Policy, site: Site) -> Any:
     """What `hooks.settle` makes a step's results of, or `None` if only SciPy can do as asked."""
     sparse = [given.pop("A"), *([] if (it := given.pop("M")) is None else [it])]
     b, x0, maxiter, restart = (given.pop(name, None) for name in ("b", "x0", "maxiter", "restart"))
@@ -151,9 +163,9 @@ def _recorded_solve(method: str, given: dict[str, Any], large: int, site: Site) 
         and all(map(_is_tolerance, tolerances))
         and all(is_sparse(it) and "psolve" not in vars(it) for it in sparse)
     )
-    if not is_plain or (matrix := _taken(sparse[0], _LARGER * large, site)) is None:
+    if not is_plain or (matrix := _taken(sparse[0], _LARGER, policy, site)) is None:
         return None
-    matrices = [matrix, *filter(None, (_taken(it, 0, site) for it in sparse[1:]))]
+    matrices = [matrix, *filter(None, (_taken(it, 0, policy, site) for it in sparse[1:]))]
     if len(matrices) < len(sparse):
         return None
     options = (int(restart or 20),) if method == "gmres" else ()
@@ -163,14 +175,14 @@ def _recorded_solve(method: str, given: dict[str, Any], large: int, site: Site) 
     return hooks.callee(step, site)(tuple(it.arrays for it in matrices), b, x0, *limits)
 
 
-def _solver(function: Any, large: int, /, *args: Any, **kwargs: Any) -> Any:
+def _solver(function: Any, policy: Policy, /, *args: Any, **kwargs: Any) -> Any:
     site = calling_site()
     try:
         bound = _signature(function).bind(*args, **kwargs)
     except TypeError:
         return _foreign(function, site)(*args, **kwargs)
     bound.apply_defaults()
-    if (waiting := _recorded_solve(function.__name__, bound.arguments, large, site)) is not None:
+    if (waiting := _recorded_solve(function.__name__, bound.arguments, policy, site)) is not None:
         x, info, is_trivial = hooks.settle(waiting, site)
         # Otherwise SciPy gives a view of `b`, at once.
         if not is_trivial:
@@ -178,7 +190,7 @@ def _solver(function: Any, large: int, /, *args: Any, **kwargs: Any) -> Any:
     return _foreign(function, site)(*args, **kwargs)
 
 
-def trust_in(function: Any, large: int) -> tuple[Trust, Any, bool] | None:
+def trust_in(function: Any, policy: Policy) -> tuple[Trust, Any, bool] | None:
     """As `trust.trust_in`, for the functions that are this module's business."""
     kind = type(function)
     if issubclass(kind, Step):
@@ -191,5 +203,5 @@ def trust_in(function: Any, large: int) -> tuple[Trust, Any, bool] | None:
         is_solver
         and getattr(sys.modules.get("scipy.sparse.linalg"), function.__name__, 0) is function
     ):
-        return Trust.FREE, functools.partial(_solver, function, large), False
+        return Trust.FREE, functools.partial(_solver, function, policy), False
     return None

@@ -16,7 +16,7 @@ from partita._recording.pending import for_spread_arrays
 from partita._recording.placement import Args, Kwargs
 from partita._recording.signals import signals_deferred
 from partita._recording.sites import Site
-from partita._scripts import numpy_files
+from partita._scripts import numpy_files, sparse
 from partita._scripts.arguments import fetch_arguments
 from partita._scripts.holders import count_holders, may_keep_addresses
 from partita._scripts.spread import SPREAD_BYTES, Mover, SpreadArray, Traffic
@@ -83,6 +83,9 @@ class LeadingDriver(ScriptDriver):
         if is_own or function in for_spread_arrays:
             return args, kwargs, None
         return fetch_arguments(self._mover, function, args, kwargs, only_reads)
+
+    def prepare_sparse(self, matrix: Any) -> None:
+        sparse.trim(matrix)
 
     def may_plan_loops(self) -> bool:
         """Its flushes keep their arrays on the ranks, which a batch would not."""

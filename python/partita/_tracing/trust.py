@@ -83,7 +83,7 @@ _SCIPY = re.compile(
     r"|constants|sparse(?!\.linalg)|spatial\.distance|stats|optimize\._zeros_py)\b"
 )
 _SCIPY_CLASSES = ("scipy.interpolate.", "scipy.sparse.")
-_SPARSE_SOLVERS = _names("cg bicgstab gmres")
+_OF_SPARSE = _names("cg bicgstab gmres issparse")
 _IMPURE_IN_SCIPY = re.compile(r"(load|save|[gs]et_?(err|workers)|set_|register_|skip_|rand).*|test")
 _SEEDS = _names("rng seed random_state")
 _OF_DISTRIBUTIONS = _names("pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf mean var std median")
@@ -169,8 +169,8 @@ def is_pure(value: Any, exact: bool) -> bool:
         is_loose = isinstance(value, type) and not issubclass(value, _EXACT_CLASSES)
         is_loose = (is_loose and value is not np.ndarray) or module.startswith("numpy.ma.")
         return not _IMPURE_IN_NUMPY.fullmatch(name) and not (exact and is_loose)
-    if module.startswith("scipy.sparse.linalg."):
-        return name in _SPARSE_SOLVERS
+    if module.startswith(("scipy.sparse.linalg.", "scipy._lib._sparse")):
+        return name in _OF_SPARSE
     if _SCIPY.match(module):
         if isinstance(value, type):
             return not exact and module.startswith(_SCIPY_CLASSES)

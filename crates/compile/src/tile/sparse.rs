@@ -1,11 +1,15 @@
 //! Where to cut a group that has the product of a sparse matrix.
 
 use partita_base::{Outline, Region, Span, SparseFormat};
+use partita_plan::Owner;
 
 use super::stream::Tile;
 
 /// With fewer bands for each tile, their borders are too coarse to cut at.
 const BANDS_OF_TILE: usize = 4;
+
+/// The parts of a tile that are tried for its border, the thinnest first.
+const BORDERS: [usize; 3] = [64, 16, 4];
 
 /// The most tiles that repay what they read in vain: each goes through every band of columns or of
 /// coordinates that may reach its rows.
@@ -38,4 +42,42 @@ pub(super) fn share_by_entries(outline: &Outline, domain: &Region, tiles: &mut V
         region[axis] = Span::new(moved(region[axis].start), moved(region[axis].end));
         !region.is_empty()
     });
+}
+
+/// Makes a task of the rows that need another rank's part of an array. A task that reaches beyond
+/// its rank's piece gets a copy of all that it reads, and must wait for the message.
+pub(super) fn split_borders(
+    outline: &Outline,
+    domain: &Region,
+    tiles: &mut Vec<Tile>,
+    ranks: usize,
+) {
+    let all = Span::new(0, outline.rows);
+    let Some(axis) = domain.iter().position(|&span| span == all) else { return };
+    for tile in std::mem::take(tiles) {
+        let (rows, Owner { part, parts }) = (tile.region[axis], tile.owner);
+        let is_elsewhere =
+            |part| part < parts && Owner { part, parts }.among(ranks) != tile.owner.among(ranks);
+        let thicknesses = BORDERS.map(|share| rows.len() / share).into_iter();
+        let reaches = |inside| outline.reach(inside).zip(outline.reach(rows));
+        let start = thicknesses.clone().map(|it| rows.start + it).find(|&start| {
+            is_elsewhere(part.wrapping_sub(1))
+                && reaches(Span::new(start, rows.end)).is_some_and(|(inside, all)| {
+                    inside.columns.start >= rows.start && inside.entries.start > all.entries.start
+                })
+        });
+        let end = thicknesses.map(|it| rows.end - it).find(|&end| {
+            is_elsewhere(part + 1)
+                && reaches(Span::new(rows.start, end)).is_some_and(|(inside, all)| {
+                    inside.columns.end <= rows.end && inside.entries.end < all.entries.end
+                })
+        });
+        let cuts: Vec<_> =
+            [Some(rows.start), start, end, Some(rows.end)].into_iter().flatten().collect();
+        tiles.extend(cuts.windows(2).map(|pair| Tile {
+            region: tile.region.with(axis, Span::new(pair[0], pair[1])),
+            block: tile.block.clone(),
+            ..tile
+        }));
+    }
 }

@@ -82,6 +82,9 @@ pub(super) fn emit<'a>(
     let is_free = band.is_none() && tiling.tile.is_none() && builder.room.tile_bytes.is_none();
     if let Some(outline) = streamer.outline.filter(|_| is_free) {
         sparse::share_by_entries(outline, &streamer.domain, &mut tiles);
+        if spread.is_some() && !tiling.is_wide {
+            sparse::split_borders(outline, &streamer.domain, &mut tiles, tiling.ranks);
+        }
     }
     let mut partials = Partials::new(tiling.is_wide && tiles.len() <= tiling.ranks);
     for Tile { region: tile, block, owner, is_chained } in tiles {
