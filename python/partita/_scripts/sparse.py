@@ -17,8 +17,10 @@ def _is_sole_view(holder: dict[str, Any], name: str) -> bool:
 
 
 def trim(matrix: Any) -> None:
-    """SciPy often leaves entries at the start of a longer array. That would be cut evenly, so a rank
-    would have to fetch some of its rows' entries in every product."""
+    """Copies entries that SciPy has left at the start of a longer array.
+
+    All of that would be cut evenly, so a rank would fetch some of its entries in every product.
+    """
     holder = vars(matrix)
     for name in ("data", "indices"):
         is_private = name in holder and _is_sole_view(holder, name)
