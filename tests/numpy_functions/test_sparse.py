@@ -239,16 +239,30 @@ def test_solvers_at_their_corners(solver):
     def solve(a, b):
         return solver(a, b, maxiter=9)
 
-    jitted, b = recorded(solve, cluster=ONE), np.arange(40.0)
-    swap = sp.kron(sp.eye_array(20), [[0, 1.0], [-1, 0]], format="csr")
-    for a in sp.eye_array(40, format="csr"), swap, 0 * swap:
+    jitted, b = recorded(solve, cluster=ONE), np.arange(80.0)
+    swap = sp.kron(sp.eye_array(40), [[0, 1.0], [-1, 0]], format="csr")
+    for a in sp.eye_array(80, format="csr"), swap, 0 * swap:
         for right in b, b * np.nan, b * 1e-20:
             with np.errstate(all="ignore"):
                 check_solve(jitted(a, right), solve(a, right))
-    zero = np.zeros(40)
+            assert is_planned(jitted)
+    zero = np.zeros(80)
     assert np.shares_memory(jitted(swap, zero)[0], zero) == np.shares_memory(
         solve(swap, zero)[0], zero
     )
+
+
+@pytest.mark.parametrize("format", ["csc", "coo"])
+def test_a_scattered_matrix(format):
+    def solve(a, b):
+        return sla.cg(a, b)
+
+    order, b = np.random.default_rng(3).permutation(2500), np.sin(np.arange(2500.0))
+    a = grid(50)[order][:, order].tocsc().asformat(format)
+    jitted = recorded(solve)
+    check_solve(jitted(a, b), solve(a, b))
+    assert is_planned(jitted)
+    assert_allclose(partita.compile(lambda a, b: a @ b, a, b, tile=900)(a, b), a @ b, atol=1e-13)
 
 
 def test_what_only_scipy_can_do_goes_to_it():

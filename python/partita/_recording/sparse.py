@@ -14,16 +14,27 @@ import numpy as np
 
 from partita._array.array import TracedArray
 from partita._native import Pending, Trust, filled, hooks, spread_view
+from partita._recording.economy import Limits
 from partita._recording.files import calling_site
 from partita._recording.sites import Site
 from partita._sparse import outlines
-from partita._sparse.matrices import Matrix, indices_of, is_sparse, multiplies_by_star, transpose_of
+from partita._sparse.matrices import (
+    LEAST_TERMS,
+    Matrix,
+    indices_of,
+    is_sparse,
+    multiplies_by_star,
+    transpose_of,
+)
 from partita._sparse.outlines import Outline
 from partita._sparse.solvers import METHODS, Problem
 
 _ARRAYS = (np.ndarray, Pending)
-#: A matrix is left to SciPy unless it has so many times the elements of an array that is recorded.
-_LARGER = 8
+#: A matrix is left to SciPy unless it has so many times the elements of an array that is recorded:
+#: for a product that would otherwise cause a flush, for any other, and for a solve.
+_JOINING, _ALONE, _SOLVING = 8, LEAST_TERMS // Limits.large, 64
+#: A solve that may take so many rounds repays putting a scattered matrix in rows.
+_ROUNDS_OF_CONVERSION = 20
 
 
 class Policy(Protocol):
@@ -115,7 +126,10 @@ def product(function: Any, left: Any, right: Any, policy: Policy, site: Site) ->
     if len(shape) not in (1, 2) or shape[0] != sparse.shape[not is_on_right] or 0 in shape:
         return None
     width = shape[1] if len(shape) == 2 else 1
-    if (matrix := _taken(sparse, _LARGER / width, policy, site)) is None:
+    least = _JOINING if Pending in (type(x), type(sparse.data)) else _ALONE
+    if (matrix := _taken(sparse, least / width, policy, site)) is None:
+        return None
+    if outlines.is_scattered((matrix.transposed() if is_on_right else matrix).outline):
         return None
     return hooks.callee(_product(matrix.outline, is_on_right), site)(matrix.arrays, x)
 
@@ -150,6 +164,12 @@ def _is_tolerance(value: Any) -> bool:
     return type(value) in (int, float, np.float64, np.float32) and 0 <= value < 2**63
 
 
+def _in_rows(matrix: Any) -> Any:
+    indices = [*map(filled, indices_of(matrix, matrix.format))]
+    outlines.measured(matrix.format, matrix.shape, indices)  # SciPy would trust them.
+    return matrix.tocsr()
+
+
 def _recorded_solve(method: str, given: dict[str, Any], policy: Policy, site: Site) -> Any:
     """What `hooks.settle` makes a step's results of, or `None` if only SciPy can do as asked."""
     sparse = [given.pop("A"), *([] if (it := given.pop("M")) is None else [it])]
@@ -163,8 +183,13 @@ def _recorded_solve(method: str, given: dict[str, Any], policy: Policy, site: Si
         and all(map(_is_tolerance, tolerances))
         and all(is_sparse(it) and "psolve" not in vars(it) for it in sparse)
     )
-    if not is_plain or (matrix := _taken(sparse[0], _LARGER, policy, site)) is None:
+    if not is_plain or (matrix := _taken(sparse[0], _SOLVING, policy, site)) is None:
         return None
+    if outlines.is_scattered(matrix.outline):
+        is_long = maxiter is None or maxiter >= _ROUNDS_OF_CONVERSION
+        in_rows = is_long and _foreign(_in_rows, site)(sparse[0])
+        if (matrix := _taken(in_rows, 0, policy, site)) is None:
+            return None
     matrices = [matrix, *filter(None, (_taken(it, 0, policy, site) for it in sparse[1:]))]
     if len(matrices) < len(sparse):
         return None

@@ -23,6 +23,8 @@ _INDICES = {
     "dia": ("offsets",),
 }
 _CLASSES = frozenset(f"{format}_{kind}" for format in _INDICES for kind in ("array", "matrix"))
+#: A product with fewer terms does not repay a call of a plan by itself.
+LEAST_TERMS = 1 << 20
 
 
 def is_sparse_class(kind: type) -> bool:

@@ -5,6 +5,7 @@ Nothing tells us when indices change. So a remembered outline is a guess, which 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ Shape = tuple[int, int]
 #: Most numbers of ranks divide the first, so their shares end where bands do.
 _BAND_COUNTS = (960, 480, 240, 96, 48, 24, 12, 4, 2, 1)
 _LEAST_ENTRIES_OF_BAND = 256
+_TELLING_BANDS = 24
 #: So many of its indices tell one matrix from another.
 _SAMPLES = 61
 _MOST_REMEMBERED = 256
@@ -35,6 +37,14 @@ class Outline(NamedTuple):
         """Not for diagonals, whose values would have to move."""
         bands = np.frombuffer(self.bands, np.intp).reshape(-1, 3, 2)[:, [0, 2, 1]]
         return Outline(TRANSPOSED[self.format], self.shape[::-1], bands.tobytes())
+
+
+@functools.lru_cache(maxsize=64)
+def is_scattered(outline: Outline) -> bool:
+    """Whether every core would have to go through most entries, to find those of its rows."""
+    bands = np.frombuffer(outline.bands, np.intp).reshape(-1, 3, 2)
+    is_telling = outline.format != "csr" and len(bands) >= _TELLING_BANDS
+    return is_telling and bool(np.diff(bands[:, 1]).mean() > outline.shape[0] / 2)
 
 
 #: By a sample of the indices, and by their identities for when they lie on other ranks.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from types import FrameType
@@ -13,12 +14,12 @@ import numpy as np
 from partita._array.array import TracedArray
 from partita._native import record
 from partita._sparse import outlines
-from partita._sparse.matrices import Matrix, indices_of, is_sparse, multiplies_by_star
+from partita._sparse.matrices import LEAST_TERMS, Matrix, indices_of, is_sparse, multiplies_by_star
 from partita._sparse.outlines import Outline
 from partita._tracing import foreign, proxies
 from partita._tracing.limit import Limit
 from partita._tracing.origins import is_ours
-from partita._tracing.refusals import is_clone, unsupported
+from partita._tracing.refusals import inexact_refusal, is_clone, unsupported
 
 if TYPE_CHECKING:
     from partita._tracing.capture import Capture
@@ -113,11 +114,17 @@ class Sparse(foreign.Foreign):
             raise self.refusal()
         x = self.capture.session.as_array(other)
         if not is_on_right:
-            return self.matrix().times(x)
-        matrix = (
-            self._transpose().matrix() if self.real.format == "dia" else self.matrix().transposed()
-        )
-        return matrix.times(x.T).T
+            return self._times(self.matrix(), x)
+        is_shared = self.real.format != "dia"
+        matrix = self.matrix().transposed() if is_shared else self._transpose().matrix()
+        return self._times(matrix, x.T).T
+
+    def _times(self, matrix: Matrix, x: Any) -> Any:
+        limit, terms = self.capture.session.limit, matrix.arrays[0].size * math.prod(x.shape[1:])
+        is_optional = limit is not None and limit.is_optional
+        if is_optional and (terms < LEAST_TERMS or outlines.is_scattered(matrix.outline)):
+            raise inexact_refusal("a sparse product that SciPy makes faster")
+        return matrix.times(x)
 
 
 def matrix_of(value: Any) -> Matrix:
