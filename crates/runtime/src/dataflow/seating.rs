@@ -7,6 +7,10 @@ use crate::executable::{Base, Bound, Compute, Routine};
 
 /// Work on so few elements ends before another thread could have woken.
 const BRIEF_ELEMENTS: usize = 1 << 14;
+/// A message of so few bytes gains nothing from moving during a task of so few elements, which
+/// takes about as long as the progress thread may nap.
+const SHORT_MESSAGE_BYTES: usize = 32 << 10;
+const SHORT_TASK_ELEMENTS: usize = 1 << 21;
 
 /// With this many for each core, a run outgrows the caches and outlasts a time slice. A shorter one
 /// is slower on pinned cores whenever the machine has other work.
@@ -69,12 +73,18 @@ impl Seating {
         let sources = (0..).zip(&executable.awaited).filter(|(_, awaited)| **awaited == 0);
         let is_plain = executable.routines.iter().all(|it| matches!(it, Routine::Kernel(_)));
         let is_alone = executable.cores == 1 && !executable.uses_devices();
-        let elements = elements(executable);
+        let elements = elements_of(executable, 0..executable.loops.len());
+        let is_short = |instruction: &Bound| match instruction {
+            Bound::Compute(it) => elements_of(executable, it.loops.clone()) <= SHORT_TASK_ELEMENTS,
+            Bound::Start(transfer) => transfer.bytes <= SHORT_MESSAGE_BYTES,
+            Bound::Wait | Bound::Device(_) => true,
+        };
+        let is_brief = elements <= BRIEF_ELEMENTS || executable.instructions.iter().all(is_short);
         Seating {
             tickets,
             sources: sources.map(|(index, _)| index).collect(),
             suits_pinning: is_plain && elements / executable.cores >= LONG_ELEMENTS,
-            is_brief: is_plain && is_alone && elements <= BRIEF_ELEMENTS,
+            is_brief: is_plain && is_alone && is_brief,
         }
     }
 }
@@ -90,9 +100,9 @@ fn target(executable: &Executable, compute: &Compute) -> Option<(u32, i64)> {
     })
 }
 
-/// Roughly how many elements a run works on.
-fn elements(executable: &Executable) -> usize {
-    let loops = executable.loops.iter().map(|body| {
+/// Roughly how many elements these loops work on.
+fn elements_of(executable: &Executable, loops: std::ops::Range<usize>) -> usize {
+    let loops = executable.loops[loops].iter().map(|body| {
         let steps = executable.steps[body.steps.clone()].iter();
         steps.map(|step| step.elements as usize + 1).sum::<usize>().saturating_mul(body.count)
     });

@@ -7,6 +7,7 @@ use std::time::Instant;
 use partita_kernels::Workspace;
 
 use super::queues::Seat;
+use super::seating::Seating;
 use super::{Dataflow, Wave};
 use crate::RunError;
 use crate::buffer::Frame;
@@ -118,7 +119,7 @@ impl Dataflow {
     /// What the calling thread owes between tasks.
     fn attend(&self, watch: &mut Watch) -> Result<(), RunError> {
         if let Some(communicator) = &self.communicator
-            && !communicator.has_progress_thread()
+            && (!communicator.has_progress_thread() || Seating::of(&self.executable).is_brief)
         {
             communicator.progress()?;
         }
