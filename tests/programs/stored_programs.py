@@ -3,6 +3,7 @@
 import numpy as np
 import partita
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 
 X = np.sin(np.arange(1.0, 13.0)).reshape(4, 3)
@@ -10,6 +11,7 @@ K = np.arange(1, 13).reshape(4, 3)
 #: Large enough to be spread over three ranks, and only along its second axis.
 WIDE = np.cos(np.arange(10_010.0)).reshape(10, 1001)
 TOTALS = np.zeros(3)
+SPARSE = [scipy.sparse.csr_array(np.tril(K.T)).asformat(it) for it in ("csr", "csc", "coo", "dia")]
 
 _OF_FLOATS = """negative absolute sign sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan
     arcsin arccos arctan sinh cosh tanh arcsinh arctanh floor ceil trunc rint isnan isinf isfinite
@@ -76,6 +78,10 @@ def solves(x):
     return scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), x.T), scipy.linalg.solve_banded(
         (1, 2), x, x.T
     )
+
+
+def sparse_products(x):
+    return [matrix @ x for matrix in SPARSE]
 
 
 def messages(x):

@@ -1,8 +1,10 @@
 //! What one step of a task does to strided memory.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, MapProgram, ReduceOp, Shape};
+use crate::{Failure, MapProgram, Outline, ReduceOp, Shape};
 
 /// One half of a square matrix, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,6 +100,9 @@ pub enum Kernel {
     BandedSolve { below: usize },
     /// `x[..., n] -> half[..., n / 2 + 1]`: the unscaled transform of real values, or its inverse.
     RealFft { inverse: bool },
+    /// `matrix's arrays, x[n] or x[n, k], first[] -> out[m] or out[m, k]`: rows `first..first + m` of a
+    /// sparse matrix's product. The inputs are just the boxes that [`Outline::reach`] gives for those.
+    Sparse(Arc<Outline>),
 }
 
 impl Kernel {
@@ -131,6 +136,7 @@ impl Kernel {
             | Kernel::Seats { .. }
             | Kernel::Iota
             | Kernel::Pcg64 { .. }
+            | Kernel::Sparse(_)
             | Kernel::Gather => true,
             Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)
@@ -174,6 +180,7 @@ impl Kernel {
             Kernel::Gather
             | Kernel::Scatter { .. }
             | Kernel::GatherPiece(_)
+            | Kernel::Sparse(_)
             | Kernel::ScatterPiece { .. }
             | Kernel::Merge { .. } => operands.saturating_sub(1),
             Kernel::Host { inputs, .. } => *inputs as usize,

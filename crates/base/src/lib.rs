@@ -17,6 +17,7 @@ mod map_program;
 pub mod pcg64;
 mod region;
 mod scalar;
+mod sparse;
 
 pub use dtype::{DType, Kind};
 pub use failure::Failure;
@@ -29,3 +30,4 @@ pub use loop_nest::{LoopAxis, LoopNest, PerOperand};
 pub use map_program::{MapOutput, MapProgram, Reg, ScalarOp};
 pub use region::{ArrayType, Region, Shape, Span, Strides, dense_strides};
 pub use scalar::Scalar;
+pub use sparse::{Band, Outline, SparseFormat};

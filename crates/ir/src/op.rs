@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use partita_base::{ArrayType, Failure, Func, IndexMap, ReduceOp, Scalar, Shape, Triangle};
+use partita_base::{
+    ArrayType, Failure, Func, IndexMap, Outline, ReduceOp, Scalar, Shape, Triangle,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Control, Envelope};
@@ -87,6 +89,9 @@ pub enum Op {
     /// `state[6]` gives floats from 0 up to 1, as NumPy's `Generator.random` draws them in C order.
     /// See [`partita_base::pcg64`].
     Pcg64(ArrayType),
+    /// `matrix's arrays, x[n] or x[n, k]`: the product of a sparse matrix. Raises if that is not as
+    /// outlined.
+    Sparse(Arc<Outline>),
 }
 
 /// Matches the operations that turn each row of their one operand, along the last axis, into a row,
@@ -157,6 +162,7 @@ impl Op {
             | along_rows!()
             | Op::MatMul
             | Op::Gather
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_) => false,
@@ -167,7 +173,7 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Gather | Op::Scatter { .. } | Op::Check(_) | Op::Host(_) => true,
-            Op::Start(_) | Op::Wait(_) => true,
+            Op::Start(_) | Op::Wait(_) | Op::Sparse(_) => true,
             Op::Linalg(kind) => match kind {
                 Linalg::Solve | Linalg::Cholesky | Linalg::Eigh { .. } | Linalg::Svd { .. } => true,
                 Linalg::BandedSolve { .. } => true,
@@ -214,6 +220,7 @@ impl Op {
             Op::Sort { indices: false } => "sort",
             Op::Fft { .. } | Op::RealFft { .. } => "fft",
             Op::MatMul => "matmul",
+            Op::Sparse(_) => "sparse matmul",
             Op::Gather => "gather",
             Op::Scatter { .. } => "scatter",
             Op::Linalg(Linalg::Solve | Linalg::LuSolve) => "solve",

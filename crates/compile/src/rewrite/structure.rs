@@ -59,6 +59,7 @@ pub(super) fn drop_empty_work(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Op
         | along_rows!()
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

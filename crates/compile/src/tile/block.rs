@@ -123,6 +123,7 @@ fn writes_whole_rows(op: &Op) -> bool {
         | Op::MatMul
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | never_a_stage!() => false,
     }
@@ -151,6 +152,7 @@ impl<'a> Emitter<'_, 'a> {
                 Op::Reshape(shape) => return self.reshape(&job, shape),
                 Op::MatMul => return self.product(&job),
                 Op::Pcg64(ty) => return self.draw(&job, &ty.shape),
+                Op::Sparse(outline) => return self.sparse_product(&job, outline),
                 Op::Scatter { fold } => return self.tally(&job, *fold),
                 Op::ArgReduce { max } => Kernel::ArgReduce { max: *max },
                 Op::Scan(op) => Kernel::Scan(*op),

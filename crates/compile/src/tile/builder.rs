@@ -148,6 +148,7 @@ impl<'a> Builder<'a> {
             | Op::MatMul
             | Op::Gather
             | Op::Pcg64(_)
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_)

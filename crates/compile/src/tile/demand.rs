@@ -94,6 +94,7 @@ impl Demand {
             | Op::ArgReduce { .. }
             | Op::MatMul => true,
             along_rows!()
+            | Op::Sparse(_)
             | Op::Input { .. }
             | Op::Constant { .. }
             | Op::Scalar(_)
@@ -138,6 +139,7 @@ impl Demand {
             | Op::MatMul
             | Op::Gather
             | Op::Pcg64(_)
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | never_a_stage!() => false,
         }

@@ -70,6 +70,7 @@ pub(super) fn space_of(graph: &Graph, node: &Node, region: &Region) -> Region {
         | along_rows!()
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | never_a_stage!() => region.clone(),
     }
 }
@@ -87,6 +88,7 @@ pub(super) fn is_reduced(node: &Node, axis: usize, axes: usize) -> bool {
         | along_rows!()
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | never_a_stage!() => false,
     }
 }
@@ -110,6 +112,7 @@ pub(super) fn is_separable(graph: &Graph, node: &Node, axis: usize) -> bool {
         | Op::MatMul
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | never_a_stage!() => true,
     }
 }
@@ -177,6 +180,7 @@ pub(super) fn operand_follow(graph: &Graph, node: &Node, space: &Follow, arg: us
         | Op::Scalar(_)
         | Op::Iota(_)
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

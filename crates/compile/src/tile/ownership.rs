@@ -35,6 +35,7 @@ pub(super) fn overwritten_arg(graph: &Graph, node: &Node) -> Option<usize> {
         | Op::MatMul
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Check(_)
         | Op::Host(_)
         | Op::Start(_)
@@ -70,6 +71,7 @@ pub(super) fn is_whole(graph: &Graph, node: &Node) -> bool {
         | Op::MatMul
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Control(_) => false,
     }
 }
@@ -92,6 +94,7 @@ pub(super) fn is_computed(op: &Op) -> bool {
         | Op::MatMul
         | Op::Gather
         | Op::Pcg64(_)
+        | Op::Sparse(_)
         | Op::Scatter { .. }
         | Op::Linalg(_)
         | Op::Check(_)

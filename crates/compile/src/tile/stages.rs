@@ -228,6 +228,7 @@ impl Writer<'_> {
             | Op::MatMul
             | Op::Gather
             | Op::Pcg64(_)
+            | Op::Sparse(_)
             | Op::Scatter { .. }
             | Op::Linalg(_)
             | Op::Check(_)

@@ -224,6 +224,7 @@ fn calls(node: &Node, mut operands: Vec<Operand>) -> Vec<(Kernel, Vec<Operand>)>
         | Op::Fft { .. }
         | Op::RealFft { .. }
         | Op::MatMul
+        | Op::Sparse(_)
         | Op::Gather => unreachable!("{} is streamed", node.op.name()),
     };
     vec![(kernel, operands)]

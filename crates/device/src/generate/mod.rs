@@ -80,6 +80,7 @@ impl Recipe<'_> {
             | Kernel::Merge { .. }
             | Kernel::Ordinal
             | Kernel::Pair
+            | Kernel::Sparse(_)
             | Kernel::Winners
             | Kernel::Seats { .. }
             | Kernel::Pcg64 { .. }

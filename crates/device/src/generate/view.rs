@@ -186,6 +186,7 @@ fn suits(kernel: &Kernel, views: &[View]) -> Option<bool> {
         | Kernel::Merge { .. }
         | Kernel::Ordinal
         | Kernel::Pair
+        | Kernel::Sparse(_)
         | Kernel::Winners
         | Kernel::Seats { .. }
         | Kernel::Pcg64 { .. }

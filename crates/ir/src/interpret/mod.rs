@@ -6,6 +6,7 @@ mod indexing;
 mod linalg;
 mod random;
 mod rows;
+mod sparse;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -82,6 +83,7 @@ fn evaluate(
         Op::Fft { inverse } => rows::fft(args[0], *inverse),
         Op::RealFft { len, inverse } => rows::real_fft(args[0], *len, *inverse, ty()),
         Op::MatMul => linalg::matmul(args[0], args[1], ty()),
+        Op::Sparse(outline) => sparse::product(outline, args, ty()).map_err(failed)?,
         Op::Gather => indexing::gather(args[0], &args[1..], ty()).map_err(failed)?,
         Op::Scatter { fold } => {
             indexing::scatter(args[0], args[1], &args[2..], *fold).map_err(failed)?

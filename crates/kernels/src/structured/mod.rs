@@ -15,6 +15,7 @@ mod quicksort;
 mod rows;
 mod small_products;
 mod sort;
+mod sparse;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -76,6 +77,7 @@ fn reports_errors(kernel: &Kernel) -> bool {
         | Kernel::ScatterPiece { fold: None, .. }
         | Kernel::Lu { .. }
         | Kernel::SwapRows { .. }
+        | Kernel::Sparse(_)
         | Kernel::Cholesky
         | Kernel::TriangularSolve { .. }
         | Kernel::Qr
@@ -148,6 +150,7 @@ fn bind(kernel: &Kernel, operands: &[Layout]) -> Option<Body> {
         Kernel::TriangularSolve { triangle, unit_diagonal } => {
             linalg::triangular_solve(exactly(operands)?, triangle, unit_diagonal)
         }
+        Kernel::Sparse(ref outline) => sparse::product(operands, outline),
         Kernel::Qr => linalg::qr(exactly(operands)?),
         Kernel::Eigh => linalg::eigh(operands),
         Kernel::Svd => linalg::svd(operands),

@@ -98,8 +98,7 @@ fn bounds(kernel: &Kernel, operands: &[Layout]) -> Option<(f64, f64)> {
         Kernel::Ordinal | Kernel::Pair | Kernel::GatherPiece(_) | Kernel::ScatterPiece { .. } => {
             0.0
         }
-        Kernel::Winners | Kernel::Seats { .. } => 0.0,
-        Kernel::Pcg64 { .. } => 0.0,
+        Kernel::Winners | Kernel::Seats { .. } | Kernel::Pcg64 { .. } | Kernel::Sparse(_) => 0.0,
         Kernel::BandedSolve { .. } => matrix(0)?.rows * matrix(0)?.columns * size + 8.0,
         Kernel::Fft { .. } => return Some(fft(*first.shape.last()?, size)),
         Kernel::RealFft { inverse } => {

@@ -106,7 +106,7 @@ fn raised_by(op: &Op) -> &'static str {
         }
         Op::Linalg(Linalg::BandedSolve { .. }) => "LinAlg",
         Op::Check(failure) => kind_name(Error::from(failure).kind),
-        Op::Start(_) | Op::Wait(_) => "Value",
+        Op::Start(_) | Op::Wait(_) | Op::Sparse(_) => "Value",
         Op::Input { .. }
         | Op::Constant { .. }
         | Op::Scalar(_)
