@@ -11,6 +11,7 @@ mod files;
 mod function;
 mod loops;
 mod memory;
+mod packing;
 mod pool;
 mod ranks;
 mod recording;
@@ -55,5 +56,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     schedule::register(module)?;
     recording::register(module)?;
     loops::register(module)?;
+    packing::register(module)?;
     trace::register(module)
 }

@@ -1,20 +1,50 @@
 //! The native half of a handle.
 
+use std::ffi::c_int;
 use std::ops::Range;
 
-use numpy::PyArrayDescr;
+use numpy::{PyArrayDescr, PyUntypedArray};
+use partita::ArrayType;
+use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::arrays::into_array;
+use crate::arrays::{bytes_of, into_array, lend};
 use crate::boundary::detached;
-use crate::trace::descriptor;
+use crate::cluster::Cluster;
+use crate::trace::{descriptor, element_type};
 
 #[pyclass(frozen, module = "partita._native")]
 pub struct Resident(pub partita::Resident);
 
 #[pymethods]
 impl Resident {
+    /// An array in even bands along its first axis, of which `parts` start this rank's. Collective.
+    #[staticmethod]
+    fn of_bands(
+        cluster: &Cluster,
+        dtype: &Bound<'_, PyAny>,
+        shape: Vec<usize>,
+        parts: Vec<Bound<'_, PyUntypedArray>>,
+    ) -> PyResult<Resident> {
+        let ty = ArrayType::new(element_type(dtype)?, &shape);
+        let parts = parts.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?;
+        detached(dtype.py(), |_| partita::Resident::of_bands(&cluster.0, ty, &parts)).map(Resident)
+    }
+
+    /// Lends this rank's piece of an array that is spread over processes.
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut pyo3::ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let piece = this.get().0.own_piece();
+        let bytes = piece.ok_or_else(|| PyBufferError::new_err("no piece is this rank's"))?.bytes();
+        let span = (bytes.as_ptr().expose_provenance(), bytes.len());
+        // SAFETY: Python passes a view to fill, and the handle keeps its piece alive and unchanged.
+        unsafe { lend(this.as_any(), span, false, view, flags) }
+    }
+
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, &self.0.ty().shape)

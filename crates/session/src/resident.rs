@@ -10,7 +10,7 @@ use partita_cluster::watch;
 use partita_cluster::{Cluster, Interrupt};
 use partita_comm::{Communicator, Window};
 use partita_error::{Error, ErrorKind, Result};
-use partita_plan::Distribution;
+use partita_plan::{Cut, Distribution};
 use partita_runtime::{Away, Element, Held, Values};
 
 /// Runs of another rank's bytes that lie this close are fetched as one.
@@ -89,6 +89,33 @@ impl Resident {
             grid: Some(grid.clone()),
             keeping,
         }))
+    }
+
+    /// An array in even bands along its first axis. `parts` start this rank's band, whose rest is
+    /// arbitrary. Every rank must make the call, and none may read before it knows that all have.
+    #[doc(hidden)]
+    pub fn of_bands(cluster: &Cluster, ty: ArrayType, parts: &[&[u8]]) -> Result<Resident> {
+        let grid = Distribution { cuts: vec![Cut::even(0, cluster.size())] };
+        let group = cluster.group().filter(|_| grid.suits(&ty.shape, cluster.size()));
+        let refusal =
+            || Error::new(ErrorKind::Argument, format!("no bands of {ty} are like these"));
+        let channel = group.ok_or_else(refusal)?.communicator.duplicate_for_window();
+        let band = grid.part(&Region::whole(&ty.shape), cluster.rank());
+        let mut own = Values::new(&ArrayType::new(ty.dtype, &band.shape()))?;
+        let mut rest = own.bytes_mut();
+        for part in parts {
+            rest.split_off_mut(..part.len()).ok_or_else(refusal)?.copy_from_slice(part);
+        }
+        Ok(Resident::apart(ty, cluster, &grid, Arc::new(own), channel))
+    }
+
+    /// The piece of this process, if the others are in other processes.
+    #[doc(hidden)]
+    pub fn own_piece(&self) -> Option<&Values> {
+        match &self.0.keeping {
+            Keeping::Apart { own, .. } => Some(own),
+            Keeping::Here(_) | Keeping::OnDevice(_) => None,
+        }
     }
 
     /// The dtype and shape.

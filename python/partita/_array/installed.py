@@ -3,8 +3,10 @@
 It is asked, and not judged by its number, since some of these changed in a patch release.
 """
 
+import functools
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,15 @@ def _is_quiet(call: Callable[[], object]) -> bool:
     with np.errstate(all="call", call=lambda kind, _: raised.append(kind)):
         call()
     return not raised
+
+
+@functools.cache
+def sorts_unique_values(dtype: np.dtype[Any]) -> bool:
+    """For some types `np.unique_values` gives the order of a hash table."""
+    shuffled = np.arange(101) * 37 % 101
+    samples = (shuffled, shuffled[::-1], 100 - shuffled)
+    found = (np.unique_values(sample.astype(dtype)) for sample in samples)
+    return all(np.array_equal(values, np.sort(values)) for values in found)
 
 
 _PAIR, _EMPTY = np.arange(2), np.zeros((0, 0))

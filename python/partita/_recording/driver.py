@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ from partita._clusters.cluster import Cluster
 from partita._files import functions
 from partita._loops.team import Team, nanoseconds_per_byte
 from partita._native import Segment, SlightSteps, Trust, filled, hooks, spread_arrays, spread_view
+from partita._packing.calls import Declined, Place, Shape, reader_of
+from partita._packing.cores import Cores
 from partita._recording import attributes, economy, files, inference, masks, trust, twins
 from partita._recording.explanation import Explanation
 from partita._recording.lowering import Lowered, Plan, WholePlan
@@ -81,6 +83,8 @@ class Flushes:
         self._known: OrderedDict[int, Known] = OrderedDict()
         self._changing = threading.Lock()
         self.mask_counts: dict[Site, int] = {}
+        #: How long the latest result of each call that packs was.
+        self.packed_lengths: dict[Site, int] = {}
         self.slight_steps = SlightSteps()
         #: Where `x[mask]` is better left to NumPy.
         self.poor_selections: set[Site] = set()
@@ -100,10 +104,10 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def run_in_numpy(segment: Segment) -> None:
+def run_in_numpy(segment: Segment, under_mask: Callable[..., Any] | None = None) -> None:
     step = segment.step
     for _, site in segment.remaining():
-        relay_at(site[0], site[1])(step)
+        relay_at(site[0], site[1])(step, under_mask)
 
 
 class Driver:
@@ -225,16 +229,52 @@ class Driver:
             raise
         return not self._has_own_loops
 
+    def pack(
+        self, function: Any, args: Args, kwargs: Kwargs | None, site: Site
+    ) -> tuple[Any, list[int]] | None:
+        """The value of a call whose data decides a length, and those sizes that will not recur."""
+        if (reader := reader_of(function)) is None or switches.verifying:
+            return None
+        started = time.perf_counter()
+        try:
+            value = reader(self._place(args, kwargs or {}, site), args, kwargs or {})
+        except Declined:
+            return None
+        self.explanation.note_packed(function, site, time.perf_counter() - started)
+        first = value[0] if isinstance(value, tuple) else value
+        if type(first) is not np.ndarray or self.settings.memory is not None:
+            return value, []
+        lengths, length = self._flushes.packed_lengths, len(first)
+        is_steady, lengths[site] = lengths.get(site, length) == length, length
+        if is_steady or any(type(it) is np.ndarray and it.size == first.size for it in args):
+            return value, []
+        return value, [length, first.size]
+
+    def _place(self, args: Args, kwargs: Kwargs, site: Site) -> Place:
+        return self._own_cores
+
+    @functools.cached_property
+    def _own_cores(self) -> Cores:
+        return Cores(self.cores)
+
+    def _under_mask(self, function: Any, args: Args) -> Any:
+        """A subscript with a mask, among steps that have no plan."""
+        is_large = args[0].size >= self._limits.packed
+        with suppress(Declined):
+            if is_large and (reader := reader_of(function)) is not None:
+                return reader(self._own_cores, args, {})
+        return NotImplemented
+
     def may_select(self, site: Site) -> bool:
         return site not in self._flushes.poor_selections
 
     def positions(self, shape: list[int], key: Any, site: Site) -> tuple[Any, ...] | None:
         """Only a count that stays the same gives a graph that recurs."""
-        if (found := masks.positions(shape, key)) is None:
+        if (found := masks.split(shape, key)) is None:
             return None
-        counts, count = self._flushes.mask_counts, len(found[0])
+        counts, count = self._flushes.mask_counts, int(np.count_nonzero(found[0]))
         is_steady, counts[site] = counts.get(site) == count, count
-        return found if is_steady else None
+        return (*masks.positions(found[0]), *found[1]) if is_steady else None
 
     def may_defer(self) -> bool:
         # A debugger that has been started since must see each write at its line.
@@ -263,7 +303,7 @@ class Driver:
         try:
             why, gains = self._run_planned(segment, cause, site, horizon)
             if why:
-                run_in_numpy(segment)
+                run_in_numpy(segment, None if switches.verifying else self._under_mask)
                 if self._limits.planned_work:
                     self._flushes.poor_selections.update(
                         at for at, is_poor in segment.selections() if is_poor
@@ -295,11 +335,12 @@ class Driver:
         if known.repeats < known.next_try and not is_wanted and self._fits_here(segment):
             return "failed", False
         if not known.plans and (selections := segment.selections()):
-            if any(is_poor for _, is_poor in selections):
-                self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
-                return "unsupported", False
-            # A run in NumPy tells how much the masks select.
-            repeats = max(repeats, 2)
+            self._flushes.poor_selections.update(at for at, is_poor in selections if is_poor)
+            if not self._plans_any_selection(segment):
+                if any(is_poor for _, is_poor in selections):
+                    return "unsupported", False
+                # A run in NumPy tells how much the masks select.
+                repeats = max(repeats, 2)
         expected = known.repeats + (known.repeats - 1) * horizon / 2
         if not known.plans and expected < repeats and not is_wanted:
             return "new", known.repeats > 1
@@ -334,12 +375,24 @@ class Driver:
                 found.find(flags, lambda: run_in_numpy(segment))
                 return "failed", True
             found.report(flags)
+        for at, (mask, inner) in plan.lowered.selections.items():
+            results[at] = self._compressed(results[at], results[mask], inner)
         if switches.verifying:
             run_in_numpy(segment)
             verify_flush(named(site), results, segment.results(), writes)
         else:
             segment.deliver(results, writes, self.cores)
         return "", True
+
+    def _plans_any_selection(self, segment: Segment) -> bool:
+        """Whether a plan is better than NumPy however little a mask selects, and whoever holds that.
+
+        It then gives all of `x` and the mask, which are packed afterwards.
+        """
+        return False
+
+    def _compressed(self, full: Any, mask: Any, inner: Shape) -> Any:
+        return self._own_cores.compress(full, mask, inner)
 
     def _stakes(self, segment: Segment) -> tuple[float, bool]:
         """The nanoseconds that a plan saves beyond its work, and whether to plan at any cost."""

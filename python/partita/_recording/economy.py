@@ -38,7 +38,7 @@ def planning_cost(nodes: float, work: float) -> float:
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
-    """The native recorder reads all but the last."""
+    """The native recorder reads all but `planned_work`."""
 
     large: int = 4096
     steps_of_rounds: int = 64
@@ -53,6 +53,11 @@ class Limits:
     planned_after: float = 1.5e8
     #: A flush with this much work is planned, whether or not that pays.
     planned_work: float = math.inf
+
+    @property
+    def packed(self) -> int:
+        """A call whose data decides a length is left to NumPy if its arrays have fewer elements."""
+        return 8 * self.large
 
 
 def limits_for(settings: Settings) -> Limits:

@@ -102,7 +102,9 @@ class Explanation:
         self.plans, self.planning_seconds = 0, 0.0
         self.flushes: dict[tuple[Site | None, str, str, str], Tally] = {}
         self.calls: dict[tuple[Site | None, str], Tally] = {}
-        #: The calls among those that are not NumPy's, in seconds.
+        #: The calls whose data decides a length, and that our kernels have made between plans.
+        self.packed: dict[tuple[Site, str], Tally] = {}
+        #: Those of `calls` that are not NumPy's, in seconds.
         self.library_calls: dict[Site, float] = {}
         #: Where each function that `np.vectorize` has wrapped was called, by its name.
         self.vectorised: dict[str, Site] = {}
@@ -147,6 +149,11 @@ class Explanation:
             self.vectorised[name_of(function)] = site
         if _is_a_librarys(function):
             self.library_calls[site] = seconds + self.library_calls.get(site, 0.0)
+
+    def note_packed(self, function: Any, site: Site, seconds: float) -> None:
+        tally = self.packed.setdefault((site, function.__name__), Tally())
+        tally.times += 1
+        tally.seconds += seconds
 
     def note_move(self, site: Site | None, size: int, seconds: float) -> None:
         """So many bytes went between rank 0 and the others, outside any plan."""
@@ -223,6 +230,12 @@ class Explanation:
                 f"{engine}{_source(site)}"
             )
         lines = _section("Flushes, where recorded operations ran:", rows)
+        packed = sorted(self.packed.items(), key=lambda item: -item[1].seconds)
+        rows = [
+            f"{named(site)}: `{name}`, {tally.times} x, {duration(tally.seconds)}{_source(site)}"
+            for (site, name), tally in packed
+        ]
+        lines += _section("Run in parallel between plans, since data decides a length:", rows)
         lines += self._on_loops()
         calls = sorted(self.calls.items(), key=lambda item: -item[1].seconds)
         rows = [
@@ -288,7 +301,8 @@ class Explanation:
         return f"letting the loop at {named(site)} do without {self._why_in_python(site)}."
 
     def _advice(self, planned: float) -> str:
-        options = [(planned, "more cores or ranks. Most of the time is spent in plans already.")]
+        packed = sum(tally.seconds for tally in self.packed.values())
+        options = [(planned + packed, "more cores or ranks. Most of the time is spent in plans already.")]
         for (site, name), tally in self.calls.items():
             advice = f"doing without {name} at {named(site)}, which runs outside any plan."
             options.append((tally.seconds, advice))
@@ -301,7 +315,7 @@ class Explanation:
         counted = sum(tally.seconds for tally in (*self.flushes.values(), *self.calls.values()))
         compiled = sum(loop.seconds for loop in self.loops.values())
         options.append((compiled, self.advice_on_compiled_loops))
-        counted += compiled
+        counted += compiled + packed
         if self._unrewritten:
             advice = f"defining {next(iter(self._unrewritten))} in a file, with `def` or `lambda`."
         elif self.refusals:

@@ -76,6 +76,8 @@ def _selected(value: Selection, given: list[Any]) -> New | Same:
     # What is not a subscript's own result must be new, since no view of a selection is followed.
     if value._axis != 0 or value._elements is not None or not value.full._writable:
         raise _NotRecordable
+    if value.full.size == 0:
+        raise _NotRecordable
     return _new(record.copy(value.full, "C"))._replace(is_selection=True)
 
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from partita import _native
+from partita import _native, errors
 from partita._array.array import TracedArray
+from partita._array.selection import Selection
 from partita._calls.float_errors import FloatErrors
 from partita._files.datasets.allowance import Allowance, Needs, Program
 from partita._files.datasets.dataset import Target
@@ -132,11 +133,18 @@ class _Graph:
             self.sources[source] = record.copy(record.squeeze(ordered, None), "C")
 
 
+def _unpacked(selection: Selection) -> tuple[TracedArray, TracedArray, tuple[int, ...]]:
+    full, mask = selection.full, selection._mask
+    if selection.ndim > 2:
+        raise errors.DataDependentShapeError("the layout of this selection is not known")
+    return record.copy(full, "C"), record.copy(mask, "C"), full.shape[mask.ndim :]
+
+
 class Lowered:
     """The graph for all segments with one key, and how it takes their arrays and gives them back.
 
     Its inputs are the windows, the numbers and the files. Its outputs are the results that the
-    program holds, what is written to windows, and the files.
+    program holds, the masks of those that are selections, what is written to windows, and the files.
     """
 
     def __init__(self, segment: Segment, user: UserCode) -> None:
@@ -147,6 +155,14 @@ class Lowered:
             for function, args, kwargs, results, site in steps:
                 relay_at(*site[:2])(functools.partial(graph.add, function, args, kwargs, results))
             outputs = [graph.sources[source] for source in held]
+            #: For each `x[mask]` among the results: the mask's output, and the shape of a row.
+            self.selections: dict[int, tuple[int, tuple[int, ...]]] = {}
+            for at, selection in enumerate(outputs[:]):
+                if type(selection) is Selection:
+                    outputs[at], mask, inner = _unpacked(selection)
+                    self.selections[at] = len(outputs), inner
+                    outputs.append(mask)
+            self._held = len(outputs)
             #: The bytes of each output that may stay on the ranks.
             self.staying = {
                 at: output.size * output.dtype.itemsize for at, output in enumerate(outputs)
@@ -165,7 +181,7 @@ class Lowered:
                     outputs.append(whole)
             self.graph = record.finish([*outputs, *(array for _, array in graph.saves)])
         self.float_errors = FloatErrors(self.graph, globals_of.get(steps[0][-1][0], {}))
-        self._held, self._loads = len(held), graph.loads
+        self._loads = graph.loads
         self._saves = [(position, it.dtype, it.shape) for position, it in graph.saves]
         arrays = len(windows) + sum(bool(values) for values in numbers[: len(_VECTORS)])
         name = f"an operand from {named(steps[0][-1])} on"

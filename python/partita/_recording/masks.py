@@ -14,8 +14,8 @@ def put_at(array: Any, key: tuple[Any, ...], value: Any) -> None:
     array[key] = value
 
 
-def positions(shape: list[int], key: Any) -> tuple[Any, ...] | None:
-    """The key with positions in place of a mask, if that comes first and only slices follow."""
+def split(shape: list[int], key: Any) -> tuple[Any, list[slice]] | None:
+    """The key's mask and its other entries, if that comes first and only slices follow."""
     mask, *rest = key if type(key) is tuple else (key,)
     is_mask = type(mask) is np.ndarray and mask.dtype == bool and mask.ndim > 0
     if (
@@ -24,5 +24,9 @@ def positions(shape: list[int], key: Any) -> tuple[Any, ...] | None:
         or any(type(x) is not slice for x in rest)
     ):
         return None
-    # `np.nonzero` is several times slower above one axis.
-    return (*np.unravel_index(np.flatnonzero(mask), mask.shape), *rest)
+    return mask, rest
+
+
+def positions(mask: Any) -> tuple[Any, ...]:
+    """`np.nonzero` is several times slower above one axis."""
+    return np.unravel_index(np.flatnonzero(mask), mask.shape)

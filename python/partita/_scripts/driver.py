@@ -9,7 +9,10 @@ import numpy as np
 
 from partita._calls.switches import switches
 from partita._loops.team import Team
-from partita._native import Segment, Trust
+from partita._native import Segment, Trust, spread_view
+from partita._packing import bands
+from partita._packing.calls import Place, Shape
+from partita._packing.ranks import Ranks
 from partita._recording.driver import Driver, Fetched, Known
 from partita._recording.lowering import Delivery, Lowered, Plan
 from partita._recording.pending import for_spread_arrays
@@ -24,6 +27,8 @@ from partita._scripts.summons import SharedArray, SharedFunction
 
 #: The nanoseconds in NumPy below which a flush of real arrays stays on rank 0.
 _SHARED_WORK = 2e6
+#: With this much, the ranks are worth a plan even for a flush that ends with `x[mask]`.
+_SELECTING_WORK = 2e7
 #: A plan on one rank takes about this share of NumPy's time.
 _PLANNED_SHARE = 0.3
 #: Spreading a kind of flush is judged after this many runs.
@@ -83,6 +88,31 @@ class LeadingDriver(ScriptDriver):
         if is_own or function in for_spread_arrays:
             return args, kwargs, None
         return fetch_arguments(self._mover, function, args, kwargs, only_reads)
+
+    @property
+    def _has_crew(self) -> bool:
+        return self._mover.leader.cluster.ranks > 1 and self._mover.leader.can_call
+
+    def _place(self, args: Args, kwargs: Kwargs, site: Site) -> Place:
+        given = (*args, *kwargs.values())
+        arrays = (it for arg in given for it in (arg if type(arg) is tuple else (arg,)))
+        found = next(filter(None, map(spread_view, arrays)), None) if self._has_crew else None
+        if found is None:
+            return super()._place(args, kwargs, site)
+        return Ranks(self._mover, found[0].traffic, site, SPREAD_BYTES)
+
+    def _plans_any_selection(self, segment: Segment) -> bool:
+        if not self._has_crew or switches.verifying:
+            return False
+        is_away = any(it.home is None for it in segment.needed_whole())
+        return is_away or segment.effort[1] >= _SELECTING_WORK or not self._fits_here(segment)
+
+    def _compressed(self, full: Any, mask: Any, inner: Shape) -> Any:
+        if type(full) is not SpreadArray:
+            mask = mask.fetch() if type(mask) is SpreadArray else mask
+            return super()._compressed(full, mask, inner)
+        ranks = Ranks(self._mover, full.traffic, ("", 0, 0, False), SPREAD_BYTES)
+        return ranks.run(bands.compress, [full, mask], inner)[0][0]
 
     def may_plan_loops(self) -> bool:
         """Its flushes keep their arrays on the ranks, which a batch would not."""

@@ -64,9 +64,9 @@ class Mover:
         self._viewer = functools.lru_cache(maxsize=256)(self._new_viewer)
 
     def _new_viewer(
-        self, dtype: np.dtype[Any], shape: Shape, view: Any, saves: bool
+        self, dtype: np.dtype[Any], shape: Shape, view: Any, saves: bool, stays: bool = False
     ) -> SharedFunction:
-        """It saves a view of its argument or gives it to rank 0. With no view, it spreads it."""
+        """It saves a view of its argument or gives it to rank 0, unless it `stays` on the ranks."""
         with bare_trace(self._user):
             array = record.input(dtype, shape)
             if view is not None:
@@ -74,13 +74,21 @@ class Mover:
                 array = record.restrided(array, part_type, offset, lengths, strides)
             graph = record.finish([record.copy(array, "C")])
         interface = Interface("an array", 1, 0, int(not saves), int(saves))
-        return SharedFunction(self.leader, graph, interface, [0] * (view is None))
+        return SharedFunction(self.leader, graph, interface, [0] * stays)
 
     def put(self, array: NDArray[Any], traffic: Traffic) -> SpreadArray:
         started = time.perf_counter()
-        (shared,) = self._viewer(array.dtype, array.shape, None, False).call([array], [], [])
+        (shared,) = self._viewer(array.dtype, array.shape, None, False, True).call([array], [], [])
         self.note(array.nbytes, started)
         return SpreadArray(self, shared, traffic)
+
+    def copy(self, array: SpreadArray, view: Any) -> SpreadArray | None:
+        """A view as a spread array of its own, if a plan can give it."""
+        try:
+            viewer = self._viewer(array.dtype, array.shape, view, False, True)
+        except TraceError:
+            return None
+        return SpreadArray(self, viewer.call([array.shared], [], [])[0], array.traffic)
 
     def take(self, array: SpreadArray, view: Any, saves: list[str]) -> list[Any] | None:
         """A view, or nothing if it is saved. `None` if no plan can give it, or none can run now."""
@@ -128,7 +136,7 @@ class SpreadArray:
     """Gapless, in the order of the array's memory. The native recorder uses its members."""
 
     def __init__(self, mover: Mover, shared: SharedArray, traffic: Traffic) -> None:
-        self._mover, self.shared, self._traffic = mover, shared, traffic
+        self._mover, self.shared, self.traffic = mover, shared, traffic
         self.dtype, self.shape = shared.resident.dtype, shared.resident.shape
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         self.is_vast = self.nbytes > mover.room
@@ -153,7 +161,7 @@ class SpreadArray:
         if (home := self.home) is not None:
             self.home = None
             return home
-        self._traffic.moving += self.nbytes * self._mover.nanoseconds
+        self.traffic.moving += self.nbytes * self._mover.nanoseconds
         return self._read([(0, length) for length in self.shape])
 
     def _read(self, box: list[tuple[int, int]]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from partita import _native
@@ -18,7 +18,11 @@ from partita._files.datasets.allowance import Program
 from partita._files.datasets.dataset import Target
 from partita._recording.files import Loaded, Opener
 from partita._recording.lowering import Interface
+from partita._scripts.crew import Crew, Result
 from partita._tracing import is_tracing
+
+#: `np.unique` has so many.
+_MOST_RESULTS = 4
 
 
 class Definition(NamedTuple):
@@ -51,6 +55,19 @@ class Summons(NamedTuple):
     saves: list[str | Target]
     #: The numbers of the results that stay, by position.
     results: dict[int, int]
+
+
+class Errand(NamedTuple):
+    """A function of ours that every rank calls with its `Crew`, the arrays and the settings."""
+
+    released: list[int]
+    function: Callable[..., Any]
+    arrays: list[int]
+    settings: Sequence[Any]
+    #: The bytes of the smallest result that stays on the ranks.
+    least_spread: int
+    #: The numbers for those results, by position.
+    results: list[int]
 
 
 class Shared:
@@ -87,7 +104,7 @@ class SharedFunction(Shared):
         inputs = [it.resident if type(it) is SharedArray else it for it in arrays]
         with leader.calling:
             summons = Summons(
-                [leader.released.popleft() for _ in range(len(leader.released))],
+                leader.take_released(),
                 self.number,
                 self._unsent,
                 [it.number if type(it) is SharedArray else None for it in arrays],
@@ -119,6 +136,30 @@ class Leader:
         is_busy = self.calling.locked() or is_tracing()
         return self._owner == (os.getpid(), threading.get_ident()) and not is_busy
 
+    def take_released(self) -> list[int]:
+        return [self.released.popleft() for _ in range(len(self.released))]
+
+    def send(
+        self,
+        function: Callable[..., Any],
+        arrays: list[SharedArray],
+        settings: Sequence[Any],
+        least_spread: int,
+    ) -> list[Result] | None:
+        """Runs an errand on all ranks. A result that stays there has a `SharedArray`."""
+        staying, native = [SharedArray(self) for _ in range(_MOST_RESULTS)], self.cluster._native
+        given, numbers = ([it.number for it in group] for group in (arrays, staying))
+        with self.calling:
+            errand = Errand(self.take_released(), function, given, settings, least_spread, numbers)
+            native.broadcast(pickle.dumps(errand))
+            residents = [it.resident for it in arrays]
+            results = Crew(native, least_spread).run(function, residents, settings)
+        for at, result in enumerate(results or []):
+            if results and type(result.values) is _native.Resident:
+                staying[at].resident = result.values
+                results[at] = result._replace(values=staying[at])
+        return results
+
     def convene(self, _: int) -> bool:
         """Whether the other ranks are free for a compiled loop. They are then kept for it."""
         return self.can_call and self.calling.acquire()
@@ -129,9 +170,20 @@ class Leader:
             self.cluster._native.broadcast(b"")
 
 
-def _answer(summons: Summons, kept: dict[int, Any], cluster: Cluster) -> None:
+def _run(errand: Errand, kept: dict[int, Any], cluster: Cluster) -> None:
+    crew, arrays = Crew(cluster._native, errand.least_spread), [kept[it] for it in errand.arrays]
+    # It fails on all ranks alike, and rank 0 tells the script.
+    with contextlib.suppress(Exception):
+        results = crew.run(errand.function, arrays, errand.settings) or []
+        kept.update(zip(errand.results, (it.values for it in results), strict=False))
+
+
+def _answer(summons: Summons | Errand, kept: dict[int, Any], cluster: Cluster) -> None:
     for number in summons.released:
         kept.pop(number, None)
+    if isinstance(summons, Errand):
+        _run(summons, kept, cluster)
+        return
     if summons.definition is not None and summons.function not in kept:
         graph = _native.Graph.from_bytes(summons.definition.graph)
         kept[summons.function] = summons.definition.program(graph, cluster)

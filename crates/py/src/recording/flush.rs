@@ -199,6 +199,9 @@ impl Session {
     ) -> PyResult<Object<'py>> {
         let (py, &Operation { function, args, kwargs, site, .. }) = (call.site.py(), call);
         self.flush(("call", Some(function)), site)?;
+        if let Some(value) = self.packed(call)? {
+            return Ok(value);
+        }
         let fetch = || {
             let given = (function, PyTuple::new(py, args)?, kwargs, only_reads);
             let real = self.driver.bind(py).call_method1(intern!(py, "fetch_arguments"), given)?;

@@ -13,6 +13,7 @@ mod iteration;
 mod ndarray;
 mod operands;
 mod outcome;
+mod packed;
 mod recipes;
 mod record;
 mod rounds;
@@ -60,6 +61,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(flush::filled, module)?)?;
     module.add_function(wrap_pyfunction!(spread::spread_view, module)?)?;
     module.add_function(wrap_pyfunction!(spread::spread_arrays, module)?)?;
+    module.add_function(wrap_pyfunction!(spread::new_spread_array, module)?)?;
     module.add_class::<dropped::Dropped>()?;
     module.add_class::<handover::LoopSite>()?;
     module.add_class::<handover::Visit>()?;

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use numpy::PyArrayDescrMethods;
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API};
-use partita_base::{DType, Shape, Strides};
+use partita_base::{DType, Shape, Strides, dense_strides};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -117,6 +117,12 @@ impl Layout {
         let mut strides = Strides::from_slice(strides);
         strides.iter_mut().zip(shape).filter(|(_, len)| **len <= 1).for_each(|(by, _)| *by = 0);
         Layout { dtype, shape: Shape::from_slice(shape), strides }
+    }
+
+    /// In C order.
+    pub(super) fn dense(dtype: DType, shape: &[usize]) -> Layout {
+        let in_bytes = |by: &isize| by * dtype.size() as isize;
+        Layout::new(dtype, shape, &dense_strides(shape).iter().map(in_bytes).collect::<Strides>())
     }
 
     pub(super) fn elements(&self) -> usize {
@@ -338,10 +344,7 @@ impl<'a, 'py> Array<'a, 'py> {
         unsafe {
             let (own, theirs) = (&mut (*to).known.fields, &mut (*from).known.fields);
             if own.data.addr() == SELECTED {
-                std::mem::swap(&mut own.nd, &mut theirs.nd);
-                std::mem::swap(&mut own.dimensions, &mut theirs.dimensions);
-                std::mem::swap(&mut own.strides, &mut theirs.strides);
-                own.flags = theirs.flags;
+                take_axes(own, theirs);
             }
             own.data = theirs.data;
             own.flags |= theirs.flags & npyffi::NPY_ARRAY_OWNDATA;
@@ -356,6 +359,21 @@ impl<'a, 'py> Array<'a, 'py> {
             view.stop_pending();
         }
         self.stop_pending();
+    }
+
+    /// Makes a selection, whose mask has so many `axes`, a pending array of `count` rows in C order.
+    /// Gives its layout in memory order.
+    pub(super) fn give_length(self, axes: usize, count: usize) -> PyResult<Layout> {
+        let shape = [&[count], &self.shape()[axes..]].concat();
+        let layout = Layout::dense(self.dtype().expect("a graph has held it"), &shape);
+        let model = hollow(self.0.py(), &layout, false)?;
+        // SAFETY: neither array has memory, and nobody else holds the model.
+        unsafe {
+            let own = &mut (*self.raw()).known.fields;
+            take_axes(own, &mut (*Array(model.as_borrowed()).raw()).known.fields);
+            own.data = ptr::with_exposed_provenance_mut(NOWHERE);
+        }
+        Ok(layout.in_memory_order().unwrap_or(layout))
     }
 
     /// The reverse of [`Array::fill`], for an array that owns its memory and has no other views.
@@ -410,6 +428,14 @@ impl<'a, 'py> Array<'a, 'py> {
             _ => Err(PyErr::fetch(py)),
         }
     }
+}
+
+/// Swaps the shapes and strides of two arrays, and copies the flags that follow from those.
+fn take_axes(own: &mut npyffi::PyArrayObject_fields, theirs: &mut npyffi::PyArrayObject_fields) {
+    std::mem::swap(&mut own.nd, &mut theirs.nd);
+    std::mem::swap(&mut own.dimensions, &mut theirs.dimensions);
+    std::mem::swap(&mut own.strides, &mut theirs.strides);
+    own.flags = theirs.flags;
 }
 
 /// An array over the memory at `address`, or over new memory if that is zero.

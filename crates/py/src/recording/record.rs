@@ -52,19 +52,22 @@ impl Session {
             operation.kwargs.into_iter().for_each(|kwargs| survey.add(&tape, kwargs));
             survey
         };
-        let is_large = survey.largest >= self.limits.large
-            || operation.reach.elements(operation.args) >= self.limits.large;
+        let elements = survey.largest.max(operation.reach.elements(operation.args));
+        let is_large = elements >= self.limits.large;
         let is_ordered = survey.stale || operation.may_write && survey.awaited;
         if !survey.opaque {
             if !is_large && !is_ordered {
                 self.account.note_small_operation(survey.largest);
                 return operation.run();
             }
+            if !is_ordered && self.fleeting.borrow_mut().note_use(elements) {
+                return self.run_at_once(operation);
+            }
             if let Some(value) = self.record(operation, is_large || survey.stale)? {
                 return Ok(value);
             }
             if !is_ordered && !operation.may_write {
-                return operation.run();
+                return self.run_at_once(operation);
             }
         }
         self.call_foreign(operation, is_large, false)
@@ -118,7 +121,8 @@ impl Session {
         let signature = operands.key.digest();
         let are_real = || !operands.arrays.iter().any(|it| Array(it.as_borrowed()).is_pending());
         if self.is_idle() && are_real() && self.slight.get().skips(site, signature) {
-            return operation.run().map(Some);
+            return if is_subscript { self.run_at_once(operation) } else { operation.run() }
+                .map(Some);
         }
         if !self.may_defer(py)? {
             return Ok(None);

@@ -18,6 +18,9 @@ const HOOK: f64 = 50.0;
 const STEP: f64 = 1_500.0;
 const INFERENCE: f64 = 100_000.0;
 const FLUSH: f64 = 25_000.0;
+const PACKING: f64 = 5_000.0;
+/// What NumPy spends on each element of a call that packs, and what our kernels save of that.
+const PACKED: (f64, f64) = (2.0, 0.5);
 // What Python spends on one hook's operation, and NumPy beyond that on small arrays.
 const OPERATION: f64 = 60.0;
 const SMALL_OPERATION: f64 = 600.0;
@@ -73,6 +76,13 @@ impl Account {
         });
         self.waste.update(|waste| waste + STEP + SMALL_OPERATION);
         self.loss.update(|loss| loss + STEP - TOLERATED * outcome.work);
+    }
+
+    /// A call on so many elements has run by a kernel of ours, outside any plan.
+    pub(super) fn note_packed(&self, elements: usize) {
+        let (work, saving) = (PACKED.0 * elements as f64, PACKED.1 * elements as f64);
+        self.effort.update(|(nodes, before, saved)| (nodes, before + work, saved));
+        self.loss.update(|loss| loss + PACKING - saving);
     }
 
     pub(super) fn note_demand(&self) {

@@ -13,6 +13,7 @@ use super::operands::{Access, FLOATS, Key, LISTS, Leaf, Number, Token, rebuild};
 use super::outcome::Given;
 use super::selections::Mask;
 use super::spread;
+use super::subscripts::{getitem, has_mask, setitem};
 use super::tape::{Origin, Root, Step, Tape};
 use super::windows::Windows;
 use super::{Object, UnderGil, write_back};
@@ -123,7 +124,7 @@ impl Segment {
     pub(super) fn finish(&self, py: Python<'_>) -> PyResult<()> {
         while !self.is_done() {
             py.check_signals()?;
-            self.step(py)?;
+            self.step(py, None)?;
         }
         Ok(())
     }
@@ -136,7 +137,12 @@ impl Segment {
         self.0.tape.borrow().steps.iter().map(part).sum()
     }
 
-    fn call<'py>(&self, py: Python<'py>, at: usize) -> PyResult<Object<'py>> {
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        at: usize,
+        under_mask: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
         let tape = self.0.tape.borrow();
         let step = &tape.steps[at];
         let (args, kwargs) = rebuild(py, &step.tokens, &mut |leaf| match leaf {
@@ -157,6 +163,14 @@ impl Segment {
         })?;
         let function = step.outcome.function.bind(py).clone();
         drop(tape);
+        let is_subscript = function.is(getitem(py)?) || function.is(setitem(py)?);
+        if let Some(under_mask) = under_mask.filter(|_| is_subscript)
+            && has_mask(&args.get_item(1)?)
+            && let value = under_mask.call1((&function, &args))?
+            && !value.is(py.NotImplemented())
+        {
+            return Ok(value);
+        }
         function.call(args, Some(&kwargs))
     }
 
@@ -405,7 +419,8 @@ impl Segment {
     }
 
     /// Takes the memory of a plan's results, and copies each source of `writes` to its target.
-    /// A result may be spread, and so may a target, whose source then has all its values.
+    /// That of a selection has its rows alone, in C order. A result may be spread, and so may a
+    /// target, whose source then has all its values.
     fn deliver<'py>(
         &self,
         py: Python<'py>,
@@ -442,9 +457,16 @@ impl Segment {
         for root in tape.roots.iter_mut().filter(|root| root.is_result()) {
             let Some(array) = &root.array else { continue };
             let result = results.next().ok_or_else(wrong)?;
-            match Array::of(&result)
-                .map(|it| it.owns_memory() && it.layout().as_ref() == Some(&root.frame))
-            {
+            if let Some(mask) = root.mask {
+                let count = result.getattr("shape")?.get_item(0)?.extract()?;
+                root.frame = Array::known(py, array).give_length(mask.axes, count)?;
+            }
+            let is_selection = root.mask.is_some();
+            let fits = |it: Array| match is_selection {
+                true => it.shape() == Array::known(py, array).shape(),
+                false => it.layout().as_ref() == Some(&root.frame),
+            };
+            match Array::of(&result).map(|it| it.owns_memory() && fits(it)) {
                 Some(true) => root.fill(array, result),
                 Some(false) => return Err(wrong()),
                 None => spread::insert(root.take_array(), &result),
@@ -454,8 +476,8 @@ impl Segment {
         Ok(())
     }
 
-    /// Runs the next step with NumPy.
-    fn step(&self, py: Python<'_>) -> PyResult<()> {
+    /// Runs the next step with NumPy. A subscript with a mask is first offered to `under_mask`.
+    fn step<'py>(&self, py: Python<'py>, under_mask: Option<&Object<'py>>) -> PyResult<()> {
         let at = self.0.done.get();
         if self.is_done() {
             return Ok(());
@@ -464,7 +486,7 @@ impl Segment {
             return Err(PyRuntimeError::new_err("this array is being computed"));
         }
         let is_urgent = self.0.tape.borrow().steps[at].outcome.is_urgent;
-        let outcome = self.call(py, at).and_then(|value| {
+        let outcome = self.call(py, at, under_mask).and_then(|value| {
             if is_urgent && at + 1 == self.__len__() {
                 // Nothing has used it yet, so it may even be of another shape than was expected.
                 self.0.answer.replace(Some(value.unbind()));

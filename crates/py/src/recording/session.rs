@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::callees::Callees;
 use super::outcome::Outcome;
+use super::packed::Fleeting;
 use super::recipes::Recipe;
 use super::rounds::{Account, Loop};
 use super::segment::Segment;
@@ -32,6 +33,8 @@ pub(super) fn all() -> MutexGuard<'static, Vec<Py<Recording>>> {
 pub(super) struct Limits {
     /// Operations on fewer elements run at once, unless they need something that is pending.
     pub large: usize,
+    /// A call whose data decides a length is left to NumPy if its arrays have fewer elements.
+    pub packed: usize,
     /// A loop is flushed at the end of a round once it has recorded this many steps.
     pub steps_of_rounds: usize,
     /// A result of this many bytes may stay a recipe.
@@ -76,6 +79,7 @@ pub(super) struct Session {
     /// How many loops have been handed over, and are still running.
     pub handovers: Cell<u32>,
     pub account: Account,
+    pub fleeting: RefCell<Fleeting>,
     /// Whether operations may wait, if that has been asked since unknown code last ran.
     pub may_defer: Cell<Option<bool>>,
     pub thread: ThreadId,
@@ -100,6 +104,7 @@ impl Recording {
             loops: RefCell::default(),
             handovers: Cell::default(),
             account: Account::default(),
+            fleeting: RefCell::default(),
             may_defer: Cell::default(),
             thread: std::thread::current().id(),
             is_lent: Cell::default(),

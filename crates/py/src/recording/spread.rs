@@ -11,10 +11,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::ndarray::{Array, Layout};
+use super::ndarray::{Array, Layout, hollow};
 use super::segment::layout_parts;
-use super::tape::Root;
+use super::tape::{Origin, Root};
 use super::{Object, UnderGil, flush};
+use crate::trace::element_type;
 
 struct Entry {
     root: Root,
@@ -152,4 +153,23 @@ pub(super) fn spread_arrays(py: Python<'_>) -> Vec<Py<PyAny>> {
     forget_unreachable(py);
     let entries = table(py).borrow();
     entries.values().flat_map(|entry| &entry.root.array).map(|it| it.clone_ref(py)).collect()
+}
+
+/// An array in C order whose `values` lie on the ranks. Their shape lacks its axes of length 1.
+#[pyfunction]
+pub(super) fn new_spread_array<'py>(
+    values: &Object<'py>,
+    shape: Vec<usize>,
+) -> PyResult<Object<'py>> {
+    let layout = Layout::dense(element_type(&values.getattr("dtype")?)?, &shape);
+    let lengths: Vec<usize> = values.getattr("shape")?.extract()?;
+    let frame = layout.in_memory_order().filter(|frame| frame.shape[..] == lengths[..]);
+    let frame = frame.ok_or_else(|| PyRuntimeError::new_err("the values do not fit the shape"))?;
+    let array = hollow(values.py(), &layout, false)?;
+    Array(array.as_borrowed()).start_pending();
+    insert(
+        Root::new(Some(array.clone().unbind()), frame, Origin::Result { recomputed: 0 }),
+        values,
+    );
+    Ok(array)
 }

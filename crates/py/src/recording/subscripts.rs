@@ -50,7 +50,7 @@ fn basic(array: Array, key: &Object<'_>) -> Option<Basic> {
     is_basic.then_some(if is_element { Basic::Element } else { Basic::View })
 }
 
-fn has_mask(key: &Object<'_>) -> bool {
+pub(super) fn has_mask(key: &Object<'_>) -> bool {
     let is_mask = |entry: &Object<'_>| {
         Array::of(entry).and_then(Array::layout).is_some_and(|it| it.dtype == DType::Bool)
     };
@@ -153,9 +153,20 @@ impl Session {
         key: &Object<'py>,
         site: &Object<'py>,
     ) -> PyResult<Object<'py>> {
+        let as_operation = |action: fn(&Session, &Operation<'_, 'py>) -> PyResult<Object<'py>>| {
+            let (function, args) = (getitem(site.py())?, &[object.clone(), key.clone()]);
+            let (kwargs, numbers, reach) = (None, Numbers::Fixed, Reach::Largest);
+            action(
+                self,
+                &Operation { function, args, kwargs, numbers, reach, may_write: false, site },
+            )
+        };
         let Some(array) = self.own_array(object) else {
             if !(is_plain_container(object) && self.is_readable(key)) {
                 self.flush(("object", Some(object)), site)?;
+            }
+            if Array::of(object).is_some() && has_mask(key) {
+                return as_operation(Session::run_at_once);
             }
             return object.get_item(key);
         };
@@ -177,7 +188,7 @@ impl Session {
                 if !self.is_readable(object) || !self.is_readable(key) {
                     self.flush(("mask", None), site)?;
                 }
-                object.get_item(key)
+                as_operation(Session::run_at_once)
             }
             None if !has_mask(key)
                 && self.limits.large > 1
@@ -186,15 +197,7 @@ impl Session {
             {
                 object.get_item(key)
             }
-            None => self.apply(&Operation {
-                function: getitem(site.py())?,
-                args: &[object.clone(), key.clone()],
-                kwargs: None,
-                numbers: Numbers::Fixed,
-                reach: Reach::Largest,
-                may_write: false,
-                site,
-            }),
+            None => as_operation(Session::apply),
         }
     }
 

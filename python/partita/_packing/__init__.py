@@ -1,0 +1,1 @@
+"""Calls whose results have lengths that their data decides. They run between plans."""
