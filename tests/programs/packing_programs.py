@@ -26,7 +26,9 @@ CALLS = [
     "y = x[r, ...]",
     "y = x[r, 0]",
     "y = x[r, 1:]",
-    "y = x[r[1:]]",
+    "y = x[r[1:]], x[m.ravel()[0, ...]]",
+    "y = x[m.ravel()[0, ...]], x[0, m[0]]",
+    "y = x[r] * x[r], x[m]; x[...] = 0",
     "y = x[r][c[r] > 1]",
     "y = x[m].copy(), x[r] == 0",
     "y = x[m]; len(y); x[m] = y[::-1].copy()",
@@ -50,6 +52,7 @@ CALLS = [
     "y = np.multiply.reduceat(x, [0, 1], axis=-1), np.add.reduceat(x.T.copy(), i, -1)",
     "y = np.add.reduceat(x, i + 3)",
     "y = np.partition(x, 1), np.argpartition(x, [0, -1])",
+    "y = np.tile(x.real.ravel(), (4, 1)) * m.ravel(); y = np.partition(y, 2), y.argpartition(0)",
 ]
 
 
@@ -139,6 +142,9 @@ def main(first, count):
 
     driver.Ranks.run = counted
     for seed in range(first, first + count):
+        if seed % 3:
+            # The first `x[mask]` of a line is recorded, and later ones flush.
+            engine._flushes.poor_selections.clear()
         # Ranks may keep another of two zeros or NaNs than NumPy does.
         compare(seed, *program(seed, 700, odd_floats=()), in_script)
     kinds = {"compress", "expand", "positions", "repeat", "unique", "reduceat", "partition"}

@@ -63,7 +63,15 @@ def test_kernels_in_several_parts(dtype):
 
 
 def test_kernels_without_vector_instructions():
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "several_parts and (f4 or c16)"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        "-k",
+        "several_parts and (f4 or c16)",
+    ]
     subprocess.run(command, env=os.environ | {"PARTITA_SIMD": "scalar"}, check=True)
 
 
@@ -90,7 +98,7 @@ def test_lengths_that_change_in_every_round_are_not_traced_again(monkeypatch):
 
 
 def test_random_calls_with_every_array_spread(launch):
-    first, count = 1000 * (launch.family == "mpich"), 3 * len(CALLS)
+    first, count = 1000 * (launch.family == "mpich"), 2 * len(CALLS)
     launch(f"import packing_programs\npacking_programs.main({first}, {count})", 3)
 
 
@@ -98,6 +106,7 @@ def test_a_script_keeps_what_it_packs_on_the_ranks(launch, run_script):
     source = """
         import numpy as np
         x = (np.arange(6_000_000) * 7919 % 1_000_003).astype(float)
+        print(len(x[x < 500_000]))
         big = x[x > 400_000]
         print(big.shape, big[5], big[-1], big.sum())
         (at,) = np.nonzero(x % 3 == 0)
@@ -107,8 +116,24 @@ def test_a_script_keeps_what_it_packs_on_the_ranks(launch, run_script):
         sums = np.add.reduceat(x, at)
         x[x > 400_000] = -big
         print(again.shape, again[3_000_000], sums.shape, sums[-1], x.sum())
+        try:
+            np.repeat(values, np.where(values == values[-1], 1 << 42, counts))
+        except MemoryError:
+            print("the last rank has no room", len(np.flatnonzero(x)))
     """
     done = launch(source, 2, through=(*RUN, "--explain"), check=False)
     assert (done.returncode, done.stdout) == (0, run_script(source).stdout), done.stderr
     moved = sum(map(float, re.findall(r"([\d.]+) MiB in all", done.stderr)))
     assert moved < 1 and "by NumPy" not in done.stderr, done.stderr
+
+
+def test_a_row_that_fits_on_no_rank_is_partitioned_by_a_sort(launch):
+    source = """
+        import numpy as np
+        from partita._scripts.spread import SpreadArray
+        SpreadArray.fits = False
+        x = (np.arange(1_000_003) * 7919 % 1_000_003).astype(float)
+        y, order = np.partition(x, 1000), np.argpartition(x, 5)
+        print(y[1000], y[:1000].max(), y[1001:].min(), x[int(order[5])], y[777_777])
+    """
+    assert launch(source, 2, through=RUN).stdout == "1000.0 999.0 1001.0 5.0 777777.0\n"

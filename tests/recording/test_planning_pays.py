@@ -210,7 +210,7 @@ def test_explain_names_lines_causes_and_what_would_help():
     def program(x):
         y = np.sin(x) * 2
         if y.max() > 1:
-            y = np.unique(np.cos(y))
+            y = np.trim_zeros(np.cos(y))
         return y
 
     jitted, first = partita.jit(program), program.__code__.co_firstlineno
@@ -218,8 +218,8 @@ def test_explain_names_lines_causes_and_what_would_help():
     jitted(X)
     text, file = jitted.explain(), "test_planning_pays.py"
     assert f"{file}:{first + 2}: `max` gives a number. 1 x 3 operations in " in text
-    assert f"{file}:{first + 3}: `unique` needs real arrays" in text
-    assert f"{file}:{first + 3}: `unique`, 1 x" in text.partition("Left to NumPy")[2]
+    assert f"{file}:{first + 3}: `trim_zeros` needs real arrays" in text
+    assert f"{file}:{first + 3}: `trim_zeros`, 1 x" in text.partition("Left to NumPy")[2]
     assert "if y.max() > 1:" in text and "What would help most: " in text
     pure = partita.jit(lambda x: np.sin(x) * 2)
     pure(X)

@@ -50,7 +50,7 @@ def _require(condition: object) -> None:
 
 
 def _is_array(value: Any, kinds: str = "biufc") -> bool:
-    if type(value) is not np.ndarray and type(value) is not Pending:
+    if type(value) not in (np.ndarray, Pending):
         return False
     dtype = value.dtype
     return dtype.kind in kinds and dtype.isnative and dtype.metadata is None and value.size > 0
@@ -211,28 +211,25 @@ class Reader:
         return self._function(place, *args, **kwargs)
 
 
-_READERS = {
-    id(function): Reader(reader)  # type: ignore[arg-type]
-    for functions, reader in [
-        ([operator.getitem], _getitem),
-        ([operator.setitem], _setitem),
-        ([np.compress], _compress),
-        ([np.ndarray.compress], _compress_method),
-        ([np.extract], _extract),
-        ([np.nonzero, np.ndarray.nonzero, np.where], _nonzero),
-        ([np.flatnonzero], _flatnonzero),
-        ([np.argwhere], _argwhere),
-        ([np.repeat, np.ndarray.repeat], _repeat),
-        ([np.unique], _unique),
-        ([np.unique_values], _unique_values),
-        ([np.unique_counts], _with_named_results(np.unique_counts, False, False, True)),
-        ([np.unique_inverse], _with_named_results(np.unique_inverse, False, True, False)),
-        ([np.unique_all], _with_named_results(np.unique_all, True, True, True)),
-        ([np.partition], functools.partial(_partition, False)),
-        ([np.argpartition, np.ndarray.argpartition], functools.partial(_partition, True)),
-    ]
-    for function in functions
-}
+_SUPPORTED: list[tuple[list[Any], Callable[..., Any]]] = [
+    ([operator.getitem], _getitem),
+    ([operator.setitem], _setitem),
+    ([np.compress], _compress),
+    ([np.ndarray.compress], _compress_method),
+    ([np.extract], _extract),
+    ([np.nonzero, np.ndarray.nonzero, np.where], _nonzero),
+    ([np.flatnonzero], _flatnonzero),
+    ([np.argwhere], _argwhere),
+    ([np.repeat, np.ndarray.repeat], _repeat),
+    ([np.unique], _unique),
+    ([np.unique_values], _unique_values),
+    ([np.unique_counts], _with_named_results(np.unique_counts, False, False, True)),
+    ([np.unique_inverse], _with_named_results(np.unique_inverse, False, True, False)),
+    ([np.unique_all], _with_named_results(np.unique_all, True, True, True)),
+    ([np.partition], functools.partial(_partition, False)),
+    ([np.argpartition, np.ndarray.argpartition], functools.partial(_partition, True)),
+]
+_READERS = {id(it): Reader(reader) for functions, reader in _SUPPORTED for it in functions}
 
 
 @functools.cache

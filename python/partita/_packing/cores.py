@@ -15,7 +15,7 @@ from partita._packing.distinct import Wanted, distinct, is_determined
 from partita._packing.threads import each, even_slices, joined, raising, threads_for
 
 # What NumPy spends, in rough nanoseconds.
-_REDUCED_ELEMENT, _SEGMENT, _PARTITIONED_ELEMENT = 0.3, 8.0, 2.0
+_REDUCED_ELEMENT, _SEGMENT, _PARTITIONED_ELEMENT = 0.15, 8.0, 1.5
 
 
 def _given(result: Any) -> Any:
@@ -38,7 +38,7 @@ def _gapless(mask: Any) -> NDArray[Any]:
 def truths(array: NDArray[Any]) -> NDArray[Any]:
     """A gapless mask in C order."""
     is_mask = array.dtype == bool
-    return np.ascontiguousarray(array) if is_mask else np.not_equal(array, 0, order="C")  # type: ignore[no-any-return]
+    return np.ascontiguousarray(array) if is_mask else np.not_equal(array, 0, order="C")
 
 
 def segments(
@@ -112,7 +112,7 @@ class Cores:
         return found.reshape(-1, len(shape))
 
     def repeat(self, array: Any, counts: Any, inner: Shape) -> Any:
-        counts = np.require(filled(counts), np.int64, "CA")
+        counts = np.require(filled(counts), np.int64, ["C", "A"])
         return _given(packing.repeat(_rows(array, len(counts), inner), counts, self._cores))
 
     def unique(self, array: Any, wanted: Wanted) -> list[Any]:
@@ -121,11 +121,11 @@ class Cores:
         return [it for it in distinct(flat, wanted, self._cores) if it is not None]
 
     def reduceat(self, ufunc: np.ufunc, array: Any, indices: Any, axis: int) -> Any:
-        array, indices, modes = filled(array), filled(indices), np.geterr()
         outer = math.prod(array.shape[:axis])
         work = array.size * _REDUCED_ELEMENT + outer * len(indices) * _SEGMENT
         threads = threads_for(work, self._cores)
         _given(threads > 1 and (axis == 0 or len(array) >= 2 * threads))
+        array, indices, modes = filled(array), filled(indices), np.geterr()
 
         def across(part: slice) -> NDArray[Any]:
             with raising(modes):
@@ -133,7 +133,9 @@ class Cores:
 
         try:
             if axis == 0:
-                return reduce_segments(ufunc, array, indices.astype(np.intp, copy=False), threads, modes)
+                return reduce_segments(
+                    ufunc, array, indices.astype(np.intp, copy=False), threads, modes
+                )
             return joined(each(across, even_slices(len(array), threads)))
         except (FloatingPointError, IndexError, TypeError, ValueError):
             raise Declined from None

@@ -127,7 +127,7 @@ class _Bucket:
 def _sorted_bucket(x: NDArray[Any], mask: Any, wanted: Wanted) -> _Bucket:
     own, order, is_stable = x if mask is None else _kept(x, mask), None, False
     if wanted.first or wanted.inverse:
-        falls = np.count_nonzero(own[1:] < own[:-1]) if wanted.first else 0
+        falls = int(np.count_nonzero(own[1:] < own[:-1])) if wanted.first else 0
         is_stable = wanted.first and min(falls, len(own) - falls) * _LONG_RUN < len(own)
         order = own.argsort(stable=is_stable)
         own, order = own.take(order), order if mask is None else _found(mask).take(order)
@@ -147,7 +147,7 @@ def splitters(samples: NDArray[Any], parts: int) -> NDArray[Any]:
 
 def _by_sorting(x: NDArray[Any], wanted: Wanted, cores: int) -> Distinct:
     """Each thread takes the elements between two values, so nothing needs merging."""
-    work = x.size * (10 if wanted.first or wanted.inverse else 2)
+    work = x.size * (10 if wanted.first or wanted.inverse else 3.5)
     threads = min(threads_for(work, cores), _MOST_SORTERS)
     borders = [*splitters(x[:: x.size // _SAMPLES + 1], threads)] if threads > 1 else []
     has_nan = x.dtype.kind == "f" and x.size > 0 and np.isnan(x.max())

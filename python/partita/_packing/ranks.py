@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from partita._native import Pending, filled, hooks, new_spread_array, spread_view
+from partita._native import filled, hooks, new_spread_array, spread_view
 from partita._packing import bands
 from partita._packing.calls import Declined, Shape
 from partita._packing.distinct import Wanted
@@ -50,7 +50,7 @@ class Ranks:
         if (found := spread_view(array)) is not None:
             values = found[0] if _is_all_in_order(*found) else self._mover.copy(*found)
             if values is not None:
-                return values  # type: ignore[no-any-return]
+                return values
         if (array := filled(array)).dtype.char in "egG" or not array.flags.aligned:
             raise Declined
         return self._mover.put(np.ascontiguousarray(array), self._traffic)
@@ -112,6 +112,10 @@ class Ranks:
         if array.ndim > 1:
             return self._arrays(bands.partition, [array], array.shape[1:], kth, gives_indices)[0]
         # Only NumPy's own pass over all of a row leaves the other elements in its order.
-        if type(array) is not Pending or 3 * array.nbytes <= self._mover.room:
+        if (found := spread_view(array)) is None or found[0].fits:
             raise Declined
-        return self.call(np.argsort, array, stable=True) if gives_indices else self.call(np.sort, array)
+        return (
+            self.call(np.argsort, array, stable=True)
+            if gives_indices
+            else self.call(np.sort, array)
+        )

@@ -15,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 #: Starting a thread, and passing the GIL around, pays from so many nanoseconds of work on.
-_LEAST_WORK = 4e5
+_LEAST_WORK = 1.5e5
 _MOST_THREADS = 32
 
 

@@ -385,7 +385,7 @@ class Driver:
         return "", True
 
     def _plans_any_selection(self, segment: Segment) -> bool:
-        """Whether a plan is better than NumPy however little a mask selects, and whoever holds that.
+        """Whether a plan beats NumPy however little a mask selects, and whoever holds that.
 
         It then gives all of `x` and the mask, which are packed afterwards.
         """

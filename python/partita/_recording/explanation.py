@@ -302,7 +302,9 @@ class Explanation:
 
     def _advice(self, planned: float) -> str:
         packed = sum(tally.seconds for tally in self.packed.values())
-        options = [(planned + packed, "more cores or ranks. Most of the time is spent in plans already.")]
+        options = [
+            (planned + packed, "more cores or ranks. Most of the time is spent in plans already.")
+        ]
         for (site, name), tally in self.calls.items():
             advice = f"doing without {name} at {named(site)}, which runs outside any plan."
             options.append((tally.seconds, advice))

@@ -144,7 +144,8 @@ class Lowered:
     """The graph for all segments with one key, and how it takes their arrays and gives them back.
 
     Its inputs are the windows, the numbers and the files. Its outputs are the results that the
-    program holds, the masks of those that are selections, what is written to windows, and the files.
+    program holds, the masks of those that are selections, what is written to windows, and the
+    files.
     """
 
     def __init__(self, segment: Segment, user: UserCode) -> None:

@@ -110,6 +110,14 @@ impl Session {
             Trust::Reads => survey(args).is_readable(),
             Trust::Writes => Some(survey(args)).is_some_and(|it| it.is_readable() && !it.awaited),
             Trust::Shallow if self.is_shallow(args)? => return unmasked(first, &|| call.run()),
+            Trust::Shallow if first.iter().filter_map(Array::of).any(Array::is_selection) => {
+                // It then has its length, and may stay on the ranks.
+                self.flush(("call", Some(call.function)), site)?;
+                if self.is_shallow(args)? {
+                    return unmasked(first, &|| call.run());
+                }
+                false
+            }
             Trust::Shallow => false,
             Trust::Pairs => {
                 let safe = args.iter().map(|arg| self.iterable(arg.clone(), 0, site));

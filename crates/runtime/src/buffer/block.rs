@@ -13,6 +13,8 @@ const ALIGNMENT: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Blocks of this size and above are mapped from the system, in multiples of it.
 const LARGE: usize = 128 << 10;
+/// The size of a mapping that may be kept is a multiple of this fraction of a power of two.
+const SIZES: usize = 16;
 const SPARE_BLOCKS: usize = 32;
 /// This much is kept outright. Beyond it, pages are kept only until the system needs them, or until
 /// a block of another size is asked for.
@@ -160,7 +162,9 @@ impl Block {
 
     /// The size of the mapping that holds a large block of `len` bytes.
     pub(super) fn mapped_bytes(len: usize) -> Option<usize> {
-        len.checked_next_multiple_of(LARGE)
+        // With few sizes, an array whose length changes a little in each round finds a spare block.
+        let step = if len <= SPARE_BYTES / 4 { len.next_power_of_two() / SIZES } else { 0 };
+        len.checked_next_multiple_of(step.max(LARGE))
     }
 
     /// Frees the block without keeping its pages for another.
