@@ -3,16 +3,21 @@
 //! Each function gives `None` for rows that lie in a way that the kernels do not take.
 
 use numpy::{
-    PyArray1, PyArrayDescrMethods, PyArrayMethods, PyReadonlyArray1, PyReadwriteArray1,
-    PyUntypedArray, PyUntypedArrayMethods,
+    PyArray1, PyArrayDescr, PyArrayDescrMethods, PyArrayMethods, PyReadonlyArray1,
+    PyReadwriteArray1, PyUntypedArray, PyUntypedArrayMethods,
 };
+use partita::{ArrayType, DType, Values};
 use partita_packing::{Counted, Keys, Repeats, Rows};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::arrays::bytes_of;
+use crate::arrays::{bytes_of, into_array};
 use crate::recording::Array;
+use crate::trace::descriptor;
+
+/// A larger result gets the memory that the runtime keeps, since fresh pages cost more than packing.
+const RECYCLED_BYTES: usize = 4 << 20;
 
 type NumpyArray<'py> = Bound<'py, PyUntypedArray>;
 
@@ -38,6 +43,7 @@ fn rows<'a>(array: &'a NumpyArray, count: usize) -> Option<Rows<&'a [u8]>> {
 
 /// # Safety
 /// No other slice of the array's memory is in use meanwhile.
+#[expect(clippy::mut_from_ref, reason = "the elements are not behind that reference")]
 unsafe fn rows_mut<'a>(array: &'a NumpyArray, count: usize) -> Option<Rows<&'a mut [u8]>> {
     Array::of(array.as_any()).filter(|it| it.is_writable())?;
     let Rows { bytes: (start, len), stride, width } = span_of_rows(array, count)?;
@@ -52,7 +58,7 @@ fn new_rows<'py>(
     fill: impl FnOnce(&mut [u8]) + Send,
 ) -> PyResult<NumpyArray<'py>> {
     let shape = [&[count], &like.shape()[1..]].concat();
-    let result: NumpyArray = empty(like.py())?.call1((shape, like.dtype()))?.cast_into()?;
+    let result: NumpyArray = empty(&shape, like.dtype())?.cast_into()?;
     // SAFETY: the array is new.
     if let Some(Rows { bytes, .. }) = unsafe { rows_mut(&result, count) } {
         like.py().detach(|| fill(bytes));
@@ -60,9 +66,18 @@ fn new_rows<'py>(
     Ok(result)
 }
 
-fn empty(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+/// An array in C order whose elements are arbitrary.
+fn empty<'py>(shape: &[usize], dtype: Bound<'py, PyArrayDescr>) -> PyResult<Bound<'py, PyAny>> {
     static FUNCTION: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    FUNCTION.import(py, "numpy", "empty")
+    let py = dtype.py();
+    let bytes = shape.iter().fold(dtype.itemsize(), |bytes, &len| bytes.saturating_mul(len));
+    if bytes >= RECYCLED_BYTES
+        && let Some(ours) = DType::ALL.into_iter().find(|&it| descriptor(py, it).is(&dtype))
+        && let Ok(values) = Values::new(&ArrayType::new(ours, shape))
+    {
+        return into_array(py, values);
+    }
+    FUNCTION.import(py, "numpy", "empty")?.call1((shape, dtype))
 }
 
 /// `array[mask]`.
@@ -118,7 +133,7 @@ fn positions<'py>(
     }
     let (py, mask) = (mask.py(), bytes_of(mask)?);
     let counted = py.detach(|| Counted::new(mask, 4 * shape.len(), cores));
-    let table = empty(py)?.call1((counted.total() * shape.len(), numpy::dtype::<i64>(py)))?;
+    let table = empty(&[counted.total() * shape.len()], descriptor(py, DType::I64))?;
     let table = table.cast_into::<PyArray1<i64>>()?;
     let mut borrowed = table.try_readwrite()?;
     let indices = borrowed.as_slice_mut()?;
