@@ -23,7 +23,6 @@ Lengths = dict[int, int]
 
 #: The graph's only transform is complex, and the passes that make it serve for real values lose
 #: more than a second core gains.
-_REAL = "a transform of real values"
 
 
 def _operand(value: Any, workers: Any, plan: Any, overwrite: bool) -> Any:

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use partita_base::{
-    AxisMap, IndexMap, Kernel, MapProgram, Outline, ReduceOp, Region, Scalar, Shape, Span, dense_strides,
+    AxisMap, IndexMap, Kernel, MapProgram, Outline, ReduceOp, Region, Scalar, Shape, Span,
+    dense_strides,
 };
 use partita_ir::{Op, ValueId, needed_region, shared_axes};
 use partita_plan::Operand;

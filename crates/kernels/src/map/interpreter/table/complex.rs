@@ -37,7 +37,9 @@ pub(super) fn complex_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop>
         ),
         Sign | Not | BitCount | Cbrt | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sin | Cos
         | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Floor | Ceil
-        | Trunc | Rint | SignBit | Erf | Erfc | LogGamma | Mantissa | Exponent | Bits => return None,
+        | Trunc | Rint | SignBit | Erf | Erfc | LogGamma | Mantissa | Exponent | Bits => {
+            return None;
+        }
     })
 }
 
