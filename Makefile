@@ -52,7 +52,7 @@ dist: $(VENV)/.release
 
 # `make bench BENCHMARKS=workloads ARGS=heat` runs a part.
 # Pinning OpenBLAS to an older core type would slow the peers down, and kept plans would flatter us.
-BENCHMARKS ?= workloads parallel memory recording compiled_loops long_loops loops plan_cache long_and_tall large_clusters scripts one_sided tiny_call collectives
+BENCHMARKS ?= workloads parallel memory recording compiled_loops long_loops loops plan_cache long_and_tall dense large_clusters scripts one_sided tiny_call collectives
 bench: export PARTITA_CACHE_SIZE := 0
 bench: release-build $(VENV)/.bench system-packages
 	set -e; for name in $(BENCHMARKS); do \

@@ -297,7 +297,11 @@ def main() -> int:
     print_heading(["case", "form", "library", "Partita", "lead", "planning", "ran in"])
     results, wrong = [], []
     for source, form in chosen(options):
-        result, is_right = measure(source, form)
+        try:
+            result, is_right = measure(source, form)
+        except Exception as error:
+            wrong.append(f"FAILED: {source}, {form}: {error!r}")
+            continue
         results.append(result)
         if not is_right:
             wrong.append(f"WRONG: {source}, {form}")

@@ -97,12 +97,12 @@ static PARTED_PAIRS: [[u32; 8]; 16] = {
 
 /// A vector of `$count` words, each worked out from its number.
 macro_rules! words {
-    ($count:literal, |$word:ident| $value:expr) => {{
+    ($count:literal in $register:ty, |$word:ident| $value:expr) => {{
         let mut words = [0i32; $count];
         for ($word, it) in words.iter_mut().enumerate() {
             *it = $value as i32;
         }
-        transmute::<[i32; $count], _>(words)
+        transmute::<[i32; $count], $register>(words)
     }};
 }
 
@@ -154,7 +154,9 @@ macro_rules! avx512 {
             fn swapped(self, pattern: usize) -> Self {
                 let pattern = pattern * (16 / Self::LANES);
                 // SAFETY: see `Lanes`.
-                let moved = unsafe { _mm512_permutexvar_epi32(words!(16, |i| i ^ pattern), self.0) };
+                let moved = unsafe {
+                    _mm512_permutexvar_epi32(words!(16 in __m512i, |i| i ^ pattern), self.0)
+                };
                 Self(moved, PhantomData)
             }
 
@@ -177,9 +179,11 @@ macro_rules! avx512 {
                 let source = |i: usize| i / size % 2 * 16 + i / size / 2 * size + i % size;
                 // SAFETY: see `Lanes`.
                 let (first, second) = unsafe {
+                    let low = words!(16 in __m512i, |i| source(i));
+                    let high = words!(16 in __m512i, |i| source(i) + 8);
                     (
-                        _mm512_permutex2var_epi32(self.0, words!(16, |i| source(i)), other.0),
-                        _mm512_permutex2var_epi32(self.0, words!(16, |i| source(i) + 8), other.0),
+                        _mm512_permutex2var_epi32(self.0, low, other.0),
+                        _mm512_permutex2var_epi32(self.0, high, other.0),
                     )
                 };
                 [Self(first, PhantomData), Self(second, PhantomData)]
@@ -233,7 +237,9 @@ macro_rules! avx2 {
             fn swapped(self, pattern: usize) -> Self {
                 let pattern = pattern * (8 / Self::LANES);
                 // SAFETY: see `Lanes`.
-                let moved = unsafe { _mm256_permutevar8x32_epi32(self.0, words!(8, |i| i ^ pattern)) };
+                let moved = unsafe {
+                    _mm256_permutevar8x32_epi32(self.0, words!(8 in __m256i, |i| i ^ pattern))
+                };
                 Self(moved, PhantomData)
             }
 

@@ -46,10 +46,16 @@ pub(super) fn float_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop>
         Ne => binary(simd, |a: T, b| u8::from(a != b)),
         Lt => binary(simd, |a: T, b| u8::from(a < b)),
         Le => binary(simd, |a: T, b| u8::from(a <= b)),
-        NextAfter => guarded(simd, |a: T, b: T| (next_after(a, b), !is_normal(a) | b.is_nan())),
+        NextAfter => guarded(simd, |a: T, b: T| {
+            // The definition raises the underflow of a result that is not normal.
+            let least =
+                if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            (next_after(a, b), !a.is_finite() | (a.abs() <= a.constant(least)) | b.is_nan())
+        }),
         Ldexp => guarded(simd, |a: T, b: T| {
             let (a, b): (f64, f64) = (a.into(), b.into());
             let is_small = (b.abs() <= 1000.0) & (b == b.trunc());
+            let b = if is_small { b } else { 0.0 };
             // The sum's last bits are the biased exponent.
             let power = f64::from_bits((b + (2f64.powi(52) + 1023.0)).to_bits() << 52);
             (T::round_from(a * power), !is_small)
