@@ -206,12 +206,13 @@ def is_running(thread: Path) -> bool:
         return False
 
 
-def best_of(call: Callable[[], Any]) -> float:
+def best_of(call: Callable[[], Any], is_long: bool = False) -> float:
     settle()
     times = [seconds_of(call), seconds_of(call)]
-    # OpenBLAS's threads may wake on the caller's core, and take a while to find another.
+    # Threads may wake on the caller's core, and take a while to find another.
     time.sleep(0.0005)
-    end = time.perf_counter() + SAMPLE_SECONDS * (8 if has_busy_threads() else 1) - sum(times)
+    is_long = is_long or has_busy_threads()
+    end = time.perf_counter() + SAMPLE_SECONDS * (8 if is_long else 1) - sum(times)
     while time.perf_counter() < end:
         times.append(seconds_of(call))
     return min(times)
@@ -250,10 +251,10 @@ def measure(source: str, form: Form) -> tuple[Result, bool]:
         warming.append(seconds_of(ours))
         is_planned = has_planned(jitted)
     our_time, library_time = best_of(ours), best_of(library)
-    if library_time < our_time:
+    if library_time < LEAST_LEAD * our_time:
         # A moment's noise must not make a loser.
-        our_time = min(our_time, best_of(ours))
-        library_time = min(library_time, best_of(library))
+        our_time = min(our_time, best_of(ours, True))
+        library_time = min(library_time, best_of(library, True))
     planning = max(max(warming) - our_time, 0)
     result = Result(source, form, library_time, our_time, planning, is_planned)
     return result, is_equal(ours(), library())
