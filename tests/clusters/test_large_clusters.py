@@ -166,13 +166,20 @@ def test_a_solve_on_one_rank_of_many_cores_equals_numpy():
 
 
 @pytest.mark.parametrize("ranks", [4, 16, 64])
-def test_a_large_product_keeps_the_cores_of_each_rank_busy(ranks):
+def test_a_large_product_keeps_the_cores_of_each_rank_busy(ranks, tmp_path):
+    """On a cluster file, since simulated ranks have the speed of this machine's kind of core."""
     function, shapes = programs(2**16, 1)["matmul"]
-    many, one = (
-        planned_for(nodes, function, *shapes, cores=cores).makespan
-        for nodes, cores in [(ranks, 64), (1, 1)]
-    )
-    assert one / many > 0.6 * ranks * 64
+    specs, file = [partita.spec(it, resident=True) for it in shapes], tmp_path / "cluster.toml"
+
+    def seconds(nodes, cores):
+        file.write_text(
+            f'[[nodes]]\ncount = {nodes}\ncores = {cores}\nmemory = "1 TiB"\n'
+            '[links.network]\nlatency = "2 us"\nbandwidth = "100 Gbit/s"\n'
+        )
+        cluster = partita.Cluster.from_file(file)
+        return partita.compile(function, *specs, cluster=cluster, outputs="resident").makespan
+
+    assert seconds(1, 1) / seconds(ranks, 64) > 0.6 * ranks * 64
 
 
 def planned_for(nodes, function, *shapes, cores=64, memory="1 TiB"):

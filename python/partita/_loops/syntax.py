@@ -14,34 +14,9 @@ import numpy as np
 
 from partita._loops.code import Function
 from partita._native import Pulled, is_plain_value
+from partita._recording.operators import ARITHMETIC, COMPARISONS, UNARY
 
-_OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Is: "is",
-    ast.IsNot: "is_not",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
-    ast.Not: "not",
-}
+_OPERATORS = ARITHMETIC | COMPARISONS | UNARY | {ast.Is: "is", ast.IsNot: "is_not", ast.Not: "not"}
 
 
 @functools.cache

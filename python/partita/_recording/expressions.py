@@ -13,31 +13,8 @@ from typing import Any
 import numpy as np
 
 from partita._native import hooks
+from partita._recording.operators import ARITHMETIC, COMPARISONS, UNARY
 
-_ARITHMETIC: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-}
-_COMPARISONS: dict[type, str] = {
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-}
-_UNARY: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 #: Each of these has a site of its own, even beside another on one line.
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
 LOAD, STORE = ast.Load(), ast.Store()
@@ -146,7 +123,7 @@ class Expressions:
         return self.hook(hooks.forget, node, variable)
 
     def operator(self, kind: ast.operator, node: ast.AST, prefix: str = "") -> ast.expr:
-        return self.embed(getattr(operator, f"__{prefix}{_ARITHMETIC[type(kind)]}__"), node)
+        return self.embed(getattr(operator, f"__{prefix}{ARITHMETIC[type(kind)]}__"), node)
 
     def attribute_name(self, node: ast.Attribute) -> ast.expr:
         is_private = node.attr.startswith("__") and not node.attr.endswith("__")
@@ -220,7 +197,7 @@ class Expressions:
             return node
         if isinstance(node.op, ast.Not):
             return ast.UnaryOp(node.op, self.test(node.operand), **at(node))
-        function = self.embed(getattr(operator, _UNARY[type(node.op)]), node)
+        function = self.embed(getattr(operator, UNARY[type(node.op)]), node)
         return self.hook(hooks.unary, node, function, self.of(node.operand), self.site(node))
 
     def _BoolOp(self, node: ast.BoolOp) -> ast.expr:
@@ -232,8 +209,8 @@ class Expressions:
 
     def _Compare(self, node: ast.Compare) -> ast.expr:
         operands, kinds = [node.left, *node.comparators], [type(kind) for kind in node.ops]
-        if len(kinds) == 1 and kinds[0] in _COMPARISONS:
-            function = self.embed(getattr(operator, _COMPARISONS[kinds[0]]), node)
+        if len(kinds) == 1 and kinds[0] in COMPARISONS:
+            function = self.embed(getattr(operator, COMPARISONS[kinds[0]]), node)
             site = self.site(node, any(map(is_literal, operands)))
             return self.hook(hooks.binary, node, function, *self._all(operands), site)
         if {*kinds} <= {ast.Is, ast.IsNot}:
