@@ -1,5 +1,7 @@
 //! The loops for floats that need no recipe of [`maths`].
 
+use std::f64::consts::LOG2_E;
+
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, Func, ReduceOp, UnaryFn};
 use partita_dense::Simd;
@@ -21,9 +23,13 @@ pub(super) fn float_unary<T: Float>(func: UnaryFn, simd: Simd) -> Option<Loop> {
         SignBit => unary(simd, |a: T| u8::from(a.has_sign_bit())),
         Mantissa => guarded(simd, |a: T, ()| (T::round_from(split(a.into()).0), !is_normal(a))),
         Exponent => guarded(simd, |a: T, ()| (split(a.into()).1, !is_normal(a))),
+        LogGamma => unary(Simd::Scalar, |a: T| {
+            let x: f64 = a.into();
+            if x == f64::NEG_INFINITY { a } else { T::round_from(libm::lgamma(x)) }
+        }),
         Not | BitCount | Conj | Real | Imag | Cbrt | Exp2 | Expm1 | Log2 | Log10 | Log1p | Sin
         | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc
-        | LogGamma | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
+        | Floor | Ceil | Trunc | Rint | Exp | Log | Tanh => {
             return None;
         }
     })
@@ -52,6 +58,11 @@ pub(super) fn float_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop>
                 if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
             (next_after(a, b), !a.is_finite() | (a.abs() <= a.constant(least)) | b.is_nan())
         }),
+        LogAddExp2 => binary(Simd::Scalar, |a: T, b: T| {
+            let ratio: f64 = T::round_from(f64::exp2(-f64::abs((a - b).into()))).into();
+            let (a, b): (f64, f64) = (a.into(), b.into());
+            T::round_from(if a == b { a + 1.0 } else { a.max(b) + ratio.ln_1p() * LOG2_E })
+        }),
         Ldexp => guarded(simd, |a: T, b: T| {
             let (a, b): (f64, f64) = (a.into(), b.into());
             let is_small = (b.abs() <= 1000.0) & (b == b.trunc());
@@ -60,8 +71,8 @@ pub(super) fn float_binary<T: Float>(func: BinaryFn, simd: Simd) -> Option<Loop>
             let power = f64::from_bits((b + (2f64.powi(52) + 1023.0)).to_bits() << 52);
             (T::round_from(a * power), !is_small)
         }),
-        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | LogAddExp | LogAddExp2 | Gcd | Lcm | And
-        | Or | Xor | Shl | Shr => return None,
+        FloorDiv | Mod | Fmod | Pow | Atan2 | Hypot | LogAddExp | Gcd | Lcm | And | Or | Xor
+        | Shl | Shr => return None,
     })
 }
 

@@ -16,6 +16,17 @@ fn is_negative<T: Integer>(a: T) -> bool {
     T::SIGNED && a.widen() < 0
 }
 
+fn magnitude<T: Integer>(a: T) -> u64 {
+    if T::SIGNED { a.widen().unsigned_abs() } else { a.widen() as u64 }
+}
+
+fn gcd(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
 pub(super) fn integer_unary<T: Integer>(func: UnaryFn, simd: Simd) -> Option<Loop> {
     use UnaryFn::*;
     let negated = |a: T| T::wrap(a.widen().wrapping_neg());
@@ -26,10 +37,7 @@ pub(super) fn integer_unary<T: Integer>(func: UnaryFn, simd: Simd) -> Option<Loo
         Sign => {
             unary(simd, |a: T| T::wrap(if is_negative(a) { -1 } else { (a.widen() != 0).into() }))
         }
-        BitCount => unary(simd, |a: T| {
-            let size = if T::SIGNED { a.widen().unsigned_abs() } else { a.widen() as u64 };
-            size.count_ones() as u8
-        }),
+        BitCount => unary(simd, |a: T| magnitude(a).count_ones() as u8),
         Conj | Real | Imag | Sqrt | Cbrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p
         | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh
         | Floor | Ceil | Trunc | Rint | IsNan | IsInf | IsFinite | SignBit | Erf | Erfc
@@ -96,8 +104,13 @@ pub(super) fn integer_binary<T: Integer>(func: BinaryFn, simd: Simd) -> Option<L
         Lt => binary(simd, |a: T, b| u8::from(a < b)),
         Le => binary(simd, |a: T, b| u8::from(a <= b)),
         Pow => binary(Simd::Scalar, power::<T>),
+        Gcd => binary(Simd::Scalar, |a: T, b| T::wrap(gcd(magnitude(a), magnitude(b)) as i64)),
+        Lcm => binary(Simd::Scalar, |a: T, b: T| {
+            let (a, b) = (magnitude(a), magnitude(b));
+            T::wrap(a.checked_div(gcd(a, b)).unwrap_or(0).wrapping_mul(b) as i64)
+        }),
         Div | Fmod | Atan2 | Hypot | CopySign | NextAfter | Ldexp | LogAddExp | LogAddExp2
-        | Gcd | Lcm | Complex => return None,
+        | Complex => return None,
     })
 }
 
