@@ -4,6 +4,7 @@ mod algebra;
 mod by_sorting;
 mod chain;
 mod elementwise;
+mod half_spectra;
 mod integers;
 mod inverse;
 pub(crate) mod lean;
@@ -90,6 +91,10 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> 
             chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, topology)));
     }
     result = without_dead_code(&apply_rules(&result, level, topology));
+    // Between ranks, each mirror image would be one more exchange.
+    if level == Rewrites::Fast && topology.ranks.len() == 1 && !topology.has_devices() {
+        result = half_spectra::halve(result);
+    }
     match periodic::unroll(&result).filter(|_| level != Rewrites::None) {
         Some(unrolled) => without_dead_code(&unrolled),
         None => result,
