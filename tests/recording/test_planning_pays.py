@@ -224,3 +224,34 @@ def test_explain_names_lines_causes_and_what_would_help():
     pure = partita.jit(lambda x: np.sin(x) * 2)
     pure(X)
     assert pure.explain().startswith("<lambda> ran as one plan, with no flush.")
+
+
+UNEQUAL_PASTS = """
+import sys, numpy as np, partita
+
+def work(x, small):
+    for i in range(24):
+        sys.getsizeof(i)
+        if i < 9:
+            for_now, later = small[: 5000 + i], small[: 5100 + i]
+            small[0] = (np.sqrt(for_now * 2 + 1) - for_now).sum() * 0
+            small[0] = (np.sqrt(later * 2 + 1) - later).sum() * 0
+        else:
+            x = np.sin(x) * 0.5 + np.cos(x)
+            x[0] = x.sum() * 0
+    return x
+
+def call(function):
+    return function(np.linspace(0, 1, 300_000), np.ones(6000))
+
+if partita.world().rank == 0:
+    call(partita.jit(work, cluster=partita.Cluster.local(1)))
+jitted = partita.jit(work)
+np.testing.assert_allclose(call(jitted), call(work))
+assert "by a plan" in jitted.explain()
+"""
+
+
+def test_ranks_decide_alike_whatever_each_has_recorded_before(launch):
+    done = launch(UNEQUAL_PASTS, 2, check=False)
+    assert done.returncode == 0, done.stderr

@@ -52,6 +52,8 @@ class Limits:
     #: It stays recorded while plans save more than so many times that waste.
     planned_above: float = math.inf
     remembers_loops: bool = False
+    #: Whether other ranks run the same Python.
+    is_collective: bool = False
     #: A loop whose rounds ask for values becomes one plan once it has taken so long.
     planned_after: float = 1.5e8
     #: A flush with this much work is planned, whether or not that pays.
@@ -90,6 +92,7 @@ def on_cores(limits: Limits, cores: int, is_collective: bool) -> Limits:
         planned_above=limits.planned_above / min(cores, 2),
         # Ranks must decide alike, whatever each has run before.
         remembers_loops=limits.remembers_loops and not is_collective,
+        is_collective=is_collective,
     )
 
 

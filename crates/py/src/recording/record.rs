@@ -88,10 +88,16 @@ impl Session {
         signature: u128,
     ) -> PyResult<Option<Arc<Outcome>>> {
         let (py, key) = (operation.site.py(), (signature, operands.magnitudes));
-        if let Some(known) = outcome::known(key) {
+        let known = outcome::known(key);
+        // Another rank's process may know more or less than this one.
+        let is_new =
+            if self.limits.is_collective { self.slight.get().meets(key) } else { known.is_none() };
+        if is_new {
+            self.account.note_inference();
+        }
+        if let Some(known) = known {
             return Ok(known);
         }
-        self.account.note_inference();
         let (make, mut count) = (self.driver.bind(py).getattr(intern!(py, "operand"))?, 0..);
         let (args, kwargs) = rebuild(py, &operands.tokens, &mut |leaf| match leaf {
             Leaf::Array(access) => operand(&make, (count.next().unwrap_or(0), 0), access),

@@ -49,6 +49,8 @@ pub(super) struct Limits {
     pub planned_above: f64,
     /// Whether what earlier calls have learnt of a loop counts.
     pub remembers_loops: bool,
+    /// Whether other ranks run the same Python, and must decide alike.
+    pub is_collective: bool,
     /// A loop whose rounds ask for values becomes a plan once it has taken so many nanoseconds.
     pub planned_after: f64,
 }
