@@ -200,6 +200,17 @@ def test_ranks_that_all_run_python_may_have_seeds_of_their_own():
     assert partita.Cluster.simulated(2).run(main) == [True, True]
 
 
+def test_a_draw_of_its_own_does_not_spoil_the_flush_that_a_rank_shares():
+    def beside(rng):
+        return np.arange(900.0) * 2, rng.random(900)
+
+    def main():
+        own = check(beside, rng=np.random.default_rng(partita.world().rank))
+        return own, check(beside)
+
+    assert partita.Cluster.simulated(2).run(main) == [(False, True)] * 2
+
+
 def test_a_leap_past_what_any_test_could_draw():
     def ends(rng):
         return (rng.random(1 << 40)[-300:] * 1,)

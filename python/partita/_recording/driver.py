@@ -392,7 +392,7 @@ class Driver:
             results, writes = plan.run(segment)
             self.explanation.note_run(site, plan.engine, time.perf_counter() - started)
         except Exception as error:
-            if is_of_data(error) and self._fits_here(segment):
+            if self._may_repeat_in_numpy(error, segment):
                 # The plan has changed nothing. NumPy now raises at the very operation.
                 known.failures += 1
                 known.next_try = known.repeats + 4 ** min(known.failures - 1, 4)
@@ -419,6 +419,12 @@ class Driver:
         else:
             segment.deliver(results, writes, self.cores)
         return "", True
+
+    def _may_repeat_in_numpy(self, error: Exception, segment: Segment) -> bool:
+        """Ranks that disagree about a flush with a draw may just have seeds of their own."""
+        if isinstance(error, errors.DisagreementError) and self.settings.memory is None:
+            return any(function in pcg64.STEPS for function, _ in segment.remaining())
+        return is_of_data(error) and self._fits_here(segment)
 
     def _plans_any_selection(self, segment: Segment) -> bool:
         """Whether a plan beats NumPy however little a mask selects, and whoever holds that.
