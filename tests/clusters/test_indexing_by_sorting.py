@@ -15,7 +15,7 @@ def run(function, *args):
     cluster = partita.Cluster.simulated(RANKS, cores=4)
     handles = [partita.put(it, cluster=cluster) for it in args]
     plan = partita.compile(function, *handles, cluster=cluster, outputs="resident")
-    assert "sort" in plan.explain()
+    assert any("argsort" in task.operations for task in plan.schedule)
     return np.asarray(plan(*handles))
 
 
@@ -84,6 +84,12 @@ def test_a_fold_does_not_mix_neighbours(ufunc):
     found, expected = run(folded(ufunc), table, at, values), folded(ufunc)(table, at, values)
     assert_allclose(found, expected, rtol=1e-12)
     assert np.array_equal(np.signbit(found), np.signbit(expected))
+
+
+def test_a_fold_of_bits():
+    args = any_bits((LENGTH,), "u2"), uneven_indices(LENGTH, LENGTH), any_bits((LENGTH,), "u2")
+    fold = folded(np.bitwise_and)
+    assert run(fold, *args).tobytes() == fold(*args).tobytes()
 
 
 @pytest.mark.parametrize("index", [LENGTH, -LENGTH - 1])
