@@ -195,6 +195,26 @@ def test_cosines_and_sines_of_rows_too_long_for_a_matrix(length):
     assert_same(partita.compile(transforms, x)(x), transforms(x))
 
 
+def test_a_transform_of_integers_has_the_layout_of_scipys_copy():
+    def transforms(x):
+        return scipy.fft.dct(x), scipy.fft.dctn(x.T), scipy.fft.idst(x, n=5), scipy.fft.dst(x, n=12)
+
+    x = np.arange(63).reshape(7, 9)
+    for found, expected in zip(recorded(transforms)(x), transforms(x), strict=True):
+        assert_same(found, expected)
+        assert found.strides == expected.strides
+
+
+@pytest.mark.parametrize("dtypes", ["fh", "Bf", "hh", "f?"])
+def test_a_banded_solve_takes_short_integers_as_doubles(dtypes):
+    def solve(ab, b):
+        return scipy.linalg.solve_banded((1, 1), ab, b)
+
+    ab, b = np.repeat([[1], [5], [2]], 9, 1).astype(dtypes[0]), np.arange(9).astype(dtypes[1])
+    found = partita.compile(solve, ab, b)(ab, b)
+    np.testing.assert_allclose(found, solve(ab, b), rtol=0, atol=1e-14, strict=True)
+
+
 def test_jit_makes_one_plan_of_filters_and_what_surrounds_them():
     def step(u, width):
         smooth = scipy.ndimage.gaussian_filter(u, width) + 0.1 * scipy.ndimage.laplace(u**2)

@@ -158,6 +158,15 @@ def test_one_index_may_change_unseen(format):
     assert_identical(recorded(moving, tile=200)(a.copy(), x), moving(a, x))
 
 
+def test_a_matrix_with_no_entry_may_gain_some_unseen():
+    starts = np.append(np.zeros(901, int), 50)
+    a, x = sp.csr_array((np.ones(50), np.arange(50), starts), shape=(901, 901)), np.ones(901)
+    jitted = recorded(lambda a, x: a @ x)
+    for end in 0, 50:
+        a.indptr[-1] = end
+        assert_array_equal(jitted(a, x), a @ x)
+
+
 @pytest.mark.parametrize("wrong", [-1, 1600, 2**31 - 1])
 @pytest.mark.parametrize("format", FORMATS[:3])
 def test_a_corrupt_index_is_an_error(format, wrong):

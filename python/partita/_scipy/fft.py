@@ -215,6 +215,14 @@ def _trigonometric(
     return _scaled(x, math.prod(2 * (n + extra) for n in lengths.values()), norm, is_inverse)
 
 
+def _leave_if_laid_out_otherwise(given: Any, lengths: Lengths) -> None:
+    """SciPy transforms its copy of integers in place, so the result has that copy's strides."""
+    x = as_array(given)
+    is_cut = any(length < x.shape[axis] for axis, length in lengths.items())
+    if x.dtype.kind not in "fc" and (is_cut or not x.flags.c_contiguous):
+        leave_to_numpy("a cosine or sine transform of integers that are cut or out of order")
+
+
 def _enter_trigonometric(name: str) -> None:
     @implements(f"scipy.fft.{name}")
     def one_axis(
@@ -227,8 +235,9 @@ def _enter_trigonometric(name: str) -> None:
         workers: Any = None,
         orthogonalize: Any = None,
     ) -> Any:
-        x = _operand(x, workers, None, overwrite_x)
-        return _trigonometric(name, x, type, _length(x, n, axis, False), norm, orthogonalize)
+        values = _operand(x, workers, None, overwrite_x)
+        _leave_if_laid_out_otherwise(x, lengths := _length(values, n, axis, False))
+        return _trigonometric(name, values, type, lengths, norm, orthogonalize)
 
     @implements(f"scipy.fft.{name}n")
     def several_axes(
@@ -242,8 +251,9 @@ def _enter_trigonometric(name: str) -> None:
         *,
         orthogonalize: Any = None,
     ) -> Any:
-        x = _operand(x, workers, None, overwrite_x)
-        return _trigonometric(name, x, type, _lengths(x, s, axes, False), norm, orthogonalize)
+        values = _operand(x, workers, None, overwrite_x)
+        _leave_if_laid_out_otherwise(x, lengths := _lengths(values, s, axes, False))
+        return _trigonometric(name, values, type, lengths, norm, orthogonalize)
 
 
 for _name in _FOURIER:

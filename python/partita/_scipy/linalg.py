@@ -261,7 +261,7 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    ab, b = as_array(ab), as_array(b)
+    ab, b = (it if it.dtype.kind in "fc" else it.astype(float) for it in map(as_array, (ab, b)))
     dtype, (below, above) = _lapack_type("solve_banded", ab, b), map(operator.index, l_and_u)
     if min(below, above) < 0 or ab.shape[1] == 1:
         raise unsupported("scipy.linalg.solve_banded of one unknown, or of fewer than no bands")

@@ -119,8 +119,10 @@ def guessed(format: str, shape: Shape, indices: Sequence[NDArray[Any]]) -> Outli
         return measured(format, shape, indices)
     if (outline := remembered(format, shape, indices)) is None:
         outline = measured(format, shape, indices)
-        _remember(_key(format, shape, indices), outline)
-        _remember((format, shape, *map(id, indices)), outline)
+        # With no entry there is no kernel, which would check the guess.
+        if outline.bands:
+            _remember(_key(format, shape, indices), outline)
+            _remember((format, shape, *map(id, indices)), outline)
     return outline
 
 
