@@ -330,3 +330,27 @@ def test_a_script_on_ranks(launch, run_script):
     done = launch(SCRIPT, 2, through=("-m", "partita", "run", "--explain"), check=False)
     assert (done.returncode, done.stdout) == (0, run_script(SCRIPT).stdout), done.stderr
     assert "by a plan" in done.stderr
+
+
+LOOKALIKES = """
+import numpy as np, scipy.sparse as sp
+n = 400_000
+def made(column):
+    a = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+    a.indices[7] = column
+    return a
+u = np.arange(float(n))
+for column in 3, n - 5, 4:
+    a = made(column)
+    for k in range(3):
+        v = a @ (u + k)
+    print(v.sum(), v[2])
+a.indices[7] = n - 9
+print((a @ u).sum())
+"""
+
+
+def test_a_wrong_guess_about_a_matrix_that_is_large_for_a_rank(launch, run_script):
+    through = "-m", "partita", "run", "--memory", "64MiB"
+    done = launch(LOOKALIKES, 2, through=through, check=False)
+    assert (done.returncode, done.stdout) == (0, run_script(LOOKALIKES).stdout), done.stderr

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from partita._calls.engine_errors import is_of_data
 from partita._calls.switches import switches
 from partita._loops.team import Team
 from partita._native import Segment, Trust, spread_view
@@ -19,6 +20,7 @@ from partita._recording.pending import for_spread_arrays
 from partita._recording.placement import Args, Kwargs
 from partita._recording.signals import signals_deferred
 from partita._recording.sites import Site
+from partita._recording.sparse import Step
 from partita._scripts import numpy_files, sparse
 from partita._scripts.arguments import fetch_arguments
 from partita._scripts.holders import count_holders, may_keep_addresses
@@ -143,6 +145,13 @@ class LeadingDriver(ScriptDriver):
         spread = [it for it in segment.windows() if type(it) is SpreadArray]
         is_of_parts = segment.effort[1] < self._limits.planned_work and spread
         return bool(is_of_parts) and all(it.fits for it in segment.needed_whole())
+
+    def _may_repeat_in_numpy(self, error: Exception, segment: Segment) -> bool:
+        """An outline may be a wrong guess, and then only SciPy can give the value."""
+        has_guess = any(isinstance(function, Step) for function, _ in segment.remaining())
+        if has_guess and is_of_data(error) and segment.largest_bytes <= self._mover.room:
+            return True
+        return super()._may_repeat_in_numpy(error, segment)
 
     def _plan(self, segment: Segment, known: Known) -> Plan:
         traffic = self._traffic_of(segment)
