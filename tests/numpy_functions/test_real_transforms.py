@@ -3,6 +3,7 @@
 import numpy as np
 import partita
 import pytest
+import scipy.fft
 from trace_support import Whole, assert_same
 
 PLACES = [
@@ -39,3 +40,21 @@ def test_one_long_row(n, cores):
     x = np.random.default_rng(1).standard_normal(n)
     found = Whole(there_and_back, cluster=partita.Cluster.local(cores))(x)
     assert_same(found, there_and_back(x))
+
+
+def _ignored_parts(n):
+    half = np.fft.rfft(np.random.default_rng(2).standard_normal(n))
+    half.imag[[0, -1] if n % 2 == 0 else 0] = np.nan
+    return half
+
+
+@pytest.mark.parametrize(("n", "cores"), [(8, 2), (9, 2), (1 << 18, 8), (3**12, 8)])
+def test_a_nan_in_an_imaginary_part_that_is_ignored(n, cores):
+    half, back = _ignored_parts(n), lambda half: np.fft.irfft(half, n)
+    assert_same(Whole(back, cluster=partita.Cluster.local(cores))(half), back(half))
+
+
+@pytest.mark.parametrize("kind", [1, 2, 3, 4])
+def test_short_cosine_transforms_keep_their_last_digits(kind):
+    x, transform = np.eye(64), lambda x: scipy.fft.dct(x, kind)
+    assert np.abs(Whole(transform)(x) - transform(x.astype(np.longdouble))).max() < 2e-15

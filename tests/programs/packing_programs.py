@@ -51,19 +51,21 @@ CALLS = [
     "y = np.maximum.reduceat(x, i[::-1]), np.logical_or.reduceat(x, i[:2], axis=0)",
     "y = np.multiply.reduceat(x, [0, 1], axis=-1), np.add.reduceat(x.T.copy(), i, -1)",
     "y = np.add.reduceat(x, i + 3)",
+    "y = np.hypot.reduceat(c.astype(np.int8), i)",
+    "y = np.unique(np.round(x.real / 9)), np.unique_inverse(np.where(m, np.nan, x.real))",
     "y = np.partition(x, 1), np.argpartition(x, [0, -1])",
     "y = np.tile(x.real.ravel(), (4, 1)) * m.ravel(); y = np.partition(y, 2), y.argpartition(0)",
 ]
 
 
-def _values(rng, shape, odd_floats):
+def _values(rng, shape):
     dtype = np.dtype(rng.choice(np.array(DTYPES, object)))
     spread = rng.choice([2, 30, 1 << 40])
     x = rng.integers(-spread, spread, shape)
     x = np.sort(x, axis=None).reshape(shape) if rng.random() < 0.15 else x
     x = (x / 7 if dtype.kind in "fc" else x).astype(dtype)
     if dtype.kind == "f" and rng.random() < 0.5:
-        odd = rng.choice([np.nan, np.inf, *odd_floats], 2)
+        odd = rng.choice([np.nan, np.inf, -0.0, -np.nan], 2)
         x.flat[rng.integers(0, x.size, 9)] = rng.choice(odd, 9)
     return x
 
@@ -75,12 +77,12 @@ def _mask(rng, shape):
     return (rng.random(size) < chance).reshape(shape)
 
 
-def program(seed, length, odd_floats=(-0.0, -np.nan)):
+def program(seed, length):
     """Its source, and a function that gives its arguments."""
     rng = np.random.default_rng(seed)
     inner = [(), (), (), (1,), (2,), (3,), (5, 2), (2, 1, 3)][rng.integers(8)]
     rows = int(rng.integers(length // 2, length)) // int(np.prod(inner)) + 3
-    x, view = _values(rng, (rows, *inner), odd_floats), rng.choice(VIEWS)
+    x, view = _values(rng, (rows, *inner)), rng.choice(VIEWS)
     shape = eval(view).shape
     counts = rng.integers(0, rng.choice([2, 4, 12]), shape[0])
     starts = np.sort(rng.integers(0, shape[0], rng.choice([2, shape[0] // 3 + 2])))
@@ -145,8 +147,7 @@ def main(first, count):
         if seed % 3:
             # The first `x[mask]` of a line is recorded, and later ones flush.
             engine._flushes.poor_selections.clear()
-        # Ranks may keep another of two zeros or NaNs than NumPy does.
-        compare(seed, *program(seed, 700, odd_floats=()), in_script)
+        compare(seed, *program(seed, 700), in_script)
     kinds = {"compress", "expand", "positions", "repeat", "unique", "reduceat", "partition"}
     assert set(errands) == kinds, errands
 

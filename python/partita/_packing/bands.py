@@ -1,6 +1,6 @@
 """What every rank does for its band of a spread array. Each function is an errand.
 
-One that gives `None` has found that NumPy would raise.
+One that gives `None` has found that NumPy must make the call.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from partita._native import packing
 from partita._packing.calls import Shape
 from partita._packing.cores import partition_rows, segments, truths
-from partita._packing.distinct import Wanted, distinct, splitters
+from partita._packing.distinct import Wanted, distinct, is_determined, splitters
 from partita._packing.threads import even_slices, joined, raising
 from partita._scripts.crew import Crew, Source
 
@@ -59,10 +59,16 @@ def repeat(crew: Crew, array: Source, counts: Source, inner: Shape) -> list[Any]
     return None if any(crew.share(repeated is None)) else [crew.spread(repeated, inner)]
 
 
-def unique(crew: Crew, array: Source, wanted: Wanted) -> list[Any]:
-    """Each rank finds its own distinct values, and then merges those of all in one range."""
+def unique(crew: Crew, array: Source, wanted: Wanted, fits: bool) -> list[Any] | None:
+    """Each rank finds its own distinct values, and then merges those of all in one range.
+
+    What depends on NumPy's unstable sort is left to that, if the array `fits` on rank 0.
+    """
     band = crew.band(array)
-    own = distinct(array.rows(band), wanted, crew.cores)
+    elements = array.rows(band)
+    if fits and not all(crew.share(is_determined(elements, wanted))):
+        return None
+    own = distinct(elements, wanted, crew.cores)
     samples = crew.share(own.values[:: len(own.values) // _SAMPLES + 1])
     cuts = own.values.searchsorted(splitters(np.concatenate(samples), crew.size)).tolist()
     cuts = [0] * (crew.size - 1 - len(cuts)) + cuts
@@ -116,7 +122,9 @@ def reduceat(
                 found = ufunc.reduceat(np.zeros((1, *inner), array.dtype), [0])[:0]
     except (FloatingPointError, IndexError, TypeError, ValueError):
         found = None
-    return None if any(crew.share(found is None)) else [crew.spread(found, found.shape[1:])]
+    # Ranks keep no `float16`, which some ufuncs make of the narrowest integers.
+    is_declined = found is None or found.dtype == np.float16
+    return None if any(crew.share(is_declined)) else [crew.spread(found, found.shape[1:])]
 
 
 def partition(

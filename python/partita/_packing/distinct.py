@@ -38,7 +38,7 @@ class Distinct(NamedTuple):
 
 def is_determined(x: NDArray[Any], wanted: Wanted) -> bool:
     """Whether NumPy's result is the same however its unstable sort orders equal elements."""
-    if x.dtype.kind != "f" or wanted.first:
+    if x.dtype.kind != "f" or wanted.first or not x.size:
         return True
     bits, usual = x.view(f"i{x.itemsize}"), np.array([-0.0, np.nan], x.dtype)
     negative_zero, usual_nan = usual.view(bits.dtype)

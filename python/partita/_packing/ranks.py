@@ -36,6 +36,11 @@ def _may_overlap(first: Any, second: Any) -> bool:
     return one is not None and other is not None and one[0] is other[0]
 
 
+def _fits(array: Any) -> bool:
+    """Whether rank 0 has the array, or has room for it."""
+    return (found := spread_view(array)) is None or found[0].fits
+
+
 class Ranks:
     """The results belong to the kind of flush that has this `traffic`."""
 
@@ -102,7 +107,7 @@ class Ranks:
         return self._arrays(bands.repeat, [array, counts], inner)[0]
 
     def unique(self, array: Any, wanted: Wanted) -> list[Any]:
-        return self._arrays(bands.unique, [array], wanted)
+        return self._arrays(bands.unique, [array], wanted, _fits(array))
 
     def reduceat(self, ufunc: np.ufunc, array: Any, indices: Any, axis: int) -> Any:
         settings = ufunc.__name__, array.shape, axis, np.geterr()
@@ -112,7 +117,7 @@ class Ranks:
         if array.ndim > 1:
             return self._arrays(bands.partition, [array], array.shape[1:], kth, gives_indices)[0]
         # Only NumPy's own pass over all of a row leaves the other elements in its order.
-        if (found := spread_view(array)) is None or found[0].fits:
+        if _fits(array):
             raise Declined
         return (
             self.call(np.argsort, array, stable=True)

@@ -21,9 +21,6 @@ from partita._tracing.tape import Phrase
 #: The length of the transform along each axis, in the caller's order.
 Lengths = dict[int, int]
 
-#: The graph's only transform is complex, and the passes that make it serve for real values lose
-#: more than a second core gains.
-
 
 def _operand(value: Any, workers: Any, plan: Any, overwrite: bool) -> Any:
     tape = current().tape

@@ -82,7 +82,10 @@ def _cosine_matrix(length: int, kind: int) -> Any:
     """A row for each point, and a column for each frequency."""
     points = np.arange(length)[:, None] + 0.5 * (kind in (2, 4))
     frequencies = np.arange(length) + 0.5 * (kind in (3, 4))
-    matrix = 2 * np.cos(math.pi / (length - (kind == 1)) * points * frequencies)
+    half_turn = length - (kind == 1)
+    # Whole turns are taken off exactly, since a large angle would lose its last digits.
+    angles = (points * frequencies + half_turn) % (2 * half_turn) - half_turn
+    matrix = 2 * np.sin(math.pi / half_turn * (half_turn / 2 - abs(angles)))
     matrix[{1: [0, -1], 3: [0]}.get(kind, [])] /= 2
     return matrix
 

@@ -3,7 +3,7 @@
 use partita_base::{AxisMap, DType, Func, IndexMap, UnaryFn};
 use partita_ir::{Op, ValueId};
 
-use super::{Rewriter, long_transform};
+use super::{Args, Rewriter, long_transform};
 use crate::options::Rewrites;
 
 pub(super) fn as_complex(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
@@ -22,9 +22,22 @@ pub(super) fn as_complex(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<
         let spectrum = r.emit(Op::Fft { inverse }, &[complex]);
         return Some(part(r, spectrum, len / 2 + 1, 0, 1));
     }
-    let mirrored = part(r, x, (len - 1) / 2, (len - 1) / 2, -1);
-    let negative = r.emit(Op::Map(Func::Unary(UnaryFn::Conj)), &[mirrored]);
-    let spectrum = r.emit(Op::Concat { axis: last }, &[x, negative]);
+    // NumPy ignores the imaginary parts that no real signal gives, even if they are NaN or huge.
+    let real_term = |r: &mut Rewriter, at: usize| {
+        let term = part(r, x, 1, at, 1);
+        let real = r.emit(Op::Map(Func::Unary(UnaryFn::Real)), &[term]);
+        r.emit(Op::Map(Func::Cast(r.graph.dtype(x))), &[real])
+    };
+    let pairs = (len - 1) / 2;
+    let first = real_term(r, 0);
+    let positive = (pairs > 0).then(|| part(r, x, pairs, 1, 1));
+    let middle = len.is_multiple_of(2).then(|| real_term(r, len / 2));
+    let negative = (pairs > 0).then(|| {
+        let mirrored = part(r, x, pairs, pairs, -1);
+        r.emit(Op::Map(Func::Unary(UnaryFn::Conj)), &[mirrored])
+    });
+    let terms: Args = [Some(first), positive, middle, negative].into_iter().flatten().collect();
+    let spectrum = r.emit(Op::Concat { axis: last }, &terms);
     let signal = r.emit(Op::Fft { inverse }, &[spectrum]);
     Some(r.emit(Op::Map(Func::Unary(UnaryFn::Real)), &[signal]))
 }
