@@ -137,3 +137,16 @@ def test_a_row_that_fits_on_no_rank_is_partitioned_by_a_sort(launch):
         print(y[1000], y[:1000].max(), y[1001:].min(), x[int(order[5])], y[777_777])
     """
     assert launch(source, 2, through=RUN).stdout == "1000.0 999.0 1001.0 5.0 777777.0\n"
+
+
+def test_no_rank_gathers_a_segment_that_it_has_no_room_for(launch):
+    source = """
+        import numpy as np
+        x = np.arange(8_000_000) % 7 * 1.0
+        print(np.add.reduceat(x, np.arange(0, len(x), 70))[5])
+        try:
+            np.add.reduceat(x, np.array([0, 7]))
+        except MemoryError as error:
+            print("needs all of an array of 61.0 MiB" in str(error))
+    """
+    assert launch(source, 3, through=(*RUN, "--memory", "32 MiB")).stdout == "210.0\nTrue\n"

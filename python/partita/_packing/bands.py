@@ -99,8 +99,12 @@ def reduceat(
     shape: Shape,
     axis: int,
     modes: Mapping[str, Any],
+    room: int,
 ) -> list[Any] | None:
-    """One rank reduces all of a segment, so that a sum has NumPy's bits."""
+    """One rank reduces all of a segment, so that a sum has NumPy's bits.
+
+    It reads at most `room` bytes more than its share of the array.
+    """
     ufunc, inner = getattr(np, name), shape[1:]
     if axis > 0:
         band = crew.band(array, inner)
@@ -110,6 +114,8 @@ def reduceat(
         own = indices.rows(slice(band.start, min(band.stop + 1, indices.size))).astype(np.intp)
 
     def read(start: int, end: int) -> NDArray[Any]:
+        if (end - start - shape[0] // crew.size) * math.prod(inner) * array.dtype.itemsize > room:
+            raise MemoryError
         return array.rows(slice(start, end), inner)
 
     try:
@@ -120,7 +126,7 @@ def reduceat(
                 found = segments(ufunc, read, shape[0], own, band.stop == indices.size)
             else:
                 found = ufunc.reduceat(np.zeros((1, *inner), array.dtype), [0])[:0]
-    except (FloatingPointError, IndexError, TypeError, ValueError):
+    except (FloatingPointError, IndexError, MemoryError, TypeError, ValueError):
         found = None
     # Ranks keep no `float16`, which some ufuncs make of the narrowest integers.
     is_declined = found is None or found.dtype == np.float16

@@ -110,7 +110,7 @@ class Ranks:
         return self._arrays(bands.unique, [array], wanted, _fits(array))
 
     def reduceat(self, ufunc: np.ufunc, array: Any, indices: Any, axis: int) -> Any:
-        settings = ufunc.__name__, array.shape, axis, np.geterr()
+        settings = ufunc.__name__, array.shape, axis, np.geterr(), self._mover.room
         return self._arrays(bands.reduceat, [array, indices], *settings)[0]
 
     def partition(self, array: Any, kth: list[int], gives_indices: bool) -> Any:
