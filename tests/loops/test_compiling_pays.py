@@ -39,18 +39,20 @@ def test_the_same_loop_on_a_large_grid_goes_back_to_plans():
     assert is_planned(jitted)
 
 
-def test_a_loop_over_middling_arrays_is_compiled_only_if_no_plan_recurs():
-    def program(x, shrinks):
-        for step in range(150):
+@pytest.mark.parametrize(
+    ("steps", "shrinks", "compiled"), [(1000, 0, False), (1000, 1, True), (100, 0, True)]
+)
+def test_a_long_loop_over_middling_arrays_is_planned_if_its_plan_recurs(steps, shrinks, compiled):
+    def program(x):
+        for step in range(steps):
             y = x[step * shrinks :]
             y += 1e-3 * np.exp(-y * y) * np.sin(y) - 1e-3 * y
             x[0] = np.random.normal(1, 0)
         return x
 
-    for shrinks in (0, 1):
-        jitted, args = partita.jit(program), (np.linspace(0, 1, 20_000), shrinks)
-        np.testing.assert_allclose(jitted(args[0].copy(), shrinks), program(*args))
-        assert is_compiled(jitted.explain()) == shrinks
+    jitted, x = partita.jit(program), np.linspace(0, 1, 50_000)
+    np.testing.assert_allclose(jitted(x.copy()), program(x))
+    assert is_compiled(jitted.explain()) == compiled
 
 
 def test_a_short_loop_is_compiled_only_once_its_calls_add_up():

@@ -28,6 +28,21 @@ pub(super) fn drop_same_cast(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Opt
     (r.graph.dtype(args[0]) == *dtype).then_some(args[0])
 }
 
+/// Any byte but 0 is true. Maps know that, but the other kernels take bools for small integers.
+/// So does NumPy's sort.
+pub(super) fn bools_as_bits(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let is_folded = matches!(op, Op::Scan(_) | Op::MatMul | Op::Scatter { fold: Some(_) });
+    (is_folded || matches!(op, Op::ArgReduce { .. })).then_some(())?;
+    let may_be_odd = |&arg: &ValueId| {
+        let op = &r.producer(r.as_view(arg).0).op;
+        r.graph.dtype(arg) == DType::Bool
+            && !matches!(op, Op::Scalar(_) | Op::Map(Func::Unary(_) | Func::Binary(_)))
+    };
+    let (odd, mut args) = (args.iter().position(may_be_odd)?, args.to_vec());
+    args[odd] = r.binary(BinaryFn::Or, args[odd], args[odd]);
+    Some(r.emit(op.clone(), &args))
+}
+
 /// Evaluates the functions whose kernels round exactly as the scalar definition does.
 pub(super) fn fold_constants(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     use BinaryFn::{Add, Div, Mul, Sub};

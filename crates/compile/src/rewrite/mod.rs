@@ -50,6 +50,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Required, structure::compose_views),
     (Class::Required, structure::drop_empty_work),
     (Class::Required, structure::simplify_reshape),
+    (Class::Required, elementwise::bools_as_bits),
     (Class::Exact, structure::drop_whole_update),
     (Class::Exact, structure::forward_written_value),
     (Class::Exact, elementwise::drop_same_cast),

@@ -79,7 +79,8 @@ pub(crate) fn assign(target: &str, func: Func, args: &[(String, DType)]) -> Stri
         }
     }
     for (name, (value, dtype)) in ["a", "b", "c"].into_iter().zip(args) {
-        text += &format!("{} {name} = {value}; ", c_type(*dtype));
+        let as_bit = if *dtype == DType::Bool { "!!" } else { "" };
+        text += &format!("{} {name} = {as_bit}({value}); ", c_type(*dtype));
     }
     text + &format!("{} y; {formula} {target} = y; }}\n", c_type(result))
 }

@@ -146,7 +146,9 @@ impl Emitter<'_> {
             self.call_routine(action, &[Value::Array(terms), sums.clone()], None, watch);
             return Some(sums);
         }
-        let (vector, zero, one) = (self.array(vector)?, self.int(0), self.int(1));
+        // The kernel would tell true bytes apart.
+        let vector = self.cast(vector, if dtype == DType::Bool { DType::U8 } else { dtype })?;
+        let (vector, zero, one) = (self.array(&vector)?, self.int(0), self.int(1));
         self.guard_that(vector.shape[0], IntCC::SignedGreaterThan, zero);
         let place = self.new_array(DType::I64, &[one], false);
         let operands = [self.with_axis(&vector, 0).into(), Value::Array(place.clone())];

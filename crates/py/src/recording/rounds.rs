@@ -35,6 +35,10 @@ const FEWEST_PLANNED_ROUNDS: u64 = 16;
 const TOLERATED: f64 = 0.05;
 /// What recording may lose, beyond one round's saving, while a loop waits for its flushes to recur.
 const WAIT_FOR_PLANS: f64 = 2e6;
+/// Plans of whole rounds take ten times as long to make as machine code, so they must save this much.
+const LEAST_PLANNED_SAVING: f64 = 4e8;
+/// A loop of unknown length is taken for long if a round saves so many times the least that will do.
+const SURELY_PLANNED: f64 = 3.0;
 
 /// What recording has cost and gained in one call. It counts, and never reads the clock.
 #[derive(Default)]
@@ -190,9 +194,20 @@ impl Loop {
 
     /// Whether its operations are large enough to gain more from plans, which fuse whole rounds and use all
     /// cores, and recording has not shown that it will get none.
-    fn prefers_plans(&mut self, round: Reading, now: Reading, planned_above: f64) -> bool {
-        let loss = now.loss + TOLERATED * now.work;
-        round.saving > planned_above * round.waste
+    /// `horizon` is that of the loops around it.
+    fn prefers_plans(
+        &mut self,
+        [round, now]: [Reading; 2],
+        planned_above: f64,
+        horizon: f64,
+    ) -> bool {
+        let (loss, least) = (now.loss + TOLERATED * now.work, planned_above * round.waste);
+        let is_long = match self.length {
+            0 => round.saving > SURELY_PLANNED * least,
+            length => round.saving * length as f64 * (1.0 + horizon) > LEAST_PLANNED_SAVING,
+        };
+        round.saving > least
+            && (is_long || self.loss_before_plans.is_some())
             && loss - *self.loss_before_plans.get_or_insert(loss) < WAIT_FOR_PLANS + round.saving
     }
 
@@ -285,7 +300,9 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        let prefers_plans = this.prefers_plans(round, now, self.limits.planned_above);
+        let (horizon, whose) = self.account.horizon.get();
+        let horizon = if whose == site.as_ptr().addr() { 0.0 } else { horizon };
+        let prefers_plans = this.prefers_plans([round, now], self.limits.planned_above, horizon);
         if visit.is_some_and(|visit| !prefers_plans && self.is_hot(this, visit, round)) {
             return Ok(Next::HandOver);
         }

@@ -1,4 +1,4 @@
-//! The loops for integers, and for bools as bytes.
+//! The loops for integers.
 
 use num_complex::Complex as Pair;
 use partita_base::{BinaryFn, DType, ReduceOp, UnaryFn};
@@ -6,11 +6,6 @@ use partita_dense::Simd;
 
 use crate::map::interpreter::element::Integer;
 use crate::map::interpreter::loops::{self, Loop, binary, unary};
-
-/// The function that does `func`'s work on the integers that stand for `dtype`.
-pub(super) fn on_bits(func: BinaryFn, dtype: DType) -> BinaryFn {
-    if dtype == DType::Bool && func == BinaryFn::Add { BinaryFn::Or } else { func }
-}
 
 fn is_negative<T: Integer>(a: T) -> bool {
     T::SIGNED && a.widen() < 0
@@ -114,15 +109,15 @@ pub(super) fn integer_binary<T: Integer>(func: BinaryFn, simd: Simd) -> Option<L
     })
 }
 
-pub(super) fn integer_reduce<T: Integer>(op: ReduceOp, dtype: DType, simd: Simd) -> Loop {
+pub(super) fn integer_reduce<T: Integer>(op: ReduceOp, simd: Simd) -> Loop {
     use loops::reduce;
     match op {
-        ReduceOp::Sum if dtype != DType::Bool => reduce(simd, sum::<T>),
+        ReduceOp::Sum => reduce(simd, sum::<T>),
         ReduceOp::Prod => reduce(simd, product::<T>),
         ReduceOp::Min | ReduceOp::Fmin => reduce(simd, T::min),
         ReduceOp::Max | ReduceOp::Fmax => reduce(simd, T::max),
         ReduceOp::And => reduce(simd, |a: T, b| T::wrap(a.widen() & b.widen())),
-        ReduceOp::Or | ReduceOp::Sum => reduce(simd, |a: T, b| T::wrap(a.widen() | b.widen())),
+        ReduceOp::Or => reduce(simd, |a: T, b| T::wrap(a.widen() | b.widen())),
         ReduceOp::Xor => reduce(simd, |a: T, b| T::wrap(a.widen() ^ b.widen())),
     }
 }

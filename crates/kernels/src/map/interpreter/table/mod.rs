@@ -3,6 +3,7 @@
 mod complex;
 mod float;
 mod integer;
+mod truth;
 
 use std::marker::PhantomData;
 
@@ -12,7 +13,8 @@ use partita_dense::Simd;
 
 use self::complex::{complex_binary, complex_cast, complex_reduce, complex_unary, judge_complex};
 use self::float::{float_binary, float_cast, float_reduce, float_unary, judge_float};
-use self::integer::{integer_binary, integer_cast, integer_reduce, integer_unary, on_bits};
+use self::integer::{integer_binary, integer_cast, integer_reduce, integer_unary};
+use self::truth::{bool_binary, bool_cast, bool_reduce};
 use super::Errors;
 use super::element::{Element, Float, Integer};
 use super::loops::{self, Loop, exact, guarded, ternary, unary};
@@ -51,10 +53,11 @@ pub(crate) fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
             float_unary::<T>(func, simd),
             complex_unary::<T>(func, simd)
         ),
+        Func::Binary(func) if dtype == DType::Bool => bool_binary(func, simd),
         Func::Binary(func) => by_type!(
             dtype,
             T,
-            integer_binary::<T>(on_bits(func, dtype), simd),
+            integer_binary::<T>(func, simd),
             float_binary::<T>(func, simd),
             complex_binary::<T>(func, simd)
         ),
@@ -62,6 +65,7 @@ pub(crate) fn apply(func: Func, dtype: DType, simd: Simd) -> Loop {
             Some(by_type!(dtype, T, select::<T>(simd), select::<T>(simd), select::<Pair<T>>(simd)))
         }
         Func::Cast(target) if target == dtype => Some(COPY),
+        Func::Cast(target) if dtype == DType::Bool => Some(bool_cast(target, simd)),
         Func::Cast(target) => by_type!(
             dtype,
             T,
@@ -137,10 +141,13 @@ pub(crate) fn spread(dtype: DType, simd: Simd) -> Loop {
 }
 
 pub(crate) fn reduce(op: ReduceOp, dtype: DType, simd: Simd) -> Loop {
+    if dtype == DType::Bool {
+        return bool_reduce(op, simd);
+    }
     let found = by_type!(
         dtype,
         T,
-        Some(integer_reduce::<T>(op, dtype, simd)),
+        Some(integer_reduce::<T>(op, simd)),
         float_reduce::<T>(op, simd),
         complex_reduce::<T>(op, simd)
     );
