@@ -11,6 +11,8 @@ use super::{Tiling, scan, sort};
 /// A shorter part does not repay the extra pass.
 const SHORTEST_PART: usize = 1 << 12;
 const SHORTEST_ROW: usize = 1 << 16;
+/// Merging by indices misses the cache, and takes over three times the work of sorting.
+const FEWEST_CORES_FOR_INDICES: usize = 5;
 
 pub(super) struct LongRow {
     pub label: Label,
@@ -50,7 +52,9 @@ pub(super) fn emit<'a>(
     node: &'a Node,
     (tiling, rows): (&Tiling, Option<&Cut>),
 ) -> bool {
-    if !is_long_row(graph, node) || tiling.machines == 1 {
+    let is_indirect = node.op == Op::Sort { indices: true } && tiling.ranks == 1;
+    let fewest = if is_indirect { FEWEST_CORES_FOR_INDICES } else { 2 };
+    if !is_long_row(graph, node) || tiling.machines < fewest {
         return false;
     }
     let (len, dtype) = (graph.shape(node.args[0])[0], graph.dtype(node.args[0]));

@@ -39,6 +39,8 @@ const WAIT_FOR_PLANS: f64 = 2e6;
 const LEAST_PLANNED_SAVING: f64 = 4e8;
 /// A loop of unknown length is taken for long if a round saves so many times the least that will do.
 const SURELY_PLANNED: f64 = 3.0;
+/// One inside a loop that has plans needs only this share, since compiling it would cut those in two.
+const WITHIN_PLANS: f64 = 0.3;
 
 /// What recording has cost and gained in one call. It counts, and never reads the clock.
 #[derive(Default)]
@@ -272,9 +274,21 @@ impl Session {
         ahead >= HANDOVER && so_far + if visit.has_failed() { 0.0 } else { ahead } >= visit.cost()
     }
 
+    /// What plans must save for this loop to prefer them, and the horizon of the loops around it.
+    fn surroundings(&self, site: &Object<'_>) -> (f64, f64) {
+        let (horizon, outer) = self.account.horizon.get();
+        if outer == site.as_ptr().addr() {
+            return (self.limits.planned_above, 0.0);
+        }
+        let is_planned =
+            self.loops.borrow().get(&outer).is_some_and(|it| it.loss_before_plans.is_some());
+        (self.limits.planned_above * if is_planned { WITHIN_PLANS } else { 1.0 }, horizon)
+    }
+
     /// Ends a round.
     pub(super) fn next_round(&self, site: &Object<'_>, visit: Option<&Visit>) -> PyResult<Next> {
         let (py, now, patience) = (site.py(), self.account.reading(), self.limits.patience);
+        let (planned_above, horizon) = self.surroundings(site);
         let mut loops = self.loops.borrow_mut();
         let this = loops.entry(site.as_ptr().addr()).or_default();
         let Some(start) = this.start.replace(now) else {
@@ -300,9 +314,7 @@ impl Session {
         this.trial_rounds += 1;
         this.rounds += 1;
         this.steps = now.steps - this.steps_before;
-        let (horizon, whose) = self.account.horizon.get();
-        let horizon = if whose == site.as_ptr().addr() { 0.0 } else { horizon };
-        let prefers_plans = this.prefers_plans([round, now], self.limits.planned_above, horizon);
+        let prefers_plans = this.prefers_plans([round, now], planned_above, horizon);
         if visit.is_some_and(|visit| !prefers_plans && self.is_hot(this, visit, round)) {
             return Ok(Next::HandOver);
         }
