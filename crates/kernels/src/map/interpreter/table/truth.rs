@@ -38,8 +38,8 @@ pub(super) fn bool_binary(func: BinaryFn, simd: Simd) -> Option<Loop> {
 
 pub(super) fn bool_reduce(op: ReduceOp, simd: Simd) -> Loop {
     match op {
-        ReduceOp::And | ReduceOp::Prod | ReduceOp::Min | ReduceOp::Fmin => reduce(simd, both),
-        ReduceOp::Or | ReduceOp::Sum | ReduceOp::Max | ReduceOp::Fmax => reduce(simd, either),
+        ReduceOp::And | ReduceOp::Prod | ReduceOp::Min | ReduceOp::Fmin => reduce(simd, u8::min),
+        ReduceOp::Or | ReduceOp::Sum | ReduceOp::Max | ReduceOp::Fmax => reduce(simd, u8::max),
         ReduceOp::Xor => reduce(simd, differ),
     }
 }
