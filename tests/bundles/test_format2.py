@@ -36,6 +36,10 @@ def test_solves_with_factors_and_with_bands():
     assert_same(partita.load_plan(STORED / "solves")(X), programs.solves(X))
 
 
+def test_the_bits_of_floats():
+    assert_same(partita.load_plan(STORED / "bits")(X), X.view("u8"))
+
+
 def test_sparse_products_keep_their_outlines():
     assert_same(partita.load_plan(STORED / "sparse")(X), programs.sparse_products(X))
 

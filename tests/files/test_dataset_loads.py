@@ -218,7 +218,9 @@ def test_a_chunk_too_large_for_the_budget_is_refused(tmp_path, large):
     write("zarr3", path := tmp_path / "x.zarr", "x", large, (1200, 1050))
     with pytest.raises(errors.InfeasibleError, match=r"16 MiB .* chunks of the datasets take 38"):
         partita.compile(lambda: partita.load(path, dataset="x").sum(), memory="16 MiB")
-    with pytest.raises(errors.InfeasibleError, match=r"sort .* Another 38\.\d+ MiB of the budget"):
+    with pytest.raises(
+        errors.InfeasibleError, match=r"values made .* Another 38\.\d+ MiB of the budget"
+    ):
         partita.compile(lambda: np.sort(partita.load(path, dataset="x"), None)[0], memory="48 MiB")
     plan = partita.compile(
         lambda: partita.load(path, dataset="x").sum(axis=0), memory="48 MiB", cluster=TWO_CORES

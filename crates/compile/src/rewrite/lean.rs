@@ -8,7 +8,7 @@ use super::{Args, Rewriter};
 use crate::options::Rewrites;
 
 /// A value is worth time to be rid of if it takes more than this share of the budget.
-const LARGE_SHARE: usize = 16;
+pub(super) const LARGE_SHARE: usize = 16;
 
 /// For each value, whether it is large for `budget`, and can be made again block by block from
 /// inputs and small values. Reductions and products cannot, since their bits depend on the blocks.

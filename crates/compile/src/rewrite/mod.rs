@@ -82,6 +82,7 @@ pub fn may_reorder(graph: &Graph, level: Rewrites) -> bool {
 /// The rewritten graph, without repeated or dead nodes. It has the same inputs.
 pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> Graph {
     let (mut result, level) = (without_dead_code(graph), options.rewrites);
+    let machine = (topology, options.memory.unwrap_or(usize::MAX));
     let reorders = !options.keeps_order && may_reorder(&result, level);
     if reorders && inverse::has_inverses(&result) {
         result = inverse::solve_instead(&result);
@@ -89,9 +90,9 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> 
     if reorders && chain::has_chains(&result) {
         // Shared products must be known before chains are reordered, and whole until then.
         result =
-            chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, topology)));
+            chain::reorder(&without_dead_code(&apply_rules(&result, Rewrites::Exact, machine)));
     }
-    result = without_dead_code(&apply_rules(&result, level, topology));
+    result = without_dead_code(&apply_rules(&result, level, machine));
     // Between ranks, each mirror image would be one more exchange.
     if level == Rewrites::Fast && topology.ranks.len() == 1 && !topology.has_devices() {
         result = half_spectra::halve(result);
@@ -102,10 +103,10 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> 
     }
 }
 
-fn apply_rules(graph: &Graph, level: Rewrites, topology: &Topology) -> Graph {
+fn apply_rules(graph: &Graph, level: Rewrites, (topology, budget): (&Topology, usize)) -> Graph {
     let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
     let has_devices = topology.has_devices();
-    let mut rewriter = Rewriter { cores, has_devices, ..Rewriter::new(graph, level) };
+    let mut rewriter = Rewriter { cores, has_devices, budget, ..Rewriter::new(graph, level) };
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for node in graph.nodes() {
         rewriter.source = node.source;
@@ -168,6 +169,8 @@ struct Rewriter {
     /// Of the whole cluster.
     cores: usize,
     has_devices: bool,
+    /// Of each rank, in bytes.
+    budget: usize,
     known: FxHashMap<(Op, Args), NodeId>,
     source: SourceId,
 }
@@ -181,6 +184,7 @@ impl Rewriter {
             level,
             cores: 1,
             has_devices: false,
+            budget: usize::MAX,
             known: FxHashMap::default(),
             source: SourceId(0),
         }

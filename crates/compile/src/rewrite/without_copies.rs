@@ -3,6 +3,7 @@
 use partita_base::{BinaryFn, DType, IndexMap, ReduceOp, Scalar, Shape};
 use partita_ir::{Node, Op, ValueId};
 
+use super::lean::LARGE_SHARE;
 use super::{Args, Rewriter};
 
 const FEWEST_ELEMENTS: usize = 1 << 15;
@@ -15,8 +16,9 @@ pub(super) fn search_rows_first(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> 
     let (&[len], x) = (&flat[..], source[0]) else { return None };
     let shape = Shape::from(r.graph.shape(x));
     let pays = len >= FEWEST_ELEMENTS && shape[0] >= FEWEST_ROWS && len / shape[0] >= FEWEST_ROWS;
-    // No device picks a row.
-    (pays && !r.has_devices && !r.graph.dtype(x).is_complex()).then_some(())?;
+    // No device picks a row, and picking one needs all of them in memory.
+    let fits = r.graph.ty(x).bytes() <= r.budget / LARGE_SHARE;
+    (pays && fits && !r.has_devices && !r.graph.dtype(x).is_complex()).then_some(())?;
     let extreme = if max { ReduceOp::Max } else { ReduceOp::Min };
     let extremes = r.emit(Op::Reduce { op: extreme, axes: (1..shape.len()).collect() }, &[x]);
     let row = r.emit(op.clone(), &[extremes]);
