@@ -205,6 +205,43 @@ def test_ranks_exchange_little_more_than_halos(format):
     assert 0 < sent_by_rounds(a) < a.shape[0] * 8 / 8
 
 
+def periodic(side):
+    ring = sp.diags_array([0.5, 1, 2, 3, 4], offsets=[1 - side, -1, 0, 1, side - 1], shape=(side,) * 2)
+    return sp.kronsum(ring, ring, format="csr")
+
+
+def test_a_periodic_grid_exchanges_only_its_borders():
+    a = periodic(500)
+    assert 0 < sent_by_rounds(a) < a.shape[0] * 8 / 8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_whose_entries_lie_far_apart(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    blocks = rng.integers(0, 3, (seed + 1, 6))
+    blocks[0, [0, -1]] = 1
+    a = sp.kron(blocks, periodic(20), format="csr")
+    a.eliminate_zeros()
+    x = rng.integers(-9, 9, (*[(), (3,)][seed % 2], a.shape[1])).astype(float)
+
+    def product(x):
+        return a @ (x * 2).T
+
+    plan = partita.compile(product, x, cluster=THREE, tile=int(rng.integers(50, 300)))
+    assert_array_equal(plan(x), product(x))
+    plan.save(tmp_path / "plan")
+    assert "windows" in (tmp_path / "plan/program.json").read_text()
+    assert_array_equal(partita.load_plan(tmp_path / "plan")(x), product(x))
+
+
+def test_an_index_may_move_between_the_windows_unseen():
+    a, x = periodic(100), np.arange(10_000.0)
+    jitted = recorded(lambda a, x: a @ x, cluster=THREE, tile=500)
+    for column in 2, 5000:
+        a.indices[1] = column
+        assert_array_equal(jitted(a, x), a @ x)
+
+
 def test_rows_are_shared_out_by_their_entries():
     counts = np.where(np.arange(100_000) < 10_000, 100, 1)
     starts, rows = np.append(0, np.cumsum(counts)), np.repeat(np.arange(100_000), counts)

@@ -5,7 +5,6 @@ import partita
 import scipy.linalg
 import scipy.sparse
 import scipy.special
-from partita._native import record
 
 X = np.sin(np.arange(1.0, 13.0)).reshape(4, 3)
 K = np.arange(1, 13).reshape(4, 3)
@@ -89,11 +88,6 @@ def messages(x):
     other = 1 - partita.world().rank
     partita.send(x * 2, other, tag=7)
     return x + partita.recv(x.shape, x.dtype, other, tag=7)
-
-
-def bits(x):
-    """Only the compiler writes this function, so NumPy has no name for it."""
-    return record.ufunc("same_bits", [x], None)
 
 
 def real_transforms(x):

@@ -11,7 +11,8 @@ impl Array {
     #[track_caller]
     pub fn after_sparse(&self, outline: Outline, arrays: &[Array]) -> Result<Array> {
         self.tracer().note_caller();
-        let args: Vec<_> = arrays.iter().chain([self]).collect();
+        let args: Vec<_> =
+            arrays.iter().chain(std::iter::repeat_n(self, outline.sights())).collect();
         self.tracer().emit(Op::Sparse(outline.into()), &args)
     }
 }

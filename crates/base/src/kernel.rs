@@ -102,6 +102,7 @@ pub enum Kernel {
     RealFft { inverse: bool },
     /// `matrix's arrays, x[n] or x[n, k], first[] -> out[m] or out[m, k]`: rows `first..first + m` of a
     /// sparse matrix's product. The inputs are just the boxes that [`Outline::reach`] gives for those.
+    /// With windows, there is an `x` for each.
     Sparse(Arc<Outline>),
 }
 

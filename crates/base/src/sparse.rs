@@ -1,5 +1,7 @@
 //! Roughly where a sparse matrix has its entries: enough to say what a range of its rows needs.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, Region, Span};
@@ -36,9 +38,18 @@ pub struct Outline {
     pub bands: Vec<Band>,
     /// Of each diagonal.
     pub offsets: Vec<isize>,
+    /// For rows whose entries lie far apart, as a periodic grid's do. Each window has some columns of
+    /// each band, maybe none, and the product takes `x` once for each. The first is nearest the diagonal.
+    pub windows: Vec<Vec<Span>>,
+}
+
+fn hull(a: Span, b: Span) -> Span {
+    Span::new(a.start.min(b.start), a.end.max(b.end))
 }
 
 impl Outline {
+    pub const MOST_WINDOWS: usize = 5;
+
     pub fn breach() -> Failure {
         Failure::BadValue("the sparse matrix's indices are not those that were planned for".into())
     }
@@ -46,6 +57,11 @@ impl Outline {
     /// How many arrays the matrix has.
     pub fn arrays(&self) -> usize {
         if self.format == SparseFormat::Diagonals { 1 } else { 3 }
+    }
+
+    /// How many times a product takes `x`, after the arrays.
+    pub fn sights(&self) -> usize {
+        self.windows.len().max(1)
     }
 
     /// Whether it could be true of a matrix whose indices have so many `entries`.
@@ -59,9 +75,16 @@ impl Outline {
                 [(band.entries, entries), (band.rows, self.rows), (band.columns, self.columns)];
             sides.iter().all(|&(span, len)| !span.is_empty() && span.end <= len)
         };
+        let is_window = |window: &Vec<Span>| {
+            let is_inside = |span: &Span| span.start <= span.end && span.end <= self.columns;
+            window.len() == self.bands.len() && window.iter().all(is_inside)
+        };
+        let most_windows = if self.format == SparseFormat::Rows { Self::MOST_WINDOWS } else { 0 };
         let lengths = [self.rows, self.columns];
         lengths.iter().all(|len| (1..isize::MAX as usize / 4).contains(len))
             && self.bands.iter().all(fits)
+            && self.windows.len() <= most_windows
+            && self.windows.iter().all(is_window)
             && match self.format {
                 SparseFormat::Rows => covers(|band| band.rows, self.rows),
                 SparseFormat::Columns => covers(|band| band.columns, self.columns),
@@ -72,12 +95,23 @@ impl Outline {
 
     /// The bands that may have entries in these rows.
     pub fn bands_in(&self, rows: Span) -> impl Iterator<Item = &Band> {
-        let mut bands = &self.bands[..];
-        if self.format == SparseFormat::Rows {
-            bands = &bands[bands.partition_point(|band| band.rows.end <= rows.start)..];
-            bands = &bands[..bands.partition_point(|band| band.rows.start < rows.end)];
+        let bands = self.bands[self.candidates(rows)].iter();
+        bands.filter(move |band| band.rows.start < rows.end && rows.start < band.rows.end)
+    }
+
+    fn candidates(&self, rows: Span) -> Range<usize> {
+        if self.format != SparseFormat::Rows {
+            return 0..self.bands.len();
         }
-        bands.iter().filter(move |band| band.rows.start < rows.end && rows.start < band.rows.end)
+        let first = self.bands.partition_point(|band| band.rows.end <= rows.start);
+        first..first + self.bands[first..].partition_point(|band| band.rows.start < rows.end)
+    }
+
+    /// The rows of `x` that a [reach](Outline::reach) needs through one window. Where that shows
+    /// nothing, they are those of the first.
+    pub fn seen(&self, reach: &Band, window: usize) -> Span {
+        let spans = self.windows.get(window).map_or(&[][..], |it| &it[self.candidates(reach.rows)]);
+        spans.iter().copied().filter(|it| !it.is_empty()).reduce(hull).unwrap_or(reach.columns)
     }
 
     /// The columns in which a diagonal crosses these rows.
@@ -87,14 +121,13 @@ impl Outline {
     }
 
     /// The entries and the columns that these rows need, unless they have no entry. The entries of
-    /// diagonals go by their columns.
+    /// diagonals go by their columns. With windows, the columns are those of the first.
     pub fn reach(&self, rows: Span) -> Option<Band> {
         let diagonals = self.offsets.iter().map(|&offset| self.crossing(offset, rows));
         let diagonals = diagonals.filter(|columns| !columns.is_empty()).map(|it| (it, it));
         let parts = self.bands_in(rows).map(|band| (band.entries, band.columns)).chain(diagonals);
-        let hull = |a: Span, b: Span| Span::new(a.start.min(b.start), a.end.max(b.end));
         let (entries, columns) = parts.reduce(|a, b| (hull(a.0, b.0), hull(a.1, b.1)))?;
-        Some(Band { entries, rows, columns })
+        Some(Band { entries, rows, columns: self.seen(&Band { entries, rows, columns }, 0) })
     }
 
     /// The box of one of the matrix's arrays that holds what a [reach](Outline::reach) needs.

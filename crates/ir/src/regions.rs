@@ -48,7 +48,7 @@ pub fn needed_region(graph: &Graph, node: &Node, region: &Region, arg: usize) ->
         Op::MatMul => leading(last - 1).with(last, region[last]),
         Op::Sparse(outline) => match outline.reach(region[0])? {
             reach if arg < outline.arrays() => outline.region(&reach, arg),
-            reach => region.with(0, reach.columns),
+            reach => region.with(0, outline.seen(&reach, arg - outline.arrays())),
         },
         Op::Gather if arg > 0 => leading(shape.len()),
         Op::Gather => {

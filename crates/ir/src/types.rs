@@ -58,7 +58,11 @@ fn picked(source: &ArrayType, indices: &[&ArrayType]) -> Option<ArrayType> {
 }
 
 fn sparse_product(outline: &Outline, args: &[&ArrayType]) -> Option<ArrayType> {
-    let [values, indices @ .., x] = args else { return None };
+    let ([values, indices @ ..], sights) = args.split_at_checked(outline.arrays())? else {
+        return None;
+    };
+    let x = sights.first()?;
+    require(sights.len() == outline.sights() && sights.iter().all(|it| it == x))?;
     let (&Outline { rows, columns, .. }, entries) = (outline, values.elements());
     let is_wide = x.dtype.is_inexact() || x.dtype.size() >= 4;
     require(is_wide && values.dtype == x.dtype && outline.is_sound(entries))?;

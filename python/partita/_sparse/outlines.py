@@ -18,6 +18,10 @@ Shape = tuple[int, int]
 _BAND_COUNTS = (960, 480, 240, 96, 48, 24, 12, 4, 2, 1)
 _LEAST_ENTRIES_OF_BAND = 256
 _TELLING_BANDS = 24
+#: A band's columns go in different windows where it leaves out one in so many, in one gap.
+_GAP_SHARE = 8
+#: The most windows on each side of the diagonal's.
+_SIDE_WINDOWS = 2
 #: So many of its indices tell one matrix from another.
 _SAMPLES = 61
 _MOST_REMEMBERED = 256
@@ -32,6 +36,8 @@ class Outline(NamedTuple):
     #: For each band, the start and the end of its entries, of its rows and of its columns.
     bands: bytes = b""
     offsets: tuple[int, ...] = ()
+    #: For each window and each band, the start and the end of its columns.
+    windows: tuple[bytes, ...] = ()
 
     def transposed(self) -> Outline:
         """Not for diagonals, whose values would have to move."""
@@ -76,6 +82,35 @@ def _of_rows(shape: Shape, columns: NDArray[Any], starts: NDArray[Any]) -> list[
     return [cuts[:-1], cuts[1:], rows[:-1], rows[1:], *_extents(columns, cuts, shape[1])]
 
 
+def _clusters(columns: NDArray[Any], ends: list[int], gap: int) -> NDArray[Any] | None:
+    """The start and the end of each group of columns, if there are gaps between them."""
+    # A gap shows in any sample that has both ends, so an unordered matrix needs no sorting.
+    for looked_at in np.append(columns[:: len(columns) // _SAMPLES + 1], ends), columns:
+        ordered = np.sort(looked_at)
+        edges = np.flatnonzero(np.diff(ordered) > gap)
+        if not len(edges):
+            return None
+    return np.stack([ordered[np.append(0, edges + 1)], ordered[np.append(edges, -1)] + 1], axis=1)
+
+
+def _windows(shape: Shape, bands: NDArray[Any], columns: NDArray[Any]) -> tuple[bytes, ...]:
+    """Parts the columns of bands of rows, so that ranks need not exchange what lies between."""
+    gap = shape[1] // _GAP_SHARE
+    windows = np.zeros((2 * _SIDE_WINDOWS + 1, len(bands), 2), np.intp)
+    windows[0] = bands[:, 2]
+    for band in np.flatnonzero(bands[:, 2, 1] - bands[:, 2, 0] > gap):
+        entries, rows, (low, high) = bands[band].tolist()
+        if (clusters := _clusters(columns[slice(*entries)], [low, high - 1], gap)) is None:
+            continue
+        diagonal = sum(rows) / 2 * shape[1] / shape[0]
+        nearest = int(abs(clusters.mean(axis=1) - diagonal).argmin())
+        places = np.clip(np.arange(len(clusters)) - nearest, -_SIDE_WINDOWS, _SIDE_WINDOWS)
+        for place in set(places.tolist()):
+            windows[place, band] = clusters[places == place].flat[[0, -1]]
+    used = tuple(it.tobytes() for it in windows if it.any())
+    return used if len(used) > 1 else ()
+
+
 def _of_coordinates(shape: Shape, rows: NDArray[Any], columns: NDArray[Any]) -> list[NDArray[Any]]:
     if len(rows) != len(columns):
         raise ValueError("the sparse matrix's rows and columns must be equally many")
@@ -94,10 +129,13 @@ def measured(format: str, shape: Shape, indices: Sequence[NDArray[Any]]) -> Outl
     """From all the indices. Raises for those with which SciPy would read outside an array."""
     if format == "dia":
         return Outline(format, shape, offsets=tuple(indices[0].tolist()))
+    stored = shape[::-1] if format == "csc" else shape
+    bounds = (_of_coordinates if format == "coo" else _of_rows)(stored, *indices)
+    bands = np.array(bounds, np.intp).T.reshape(-1, 3, 2)
     if format == "csc":
-        return measured("csr", shape[::-1], indices).transposed()
-    bounds = (_of_rows if format == "csr" else _of_coordinates)(shape, *indices)
-    return Outline(format, shape, np.array(bounds, np.intp).T.tobytes())
+        return Outline("csr", stored, bands.tobytes()).transposed()
+    windows = _windows(shape, bands, indices[0]) if format == "csr" else ()
+    return Outline(format, shape, bands.tobytes(), windows=windows)
 
 
 def _key(format: str, shape: Shape, indices: Sequence[Any]) -> Hashable:

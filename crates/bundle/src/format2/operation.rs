@@ -106,6 +106,9 @@ pub(super) struct Matrix {
     /// For each band: the start and the end of its entries, of its rows and of its columns.
     bands: Vec<[[usize; 2]; 3]>,
     offsets: Vec<isize>,
+    /// For each window and each band: the start and the end of its columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    windows: Vec<Vec<[usize; 2]>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -277,7 +280,7 @@ impl Map {
 }
 
 impl Matrix {
-    fn of(Outline { format, rows, columns, bands, offsets }: &Outline) -> Matrix {
+    fn of(Outline { format, rows, columns, bands, offsets, windows }: &Outline) -> Matrix {
         let format = match format {
             SparseFormat::Rows => Format::Csr,
             SparseFormat::Columns => Format::Csc,
@@ -286,7 +289,9 @@ impl Matrix {
         };
         let bounds = |it: &Band| [it.entries, it.rows, it.columns].map(|it| [it.start, it.end]);
         let bands = bands.iter().map(bounds).collect();
-        Matrix { format, shape: [*rows, *columns], bands, offsets: offsets.clone() }
+        let window = |spans: &Vec<Span>| spans.iter().map(|it| [it.start, it.end]).collect();
+        let windows = windows.iter().map(window).collect();
+        Matrix { format, shape: [*rows, *columns], bands, offsets: offsets.clone(), windows }
     }
 
     fn restore(self) -> Arc<Outline> {
@@ -301,7 +306,10 @@ impl Matrix {
             Band { entries, rows, columns }
         };
         let ([rows, columns], bands) = (self.shape, self.bands.into_iter().map(band).collect());
-        Arc::new(Outline { format, rows, columns, bands, offsets: self.offsets })
+        let window =
+            |spans: &Vec<[usize; 2]>| spans.iter().map(|&[a, b]| Span::new(a, b)).collect();
+        let windows = self.windows.iter().map(window).collect();
+        Arc::new(Outline { format, rows, columns, bands, offsets: self.offsets, windows })
     }
 }
 

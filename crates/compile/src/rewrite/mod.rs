@@ -63,6 +63,7 @@ const RULES: &[(Class, Rule)] = &[
     (Class::Exact, long_search::search_by_reductions),
     (Class::Exact, without_copies::search_rows_first),
     (Class::Exact, without_copies::join_as_stored),
+    (Class::Exact, structure::close_windows),
     (Class::Required, real_transform::as_complex),
     (Class::Rounds, short_axes::unroll_reduced_axis),
     (Class::Rounds, short_axes::unroll_kept_axis),
@@ -105,8 +106,9 @@ pub(crate) fn rewrite(graph: &Graph, options: &Options, topology: &Topology) -> 
 
 fn apply_rules(graph: &Graph, level: Rewrites, (topology, budget): (&Topology, usize)) -> Graph {
     let cores = topology.ranks.iter().map(|rank| rank.cores).sum();
-    let has_devices = topology.has_devices();
-    let mut rewriter = Rewriter { cores, has_devices, budget, ..Rewriter::new(graph, level) };
+    let (ranks, has_devices) = (topology.ranks.len(), topology.has_devices());
+    let mut rewriter =
+        Rewriter { cores, ranks, has_devices, budget, ..Rewriter::new(graph, level) };
     let mut renamed: Vec<ValueId> = Vec::with_capacity(graph.value_count());
     for node in graph.nodes() {
         rewriter.source = node.source;
@@ -168,6 +170,7 @@ struct Rewriter {
     level: Rewrites,
     /// Of the whole cluster.
     cores: usize,
+    ranks: usize,
     has_devices: bool,
     /// Of each rank, in bytes.
     budget: usize,
@@ -183,6 +186,7 @@ impl Rewriter {
             graph,
             level,
             cores: 1,
+            ranks: 1,
             has_devices: false,
             budget: usize::MAX,
             known: FxHashMap::default(),

@@ -1,6 +1,6 @@
 //! Rules about views, reshapes, updates and empty arrays. None touches a value.
 
-use partita_base::{AxisMap, IndexMap, Shape};
+use partita_base::{AxisMap, IndexMap, Outline, Shape};
 use partita_ir::{Node, Op, ValueId, along_rows};
 
 use super::{Args, Rewriter};
@@ -111,4 +111,12 @@ pub(super) fn forward_written_value(
     };
     // A large value would have to be stored twice, and could no longer be fused into its write.
     (written == read && read.elements() <= 64).then(|| operands[1])
+}
+
+/// A sparse matrix's windows only save messages, and its kernel is quicker without them.
+pub(super) fn close_windows(r: &mut Rewriter, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let Op::Sparse(outline) = op else { return None };
+    (r.ranks == 1 && !outline.windows.is_empty()).then_some(())?;
+    let closed = Outline { windows: Vec::new(), ..Outline::clone(outline) };
+    Some(r.emit(Op::Sparse(closed.into()), &args[..=outline.arrays()]))
 }

@@ -166,13 +166,13 @@ pub fn step_work(kernel: &Kernel, operands: &[Operand], dtype: DType) -> Work {
 /// The operand of which a kernel touches only the rows that indices pick.
 pub(super) fn picked(kernel: &Kernel, operands: &[Operand]) -> Option<(usize, Picks)> {
     let last = operands.len().checked_sub(1)?;
-    if let Kernel::Sparse(_) = kernel {
+    if let Kernel::Sparse(outline) = kernel {
         let out = operands[last].shape();
         return Some(match *operands[0].shape() {
             [diagonals, _] => (0, Picks { rows: 0.0, elements: (diagonals * out[0]) as f64 }),
             ref entries => {
                 let (rows, width) = (entries[0] as f64, out.get(1).map_or(1.0, |&len| len as f64));
-                (last - 2, Picks { rows, elements: rows * width })
+                (outline.arrays(), Picks { rows, elements: rows * width })
             }
         });
     }

@@ -22,13 +22,17 @@ const WAITING: usize = 128;
 
 /// See [`partita_base::Kernel::Sparse`].
 pub(super) fn product(operands: &[Layout], outline: &Arc<Outline>) -> Option<Body> {
-    let (matrix, [x, first_row, out]) = operands.split_last_chunk()?;
-    let (values, indices) = matrix.split_first().filter(|_| matrix.len() == outline.arrays())?;
+    let (inputs, [first_row, out]) = operands.split_last_chunk()?;
+    let (matrix, sights) = inputs.split_at_checked(outline.arrays())?;
+    require(sights.len() == outline.sights() && sights.len() <= Outline::MOST_WINDOWS)?;
+    let ((values, indices), x) = (matrix.split_first()?, &sights[0]);
     let index = indices.first().map_or(DType::I32, |it| it.dtype);
     require(indices.iter().all(|it| it.dtype == index && it.shape.len() == 1))?;
     require(first_row.dtype == DType::I64 && first_row.shape.is_empty())?;
-    require(x.dtype == values.dtype && out.dtype == values.dtype)?;
-    require(matches!(x.shape.len(), 1 | 2) && out.shape.get(1..) == Some(&x.shape[1..]))?;
+    require(sights.iter().chain([out]).all(|it| {
+        let has_width = matches!(it.shape.len(), 1 | 2) && out.shape.get(1..) == it.shape.get(1..);
+        it.dtype == values.dtype && has_width
+    }))?;
     require(match outline.format {
         SparseFormat::Diagonals => values.shape[..] == [outline.offsets.len(), x.shape[0]],
         _ => values.shape == indices[0].shape,
@@ -46,9 +50,7 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
     let (layouts, outline, last) = (operands.to_vec(), outline.clone(), operands.len() - 1);
     // Diagonals have no indices, so they never look at these.
     let [minor, major] = if outline.arrays() == 3 { [1, 2] } else { [0, 0] };
-    let across = |at: usize| operands[at].strides.get(1).copied().unwrap_or(0);
-    let (width, across) =
-        (operands[last].shape.get(1).map_or(1, |&it| it), [last - 2, last].map(across));
+    let (x, width) = (outline.arrays(), operands[last].shape.get(1).map_or(1, |&it| it));
     let is_plain = width == 1
         && operands[0].strides.last() == Some(&1)
         && operands[1..].iter().all(|it| it.strides.first().is_none_or(|&by| by == 1));
@@ -57,7 +59,8 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
         let first_row = unsafe { addresses.0[last - 1].cast::<i64>().read() } as usize;
         let rows = Span::new(first_row, first_row.saturating_add(layouts[last].shape[0]));
         let reach = outline.reach(rows).filter(|_| rows.end <= outline.rows);
-        let Band { entries, columns, .. } = reach.ok_or_else(Outline::breach)?;
+        let reach @ Band { entries, columns, .. } = reach.ok_or_else(Outline::breach)?;
+        let across = |at: usize| layouts[at].strides.get(1).copied().unwrap_or(0);
         let lane = |at: usize, axis: usize, start: usize| {
             (addresses.0[at], start, layouts[at].shape[axis], layouts[at].strides[axis])
         };
@@ -66,15 +69,20 @@ fn bind<T: Number, I: Number + Into<i64>>(operands: &[Layout], outline: &Arc<Out
             SparseFormat::Columns => columns.start,
             SparseFormat::Coordinates | SparseFormat::Diagonals => entries.start,
         };
+        let windows: [_; Outline::MOST_WINDOWS] = std::array::from_fn(|window| {
+            let window = if window < outline.sights() { window } else { 0 };
+            (Lane::new(lane(x + window, 0, outline.seen(&reach, window).start)), across(x + window))
+        });
         let product = Product::<T, I> {
             values: Lane::new(lane(0, layouts[0].shape.len() - 1, entries.start)),
             diagonal_stride: layouts[0].strides[0],
             minor: Lane::new(lane(minor, 0, entries.start)),
             major: Lane::new(lane(major, 0, major_start)),
-            x: Lane::new(lane(last - 2, 0, columns.start)),
+            x: windows[0].0,
+            windows: &windows[1..outline.sights()],
             out: Lane::new(lane(last, 0, rows.start)),
             width,
-            across,
+            across: [x, last].map(across),
         };
         // SAFETY: the caller of `run` vouches for every element of the layouts, which the lanes
         // describe, and that `out` overlaps no other. Indices are as long as the values.
@@ -134,17 +142,26 @@ impl<T> Lane<T> {
 /// The operands of one call. Its methods give `None` for an index that the outline rules out, and
 /// need all lanes to be valid. With `IS_PLAIN`, those must be gapless vectors.
 #[derive(Clone, Copy)]
-struct Product<T, I> {
+struct Product<'a, T, I> {
     values: Lane<T>,
     diagonal_stride: isize,
     /// The matrix's second array, and its third.
     minor: Lane<I>,
     major: Lane<I>,
     x: Lane<T>,
+    /// Other parts of `x`, each with its stride along a row.
+    windows: &'a [(Lane<T>, isize)],
     out: Lane<T>,
     /// The length of a row of `x` and of `out`, and their strides along it.
     width: usize,
     across: [isize; 2],
+}
+
+/// Apart from the loop over entries, which then keeps its registers.
+#[cold]
+#[inline(never)]
+fn far_row<T>(windows: &[(Lane<T>, isize)], row: usize) -> Option<(*mut T, isize)> {
+    windows.iter().find_map(|(lane, stride)| Some((lane.at(row)?, *stride)))
 }
 
 /// A negative index becomes one that no lane holds.
@@ -155,7 +172,7 @@ unsafe fn index<I: Copy + Into<i64>>(address: *mut I) -> usize {
     index as usize
 }
 
-impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
+impl<T: Number, I: Copy + Into<i64>> Product<'_, T, I> {
     /// The same, with strides that the compiler can see.
     #[inline(always)]
     fn known<const IS_PLAIN: bool>(&self) -> Self {
@@ -199,9 +216,18 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
         }
     }
 
+    /// A row of `x` in whichever window shows it, and the stride along it.
+    #[inline(always)]
+    fn row_of_x(&self, row: usize) -> Option<(*mut T, isize)> {
+        if self.x.holds(row) {
+            return Some((self.x.address(row), self.across[0]));
+        }
+        far_row(self.windows, row)
+    }
+
     /// Adds a multiple of a row of `x` to a row of `out`.
     #[inline(always)]
-    unsafe fn add(&self, factor: T, from: *mut T, to: *mut T) {
+    unsafe fn add(&self, factor: T, (from, stride): (*mut T, isize), to: *mut T) {
         let add = |[from_step, to_step]: [isize; 2]| {
             for k in 0..self.width as isize {
                 // SAFETY: both rows have so many elements.
@@ -211,7 +237,8 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
                 }
             }
         };
-        if self.width == 1 || self.across == [1, 1] { add([1, 1]) } else { add(self.across) }
+        let strides = [stride, self.across[1]];
+        if self.width == 1 || strides == [1, 1] { add([1, 1]) } else { add(strides) }
     }
 
     /// Gives `visit` the value and the index of each entry of one of the rows or columns.
@@ -248,7 +275,7 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
             // SAFETY: the rows and the columns have been checked.
             unsafe {
                 it.along(row, |factor, column| {
-                    sum = sum.plus(factor.times(it.x.at(column)?.read()));
+                    sum = sum.plus(factor.times(it.row_of_x(column)?.0.read()));
                     Some(())
                 })?;
                 it.out.address(row).write(sum);
@@ -265,7 +292,7 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
             unsafe {
                 it.clear(row..row + 1);
                 it.along(row, |factor, column| {
-                    it.add(factor, it.x.at(column)?, it.out.address(row));
+                    it.add(factor, it.row_of_x(column)?, it.out.address(row));
                     Some(())
                 })?;
             }
@@ -322,7 +349,7 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
         unsafe {
             it.through(band, format, |factor, from, row| {
                 if IS_PLAIN || it.out.holds(row) {
-                    it.add(factor, from, it.out.address(row));
+                    it.add(factor, (from, it.across[0]), it.out.address(row));
                 }
             })
         }
@@ -372,7 +399,8 @@ impl<T: Number, I: Copy + Into<i64>> Product<T, I> {
                         (0..8).for_each(|line| values.expect(first + line * STRETCH));
                         for column in first..end.min(first + 8 * STRETCH) {
                             let to = it.out.address(column.wrapping_sub(offset as usize));
-                            it.add(values.address(column).read(), it.x.address(column), to);
+                            let from = (it.x.address(column), it.across[0]);
+                            it.add(values.address(column).read(), from, to);
                         }
                     }
                     values.origin = values.origin.wrapping_offset(it.diagonal_stride);

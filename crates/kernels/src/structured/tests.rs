@@ -416,7 +416,8 @@ fn sparse_products() {
                 (vec![Band { entries, rows: all, columns: all }], vec![], args)
             }
         };
-        let outline = std::sync::Arc::new(Outline { format, rows: n, columns: n, bands, offsets });
+        let outline = Outline { format, rows: n, columns: n, bands, offsets, windows: vec![] };
+        let outline = std::sync::Arc::new(outline);
         args.push(random(dtype, &[n, 3][..rng.usize(1..=2)], rng));
         let expected = value(Op::Sparse(outline.clone()), &args.iter().collect::<Vec<_>>());
         args.extend([

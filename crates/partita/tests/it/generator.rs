@@ -315,7 +315,14 @@ impl Generator {
         if shape.len() <= 2 && !shape.contains(&0) && self.rng.u8(..4) == 0 {
             let (rows, columns, offsets) = (self.len().max(1), shape[0], vec![0, 2, -3]);
             let (format, bands) = (partita_base::SparseFormat::Diagonals, Vec::new());
-            let outline = partita_base::Outline { format, rows, columns, bands, offsets };
+            let outline = partita_base::Outline {
+                format,
+                rows,
+                columns,
+                bands,
+                offsets,
+                windows: Vec::new(),
+            };
             let values = self.shaped(&[3, columns]);
             return self.add(Op::Sparse(outline.into()), &[values, x]);
         }

@@ -11,8 +11,13 @@ use crate::trace::recorder::Context;
 /// From a `partita._sparse.outlines.Outline`.
 impl Argument for Outline {
     fn take<'py>(_: &Context<'_, 'py>, object: &Bound<'py, PyAny>) -> PyResult<Self> {
-        let (format, (rows, columns), bands, offsets): (String, _, Vec<u8>, _) =
-            object.extract()?;
+        let (format, (rows, columns), bands, offsets, windows): (
+            String,
+            _,
+            Vec<u8>,
+            _,
+            Vec<Vec<u8>>,
+        ) = object.extract()?;
         let format = match format.as_str() {
             "csr" => SparseFormat::Rows,
             "csc" => SparseFormat::Columns,
@@ -20,16 +25,17 @@ impl Argument for Outline {
             "dia" => SparseFormat::Diagonals,
             other => return Err(PyValueError::new_err(format!("{other} is no sparse format"))),
         };
-        let bounds: Vec<_> =
-            bands.as_chunks().0.iter().map(|&it| usize::from_ne_bytes(it)).collect();
-        let band = |bounds: &[usize; 6]| {
-            let [entries, rows, columns] =
-                [0, 2, 4].map(|at| Span::new(bounds[at], bounds[at + 1]));
-            Band { entries, rows, columns }
-        };
-        let bands = bounds.as_chunks().0.iter().map(band).collect();
-        Ok(Outline { format, rows, columns, bands, offsets })
+        let band = |&[entries, rows, columns]: &[Span; 3]| Band { entries, rows, columns };
+        let bands = spans(&bands).as_chunks().0.iter().map(band).collect();
+        let windows = windows.iter().map(|window| spans(window)).collect();
+        Ok(Outline { format, rows, columns, bands, offsets, windows })
     }
+}
+
+/// From the bytes of an array of starts and ends.
+fn spans(bytes: &[u8]) -> Vec<Span> {
+    let bounds: Vec<_> = bytes.as_chunks().0.iter().map(|&it| usize::from_ne_bytes(it)).collect();
+    bounds.as_chunks().0.iter().map(|&[start, end]| Span::new(start, end)).collect()
 }
 
 functions! { _tracer;
