@@ -206,7 +206,9 @@ def test_ranks_exchange_little_more_than_halos(format):
 
 
 def periodic(side):
-    ring = sp.diags_array([0.5, 1, 2, 3, 4], offsets=[1 - side, -1, 0, 1, side - 1], shape=(side,) * 2)
+    ring = sp.diags_array(
+        [0.5, 1, 2, 3, 4], offsets=[1 - side, -1, 0, 1, side - 1], shape=(side,) * 2
+    )
     return sp.kronsum(ring, ring, format="csr")
 
 
