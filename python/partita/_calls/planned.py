@@ -152,12 +152,16 @@ def _frames_to_user() -> int:
 
 def strict(function: Callable[..., Any], options: Options) -> Planned:
     """One of Partita's own functions, planned with these options."""
+    cluster = options.get("cluster")
+    # A plan keeps its cluster's threads and memory, so it must not outlive the user's interest. But
+    # the ranks of an MPI cluster let go of it together, which the garbage collector would not do.
+    kept = cluster._strict if isinstance(cluster, Cluster) and cluster._is_in_process else _strict
     with _changing:
-        for known, given, planned in _strict:
+        for known, given, planned in kept:
             if known is function and given == options:
                 return planned
         planned = make(Planned, function, options)
         # It serves the whole program, so many plans are no sign of a mistake.
         planned._plans_made = -(2**63)
-        _strict[:] = [(function, options, planned), *_strict[: _KEPT - 1]]
+        kept[:] = [(function, options, planned), *kept[: _KEPT - 1]]
         return planned

@@ -39,6 +39,8 @@ class Cluster(metaclass=Made):
 
     def __init__(self, native: _native.Cluster, recipe: _Recipe | None) -> None:
         self._native, self._recipe = native, recipe
+        #: Partita's own functions that have been planned for it.
+        self._strict: list[Any] = []
 
     @staticmethod
     def local(cores: int | None = None, devices: Devices = None) -> Cluster:
@@ -120,6 +122,10 @@ class Cluster(metaclass=Made):
     @property
     def _is_simulated(self) -> bool:
         return self._recipe is not None and self._recipe[0] is Cluster.simulated
+
+    @property
+    def _is_in_process(self) -> bool:
+        return self._recipe is not None and self._recipe[0] in (Cluster.local, Cluster.simulated)
 
     @functools.cached_property
     def ranks(self) -> int:
