@@ -86,6 +86,8 @@ fn bytes_of(class: usize) -> usize {
 }
 
 impl Heap {
+    // Inlined, so that the entry is built in its place.
+    #[inline(always)]
     fn insert(&mut self, entry: Entry, bytes: usize) -> Owner {
         self.new_bytes += bytes + ENTRY_BYTES;
         let at = self.vacant.pop().unwrap_or_else(|| {
@@ -127,7 +129,7 @@ impl Heap {
     }
 
     /// A new array with unset elements. `strides` leave no gaps.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate<'a>(
         &mut self,
         dtype: DType,
