@@ -1,8 +1,8 @@
 """Sparse products and solvers beside SciPy, and conjugate gradients on two ranks beside PETSc.
 
-`sparse.py products` and `sparse.py solvers` time `jit`. Further words pick the cases whose names
-hold one. `sparse.py ranks [COMMAND...]` times an unedited script under `partita run`. The command
-starts two ranks of a Python that has petsc4py, such as `mpiexec -n 2 python`.
+The arguments `products` and `solvers` time `jit`. Further words pick the cases whose names hold one.
+`ranks [COMMAND...]` times an unedited script under `partita run`. The command starts two ranks of a
+Python that has petsc4py, such as `mpiexec -n 2 python`.
 """
 
 from __future__ import annotations
