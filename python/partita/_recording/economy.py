@@ -19,7 +19,8 @@ CALL = 15e3
 #: What it costs a flush to run one.
 FLUSH = 50e3
 _COMPILED_BELOW = 220.0
-_PLANNED_ABOVE = 3.5
+#: On two cores, stencils gain alike from plans and from compiling on grids of about 200².
+_PLANNED_ABOVE = 12.0
 #: With less work in each node than this, a plan is no faster than a compiled loop.
 _LEAST_WORK_OF_NODE = 8e3
 _TRACED_NODE = 12e3
