@@ -1,6 +1,6 @@
 """Sparse products and solvers beside SciPy, and conjugate gradients on two ranks beside PETSc.
 
-The arguments `products` and `solvers` time `jit`. Further words pick the cases whose names hold one.
+The arguments `products` and `solvers` time `jit`. Further words pick the cases by name.
 `ranks [COMMAND...]` times an unedited script under `partita run`. The command starts two ranks of a
 Python that has petsc4py, such as `mpiexec -n 2 python`.
 """

@@ -55,16 +55,16 @@ def test_a_long_loop_over_middling_arrays_is_planned_if_its_plan_recurs(steps, s
     assert is_compiled(jitted.explain()) == compiled
 
 
-@pytest.mark.parametrize(("side", "steps", "compiled"), [(128, 20_000, True), (400, 2000, False)])
-def test_a_long_stencil_is_compiled_unless_its_grid_repays_recording(side, steps, compiled):
-    def program(u):
+def test_a_long_stencil_is_compiled_unless_its_grid_repays_recording():
+    def program(u, steps):
         for _ in range(steps):
             u[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4
         return u
 
     jitted = partita.jit(program, cluster=partita.Cluster.local(2))
-    assert (jitted(np.ones((side, side))) == 1).all()
-    assert is_compiled(jitted.explain()) == compiled
+    for side, steps, compiled in (400, 2000, False), (128, 20_000, True):
+        assert (jitted(np.ones((side, side)), steps) == 1).all()
+        assert is_compiled(jitted.explain()) == compiled
 
 
 def test_a_short_loop_is_compiled_only_once_its_calls_add_up():
