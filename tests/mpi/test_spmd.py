@@ -85,6 +85,29 @@ def test_an_interrupt_gives_up_on_an_external_peer(launch):
     assert launch(script).stdout == "[1. 2. 3.]\n"
 
 
+def test_the_function_may_ask_mpi4py_for_its_rank(launch):
+    launch("""
+        import numpy as np, partita, pytest
+        from mpi4py import MPI
+
+        comm = MPI.COMM_WORLD
+
+        @partita.spmd(peers="external")
+        def swap(x):
+            other = comm.size - 1 - MPI.COMM_WORLD.Get_rank()
+            partita.send(x + comm.rank, other)
+            return partita.recv(x.shape, x.dtype, other)
+
+        assert swap(np.ones(2)).tolist() == [2 - comm.rank] * 2
+
+        scale = partita.spmd(lambda x: x * comm.Get_size(), peers="external")
+        for comm in MPI.COMM_WORLD, MPI.COMM_SELF:
+            assert scale(np.ones(1)) == comm.size
+        with pytest.raises(partita.TraceError, match="`comm` may read"):
+            partita.spmd(lambda: comm.Barrier(), peers="external")()
+    """)
+
+
 def test_a_function_made_outside_the_ranks_serves_each_of_them():
     cluster = Cluster.simulated(3)
 

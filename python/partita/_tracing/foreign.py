@@ -30,6 +30,7 @@ _COMPUTED: Any = object()
 _RANDOM = ("numpy.random.", "random.", "_random.", "secrets.", "scipy.stats._qmc.")
 _READERS = ("open", "load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "loadmat")
 _DESCRIPTIONS = ("__name__", "__qualname__", "__module__", "__doc__")
+_MPI4PY_GETTERS = {"Get_rank": "rank", "Get_size": "size"}
 
 
 def _stored(owner: Any, name: str) -> Any:
@@ -113,7 +114,12 @@ class Foreign(proxies.State):
         tape, label = self.capture.tape, f"{self.name}.{name}"
         if self.real is os.environ and name in ("get", "__getitem__", "__contains__"):
             return read_again(self.capture, getattr(os.environ, name), self.name)
-        slot = tape.call(_stored, self.slot, tape.constant(name))
+        # `jit` runs such a function as Python, where the ranks are free to differ.
+        asks_mpi4py = trust.home(self.real) == "mpi4py.MPI" and self.capture.session.limit is None
+        if asks_mpi4py and name in _MPI4PY_GETTERS and hasattr(self.real, name):
+            return lambda: self.get(_MPI4PY_GETTERS[name])
+        look_up = getattr if asks_mpi4py and name in _MPI4PY_GETTERS.values() else _stored
+        slot = tape.call(look_up, self.slot, tape.constant(name))
         if tape.values[slot] is _COMPUTED or name.startswith("__array"):
             raise self.refusal()
         if tape.values[slot] is ABSENT:
