@@ -6,7 +6,6 @@ Words on the command line pick the cases whose names hold one of them.
 from __future__ import annotations
 
 import sys
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,12 @@ import partita
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, linalg, ndimage, signal
 from scipy.spatial.distance import cdist
-from timing import best_seconds, check_equal, print_heading, print_row, seconds_of, shown
+from timing import (
+    beside_jitted,
+    check_equal,
+    print_heading,
+    print_row,
+)
 
 #: The calls after which `jit` has made any plan that it will make.
 WARMING_CALLS = 9
@@ -108,12 +112,9 @@ def main(words: list[str]) -> None:
         if words and not any(word in name for word in words):
             continue
         jitted = partita.jit(function)
-        calls = {"original": partial(function, *args), "Partita": partial(jitted, *args)}
-        slowest = max(seconds_of(calls["Partita"]) for _ in range(WARMING_CALLS))
+        times = beside_jitted((function, jitted), args, WARMING_CALLS, 2)
         check_equal(name, jitted(*args), function(*args))
-        original, ours = best_seconds(calls, 2).values()
         is_planned = any(it in jitted.explain() for it in ("by a plan", "ran as one plan"))
-        times = shown(original), shown(ours), f"{original / ours:.2f}", shown(slowest)
         print_row([name, *times, "a plan" if is_planned else "the library"])
 
 

@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 import time
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,19 +81,17 @@ def solvers() -> dict[str, tuple[Any, ...]]:
 
 def compare(cases: dict[str, tuple[Any, ...]], words: list[str], warming: int) -> None:
     import partita
-    from timing import best_seconds, print_heading, print_row, seconds_of, shown
+    from timing import beside_jitted, print_heading, print_row
 
     print_heading(["case", "SciPy", "Partita", "ratio", "slowest call"])
     for name, (function, *args) in cases.items():
         if words and not any(word in name for word in words):
             continue
         jitted = partita.jit(function)
-        calls = {"SciPy": partial(function, *args), "Partita": partial(jitted, *args)}
-        slowest = max(seconds_of(calls["Partita"]) for _ in range(warming))
+        times = beside_jitted((function, jitted), args, warming, 2 if warming > 2 else 1)
         found, expected = jitted(*args), function(*args)
         assert np.linalg.norm(found - expected) <= 1e-6 * np.linalg.norm(expected), name
-        original, ours = best_seconds(calls, 2 if warming > 2 else 1).values()
-        print_row([name, shown(original), shown(ours), f"{original / ours:.2f}", shown(slowest)])
+        print_row([name, *times])
 
 
 def script() -> None:

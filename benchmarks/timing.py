@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,16 @@ def all_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[st
 
 def best_seconds(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     return {name: min(times) for name, times in all_seconds(calls, repeats).items()}
+
+
+def beside_jitted(
+    calls: Iterable[Callable[..., Any]], args: list[Any], warming: int, repeats: int
+) -> list[str]:
+    """The times of a function and its jitted twin, their ratio, and the twin's slowest call."""
+    original, jitted = (partial(call, *args) for call in calls)
+    slowest = max(seconds_of(jitted) for _ in range(warming))
+    theirs, ours = best_seconds({"original": original, "jitted": jitted}, repeats).values()
+    return [shown(theirs), shown(ours), f"{theirs / ours:.2f}", shown(slowest)]
 
 
 def check_equal(name: str, found: Any, expected: Any) -> None:
